@@ -1,0 +1,1 @@
+"""Queue positions for Kubernetes batch Jobs, and the admission loop that produces them."""

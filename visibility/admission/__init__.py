@@ -1,0 +1,1 @@
+"""Decisions: which Workload starts, on which flavors, and at whose expense."""

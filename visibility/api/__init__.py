@@ -1,0 +1,1 @@
+"""The resources served, and their rendering."""

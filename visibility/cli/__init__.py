@@ -1,0 +1,1 @@
+"""The `visibility` and `kubectl queue` commands."""

@@ -1,0 +1,213 @@
+"""A thin client for kube-apiserver: documents in, documents out, and a deadline on every call."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+
+import aiohttp
+import orjson
+
+from visibility.cluster.credentials import Credentials, CredentialSource
+from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
+from visibility.model.document import Document
+from visibility.model.names import APP
+
+log = logging.getLogger(__name__)
+
+Params = Mapping[str, str | int]
+
+JSON = "application/json"
+TIMEOUT = 10.0
+PAGE_SIZE = 500
+_CREDENTIALS_LIFETIME = 60.0
+_THROTTLED_ATTEMPTS = 4
+
+
+class Client:
+    """Every method raises ApiError or UnreachableError on failure."""
+
+    def __init__(
+        self, session: aiohttp.ClientSession, source: CredentialSource, credentials: Credentials
+    ) -> None:
+        self._session = session
+        self._source = source
+        self._credentials = credentials
+        self._loaded_at = time.monotonic()
+
+    @property
+    def host(self) -> str:
+        return self._credentials.host
+
+    async def get(self, path: str, params: Params | None = None, accept: str = JSON) -> Document:
+        return await self.request("GET", path, params=params, accept=accept)
+
+    async def find(self, path: str) -> Document | None:
+        """Like get, but None for an object that does not exist."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    async def pages(
+        self, path: str, params: Params | None = None, accept: str = JSON
+    ) -> AsyncIterator[Document]:
+        """One consistent list, a page at a time. A 410 midway means: start again."""
+        query = {"limit": PAGE_SIZE, **(params or {})}
+        while True:
+            page = await self.request("GET", path, params=query, accept=accept, timeout=30)
+            page["items"] = page.get("items") or []
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def items(self, path: str, params: Params | None = None) -> list[Document]:
+        return [item async for page in self.pages(path, params) for item in page["items"]]
+
+    async def create(self, path: str, body: Document, params: Params | None = None) -> Document:
+        return await self.request("POST", path, body=body, params=_as_us(params))
+
+    async def replace(self, path: str, body: Document, timeout: float = TIMEOUT) -> Document:
+        return await self.request("PUT", path, body=body, params=_as_us(None), timeout=timeout)
+
+    async def patch(
+        self, path: str, merge: Document, params: Params | None = None, accept: str = JSON
+    ) -> Document:
+        """A JSON merge patch. A `metadata.resourceVersion` in it is a precondition."""
+        return await self.request(
+            "PATCH",
+            path,
+            body=merge,
+            params=_as_us(params),
+            content_type="application/merge-patch+json",
+            accept=accept,
+        )
+
+    async def apply(self, path: str, body: Document, params: Params | None = None) -> Document:
+        """A server-side apply that takes over the fields it sets."""
+        return await self.request(
+            "PATCH",
+            path,
+            body=body,
+            params=_as_us({"force": "true", **(params or {})}),
+            content_type="application/apply-patch+yaml",
+        )
+
+    async def delete(self, path: str, options: Document | None = None) -> None:
+        """An object that is gone already counts as deleted."""
+        try:
+            await self.request("DELETE", path, body=options)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: Document | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        timeout: float = TIMEOUT,
+    ) -> Document:
+        headers = {"Accept": accept, "Content-Type": content_type}
+        data = None if body is None else orjson.dumps(body)
+        # kube-apiserver gets the deadline too, so it drops a write that we have given up on.
+        query = {"timeout": f"{timeout:g}s", **(params or {})}
+        async with self._open(method, path, query, headers, data, timeout) as response:
+            content = await response.read()
+        try:
+            document: Document = orjson.loads(content)
+        except ValueError as error:
+            raise UnreachableError(f"{self.host} does not answer like Kubernetes") from error
+        return document
+
+    async def stream(self, path: str, params: Params, timeout: float) -> AsyncGenerator[Document]:
+        """One document per line, until the server ends the response or `timeout` runs out."""
+        async with self._open("GET", path, params, {"Accept": JSON}, None, timeout) as response:
+            rest = b""
+            # Not readline: it refuses long lines, and an object may have megabytes.
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in filter(None, lines):
+                    try:
+                        document = orjson.loads(line)
+                    except ValueError as error:
+                        raise UnreachableError(f"a garbled event from {self.host}") from error
+                    yield document
+            if rest.strip():
+                raise UnreachableError(f"a truncated event from {self.host}")
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        params: Params,
+        headers: dict[str, str],
+        data: bytes | None,
+        timeout: float,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        credentials = await self._current_credentials()
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        try:
+            for attempt in range(1, _THROTTLED_ATTEMPTS + 1):
+                async with self._session.request(
+                    method,
+                    credentials.host + path,
+                    params=params,
+                    headers=headers,
+                    data=data,
+                    ssl=credentials.tls,
+                    server_hostname=credentials.server_name,
+                    proxy=credentials.proxy,
+                    allow_redirects=False,
+                    timeout=aiohttp.ClientTimeout(total=timeout),
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    error = ApiError.from_response(response.status, await response.read())
+                if error.code == 401:
+                    self._loaded_at -= _CREDENTIALS_LIFETIME
+                # A throttled request was not carried out, so even a write is safe to repeat.
+                if error.code != 429 or attempt == _THROTTLED_ATTEMPTS:
+                    raise error
+                delay = response.headers.get("Retry-After", "")
+                await asyncio.sleep(min(int(delay), 5) if delay.isdecimal() else 1)
+        except (aiohttp.ClientError, OSError) as cause:
+            detail = str(cause) or f"no answer in {timeout:g} s"
+            raise UnreachableError(f"cannot reach {credentials.host}: {detail}") from cause
+
+    async def _current_credentials(self) -> Credentials:
+        if time.monotonic() - self._loaded_at > _CREDENTIALS_LIFETIME:
+            self._loaded_at = time.monotonic()
+            try:
+                self._credentials = await self._source.load()
+            except ClusterError as error:
+                log.warning("keeping the previous credentials: %s", error)
+        return self._credentials
+
+
+def _as_us(params: Params | None) -> Params:
+    return {"fieldManager": APP, **(params or {})}
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    kubeconfig: str | None = None, context: str | None = None
+) -> AsyncIterator[Client]:
+    """A client configured as kubectl would be, or from the service account inside a pod."""
+    source = CredentialSource(kubeconfig, context)
+    credentials = await source.load()
+    # Callers bound their own concurrency; a shared cap would let writes starve the Lease.
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(connector=connector, headers={"User-Agent": APP}) as session:
+        yield Client(session, source, credentials)

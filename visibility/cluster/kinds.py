@@ -1,0 +1,55 @@
+"""The kinds of object we read and write, and their URLs."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+from visibility.model.names import KUEUE_GROUP
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        """The URL of an object or collection. No namespace means cluster scope or all of them."""
+        parts = ["/apis" if "/" in self.api_version else "/api", self.api_version]
+        if namespace:
+            parts += ["namespaces", quote(namespace, safe="")]
+        parts += [self.plural, quote(name, safe=":"), subresource]
+        return "/".join(part for part in parts if part)
+
+
+_KUEUE = f"{KUEUE_GROUP}/v1beta2"
+
+ADMISSION_CHECK = Kind(_KUEUE, "AdmissionCheck", "admissionchecks")
+CLUSTER_QUEUE = Kind(_KUEUE, "ClusterQueue", "clusterqueues")
+COHORT = Kind(_KUEUE, "Cohort", "cohorts")
+LOCAL_QUEUE = Kind(_KUEUE, "LocalQueue", "localqueues")
+RESOURCE_FLAVOR = Kind(_KUEUE, "ResourceFlavor", "resourceflavors")
+WORKLOAD = Kind(_KUEUE, "Workload", "workloads")
+WORKLOAD_PRIORITY_CLASS = Kind(_KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses")
+
+API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices")
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+EVENT = Kind("v1", "Event", "events")
+JOB = Kind("batch/v1", "Job", "jobs")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
+NAMESPACE = Kind("v1", "Namespace", "namespaces")
+NODE = Kind("v1", "Node", "nodes")
+POD = Kind("v1", "Pod", "pods")
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses")
+SECRET = Kind("v1", "Secret", "secrets")
+MUTATING_WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1",
+    "MutatingWebhookConfiguration",
+    "mutatingwebhookconfigurations",
+)
+VALIDATING_WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+)

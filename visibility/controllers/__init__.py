@@ -1,0 +1,1 @@
+"""Everything that writes: the admission loop, Jobs, statuses and the webhook."""

@@ -1,0 +1,1 @@
+"""Putting deploy/ into a cluster, and taking it out again."""

@@ -1,0 +1,1 @@
+"""Small frozen records, parsed once from API objects."""

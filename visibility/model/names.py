@@ -1,0 +1,42 @@
+"""The API groups, labels, annotations and object names that are part of the public surface."""
+
+from enum import StrEnum
+
+
+class Mode(StrEnum):
+    ADMIT = "admit"
+    OBSERVE = "observe"
+
+
+# The field manager, the namespace, and the name of the Service, ServiceAccount and Deployment.
+APP = "queue-visibility"
+NAMESPACE = APP
+SETTINGS_CONFIG_MAP = "config"
+SETTINGS_KEY = "config.yaml"
+LEASE = "leader"
+UNMANAGED_NAMESPACES = frozenset({"kube-system", NAMESPACE})
+
+GROUP = "queue-visibility.dev"
+KUEUE_GROUP = "kueue.x-k8s.io"
+KUEUE_VISIBILITY_GROUP = "visibility.kueue.x-k8s.io"
+
+MUTATE_JOBS_PATH = "/webhooks/mutate-jobs"
+VALIDATE_JOBS_PATH = "/webhooks/validate-jobs"
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
+MAX_EXECUTION_TIME_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
+JOB_UID_LABEL = "kueue.x-k8s.io/job-uid"
+POD_SET_LABEL = "kueue.x-k8s.io/podset"
+LOCAL_QUEUE_LABEL = "kueue.x-k8s.io/local-queue-name"
+CLUSTER_QUEUE_LABEL = "kueue.x-k8s.io/cluster-queue-name"
+
+WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
+GATES_ANNOTATION = "kueue.x-k8s.io/admission-gated-by"
+MIN_PARALLELISM_ANNOTATION = "kueue.x-k8s.io/job-min-parallelism"
+EQUAL_COMPLETIONS_ANNOTATION = "kueue.x-k8s.io/job-completions-equal-parallelism"
+SUBMITTED_AT_ANNOTATION = "queue-visibility.dev/submitted-at"
+COVERED_BY_ANNOTATION = "queue-visibility.dev/covered-by"
+FENCE_ANNOTATION = "queue-visibility.dev/fence"
+
+IN_USE_FINALIZER = "kueue.x-k8s.io/resource-in-use"

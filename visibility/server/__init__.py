@@ -1,0 +1,1 @@
+"""The `visibility serve` process: wires the other packages together."""

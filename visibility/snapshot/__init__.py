@@ -1,0 +1,1 @@
+"""The ordered queues and quota usage, updated one event at a time."""
