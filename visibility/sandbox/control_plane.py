@@ -1,0 +1,234 @@
+"""The sandbox itself: a real control plane on loopback, for the length of a `with` block."""
+
+import contextlib
+import itertools
+import os
+import platform
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from visibility.cluster.kinds import CONFIG_MAP, NAMESPACE, NODE, Kind
+from visibility.model.document import Document
+from visibility.sandbox import flags
+from visibility.sandbox.admin import Admin
+from visibility.sandbox.binaries import find_binaries
+from visibility.sandbox.kubeconfig import write_kubeconfig
+from visibility.sandbox.nodes import DEFAULT_NODES, Node
+from visibility.sandbox.pki import LIFETIME, Authority, KeyPair, write_signing_key
+from visibility.sandbox.processes import LOOPBACK, Command, Process, Supervisor, free_port
+
+_SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+_CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles")
+_AUTHENTICATION = CONFIG_MAP.path("kube-system", "extension-apiserver-authentication")
+_FRONT_PROXY_CA_KEY = "requestheader-client-ca-file"
+
+# Nothing is inherited: a proxy or an ETCD_* variable would change what these programs do.
+_BARE_ENVIRONMENT = (
+    {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() in ("aarch64", "arm64") else {}
+)
+
+
+class Sandbox:
+    """etcd and kube-apiserver, and unless left out, the programs that make Jobs run.
+
+    Everything lives in `directory`, which goes away with the processes.
+    """
+
+    directory: Path
+    url: str
+    kubeconfig: Path
+    """A cluster administrator's."""
+    kubectl: Path
+    ca: Path
+    """Signs kube-apiserver's certificate and every user's."""
+    front_proxy_ca: Path
+    front_proxy: KeyPair
+    """What the aggregator presents to an extension server."""
+
+    def __init__(
+        self,
+        *,
+        controller_manager: bool = True,
+        scheduler: bool = True,
+        kubelet: bool = True,
+        nodes: Sequence[Node] = DEFAULT_NODES,
+        apiserver_flags: Sequence[str] = (),
+    ) -> None:
+        self._with_controller_manager = controller_manager
+        self._with_scheduler = scheduler
+        self._with_kubelet = kubelet
+        self._nodes = nodes
+        self._extra_apiserver_flags = apiserver_flags
+        self._components: dict[str, Process] = {}
+        self._serials = itertools.count()
+
+    def __enter__(self) -> Self:
+        needed = ["etcd", "kube-apiserver", "kubectl"]
+        needed += ["kube-controller-manager"] if self._with_controller_manager else []
+        needed += ["kube-scheduler"] if self._with_scheduler else []
+        self._binaries = find_binaries(needed)
+        self.kubectl = self._binaries / "kubectl"
+        with contextlib.ExitStack() as stack:
+            self._supervisor = stack.enter_context(Supervisor())
+            self.directory = self._supervisor.directory
+            self._configure_apiserver(self._start_etcd())
+            self.start_apiserver()
+            self._start_clients()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def certificate_for(self, user: str, groups: Sequence[str] = ()) -> KeyPair:
+        return self._authority.issue(user, groups)
+
+    def kubeconfig_for(
+        self, user: str, groups: Sequence[str] = (), namespace: str = "default"
+    ) -> Path:
+        cert, key = self.certificate_for(user, groups)
+        return self._kubeconfig(
+            {"client-certificate": str(cert), "client-key": str(key)}, namespace
+        )
+
+    def token_for(self, namespace: str, service_account: str) -> str:
+        """The ServiceAccount must exist."""
+        request = {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}}
+        path = _SERVICE_ACCOUNT.path(namespace, service_account, "token")
+        return str(self._admin.call("POST", path, request)["status"]["token"])
+
+    def kubeconfig_for_service_account(self, namespace: str, name: str) -> Path:
+        return self._kubeconfig({"token": self.token_for(namespace, name)}, namespace)
+
+    def environment(self) -> dict[str, str]:
+        """This process's variables, with kubectl's pointed at the sandbox and away from ~/.kube."""
+        return {
+            **os.environ,
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
+            "KUBERC": "off",
+        }
+
+    def start_process(
+        self, name: str, command: Command, env: Mapping[str, str] | None = None
+    ) -> Process:
+        """Runs a program in `directory` with `environment()` plus `env`. It ends with us."""
+        return self._supervisor.start(name, command, {**self.environment(), **(env or {})})
+
+    def check(self) -> None:
+        """Raises SandboxError if a part of the control plane has died."""
+        for component in self._components.values():
+            component.check()
+
+    def stop_apiserver(self) -> None:
+        """As a crash would: open connections are cut."""
+        self._components.pop("kube-apiserver").kill()
+
+    def start_apiserver(self) -> None:
+        """Returns once it is ready, on the same port and with the same data as before."""
+
+        def ready() -> bool:
+            self._components["etcd"].check()
+            paths = ("/readyz", NAMESPACE.path(name="default"), _AUTHENTICATION)
+            return all(self._admin.answers(path) for path in paths)
+
+        self._start("kube-apiserver", self._apiserver_flags).wait_until(ready, "become ready")
+
+    def restart_apiserver(self) -> None:
+        self.stop_apiserver()
+        self.start_apiserver()
+
+    def rotate_front_proxy_ca(self) -> None:
+        """Replaces `front_proxy` and its CA, with no restart. The old files stay, untrusted."""
+        self._issue_front_proxy()
+        pem = self.front_proxy_ca.read_text()
+        self._components["kube-apiserver"].wait_until(
+            lambda: pem in self._admin.call("GET", _AUTHENTICATION)["data"][_FRONT_PROXY_CA_KEY],
+            "publish the new front-proxy CA",
+        )
+        # kube-apiserver only ever adds to this bundle; retiring a CA is the administrator's job.
+        self._admin.call("PATCH", _AUTHENTICATION, {"data": {_FRONT_PROXY_CA_KEY: pem}})
+
+    def _start_etcd(self) -> list[str]:
+        """Returns the flags that lead kube-apiserver to it."""
+        authority = Authority("etcd", self.directory)
+        pair = authority.issue("etcd", serving=True)
+        url, peer_url = (f"https://{LOOPBACK}:{free_port()}" for _ in range(2))
+        self._start(
+            "etcd", flags.etcd(self.directory / "etcd", url, peer_url, authority.cert, pair)
+        )
+        return flags.apiserver_storage(url, authority.cert, authority.issue("kube-apiserver"))
+
+    def _configure_apiserver(self, storage_flags: list[str]) -> None:
+        port = free_port()
+        self.url = f"https://{LOOPBACK}:{port}"
+        self._authority = Authority("cluster", self.directory)
+        self.ca = self._authority.cert
+        self.kubeconfig = self.kubeconfig_for("admin", ["system:masters"])
+        self._admin = Admin(port, self.ca, self.certificate_for("sandbox", ["system:masters"]))
+        write_signing_key(signing_key := self.directory / "service-accounts.key")
+        self._apiserver_flags = [
+            *storage_flags,
+            *flags.apiserver_serving(port, self._authority.issue("kube-apiserver", serving=True)),
+            *flags.apiserver_access(self.ca, signing_key),
+            *flags.apiserver_front_proxy(*self._issue_front_proxy()),
+            *flags.apiserver_admission(self._with_controller_manager),
+            *self._extra_apiserver_flags,
+        ]
+
+    def _issue_front_proxy(self) -> tuple[Path, Path]:
+        """Returns the two files that kube-apiserver watches: the CA, and certificate plus key."""
+        authority = Authority("front-proxy", self.directory)
+        self.front_proxy_ca = authority.cert
+        self.front_proxy = authority.issue(flags.FRONT_PROXY_USER)
+        return (
+            _replace(self.directory / "front-proxy-ca.crt", self.front_proxy_ca),
+            _replace(self.directory / "front-proxy.pem", *self.front_proxy),
+        )
+
+    def _start_clients(self) -> None:
+        for node in self._nodes:
+            self._admin.call("POST", NODE.path(), node.manifest())
+        if self._with_kubelet:
+            kubeconfig = self.kubeconfig_for("fake-kubelet", ["system:masters"])
+            command: Command = [sys.executable, "-m", "visibility.sandbox.kubelet", kubeconfig]
+            self._components["kubelet"] = self.start_process("kubelet", command)
+        if self._with_scheduler:
+            kubeconfig = self.kubeconfig_for("system:kube-scheduler")
+            self._start("kube-scheduler", flags.scheduler(kubeconfig))
+        if self._with_controller_manager:
+            kubeconfig = self.kubeconfig_for("system:kube-controller-manager")
+            manager = self._start("kube-controller-manager", flags.controller_manager(kubeconfig))
+            manager.wait_until(self._controllers_have_run, "start its controllers")
+        self.check()
+
+    def _controllers_have_run(self) -> bool:
+        def rules(role: str) -> list[Document]:
+            return self._admin.call("GET", _CLUSTER_ROLE.path(name=role)).get("rules") or []
+
+        # Each role gathers the one before it, so they fill in over several rounds.
+        view, edit, admin = rules("view"), rules("edit"), rules("admin")
+        return (
+            bool(view)
+            and all(rule in edit for rule in view)
+            and all(rule in admin for rule in edit)
+            and self._admin.answers(_SERVICE_ACCOUNT.path("default", "default"))
+        )
+
+    def _start(self, program: str, arguments: Sequence[str]) -> Process:
+        command: Command = [self._binaries / program, *arguments]
+        self._components[program] = self._supervisor.start(program, command, _BARE_ENVIRONMENT)
+        return self._components[program]
+
+    def _kubeconfig(self, user: Document, namespace: str) -> Path:
+        path = self.directory / f"kubeconfig-{next(self._serials)}"
+        return write_kubeconfig(path, self.url, self.ca, user, namespace)
+
+
+def _replace(path: Path, *sources: Path) -> Path:
+    """Joins the sources into `path` in one step, so that no reader sees half of them."""
+    draft = path.with_suffix(".new")
+    draft.write_bytes(b"".join(source.read_bytes() for source in sources))
+    return draft.replace(path)
