@@ -1,0 +1,34 @@
+import pytest
+
+from tests.support.cluster import Api, Kubectl, unique
+from visibility.cluster.kinds import NAMESPACE
+from visibility.sandbox import Sandbox
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    """One full control plane for the whole run. Tests that would disturb it start their own."""
+    with Sandbox() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def api(sandbox):
+    """An HTTP client of the shared control plane, as its administrator."""
+    with Api.from_kubeconfig(sandbox.kubeconfig) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def kubectl(sandbox):
+    """Real kubectl on the shared control plane, as its administrator unless given `kubeconfig`."""
+    return Kubectl(sandbox)
+
+
+@pytest.fixture
+def namespace(api):
+    """The name of a new namespace, which is deleted after the test."""
+    name = unique("test")
+    api.create(NAMESPACE.path(), {"metadata": {"name": name}})
+    yield name
+    api.delete(NAMESPACE.path(name=name), missing_ok=True)
