@@ -1,0 +1,12 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t NAME .
+FROM python:3.11-slim AS build
+COPY . /source
+RUN python -m venv /opt/visibility && /opt/visibility/bin/pip install --no-cache-dir /source
+
+FROM python:3.11-slim
+COPY --from=build /opt/visibility /opt/visibility
+ENV PATH=/opt/visibility/bin:$PATH PYTHONUNBUFFERED=1
+USER 65532:65532
+EXPOSE 8082
+ENTRYPOINT ["visibility"]
+CMD ["serve", "--bind-address=0.0.0.0"]

@@ -1,0 +1,42 @@
+# The two ClusterQueue rules whose estimated cost is too high for the CRD's own validation.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: queue-visibility-clusterqueues
+  labels:
+    app.kubernetes.io/name: queue-visibility
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [clusterqueues]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    # A queue that broke a rule before this policy existed can still lose its finalizer.
+    - name: spec-changes
+      expression: request.operation == 'CREATE' || object.?spec != oldObject.?spec
+  variables:
+    - name: groups
+      expression: object.?spec.resourceGroups.orValue([])
+  validations:
+    - message: "spec.resourceGroups: lendingLimit must not exceed nominalQuota"
+      expression: >-
+        variables.groups.all(g, g.flavors.all(f, f.resources.all(r, !has(r.lendingLimit) ||
+        !quantity(string(r.lendingLimit)).isGreaterThan(quantity(string(r.nominalQuota))))))
+    - message: "spec.admissionChecksStrategy: onFlavors names a flavor that is not in resourceGroups"
+      expression: >-
+        object.?spec.admissionChecksStrategy.admissionChecks.orValue([]).all(check,
+        check.?onFlavors.orValue([]).all(name,
+        variables.groups.exists(g, g.flavors.exists(f, f.name == name))))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: queue-visibility-clusterqueues
+  labels:
+    app.kubernetes.io/name: queue-visibility
+spec:
+  policyName: queue-visibility-clusterqueues
+  validationActions: [Deny]

@@ -1,0 +1,73 @@
+# Bind with a RoleBinding in each namespace whose members may submit Jobs.
+# Writing Workloads, queues or jobs/status would get round the quota, so none is granted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-visibility-user
+  labels:
+    app.kubernetes.io/name: queue-visibility
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues, workloads]
+    verbs: [get, list, watch]
+  - apiGroups: [visibility.kueue.x-k8s.io]
+    resources: [localqueues/pendingworkloads]
+    verbs: [get]
+  - apiGroups: [queue-visibility.dev]
+    resources: [localqueues/admittedworkloads, localqueues/pendingworkloads]
+    verbs: [get]
+  - apiGroups: [queue-visibility.dev]
+    resources: [localqueuesummaries]
+    verbs: [get, list]
+  - apiGroups: [queue-visibility.dev]
+    resources: [queuepositions]
+    verbs: [get, list, watch]
+  # A preview stores nothing.
+  - apiGroups: [queue-visibility.dev]
+    resources: [queuepreviews]
+    verbs: [create]
+---
+# Bind with a ClusterRoleBinding: manages queues and quota, and sees every namespace's Workloads.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-visibility-admin
+  labels:
+    app.kubernetes.io/name: queue-visibility
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+      - workloads
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [visibility.kueue.x-k8s.io]
+    resources: [clusterqueues/pendingworkloads, localqueues/pendingworkloads]
+    verbs: [get]
+  - apiGroups: [queue-visibility.dev]
+    resources:
+      - clusterqueues/admittedworkloads
+      - clusterqueues/pendingworkloads
+      - localqueues/admittedworkloads
+      - localqueues/pendingworkloads
+    verbs: [get]
+  - apiGroups: [queue-visibility.dev]
+    resources: [clusterqueuesummaries, localqueuesummaries]
+    verbs: [get, list]
+  - apiGroups: [queue-visibility.dev]
+    resources: [queuepositions]
+    verbs: [get, list, watch]
+  - apiGroups: [queue-visibility.dev]
+    resources: [queuepreviews]
+    verbs: [create]

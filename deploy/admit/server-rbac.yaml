@@ -1,0 +1,73 @@
+# What the server needs on top of base/ in order to admit.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-visibility-server-admit
+  labels:
+    app.kubernetes.io/name: queue-visibility
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, patch]
+  # To clear startTime, without which a stopped Job's template cannot be restored.
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [patch]
+  # To set blockOwnerDeletion on a Job's Workload.
+  - apiGroups: [batch]
+    resources: [jobs/finalizers]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [create, update, patch, delete]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues/status, localqueues/status, workloads/status]
+    verbs: [patch]
+  # For the in-use finalizer.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks, clusterqueues, resourceflavors]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+
+  # To set caBundle.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1beta1.visibility.kueue.x-k8s.io, v1beta2.visibility.kueue.x-k8s.io]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [queue-visibility]
+    verbs: [get, list, watch, patch]
+
+  # To notice Kueue, and not admit against it: its Lease, its webhooks and its CRDs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [c1f6bfd2.kueue.x-k8s.io]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [clusterqueues.kueue.x-k8s.io, workloads.kueue.x-k8s.io]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: queue-visibility-server-admit
+  labels:
+    app.kubernetes.io/name: queue-visibility
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: queue-visibility-server-admit
+subjects:
+  - kind: ServiceAccount
+    name: queue-visibility
+    namespace: queue-visibility

@@ -1,0 +1,139 @@
+# What the server may do in either mode. It can write only its own objects, and Events.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: queue-visibility
+  namespace: queue-visibility
+  labels:
+    app.kubernetes.io/name: queue-visibility
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-visibility-server
+  labels:
+    app.kubernetes.io/name: queue-visibility
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - resourceflavors
+      - workloadpriorityclasses
+      - workloads
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [limitranges, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  # To set caBundle.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1.queue-visibility.dev]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: queue-visibility-server
+  namespace: queue-visibility
+  labels:
+    app.kubernetes.io/name: queue-visibility
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [config]
+    verbs: [get, list, watch]
+  # To learn the installed mode, and the host name that the certificate must cover.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [queue-visibility]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [certificate]
+    verbs: [get, list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [leader]
+    verbs: [get, update]
+  # RBAC cannot narrow create to a name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: queue-visibility-server
+  labels:
+    app.kubernetes.io/name: queue-visibility
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: queue-visibility-server
+subjects:
+  - kind: ServiceAccount
+    name: queue-visibility
+    namespace: queue-visibility
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: queue-visibility-server
+  namespace: queue-visibility
+  labels:
+    app.kubernetes.io/name: queue-visibility
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: queue-visibility-server
+subjects:
+  - kind: ServiceAccount
+    name: queue-visibility
+    namespace: queue-visibility
+---
+# To ask kube-apiserver who a caller is, and what they may do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: queue-visibility-auth-delegator
+  labels:
+    app.kubernetes.io/name: queue-visibility
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:auth-delegator
+subjects:
+  - kind: ServiceAccount
+    name: queue-visibility
+    namespace: queue-visibility
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: queue-visibility-auth-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: queue-visibility
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+  - kind: ServiceAccount
+    name: queue-visibility
+    namespace: queue-visibility

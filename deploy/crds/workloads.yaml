@@ -1,0 +1,373 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloads.kueue.x-k8s.io
+  labels:
+    app.kubernetes.io/name: queue-visibility
+spec:
+  group: kueue.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: Workload
+    listKind: WorkloadList
+    plural: workloads
+    singular: workload
+    shortNames: [kwl, kueueworkload, kueueworkloads]
+  versions:
+    - name: v1beta2
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Queue
+          type: string
+          jsonPath: .spec.queueName
+        - name: Reserved in
+          type: string
+          jsonPath: .status.admission.clusterQueue
+        - name: Admitted
+          type: string
+          jsonPath: .status.conditions[?(@.type=='Admitted')].status
+        - name: Finished
+          type: string
+          jsonPath: .status.conditions[?(@.type=='Finished')].status
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          description: A request for quota. One is made for each queued Job.
+          type: object
+          required: [spec]
+          # These also run on every status write, so each starts with the test that usually ends it.
+          x-kubernetes-validations:
+            - message: cannot change while quota is reserved
+              fieldPath: .spec.queueName
+              rule: >-
+                !oldSelf.?status.admission.hasValue() ||
+                (has(oldSelf.spec.queueName)
+                ? oldSelf.spec.queueName == self.spec.?queueName.orValue('')
+                : !has(self.spec.queueName))
+            - message: cannot change while quota is reserved, except to lower a count
+              fieldPath: .spec.podSets
+              rule: >-
+                !oldSelf.?status.admission.hasValue() ||
+                (size(self.spec.podSets) == size(oldSelf.spec.podSets) &&
+                self.spec.podSets.all(new, oldSelf.spec.podSets.exists(old,
+                new.name == old.name && new.count <= old.count && new.template == old.template)))
+            - message: cannot change while the Workload is admitted
+              fieldPath: .spec.maximumExecutionTimeSeconds
+              rule: >-
+                self.spec.?maximumExecutionTimeSeconds.orValue(0) -
+                oldSelf.spec.?maximumExecutionTimeSeconds.orValue(0) == 0 ||
+                !oldSelf.?status.conditions.hasValue() ||
+                !oldSelf.status.conditions.exists(c, c.type == 'Admitted' && c.status == 'True')
+            - message: needs one entry for each pod set
+              fieldPath: .status.admission.podSetAssignments
+              rule: >-
+                !self.?status.admission.hasValue() ||
+                (has(self.status.admission.podSetAssignments) &&
+                size(self.status.admission.podSetAssignments) == size(self.spec.podSets))
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: The pods to find quota for, and where they wait.
+              type: object
+              required: [podSets]
+              x-kubernetes-validations:
+                - message: priorityClassRef needs a priority
+                  rule: has(self.priority) || !has(self.priorityClassRef)
+              properties:
+                queueName:
+                  description: A LocalQueue in the same namespace.
+                  <<: &name
+                    type: string
+                    maxLength: 253
+                    pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                podSets:
+                  description: Groups of identical pods, admitted all together or not at all.
+                  minItems: 1
+                  type: array
+                  maxItems: 18
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  x-kubernetes-validations:
+                    - message: only one pod set may have minCount
+                      rule: size(self.filter(p, has(p.minCount))) <= 1
+                    - message: minCount must not exceed count
+                      rule: self.all(p, !has(p.minCount) || p.minCount <= p.count)
+                  items:
+                    type: object
+                    required: [template]
+                    properties:
+                      name:
+                        description: Unique within the Workload.
+                        default: main
+                        type: string
+                        maxLength: 63
+                        pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'
+                      template:
+                        description: A pod template, as in a Job.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      count:
+                        description: How many pods.
+                        type: integer
+                        format: int32
+                        minimum: 0
+                        default: 1
+                      minCount:
+                        description: The fewest pods worth starting with, if not all fit.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                      topologyRequest:
+                        description: Placement within a Topology. Accepted, but not implemented.
+                        type: object
+                        properties:
+                          required: {type: string, maxLength: 63}
+                          preferred: {type: string, maxLength: 63}
+                          unconstrained: {type: boolean}
+                          podIndexLabel: {type: string, maxLength: 317}
+                          subGroupIndexLabel: {type: string, maxLength: 317}
+                          subGroupCount: {type: integer, format: int32, minimum: 0}
+                          podSetGroupName: {type: string, maxLength: 256}
+                          podSetSliceRequiredTopology: {type: string, maxLength: 63}
+                          podSetSliceSize: {type: integer, format: int32, minimum: 1}
+                          podsetSliceRequiredTopologyConstraints:
+                            type: array
+                            maxItems: 3
+                            items:
+                              type: object
+                              required: [topology, size]
+                              properties:
+                                topology: {type: string, minLength: 1, maxLength: 63}
+                                size: {type: integer, format: int32, minimum: 1}
+                priority:
+                  description: Higher goes first. Unset counts as 0.
+                  type: integer
+                  format: int32
+                priorityClassRef:
+                  description: The class that the priority came from.
+                  type: object
+                  required: [group, kind, name]
+                  x-kubernetes-validations:
+                    - message: WorkloadPriorityClass is in kueue.x-k8s.io, PriorityClass in scheduling.k8s.io
+                      rule: (self.kind == 'PriorityClass') == (self.group == 'scheduling.k8s.io')
+                  properties:
+                    group: {type: string, enum: [kueue.x-k8s.io, scheduling.k8s.io]}
+                    kind: {type: string, enum: [WorkloadPriorityClass, PriorityClass]}
+                    name:
+                      <<: *name
+                active:
+                  description: False takes the Workload out of its queue, and stops it if it runs.
+                  type: boolean
+                  default: true
+                maximumExecutionTimeSeconds:
+                  description: The Workload is deactivated after being admitted for this long in all.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                preemptionGates:
+                  description: Holds on preempting others. Accepted, but not implemented.
+                  type: array
+                  maxItems: 8
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string, minLength: 1, maxLength: 63}
+            status:
+              description: How far the Workload has come.
+              type: object
+              properties:
+                conditions:
+                  description: QuotaReserved, Admitted, PodsReady, Evicted, Preempted, Requeued and Finished.
+                  type: array
+                  maxItems: 16
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type: {type: string, maxLength: 316}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string, minLength: 1, maxLength: 1024}
+                      message: {type: string, maxLength: 32768}
+                      lastTransitionTime: {type: string, format: date-time}
+                      observedGeneration: {type: integer, format: int64, minimum: 0}
+                admission:
+                  description: The quota reserved for the Workload.
+                  type: object
+                  properties:
+                    clusterQueue:
+                      description: The ClusterQueue that is charged.
+                      <<: *name
+                    podSetAssignments:
+                      description: What each pod set got.
+                      type: array
+                      maxItems: 18
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [name]
+                      items:
+                        type: object
+                        properties:
+                          name: {type: string, maxLength: 63, default: main}
+                          flavors:
+                            description: The flavor of each resource.
+                            type: object
+                            additionalProperties: {type: string}
+                          resourceUsage:
+                            description: The amounts charged for the whole set.
+                            type: object
+                            additionalProperties:
+                              <<: &quantity
+                                x-kubernetes-int-or-string: true
+                                minimum: 0
+                                pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                          count:
+                            description: How many pods were admitted.
+                            type: integer
+                            format: int32
+                            minimum: 0
+                          delayedTopologyRequest: {type: string, enum: [Pending, Ready]}
+                          topologyAssignment:
+                            description: Accepted, but not implemented.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                admissionChecks:
+                  description: The state of each check that applies.
+                  type: array
+                  maxItems: 8
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name, state, message, lastTransitionTime]
+                    properties:
+                      name: {type: string, minLength: 1, maxLength: 316}
+                      state:
+                        description: Retry evicts and requeues the Workload; Rejected deactivates it.
+                        type: string
+                        enum: [Pending, Ready, Retry, Rejected]
+                      message: {type: string, maxLength: 32768}
+                      lastTransitionTime: {type: string, format: date-time}
+                      requeueAfterSeconds: {type: integer, format: int32, minimum: 0}
+                      retryCount: {type: integer, format: int32, minimum: 0}
+                      podSetUpdates:
+                        description: What the check adds to the pods when they start.
+                        type: array
+                        maxItems: 18
+                        items:
+                          type: object
+                          required: [name]
+                          properties:
+                            name: {type: string, maxLength: 63}
+                            labels: &strings
+                              type: object
+                              additionalProperties: {type: string}
+                            annotations: *strings
+                            nodeSelector: *strings
+                            tolerations:
+                              type: array
+                              maxItems: 8
+                              items:
+                                type: object
+                                properties:
+                                  key: {type: string}
+                                  operator: {type: string, enum: [Equal, Exists]}
+                                  value: {type: string}
+                                  effect: {type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute]}
+                                  tolerationSeconds: {type: integer, format: int64}
+                requeueState:
+                  description: How often the Workload was sent back, and when it may try again.
+                  type: object
+                  properties:
+                    count: {type: integer, format: int32, minimum: 0}
+                    requeueAt: {type: string, format: date-time}
+                reclaimablePods:
+                  description: Pods whose quota is no longer needed, by pod set.
+                  type: array
+                  maxItems: 18
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name, count]
+                    properties:
+                      name: {type: string, maxLength: 63}
+                      count: {type: integer, format: int32, minimum: 0}
+                resourceRequests:
+                  description: What each pod set of a waiting Workload would be charged.
+                  type: array
+                  maxItems: 18
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string, maxLength: 63}
+                      resources:
+                        type: object
+                        additionalProperties:
+                          <<: *quantity
+                accumulatedPastExecutionTimeSeconds:
+                  description: Time spent admitted before the latest eviction.
+                  type: integer
+                  format: int32
+                schedulingStats:
+                  description: Evictions, counted by cause.
+                  type: object
+                  properties:
+                    evictions:
+                      type: array
+                      maxItems: 256
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [reason, underlyingCause]
+                      items:
+                        type: object
+                        required: [reason, underlyingCause, count]
+                        properties:
+                          reason: {type: string, maxLength: 316}
+                          underlyingCause: {type: string, maxLength: 316}
+                          count: {type: integer, format: int32, minimum: 0}
+                preemptionGates:
+                  description: Accepted, but not implemented.
+                  type: array
+                  maxItems: 8
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name, position, lastTransitionTime]
+                    properties:
+                      name: {type: string, minLength: 1, maxLength: 63}
+                      position: {type: string, enum: [Closed, Open]}
+                      lastTransitionTime: {type: string, format: date-time}
+                unhealthyNodes:
+                  description: Accepted, but not implemented.
+                  type: array
+                  maxItems: 8
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string, maxLength: 63}
+                clusterName:
+                  description: For MultiKueue. Accepted, but not implemented.
+                  type: string
+                  maxLength: 256
+                nominatedClusterNames:
+                  description: For MultiKueue. Accepted, but not implemented.
+                  type: array
+                  maxItems: 20
+                  items: {type: string, maxLength: 256}
