@@ -1,0 +1,45 @@
+# Every target sets up .venv by itself. All it takes is Python 3.11 or later.
+# Pass arguments with ARGS, as in: make test ARGS="tests/e2e -x"
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help demo test lint format bench constraints
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: $(INSTALLED) ## watch Jobs queue, start and finish on a local control plane
+	@$(BIN)/visibility demo $(ARGS)
+
+test: $(INSTALLED) ## run every test, the end-to-end ones included
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED) ## check style, types and the layers of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED) ## fix what ruff can
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(INSTALLED) ## run the benchmark
+	$(BIN)/python -m tests.bench $(ARGS)
+
+constraints: ## pin the newest versions that pyproject.toml allows
+	$(PYTHON) -m venv --clear .venv/fresh
+	.venv/fresh/bin/pip install --quiet --editable '.[dev]'
+	echo '# The versions that make installs. `make constraints` renews them.' > constraints.txt
+	.venv/fresh/bin/pip freeze --exclude-editable >> constraints.txt
+	rm -rf .venv/fresh
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: name one with make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
