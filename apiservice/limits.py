@@ -1,0 +1,72 @@
+"""How much the server takes on, and how that is shared between users."""
+
+from dataclasses import dataclass
+
+from apiservice.status import StatusError
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Sizes are in bytes, times in seconds. One user gets at most half of each count."""
+
+    requests: int = 400
+    """In flight. Public routes have as many again, shared by client address."""
+    watches: int = 1000
+    large_responses: int = 16
+    """Being converted or sent at once, which bounds the memory that slow readers hold."""
+    large_response_size: int = 4 * MIB
+    body_size: int = 3 * MIB
+    route_body_size: int = 7 * MIB
+    """An AdmissionReview holds two objects."""
+    headers: int = 1024
+    """The proxy sends one header for each group of the user."""
+    line_size: int = 8190
+    """Of the request line, so also of any selector, and of each header."""
+    request_timeout: float = 60
+    watch_timeout: float = 1800
+    """Unless the client asks for less, a watch ends after one to two times this."""
+    write_timeout: float = 10
+    """A client that takes nothing for this long is disconnected."""
+    shutdown_timeout: float = 5
+
+
+class Seats:
+    """A user gets another seat only while holding fewer than are free.
+
+    So one user can take half, the next half of the rest, and users who keep asking settle at
+    equal shares with one more share left over for newcomers.
+    """
+
+    def __init__(self, total: int, what: str) -> None:
+        self._free = total
+        self._held: dict[str, int] = {}
+        self._what = what
+
+    def take(self, holder: str) -> "Seat":
+        held = self._held.get(holder, 0)
+        if held >= self._free:
+            raise StatusError.too_many_requests(f"too many {self._what}; try again later")
+        self._held[holder] = held + 1
+        self._free -= 1
+        return Seat(self, holder)
+
+    def release(self, holder: str) -> None:
+        self._free += 1
+        if held := self._held.pop(holder) - 1:
+            self._held[holder] = held
+
+
+@dataclass(slots=True)
+class Seat:
+    """Given back at the end of a `with` block."""
+
+    seats: Seats
+    holder: str
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *_: object) -> None:
+        self.seats.release(self.holder)

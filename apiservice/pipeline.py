@@ -1,0 +1,172 @@
+"""The way of every request: authenticate, take a seat, authorize, answer."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from apiservice.access import Access, PathAccess, ResourceAccess, access_of
+from apiservice.api import Route
+from apiservice.authentication import Authenticator
+from apiservice.authorization import Authorizer
+from apiservice.body import read_object
+from apiservice.catalog import Catalog
+from apiservice.limits import Limits, Seats
+from apiservice.logs import log
+from apiservice.query import Query
+from apiservice.request import Request
+from apiservice.resources import Resources
+from apiservice.responses import failure, respond
+from apiservice.slices import encode
+from apiservice.status import StatusError, internal_error, method_not_allowed, no_such_path
+from apiservice.user import ANONYMOUS, User
+
+HEALTH_PATHS = ("/healthz", "/livez", "/readyz")
+_CLIENT_GONE = 499
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """A finished request, for metrics. A client cannot make up values for these fields."""
+
+    verb: str
+    endpoint: str
+    """`resource[/subresource]`, or a path outside the API. Empty if nothing is served there."""
+    code: int
+    """499 if the client left first."""
+    seconds: float
+
+
+_KNOWN_VERBS = frozenset({"get", "head", "post", "list", "watch", "create"})
+
+
+class Pipeline:
+    def __init__(
+        self,
+        *,
+        authenticator: Authenticator,
+        authorizer: Authorizer,
+        catalog: Catalog,
+        resources: Resources,
+        routes: Sequence[Route],
+        limits: Limits,
+        ready: Callable[[], bool],
+        on_served: Callable[[Served], None] | None,
+    ) -> None:
+        self._authenticator = authenticator
+        self._authorizer = authorizer
+        self._catalog = catalog
+        self._resources = resources
+        self._routes = {route.path: route for route in routes}
+        self._limits = limits
+        self._ready = ready
+        self._on_served = on_served
+        self._request_seats = Seats(limits.requests, "requests in flight")
+        self._public_seats = Seats(limits.requests, "requests in flight")
+        self._watch_seats = Seats(limits.watches, "watches")
+
+    async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        started = time.monotonic()
+        access: Access | None = None
+        code = _CLIENT_GONE
+        try:
+            try:
+                if not http.raw_path.isascii():
+                    raise StatusError.bad_request("the URL must be percent-encoded")
+                query = Query(http.query)
+                access = access_of(http.method, http.path, query)
+                response = await self._answer(http, access, query)
+            except Exception as error:
+                if (explained := _explain(http, error)) is None:
+                    return web.Response(status=_CLIENT_GONE)
+                response = explained
+            code = response.status
+            return response
+        finally:
+            if self._on_served:
+                self._on_served(Served(*self._labels(access), code, time.monotonic() - started))
+
+    async def _answer(
+        self, http: web.BaseRequest, access: Access, query: Query
+    ) -> web.StreamResponse:
+        route = None
+        if isinstance(access, PathAccess):
+            if access.path in HEALTH_PATHS:
+                return self._health(access.path)
+            route = self._routes.get(access.path)
+            if route and route.public:
+                with self._public_seats.take(http.remote or ""):
+                    async with asyncio.timeout(self._limits.request_timeout):
+                        return await self._serve_route(http, route, ANONYMOUS, query)
+
+        if (connection := http.get_extra_info("ssl_object")) is None:
+            raise ConnectionResetError
+        user = await self._authenticator.authenticate(connection, http.headers)
+        if isinstance(access, PathAccess) and access.path in self._catalog:
+            # No seat: failed discovery stalls namespace deletion in the whole cluster.
+            await self._authorizer.require(user, access)
+            return await self._catalog.serve(http)
+        if isinstance(access, ResourceAccess) and access.verb == "watch":
+            with self._watch_seats.take(user.name):
+                await self._authorizer.require(user, access)
+                return await self._resources.serve(http, access, user, query)
+
+        with self._request_seats.take(user.name):
+            # Let the requests that arrived together all ask for seats. Handlers that never wait
+            # would otherwise run one by one, and no backlog would ever count as in flight.
+            await asyncio.sleep(0)
+            async with asyncio.timeout(self._limits.request_timeout):
+                await self._authorizer.require(user, access)
+                if isinstance(access, ResourceAccess):
+                    return await self._resources.serve(http, access, user, query)
+                if route is None:
+                    raise no_such_path()
+                return await self._serve_route(http, route, user, query)
+
+    async def _serve_route(
+        self, http: web.BaseRequest, route: Route, user: User, query: Query
+    ) -> web.StreamResponse:
+        if route.method != ("GET" if http.method == "HEAD" else http.method):
+            raise method_not_allowed(http.method)
+        request = Request(user, query)
+        if route.method == "POST":
+            request.body = await read_object(http, self._limits.route_body_size, allow_yaml=False)
+        body = await encode(await route.handler(request))
+        return await respond(http, body, route.content_type, self._limits.write_timeout)
+
+    def _health(self, path: str) -> web.Response:
+        if path == "/readyz" and not self._ready():
+            return web.Response(status=503, text="not ready")
+        return web.Response(text="ok")
+
+    def _labels(self, access: Access | None) -> tuple[str, str]:
+        endpoint = ""
+        if isinstance(access, ResourceAccess) and self._resources.find(access):
+            endpoint = f"{access.resource}/{access.subresource}".removesuffix("/")
+        elif isinstance(access, PathAccess) and (
+            access.path in HEALTH_PATHS
+            or access.path in self._routes
+            or access.path in self._catalog
+        ):
+            endpoint = access.path
+        return access.verb if access and access.verb in _KNOWN_VERBS else "other", endpoint
+
+
+def _explain(http: web.BaseRequest, error: Exception) -> web.Response | None:
+    """The answer to a failed request, or None after dropping a client that cannot be told."""
+    transport = http.transport
+    unreachable = transport is None or transport.is_closing() or http.writer.output_size > 0
+    if isinstance(error, TimeoutError):
+        error = StatusError(504, "the request took too long")
+    if not isinstance(error, StatusError):
+        if not (unreachable and isinstance(error, ConnectionError)):
+            log.error("%s %r failed", http.method, http.path, exc_info=error)
+        error = internal_error()
+    if not unreachable:
+        return failure(error)
+    if transport is not None:
+        # Closing would wait for the unread part of the answer to be taken.
+        transport.abort()
+    return None

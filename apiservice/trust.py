@@ -1,0 +1,68 @@
+"""The contents of ConfigMap kube-system/extension-apiserver-authentication."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from apiservice.errors import ConfigurationError
+
+AUTHENTICATION_NAMESPACE = "kube-system"
+AUTHENTICATION_CONFIG_MAP = "extension-apiserver-authentication"
+
+
+@dataclass(frozen=True)
+class Trust:
+    """CAs are held as DER and compared whole: anyone can copy an issuer's name."""
+
+    client_cas: frozenset[bytes] = frozenset()
+    proxy_cas: frozenset[bytes] = frozenset()
+    proxy_names: tuple[str, ...] = ()
+    """The common names a proxy may have. Empty allows any."""
+    username_headers: tuple[str, ...] = ()
+    uid_headers: tuple[str, ...] = ()
+    group_headers: tuple[str, ...] = ()
+    extra_prefixes: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, data: Mapping[str, str]) -> Self:
+        prefixes = _strings(data, "requestheader-extra-headers-prefix")
+        return cls(
+            client_cas=_bundle(data, "client-ca-file"),
+            proxy_cas=_bundle(data, "requestheader-client-ca-file"),
+            proxy_names=_strings(data, "requestheader-allowed-names"),
+            username_headers=_strings(data, "requestheader-username-headers"),
+            uid_headers=_strings(data, "requestheader-uid-headers"),
+            group_headers=_strings(data, "requestheader-group-headers"),
+            extra_prefixes=tuple(prefix.lower() for prefix in prefixes),
+        )
+
+
+def _bundle(data: Mapping[str, str], key: str) -> frozenset[bytes]:
+    if not (pem := data.get(key, "").strip()):
+        return frozenset()
+    try:
+        certificates = x509.load_pem_x509_certificates(pem.encode())
+    except (ValueError, x509.InvalidVersion) as error:
+        raise _unusable(key, "a PEM bundle of certificates") from error
+    return frozenset(certificate.public_bytes(Encoding.DER) for certificate in certificates)
+
+
+def _strings(data: Mapping[str, str], key: str) -> tuple[str, ...]:
+    try:
+        values: list[str] | None = msgspec.json.decode(
+            data.get(key) or "null", type=list[str] | None
+        )
+    except (ValueError, msgspec.DecodeError) as error:
+        raise _unusable(key, "a JSON array of strings") from error
+    return tuple(values or ())
+
+
+def _unusable(key: str, expected: str) -> ConfigurationError:
+    return ConfigurationError(
+        f"{key} in ConfigMap {AUTHENTICATION_NAMESPACE}/{AUTHENTICATION_CONFIG_MAP} "
+        f"is not {expected}"
+    )

@@ -1,0 +1,156 @@
+"""Streaming a handler's events to one client."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, AsyncIterator
+
+import orjson
+from aiohttp import web
+
+from apiservice.api import Resource
+from apiservice.limits import Limits
+from apiservice.logs import log
+from apiservice.negotiation import JSON, View
+from apiservice.request import INITIAL_EVENTS_END, Document, Event, Request, Result
+from apiservice.responses import UNCACHED, deliver
+from apiservice.status import StatusError, internal_error
+from apiservice.views import Presenter, name_of
+
+_EVENTS_PER_TURN = 64
+
+
+class Framer:
+    """Turns events into the lines that one client asked for."""
+
+    def __init__(self, request: Request, resource: Resource, view: View) -> None:
+        self._name = request.name
+        self._type = {"kind": resource.kind, "apiVersion": request.api_version}
+        self._bookmarks = request.query.flag("allowWatchBookmarks")
+        self._marks_end = request.query.flag("sendInitialEvents")
+        self._verbatim = view is View.OBJECT and not request.name
+        self._presenter = Presenter(view, resource.columns, request.query)
+        self._columns_sent = False
+
+    def frame(self, event: Event) -> bytes | None:
+        if event.type == "BOOKMARK":
+            return self._bookmark(_decoded(event.object))
+        if self._verbatim:
+            return _line(event.type, event.object)
+        item = _decoded(event.object)
+        # The user may be authorized for this name only, so a handler's slip must not show more.
+        if self._name and name_of(item) != self._name:
+            return None
+        item = self._presenter.one(item, with_columns=not self._columns_sent)
+        self._columns_sent = True
+        return _line(event.type, item)
+
+    def _bookmark(self, item: Document) -> bytes | None:
+        metadata = item["metadata"]
+        if not (self._marks_end and INITIAL_EVENTS_END in metadata.get("annotations", ())):
+            if not self._bookmarks:
+                return None
+            metadata = {"resourceVersion": metadata["resourceVersion"]}
+        return _line("BOOKMARK", self._presenter.bookmark({**self._type, "metadata": metadata}))
+
+
+class Watches:
+    """The open watches of a server."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._pumps: set[asyncio.Task[None]] = set()
+        self._ended = False
+
+    def end_all(self) -> None:
+        self._ended = True
+        for pump in self._pumps:
+            pump.cancel()
+
+    async def serve(
+        self, http: web.BaseRequest, request: Request, resource: Resource, view: View
+    ) -> web.StreamResponse:
+        assert resource.watch is not None
+        if self._ended:
+            raise StatusError.unavailable("the server is shutting down")
+        _check_initial_events(request, resource)
+        duration = self._duration(request)
+        framer = Framer(request, resource, view)
+        response = web.StreamResponse(headers={"Content-Type": JSON, **UNCACHED})
+        pump = asyncio.create_task(self._pump(http, response, resource.watch(request), framer))
+        self._pumps.add(pump)
+        try:
+            # The handler runs up to its first wait, so that it can refuse with an HTTP status.
+            await asyncio.sleep(0)
+            if not pump.done():
+                await response.prepare(http)
+                await asyncio.wait([pump], timeout=duration)
+        finally:
+            self._pumps.discard(pump)
+            pump.cancel()
+            [outcome] = await asyncio.gather(pump, return_exceptions=True)
+        last_line = b""
+        if isinstance(outcome, Exception):
+            if not response.prepared or isinstance(outcome, ConnectionError):
+                raise outcome
+            last_line = _error_line(outcome, resource)
+        await response.prepare(http)
+        await deliver(response.write_eof(last_line), self._limits.write_timeout)
+        return response
+
+    async def _pump(
+        self,
+        http: web.BaseRequest,
+        response: web.StreamResponse,
+        events: AsyncIterator[Event],
+        framer: Framer,
+    ) -> None:
+        """Asks for an event only once the last is written, so nothing piles up for a client."""
+        count = 0
+        try:
+            async for event in events:
+                if line := framer.frame(event):
+                    await response.prepare(http)
+                    await deliver(response.write(line), self._limits.write_timeout)
+                count += 1
+                if count % _EVENTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+        finally:
+            if isinstance(events, AsyncGenerator):
+                await events.aclose()
+
+    def _duration(self, request: Request) -> float:
+        # The spread keeps clients that connected together from returning together.
+        usual = self._limits.watch_timeout
+        asked = request.query.int64("timeoutSeconds")
+        return min(asked, 2 * usual) if asked > 0 else usual * random.uniform(1, 2)
+
+
+def _check_initial_events(request: Request, resource: Resource) -> None:
+    """An informer falls back to list after a 422, but waits for ever if the option is ignored."""
+    query = request.query
+    if query.flag("sendInitialEvents") and not resource.marks_initial_events_end:
+        raise invalid_option("sendInitialEvents", f"is not supported for {resource.name}")
+    if "sendInitialEvents" in query and query.get("resourceVersionMatch") != "NotOlderThan":
+        raise invalid_option("resourceVersionMatch", "must be NotOlderThan with sendInitialEvents")
+
+
+def invalid_option(option: str, problem: str) -> StatusError:
+    return StatusError.invalid("meta.k8s.io", "ListOptions", option, problem)
+
+
+def _error_line(error: Exception, resource: Resource) -> bytes:
+    if not isinstance(error, StatusError):
+        log.error("A watch of %s failed", resource.name, exc_info=error)
+        error = internal_error()
+    return _line("ERROR", error.to_status())
+
+
+def _decoded(item: Result) -> Document:
+    document: Document = orjson.loads(item) if isinstance(item, bytes) else item
+    return document
+
+
+def _line(event_type: str, item: Result) -> bytes:
+    # In JSON a raw line break can only be white space, and here it would end the event.
+    encoded = item.replace(b"\n", b"") if isinstance(item, bytes) else orjson.dumps(item)
+    return b'{"type":"%b","object":%b}\n' % (event_type.encode(), encoded)
