@@ -18,13 +18,14 @@ from apiservice.logs import log
 from apiservice.query import Query
 from apiservice.request import Request
 from apiservice.resources import Resources
-from apiservice.responses import failure, respond
+from apiservice.responses import ClientGoneError, failure, respond
 from apiservice.slices import encode
 from apiservice.status import StatusError, internal_error, method_not_allowed, no_such_path
 from apiservice.user import ANONYMOUS, User
 
 HEALTH_PATHS = ("/healthz", "/livez", "/readyz")
 _CLIENT_GONE = 499
+_KNOWN_VERBS = frozenset({"get", "head", "post", "list", "watch", "create"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +38,6 @@ class Served:
     code: int
     """499 if the client left first."""
     seconds: float
-
-
-_KNOWN_VERBS = frozenset({"get", "head", "post", "list", "watch", "create"})
 
 
 class Pipeline:
@@ -102,7 +100,7 @@ class Pipeline:
                         return await self._serve_route(http, route, ANONYMOUS, query)
 
         if (connection := http.get_extra_info("ssl_object")) is None:
-            raise ConnectionResetError
+            raise ClientGoneError
         user = await self._authenticator.authenticate(connection, http.headers)
         if isinstance(access, PathAccess) and access.path in self._catalog:
             # No seat: failed discovery stalls namespace deletion in the whole cluster.

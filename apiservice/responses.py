@@ -17,6 +17,10 @@ _GZIP_IN_THREAD_ABOVE = 512 << 10
 _WRITE_SIZE = 256 << 10
 
 
+class ClientGoneError(ConnectionError):
+    """The client hung up or does not read. A handler's own ConnectionError is not this."""
+
+
 def failure(error: StatusError) -> web.Response:
     headers = {"Content-Type": JSON, **UNCACHED}
     if retry_after := error.details.get("retryAfterSeconds"):
@@ -64,5 +68,5 @@ async def deliver(write: Awaitable[None], timeout: float) -> None:
     try:
         async with asyncio.timeout(timeout):
             await write
-    except TimeoutError:
-        raise ConnectionResetError("the client does not read") from None
+    except (TimeoutError, ConnectionError) as error:
+        raise ClientGoneError from error

@@ -12,7 +12,7 @@ from apiservice.limits import Limits
 from apiservice.logs import log
 from apiservice.negotiation import JSON, View
 from apiservice.request import INITIAL_EVENTS_END, Document, Event, Request, Result
-from apiservice.responses import UNCACHED, deliver
+from apiservice.responses import UNCACHED, ClientGoneError, deliver
 from apiservice.status import StatusError, internal_error
 from apiservice.views import Presenter, name_of
 
@@ -90,7 +90,7 @@ class Watches:
             [outcome] = await asyncio.gather(pump, return_exceptions=True)
         last_line = b""
         if isinstance(outcome, Exception):
-            if not response.prepared or isinstance(outcome, ConnectionError):
+            if not response.prepared or isinstance(outcome, ClientGoneError):
                 raise outcome
             last_line = _error_line(outcome, resource)
         await response.prepare(http)
