@@ -27,6 +27,7 @@ spec:
         !quantity(string(r.lendingLimit)).isGreaterThan(quantity(string(r.nominalQuota))))))
     - message: "spec.admissionChecksStrategy: onFlavors names a flavor that is not in resourceGroups"
       expression: >-
+        size(variables.groups) == 0 ||
         object.?spec.admissionChecksStrategy.admissionChecks.orValue([]).all(check,
         check.?onFlavors.orValue([]).all(name,
         variables.groups.exists(g, g.flavors.exists(f, f.name == name))))

@@ -1,0 +1,69 @@
+"""`visibility install`: checks, then applies deploy/ in an order that is safe to interrupt."""
+
+from visibility.cluster.client import Client
+from visibility.cluster.kinds import CRD
+from visibility.install import handover
+from visibility.install.kinds import DEPLOYMENT, REGISTRATIONS
+from visibility.install.manifests import Manifest
+from visibility.install.plan import Action, Plan, make_plan
+from visibility.install.target import External, Image
+from visibility.install.waiting import Report, until_ready
+from visibility.model.names import NAMESPACE, Mode
+
+_SEE_PODS = f". See 'kubectl -n {NAMESPACE} describe pods' and their logs, then install again"
+
+
+async def install(
+    client: Client, mode: Mode, target: Image | External, *, dry_run: bool = False, report: Report
+) -> None:
+    plan = await make_plan(client, mode, target, report)
+    if dry_run:
+        _describe(plan, report)
+        return
+
+    await remove(client, [each for each in plan.stale if each.name != handover.ADMIT_ROLE], report)
+    for manifest, action in plan.steps:
+        if action != Action.NONE:
+            await client.apply(manifest.path, manifest.body)
+        report(f"{manifest} {action}")
+        if manifest.kind == CRD:
+            await until_ready(client, manifest)
+        elif manifest.kind == DEPLOYMENT:
+            # The registrations come next, and must not point at a server that is not there.
+            report(f"Waiting for {manifest}")
+            await until_ready(client, manifest, _SEE_PODS)
+    if plan.stops_admitting:
+        await handover.remove_finalizers(client, report)
+        await handover.report_waiting_jobs(client, report)
+    await remove(client, [each for each in plan.stale if each.name == handover.ADMIT_ROLE], report)
+
+    if isinstance(target, Image):
+        for manifest, _ in plan.steps:
+            if manifest.kind in REGISTRATIONS:
+                await until_ready(client, manifest, _SEE_PODS)
+    report(f"Installed in {mode} mode.")
+    if isinstance(target, External):
+        _explain_external(mode, target, report)
+
+
+async def remove(client: Client, manifests: list[Manifest], report: Report) -> None:
+    for manifest in manifests:
+        await client.delete(manifest.path, {"propagationPolicy": "Background"})
+        report(f"{manifest} deleted")
+
+
+def _describe(plan: Plan, report: Report) -> None:
+    for manifest in plan.stale:
+        report(f"{manifest} deleted (dry run)")
+    for manifest, action in plan.steps:
+        report(f"{manifest} {action} (dry run)")
+    if plan.stops_admitting:
+        report("Finalizers removed from queues and Workloads (dry run)")
+
+
+def _explain_external(mode: Mode, target: External, report: Report) -> None:
+    local = target.host in ("localhost", "127.0.0.1")
+    flags = f"--mode {mode} --port {target.port}" + ("" if local else " --bind-address 0.0.0.0")
+    refusal = " and Jobs with a queue label are refused" if mode == Mode.ADMIT else ""
+    report(f"Keep this running on {target.host}: visibility serve {flags}")
+    report(f"While it is down, namespaces cannot finish deleting{refusal}.")

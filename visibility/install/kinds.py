@@ -1,0 +1,42 @@
+"""The kinds that only installation deals with."""
+
+from visibility.cluster import kinds
+from visibility.cluster.kinds import Kind
+
+_RBAC = "rbac.authorization.k8s.io/v1"
+_ADMISSION = "admissionregistration.k8s.io/v1"
+
+CLUSTER_ROLE = Kind(_RBAC, "ClusterRole", "clusterroles")
+CLUSTER_ROLE_BINDING = Kind(_RBAC, "ClusterRoleBinding", "clusterrolebindings")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+POLICY = Kind(_ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
+POLICY_BINDING = Kind(
+    _ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"
+)
+ROLE = Kind(_RBAC, "Role", "roles")
+ROLE_BINDING = Kind(_RBAC, "RoleBinding", "rolebindings")
+SELF_ACCESS_REVIEW = Kind(
+    "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"
+)
+SERVICE = Kind("v1", "Service", "services")
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+
+# These make kube-apiserver call the server, so they harm the cluster while there is none.
+REGISTRATIONS = (kinds.API_SERVICE, kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
+
+# Each needs only those before it. Removal goes the other way.
+INSTALL_ORDER = (
+    kinds.CRD,
+    POLICY,
+    POLICY_BINDING,
+    kinds.NAMESPACE,
+    kinds.CONFIG_MAP,
+    SERVICE_ACCOUNT,
+    CLUSTER_ROLE,
+    ROLE,
+    CLUSTER_ROLE_BINDING,
+    ROLE_BINDING,
+    SERVICE,
+    DEPLOYMENT,
+    *REGISTRATIONS,
+)

@@ -1,0 +1,20 @@
+"""Judges a Lease from outside, with no earlier sight of it."""
+
+from datetime import UTC, datetime, timedelta
+
+from visibility.model.document import Document
+
+# renewTime comes from the holder's clock, not ours.
+_CLOCK_SKEW = timedelta(minutes=1)
+
+
+def duration(lease: Document) -> int:
+    return int(lease["spec"].get("leaseDurationSeconds") or 15)
+
+
+def may_be_held(lease: Document) -> bool:
+    spec = lease.get("spec") or {}
+    if not (spec.get("holderIdentity") and spec.get("renewTime")):
+        return False
+    expiry = datetime.fromisoformat(spec["renewTime"]) + timedelta(seconds=duration(lease))
+    return datetime.now(UTC) < expiry + _CLOCK_SKEW

@@ -1,0 +1,105 @@
+"""Reads deploy/, and fills in the little that differs from one installation to the next."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from visibility.cluster.kinds import API_SERVICE, Kind
+from visibility.install.kinds import DEPLOYMENT, INSTALL_ORDER, REGISTRATIONS, SERVICE
+from visibility.install.target import External, Image
+from visibility.model.document import Document
+from visibility.model.names import APP, GROUP, Mode
+
+# Kueue's manifests set this label too, so it stops being ours once Kueue is applied over us.
+OWNER_LABEL = "app.kubernetes.io/name"
+MODE_ANNOTATION = f"{GROUP}/mode"
+CERTIFICATE_SECRET = "certificate"
+
+_FOLDERS = {Mode.ADMIT: ("crds", "base", "admit"), Mode.OBSERVE: ("base", "observe")}
+_KINDS = {kind.name: kind for kind in INSTALL_ORDER}
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    kind: Kind
+    body: Document
+
+    @property
+    def name(self) -> str:
+        return str(self.body["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.body["metadata"].get("namespace", ""))
+
+    @property
+    def path(self) -> str:
+        return self.kind.path(self.namespace, self.name)
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+
+
+def deploy_directory() -> Path:
+    """Inside the package in a wheel; at the top of the checkout in an editable install."""
+    package = Path(__file__).parent
+    return package / "deploy" if (package / "deploy").is_dir() else package.parents[1] / "deploy"
+
+
+def is_ours(live: Document) -> bool:
+    return bool((live["metadata"].get("labels") or {}).get(OWNER_LABEL) == APP)
+
+
+def load(mode: Mode) -> list[Manifest]:
+    """A mode's manifests as they are written, in the order to apply them."""
+    return _in_order(
+        Manifest(_KINDS[body["kind"]], body)
+        for folder in _FOLDERS[mode]
+        for file in sorted((deploy_directory() / folder).glob("*.yaml"))
+        for body in yaml.load_all(file.read_bytes(), _LOADER)
+    )
+
+
+def load_all() -> list[Manifest]:
+    """One manifest for each object that any installation may have made."""
+    return _in_order({each.path: each for mode in Mode for each in load(mode)}.values())
+
+
+def render(mode: Mode, target: Image | External) -> list[Manifest]:
+    manifests = load(mode)
+    for manifest in manifests:
+        if manifest.kind == SERVICE:
+            manifest.body["metadata"]["annotations"][MODE_ANNOTATION] = mode.value
+        if isinstance(target, External):
+            _point_outside(manifest, target)
+        elif manifest.kind == DEPLOYMENT:
+            (container,) = manifest.body["spec"]["template"]["spec"]["containers"]
+            container["image"] = target.reference
+            container["args"] = [
+                f"--mode={mode}" if word.startswith("--mode=") else word
+                for word in container["args"]
+            ]
+    return [each for each in manifests if isinstance(target, Image) or each.kind != DEPLOYMENT]
+
+
+def endpoints(kind: Kind, registration: Document) -> list[Document]:
+    """The parts of an APIService or webhook configuration that hold `service` and `caBundle`."""
+    if kind == API_SERVICE:
+        return [registration["spec"]]
+    return [webhook["clientConfig"] for webhook in registration.get("webhooks") or []]
+
+
+def _point_outside(manifest: Manifest, target: External) -> None:
+    if manifest.kind == SERVICE:
+        manifest.body["spec"] = {"type": "ExternalName", "externalName": target.host}
+    elif manifest.kind in REGISTRATIONS:
+        # An ExternalName maps no ports: callers dial the one that they are given.
+        for endpoint in endpoints(manifest.kind, manifest.body):
+            endpoint["service"]["port"] = target.port
+
+
+def _in_order(manifests: Iterable[Manifest]) -> list[Manifest]:
+    return sorted(manifests, key=lambda manifest: INSTALL_ORDER.index(manifest.kind))

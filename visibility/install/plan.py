@@ -1,0 +1,132 @@
+"""Works out what an installation would change, and whether it can, without writing anything."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from visibility.cluster.client import Client
+from visibility.cluster.errors import ApiError
+from visibility.cluster.kinds import CONFIG_MAP, CRD, NAMESPACE
+from visibility.errors import VisibilityError
+from visibility.install import permissions
+from visibility.install.handover import FINALIZER_ACCESS, has_admitted
+from visibility.install.kinds import REGISTRATIONS
+from visibility.install.manifests import Manifest, is_ours, load_all, render
+from visibility.install.permissions import access_to
+from visibility.install.rival import find_rival
+from visibility.install.state import kueue_version
+from visibility.install.target import External, Image
+from visibility.install.waiting import Report, until_gone
+from visibility.model.document import Document
+from visibility.model.names import KUEUE_GROUP, Mode
+
+OLDEST_KUBERNETES = (1, 30)
+_USE_OBSERVE = "nothing was changed. To run beside Kueue, use --mode observe"
+
+
+class Action(StrEnum):
+    CREATE = "created"
+    UPDATE = "configured"
+    NONE = "unchanged"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    steps: list[tuple[Manifest, Action]]
+    stale: list[Manifest]
+    """Left by an installation in the other mode or with the other kind of server."""
+    stops_admitting: bool
+    """Our finalizers must go, since nobody else would ever remove them."""
+
+
+async def make_plan(client: Client, mode: Mode, target: Image | External, report: Report) -> Plan:
+    require_version((await client.get("/version")).get("gitVersion", ""))
+    wanted = render(mode, target)
+    paths = {manifest.path for manifest in wanted}
+    others = [each for each in load_all() if each.path not in paths and each.kind != CRD]
+    await permissions.require(
+        client, access_to(wanted, "get", "create", "patch") + access_to(others, "get")
+    )
+
+    found = [(manifest, await _settled(client, manifest, report)) for manifest in wanted]
+    for manifest, live in found:
+        _require_ours(manifest, live, mode)
+    if mode == Mode.ADMIT and (rival := await find_rival(client)):
+        raise VisibilityError(f"{rival}; {_USE_OBSERVE}")
+    if mode == Mode.OBSERVE and not await kueue_version(client):
+        raise VisibilityError(
+            f"observe mode needs Kueue, and the cluster does not serve {KUEUE_GROUP} v1beta2 or "
+            "v1beta1; nothing was changed. Install Kueue first, or use --mode admit"
+        )
+
+    stale = await installed_among(client, others)
+    stops_admitting = has_admitted(stale) and not await find_rival(client)
+    await permissions.require(
+        client, access_to(stale, "delete") + (FINALIZER_ACCESS if stops_admitting else [])
+    )
+    steps = [(manifest, await _rehearse(client, manifest, live)) for manifest, live in found]
+    return Plan(steps, stale, stops_admitting)
+
+
+async def installed_among(client: Client, manifests: list[Manifest]) -> list[Manifest]:
+    """Those that exist and are ours, in the order to remove them."""
+    return [
+        manifest
+        for manifest in reversed(manifests)
+        if (live := await client.find(manifest.path))
+        and is_ours(live)
+        and "deletionTimestamp" not in live["metadata"]
+    ]
+
+
+def require_version(git_version: str) -> None:
+    match = re.match(r"v?(\d+)\.(\d+)", git_version)
+    if not match or (int(match[1]), int(match[2])) < OLDEST_KUBERNETES:
+        oldest = ".".join(map(str, OLDEST_KUBERNETES))
+        raise VisibilityError(
+            f"Kubernetes {oldest} or later is needed, and the cluster runs "
+            f"{git_version or 'an unknown version'}; nothing was changed"
+        )
+
+
+async def _settled(client: Client, manifest: Manifest, report: Report) -> Document | None:
+    """The live object, once any deletion that is under way has ended."""
+    live = await client.find(manifest.path)
+    if live and "deletionTimestamp" in live["metadata"]:
+        report(f"Waiting for the deletion of {manifest} to finish")
+        await until_gone(client, manifest)
+        return await client.find(manifest.path)
+    return live
+
+
+def _left_alone(manifest: Manifest, live: Document) -> bool:
+    """The settings are the administrator's, and so is a namespace that they prepared."""
+    return manifest.kind == CONFIG_MAP or (manifest.kind == NAMESPACE and not is_ours(live))
+
+
+def _require_ours(manifest: Manifest, live: Document | None, mode: Mode) -> None:
+    if live and not is_ours(live) and not _left_alone(manifest, live):
+        like_kueue = mode == Mode.ADMIT and manifest.kind in (CRD, *REGISTRATIONS)
+        advice = _USE_OBSERVE if like_kueue else "nothing was changed"
+        raise VisibilityError(f"{manifest} exists and is not ours; {advice}")
+
+
+async def _rehearse(client: Client, manifest: Manifest, live: Document | None) -> Action:
+    """A server-side dry run also meets RBAC's escalation check and the cluster's own policies."""
+    if live and _left_alone(manifest, live):
+        return Action.NONE
+    try:
+        result = await client.apply(manifest.path, manifest.body, {"dryRun": "All"})
+    except ApiError as error:
+        # Its namespace or its role comes earlier in the same installation.
+        if error.code == 404 and not live:
+            return Action.CREATE
+        raise VisibilityError(f"cannot apply {manifest}: {error}; nothing was changed") from error
+    if not live:
+        return Action.CREATE
+    return Action.NONE if _content(result) == _content(live) else Action.UPDATE
+
+
+def _content(live: Document) -> Document:
+    metadata = {key: live["metadata"].get(key) for key in ("labels", "annotations")}
+    return {**live, "metadata": metadata, "status": None}

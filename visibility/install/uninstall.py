@@ -1,0 +1,107 @@
+"""`visibility uninstall`: removes what is ours, in an order that is safe to interrupt."""
+
+import asyncio
+import time
+from enum import Enum, auto
+
+from visibility.cluster import kinds
+from visibility.cluster.client import Client
+from visibility.errors import VisibilityError
+from visibility.install import handover, leases, permissions
+from visibility.install.install import remove
+from visibility.install.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
+from visibility.install.manifests import CERTIFICATE_SECRET, Manifest, load_all
+from visibility.install.permissions import Access, access_to
+from visibility.install.plan import installed_among
+from visibility.install.rival import find_rival
+from visibility.install.waiting import POLL_SECONDS, Report
+from visibility.model.document import Document
+from visibility.model.names import LEASE, NAMESPACE, SETTINGS_KEY
+
+_LEASE_PATH = kinds.LEASE.path(NAMESPACE, LEASE)
+_SECRET_PATH = kinds.SECRET.path(NAMESPACE, CERTIFICATE_SECRET)
+_SERVER_STATE_ACCESS = [
+    Access("get", kinds.LEASE, NAMESPACE, LEASE),
+    Access("delete", kinds.LEASE, NAMESPACE, LEASE),
+    Access("delete", kinds.SECRET, NAMESPACE, CERTIFICATE_SECRET),
+]
+
+
+class WaitingJobs(Enum):
+    RELEASE = auto()
+    KEEP = auto()
+
+
+async def uninstall(client: Client, choice: WaitingJobs | None, *, report: Report) -> None:
+    known = [manifest for manifest in load_all() if manifest.kind != kinds.CRD]
+    await permissions.require(client, access_to(known, "get"))
+    installed = await installed_among(client, known)
+    if not installed:
+        report(f"Queue Visibility is not installed at {client.host}.")
+        return
+
+    # In observe mode, and once Kueue has taken over, the finalizers and held Jobs are Kueue's.
+    admitting = handover.has_admitted(installed) and not await find_rival(client)
+    needed = access_to(installed, "delete") + _SERVER_STATE_ACCESS
+    if admitting:
+        needed += handover.FINALIZER_ACCESS
+        needed += [Access("patch", kinds.JOB)] if choice == WaitingJobs.RELEASE else []
+    await permissions.require(client, needed)
+    if admitting and choice is None and (jobs := await handover.waiting_jobs(client)):
+        raise VisibilityError(
+            f"{handover.count_jobs(len(jobs))} would never start; nothing was changed. Use "
+            "--release-jobs to start them now regardless of quota, or --keep-suspended"
+        )
+
+    await _show_edited_settings(client, known, report)
+    policies = [each for each in installed if each.kind in (POLICY, POLICY_BINDING)]
+    roles = [each for each in installed if each.kind == CLUSTER_ROLE]
+    lease = await client.find(_LEASE_PATH)
+    await remove(client, [each for each in installed if each not in policies + roles], report)
+    if admitting and lease and leases.may_be_held(lease):
+        report("Waiting for the server to stop writing")
+        await _until_abandoned(client, lease)
+    # A namespace that the administrator made stays, and would keep these.
+    await client.delete(_LEASE_PATH)
+    await client.delete(_SECRET_PATH)
+    await remove(client, policies, report)
+
+    if admitting:
+        await handover.remove_finalizers(client, report)
+        if choice == WaitingJobs.RELEASE:
+            await handover.release_jobs(client, report)
+        else:
+            await handover.report_waiting_jobs(client, report)
+    elif choice == WaitingJobs.RELEASE:
+        report("No Job was released: it is Kueue that holds them")
+    await remove(client, roles, report)
+    report("Uninstalled. The CRDs, queues, Workloads and Jobs were kept.")
+
+
+async def _show_edited_settings(client: Client, known: list[Manifest], report: Report) -> None:
+    (default,) = (manifest for manifest in known if manifest.kind == kinds.CONFIG_MAP)
+    live = await client.find(default.path) or {}
+    settings = (live.get("data") or {}).get(SETTINGS_KEY)
+    if settings and settings != default.body["data"][SETTINGS_KEY]:
+        report(f"The settings in {default} were:")
+        for line in settings.splitlines():
+            report(f"    {line}")
+
+
+async def _until_abandoned(client: Client, lease: Document) -> None:
+    """A leader that cannot renew stops writing within one lease duration, whatever its rights."""
+    duration = leases.duration(lease)
+    started = renewed = time.monotonic()
+    while time.monotonic() - renewed < duration:
+        await asyncio.sleep(POLL_SECONDS)
+        latest = await client.find(_LEASE_PATH)
+        if latest is None or latest["spec"] == lease["spec"]:
+            continue
+        if not leases.may_be_held(latest):
+            return
+        lease, renewed = latest, time.monotonic()
+        if renewed - started > 3 * duration:
+            raise VisibilityError(
+                f"the server {lease['spec']['holderIdentity']} still runs with rights of its own; "
+                "stop it, then uninstall again"
+            )

@@ -1,0 +1,185 @@
+"""Keeps the serving certificate in a Secret, and every caBundle in step with it.
+
+All replicas do this, with no leader. Three rules keep each one's certificate trusted throughout:
+
+1. A new CA joins the bundle beside the earlier ones, which stay for a day.
+2. A replica serves a certificate only after it has seen that bundle published everywhere.
+3. A bundle is read after the object it goes into, and written with that object's resourceVersion,
+   so a slow replica cannot put an older bundle over a newer one.
+"""
+
+import asyncio
+import contextlib
+import logging
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, NoReturn
+
+from visibility.cluster.client import Client
+from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.kinds import API_SERVICE, SECRET, Kind
+from visibility.cluster.watch import Signal, follow
+from visibility.install.kinds import REGISTRATIONS, SERVICE
+from visibility.install.manifests import CERTIFICATE_SECRET, OWNER_LABEL, endpoints, is_ours, load
+from visibility.install.state import SERVICE_PATH
+from visibility.model.document import Document
+from visibility.model.names import APP, NAMESPACE, Mode
+from visibility.server.pki import Identity, parse_bundle
+
+log = logging.getLogger(__name__)
+
+# How long every kube-apiserver gets to pick up a new bundle before it is relied on.
+SETTLE = timedelta(seconds=10)
+_IDLE_SECONDS = 3600.0
+_RETRY_SECONDS = 2.0
+_RACES = 10
+_SECRET_PATH = SECRET.path(NAMESPACE, CERTIFICATE_SECRET)
+_KEYS = ("tls.crt", "tls.key", "ca.crt")
+
+
+class _Registration(NamedTuple):
+    kind: Kind
+    live: Document
+
+
+class CertificateKeeper:
+    """Calls `on_certificate(certificate_pem, key_pem)` for each certificate to serve."""
+
+    def __init__(
+        self,
+        client: Client,
+        mode: Mode,
+        on_certificate: Callable[[bytes, bytes], None],
+        *,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._client = client
+        self._on_certificate = on_certificate
+        self._clock = clock
+        self._targets = [
+            (each.kind, each.name) for each in load(mode) if each.kind in REGISTRATIONS
+        ]
+        self._served: Identity | None = None
+        self._successor: tuple[bytes, datetime] | None = None
+
+    async def start(self) -> None:
+        """Returns once a certificate was handed over. Raises ClusterError if none can be."""
+        await self.reconcile()
+
+    async def run(self) -> NoReturn:
+        changed = asyncio.Event()
+        async with asyncio.TaskGroup() as watches:
+            for kind, name in self._targets:
+                watches.create_task(self._watch(kind.path(), name, changed))
+            watches.create_task(self._watch(SECRET.path(NAMESPACE), CERTIFICATE_SECRET, changed))
+            watches.create_task(self._watch(SERVICE.path(NAMESPACE), APP, changed))
+            while True:
+                changed.clear()
+                try:
+                    await self.reconcile()
+                    pause = _RETRY_SECONDS if self._successor else _IDLE_SECONDS
+                except ClusterError as error:
+                    log.warning("cannot maintain the serving certificate: %s", error)
+                    pause = _RETRY_SECONDS
+                # Should another controller keep resetting a caBundle, do not fight it flat out.
+                await asyncio.sleep(0.1)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), pause)
+
+    async def reconcile(self) -> None:
+        """One pass. Losing a race means that another replica did the work, so look again."""
+        for attempt in range(1, _RACES + 1):
+            try:
+                registrations = await self._registrations()
+                identity = await self._stored_identity(registrations)
+                for registration in registrations:
+                    await self._publish(registration, identity.bundle_pem)
+            except ApiError as error:
+                if not error.outdated or attempt == _RACES:
+                    raise
+            else:
+                self._adopt(identity)
+                return
+
+    async def _watch(self, path: str, name: str, changed: asyncio.Event) -> None:
+        stream = follow(self._client, path, {"fieldSelector": f"metadata.name={name}"})
+        async with contextlib.aclosing(stream):
+            async for news in stream:
+                if news.signal in (Signal.PUT, Signal.DELETED, Signal.LISTED):
+                    changed.set()
+
+    async def _registrations(self) -> list[_Registration]:
+        """Those that exist, unless Kueue has taken one over."""
+        return [
+            _Registration(kind, live)
+            for kind, name in self._targets
+            if (live := await self._client.find(kind.path(name=name))) and is_ours(live)
+        ]
+
+    async def _stored_identity(self, registrations: list[_Registration]) -> Identity:
+        secret = await self._client.find(_SECRET_PATH)
+        hosts = _hosts(await self._client.get(SERVICE_PATH))
+        data = (secret or {}).get("data") or {}
+        stored = Identity.parse(*(b64decode(data.get(key, "")) for key in _KEYS))
+        if stored:
+            identity = stored.maintained(hosts, self._clock())
+        else:
+            # The Secret is new, deleted or damaged; replicas may still serve what it held.
+            published = [
+                authority
+                for registration in registrations
+                for endpoint in endpoints(*registration)
+                for authority in parse_bundle(b64decode(endpoint.get("caBundle", "")))
+            ]
+            identity = Identity.issue(hosts, self._clock(), published)
+        if identity != stored:
+            await self._store(identity, secret)
+        return identity
+
+    async def _store(self, identity: Identity, secret: Document | None) -> None:
+        values = (identity.certificate_pem, identity.key_pem, identity.bundle_pem)
+        data = {key: b64encode(value).decode() for key, value in zip(_KEYS, values, strict=True)}
+        if secret:
+            await self._client.replace(_SECRET_PATH, {**secret, "data": data})
+        else:
+            metadata = {"name": CERTIFICATE_SECRET, "labels": {OWNER_LABEL: APP}}
+            await self._client.create(
+                SECRET.path(NAMESPACE),
+                {"metadata": metadata, "type": "kubernetes.io/tls", "data": data},
+            )
+
+    async def _publish(self, registration: _Registration, bundle_pem: bytes) -> None:
+        kind, live = registration
+        bundle = b64encode(bundle_pem).decode()
+        outdated = [each for each in endpoints(kind, live) if each.get("caBundle") != bundle]
+        if not outdated:
+            return
+        for endpoint in outdated:
+            endpoint["caBundle"] = bundle
+        field = "spec" if kind == API_SERVICE else "webhooks"
+        name, version = live["metadata"]["name"], live["metadata"]["resourceVersion"]
+        await self._client.patch(
+            kind.path(name=name), {"metadata": {"resourceVersion": version}, field: live[field]}
+        )
+        log.info("set the caBundle of %s %s", kind.name, name)
+
+    def _adopt(self, identity: Identity) -> None:
+        served, now = self._served, self._clock()
+        if served and served.certificate == identity.certificate:
+            self._successor = None
+            return
+        if not self._successor or self._successor[0] != identity.certificate_pem:
+            self._successor = (identity.certificate_pem, now)
+        still_trusted = served and served.authorities[0] in identity.authorities
+        if still_trusted and now < self._successor[1] + SETTLE:
+            return
+        self._on_certificate(identity.certificate_pem, identity.key_pem)
+        self._served, self._successor = identity, None
+        log.info("serving a certificate valid until %s", identity.certificate.not_valid_after_utc)
+
+
+def _hosts(service: Document) -> list[str]:
+    """kube-apiserver checks the Service's name even where it dials the external host."""
+    external = service["spec"].get("externalName", "").rstrip(".")
+    return [f"{APP}.{NAMESPACE}.svc", *filter(None, [external])]
