@@ -1,0 +1,3 @@
+from visibility.cli.admin import main
+
+main()

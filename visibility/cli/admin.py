@@ -1,0 +1,162 @@
+"""The `visibility` command. Each subcommand imports what it needs only when it runs."""
+
+import ipaddress
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from visibility.cli.common import ContextOption, KubeconfigOption, pass_down, printable, run
+from visibility.cli.demo import demo
+from visibility.install.target import External, Image
+from visibility.model.names import APP, Mode
+
+if TYPE_CHECKING:
+    from visibility.cluster.client import Client
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None)
+
+ModeOption = Annotated[
+    Mode, typer.Option(help="admit: be the queueing system. observe: run read-only beside Kueue.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"visibility {version(APP)}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    ctx: typer.Context,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Install and run Queue Visibility: queue positions for Kubernetes batch Jobs."""
+    pass_down(ctx, kubeconfig=kubeconfig, context=context)
+
+
+@app.command()
+def install(
+    ctx: typer.Context,
+    mode: ModeOption = Mode.ADMIT,
+    image: Annotated[
+        str | None, typer.Option(metavar="REF", help="Run this image in a Deployment.")
+    ] = None,
+    external: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Use a server that runs outside the cluster."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check, list the changes, and make none.")
+    ] = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Install into a cluster, upgrade, or switch mode."""
+    from visibility.install.install import install
+
+    target = _target(ctx, image, external)
+    _on_cluster(
+        kubeconfig,
+        context,
+        lambda client: install(client, mode, target, dry_run=dry_run, report=_say),
+    )
+
+
+@app.command()
+def uninstall(
+    ctx: typer.Context,
+    release_jobs: Annotated[
+        bool, typer.Option("--release-jobs", help="Start every waiting Job, regardless of quota.")
+    ] = False,
+    keep_suspended: Annotated[
+        bool, typer.Option("--keep-suspended", help="Leave waiting Jobs suspended.")
+    ] = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Remove from a cluster. The CRDs, queues and Jobs stay."""
+    from visibility.install.uninstall import WaitingJobs, uninstall
+
+    if release_jobs and keep_suspended:
+        ctx.fail("give only one of --release-jobs and --keep-suspended")
+    choice = WaitingJobs.RELEASE if release_jobs else WaitingJobs.KEEP if keep_suspended else None
+    _on_cluster(kubeconfig, context, lambda client: uninstall(client, choice, report=_say))
+
+
+@app.command()
+def serve(
+    mode: ModeOption = Mode.ADMIT,
+    bind_address: Annotated[
+        str, typer.Option(metavar="IP", help="The address to listen on; 0.0.0.0 is all of them.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The TLS port for API, webhook and health.")
+    ] = 8082,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Run the server."""
+    try:
+        ipaddress.ip_address(bind_address)
+    except ValueError as error:
+        raise typer.BadParameter(
+            f"{bind_address!r} is not an IP address", param_hint="--bind-address"
+        ) from error
+
+    from visibility.server.serve import serve
+
+    serve(
+        kubeconfig=kubeconfig,
+        context=context,
+        mode=mode,
+        bind_address=bind_address,
+        port=port,
+        verbose=verbose,
+    )
+
+
+app.command()(demo)
+
+
+def _target(ctx: typer.Context, image: str | None, external: str | None) -> Image | External:
+    try:
+        if image is not None and external is None:
+            return Image.parse(image)
+        if external is not None and image is None:
+            return External.parse(external)
+    except ValueError as error:
+        flag = "--external" if image is None else "--image"
+        raise typer.BadParameter(str(error), param_hint=flag) from error
+    ctx.fail("give exactly one of --image and --external")
+
+
+def _on_cluster(
+    kubeconfig: str | None, context: str | None, action: "Callable[[Client], Awaitable[None]]"
+) -> None:
+    import asyncio
+
+    from visibility.cluster.client import connect
+
+    async def connected() -> None:
+        async with connect(kubeconfig, context) as client:
+            await action(client)
+
+    asyncio.run(connected())
+
+
+def _say(line: str) -> None:
+    print(printable(line), flush=True)
+
+
+def main() -> None:
+    run(app, "visibility")
