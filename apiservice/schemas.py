@@ -44,7 +44,7 @@ class Schemas:
         if "metadata" not in properties:
             schema, nested = self._expand(metadata)
             self._define({metadata.__name__: schema, **nested})
-            properties["metadata"] = {"$ref": metadata.__name__}
+            properties["metadata"] = {"$ref": metadata.__name__, "description": metadata.__doc__}
         marked = {GROUP_VERSION_KIND: [self._api.kind(kind)]}
         self._define({kind: {**own, "type": "object", "properties": properties, **marked}})
         return self._reference(kind)
