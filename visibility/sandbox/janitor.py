@@ -1,4 +1,4 @@
-"""A script that cleans up after its parent, however that ends.
+"""A script that cleans up when its parent says so or dies.
 
 It leads the process group that all of the sandbox's programs join. Only the parent holds the
 other end of its standard input, so the kernel reports the parent's death as end of file.
@@ -14,7 +14,7 @@ import time
 def main(directory: str) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    sys.stdin.buffer.read()
+    sys.stdin.buffer.read(1)
 
     # The leader cannot leave the group, so a child steps outside to outlive it.
     group = os.getpid()

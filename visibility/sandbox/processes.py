@@ -109,7 +109,8 @@ class Supervisor:
         self._janitor = subprocess.Popen(
             [sys.executable, "-I", "-S", Path(__file__).with_name("janitor.py"), self.directory],
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
+            # Never written to: its end of file shows that the janitor's own child is done too.
+            stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
@@ -123,7 +124,7 @@ class Supervisor:
                 process.kill()
             shutil.rmtree(self.directory, ignore_errors=True)
         finally:
-            self._janitor.communicate()
+            self._janitor.communicate(b"done")
 
     def start(self, name: str, command: Command, env: Mapping[str, str]) -> Process:
         log = self.directory / "logs" / f"{len(self._processes):02}-{name}.log"
