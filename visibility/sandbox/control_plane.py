@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from visibility.cluster.kinds import CONFIG_MAP, NAMESPACE, NODE, Kind
+from visibility.cluster.kinds import CONFIG_MAP, NAMESPACE, NODE
+from visibility.install.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT
 from visibility.model.document import Document
 from visibility.sandbox import flags
 from visibility.sandbox.admin import Admin
@@ -19,8 +20,6 @@ from visibility.sandbox.nodes import DEFAULT_NODES, Node
 from visibility.sandbox.pki import LIFETIME, Authority, KeyPair, write_signing_key
 from visibility.sandbox.processes import LOOPBACK, Command, Process, Supervisor, free_port
 
-_SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
-_CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles")
 _AUTHENTICATION = CONFIG_MAP.path("kube-system", "extension-apiserver-authentication")
 _FRONT_PROXY_CA_KEY = "requestheader-client-ca-file"
 
@@ -36,6 +35,7 @@ class Sandbox:
     Everything lives in `directory`, which goes away with the processes.
     """
 
+    supervisor: Supervisor
     directory: Path
     url: str
     kubeconfig: Path
@@ -71,8 +71,8 @@ class Sandbox:
         self._binaries = find_binaries(needed)
         self.kubectl = self._binaries / "kubectl"
         with contextlib.ExitStack() as stack:
-            self._supervisor = stack.enter_context(Supervisor())
-            self.directory = self._supervisor.directory
+            self.supervisor = stack.enter_context(Supervisor())
+            self.directory = self.supervisor.directory
             self._configure_apiserver(self._start_etcd())
             self.start_apiserver()
             self._start_clients()
@@ -96,7 +96,7 @@ class Sandbox:
     def token_for(self, namespace: str, service_account: str) -> str:
         """The ServiceAccount must exist."""
         request = {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}}
-        path = _SERVICE_ACCOUNT.path(namespace, service_account, "token")
+        path = SERVICE_ACCOUNT.path(namespace, service_account, "token")
         return str(self._admin.call("POST", path, request)["status"]["token"])
 
     def kubeconfig_for_service_account(self, namespace: str, name: str) -> Path:
@@ -115,7 +115,7 @@ class Sandbox:
         self, name: str, command: Command, env: Mapping[str, str] | None = None
     ) -> Process:
         """Runs a program in `directory` with `environment()` plus `env`. It ends with us."""
-        return self._supervisor.start(name, command, {**self.environment(), **(env or {})})
+        return self.supervisor.start(name, command, {**self.environment(), **(env or {})})
 
     def check(self) -> None:
         """Raises SandboxError if a part of the control plane has died."""
@@ -206,7 +206,7 @@ class Sandbox:
 
     def _controllers_have_run(self) -> bool:
         def rules(role: str) -> list[Document]:
-            return self._admin.call("GET", _CLUSTER_ROLE.path(name=role)).get("rules") or []
+            return self._admin.call("GET", CLUSTER_ROLE.path(name=role)).get("rules") or []
 
         # Each role gathers the one before it, so they fill in over several rounds.
         view, edit, admin = rules("view"), rules("edit"), rules("admin")
@@ -214,17 +214,18 @@ class Sandbox:
             bool(view)
             and all(rule in edit for rule in view)
             and all(rule in admin for rule in edit)
-            and self._admin.answers(_SERVICE_ACCOUNT.path("default", "default"))
+            and self._admin.answers(SERVICE_ACCOUNT.path("default", "default"))
         )
 
     def _start(self, program: str, arguments: Sequence[str]) -> Process:
         command: Command = [self._binaries / program, *arguments]
-        self._components[program] = self._supervisor.start(program, command, _BARE_ENVIRONMENT)
+        self._components[program] = self.supervisor.start(program, command, _BARE_ENVIRONMENT)
         return self._components[program]
 
     def _kubeconfig(self, user: Document, namespace: str) -> Path:
         path = self.directory / f"kubeconfig-{next(self._serials)}"
-        return write_kubeconfig(path, self.url, self.ca, user, namespace)
+        cluster = {"server": self.url, "certificate-authority": str(self.ca)}
+        return write_kubeconfig(path, cluster, user, namespace)
 
 
 def _replace(path: Path, *sources: Path) -> Path:

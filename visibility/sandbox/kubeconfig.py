@@ -9,13 +9,11 @@ from visibility.model.document import Document
 _NAME = "sandbox"
 
 
-def write_kubeconfig(path: Path, server: str, ca: Path, user: Document, namespace: str) -> Path:
+def write_kubeconfig(path: Path, cluster: Document, user: Document, namespace: str) -> Path:
     config = {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [
-            {"name": _NAME, "cluster": {"server": server, "certificate-authority": str(ca)}}
-        ],
+        "clusters": [{"name": _NAME, "cluster": cluster}],
         "users": [{"name": _NAME, "user": user}],
         "contexts": [
             {"name": _NAME, "context": {"cluster": _NAME, "user": _NAME, "namespace": namespace}}

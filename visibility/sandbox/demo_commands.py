@@ -1,0 +1,44 @@
+"""The lines to paste in another terminal, for someone with no kubectl and no active venv."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from visibility.cluster.kinds import Kind
+from visibility.model.names import KUEUE_VISIBILITY_GROUP
+from visibility.sandbox.demo_scene import Scene
+from visibility.sandbox.demo_server import Target
+
+_CLUSTER_QUEUE = Kind(f"{KUEUE_VISIBILITY_GROUP}/v1beta2", "ClusterQueue", "clusterqueues")
+
+# `pip install --user` and pipx each put scripts somewhere else; this finds ours wherever it is.
+_ENTRY_POINT = (
+    "import sys; from importlib.metadata import distribution; "
+    "sys.argv[0] = {name!r}; "
+    "sys.exit(distribution('queue-visibility').entry_points[{name!r}].load()())"
+)
+
+
+def install_tools(directory: Path, kubectl: Path) -> Path:
+    """A directory for PATH with only these, so that the user's `python` stays what it was."""
+    tools = directory / "bin"
+    tools.mkdir()
+    (tools / "kubectl").symlink_to(kubectl)
+    for name in ("kubectl-queue", "visibility"):
+        command = shlex.join([sys.executable, "-P", "-c", _ENTRY_POINT.format(name=name)])
+        (tools / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (tools / name).chmod(0o755)
+    return tools
+
+
+def commands(scene: Scene, target: Target, tools: Path, *, name_namespace: bool) -> list[str]:
+    job = scene.example["metadata"]
+    context = target.context_flag
+    kubeconfig, directory = shlex.quote(target.kubeconfig), shlex.quote(str(tools))
+    namespace = ["-n", job["namespace"]] if name_namespace else []
+    pending = _CLUSTER_QUEUE.path("", scene.example_queue, "pendingworkloads")
+    return [
+        f'export KUBECONFIG={kubeconfig} PATH={directory}:"$PATH"',
+        shlex.join(["kubectl", "get", "--raw", pending, *context]),
+        shlex.join(["kubectl", "queue", "position", f"job/{job['name']}", *namespace, *context]),
+    ]
