@@ -52,7 +52,7 @@ class CredentialSource:
             source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
             raise ClusterError(f"cannot use {source}: {' '.join(str(error).split())}") from error
         return Credentials(
-            host=config.host,
+            host=config.host or "",
             tls=tls,
             server_name=config.tls_server_name,
             proxy=config.proxy,

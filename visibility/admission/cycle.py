@@ -1,0 +1,216 @@
+"""One admission cycle of one cohort tree: each ClusterQueue offers its head."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from visibility.admission import transitions
+from visibility.admission.decide import decide
+from visibility.admission.obstacles import cluster_queue_inactivity
+from visibility.admission.preemption import without
+from visibility.admission.verdict import Fit, Verdict, Victim
+from visibility.model.meta import Key
+from visibility.model.queues import ClusterQueue
+from visibility.model.vocabulary import PreemptionPolicy, StopPolicy, Waiting
+from visibility.model.workload import Admission, Usage, Workload
+from visibility.snapshot.backlog import Explanation
+from visibility.snapshot.quota import Node
+from visibility.snapshot.snapshot import Snapshot
+
+_OUTRANKED = Explanation(Waiting.FOR_QUOTA, "the free quota is kept for a Workload that goes first")
+_PODS_NOT_READY = Explanation(
+    Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
+)
+
+
+class Change(NamedTuple):
+    """Assumed in the snapshot already; the caller stores it or retracts it."""
+
+    old: Workload
+    new: Workload
+
+
+@dataclass
+class Outcome:
+    changes: list[Change] = field(default_factory=list)
+    explained: list[Workload] = field(default_factory=list)
+    """Waiting Workloads whose reason may have changed."""
+    progressed: bool = False
+    """Whether another cycle could come out differently."""
+
+
+class Offer(NamedTuple):
+    queue: ClusterQueue
+    workload: Workload
+    verdict: Verdict
+
+
+def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
+    """The first Workload that is neither parked nor being written."""
+    heads = []
+    for key in snapshot.local_queues_of[queue.name]:
+        lane = snapshot.backlog.lanes.get(key)
+        if lane and snapshot.local_queues[key].stop is StopPolicy.NONE and (head := lane.head()):
+            heads.append((snapshot.fair_usage(key), *head))
+    return min(heads, key=lambda head: head[:2])[2] if heads else None
+
+
+def cycle(
+    snapshot: Snapshot,
+    root: Node,
+    now: float,
+    premature: Callable[[ClusterQueue, Workload], bool],
+) -> Generator[None, None, Outcome]:
+    """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
+
+    def offer_of(queue: ClusterQueue) -> Offer | None:
+        head = head_of(snapshot, queue)
+        if head is None or cluster_queue_inactivity(snapshot, queue) or premature(queue, head):
+            return None
+        return Offer(queue, head, decide(snapshot, queue, head))
+
+    tree = snapshot.quota
+    offers = []
+    for node in list(root.queues()):
+        if offer := offer_of(snapshot.cluster_queues["", node.name]):
+            offers.append(offer)
+            yield
+            if snapshot.stirred.everything or snapshot.quota is not tree:
+                return Outcome(progressed=True)
+    freed = any(tree.queues[name].root is root for name in snapshot.stirred.freed)
+    current = (o if _is_current(snapshot, o, freed) else offer_of(o.queue) for o in offers)
+    return _Round(snapshot, now).settle(list(filter(None, current)))
+
+
+def _is_current(snapshot: Snapshot, offer: Offer, freed: bool) -> bool:
+    queue, workload, verdict = offer
+    if queue.name in snapshot.stirred.heads or queue.name in snapshot.stirred.freed:
+        return False
+    holders = snapshot.ledger.holders
+    return snapshot.current(workload.key) is workload and all(
+        # Quota that was freed since the verdict may spare a victim.
+        not freed and holders.get(victim.holder.workload.key) is victim.holder
+        for victim in verdict.victims
+    )
+
+
+class _Round:
+    """Goes through the offers in one step, so each sees the effect of those before it."""
+
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        self._snapshot = snapshot
+        self._now = now
+        self._outcome = Outcome()
+        self._promised: list[tuple[Node, Usage]] = []
+        self._victims: dict[Key, Victim] = {}
+
+    def settle(self, offers: list[Offer]) -> Outcome:
+        try:
+            for offer in sorted(offers, key=self._precedence):
+                self._settle(offer)
+        finally:
+            self._charge_promises(-1)
+        return self._outcome
+
+    def _precedence(self, offer: Offer) -> tuple[int, int, tuple[int, int], str]:
+        workload = offer.workload
+        arrival = self._snapshot.ranking.arrival(workload)
+        return (offer.verdict.borrowing, -workload.priority, arrival, workload.uid)
+
+    def _settle(self, offer: Offer) -> None:
+        queue, workload, verdict = offer
+        node = self._snapshot.quota.queues[queue.name]
+        patience = self._snapshot.settings.wait_for_pods_ready
+        if not verdict.viable:
+            if verdict.fit is Fit.ENTITLED and queue.policy.reclaim is not PreemptionPolicy.ANY:
+                # It could not take this quota back later, so nobody may borrow it now.
+                self._promise(node, _entitlement(node, verdict))
+            steps_aside = not queue.policy.strict or verdict.reason is Waiting.MISCONFIGURED
+            self._wait(workload, verdict.explanation, park=steps_aside)
+        elif not self._still_fits(node, verdict):
+            if not workload.awaits_victims:
+                self._wait(workload, _OUTRANKED, park=False)
+        elif verdict.victims:
+            self._preempt(node, offer)
+        elif patience.enable and patience.block_admission and self._snapshot.ledger.unready:
+            self._wait(workload, _PODS_NOT_READY, park=False)
+        elif workload.key in self._snapshot.assumed:
+            # A second write would be based on a version that the first is about to replace.
+            self._promise(node, verdict.usage)
+        else:
+            self._admit(offer)
+
+    def _still_fits(self, node: Node, verdict: Verdict) -> bool:
+        usage, tree = verdict.usage, self._snapshot.quota
+        if any(victim.holder.workload.key in self._victims for victim in verdict.victims):
+            return False
+        with without(tree, (*self._victims.values(), *verdict.victims)):
+            if not node.fits(usage):
+                return False
+        if verdict.victims or not self._victims:
+            return True
+        # It would start at once, while the victims of others are still running.
+        self._charge_promises(-1)
+        fits = node.fits(usage)
+        self._charge_promises(1)
+        return fits
+
+    def _admit(self, offer: Offer) -> None:
+        queue, workload, verdict = offer
+        admission = Admission(queue.name, verdict.grants)
+        checks = queue.policy.checks_for(admission.flavors)
+        reserved = transitions.reserve(workload, admission, checks, self._now)
+        self._change(workload, reserved)
+        self._snapshot.charge_entry(reserved)
+
+    def _preempt(self, node: Node, offer: Offer) -> None:
+        _, workload, verdict = offer
+        self._promise(node, verdict.usage)
+        self._change(workload, transitions.wait(workload, verdict.explanation, self._now))
+        for victim in verdict.victims:
+            running = victim.holder.workload
+            self._victims[running.key] = victim
+            if not running.evicted:
+                self._change(running, transitions.preempt(running, victim.reason, self._now))
+
+    def _wait(self, workload: Workload, why: Explanation, park: bool) -> None:
+        lane = self._snapshot.backlog.lanes[workload.local_queue]
+        group = lane.group(workload)
+        assert group is not None
+        previous, group.explanation = group.explanation, why
+        if previous is None or previous.reason != why.reason:
+            self._outcome.explained += lane.members(group)
+        if park:
+            lane.park(group)
+            self._outcome.progressed = True
+        if workload.awaits_victims:
+            # It has no victims any more, so it gives up the head.
+            self._change(workload, transitions.wait(workload, why, self._now))
+
+    def _change(self, old: Workload, new: Workload) -> None:
+        # One write at a time for each Workload; seeing that one land starts another cycle.
+        if new is not old and old.key not in self._snapshot.assumed:
+            self._snapshot.assume(new)
+            self._outcome.changes.append(Change(old, new))
+            self._outcome.progressed = True
+
+    def _promise(self, node: Node, usage: Usage) -> None:
+        """Keeps quota from the offers that follow, for this cycle only."""
+        node.charge(usage)
+        self._promised.append((node, usage))
+
+    def _charge_promises(self, sign: int) -> None:
+        for node, usage in self._promised:
+            node.charge(usage, sign)
+
+
+def _entitlement(node: Node, verdict: Verdict) -> Usage:
+    """The part of a request that its ClusterQueue's limits would still allow."""
+    allowed: Usage = {}
+    for slot, amount in verdict.usage.items():
+        quota = node.quotas.get(slot)
+        extra = (quota.borrowing_limit if quota else None) if verdict.borrowing else 0
+        if extra is not None:
+            amount = min(amount, node.capacity.get(slot, 0) + extra - node.usage.get(slot, 0))
+        allowed[slot] = max(0, amount)
+    return allowed

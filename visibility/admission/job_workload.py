@@ -1,0 +1,96 @@
+"""The Workload that stands for a Job, and whether a stored one still does."""
+
+from msgspec.structs import replace
+
+from visibility.admission import transitions
+from visibility.model import vocabulary
+from visibility.model.job import POD_SET, Job
+from visibility.model.workload import PriorityClassRef, Workload
+from visibility.snapshot.snapshot import Snapshot
+
+WORKLOAD_PRIORITY_CLASS = "WorkloadPriorityClass"
+POD_PRIORITY_CLASS = "PriorityClass"
+
+
+class MissingPriorityClassError(LookupError):
+    def __init__(self, reference: PriorityClassRef) -> None:
+        super().__init__(f"{reference.kind} {reference.name} does not exist")
+        self.reference = reference
+
+
+def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | None]:
+    """Raises MissingPriorityClassError rather than queue a Job at a priority nobody chose."""
+    if job.priority_class:
+        reference = PriorityClassRef(WORKLOAD_PRIORITY_CLASS, job.priority_class)
+        source = snapshot.workload_priority_classes.named(reference.name)
+    elif job.pod_priority_class:
+        reference = PriorityClassRef(POD_PRIORITY_CLASS, job.pod_priority_class)
+        source = snapshot.priority_classes.named(reference.name)
+    else:
+        defaults = [c for c in snapshot.priority_classes.values() if c.global_default]
+        if (source := min(defaults, key=lambda c: c.value, default=None)) is None:
+            return 0, None
+        reference = PriorityClassRef(POD_PRIORITY_CLASS, source.name)
+    if source is None:
+        raise MissingPriorityClassError(reference)
+    return source.value, reference
+
+
+def min_count(job: Job, count: int) -> int | None:
+    return job.min_count if job.min_count and job.min_count < count else None
+
+
+def stands_for(workload: Workload, job: Job) -> bool:
+    """Whether quota granted to the Workload would cover the Job as it is now."""
+    if len(workload.pod_sets) != 1 or (
+        (workload.queue_name, workload.submitted_at, workload.max_execution_seconds)
+        != (job.queue_name, job.submitted_at, job.max_execution_seconds)
+    ):
+        return False
+    (pod_set,) = workload.pod_sets
+    shape = job.shape
+    if job.started:
+        # Starting added its flavors' node labels and tolerations.
+        stored = pod_set.shape
+        shape = replace(shape, node_selector=stored.node_selector, tolerations=stored.tolerations)
+    if shape != pod_set.shape or min_count(job, pod_set.count) != pod_set.min_count:
+        return False
+    if (reservation := workload.reservation) is None:
+        return job.count == pod_set.count
+    allowed = workload.remaining(pod_set)
+    if job.started or pod_set.min_count is None:
+        allowed = min(allowed, sum(grant.count for grant in reservation.grants))
+    return _pods_needed(job, job.count) <= allowed
+
+
+def with_progress(workload: Workload, job: Job, now: float) -> Workload:
+    """Carries over from the Job which pods are needed no more, and whether the rest are ready."""
+    count = workload.pod_sets[0].count
+    # A Job that was admitted in part gets its full size back if it is evicted.
+    wanted = count if job.started and workload.pod_sets[0].min_count else job.count
+    spare = count - _pods_needed(job, wanted)
+    workload = replace(workload, reclaimable=((POD_SET, spare),) if spare > 0 else ())
+    if job.suspended or not workload.admitted:
+        return workload
+    ready = workload.condition(vocabulary.PODS_READY)
+    was_ready = ready is not None and ready.true
+    if job.ready_pods >= job.count and not was_ready:
+        reason = "Recovered" if ready and ready.reason == "WaitForRecovery" else "Started"
+        message = "All pods are ready or succeeded"
+        return transitions.with_condition(
+            workload, vocabulary.PODS_READY, True, reason, message, now
+        )
+    if job.ready_pods < job.count and was_ready:
+        reason, message = "WaitForRecovery", "A pod is no longer ready"
+        return transitions.with_condition(
+            workload, vocabulary.PODS_READY, False, reason, message, now
+        )
+    return workload
+
+
+def _pods_needed(job: Job, count: int) -> int:
+    if count <= 1:
+        return count
+    # Without `completions`, the first success means that no pod is replaced any more.
+    completions = count if job.completions is None else job.completions
+    return max(0, min(count, completions - job.completed))

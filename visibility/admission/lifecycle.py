@@ -1,0 +1,180 @@
+"""What must happen to a Workload next, apart from getting quota: checks, time-outs, stops."""
+
+import math
+import zlib
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from visibility.admission import transitions
+from visibility.admission.obstacles import obstacles
+from visibility.model import vocabulary
+from visibility.model.settings import WaitForPodsReady
+from visibility.model.vocabulary import CheckState, Eviction, StopPolicy, Waiting
+from visibility.model.workload import Workload
+from visibility.snapshot.backlog import Explanation
+from visibility.snapshot.snapshot import Snapshot
+
+_REQUEUE_REASONS: dict[str, str] = {
+    Eviction.PODS_READY_TIMEOUT: "BackoffFinished",
+    Eviction.ADMISSION_CHECK: "BackoffFinished",
+    Eviction.CLUSTER_QUEUE_STOPPED: "ClusterQueueRestarted",
+    Eviction.LOCAL_QUEUE_STOPPED: "LocalQueueRestarted",
+}
+_EVALUATING = Explanation(Waiting.PENDING_EVALUATION, "waiting for its turn to be evaluated")
+# These are stored while an obstacle stands, and must not outlive it.
+_OBSTACLE_REASONS = (Waiting.MISCONFIGURED, Waiting.SUSPENDED, Waiting.GATED, Waiting.DEACTIVATED)
+
+
+class Step(NamedTuple):
+    workload: Workload
+    """Unchanged if there is nothing to do. A step changes the status or `active`, never both."""
+    due: float = math.inf
+    """When to look again, even if nothing else happens."""
+
+
+def advance(snapshot: Snapshot, workload: Workload, now: float) -> Step:
+    if workload.finished:
+        return Step(workload)
+    if not workload.active:
+        step = Step(_deactivated(workload, now))
+    elif workload.when(vocabulary.DEACTIVATION_TARGET):
+        return Step(replace(workload, active=False))
+    elif rejected := [c.name for c in workload.checks if c.state == CheckState.REJECTED]:
+        message = f"Rejected by admission check {', '.join(rejected)}"
+        return Step(_mark_for_deactivation(workload, "AdmissionCheck", message, now))
+    elif workload.reservation is None:
+        return _requeue(snapshot, workload, now)
+    elif workload.evicted:
+        step = Step(workload)
+    else:
+        step = _supervise(snapshot, workload, now)
+    # Whoever runs the pods gives the quota back once they are gone. Here nobody runs any.
+    has_pods = workload.job_uid or (workload.owner and workload.admitted)
+    if step.workload.evicted and step.workload.reservation and not has_pods:
+        return Step(transitions.release(step.workload, now))
+    return step
+
+
+def explain(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
+    """A waiting Workload with its QuotaReserved condition brought up to date."""
+    if workload.finished or workload.reservation or workload.waiting_reason == Waiting.ON_HOLD:
+        return workload
+    if obstacle := next(obstacles(snapshot, workload), None):
+        return transitions.wait(workload, Explanation(obstacle.reason, obstacle.detail), now)
+    if workload.awaits_victims:
+        return workload
+    if why := snapshot.backlog.explanation(workload):
+        return transitions.wait(workload, why, now)
+    if workload.waiting_reason in _OBSTACLE_REASONS and not _has_a_head(snapshot, workload):
+        return transitions.wait(workload, _EVALUATING, now)
+    return workload
+
+
+def _has_a_head(snapshot: Snapshot, workload: Workload) -> bool:
+    """Whether a verdict on it is about to come, which would make a write before then a waste."""
+    queue = snapshot.cluster_queue_of(workload.local_queue)
+    return queue is not None and not queue.policy.strict and workload.admissible
+
+
+def _deactivated(workload: Workload, now: float) -> Workload:
+    cause = workload.when(vocabulary.DEACTIVATION_TARGET)
+    evicted = workload.when(vocabulary.EVICTED)
+    if cause:
+        reason = f"{Eviction.DEACTIVATED}DueTo{cause.reason}"
+        workload = transitions.evict(workload, reason, cause.message, now)
+        workload = transitions.without_condition(workload, vocabulary.DEACTIVATION_TARGET)
+    elif workload.reservation and not (evicted and evicted.reason.startswith(Eviction.DEACTIVATED)):
+        workload = transitions.evict(workload, Eviction.DEACTIVATED, "spec.active is false", now)
+    return replace(workload, requeue_count=0, requeue_at=None)
+
+
+def _mark_for_deactivation(workload: Workload, reason: str, message: str, now: float) -> Workload:
+    """Spec and status cannot be written at once, so the cause is stored first."""
+    type_ = vocabulary.DEACTIVATION_TARGET
+    return transitions.with_condition(workload, type_, True, reason, message, now)
+
+
+def _requeue(snapshot: Snapshot, workload: Workload, now: float) -> Step:
+    if workload.requeue_at is not None and workload.requeue_at > now:
+        return Step(workload, workload.requeue_at)
+    if workload.requeue_at is not None:
+        workload = replace(workload, requeue_at=None)
+    requeued = workload.condition(vocabulary.REQUEUED)
+    if requeued is None or requeued.true or _stop(snapshot, workload):
+        return Step(workload)
+    reason = _REQUEUE_REASONS.get(requeued.reason, "Reactivated")
+    message = "The Workload is back in its queue"
+    return Step(
+        transitions.with_condition(workload, vocabulary.REQUEUED, True, reason, message, now)
+    )
+
+
+def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
+    """Hold spares a Workload that is admitted; HoldAndDrain spares none."""
+    harmless = (StopPolicy.NONE, StopPolicy.HOLD) if workload.admitted else (StopPolicy.NONE,)
+    local = snapshot.local_queues.find(workload.local_queue)
+    if local and local.stop not in harmless:
+        return Explanation(Eviction.LOCAL_QUEUE_STOPPED, f"LocalQueue {local.name} is stopped")
+    if reservation := workload.reservation:
+        queue = snapshot.cluster_queues.named(reservation.cluster_queue)
+    else:
+        queue = snapshot.cluster_queue_of(workload.local_queue)
+    if queue and queue.policy.stop not in harmless:
+        return Explanation(Eviction.CLUSTER_QUEUE_STOPPED, f"ClusterQueue {queue.name} is stopped")
+    return None
+
+
+def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
+    assert workload.admission is not None
+    if stop := _stop(snapshot, workload):
+        return Step(transitions.evict(workload, *stop, now))
+    if retries := [check for check in workload.checks if check.state == CheckState.RETRY]:
+        resume = max(check.since + (check.requeue_after or 0) for check in retries)
+        message = f"Admission check {', '.join(check.name for check in retries)} asked to retry"
+        evicted = transitions.evict(workload, Eviction.ADMISSION_CHECK, message, now)
+        return Step(replace(evicted, requeue_at=resume if resume > now else None))
+    if (admitted := workload.when(vocabulary.ADMITTED)) is None:
+        queue = snapshot.cluster_queues.named(workload.admission.cluster_queue)
+        if queue is None or queue.problem:
+            return Step(workload)
+        required = queue.policy.checks_for(workload.admission.flavors)
+        return Step(transitions.settle_checks(workload, required, now))
+
+    # Stored times are rounded down, so a second is added in order never to be early.
+    out_of_time = math.inf
+    if (allowed := workload.max_execution_seconds) is not None:
+        out_of_time = admitted.since + 1 + allowed - workload.past_execution_seconds
+        if now >= out_of_time:
+            reason, message = "MaximumExecutionTimeExceeded", f"It ran for more than {allowed}s"
+            return Step(_mark_for_deactivation(workload, reason, message, now))
+    patience = snapshot.settings.wait_for_pods_ready
+    not_ready = _pods_ready_deadline(workload, admitted.since, patience) + 1
+    if now >= not_ready:
+        return Step(_back_off(workload, patience, now))
+    return Step(workload, min(out_of_time, not_ready))
+
+
+def _pods_ready_deadline(workload: Workload, admitted: int, patience: WaitForPodsReady) -> float:
+    ready = workload.condition(vocabulary.PODS_READY)
+    if not patience.enable or ready is None or ready.true:
+        return math.inf
+    if ready.reason != "WaitForRecovery":
+        return admitted + patience.timeout
+    recovery = patience.timeout if patience.recovery_timeout is None else patience.recovery_timeout
+    return ready.since + recovery if recovery else math.inf
+
+
+def _back_off(workload: Workload, patience: WaitForPodsReady, now: float) -> Workload:
+    strategy, count = patience.requeuing_strategy, workload.requeue_count + 1
+    if strategy.backoff_limit_count is not None and count > strategy.backoff_limit_count:
+        message = f"Its pods were not ready in time, after {workload.requeue_count} retries"
+        return _mark_for_deactivation(workload, "RequeuingLimitExceeded", message, now)
+    delay = min(
+        strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds
+    )
+    # Up to 1% more, so that Workloads that failed together do not all return together.
+    jitter = delay * (zlib.crc32(workload.uid.encode()) % 100) // 10_000
+    message = "Its pods were not ready in time"
+    evicted = transitions.evict(workload, Eviction.PODS_READY_TIMEOUT, message, now)
+    return replace(evicted, requeue_count=count, requeue_at=math.ceil(now) + delay + jitter)

@@ -1,0 +1,71 @@
+"""What keeps a queue from admitting, or a Workload from being looked at."""
+
+from collections.abc import Iterator
+
+from visibility.admission.verdict import Blocker
+from visibility.model.meta import Key
+from visibility.model.queues import ClusterQueue, LocalQueue
+from visibility.model.vocabulary import StopPolicy, Waiting
+from visibility.model.workload import Workload
+from visibility.snapshot.backlog import Explanation
+from visibility.snapshot.snapshot import Snapshot
+
+
+def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explanation | None:
+    """The reason of its Active condition, if that is False."""
+    policy = queue.policy
+    if queue.deleting:
+        return Explanation("Terminating", "it is being deleted")
+    if queue.problem:
+        return Explanation("Misconfigured", queue.problem)
+    if policy.stop is not StopPolicy.NONE:
+        return Explanation("Stopped", f"its stopPolicy is {policy.stop}")
+    if missing := [name for name in policy.flavors if not snapshot.flavors.named(name)]:
+        return Explanation("FlavorNotFound", f"no such ResourceFlavor: {', '.join(missing)}")
+    checks = {rule.name: snapshot.admission_checks.named(rule.name) for rule in policy.checks}
+    if missing := [name for name, check in checks.items() if check is None]:
+        message = f"no such AdmissionCheck: {', '.join(missing)}"
+        return Explanation("AdmissionCheckNotFound", message)
+    if idle := [name for name, check in checks.items() if check and not check.active]:
+        message = f"AdmissionCheck is not active: {', '.join(idle)}"
+        return Explanation("AdmissionCheckInactive", message)
+    if snapshot.quota.queues[queue.name].cyclic:
+        return Explanation("CohortCycle", f"the parents of cohort {policy.cohort} form a cycle")
+    return None
+
+
+def local_queue_inactivity(snapshot: Snapshot, queue: LocalQueue) -> Explanation | None:
+    if queue.stop is not StopPolicy.NONE:
+        return Explanation("Stopped", f"its stopPolicy is {queue.stop}")
+    name = queue.cluster_queue
+    if (cluster_queue := snapshot.cluster_queues.named(name)) is None:
+        return Explanation("ClusterQueueDoesNotExist", f"ClusterQueue {name} does not exist")
+    if cluster_queue_inactivity(snapshot, cluster_queue):
+        return Explanation("ClusterQueueIsInactive", f"ClusterQueue {name} is not active")
+    return None
+
+
+def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
+    """For a Workload without quota; the first is the reason that is stored."""
+    if not workload.active:
+        yield Blocker(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
+    if workload.problem:
+        yield Blocker(Waiting.MISCONFIGURED, workload.problem)
+    if workload.gates:
+        yield Blocker(Waiting.GATED, f"admission is gated by {workload.gates[:500]}")
+    yield from queue_obstacles(snapshot, workload.local_queue)
+
+
+def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Blocker]:
+    name = key[1]
+    if (local := snapshot.local_queues.find(key)) is None:
+        detail = f"LocalQueue {name} does not exist" if name else "no LocalQueue is named"
+        yield Blocker(Waiting.MISCONFIGURED, detail)
+        return
+    if local.stop is not StopPolicy.NONE:
+        yield Blocker(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")
+    if (queue := snapshot.cluster_queues.named(local.cluster_queue)) is None:
+        yield Blocker(Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist")
+    elif inactive := cluster_queue_inactivity(snapshot, queue):
+        detail = f"ClusterQueue {queue.name} is not active: {inactive.message}"
+        yield Blocker(Waiting.SUSPENDED, detail)

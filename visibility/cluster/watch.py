@@ -1,0 +1,116 @@
+"""List and watch one kind, for ever, as one stream of news."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections.abc import AsyncGenerator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from visibility.cluster.client import Client, Params
+from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
+from visibility.model.document import Document
+
+log = logging.getLogger(__name__)
+
+# HTTP/1.1 has no ping, and a dead connection looks just like a quiet cluster. So watches are
+# short: one that the server ends on time proves that nothing was missed, one that overruns is dead.
+WATCH_SECONDS = (8, 11)
+OVERRUN_SECONDS = 4.0
+BACKOFF_SECONDS = (0.2, 5.0)
+
+
+class Signal(Enum):
+    LISTING = auto()
+    """A complete list follows. It starts over if another LISTING comes before LISTED."""
+    LISTED = auto()
+    """What the list did not hold is gone."""
+    PUT = auto()
+    DELETED = auto()
+    CURRENT = auto()
+    """Nothing happened, and nothing was missed."""
+
+
+_SIGNALS = {"BOOKMARK": Signal.CURRENT, "DELETED": Signal.DELETED}
+
+
+class News(NamedTuple):
+    signal: Signal
+    document: Document
+    position: str = ""
+    """The resourceVersion up to which everything has been told; empty during a list."""
+    as_of: float = 0.0
+    """With a position: the time, on the monotonic clock, at which it was the latest."""
+
+
+async def follow(client: Client, path: str, params: Params | None = None) -> AsyncGenerator[News]:
+    """Never ends and never raises: failures are logged and retried."""
+    params = params or {}
+    position = ""
+    delay = 0.0
+    while True:
+        source = _watch(client, path, params, position) if position else _list(client, path, params)
+        try:
+            async with contextlib.aclosing(source):
+                async for news in source:
+                    position = news.position
+                    if position:
+                        delay = 0.0
+                    yield news
+        except ClusterError as error:
+            if _needs_relist(error):
+                log.info("listing %s again: %s", path, error)
+                position = ""
+            else:
+                # One failure is routine, as when kube-apiserver restarts; a run of them is not.
+                level = logging.WARNING if delay >= 1 else logging.INFO
+                log.log(level, "cannot follow %s: %s", path, error)
+            delay = min(max(delay * 2, BACKOFF_SECONDS[0]), BACKOFF_SECONDS[1])
+            await asyncio.sleep(delay * random.uniform(0.7, 1.0))
+
+
+def _needs_relist(error: ClusterError) -> bool:
+    return isinstance(error, ApiError) and (
+        error.code == 410 or (error.code == 504 and "resource version" in str(error).lower())
+    )
+
+
+async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[News]:
+    yield News(Signal.LISTING, {})
+    position, started = "", time.monotonic()
+    async for page in client.pages(path, params):
+        position = page["metadata"]["resourceVersion"]
+        for item in page["items"]:
+            yield News(Signal.PUT, item)
+    yield News(Signal.LISTED, {}, position, started)
+
+
+async def _watch(client: Client, path: str, params: Params, position: str) -> AsyncGenerator[News]:
+    seconds = random.randint(*WATCH_SECONDS)
+    query = {
+        **params,
+        "watch": "true",
+        "allowWatchBookmarks": "true",
+        "resourceVersion": position,
+        "timeoutSeconds": seconds,
+    }
+    opened, opened_at = time.monotonic(), position
+    async with contextlib.aclosing(client.stream(path, query, seconds + OVERRUN_SECONDS)) as events:
+        async for event in events:
+            kind, document = event.get("type", ""), event.get("object") or {}
+            if kind == "ERROR":
+                raise ApiError(
+                    document.get("code", 500),
+                    document.get("reason", ""),
+                    document.get("message", "the watch failed"),
+                )
+            position = document["metadata"]["resourceVersion"]
+            # After a pause of this process, what waits in the socket is no newer than the watch.
+            as_of = min(time.monotonic(), opened + seconds)
+            yield News(_SIGNALS.get(kind, Signal.PUT), document, position, as_of)
+    if time.monotonic() - opened >= seconds - 1:
+        yield News(Signal.CURRENT, {}, position, min(time.monotonic(), opened + seconds))
+    elif position == opened_at:
+        raise UnreachableError("the watch ended early, without an event")

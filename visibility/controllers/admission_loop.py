@@ -1,0 +1,181 @@
+"""Runs admission cycles as things change, and stores their decisions in a pipeline."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterable
+
+from cachetools import TTLCache
+from msgspec.structs import replace
+
+from visibility.admission.cycle import Change, Outcome
+from visibility.admission.scheduler import Scheduler
+from visibility.cluster import kinds
+from visibility.cluster.client import TIMEOUT
+from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.pacing import Pacer
+from visibility.controllers.arrivals import Arrivals
+from visibility.controllers.fence import Fence
+from visibility.controllers.term import Term
+from visibility.controllers.workload_store import store
+from visibility.model.meta import Key
+from visibility.model.workload import Workload
+
+log = logging.getLogger(__name__)
+
+_WRITERS = 16
+# Deciding stops at the upper mark and goes on at the lower, so that one write to the Lease
+# covers many reservations.
+_MOST_IN_FLIGHT = 128
+_FEW_IN_FLIGHT = 48
+_TRIES_IN_PLACE = 3
+_LONGEST_PAUSE = 60.0
+
+
+class AdmissionLoop:
+    def __init__(
+        self,
+        term: Term,
+        fence: Fence,
+        arrivals: Arrivals,
+        is_fresh: Callable[[], bool],
+        explain: Callable[[Iterable[Key]], None],
+    ) -> None:
+        self._term = term
+        self._snapshot = term.snapshot
+        self._fence = fence
+        self._is_fresh = is_fresh
+        self._explain = explain
+        self._scheduler = Scheduler(term.snapshot, arrivals.precede)
+        self._wake = asyncio.Event()
+        self._writers = asyncio.Semaphore(_WRITERS)
+        self._failures: TTLCache[str, int] = TTLCache(10_000, 10 * _LONGEST_PAUSE)
+        self._pausing: set[Key] = set()
+
+    async def run(self) -> None:
+        self._snapshot.stirred.notify = self._wake.set
+        self._term.follow(self._snapshot.workloads, self._workload_changed)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    await self._wait_for_work()
+                    changes = await self._decide()
+                    if any(map(_reserves, changes)):
+                        await self._fence.declare(self._unseen_reservations())
+                    for change in changes:
+                        tasks.create_task(self._store(change))
+        finally:
+            for key in list(self._snapshot.assumed):
+                self._snapshot.retract(key)
+            self._snapshot.unsaved_penalties.clear()
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        self._wake.set()
+
+    @property
+    def _in_flight(self) -> int:
+        return len(self._snapshot.assumed) - len(self._pausing)
+
+    async def _wait_for_work(self) -> None:
+        while self._scheduler.idle or self._in_flight > _FEW_IN_FLIGHT or not self._is_fresh():
+            self._wake.clear()
+            # Becoming fresh again is no event of its own.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._wake.wait()
+
+    async def _decide(self) -> list[Change]:
+        changes: list[Change] = []
+        pacer, started = Pacer(), time.monotonic()
+        while not self._scheduler.idle and self._in_flight < _MOST_IN_FLIGHT:
+            steps = self._scheduler.step(time.time())
+            try:
+                while True:
+                    next(steps)
+                    await pacer.breathe()
+            except StopIteration as done:
+                outcome: Outcome = done.value
+            changes += outcome.changes
+            if outcome.explained:
+                self._explain(workload.key for workload in outcome.explained)
+            await pacer.breathe()
+            if changes and time.monotonic() - started > 0.05:
+                break
+        return changes
+
+    def _unseen_reservations(self) -> list[Workload]:
+        stored = self._snapshot.workloads
+        assumed = self._snapshot.assumed.items()
+        return [new for key, new in assumed if _reserves(Change(stored[key], new))]
+
+    async def _store(self, change: Change) -> None:
+        old, new = change
+        async with self._writers:
+            if not self._stands(new):
+                self._refund(change)
+                return
+            sent = time.monotonic()
+            try:
+                await store(self._term, old, new)
+                return
+            except ClusterError as error:
+                failure = error
+        if isinstance(failure, ApiError) and failure.outdated:
+            # The newer version is on its way, and seeing it drops the assumption.
+            self._refund(change)
+            return
+        log.warning("cannot update Workload %s/%s: %s", old.namespace, old.name, failure)
+        if not isinstance(failure, ApiError) or failure.code == 504:
+            # It may still be under way, until kube-apiserver's own deadline for it has passed.
+            await asyncio.sleep(sent + TIMEOUT + 1 - time.monotonic())
+        await self._recover(change)
+
+    async def _recover(self, change: Change) -> None:
+        """Returns the quota of a failed write, but only once it is sure not to have landed."""
+        old, new = change
+        failures = self._failures[old.uid] = self._failures.get(old.uid, 0) + 1
+        pause = min(0.1 * 2 ** min(failures, 16), _LONGEST_PAUSE)
+        await asyncio.sleep(min(pause, 1))
+        if not await self._is_unchanged(change):
+            return
+        self._refund(change)
+        if failures > _TRIES_IN_PLACE:
+            # It keeps its position, but stops holding up those behind it.
+            aside = replace(old, requeue_at=0) if old.reservation is None else old
+            self._snapshot.assume(aside)
+            self._pausing.add(old.key)
+            self._wake.set()
+            try:
+                await asyncio.sleep(pause)
+            finally:
+                self._pausing.discard(old.key)
+            new = aside
+        if self._stands(new):
+            self._snapshot.retract(old.key)
+            self._snapshot.stirred.all()
+
+    async def _is_unchanged(self, change: Change) -> bool:
+        old, new = change
+        while self._stands(new):
+            try:
+                live = await self._term.client.find(kinds.WORKLOAD.path(*old.key))
+            except ClusterError:
+                await asyncio.sleep(1)
+            else:
+                same = (
+                    live is not None and live["metadata"]["resourceVersion"] == old.resource_version
+                )
+                return same and self._stands(new)
+        return False
+
+    def _refund(self, change: Change) -> None:
+        if _reserves(change):
+            self._snapshot.charge_entry(change.new, -1)
+
+    def _stands(self, assumption: Workload) -> bool:
+        return self._snapshot.assumed.get(assumption.key) is assumption
+
+
+def _reserves(change: Change) -> bool:
+    return change.new.reservation is not None and change.old.reservation is None

@@ -1,0 +1,76 @@
+"""Winds up the Workloads of Jobs that are deleted, or no longer ours."""
+
+import time
+
+from visibility.admission import transitions
+from visibility.cluster import kinds
+from visibility.cluster.writes import set_finalizer
+from visibility.controllers.jobs.pods import require_no_pods
+from visibility.controllers.term import Term
+from visibility.controllers.workload_store import store
+from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.model.job import Job, parse_job
+from visibility.model.meta import Key
+from visibility.model.workload import Workload
+
+
+class OrphanController:
+    def __init__(self, term: Term) -> None:
+        self._term = term
+        self._snapshot = term.snapshot
+        self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
+        term.follow(term.snapshot.workloads, self._workload_changed)
+        term.follow(term.snapshot.jobs, self._job_changed)
+        self._queue.add_all(term.snapshot.workloads)
+
+    async def run(self) -> None:
+        await self._queue.run()
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if new and self._is_orphan(new):
+            self._queue.add(new.key)
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old and not (new and new.managed and not new.deleting):
+            self._queue.add(old.workload_key)
+
+    def _is_orphan(self, workload: Workload) -> bool:
+        owner = workload.owner
+        job = self._snapshot.jobs.find((workload.namespace, owner.name)) if owner else None
+        return bool(workload.job_uid) and not _keeps(job, workload)
+
+    async def _reconcile(self, key: Key) -> None:
+        workload, client = self._snapshot.workloads.find(key), self._term.client
+        if workload is None or not self._is_orphan(workload):
+            return
+        if workload.finished:
+            await set_finalizer(client, kinds.WORKLOAD, workload, False)
+            return
+        job = await self._live_job(workload)
+        if _keeps(job, workload):
+            # Jobs and Workloads have separate watches, and the one for Jobs is behind.
+            raise NotYetError
+        if job and job.uid == workload.job_uid and not job.deleting and not workload.deleting:
+            # It has left our care. Should it return, it will need this name for a new Workload.
+            options = {"preconditions": {"uid": workload.uid}}
+            await client.delete(kinds.WORKLOAD.path(*key), options)
+            return
+        if workload.reservation:
+            # Pods outlive a Job that is deleted with --cascade=orphan or held by a finalizer.
+            await require_no_pods(client, workload.namespace, workload.job_uid, terminating=False)
+        if workload.deleting:
+            await set_finalizer(client, kinds.WORKLOAD, workload, False)
+        else:
+            gone = transitions.finish(workload, "OwnerNotFound", "The Job is deleted", time.time())
+            await store(self._term, workload, gone)
+
+    async def _live_job(self, workload: Workload) -> Job | None:
+        if workload.owner is None:
+            return None
+        path = kinds.JOB.path(workload.namespace, workload.owner.name)
+        document = await self._term.client.find(path)
+        return parse_job(document) if document else None
+
+
+def _keeps(job: Job | None, workload: Workload) -> bool:
+    return job is not None and job.uid == workload.job_uid and job.managed and not job.deleting

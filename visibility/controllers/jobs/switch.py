@@ -1,0 +1,91 @@
+"""Starts and stops Jobs."""
+
+import time
+
+from visibility.admission import transitions
+from visibility.cluster import kinds
+from visibility.cluster.errors import ApiError
+from visibility.cluster.writes import update
+from visibility.controllers.jobs import documents
+from visibility.controllers.jobs.pods import require_no_pods
+from visibility.controllers.term import Term
+from visibility.controllers.workload_store import store
+from visibility.controllers.workqueue import NotYetError
+from visibility.model import names
+from visibility.model.document import Document
+from visibility.model.job import Job, parse_job
+from visibility.model.workload import Workload
+
+
+class Switch:
+    def __init__(self, term: Term) -> None:
+        self._term = term
+        self._client = term.client
+
+    async def read(self, job: Job) -> tuple[Job, Document]:
+        """Templates are not kept in memory, so the few steps that need one fetch it."""
+        document = await self._client.get(kinds.JOB.path(*job.key))
+        if document["metadata"]["uid"] != job.uid:
+            raise NotYetError
+        return parse_job(document), document
+
+    async def start(self, job: Job, workload: Workload) -> None:
+        assert workload.admission is not None
+        if job.has_start_time:
+            await self._clear_start_time(job)
+            return
+        _, document = await self.read(job)
+        original = await self._original(workload)
+        flavors = [self._term.snapshot.flavors.named(n) for n in sorted(workload.admission.flavors)]
+        try:
+            if not all(flavors):
+                raise documents.ConflictingValuesError("one of its flavors has been deleted")
+            patch = documents.start_patch(job, document, workload, original, filter(None, flavors))
+            await update(self._client, kinds.JOB, job, patch)
+        except (documents.ConflictingValuesError, ApiError) as error:
+            # Trying again could not help, and would hold the quota for ever.
+            if isinstance(error, ApiError) and error.reason != "Invalid":
+                raise
+            failed = transitions.finish(workload, "FailedToStart", str(error)[:2000], time.time())
+            await store(self._term, workload, failed)
+            self._term.events.record(kinds.JOB, job, "FailedToStart", str(error), warning=True)
+        else:
+            message = f"Admitted by ClusterQueue {workload.admission.cluster_queue}"
+            self._term.events.record(kinds.JOB, job, "Started", message)
+
+    async def stop(self, job: Job, workload: Workload | None, why: str) -> bool:
+        """Takes the next step. Returns True when there is none left: suspended, and as submitted."""
+        if not job.suspended:
+            await update(self._client, kinds.JOB, job, {"spec": {"suspend": True}})
+            self._term.events.record(kinds.JOB, job, "Stopped", why)
+        elif job.started and job.has_start_time:
+            await self._clear_start_time(job)
+        elif job.started:
+            _, document = await self.read(job)
+            original = await self._original(workload) if workload else None
+            patch = documents.restore_patch(job, document, original)
+            await update(self._client, kinds.JOB, job, patch)
+        else:
+            return True
+        return False
+
+    async def confirm_stopped(self, job: Job) -> None:
+        """Returns only if the Job has no pod, and cannot get one on the strength of old quota."""
+        if job.live_pods:
+            raise NotYetError
+        await require_no_pods(self._client, job.namespace, job.uid, terminating=True)
+        # A start that was sent earlier, perhaps by a former leader, must conflict from now on.
+        touch = {"metadata": {"annotations": {names.FENCE_ANNOTATION: job.resource_version}}}
+        await update(self._client, kinds.JOB, job, touch)
+
+    async def _clear_start_time(self, job: Job) -> None:
+        # Kubernetes lets a template's scheduling fields change only in a Job without one.
+        await update(self._client, kinds.JOB, job, {"status": {"startTime": None}}, "status")
+
+    async def _original(self, workload: Workload) -> Document:
+        """The pod set as it was admitted."""
+        document = await self._client.get(kinds.WORKLOAD.path(*workload.key))
+        if document["metadata"]["resourceVersion"] != workload.resource_version:
+            raise NotYetError
+        pod_set: Document = document["spec"]["podSets"][0]
+        return pod_set

@@ -1,0 +1,47 @@
+"""What the leader does, from winning the Lease until it is cancelled."""
+
+import asyncio
+import contextlib
+
+from visibility.cluster.client import Client
+from visibility.cluster.events import Events
+from visibility.cluster.feeds import Feeds
+from visibility.cluster.lease import Lease
+from visibility.controllers.admission_loop import AdmissionLoop
+from visibility.controllers.arrivals import Arrivals
+from visibility.controllers.fence import Fence
+from visibility.controllers.finalizers import FinalizerController
+from visibility.controllers.jobs.controller import JobController
+from visibility.controllers.jobs.orphans import OrphanController
+from visibility.controllers.notices import report_notices
+from visibility.controllers.queues import QueueController
+from visibility.controllers.settings import SettingsLoader
+from visibility.controllers.term import Term
+from visibility.controllers.workloads import WorkloadController
+from visibility.model.names import Mode
+from visibility.snapshot.snapshot import Snapshot
+
+
+async def lead(
+    client: Client, snapshot: Snapshot, feeds: Feeds, lease: Lease, settings: SettingsLoader
+) -> None:
+    with contextlib.ExitStack() as cleanup:
+        term = Term(client, snapshot, Events(client), cleanup)
+        settings.report_during(term)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(term.events.run())
+            if snapshot.mode is Mode.OBSERVE:
+                return
+            fence, arrivals = Fence(client, lease, feeds.workloads), Arrivals(snapshot)
+            await fence.take_over()
+            report_notices(term)
+            workloads = WorkloadController(term)
+            for controller in (
+                workloads,
+                JobController(term, arrivals),
+                OrphanController(term),
+                QueueController(term),
+                FinalizerController(term),
+                AdmissionLoop(term, fence, arrivals, lambda: feeds.fresh, workloads.explain),
+            ):
+                tasks.create_task(controller.run())

@@ -1,0 +1,85 @@
+"""What the statuses of ClusterQueues and LocalQueues should say."""
+
+from visibility.admission.obstacles import cluster_queue_inactivity, local_queue_inactivity
+from visibility.model import vocabulary
+from visibility.model.document import Document
+from visibility.model.meta import (
+    Condition,
+    Conditions,
+    drop_condition,
+    render_conditions,
+    set_condition,
+)
+from visibility.model.quantity import format_amount
+from visibility.model.queues import ClusterQueue, LocalQueue, QueuePolicy
+from visibility.model.vocabulary import StopPolicy
+from visibility.model.workload import Slot, Usage
+from visibility.snapshot.backlog import Explanation
+from visibility.snapshot.ledger import Account
+from visibility.snapshot.snapshot import Snapshot
+
+_SUPPORTED = "FullySupported"
+
+
+def cluster_queue_status(snapshot: Snapshot, queue: ClusterQueue, now: float) -> Document:
+    conditions = _with_activity(queue, cluster_queue_inactivity(snapshot, queue), now)
+    if queue.unsupported:
+        message = f"Not implemented, and without effect: {', '.join(queue.unsupported)}"
+        unsupported = Condition(
+            _SUPPORTED, "False", "Unsupported", message, int(now), queue.generation
+        )
+        conditions = set_condition(conditions, unsupported)
+    else:
+        conditions = drop_condition(conditions, _SUPPORTED)
+    account = snapshot.ledger.of_cluster_queue(queue.name)
+    pending = len(snapshot.order.queues[queue.name])
+    return _status(conditions, pending, account, queue.policy, with_borrowed=True)
+
+
+def local_queue_status(snapshot: Snapshot, queue: LocalQueue, now: float) -> Document:
+    conditions = _with_activity(queue, local_queue_inactivity(snapshot, queue), now)
+    line, parent = snapshot.order.lines.get(queue.key), snapshot.cluster_queue_of(queue.key)
+    pending = len(line) if line and queue.stop is StopPolicy.NONE else 0
+    account = snapshot.ledger.of_local_queue(queue.key)
+    policy = parent.policy if parent else QueuePolicy()
+    return _status(conditions, pending, account, policy, with_borrowed=False)
+
+
+def _with_activity(
+    queue: ClusterQueue | LocalQueue, inactive: Explanation | None, now: float
+) -> Conditions:
+    reason, message = "Ready", "It can admit new Workloads"
+    if inactive:
+        reason, message = inactive.reason, f"It cannot admit new Workloads: {inactive.message}"
+    status = str(inactive is None)
+    active = Condition(vocabulary.ACTIVE, status, reason, message, int(now), queue.generation)
+    return set_condition(queue.conditions, active)
+
+
+def _status(
+    conditions: Conditions, pending: int, account: Account, policy: QueuePolicy, with_borrowed: bool
+) -> Document:
+    def entry(slot: Slot, usage: Usage) -> Document:
+        total = usage.get(slot, 0)
+        fields = {"name": slot.resource, "total": format_amount(slot.resource, total)}
+        if with_borrowed:
+            nominal = policy.quotas[slot].nominal if slot in policy.quotas else 0
+            borrowed = max(0, total - nominal) if policy.cohort else 0
+            fields["borrowed"] = format_amount(slot.resource, borrowed)
+        return fields
+
+    def by_flavor(usage: Usage) -> list[Document]:
+        return [
+            {"name": flavor, "resources": [entry(Slot(flavor, r), usage) for r in group.resources]}
+            for group in policy.groups
+            for flavor in group.flavors
+        ]
+
+    return {
+        "conditions": render_conditions(conditions),
+        "pendingWorkloads": pending,
+        "reservingWorkloads": len(account.holders),
+        "admittedWorkloads": account.admitted_count,
+        "flavorsReservation": by_flavor(account.reserved),
+        "flavorsUsage": by_flavor(account.admitted),
+    }

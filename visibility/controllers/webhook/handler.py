@@ -1,0 +1,121 @@
+"""Answers AdmissionReviews. Every replica does, whether or not it leads."""
+
+import base64
+import time
+from collections.abc import Awaitable, Callable
+
+import orjson
+
+from visibility.controllers.webhook.rules import Edit, needs_stamp, refusals
+from visibility.model import names
+from visibility.model.document import Document
+from visibility.model.job import parse_job
+from visibility.model.meta import controller_of
+from visibility.model.times import format_micros
+from visibility.snapshot.snapshot import Snapshot
+
+
+class MalformedReviewError(ValueError):
+    pass
+
+
+class JobWebhook:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        own_username: str,
+        may_create_workloads: Callable[[Document, str], Awaitable[bool]],
+    ) -> None:
+        """`may_create_workloads` takes a review's `userInfo` and a namespace."""
+        self._snapshot = snapshot
+        self._own_username = own_username
+        self._may_create_workloads = may_create_workloads
+        self._last_stamp = 0
+
+    async def mutate(self, review: Document) -> Document:
+        request, edit = self._read(review)
+        marks: dict[str, str | None] = {}
+        operations = []
+        if needs_stamp(edit):
+            marks[names.SUBMITTED_AT_ANNOTATION] = self._stamp()
+        if edit.enters and not edit.exempt:
+            cover = await self._cover(request) if edit.old is None else None
+            marks[names.COVERED_BY_ANNOTATION] = cover
+            if edit.old is None and cover is None:
+                operations.append({"op": "add", "path": "/spec/suspend", "value": True})
+        if not marks:
+            return _answer(request, {"allowed": True})
+        merged = _annotations(request["object"]) | marks
+        annotations = {key: value for key, value in merged.items() if value is not None}
+        operations.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
+        patch = base64.b64encode(orjson.dumps(operations)).decode()
+        return _answer(request, {"allowed": True, "patchType": "JSONPatch", "patch": patch})
+
+    async def validate(self, review: Document) -> Document:
+        request, edit = self._read(review)
+        if edit.new.covered_by and not edit.exempt:
+            edit = edit._replace(by_trusted=await self._is_trusted(request))
+        if message := "; ".join(refusals(edit)):
+            status = {"code": 403, "reason": "Forbidden", "message": message}
+            return _answer(request, {"allowed": False, "status": status})
+        warnings = []
+        if edit.enters:
+            warnings = [f"not implemented, and without effect: {f}" for f in edit.new.unsupported]
+        return _answer(request, {"allowed": True, "warnings": warnings})
+
+    def _read(self, review: Document) -> tuple[Document, Edit]:
+        try:
+            request = review["request"]
+            new, old = request["object"], request.get("oldObject")
+            new["metadata"].setdefault("namespace", request["namespace"])
+            # The field manager tells us from an admin whose kubeconfig the server also uses.
+            author = (
+                request["userInfo"]["username"],
+                (request.get("options") or {}).get("fieldManager"),
+            )
+            return request, Edit(
+                old=parse_job(old) if old else None,
+                new=parse_job(new),
+                old_stamp=_annotations(old).get(names.SUBMITTED_AT_ANNOTATION) if old else None,
+                new_stamp=_annotations(new).get(names.SUBMITTED_AT_ANNOTATION),
+                by_us=author == (self._own_username, names.APP),
+            )
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise MalformedReviewError("the body is not an AdmissionReview of a Job") from error
+
+    def _stamp(self) -> str:
+        # Strictly increasing, even if the clock is set back.
+        self._last_stamp = max(self._last_stamp + 1, time.time_ns() // 1000)
+        return format_micros(self._last_stamp)
+
+    async def _cover(self, request: Document) -> str | None:
+        """The UID of the Job's owner, if an admitted Workload of that owner pays for it.
+
+        Anyone can name any owner, so the claim counts only from someone who may write Workloads.
+        """
+        owner = controller_of(request["object"])
+        if owner is None:
+            return None
+        paid = any(
+            workload.owner is not None
+            and (workload.namespace, workload.owner.uid) == (request["namespace"], owner.uid)
+            and workload.admitted
+            and not workload.evicted
+            for workload, _, _ in self._snapshot.ledger.holders.values()
+        )
+        return owner.uid if paid and await self._is_trusted(request) else None
+
+    async def _is_trusted(self, request: Document) -> bool:
+        return await self._may_create_workloads(request["userInfo"], request["namespace"])
+
+
+def _annotations(document: Document) -> dict[str, str]:
+    return document["metadata"].get("annotations") or {}
+
+
+def _answer(request: Document, response: Document) -> Document:
+    return {
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "response": {"uid": request.get("uid"), **response},
+    }

@@ -1,0 +1,117 @@
+"""What may be done to a Job that carries a queue name. No I/O: the handler supplies the facts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from visibility.admission.totals import declared_requests
+from visibility.model import names
+from visibility.model.job import Job
+
+
+class Edit(NamedTuple):
+    old: Job | None
+    """None on creation."""
+    new: Job
+    old_stamp: str | None
+    new_stamp: str | None
+    by_us: bool = False
+    by_trusted: bool = False
+    """The requester may create Workloads, and so could bypass quota anyway."""
+
+    @property
+    def enters(self) -> bool:
+        """The Job comes under our care with this request."""
+        return self.new.labelled and (self.old is None or not self.old.labelled)
+
+    @property
+    def exempt(self) -> bool:
+        if self.old is None:
+            return not self.new.labelled
+        # A finished Job never gets another pod.
+        return self.by_us or self.old.outcome is not None or not (self.old.labelled or self.enters)
+
+
+def needs_stamp(edit: Edit) -> bool:
+    """Otherwise a small Job, or one in an empty queue, could hold a place for a different one."""
+    if edit.exempt:
+        return False
+    old, new = edit.old, edit.new
+    return old is None or edit.enters or old.queue_name != new.queue_name or _grows(old, new)
+
+
+def refusals(edit: Edit) -> Iterator[str]:
+    if edit.exempt:
+        return
+    old, new = edit.old, edit.new
+    if new.problem and (old is None or edit.enters or new.problem != old.problem):
+        yield new.problem
+    resized = old is None or (old.min_count, old.count) != (new.min_count, new.count)
+    if resized and new.min_count is not None and new.min_count >= new.count:
+        yield (
+            f"annotation {names.MIN_PARALLELISM_ANNOTATION} must be less than "
+            f"the number of pods that run at once, {new.count}"
+        )
+    if old is None or edit.enters:
+        if not new.suspended and not (old is None and new.covered_by and edit.by_trusted):
+            yield "a Job must be suspended when it is given a queue name: set spec.suspend to true"
+    elif not new.labelled:
+        yield f"label {names.QUEUE_LABEL} cannot be removed; delete the Job instead"
+    else:
+        yield from _marks_kept(edit, old, new)
+        if not old.covered_by:
+            yield from _admission_kept(old, new)
+        elif not edit.by_trusted and (_grows(old, new) or (old.suspended and not new.suspended)):
+            yield "this Job runs on its owner's quota, so only its owner may resume or enlarge it"
+
+
+def _marks_kept(edit: Edit, old: Job, new: Job) -> Iterator[str]:
+    if edit.old_stamp != edit.new_stamp and not needs_stamp(edit):
+        yield f"annotation {names.SUBMITTED_AT_ANNOTATION} records its place and cannot be edited"
+    if old.covered_by != new.covered_by:
+        yield f"annotation {names.COVERED_BY_ANNOTATION} cannot be edited"
+    if not _gates(new) <= _gates(old):
+        yield f"annotation {names.GATES_ANNOTATION}: gates can only be removed"
+    if old.priority_class and not new.priority_class:
+        yield f"label {names.PRIORITY_CLASS_LABEL} can be changed, but not removed"
+
+
+def _admission_kept(old: Job, new: Job) -> Iterator[str]:
+    if new.suspended:
+        return
+    if old.suspended:
+        yield (
+            f"spec.suspend: this Job waits in LocalQueue {old.queue_name} "
+            "and is resumed when it is admitted"
+        )
+        return
+    frozen = {
+        f"label {names.QUEUE_LABEL} can change": old.queue_name != new.queue_name,
+        f"label {names.PRIORITY_CLASS_LABEL} can be added": (
+            new.priority_class and not old.priority_class
+        ),
+        f"label {names.MAX_EXECUTION_TIME_LABEL} can change": (
+            old.max_execution_seconds != new.max_execution_seconds
+        ),
+        f"annotation {names.MIN_PARALLELISM_ANNOTATION} can change": old.min_count != new.min_count,
+        "spec.parallelism of a Job with a minimum can change": (
+            old.min_count and old.parallelism != new.parallelism
+        ),
+        "spec.parallelism can be raised": _grows(old, new),
+    }
+    for change, attempted in frozen.items():
+        if attempted:
+            yield f"{change} only while the Job is suspended, which queues it again"
+
+
+def _grows(old: Job, new: Job) -> bool:
+    before, after = declared_requests(old.shape.demand), declared_requests(new.shape.demand)
+    # Dropping a request is no shrinking: a LimitRange may fill in a larger one.
+    return (
+        new.count > old.count
+        or any(nanos > before.get(resource, 0) for resource, nanos in after.items())
+        or not before.keys() <= after.keys()
+    )
+
+
+def _gates(job: Job) -> set[str]:
+    return {gate.strip() for gate in job.gates.split(",")} - {""}

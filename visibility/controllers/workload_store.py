@@ -1,0 +1,41 @@
+"""Stores a Workload's next state, and tells of it in Events."""
+
+from visibility.cluster import kinds
+from visibility.cluster.writes import update
+from visibility.controllers.term import Term
+from visibility.model import vocabulary
+from visibility.model.meta import Record
+from visibility.model.vocabulary import Waiting
+from visibility.model.workload import Workload
+from visibility.model.workload_codec import status_patch
+
+_ANNOUNCED = (vocabulary.QUOTA_RESERVED, vocabulary.ADMITTED, vocabulary.PREEMPTED)
+_HOPELESS = (Waiting.MISCONFIGURED, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR)
+
+
+async def store(term: Term, old: Workload, new: Workload) -> None:
+    if new.active != old.active:
+        await update(term.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
+    elif status := status_patch(old, new):
+        await update(term.client, kinds.WORKLOAD, old, {"status": status}, "status")
+        _announce(term, old, new)
+
+
+def _announce(term: Term, old: Workload, new: Workload) -> None:
+    record = term.events.record
+    for type_ in _ANNOUNCED:
+        if (condition := new.when(type_)) and not old.when(type_):
+            record(kinds.WORKLOAD, new, type_, condition.message)
+    if (evicted := new.when(vocabulary.EVICTED)) and not old.evicted:
+        record(kinds.WORKLOAD, new, f"EvictedDueTo{evicted.reason}", evicted.message)
+    waiting = new.condition(vocabulary.QUOTA_RESERVED)
+    if waiting and new.waiting_reason not in ("", old.waiting_reason, Waiting.PENDING_EVALUATION):
+        # People look at their Job first, so it hears of this too.
+        subjects: list[tuple[kinds.Kind, Record]] = [(kinds.WORKLOAD, new)]
+        if new.job_uid and (job := new.owner):
+            subjects.append(
+                (kinds.JOB, Record(namespace=new.namespace, name=job.name, uid=job.uid))
+            )
+        message, warning = f"{waiting.reason}: {waiting.message}", waiting.reason in _HOPELESS
+        for kind, subject in subjects:
+            record(kind, subject, "Pending", message, warning=warning, minor=True)

@@ -1,0 +1,106 @@
+"""A queue of keys to reconcile: each is there at most once, and is retried until it succeeds."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Awaitable, Callable, Iterable
+
+from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.pacing import Pacer
+from visibility.model.meta import Key
+
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY = 0.1
+_LAST_RETRY = 30.0
+_LAST_POLL = 2.0
+
+
+class NotYetError(Exception):
+    """What the reconciler waits for has no watch, so it must look again."""
+
+
+class WorkQueue:
+    def __init__(
+        self, name: str, reconcile: Callable[[Key], Awaitable[None]], workers: int
+    ) -> None:
+        self._name = name
+        self._reconcile = reconcile
+        self._workers = workers
+        self._ready: asyncio.Queue[Key] = asyncio.Queue()
+        self._dirty: set[Key] = set()
+        self._busy: set[Key] = set()
+        self._failures: dict[Key, int] = {}
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._batches: asyncio.Queue[list[Key]] = asyncio.Queue()
+
+    def add(self, key: Key) -> None:
+        if key not in self._dirty:
+            self._dirty.add(key)
+            if key not in self._busy:
+                self._ready.put_nowait(key)
+
+    def add_all(self, keys: Iterable[Key]) -> None:
+        """For many keys at once: they are added in slices."""
+        self._batches.put_nowait(list(keys))
+
+    def add_after(self, key: Key, delay: float) -> None:
+        """Of several times, the earliest counts. Reconciling the key before then cancels it."""
+        if math.isinf(delay):
+            return
+        loop = asyncio.get_running_loop()
+        if timer := self._timers.get(key):
+            if timer.when() <= loop.time() + delay:
+                return
+            timer.cancel()
+        self._timers[key] = loop.call_later(max(delay, 0.01), self.add, key)
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._unpack())
+                for _ in range(self._workers):
+                    tasks.create_task(self._work())
+        finally:
+            for timer in self._timers.values():
+                timer.cancel()
+
+    async def _unpack(self) -> None:
+        pacer = Pacer()
+        while True:
+            for key in await self._batches.get():
+                self.add(key)
+                await pacer.breathe()
+
+    async def _work(self) -> None:
+        pacer = Pacer()
+        while True:
+            key = await self._ready.get()
+            self._dirty.discard(key)
+            self._busy.add(key)
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            await self._attempt(key)
+            self._busy.discard(key)
+            if key in self._dirty:
+                self._ready.put_nowait(key)
+            await pacer.breathe()
+
+    async def _attempt(self, key: Key) -> None:
+        longest = _LAST_RETRY
+        try:
+            await self._reconcile(key)
+        except NotYetError:
+            longest = _LAST_POLL
+        except ClusterError as error:
+            routine = isinstance(error, ApiError) and error.outdated
+            level = logging.DEBUG if routine else logging.WARNING
+            log.log(level, "%s %s will be retried: %s", self._name, "/".join(key).strip("/"), error)
+        # One object must never stop the others, whatever is wrong with it or with us.
+        except Exception:
+            log.exception("%s %s will be retried", self._name, "/".join(key).strip("/"))
+        else:
+            self._failures.pop(key, None)
+            return
+        failures = self._failures[key] = self._failures.get(key, 0) + 1
+        self.add_after(key, min(_FIRST_RETRY * 2 ** min(failures - 1, 16), longest))

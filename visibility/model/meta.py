@@ -1,0 +1,128 @@
+"""What every record knows of its object, and status conditions."""
+
+from sys import intern
+from typing import Any, NamedTuple
+
+import msgspec
+
+from visibility.model.document import Document
+from visibility.model.times import format_time, parse_time
+
+Key = tuple[str, str]
+"""Namespace and name; the namespace is empty at cluster scope."""
+
+
+class Record(msgspec.Struct, frozen=True, gc=False, kw_only=True):
+    """Records hold no cycles, so the garbage collector is spared from tracking them."""
+
+    namespace: str = ""
+    name: str
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    deleting: bool = False
+    finalizers: tuple[str, ...] = ()
+    problem: str = ""
+    """Why the object cannot be used. It is reported on the object and affects no other."""
+    unsupported: tuple[str, ...] = ()
+    """Features that it asks for and that are not implemented."""
+
+    @property
+    def key(self) -> Key:
+        return (self.namespace, self.name)
+
+
+def record_fields(document: Document) -> dict[str, Any]:
+    metadata = document["metadata"]
+    return {
+        "namespace": intern(metadata.get("namespace", "")),
+        "name": metadata["name"],
+        "uid": metadata.get("uid", ""),
+        "resource_version": metadata.get("resourceVersion", ""),
+        "generation": metadata.get("generation", 0),
+        "deleting": bool(metadata.get("deletionTimestamp")),
+        "finalizers": tuple(map(intern, metadata.get("finalizers") or ())),
+    }
+
+
+def key_of(document: Document) -> Key:
+    metadata = document["metadata"]
+    return (metadata.get("namespace", ""), metadata["name"])
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+    uid: str
+
+
+def controller_of(document: Document) -> Owner | None:
+    for reference in document["metadata"].get("ownerReferences") or ():
+        if reference.get("controller"):
+            return Owner(intern(reference["kind"]), reference["name"], reference["uid"])
+    return None
+
+
+class Condition(msgspec.Struct, frozen=True, gc=False):
+    type: str
+    status: str
+    reason: str
+    message: str
+    since: int
+    generation: int = 0
+
+    @property
+    def true(self) -> bool:
+        return self.status == "True"
+
+
+Conditions = tuple[Condition, ...]
+
+
+def parse_conditions(status: Document) -> Conditions:
+    return tuple(
+        Condition(
+            intern(condition["type"]),
+            intern(condition["status"]),
+            intern(condition.get("reason", "")),
+            intern(condition.get("message", "")),
+            parse_time(condition.get("lastTransitionTime")),
+            condition.get("observedGeneration", 0),
+        )
+        for condition in status.get("conditions") or ()
+    )
+
+
+def render_conditions(conditions: Conditions) -> list[Document]:
+    return [
+        {
+            "type": condition.type,
+            "status": condition.status,
+            "reason": condition.reason,
+            "message": condition.message,
+            "lastTransitionTime": format_time(condition.since),
+            "observedGeneration": condition.generation,
+        }
+        for condition in conditions
+    ]
+
+
+def find_condition(conditions: Conditions, type_: str) -> Condition | None:
+    for condition in conditions:
+        if condition.type == type_:
+            return condition
+    return None
+
+
+def set_condition(conditions: Conditions, new: Condition) -> Conditions:
+    """Adds or replaces a condition. Its time moves only when its status does."""
+    old = find_condition(conditions, new.type)
+    if old is None:
+        return (*conditions, new)
+    if old.status == new.status:
+        new = msgspec.structs.replace(new, since=old.since)
+    return tuple(new if condition is old else condition for condition in conditions)
+
+
+def drop_condition(conditions: Conditions, type_: str) -> Conditions:
+    return tuple(condition for condition in conditions if condition.type != type_)

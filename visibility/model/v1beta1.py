@@ -1,0 +1,30 @@
+"""Reads the objects of a Kueue that serves only v1beta1, by renaming their fields in place."""
+
+from visibility.model.document import Document
+
+
+def upgrade_cluster_queue(document: Document) -> Document:
+    spec = document.get("spec") or {}
+    if "cohort" in spec:
+        spec["cohortName"] = spec.pop("cohort")
+    if names := spec.pop("admissionChecks", None):
+        spec["admissionChecksStrategy"] = {"admissionChecks": [{"name": name} for name in names]}
+    return document
+
+
+def upgrade_cohort(document: Document) -> Document:
+    spec = document.get("spec") or {}
+    if "parent" in spec:
+        spec["parentName"] = spec.pop("parent")
+    return document
+
+
+def upgrade_workload(document: Document) -> Document:
+    spec, status = document.get("spec") or {}, document.get("status") or {}
+    if name := spec.pop("priorityClassName", None):
+        own = spec.pop("priorityClassSource", "") == "kueue.x-k8s.io/workloadpriorityclass"
+        kind = "WorkloadPriorityClass" if own else "PriorityClass"
+        spec["priorityClassRef"] = {"kind": kind, "name": name}
+    if seconds := status.pop("accumulatedPastExexcutionTimeSeconds", None):
+        status["accumulatedPastExecutionTimeSeconds"] = seconds
+    return document

@@ -1,0 +1,67 @@
+"""Kueue's condition types, reasons and policies. Tools built for Kueue depend on the spelling."""
+
+from enum import StrEnum
+
+ACTIVE = "Active"
+ADMITTED = "Admitted"
+DEACTIVATION_TARGET = "DeactivationTarget"
+EVICTED = "Evicted"
+FINISHED = "Finished"
+PODS_READY = "PodsReady"
+PREEMPTED = "Preempted"
+QUOTA_RESERVED = "QuotaReserved"
+REQUEUED = "Requeued"
+WAITING_FOR_REPLACEMENT_PODS = "WaitingForReplacementPods"
+
+
+class Waiting(StrEnum):
+    """Why QuotaReserved is False."""
+
+    PENDING_EVALUATION = "PendingEvaluation"
+    FOR_QUOTA = "WaitingForQuota"
+    EXCEEDS_MAX_QUOTA = "ExceedsMaxQuota"
+    NO_MATCHING_FLAVOR = "NoMatchingFlavor"
+    FOR_VICTIMS = "WaitingForPreemptedWorkloads"
+    FOR_PODS_READY = "WaitingForPodsReady"
+    MISCONFIGURED = "Misconfigured"
+    SUSPENDED = "Suspended"
+    GATED = "AdmissionGated"
+    DEACTIVATED = "Deactivated"
+    ON_HOLD = "OnHold"
+
+
+class Eviction(StrEnum):
+    PREEMPTED = "Preempted"
+    PODS_READY_TIMEOUT = "PodsReadyTimeout"
+    ADMISSION_CHECK = "AdmissionCheck"
+    CLUSTER_QUEUE_STOPPED = "ClusterQueueStopped"
+    LOCAL_QUEUE_STOPPED = "LocalQueueStopped"
+    DEACTIVATED = "Deactivated"
+    JOB_CHANGED = "JobChanged"
+    """Ours: Kueue deletes the Workload instead, and its history with it."""
+
+
+class Preemption(StrEnum):
+    IN_CLUSTER_QUEUE = "InClusterQueue"
+    RECLAMATION = "InCohortReclamation"
+    WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+
+
+class CheckState(StrEnum):
+    PENDING = "Pending"
+    READY = "Ready"
+    RETRY = "Retry"
+    REJECTED = "Rejected"
+
+
+class StopPolicy(StrEnum):
+    NONE = "None"
+    HOLD = "Hold"
+    HOLD_AND_DRAIN = "HoldAndDrain"
+
+
+class PreemptionPolicy(StrEnum):
+    NEVER = "Never"
+    LOWER_PRIORITY = "LowerPriority"
+    LOWER_OR_NEWER_EQUAL_PRIORITY = "LowerOrNewerEqualPriority"
+    ANY = "Any"

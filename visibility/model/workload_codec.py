@@ -1,0 +1,209 @@
+"""Workload records from API objects, and their status back into a merge patch."""
+
+from functools import lru_cache
+from sys import intern
+
+import orjson
+
+from visibility.model import names
+from visibility.model.document import Document
+from visibility.model.meta import (
+    Owner,
+    controller_of,
+    parse_conditions,
+    record_fields,
+    render_conditions,
+)
+from visibility.model.quantity import format_amount, parse_quantity, to_amount
+from visibility.model.shape import parse_shape
+from visibility.model.times import format_time, parse_micros, parse_time
+from visibility.model.workload import (
+    Admission,
+    Check,
+    Grant,
+    PodSet,
+    PriorityClassRef,
+    Slot,
+    Workload,
+)
+
+# A Workload whose usage cannot be read might hold any amount, so it is charged all there is.
+_UNREADABLE_AMOUNT = 2**63
+
+
+def parse_workload(document: Document) -> Workload:
+    metadata, spec = document["metadata"], document.get("spec") or {}
+    status = document.get("status") or {}
+    annotations = metadata.get("annotations") or {}
+    labels = {intern(key): value for key, value in (metadata.get("labels") or {}).items()}
+    owner = controller_of(document)
+    pod_sets = _interned(tuple(map(_parse_pod_set, spec.get("podSets") or ())))
+    reference = spec.get("priorityClassRef")
+    requeue = status.get("requeueState") or {}
+    priority, queue_name = spec.get("priority") or 0, intern(spec.get("queueName", ""))
+    return Workload(
+        **record_fields(document),
+        problem=next((p.shape.problem for p in pod_sets if p.shape.problem), ""),
+        unsupported=_unsupported(spec, annotations, pod_sets),
+        labels=labels,
+        owner=owner,
+        job_uid=_job_uid(labels, owner),
+        created=parse_time(metadata.get("creationTimestamp")),
+        submitted_at=parse_stamp(annotations),
+        gates=annotations.get(names.GATES_ANNOTATION, ""),
+        listing=_listing(metadata, priority, queue_name),
+        queue_name=queue_name,
+        priority=priority,
+        priority_class=PriorityClassRef(reference["kind"], reference["name"])
+        if reference
+        else None,
+        active=spec.get("active") is not False,
+        max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
+        pod_sets=pod_sets,
+        conditions=parse_conditions(status),
+        admission=_parse_admission(status.get("admission"), pod_sets),
+        checks=tuple(map(_parse_check, status.get("admissionChecks") or ())),
+        reclaimable=tuple((p["name"], p["count"]) for p in status.get("reclaimablePods") or ()),
+        requeue_count=requeue.get("count") or 0,
+        requeue_at=parse_time(requeue.get("requeueAt")) or None,
+        past_execution_seconds=status.get("accumulatedPastExecutionTimeSeconds") or 0,
+    )
+
+
+def parse_stamp(annotations: dict[str, str]) -> int | None:
+    """One that cannot be read counts as absent, which earns no better place."""
+    try:
+        stamp = parse_micros(annotations[names.SUBMITTED_AT_ANNOTATION])
+    except (KeyError, ValueError):
+        return None
+    return stamp if stamp >= 0 else None
+
+
+@lru_cache(maxsize=4096)
+def _interned(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
+    return pod_sets
+
+
+def _parse_pod_set(document: Document) -> PodSet:
+    return PodSet(
+        name=document.get("name", "main"),
+        shape=parse_shape((document.get("template") or {}).get("spec")),
+        count=document.get("count", 1),
+        min_count=document.get("minCount"),
+    )
+
+
+def _job_uid(labels: dict[str, str], owner: Owner | None) -> str:
+    # The label outlives the owner reference when a Job is deleted with --cascade=orphan.
+    uid = labels.get(names.JOB_UID_LABEL, "")
+    return uid if owner is None or (owner.kind, owner.uid) == ("Job", uid) else ""
+
+
+def _unsupported(
+    spec: Document, annotations: dict[str, str], pod_sets: tuple[PodSet, ...]
+) -> tuple[str, ...]:
+    asked = {
+        "topology-aware scheduling (topologyRequest)": any(
+            pod_set.get("topologyRequest") for pod_set in spec.get("podSets") or ()
+        ),
+        "preemption gates": spec.get("preemptionGates"),
+        "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
+        "quota for device claims (resourceClaims)": any(p.shape.claims_devices for p in pod_sets),
+    }
+    return tuple(feature for feature, wanted in asked.items() if wanted)
+
+
+def _listing(metadata: Document, priority: int, queue_name: str) -> bytes:
+    identity = {key: metadata.get(key) for key in ("name", "namespace", "creationTimestamp")}
+    if owners := metadata.get("ownerReferences"):
+        keys = ("apiVersion", "kind", "name", "uid")
+        identity["ownerReferences"] = [{key: owner.get(key) for key in keys} for owner in owners]
+    item = {"metadata": identity, "priority": priority, "localQueueName": queue_name}
+    return orjson.dumps(item).removesuffix(b"}")
+
+
+def _parse_admission(document: Document | None, pod_sets: tuple[PodSet, ...]) -> Admission | None:
+    if not document:
+        return None
+    counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
+    grants = []
+    for assignment in document.get("podSetAssignments") or ():
+        name, amounts = assignment.get("name", "main"), assignment.get("resourceUsage") or {}
+        usage = tuple(
+            (Slot(intern(flavor), intern(resource)), _amount(resource, amounts.get(resource, 0)))
+            for resource, flavor in sorted((assignment.get("flavors") or {}).items())
+        )
+        grants.append(Grant(name, assignment.get("count", counts.get(name, 1)), usage))
+    return Admission(intern(document["clusterQueue"]), tuple(grants))
+
+
+def _amount(resource: str, value: object) -> int:
+    try:
+        return to_amount(resource, parse_quantity(value))
+    except ValueError:
+        return _UNREADABLE_AMOUNT
+
+
+def _parse_check(document: Document) -> Check:
+    return Check(
+        name=document["name"],
+        state=document["state"],
+        since=parse_time(document.get("lastTransitionTime")),
+        message=document.get("message", ""),
+        requeue_after=document.get("requeueAfterSeconds"),
+        retries=document.get("retryCount"),
+        pod_set_updates=tuple(document.get("podSetUpdates") or ()),
+    )
+
+
+def status_patch(old: Workload, new: Workload) -> Document:
+    """Only what changed, so that other controllers' fields are left alone."""
+    patch: Document = {}
+    if new.conditions != old.conditions:
+        patch["conditions"] = render_conditions(new.conditions)
+    if new.admission != old.admission:
+        patch["admission"] = _render_admission(new.admission) if new.admission else None
+    if new.checks != old.checks:
+        patch["admissionChecks"] = [_render_check(check) for check in new.checks] or None
+    if new.reclaimable != old.reclaimable:
+        patch["reclaimablePods"] = [{"name": n, "count": c} for n, c in new.reclaimable] or None
+    if (new.requeue_count, new.requeue_at) != (old.requeue_count, old.requeue_at):
+        state = {
+            "count": new.requeue_count or None,
+            "requeueAt": format_time(new.requeue_at) if new.requeue_at else None,
+        }
+        patch["requeueState"] = state if any(state.values()) else None
+    if new.past_execution_seconds != old.past_execution_seconds:
+        patch["accumulatedPastExecutionTimeSeconds"] = new.past_execution_seconds or None
+    return patch
+
+
+def _render_admission(admission: Admission) -> Document:
+    return {
+        "clusterQueue": admission.cluster_queue,
+        "podSetAssignments": [
+            {
+                "name": grant.pod_set,
+                "count": grant.count,
+                "flavors": {slot.resource: slot.flavor for slot, _ in grant.usage},
+                "resourceUsage": {
+                    slot.resource: format_amount(slot.resource, amount)
+                    for slot, amount in grant.usage
+                },
+            }
+            for grant in admission.grants
+        ],
+    }
+
+
+def _render_check(check: Check) -> Document:
+    fields = {
+        "name": check.name,
+        "state": check.state,
+        "message": check.message,
+        "lastTransitionTime": format_time(check.since),
+        "requeueAfterSeconds": check.requeue_after,
+        "retryCount": check.retries,
+        "podSetUpdates": list(check.pod_set_updates) or None,
+    }
+    return {key: value for key, value in fields.items() if value is not None}

@@ -1,0 +1,142 @@
+"""The queues as the admission loop sees them: Workloads grouped by the verdict they must share.
+
+When the first of a group does not fit, none does, so the group is parked as one. Waking a lane
+costs O(1): parking is marked with the lane's epoch, and a wake starts a new epoch.
+"""
+
+import bisect
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from sortedcontainers import SortedList
+
+from visibility.model.meta import Key
+from visibility.model.workload import Workload
+from visibility.snapshot.ranking import Rank, Ranking
+
+
+class Explanation(NamedTuple):
+    reason: str
+    message: str
+
+
+class Group:
+    __slots__ = ("explanation", "parked_in", "ranks")
+
+    def __init__(self) -> None:
+        # A plain list: where shapes are all different, there are as many groups as Workloads.
+        self.ranks: list[Rank] = []
+        self.parked_in = -1
+        self.explanation: Explanation | None = None
+        """Why its first member last had to wait."""
+
+
+def _likeness(workload: Workload) -> Hashable:
+    """Within one namespace, all of a Workload that its verdict depends on."""
+    return (workload.pod_sets, workload.reclaimable, workload.priority, workload.awaits_victims)
+
+
+class Lane:
+    """The admissible Workloads of one LocalQueue."""
+
+    def __init__(self) -> None:
+        self._workloads: dict[Rank, Workload] = {}
+        self._groups: dict[Hashable, Group] = {}
+        self._fronts: SortedList[Rank] = SortedList()
+        self._epoch = 0
+        # Every group whose front lies before the cursor is parked; None says that all are.
+        self._cursor: Rank | None = None
+
+    def __len__(self) -> int:
+        return len(self._workloads)
+
+    def head(self) -> tuple[Rank, Workload] | None:
+        """The first Workload that is not parked."""
+        if self._cursor is None:
+            return None
+        for rank in self._fronts.irange(self._cursor):
+            workload = self._workloads[rank]
+            if self._groups[_likeness(workload)].parked_in != self._epoch:
+                self._cursor = rank
+                return rank, workload
+        self._cursor = None
+        return None
+
+    def fronts(self) -> Iterator[Workload]:
+        """The first Workload of each group, in order."""
+        return (self._workloads[rank] for rank in self._fronts)
+
+    def group(self, workload: Workload) -> Group | None:
+        return self._groups.get(_likeness(workload))
+
+    def members(self, group: Group) -> list[Workload]:
+        return [self._workloads[rank] for rank in group.ranks]
+
+    def park(self, group: Group) -> None:
+        group.parked_in = self._epoch
+
+    def wake(self) -> None:
+        self._epoch += 1
+        self._cursor = b""
+
+    def refresh(self, rank: Rank, workload: Workload) -> None:
+        self._workloads[rank] = workload
+
+    def add(self, rank: Rank, workload: Workload) -> None:
+        self._workloads[rank] = workload
+        group = self._groups.setdefault(_likeness(workload), Group())
+        bisect.insort(group.ranks, rank)
+        if group.ranks[0] == rank:
+            if len(group.ranks) > 1:
+                self._fronts.remove(group.ranks[1])
+            self._fronts.add(rank)
+            # An older Workload may preempt what a newer one of the same shape may not.
+            group.parked_in = -1
+            self._cursor = rank if self._cursor is None else min(self._cursor, rank)
+
+    def remove(self, rank: Rank) -> None:
+        likeness = _likeness(self._workloads.pop(rank))
+        ranks = self._groups[likeness].ranks
+        index = bisect.bisect_left(ranks, rank)
+        del ranks[index]
+        if index == 0:
+            self._fronts.remove(rank)
+            if ranks:
+                self._fronts.add(ranks[0])
+            else:
+                del self._groups[likeness]
+
+
+class Backlog:
+    def __init__(self, ranking: Ranking) -> None:
+        self._ranking = ranking
+        self.lanes: dict[Key, Lane] = {}
+
+    def update(self, old: Workload | None, new: Workload | None) -> bool:
+        """Returns whether anything changed that the admission loop could act on."""
+        old_rank = self._ranking.rank(old) if old and old.admissible else None
+        new_rank = self._ranking.rank(new) if new and new.admissible else None
+        if (
+            old
+            and new
+            and new_rank
+            and (old_rank, old.queue_name, _likeness(old))
+            == (new_rank, new.queue_name, _likeness(new))
+        ):
+            self.lanes[new.local_queue].refresh(new_rank, new)
+            return False
+        if old and old_rank:
+            lane = self.lanes[old.local_queue]
+            lane.remove(old_rank)
+            if not lane:
+                del self.lanes[old.local_queue]
+        if new and new_rank:
+            if new.local_queue not in self.lanes:
+                self.lanes[new.local_queue] = Lane()
+            self.lanes[new.local_queue].add(new_rank, new)
+        return bool(old_rank or new_rank)
+
+    def explanation(self, workload: Workload) -> Explanation | None:
+        lane = self.lanes.get(workload.local_queue)
+        group = lane.group(workload) if lane else None
+        return group.explanation if group else None

@@ -1,0 +1,213 @@
+"""The queues as their readers see them: a page costs O(log n + page), a position O(log n)."""
+
+import bisect
+import heapq
+import itertools
+from collections.abc import Iterator
+from operator import attrgetter
+
+from sortedcontainers import SortedList
+
+from visibility.model.meta import Key
+from visibility.model.workload import Workload
+from visibility.snapshot.ranking import Rank, Ranking
+
+Placed = tuple[Workload, int, int]
+"""A Workload with its positions in the ClusterQueue and in the LocalQueue."""
+
+_usage = attrgetter("usage")
+
+
+class Line:
+    """The Workloads that wait under one LocalQueue name, whether or not that queue exists."""
+
+    __slots__ = ("backing_off", "queue", "ranks", "usage")
+
+    def __init__(self) -> None:
+        self.ranks: SortedList[Rank] = SortedList()
+        self.queue: QueueOrder | None = None
+        self.usage = 0.0
+        self.backing_off = 0
+        """How many are out of the line until their back-off ends."""
+
+    def __len__(self) -> int:
+        return len(self.ranks)
+
+
+class QueueOrder:
+    """One ClusterQueue: its lines by fair-sharing usage, and lines of equal usage merged by rank.
+
+    A change of usage moves a whole line, so usage is no part of a rank; moving would otherwise
+    cost O(line). With fair sharing, reads pay a factor for the number of lines instead.
+    """
+
+    def __init__(self, workloads: dict[Rank, Workload], lines: dict[Key, Line]) -> None:
+        self._workloads = workloads
+        self._lines_by_key = lines
+        self.ranks: SortedList[Rank] = SortedList()
+        self.lines: list[Line] = []
+        """By ascending usage."""
+
+    def __len__(self) -> int:
+        return len(self.ranks)
+
+    def attach(self, line: Line) -> None:
+        self.ranks.update(line.ranks)
+        bisect.insort(self.lines, line, key=_usage)
+        line.queue = self
+
+    def detach(self, line: Line) -> None:
+        if len(line) * 16 < len(self):
+            for rank in line.ranks:
+                self.ranks.remove(rank)
+        else:
+            self.ranks = SortedList(itertools.filterfalse(set(line.ranks).__contains__, self.ranks))
+        self.lines.remove(line)
+        line.queue = None
+
+    def resort(self) -> None:
+        self.lines.sort(key=_usage)
+
+    def count_through(self, line: Line, rank: Rank) -> int:
+        """How many stand before this place or at it. The place itself may be empty by now."""
+        if self._level:
+            return self.ranks.bisect_right(rank)
+        before = sum(len(other) for other in self.lines if other.usage < line.usage)
+        return before + _count_through([o for o in self.lines if o.usage == line.usage], rank)
+
+    def walk(self, offset: int) -> Iterator[Placed]:
+        """The ClusterQueue from `offset` on. Valid only until the next change."""
+        if offset >= len(self):
+            return
+        ranks = self.ranks.islice(offset) if self._level else self._by_usage(offset)
+        following: dict[Key, int] = {}
+        for position, rank in enumerate(ranks, offset):
+            workload = self._workloads[rank]
+            key = (workload.namespace, workload.queue_name)
+            local = following.get(key)
+            if local is None:
+                local = self._lines_by_key[key].ranks.bisect_left(rank)
+            following[key] = local + 1
+            yield workload, position, local
+
+    def walk_line(self, line: Line, offset: int) -> Iterator[Placed]:
+        """One of its LocalQueues from `offset` on. Valid only until the next change."""
+        if offset >= len(line):
+            return
+        before = 0
+        peers = [self.ranks]
+        if not self._level:
+            before = sum(len(other) for other in self.lines if other.usage < line.usage)
+            peers = [other.ranks for other in self.lines if other.usage == line.usage and other]
+        for local, rank in enumerate(line.ranks.islice(offset), offset):
+            position = before
+            for ranks in peers:
+                position += ranks.bisect_left(rank)
+            yield self._workloads[rank], position, local
+
+    @property
+    def _level(self) -> bool:
+        """Whether usage separates no two lines, as is always so without fair sharing."""
+        return not self.lines or self.lines[0].usage == self.lines[-1].usage
+
+    def _by_usage(self, offset: int) -> Iterator[Rank]:
+        for _, equals in itertools.groupby(filter(None, self.lines), _usage):
+            tier = list(equals)
+            size = sum(map(len, tier))
+            if offset < size:
+                yield from self._merged(tier, offset)
+            offset = max(0, offset - size)
+
+    def _merged(self, tier: list[Line], offset: int) -> Iterator[Rank]:
+        if len(tier) == 1:
+            return tier[0].ranks.islice(offset)
+        start = bisect.bisect_right(self.ranks, offset, key=lambda r: _count_through(tier, r))
+        return heapq.merge(*(line.ranks.irange(self.ranks[start]) for line in tier))
+
+
+def _count_through(lines: list[Line], rank: Rank) -> int:
+    return sum(line.ranks.bisect_right(rank) for line in lines)
+
+
+class Order:
+    """Every line and queue. It sees only stored Workloads, so all replicas agree."""
+
+    def __init__(self, ranking: Ranking) -> None:
+        self._ranking = ranking
+        self._workloads: dict[Rank, Workload] = {}
+        self.lines: dict[Key, Line] = {}
+        self.queues: dict[str, QueueOrder] = {}
+
+    def place(self, workload: Workload) -> Placed | None:
+        """None for a Workload that is in no queue's order."""
+        line, rank = self.lines.get(workload.local_queue), self._ranking.rank(workload)
+        if line is None or line.queue is None or rank not in self._workloads:
+            return None
+        return workload, line.queue.count_through(line, rank) - 1, line.ranks.bisect_left(rank)
+
+    def update(self, old: Workload | None, new: Workload | None) -> None:
+        old_rank = self._ranking.rank(old) if old and old.in_line else None
+        new_rank = self._ranking.rank(new) if new and new.in_line else None
+        if old and new and new_rank and old_rank == new_rank and old.queue_name == new.queue_name:
+            self._workloads[new_rank] = new
+            return
+        if old and (old_rank or _backs_off(old)):
+            self._leave(old, old_rank)
+        if new and (new_rank or _backs_off(new)):
+            self._join(new, new_rank)
+
+    def open_queue(self, name: str) -> None:
+        self.queues[name] = QueueOrder(self._workloads, self.lines)
+
+    def close_queue(self, name: str) -> None:
+        for line in self.queues.pop(name).lines:
+            line.queue = None
+
+    def route(self, key: Key, cluster_queue: str | None, usage: float) -> None:
+        """Makes a line part of a ClusterQueue's order, or of none."""
+        line = self._line(key)
+        queue = self.queues.get(cluster_queue) if cluster_queue else None
+        if line.queue is not None and line.queue is not queue:
+            line.queue.detach(line)
+        moved, line.usage = line.usage != usage, usage
+        if queue is not None and line.queue is None:
+            queue.attach(line)
+        elif queue is not None and moved:
+            queue.resort()
+        self._discard_if_unused(key)
+
+    def _line(self, key: Key) -> Line:
+        line = self.lines.get(key)
+        if line is None:
+            line = self.lines[key] = Line()
+        return line
+
+    def _join(self, workload: Workload, rank: Rank | None) -> None:
+        line = self._line(workload.local_queue)
+        if rank is None:
+            line.backing_off += 1
+            return
+        self._workloads[rank] = workload
+        line.ranks.add(rank)
+        if line.queue is not None:
+            line.queue.ranks.add(rank)
+
+    def _leave(self, workload: Workload, rank: Rank | None) -> None:
+        line = self.lines[workload.local_queue]
+        if rank is None:
+            line.backing_off -= 1
+        else:
+            del self._workloads[rank]
+            line.ranks.remove(rank)
+            if line.queue is not None:
+                line.queue.ranks.remove(rank)
+        self._discard_if_unused(workload.local_queue)
+
+    def _discard_if_unused(self, key: Key) -> None:
+        line = self.lines[key]
+        if line.queue is None and not line and not line.backing_off:
+            del self.lines[key]
+
+
+def _backs_off(workload: Workload) -> bool:
+    return workload.requeue_at is not None and not workload.finished

@@ -1,0 +1,269 @@
+"""The tables of records, and everything derived from them, kept in step one change at a time."""
+
+from collections.abc import Callable, Iterable
+
+from visibility.model.catalog import (
+    AdmissionCheck,
+    Flavor,
+    LimitRange,
+    Namespace,
+    PriorityClass,
+    RuntimeClass,
+)
+from visibility.model.job import Job
+from visibility.model.meta import Key
+from visibility.model.names import Mode
+from visibility.model.queues import ClusterQueue, Cohort, LocalQueue
+from visibility.model.settings import AdmissionFairSharing, Settings
+from visibility.model.vocabulary import StopPolicy
+from visibility.model.workload import Workload
+from visibility.snapshot.backlog import Backlog
+from visibility.snapshot.index import Index
+from visibility.snapshot.ledger import Holder, Ledger
+from visibility.snapshot.order import Order
+from visibility.snapshot.quota import QuotaTree
+from visibility.snapshot.ranking import Ranking
+from visibility.snapshot.sharing import Consumption, entry_penalty, weighted_usage
+from visibility.snapshot.stirred import Stirred
+from visibility.snapshot.table import Table, either
+
+
+class Snapshot:
+    """The tables and `order` show stored objects only. `backlog`, `ledger` and `quota` also show
+    what the leader has decided and is still writing (see `assume`).
+    """
+
+    def __init__(self, mode: Mode = Mode.ADMIT) -> None:
+        self.mode = mode
+        self.settings = Settings()
+
+        self.workloads = Table[Workload]()
+        self.jobs = Table[Job]()
+        self.cluster_queues = Table[ClusterQueue]()
+        self.local_queues = Table[LocalQueue]()
+        self.cohorts = Table[Cohort]()
+        self.flavors = Table[Flavor]()
+        self.admission_checks = Table[AdmissionCheck]()
+        self.workload_priority_classes = Table[PriorityClass]()
+        self.priority_classes = Table[PriorityClass]()
+        self.namespaces = Table[Namespace]()
+        self.limit_ranges = Table[LimitRange]()
+        self.runtime_classes = Table[RuntimeClass]()
+
+        self.ranking = Ranking(mode)
+        self.order = Order(self.ranking)
+        self.backlog = Backlog(self.ranking)
+        self.ledger = Ledger()
+        self.stirred = Stirred()
+        self.unfinished = Index[Key, Key]()
+        """Workloads by the LocalQueue they name."""
+        self.local_queues_of = Index[str, Key]()
+        self.limit_ranges_in = Index[str, Key]()
+        self.assumed: dict[Key, Workload] = {}
+        self.unsaved_penalties: dict[Key, Consumption] = {}
+        """Fair-sharing penalties that have not reached their LocalQueue's status yet."""
+        self.on_settings: list[Callable[[], None]] = []
+
+        self._quota: QuotaTree | None = None
+        self._rank_may_change: set[Key] = set()
+
+        self.workloads.subscribe(self._workload_changed)
+        self.cluster_queues.subscribe(self._cluster_queue_changed)
+        self.local_queues.subscribe(self._local_queue_changed)
+        self.cohorts.subscribe(self._cohort_changed)
+        self.namespaces.subscribe(self._namespace_changed)
+        self.limit_ranges.subscribe(self._limit_range_changed)
+        for table in (self.flavors, self.admission_checks, self.runtime_classes):
+            table.subscribe(lambda old, new: self.stirred.all())
+
+    @property
+    def quota(self) -> QuotaTree:
+        # Built on demand, so that listing n queues does not build it n times.
+        if self._quota is None:
+            self._quota = QuotaTree(self.cluster_queues.values(), self.cohorts.values())
+            for name, node in self._quota.queues.items():
+                node.charge(self.ledger.of_cluster_queue(name).reserved)
+        return self._quota
+
+    def cluster_queue_of(self, local_queue: Key) -> ClusterQueue | None:
+        queue = self.local_queues.find(local_queue)
+        return self.cluster_queues.named(queue.cluster_queue) if queue else None
+
+    def fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
+        return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
+
+    def fair_usage(self, local_queue: Key, with_unsaved: bool = True) -> float:
+        """0 wherever fair sharing is off."""
+        if self.settings.admission_fair_sharing is None:
+            return 0.0
+        if (sharing := self.fair_sharing(self.cluster_queue_of(local_queue))) is None:
+            return 0.0
+        unsaved = self.unsaved_penalties.get(local_queue) if with_unsaved else None
+        return weighted_usage(self.local_queues[local_queue], unsaved or {}, sharing)
+
+    def charge_entry(self, reserved: Workload, sign: int = 1) -> None:
+        """Charges a new reservation to its LocalQueue's fair share, or refunds one that failed."""
+        key = reserved.local_queue
+        if sharing := self.fair_sharing(self.cluster_queue_of(key)):
+            unsaved = self.unsaved_penalties.setdefault(key, Consumption())
+            for resource, nanos in entry_penalty(reserved.usage, sharing).items():
+                unsaved[resource] += sign * nanos
+
+    def current(self, key: Key) -> Workload | None:
+        """The Workload as it will be once the write under way has landed."""
+        return self.assumed.get(key) or self.workloads.find(key)
+
+    def assume(self, workload: Workload) -> None:
+        """Counts a change before it is stored.
+
+        Its write is conditional on the stored version. So as soon as any other version is seen,
+        the write has either landed or never can, and the assumption is dropped.
+        """
+        before = self.current(workload.key)
+        self.assumed[workload.key] = workload
+        self._account(before, workload)
+
+    def retract(self, key: Key) -> None:
+        if assumed := self.assumed.pop(key, None):
+            self._account(assumed, self.workloads[key])
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        at_eviction = settings.wait_for_pods_ready.requeuing_strategy.timestamp == "Eviction"
+        moving = list(self._rank_may_change)
+        self._lift(moving)
+        self.ranking.requeues_at_eviction = at_eviction
+        self._drop(moving)
+        for key in self.local_queues:
+            self._route(key)
+        self.stirred.all()
+        for listener in self.on_settings:
+            listener()
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        key = either(old, new).key
+        if old and key in self.assumed:
+            # A cycle may have held something back until this write was seen.
+            self._stir_head(old.local_queue)
+        self.order.update(old, new)
+        self.unfinished.move(
+            key,
+            old.local_queue if old and not old.finished else None,
+            new.local_queue if new and not new.finished else None,
+        )
+        self._account(self.assumed.pop(key, old), new)
+
+    def _account(self, old: Workload | None, new: Workload | None) -> None:
+        key = either(old, new).key
+        versions = filter(None, (new, self.workloads.find(key)))
+        if any(map(Ranking.depends_on_configuration, versions)):
+            self._rank_may_change.add(key)
+        else:
+            self._rank_may_change.discard(key)
+        if self.backlog.update(old, new):
+            for workload in filter(None, (old, new)):
+                self._stir_head(workload.local_queue)
+        was_blocking = bool(self.ledger.unready)
+        before, after = self.ledger.remove(key), self.ledger.add(new) if new else None
+        self._charge(before, -1)
+        self._charge(after, 1)
+        if before and (after is None or _standing(before) != _standing(after)):
+            self._free(before.cluster_queue)
+        if after and before is None and self.cluster_queues.named(after.cluster_queue):
+            self.stirred.head(after.cluster_queue)
+        blocks = self.settings.wait_for_pods_ready.block_admission
+        if blocks and was_blocking and not self.ledger.unready:
+            self.stirred.all()
+
+    def _charge(self, holder: Holder | None, sign: int) -> None:
+        if holder and self._quota and (node := self._quota.queues.get(holder.cluster_queue)):
+            node.charge(holder.usage, sign)
+
+    def _free(self, cluster_queue: str) -> None:
+        if self.cluster_queues.named(cluster_queue):
+            self.stirred.free(cluster_queue)
+
+    def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if old and new and (old.policy, old.deleting) == (new.policy, new.deleting):
+            return
+        name = either(old, new).name
+        if old is None:
+            self.order.open_queue(name)
+        elif new is None:
+            self.order.close_queue(name)
+            self.stirred.forget(name)
+        for key in self.local_queues_of[name]:
+            self._route(key)
+        self._quota = None
+        self.stirred.all()
+
+    def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
+        key = either(old, new).key
+        self.local_queues_of.move(
+            key, old.cluster_queue if old else None, new.cluster_queue if new else None
+        )
+        if new is None:
+            self.unsaved_penalties.pop(key, None)
+        self._route(key)
+        if not (old and new and (old.cluster_queue, old.stop) == (new.cluster_queue, new.stop)):
+            for queue in filter(None, (old, new)):
+                self._free(queue.cluster_queue)
+        elif (old.consumed, old.weight) != (new.consumed, new.weight):
+            self._stir_head(key)
+
+    def _stir_head(self, local_queue: Key) -> None:
+        if queue := self.cluster_queue_of(local_queue):
+            self.stirred.head(queue.name)
+
+    def _cohort_changed(self, old: Cohort | None, new: Cohort | None) -> None:
+        self._quota = None
+        self.stirred.all()
+
+    def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
+        if not (old and new and old.labels == new.labels):
+            self._wake_namespace(either(old, new).name)
+
+    def _limit_range_changed(self, old: LimitRange | None, new: LimitRange | None) -> None:
+        record = either(old, new)
+        self.limit_ranges_in.move(
+            record.key, old.namespace if old else None, new.namespace if new else None
+        )
+        self._wake_namespace(record.namespace)
+
+    def _wake_namespace(self, namespace: str) -> None:
+        for key, lane in self.backlog.lanes.items():
+            if key[0] == namespace:
+                lane.wake()
+                self._stir_head(key)
+
+    def _route(self, key: Key) -> None:
+        local, cluster = self.local_queues.find(key), self.cluster_queue_of(key)
+        strict = cluster is not None and cluster.policy.strict
+        if strict != (key in self.ranking.strict_queues):
+            moving = [k for k in self._rank_may_change if self.workloads[k].local_queue == key]
+            self._lift(moving)
+            self.ranking.strict_queues ^= {key}
+            self._drop(moving)
+        listed = local is not None and local.stop is StopPolicy.NONE
+        self.order.route(
+            key,
+            cluster.name if cluster and listed else None,
+            self.fair_usage(key, with_unsaved=False),
+        )
+
+    # A rank is not stored but computed again to find a Workload, so the ranking may change only
+    # while the Workloads that it affects are lifted out.
+    def _lift(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self.order.update(self.workloads[key], None)
+            self.backlog.update(self.current(key), None)
+
+    def _drop(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self.order.update(None, self.workloads[key])
+            self.backlog.update(None, self.current(key))
+
+
+def _standing(holder: Holder) -> object:
+    """All of a reservation that another Workload's verdict depends on."""
+    return holder.cluster_queue, holder.usage, holder.workload.priority, holder.workload.evicted

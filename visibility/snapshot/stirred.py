@@ -1,0 +1,31 @@
+"""What has changed since the admission loop last looked."""
+
+from collections.abc import Callable
+
+
+class Stirred:
+    """Sets of ClusterQueue names. Only the leader drains them, and they cannot grow past that."""
+
+    def __init__(self) -> None:
+        self.heads: set[str] = set()
+        """Their first Workload may be another one."""
+        self.freed: set[str] = set()
+        """What was parked anywhere in their cohort tree may fit now."""
+        self.everything = True
+        self.notify: Callable[[], None] = lambda: None
+
+    def head(self, queue: str) -> None:
+        self.heads.add(queue)
+        self.notify()
+
+    def free(self, queue: str) -> None:
+        self.freed.add(queue)
+        self.notify()
+
+    def all(self) -> None:
+        self.everything = True
+        self.notify()
+
+    def forget(self, queue: str) -> None:
+        self.heads.discard(queue)
+        self.freed.discard(queue)
