@@ -41,6 +41,7 @@ spec:
           type: object
           required: [spec]
           # These also run on every status write, so each starts with the test that usually ends it.
+          # Optional values are not compared with ==, whose estimated cost has no bound.
           x-kubernetes-validations:
             - message: cannot change while quota is reserved
               fieldPath: .spec.queueName

@@ -129,15 +129,13 @@ app.command()(demo)
 
 
 def _target(ctx: typer.Context, image: str | None, external: str | None) -> Image | External:
+    if (image is None) == (external is None):
+        ctx.fail("give exactly one of --image and --external")
     try:
-        if image is not None and external is None:
-            return Image.parse(image)
-        if external is not None and image is None:
-            return External.parse(external)
+        return External.parse(external or "") if image is None else Image.parse(image)
     except ValueError as error:
         flag = "--external" if image is None else "--image"
         raise typer.BadParameter(str(error), param_hint=flag) from error
-    ctx.fail("give exactly one of --image and --external")
 
 
 def _on_cluster(

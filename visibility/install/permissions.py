@@ -1,6 +1,5 @@
 """Asks kube-apiserver, before anything is written, whether the user may do all of it."""
 
-import asyncio
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -24,6 +23,9 @@ class Access(NamedTuple):
         return f"{self.verb} {self.kind.plural}{where}"
 
 
+_EVERYTHING = Access("*", Kind("*/*", "*", "*"))
+
+
 def access_to(manifests: Iterable[Manifest], *verbs: str) -> list[Access]:
     return [
         Access(verb, each.kind, each.namespace, each.name) for each in manifests for verb in verbs
@@ -31,9 +33,10 @@ def access_to(manifests: Iterable[Manifest], *verbs: str) -> list[Access]:
 
 
 async def require(client: Client, needed: Iterable[Access]) -> None:
-    accesses = list(dict.fromkeys(needed))
-    verdicts = await asyncio.gather(*(_allowed(client, access) for access in accesses))
-    refused = [str(access) for access, ok in zip(accesses, verdicts, strict=True) if not ok]
+    # For a cluster administrator, one question answers all the others.
+    if await _allowed(client, _EVERYTHING):
+        return
+    refused = [str(each) for each in dict.fromkeys(needed) if not await _allowed(client, each)]
     if missing := list(dict.fromkeys(refused)):
         more = f" and {len(missing) - _SHOWN} more" if len(missing) > _SHOWN else ""
         raise VisibilityError(
