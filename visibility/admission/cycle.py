@@ -11,7 +11,7 @@ from visibility.admission.preemption import without
 from visibility.admission.verdict import Fit, Verdict, Victim
 from visibility.model.meta import Key
 from visibility.model.queues import ClusterQueue
-from visibility.model.vocabulary import PreemptionPolicy, StopPolicy, Waiting
+from visibility.model.vocabulary import PreemptionPolicy, Waiting
 from visibility.model.workload import Admission, Usage, Workload
 from visibility.snapshot.backlog import Explanation
 from visibility.snapshot.quota import Node
@@ -50,7 +50,7 @@ def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
     heads = []
     for key in snapshot.local_queues_of[queue.name]:
         lane = snapshot.backlog.lanes.get(key)
-        if lane and snapshot.local_queues[key].stop is StopPolicy.NONE and (head := lane.head()):
+        if lane and not snapshot.local_queues[key].stopped and (head := lane.head()):
             heads.append((snapshot.fair_usage(key), *head))
     return min(heads, key=lambda head: head[:2])[2] if heads else None
 

@@ -35,7 +35,7 @@ def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explana
 
 
 def local_queue_inactivity(snapshot: Snapshot, queue: LocalQueue) -> Explanation | None:
-    if queue.stop is not StopPolicy.NONE:
+    if queue.stopped:
         return Explanation("Stopped", f"its stopPolicy is {queue.stop}")
     name = queue.cluster_queue
     if (cluster_queue := snapshot.cluster_queues.named(name)) is None:
@@ -62,7 +62,7 @@ def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Blocker]:
         detail = f"LocalQueue {name} does not exist" if name else "no LocalQueue is named"
         yield Blocker(Waiting.MISCONFIGURED, detail)
         return
-    if local.stop is not StopPolicy.NONE:
+    if local.stopped:
         yield Blocker(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")
     if (queue := snapshot.cluster_queues.named(local.cluster_queue)) is None:
         yield Blocker(Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist")

@@ -19,7 +19,7 @@ from visibility.snapshot.table import R, Table
 
 MAX_STALENESS = 30.0
 
-_UPGRADES = {
+_UPGRADES: dict[kinds.Kind, Callable[[Document], Document]] = {
     kinds.CLUSTER_QUEUE: v1beta1.upgrade_cluster_queue,
     kinds.COHORT: v1beta1.upgrade_cohort,
     kinds.WORKLOAD: v1beta1.upgrade_workload,
@@ -87,7 +87,7 @@ class Feeds:
     ) -> Mirror[R]:
         read = parse
         if self._kueue_version == "v1beta1" and kind.api_version == kinds.WORKLOAD.api_version:
-            upgrade = _UPGRADES.get(kind, lambda document: document)
+            upgrade = _UPGRADES.get(kind, dict)
             kind = kind._replace(api_version=f"{names.KUEUE_GROUP}/v1beta1")
 
             def read(document: Document) -> R:

@@ -12,7 +12,6 @@ from visibility.model.meta import (
 )
 from visibility.model.quantity import format_amount
 from visibility.model.queues import ClusterQueue, LocalQueue, QueuePolicy
-from visibility.model.vocabulary import StopPolicy
 from visibility.model.workload import Slot, Usage
 from visibility.snapshot.backlog import Explanation
 from visibility.snapshot.ledger import Account
@@ -39,7 +38,7 @@ def cluster_queue_status(snapshot: Snapshot, queue: ClusterQueue, now: float) ->
 def local_queue_status(snapshot: Snapshot, queue: LocalQueue, now: float) -> Document:
     conditions = _with_activity(queue, local_queue_inactivity(snapshot, queue), now)
     line, parent = snapshot.order.lines.get(queue.key), snapshot.cluster_queue_of(queue.key)
-    pending = len(line) if line and queue.stop is StopPolicy.NONE else 0
+    pending = len(line) if line and not queue.stopped else 0
     account = snapshot.ledger.of_local_queue(queue.key)
     policy = parent.policy if parent else QueuePolicy()
     return _status(conditions, pending, account, policy, with_borrowed=False)

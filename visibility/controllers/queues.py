@@ -11,7 +11,7 @@ from visibility.controllers.queue_status import cluster_queue_status, local_queu
 from visibility.controllers.term import Term
 from visibility.controllers.workqueue import WorkQueue
 from visibility.model.document import Document
-from visibility.model.meta import Key, Record
+from visibility.model.meta import Key
 from visibility.model.quantity import Quantities, format_nanos
 from visibility.model.queues import ClusterQueue, LocalQueue
 from visibility.model.times import format_time
@@ -36,8 +36,7 @@ class QueueController:
         term.follow(snapshot.workloads, self._workload_changed)
         term.follow(snapshot.cluster_queues, self._cluster_queue_changed)
         term.follow(snapshot.local_queues, self._local_queue_changed)
-        for table in (snapshot.flavors, snapshot.admission_checks, snapshot.cohorts):
-            term.follow(table, self._catalog_changed)
+        term.follow_catalog(self._revisit_all)
         term.follow_settings(self._revisit_all)
 
     async def run(self) -> None:
@@ -51,9 +50,6 @@ class QueueController:
     def _revisit_all(self) -> None:
         self._cluster.add_all(self._snapshot.cluster_queues)
         self._local.add_all(self._snapshot.local_queues)
-
-    def _catalog_changed(self, old: Record | None, new: Record | None) -> None:
-        self._revisit_all()
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         for workload in filter(None, (old, new)):

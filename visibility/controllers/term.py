@@ -21,6 +21,12 @@ class Term:
         """Tells `listener` of each change until the term ends."""
         self.cleanup.callback(table.subscribe(listener))
 
+    def follow_catalog(self, listener: Callable[[], None]) -> None:
+        """For all that decides, besides its own spec, whether a ClusterQueue is active."""
+        self.follow(self.snapshot.flavors, lambda old, new: listener())
+        self.follow(self.snapshot.admission_checks, lambda old, new: listener())
+        self.follow(self.snapshot.cohorts, lambda old, new: listener())
+
     def follow_settings(self, listener: Callable[[], None]) -> None:
         self.snapshot.on_settings.append(listener)
         self.cleanup.callback(self.snapshot.on_settings.remove, listener)

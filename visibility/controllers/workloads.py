@@ -12,7 +12,7 @@ from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
 from visibility.controllers.workqueue import WorkQueue
 from visibility.model.catalog import PriorityClass
-from visibility.model.meta import Key, Record
+from visibility.model.meta import Key
 from visibility.model.queues import ClusterQueue, LocalQueue
 from visibility.model.workload import PriorityClassRef, Workload
 from visibility.snapshot.table import either
@@ -34,8 +34,7 @@ class WorkloadController:
         term.follow(snapshot.local_queues, self._local_queue_changed)
         term.follow(snapshot.cluster_queues, self._cluster_queue_changed)
         term.follow(snapshot.workload_priority_classes, self._priority_class_changed)
-        for table in (snapshot.flavors, snapshot.admission_checks, snapshot.cohorts):
-            term.follow(table, self._catalog_changed)
+        term.follow_catalog(self._check_queues)
         term.follow_settings(lambda: self._lives.add_all(snapshot.ledger.holders))
         self._queue_states = {q.name: self._state(q) for q in snapshot.cluster_queues.values()}
         for queue in (self._lives, self._reasons, self._priorities):
@@ -63,7 +62,7 @@ class WorkloadController:
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         self._check_queue(either(old, new).name)
 
-    def _catalog_changed(self, old: Record | None, new: Record | None) -> None:
+    def _check_queues(self) -> None:
         for _, name in self._snapshot.cluster_queues:
             self._check_queue(name)
 

@@ -92,6 +92,10 @@ class LocalQueue(Record, frozen=True, kw_only=True):
     conditions: Conditions = ()
     status: Document = {}
 
+    @property
+    def stopped(self) -> bool:
+        return self.stop is not StopPolicy.NONE
+
 
 def parse_cluster_queue(document: Document) -> ClusterQueue:
     spec, status = document.get("spec") or {}, document.get("status") or {}

@@ -21,14 +21,12 @@ _usage = attrgetter("usage")
 class Line:
     """The Workloads that wait under one LocalQueue name, whether or not that queue exists."""
 
-    __slots__ = ("backing_off", "queue", "ranks", "usage")
+    __slots__ = ("queue", "ranks", "usage")
 
     def __init__(self) -> None:
         self.ranks: SortedList[Rank] = SortedList()
         self.queue: QueueOrder | None = None
         self.usage = 0.0
-        self.backing_off = 0
-        """How many are out of the line until their back-off ends."""
 
     def __len__(self) -> int:
         return len(self.ranks)
@@ -68,12 +66,12 @@ class QueueOrder:
     def resort(self) -> None:
         self.lines.sort(key=_usage)
 
-    def count_through(self, line: Line, rank: Rank) -> int:
+    def count_through(self, usage: float, rank: Rank) -> int:
         """How many stand before this place or at it. The place itself may be empty by now."""
         if self._level:
             return self.ranks.bisect_right(rank)
-        before = sum(len(other) for other in self.lines if other.usage < line.usage)
-        return before + _count_through([o for o in self.lines if o.usage == line.usage], rank)
+        before = sum(len(line) for line in self.lines if line.usage < usage)
+        return before + _count_through([line for line in self.lines if line.usage == usage], rank)
 
     def walk(self, offset: int) -> Iterator[Placed]:
         """The ClusterQueue from `offset` on. Valid only until the next change."""
@@ -143,7 +141,8 @@ class Order:
         line, rank = self.lines.get(workload.local_queue), self._ranking.rank(workload)
         if line is None or line.queue is None or rank not in self._workloads:
             return None
-        return workload, line.queue.count_through(line, rank) - 1, line.ranks.bisect_left(rank)
+        position = line.queue.count_through(line.usage, rank) - 1
+        return workload, position, line.ranks.bisect_left(rank)
 
     def update(self, old: Workload | None, new: Workload | None) -> None:
         old_rank = self._ranking.rank(old) if old and old.in_line else None
@@ -151,9 +150,9 @@ class Order:
         if old and new and new_rank and old_rank == new_rank and old.queue_name == new.queue_name:
             self._workloads[new_rank] = new
             return
-        if old and (old_rank or _backs_off(old)):
+        if old and old_rank:
             self._leave(old, old_rank)
-        if new and (new_rank or _backs_off(new)):
+        if new and new_rank:
             self._join(new, new_rank)
 
     def open_queue(self, name: str) -> None:
@@ -182,32 +181,22 @@ class Order:
             line = self.lines[key] = Line()
         return line
 
-    def _join(self, workload: Workload, rank: Rank | None) -> None:
+    def _join(self, workload: Workload, rank: Rank) -> None:
         line = self._line(workload.local_queue)
-        if rank is None:
-            line.backing_off += 1
-            return
         self._workloads[rank] = workload
         line.ranks.add(rank)
         if line.queue is not None:
             line.queue.ranks.add(rank)
 
-    def _leave(self, workload: Workload, rank: Rank | None) -> None:
+    def _leave(self, workload: Workload, rank: Rank) -> None:
         line = self.lines[workload.local_queue]
-        if rank is None:
-            line.backing_off -= 1
-        else:
-            del self._workloads[rank]
-            line.ranks.remove(rank)
-            if line.queue is not None:
-                line.queue.ranks.remove(rank)
+        del self._workloads[rank]
+        line.ranks.remove(rank)
+        if line.queue is not None:
+            line.queue.ranks.remove(rank)
         self._discard_if_unused(workload.local_queue)
 
     def _discard_if_unused(self, key: Key) -> None:
         line = self.lines[key]
-        if line.queue is None and not line and not line.backing_off:
+        if line.queue is None and not line:
             del self.lines[key]
-
-
-def _backs_off(workload: Workload) -> bool:
-    return workload.requeue_at is not None and not workload.finished

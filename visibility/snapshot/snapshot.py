@@ -15,7 +15,6 @@ from visibility.model.meta import Key
 from visibility.model.names import Mode
 from visibility.model.queues import ClusterQueue, Cohort, LocalQueue
 from visibility.model.settings import AdmissionFairSharing, Settings
-from visibility.model.vocabulary import StopPolicy
 from visibility.model.workload import Workload
 from visibility.snapshot.backlog import Backlog
 from visibility.snapshot.index import Index
@@ -57,6 +56,7 @@ class Snapshot:
         self.stirred = Stirred()
         self.unfinished = Index[Key, Key]()
         """Workloads by the LocalQueue they name."""
+        self._doubtful = Index[Key, Key]()
         self.local_queues_of = Index[str, Key]()
         self.limit_ranges_in = Index[str, Key]()
         self.assumed: dict[Key, Workload] = {}
@@ -88,6 +88,18 @@ class Snapshot:
     def cluster_queue_of(self, local_queue: Key) -> ClusterQueue | None:
         queue = self.local_queues.find(local_queue)
         return self.cluster_queues.named(queue.cluster_queue) if queue else None
+
+    def is_approximate(self, name: str) -> bool:
+        """Whether this ClusterQueue's order may depend on what only Kueue's memory holds."""
+        if self.mode is Mode.ADMIT or (queue := self.cluster_queues.named(name)) is None:
+            return False
+        policy = queue.policy
+        # Kueue stores neither live fair-sharing usage nor which preemptor sticks to the head.
+        return (
+            policy.usage_based
+            or (policy.preempts and not policy.strict)
+            or any(self._doubtful[key] for key in self.local_queues_of[name])
+        )
 
     def fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
         return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
@@ -151,6 +163,7 @@ class Snapshot:
             old.local_queue if old and not old.finished else None,
             new.local_queue if new and not new.finished else None,
         )
+        self._doubtful.move(key, _doubtful_in(old), _doubtful_in(new))
         self._account(self.assumed.pop(key, old), new)
 
     def _account(self, old: Workload | None, new: Workload | None) -> None:
@@ -244,7 +257,7 @@ class Snapshot:
             self._lift(moving)
             self.ranking.strict_queues ^= {key}
             self._drop(moving)
-        listed = local is not None and local.stop is StopPolicy.NONE
+        listed = local is not None and not local.stopped
         self.order.route(
             key,
             cluster.name if cluster and listed else None,
@@ -267,3 +280,11 @@ class Snapshot:
 def _standing(holder: Holder) -> object:
     """All of a reservation that another Workload's verdict depends on."""
     return holder.cluster_queue, holder.usage, holder.workload.priority, holder.workload.evicted
+
+
+def _doubtful_in(workload: Workload | None) -> Key | None:
+    """Its LocalQueue, if whether Kueue lists it depends on history or on device claims."""
+    if workload is None or workload.finished or workload.reservation:
+        return None
+    claims = any(pod_set.shape.claims_devices for pod_set in workload.pod_sets)
+    return workload.local_queue if claims or workload.requeue_at is not None else None

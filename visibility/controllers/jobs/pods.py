@@ -8,7 +8,7 @@ _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,ap
 
 
 async def require_no_pods(client: Client, namespace: str, job_uid: str, terminating: bool) -> None:
-    """A Job's status lags behind its pods. `terminating` says whether pods on their way out count."""
+    """A Job's status lags behind its pods. `terminating`: whether pods on their way out count."""
     selectors = {
         "labelSelector": f"batch.kubernetes.io/controller-uid={job_uid}",
         "fieldSelector": "status.phase!=Succeeded,status.phase!=Failed",

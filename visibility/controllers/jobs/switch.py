@@ -54,7 +54,7 @@ class Switch:
             self._term.events.record(kinds.JOB, job, "Started", message)
 
     async def stop(self, job: Job, workload: Workload | None, why: str) -> bool:
-        """Takes the next step. Returns True when there is none left: suspended, and as submitted."""
+        """Takes the next step. True when there is none left: suspended, and as submitted."""
         if not job.suspended:
             await update(self._client, kinds.JOB, job, {"spec": {"suspend": True}})
             self._term.events.record(kinds.JOB, job, "Stopped", why)

@@ -1,0 +1,228 @@
+"""The pure core on a virtual clock, over a dict of documents in place of kube-apiserver.
+
+Every decision is rendered, stored and parsed again, so a restart sees only what a real one would.
+"""
+
+import itertools
+import random
+
+from tests.support import objects
+from tests.support.objects import merged
+from visibility.admission import transitions
+from visibility.admission.job_workload import job_priority, stands_for, with_progress
+from visibility.admission.lifecycle import advance, explain
+from visibility.admission.scheduler import Scheduler
+from visibility.controllers.jobs import documents
+from visibility.model import catalog, names, queues
+from visibility.model.job import parse_job
+from visibility.model.meta import key_of
+from visibility.model.names import Mode
+from visibility.model.settings import parse_settings
+from visibility.model.times import format_micros, format_time
+from visibility.model.workload_codec import parse_workload, status_patch
+from visibility.snapshot.snapshot import Snapshot
+
+TABLES = {
+    "AdmissionCheck": ("admission_checks", catalog.parse_admission_check),
+    "ClusterQueue": ("cluster_queues", queues.parse_cluster_queue),
+    "Cohort": ("cohorts", queues.parse_cohort),
+    "Job": ("jobs", parse_job),
+    "LimitRange": ("limit_ranges", catalog.parse_limit_range),
+    "LocalQueue": ("local_queues", queues.parse_local_queue),
+    "Namespace": ("namespaces", catalog.parse_namespace),
+    "PriorityClass": ("priority_classes", catalog.parse_priority_class),
+    "ResourceFlavor": ("flavors", catalog.parse_flavor),
+    "RuntimeClass": ("runtime_classes", catalog.parse_runtime_class),
+    "Workload": ("workloads", parse_workload),
+    "WorkloadPriorityClass": ("workload_priority_classes", catalog.parse_priority_class),
+}
+
+
+class World:
+    def __init__(self, *documents, mode=Mode.ADMIT, settings="", seed=0):
+        self.now = 1_800_000_000.0
+        self.documents = {}
+        self.slow_pods = False
+        """If set, an evicted Job keeps its quota until `stop_pods`."""
+        self._mode = mode
+        self._settings = parse_settings(settings)[0]
+        self._random = random.Random(seed)
+        self._versions = itertools.count(1)
+        self.restart()
+        self.create(*documents)
+
+    @classmethod
+    def with_queue(cls, cpu=1, *, settings="", **spec):
+        """ClusterQueue `cq` and LocalQueue `ns/lq`."""
+        queue = objects.cluster_queue(cpu=cpu, **spec)
+        basics = (objects.namespace("ns"), objects.flavor(), objects.local_queue())
+        return cls(*basics, queue, settings=settings)
+
+    def restart(self):
+        self.snapshot = self.fresh_snapshot()
+        self.scheduler = Scheduler(self.snapshot)
+
+    def fresh_snapshot(self):
+        """What another replica would hold, having seen the objects in some other order."""
+        snapshot, stored = Snapshot(self._mode), list(self.documents.values())
+        snapshot.configure(self._settings)
+        self._random.shuffle(stored)
+        for document in stored:
+            self._feed(snapshot, document)
+        return snapshot
+
+    def configure(self, settings):
+        self._settings = parse_settings(settings)[0]
+        self.snapshot.configure(self._settings)
+
+    def create(self, *documents):
+        for document in documents:
+            defaults = {
+                "uid": f"{self._random.getrandbits(64):016x}",
+                "creationTimestamp": format_time(self.now),
+            }
+            self._store(document | {"metadata": defaults | document["metadata"]})
+
+    def patch(self, kind, name, merge):
+        key = self._key(kind, name)
+        self._store(merged(self.documents[kind, *key], merge))
+        if kind == "Job":
+            self._follow_job(self.snapshot.jobs[key])
+
+    def delete(self, kind, name):
+        key = self._key(kind, name)
+        del self.documents[kind, *key]
+        getattr(self.snapshot, TABLES[kind][0]).remove(key)
+
+    def submit(self, *documents):
+        """Creates each Workload or Job a second after the last, and lets things settle."""
+        for document in documents:
+            self.now += 1
+            if document["kind"] == "Job":
+                self._queue_job(document)
+            else:
+                self.create(document)
+            self.settle()
+
+    def finish(self, name):
+        workload = self[name]
+        self.write(workload, transitions.finish(workload, "Succeeded", "", self.now))
+        self.settle()
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.settle()
+
+    def stop_pods(self, *names):
+        for workload in map(self.__getitem__, names):
+            self.write(workload, transitions.release(workload, self.now))
+
+    def settle(self, on_step=lambda outcome: None):
+        for _ in range(200):
+            if not (self._tend() | self._schedule(on_step)):
+                return
+        raise AssertionError("it never comes to rest")
+
+    def write(self, old, new):
+        """Returns whether anything changed."""
+        if new.active != old.active:
+            merge = {"spec": {"active": new.active}}
+        elif status := status_patch(old, new):
+            merge = {"status": status}
+        else:
+            return False
+        self._store(merged(self.documents["Workload", *old.key], merge))
+        return True
+
+    def __getitem__(self, name):
+        """A Workload by `name` or `namespace/name`: its own, or its Job's."""
+        key = self._key("Workload", name)
+        job = self.snapshot.jobs.find(key)
+        return self.snapshot.workloads[job.workload_key if job else key]
+
+    def pending(self, queue="cq"):
+        return [name_of(workload) for workload, _, _ in self.snapshot.order.queues[queue].walk(0)]
+
+    def admitted(self):
+        return sorted(name_of(w) for w in self.snapshot.workloads.values() if w.admitted)
+
+    def start_patch(self, workload):
+        """The Job as starting it would leave it."""
+        document = self.documents["Job", workload.namespace, workload.owner.name]
+        original = self.documents["Workload", *workload.key]["spec"]["podSets"][0]
+        flavors = [self.snapshot.flavors.named(name) for name in workload.admission.flavors]
+        patch = documents.start_patch(parse_job(document), document, workload, original, flavors)
+        return merged(document, patch)
+
+    def _queue_job(self, document):
+        stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(int(self.now * 1e6))}
+        defaults = {"template": {"metadata": {}}, "suspend": True}
+        self.create(merged(document, {"metadata": {"annotations": stamp}, "spec": defaults}))
+        key = key_of(document)
+        job, stored = self.snapshot.jobs[key], self.documents["Job", *key]
+        priority = documents.priority_fields(*job_priority(self.snapshot, job))
+        self.create(documents.new_workload(job, stored, priority))
+
+    def _follow_job(self, job):
+        workload = self.snapshot.workloads[job.workload_key]
+        if workload.reservation:
+            self.write(workload, with_progress(workload, job, self.now))
+        elif not stands_for(workload, job):
+            fields = documents.requested_fields(job, self.documents["Job", *job.key])
+            self.patch("Workload", "/".join(workload.key), fields)
+
+    def _tend(self):
+        changed = False
+        for workload in list(self.snapshot.workloads.values()):
+            after = advance(self.snapshot, workload, self.now).workload
+            if after == workload:
+                after = explain(self.snapshot, workload, self.now)
+            stopping = workload.job_uid and workload.evicted and workload.reservation
+            if after == workload and stopping and not self.slow_pods:
+                after = transitions.release(workload, self.now)
+            changed |= self.write(workload, after)
+        return changed
+
+    def _schedule(self, on_step):
+        for steps in range(10_000):
+            if self.scheduler.idle:
+                return steps > 0
+            outcome = self.scheduler.run_step(self.now)
+            on_step(outcome)
+            for old, new in outcome.changes:
+                self.write(old, new)
+            self._save_penalties()
+        raise AssertionError("the scheduler never comes to rest")
+
+    def _save_penalties(self):
+        while self.snapshot.unsaved_penalties:
+            key, penalties = self.snapshot.unsaved_penalties.popitem()
+            penalties.update(dict(self.snapshot.local_queues[key].consumed))
+            self.set_consumed("/".join(key), {r: f"{nanos}n" for r, nanos in penalties.items()})
+
+    def set_consumed(self, local_queue, consumed):
+        sharing = {"admissionFairSharingStatus": {"consumedResources": consumed}}
+        self.patch("LocalQueue", local_queue, {"status": {"fairSharing": sharing}})
+
+    def _store(self, document):
+        metadata = document["metadata"] | {"resourceVersion": str(next(self._versions))}
+        document = document | {"metadata": metadata}
+        self.documents[document["kind"], *key_of(document)] = document
+        self._feed(self.snapshot, document)
+
+    @staticmethod
+    def _feed(snapshot, document):
+        table, parse = TABLES[document["kind"]]
+        getattr(snapshot, table).put(parse(document))
+
+    @staticmethod
+    def _key(kind, name):
+        if "/" in name:
+            return tuple(name.split("/"))
+        return ("ns" if kind in ("Workload", "Job", "LocalQueue", "LimitRange") else "", name)
+
+
+def name_of(workload):
+    """Its Job's name if it has one; with the namespace unless that is `ns`."""
+    name = workload.owner.name if workload.owner else workload.name
+    return name if workload.namespace == "ns" else f"{workload.namespace}/{name}"

@@ -1,0 +1,25 @@
+"""The webhook's routes on the server's one port."""
+
+from collections.abc import Awaitable, Callable
+
+from apiservice import Request, Route, StatusError
+from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
+from visibility.model import names
+from visibility.model.document import Document
+
+
+def webhook_routes(webhook: JobWebhook) -> list[Route]:
+    def route(path: str, answer: Callable[[Document], Awaitable[Document]]) -> Route:
+        async def handle(request: Request) -> Document:
+            try:
+                return await answer(request.body)
+            except MalformedReviewError as error:
+                raise StatusError.bad_request(str(error)) from None
+
+        # kube-apiserver presents no credentials to a webhook. An answer changes nothing by itself.
+        return Route(path, handle, method="POST", public=True)
+
+    return [
+        route(names.MUTATE_JOBS_PATH, webhook.mutate),
+        route(names.VALIDATE_JOBS_PATH, webhook.validate),
+    ]

@@ -1,0 +1,173 @@
+"""Starts the server, and runs it until it is told to stop."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import signal
+from importlib.metadata import version
+
+import uvloop
+
+import apiservice
+from visibility.api.groups import TITLE, groups
+from visibility.api.source import Source
+from visibility.cluster import kinds
+from visibility.cluster.client import Client, connect
+from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.feeds import Feeds
+from visibility.cluster.lease import Lease
+from visibility.controllers.leader import lead
+from visibility.controllers.settings import SettingsLoader
+from visibility.controllers.webhook.handler import JobWebhook
+from visibility.errors import VisibilityError
+from visibility.install.rival import find_rival
+from visibility.install.state import installed_mode, require_installation
+from visibility.model import names
+from visibility.model.catalog import ConfigMap
+from visibility.model.document import Document
+from visibility.model.names import Mode
+from visibility.server import logs
+from visibility.server.certificates import CertificateKeeper
+from visibility.server.routes import webhook_routes
+from visibility.snapshot.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+_AUTHENTICATION = (apiservice.AUTHENTICATION_NAMESPACE, apiservice.AUTHENTICATION_CONFIG_MAP)
+_INSTALLATION_POLL = 2.0
+_REFUSALS_UNTIL_UNINSTALLED = 5
+
+
+class _UninstalledError(Exception):
+    pass
+
+
+def serve(
+    *,
+    kubeconfig: str | None,
+    context: str | None,
+    mode: Mode,
+    bind_address: str,
+    port: int,
+    verbose: bool,
+) -> None:
+    logs.configure(verbose)
+
+    async def main() -> None:
+        this = asyncio.current_task()
+        assert this is not None
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, this.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            async with connect(kubeconfig, context) as client:
+                replica = await Replica.prepare(client, mode)
+                await replica.run(bind_address, port)
+
+    uvloop.run(main())
+
+
+class Replica:
+    """Every replica watches and serves. The one that holds the Lease also writes."""
+
+    def __init__(self, client: Client, mode: Mode, kueue_version: str, username: str) -> None:
+        self._client = client
+        self._synced = False
+        self.snapshot = Snapshot(mode)
+        self.feeds = Feeds(client, self.snapshot, kueue_version)
+        self.feeds.config_map(*_AUTHENTICATION).subscribe(self._authentication_changed)
+        self._settings = SettingsLoader(self.snapshot, self.feeds.settings)
+        webhook = JobWebhook(self.snapshot, username, self._may_create_workloads)
+        self._server = apiservice.Server(
+            groups(Source(self.snapshot, lambda: self.feeds.fresh)),
+            title=TITLE,
+            version=version(names.APP),
+            post=client.create,
+            routes=webhook_routes(webhook) if mode is Mode.ADMIT else (),
+            # Staleness must not count: an unavailable APIService stalls namespace deletion.
+            ready=lambda: self._synced,
+        )
+        self._certificates = CertificateKeeper(client, mode, self._server.set_certificate)
+
+    @classmethod
+    async def prepare(cls, client: Client, mode: Mode) -> "Replica":
+        """Raises VisibilityError for whatever would keep the server from ever working."""
+        if mode is Mode.ADMIT and (sign := await _sign_of_kueue(client)):
+            raise VisibilityError(
+                f"Kueue runs in this cluster ({sign}), and two admission loops would hand out "
+                "the same quota twice; use --mode observe"
+            )
+        installation = await require_installation(client, mode)
+        review = await client.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        username = review["status"]["userInfo"]["username"]
+        replica = cls(client, mode, installation.kueue_version, username)
+        for path, params in replica.feeds.sources:
+            await client.get(path, {**params, "limit": 1})
+        return replica
+
+    async def run(self, bind_address: str, port: int) -> None:
+        authentication = await self._client.get(kinds.CONFIG_MAP.path(*_AUTHENTICATION))
+        try:
+            self._server.set_authentication(authentication.get("data") or {})
+            await self._certificates.start()
+            port = await self._server.start(bind_address, port)
+        except (apiservice.ConfigurationError, apiservice.ListenError) as error:
+            raise VisibilityError(str(error)) from error
+        log.info("serving in %s mode on %s, port %d", self.snapshot.mode, bind_address, port)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._certificates.run())
+                tasks.create_task(self.feeds.run())
+                await self.feeds.wait_until_synced()
+                self._synced = True
+                log.info("in sync, with %d Workloads", len(self.snapshot.workloads))
+                lease = Lease(self._client)
+                parts = (self._client, self.snapshot, self.feeds, lease, self._settings)
+                tasks.create_task(lease.run(functools.partial(lead, *parts)))
+                await self._wait_until_uninstalled()
+                raise _UninstalledError
+        except* _UninstalledError:
+            log.info(
+                "stopping: the installation in %s mode, or our right to it, is gone",
+                self.snapshot.mode,
+            )
+        finally:
+            await self._server.stop()
+
+    async def _wait_until_uninstalled(self) -> None:
+        """A server outside the cluster has no Deployment whose removal would stop it."""
+        refusals = 0
+        while refusals < _REFUSALS_UNTIL_UNINSTALLED:
+            await asyncio.sleep(_INSTALLATION_POLL)
+            try:
+                if await installed_mode(self._client) is not self.snapshot.mode:
+                    return
+                refusals = 0
+            except ClusterError as error:
+                # Uninstalling takes our rights too. So does, briefly, a kube-apiserver that starts.
+                forbidden = isinstance(error, ApiError) and error.code == 403
+                refusals = refusals + 1 if forbidden else 0
+
+    def _authentication_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
+        try:
+            if new is not None:
+                self._server.set_authentication(new.data)
+        except apiservice.ConfigurationError as error:
+            log.warning("keeping the previous authentication settings: %s", error)
+
+    async def _may_create_workloads(self, user_info: Document, namespace: str) -> bool:
+        access = apiservice.ResourceAccess(
+            "create", names.KUEUE_GROUP, kinds.WORKLOAD.plural, namespace=namespace
+        )
+        return await self._server.authorizer.allows(
+            apiservice.User.from_user_info(user_info), access
+        )
+
+
+async def _sign_of_kueue(client: Client) -> str | None:
+    try:
+        return await find_rival(client)
+    except VisibilityError:
+        # Without our RBAC this fails first, and the lack of an installation is the better message.
+        await require_installation(client, Mode.ADMIT)
+        raise
