@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from apiservice import GroupVersion, Parameter, Resource, Subresource
-from visibility.api import models, pending
+from visibility.api import pending
+from visibility.api.models import members
 from visibility.api.source import Source
 from visibility.model.names import GROUP, KUEUE_VISIBILITY_GROUP, Mode
 
@@ -29,7 +30,7 @@ def groups(source: Source) -> list[GroupVersion]:
     ours = Subresource(
         name="pendingworkloads",
         kind=pending.KIND,
-        model=models.Summary,
+        model=members.Summary,
         get=partial(pending.get_pending, source),
         description="The Workloads that wait in a queue, in order, with their total.",
         parameters=(*_WINDOW, *_PAGING),
@@ -37,7 +38,7 @@ def groups(source: Source) -> list[GroupVersion]:
     kueues = Subresource(
         name="pendingworkloads",
         kind=pending.KIND,
-        model=models.KueueSummary,
+        model=members.KueueSummary,
         get=partial(pending.get_kueue_pending, source),
         description="The Workloads that wait in a queue, in order.",
         parameters=_WINDOW,

@@ -1,0 +1,1 @@
+"""The schemas of everything served. A field that is empty, false or unknown is left out."""

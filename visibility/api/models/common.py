@@ -1,0 +1,40 @@
+"""What several schemas share."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+Amounts = dict[str, str]
+"""Quantities by resource name."""
+
+
+def doc(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Model(Struct, rename="camel", omit_defaults=True, kw_only=True):
+    pass
+
+
+class Work(Model, kw_only=True):
+    """Some Workloads, as totals."""
+
+    count: Annotated[int, doc("How many Workloads.")]
+    requests: Annotated[Amounts, doc("What they ask for together.")] = {}
+
+
+class Owner(Model, kw_only=True):
+    """The object that a Workload stands for."""
+
+    kind: Annotated[str, doc("Its kind, such as Job.")]
+    name: Annotated[str, doc("Its name.")]
+
+
+class Assignment(Model, kw_only=True):
+    """The quota of one pod set."""
+
+    pod_set: Annotated[str, doc("The pod set's name. A Job has one, called main.")]
+    count: Annotated[int, doc("How many pods it covers: fewer than asked for, if in part.")]
+    flavors: Annotated[dict[str, str], doc("The flavor of each resource.")] = {}
+    usage: Annotated[Amounts, doc("The quota that all those pods take.")] = {}

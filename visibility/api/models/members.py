@@ -1,0 +1,68 @@
+"""The schemas of `pendingworkloads` and `admittedworkloads`."""
+
+from typing import Annotated, Literal
+
+from apiservice import ListMeta, ObjectMeta
+from visibility.api.models.common import Amounts, Assignment, Model, Time, doc
+
+
+class PendingWorkload(Model, kw_only=True):
+    """A Workload that waits for quota."""
+
+    metadata: Annotated[ObjectMeta, doc("Name, namespace, creation time and owners.")]
+    priority: Annotated[int, doc("Higher goes first.")]
+    local_queue_name: Annotated[str, doc("The LocalQueue it was submitted to.")]
+    position_in_cluster_queue: Annotated[
+        int, doc("How many Workloads are ahead of it in the ClusterQueue.")
+    ]
+    position_in_local_queue: Annotated[
+        int, doc("How many Workloads are ahead of it in the LocalQueue.")
+    ]
+
+
+class KueueSummary(Model, kw_only=True):
+    """The Workloads that wait in a queue."""
+
+    items: Annotated[list[PendingWorkload], doc("In the order of the queue.")]
+
+
+class DetailedPendingWorkload(PendingWorkload, kw_only=True):
+    """A Workload that waits for quota."""
+
+    requests: Annotated[Amounts, doc("With detail=true: what all of its pods ask for.")] = {}
+    reason: Annotated[str, doc("With detail=true: why it waits, as in its QueuePosition.")] = ""
+
+
+class Summary(Model, kw_only=True):
+    """The Workloads that wait in a queue."""
+
+    metadata: ListMeta
+    items: Annotated[list[DetailedPendingWorkload], doc("In the order of the queue.")]
+    total: Annotated[int, doc("How many wait in the whole queue, unfiltered.")]
+    approximate: Annotated[
+        bool, doc("Set if the order depends on what only Kueue's memory holds.")
+    ] = False
+
+
+class AdmittedWorkload(Model, kw_only=True):
+    """A Workload that holds quota."""
+
+    metadata: Annotated[ObjectMeta, doc("Name, namespace, creation time and owners.")]
+    priority: Annotated[int, doc("Lower is preempted first.")]
+    local_queue_name: Annotated[str, doc("The LocalQueue it was submitted to.")]
+    phase: Annotated[
+        Literal["Reserved", "Admitted"], doc("Reserved while it awaits checks, or is evicted.")
+    ]
+    since: Annotated[Time, doc("When it was given its quota.")]
+    flavors: Annotated[list[str], doc("The flavors that it uses.")] = []
+    usage: Annotated[Amounts, doc("The quota that it holds now, over all flavors.")] = {}
+    assignments: Annotated[list[Assignment], doc("What each pod set was given.")] = []
+    evicted: Annotated[bool, doc("It has been told to stop, and will give its quota back.")] = False
+
+
+class AdmittedWorkloadsSummary(Model, kw_only=True):
+    """The Workloads that hold a queue's quota."""
+
+    metadata: ListMeta
+    items: Annotated[list[AdmittedWorkload], doc("By the time of reservation, oldest first.")]
+    total: Annotated[int, doc("How many hold quota in the whole queue, unfiltered.")]

@@ -1,0 +1,70 @@
+"""The schemas of `queuepositions` and `queuepreviews`."""
+
+from typing import Annotated, Any, Literal
+
+from visibility.api.models.common import Amounts, Assignment, Model, Owner, Time, Work, doc
+from visibility.api.models.why import Blocker, Suggestion
+
+
+class QueuePosition(Model, kw_only=True):
+    """Where an unfinished Workload stands, and why. It is computed on request and never stored."""
+
+    phase: Annotated[
+        Literal["Waiting", "Reserved", "Admitted"],
+        doc("Waiting for quota; Reserved, with quota but no leave to run; or Admitted."),
+    ]
+    owner: Annotated[Owner | None, doc("The Job or other object that it stands for.")] = None
+    local_queue_name: Annotated[str, doc("The LocalQueue that it names.")] = ""
+    cluster_queue_name: Annotated[str, doc("The ClusterQueue that it waits or runs in.")] = ""
+    priority: Annotated[int, doc("Higher goes first.")]
+    position_in_cluster_queue: Annotated[
+        int | None, doc("How many are ahead in the ClusterQueue. Absent when in no queue's order.")
+    ] = None
+    position_in_local_queue: Annotated[
+        int | None, doc("How many are ahead in the LocalQueue. Absent when in no queue's order.")
+    ] = None
+    pending_in_cluster_queue: Annotated[
+        int | None, doc("How many wait in the ClusterQueue, itself included. Set with a position.")
+    ] = None
+    pending_in_local_queue: Annotated[
+        int | None, doc("How many wait in the LocalQueue, itself included. Set with a position.")
+    ] = None
+    ahead: Annotated[Work | None, doc("The work ahead of it. Set with a position.")] = None
+    since: Annotated[Time, doc("When it entered this phase.")] = ""
+    requests: Annotated[Amounts, doc("What all of its pods ask for, as quota counts it.")] = {}
+    reason: Annotated[str, doc("Why it does not run, in one CamelCase word.")] = ""
+    message: Annotated[str, doc("The same as a sentence.")] = ""
+    needs_change: Annotated[
+        bool, doc("Waiting will never start it: the Workload or the queues must be changed.")
+    ] = False
+    blockers: Annotated[list[Blocker], doc("Everything in its way. The first gives reason.")] = []
+    suggestions: Annotated[list[Suggestion], doc("Changes that would let it start now.")] = []
+    assignments: Annotated[
+        list[Assignment], doc("The quota that it holds, or is about to be given.")
+    ] = []
+    victims: Annotated[int, doc("How many running Workloads must stop to make room for it.")] = 0
+    approximate: Annotated[
+        bool, doc("Set if the order depends on what only Kueue's memory holds.")
+    ] = False
+
+
+class QueuePreviewSpec(Model, kw_only=True):
+    """What to try."""
+
+    job: Annotated[dict[str, Any], doc("A batch/v1 Job, as it would be submitted.")]
+
+
+class QueuePreviewStatus(QueuePosition, kw_only=True):
+    """What the Job's QueuePosition would say once the admission loop has looked at it."""
+
+    would_start: Annotated[
+        bool, doc("Whether it would be admitted now, or as soon as its victims have stopped.")
+    ]
+    warnings: Annotated[list[str], doc("What the Job asks for that would have no effect.")] = []
+
+
+class QueuePreview(Model, kw_only=True):
+    """What would happen to a Job if it were submitted now. Nothing is stored."""
+
+    spec: Annotated[QueuePreviewSpec, doc("The question. It is left out of the answer.")]
+    status: Annotated[QueuePreviewStatus | None, doc("The answer.")] = None
