@@ -44,7 +44,8 @@ class Ranking:
             evicted.reason == Eviction.ADMISSION_CHECK
             or (evicted.reason == Eviction.PODS_READY_TIMEOUT and self.requeues_at_eviction)
         ):
-            seconds = max(seconds, evicted.since)
+            # Kueue takes that time even if it precedes creation, as after a restore from backup.
+            seconds = max(seconds, evicted.since) if self._uses_stamps else evicted.since
         return seconds, _NO_STAMP if stamp is None else stamp
 
     @staticmethod
