@@ -18,7 +18,7 @@ from visibility.install import waiting
 from visibility.install.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, REGISTRATIONS
 from visibility.install.manifests import OWNER_LABEL, deploy_directory, load, render
 from visibility.install.rival import KUEUE_LEASE, find_rival
-from visibility.install.state import SERVICE_PATH, Installation, require_installation
+from visibility.install.state import SERVICE_PATH, require_installation
 from visibility.install.target import Image
 from visibility.install.uninstall import WaitingJobs
 from visibility.model.names import APP, IN_USE_FINALIZER, NAMESPACE, QUEUE_LABEL, Mode
@@ -142,8 +142,7 @@ async def test_beside_kueue_only_observe_mode_installs_and_leaves_no_trace(plane
         assert set(plane.versions()) - set(before) == names(render(Mode.OBSERVE, plane.external))
         async with plane.server_client() as client:
             await CertificateKeeper(client, Mode.OBSERVE, lambda *pair: None).start()
-            found = await require_installation(client, Mode.OBSERVE)
-            assert found == Installation(Mode.OBSERVE, "v1beta2")
+            await require_installation(client, Mode.OBSERVE)
             with pytest.raises(VisibilityError, match="installed in observe mode"):
                 await require_installation(client, Mode.ADMIT)
             with pytest.raises(ApiError, match="forbidden"):

@@ -1,15 +1,17 @@
 """All the watches that feed one snapshot."""
 
 import asyncio
-import functools
+import logging
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, NamedTuple
 
 from visibility.cluster import kinds
 from visibility.cluster.client import Client, Params
+from visibility.cluster.errors import ClusterError
 from visibility.cluster.mirror import Mirror
-from visibility.cluster.watch import follow
+from visibility.cluster.served import served_versions
+from visibility.cluster.watch import News, Signal, follow
 from visibility.model import catalog, names, queues, v1beta1
 from visibility.model.document import Document
 from visibility.model.job import parse_job
@@ -17,7 +19,13 @@ from visibility.model.workload_codec import parse_workload
 from visibility.snapshot.snapshot import Snapshot
 from visibility.snapshot.table import R, Table
 
+log = logging.getLogger(__name__)
+
 MAX_STALENESS = 30.0
+DISCOVERY_SECONDS = 5.0
+
+# Without one of these there is no order, so its absence must not pass for an empty list.
+_ESSENTIAL = (kinds.WORKLOAD, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
 
 _UPGRADES: dict[kinds.Kind, Callable[[Document], Document]] = {
     kinds.CLUSTER_QUEUE: v1beta1.upgrade_cluster_queue,
@@ -26,14 +34,21 @@ _UPGRADES: dict[kinds.Kind, Callable[[Document], Document]] = {
 }
 
 
+class _Feed(NamedTuple):
+    kind: kinds.Kind
+    namespace: str
+    params: Params
+    mirror: Mirror[Any]
+
+
 class Feeds:
-    def __init__(self, client: Client, snapshot: Snapshot, kueue_version: str = "v1beta2") -> None:
+    def __init__(self, client: Client, snapshot: Snapshot) -> None:
         self._client = client
-        self._kueue_version = kueue_version
-        self._mirrors: list[Mirror[Any]] = []
+        self._observing = snapshot.mode is names.Mode.OBSERVE
+        self._feeds: list[_Feed] = []
         self._fresh_until = 0.0
-        self.sources: list[tuple[str, Params]] = []
-        """The path and query of each list."""
+        self._served_as: dict[kinds.Kind, str | None] = {}
+        """The apiVersion to ask Kueue for; None for a kind that it does not have."""
 
         self.workloads = self._feed(kinds.WORKLOAD, snapshot.workloads, parse_workload)
         self._feed(kinds.CLUSTER_QUEUE, snapshot.cluster_queues, queues.parse_cluster_queue)
@@ -60,21 +75,41 @@ class Feeds:
         self._feed(kinds.CONFIG_MAP, table, catalog.parse_config_map, only, namespace)
         return table
 
+    async def probe(self) -> None:
+        """Raises ClusterError unless everything can be listed. Call it before `run`."""
+        if self._observing:
+            await self._discover()
+        for feed in self._feeds:
+            if path := self._path(feed.kind, feed.namespace):
+                await self._client.get(path, {**feed.params, "limit": 1})
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for mirror in self._mirrors:
-                tasks.create_task(mirror.run())
+            running = [tasks.create_task(feed.mirror.run()) for feed in self._feeds]
+            # Kueue may be upgraded under us. The tables keep answering while they are listed anew.
+            while self._observing:
+                await asyncio.sleep(DISCOVERY_SECONDS)
+                try:
+                    moved = await self._discover()
+                except ClusterError as error:
+                    log.info("cannot ask which versions Kueue serves: %s", error)
+                    continue
+                for index, feed in enumerate(self._feeds):
+                    if feed.kind in moved:
+                        running[index].cancel()
+                        await asyncio.wait([running[index]])
+                        running[index] = tasks.create_task(feed.mirror.run())
 
     async def wait_until_synced(self) -> None:
-        for mirror in self._mirrors:
-            await mirror.synced.wait()
+        for feed in self._feeds:
+            await feed.mirror.synced.wait()
 
     @property
     def fresh(self) -> bool:
         """Every kind has been listed in full, and none is known to lag by more than 30 s."""
         now = time.monotonic()
         if now >= self._fresh_until:
-            self._fresh_until = min(mirror.as_of for mirror in self._mirrors) + MAX_STALENESS
+            self._fresh_until = min(feed.mirror.as_of for feed in self._feeds) + MAX_STALENESS
         return now < self._fresh_until
 
     def _feed(
@@ -85,16 +120,42 @@ class Feeds:
         params: Params | None = None,
         namespace: str = "",
     ) -> Mirror[R]:
-        read = parse
-        if self._kueue_version == "v1beta1" and kind.api_version == kinds.WORKLOAD.api_version:
-            upgrade = _UPGRADES.get(kind, dict)
-            kind = kind._replace(api_version=f"{names.KUEUE_GROUP}/v1beta1")
+        def read(document: Document) -> R:
+            if kind in _UPGRADES and document.get("apiVersion") != kind.api_version:
+                document = _UPGRADES[kind](document)
+            return parse(document)
 
-            def read(document: Document) -> R:
-                return parse(upgrade(document))
+        def news() -> AsyncGenerator[News]:
+            path = self._path(kind, namespace)
+            return follow(self._client, path, params) if path else _nothing()
 
-        path = kind.path(namespace)
-        mirror = Mirror(table, read, functools.partial(follow, self._client, path, params))
-        self._mirrors.append(mirror)
-        self.sources.append((path, params or {}))
+        mirror = Mirror(table, read, news)
+        self._feeds.append(_Feed(kind, namespace, params or {}, mirror))
         return mirror
+
+    def _path(self, kind: kinds.Kind, namespace: str) -> str | None:
+        version = self._served_as.get(kind, kind.api_version)
+        return kind._replace(api_version=version).path(namespace) if version else None
+
+    async def _discover(self) -> set[kinds.Kind]:
+        """Returns the kinds whose version has changed."""
+        served, moved = await served_versions(self._client), set()
+        for kind in (feed.kind for feed in self._feeds):
+            version = served.get(kind.plural)
+            if kind.api_version != kinds.WORKLOAD.api_version:
+                continue
+            if version is None and kind in _ESSENTIAL:
+                continue
+            if version != self._served_as.get(kind, kind.api_version):
+                log.info("Kueue serves %s in %s", kind.plural, version or "no version")
+                self._served_as[kind] = version
+                moved.add(kind)
+        return moved
+
+
+async def _nothing() -> AsyncGenerator[News]:
+    """The news of a kind that the cluster does not have."""
+    while True:
+        yield News(Signal.LISTING, {})
+        yield News(Signal.LISTED, {}, "0", time.monotonic())
+        await asyncio.sleep(DISCOVERY_SECONDS)

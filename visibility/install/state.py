@@ -1,7 +1,5 @@
 """What is installed in a cluster."""
 
-from dataclasses import dataclass
-
 from visibility.cluster.client import Client
 from visibility.cluster.errors import ApiError
 from visibility.cluster.kinds import WORKLOAD
@@ -12,13 +10,6 @@ from visibility.model.names import APP, KUEUE_GROUP, NAMESPACE, Mode
 
 SERVICE_PATH = SERVICE.path(NAMESPACE, APP)
 KUEUE_VERSIONS = ("v1beta2", "v1beta1")
-
-
-@dataclass(frozen=True, slots=True)
-class Installation:
-    mode: Mode
-    kueue_version: str
-    """The newest version of Kueue's API that both the cluster and we speak."""
 
 
 async def installed_mode(client: Client) -> Mode | None:
@@ -38,7 +29,7 @@ async def kueue_version(client: Client) -> str | None:
     return None
 
 
-async def require_installation(client: Client, mode: Mode) -> Installation:
+async def require_installation(client: Client, mode: Mode) -> None:
     """Raises VisibilityError, saying what to do, unless a server in `mode` can run here."""
     try:
         installed = await installed_mode(client)
@@ -61,4 +52,3 @@ async def require_installation(client: Client, mode: Mode) -> Installation:
     if version is None or (mode == Mode.ADMIT and version != KUEUE_VERSIONS[0]):
         remedy = "run 'visibility install' again" if mode == Mode.ADMIT else "install Kueue"
         raise VisibilityError(f"the cluster does not serve the {KUEUE_GROUP} CRDs; {remedy}")
-    return Installation(mode, version)

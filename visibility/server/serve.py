@@ -70,11 +70,11 @@ def serve(
 class Replica:
     """Every replica watches and serves. The one that holds the Lease also writes."""
 
-    def __init__(self, client: Client, mode: Mode, kueue_version: str, username: str) -> None:
+    def __init__(self, client: Client, mode: Mode, username: str) -> None:
         self._client = client
         self._synced = False
         self.snapshot = Snapshot(mode)
-        self.feeds = Feeds(client, self.snapshot, kueue_version)
+        self.feeds = Feeds(client, self.snapshot)
         self.feeds.config_map(*_AUTHENTICATION).subscribe(self._authentication_changed)
         self._settings = SettingsLoader(self.snapshot, self.feeds.settings)
         webhook = JobWebhook(self.snapshot, username, self._may_create_workloads)
@@ -97,12 +97,11 @@ class Replica:
                 f"Kueue runs in this cluster ({sign}), and two admission loops would hand out "
                 "the same quota twice; use --mode observe"
             )
-        installation = await require_installation(client, mode)
+        await require_installation(client, mode)
         review = await client.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
         username = review["status"]["userInfo"]["username"]
-        replica = cls(client, mode, installation.kueue_version, username)
-        for path, params in replica.feeds.sources:
-            await client.get(path, {**params, "limit": 1})
+        replica = cls(client, mode, username)
+        await replica.feeds.probe()
         return replica
 
     async def run(self, bind_address: str, port: int) -> None:
