@@ -1,4 +1,5 @@
-# The two ClusterQueue rules whose estimated cost is too high for the CRD's own validation.
+# The ClusterQueue rules that the CRD's own validation cannot hold: it does not see quantities,
+# which have no schema type, and it puts too high a cost on the rest.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -21,6 +22,11 @@ spec:
     - name: groups
       expression: object.?spec.resourceGroups.orValue([])
   validations:
+    - message: "spec.resourceGroups: borrowingLimit and lendingLimit need a cohortName"
+      expression: >-
+        object.?spec.cohortName.hasValue() ||
+        variables.groups.all(g, g.flavors.all(f, f.resources.all(r,
+        !has(r.borrowingLimit) && !has(r.lendingLimit))))
     - message: "spec.resourceGroups: lendingLimit must not exceed nominalQuota"
       expression: >-
         variables.groups.all(g, g.flavors.all(f, f.resources.all(r, !has(r.lendingLimit) ||

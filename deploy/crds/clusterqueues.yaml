@@ -45,12 +45,6 @@ spec:
             spec:
               description: The quota, who may use it, and the rules for sharing it.
               type: object
-              x-kubernetes-validations:
-                - message: borrowingLimit and lendingLimit need a cohortName
-                  rule: >-
-                    has(self.cohortName) || !has(self.resourceGroups) ||
-                    self.resourceGroups.all(g, g.flavors.all(f, f.resources.all(r,
-                    !has(r.borrowingLimit) && !has(r.lendingLimit))))
               properties:
                 resourceGroups:
                   description: The quota, by flavor and resource.
@@ -110,15 +104,23 @@ spec:
                               x-kubernetes-list-map-keys: [name]
                               items:
                                 type: object
-                                required: [name, nominalQuota]
+                                required: [name]
                                 properties:
                                   name: {type: string, maxLength: 317}
                                   nominalQuota:
                                     description: The amount owned here.
+                                    default: 0
+                                    # A number or a string. No schema type says that, so the type is
+                                    # left open, and each other one gets a rule that it cannot meet.
                                     <<: &quantity
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      not: {enum: [true, false]}
+                                      minItems: 1
+                                      maxItems: 0
+                                      minProperties: 1
+                                      maxProperties: 0
                                       minimum: 0
-                                      pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                                      pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$'
                                   borrowingLimit:
                                     description: The most to take on top of that. Unset, no limit.
                                     <<: *quantity

@@ -105,7 +105,7 @@ spec:
                                     <<: &quantity
                                       x-kubernetes-int-or-string: true
                                       minimum: 0
-                                      pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                                      pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$'
                                   borrowingLimit:
                                     description: The most to take on top of that. Unset, no limit.
                                     <<: *quantity

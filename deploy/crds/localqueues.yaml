@@ -65,7 +65,7 @@ spec:
                       <<: &quantity
                         x-kubernetes-int-or-string: true
                         minimum: 0
-                        pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                        pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$'
             status:
               description: What is waiting and what is in use.
               type: object

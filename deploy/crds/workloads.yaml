@@ -112,8 +112,42 @@ spec:
                         pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'
                       template:
                         description: A pod template, as in a Job.
-                        type: object
-                        x-kubernetes-preserve-unknown-fields: true
+                        # One value of the wrong type fails a typed client's whole list. So types
+                        # are checked where YAML makes that slip easy, and the rest is kept as given.
+                        <<: &open {type: object, x-kubernetes-preserve-unknown-fields: true}
+                        properties:
+                          metadata:
+                            <<: *open
+                            properties:
+                              labels: &strings {type: object, additionalProperties: {type: string}}
+                              annotations: *strings
+                          spec:
+                            <<: *open
+                            properties:
+                              nodeSelector: *strings
+                              tolerations: &valued
+                                type: array
+                                items:
+                                  <<: *open
+                                  properties:
+                                    value: {type: string}
+                              containers: &containers
+                                type: array
+                                items:
+                                  <<: *open
+                                  properties:
+                                    name: {type: string}
+                                    image: {type: string}
+                                    command: &words {type: array, items: {type: string}}
+                                    args: *words
+                                    env: *valued
+                                    ports:
+                                      type: array
+                                      items:
+                                        <<: *open
+                                        properties:
+                                          containerPort: {type: integer, format: int32}
+                              initContainers: *containers
                       count:
                         description: How many pods.
                         type: integer
@@ -231,7 +265,7 @@ spec:
                               <<: &quantity
                                 x-kubernetes-int-or-string: true
                                 minimum: 0
-                                pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$'
+                                pattern: '^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,3})?$'
                           count:
                             description: How many pods were admitted.
                             type: integer
@@ -270,9 +304,7 @@ spec:
                           required: [name]
                           properties:
                             name: {type: string, maxLength: 63}
-                            labels: &strings
-                              type: object
-                              additionalProperties: {type: string}
+                            labels: *strings
                             annotations: *strings
                             nodeSelector: *strings
                             tolerations:
@@ -282,9 +314,9 @@ spec:
                                 type: object
                                 properties:
                                   key: {type: string}
-                                  operator: {type: string, enum: [Equal, Exists]}
+                                  operator: {type: string, enum: ["", Equal, Exists]}
                                   value: {type: string}
-                                  effect: {type: string, enum: [NoSchedule, PreferNoSchedule, NoExecute]}
+                                  effect: {type: string, enum: ["", NoSchedule, PreferNoSchedule, NoExecute]}
                                   tolerationSeconds: {type: integer, format: int64}
                 requeueState:
                   description: How often the Workload was sent back, and when it may try again.

@@ -6,6 +6,7 @@ import pytest
 
 from tests.install.plane import Plane
 from tests.support.cluster import HttpError, eventually, unique
+from tests.support.objects import merged
 from visibility.cluster.kinds import (
     ADMISSION_CHECK,
     CLUSTER_QUEUE,
@@ -23,6 +24,7 @@ TEMPLATE = {
     "metadata": {"labels": {"team": "a"}},
     "spec": {"containers": [{"name": "c", "resources": {"requests": {"cpu": "1"}}}]},
 }
+LARGER = {"containers": [{"name": "c", "resources": {"requests": {"cpu": "2"}}}]}
 
 
 def group(flavor="f", resource="cpu", **quota):
@@ -36,6 +38,10 @@ def groups(*items, **spec):
 
 def pod_set(**fields):
     return {"template": TEMPLATE, **fields}
+
+
+def with_container(**fields):
+    return {"podSets": [{"template": {"spec": {"containers": [{"name": "c", **fields}]}}}]}
 
 
 def condition(name):
@@ -113,6 +119,10 @@ def test_defaults(api):
         (RESOURCE_FLAVOR, {"nodeLabels": {"example.com/gpu": "a100"}, "topologyName": "racks"}),
         (RESOURCE_FLAVOR, {"tolerations": [{"operator": "Exists"}, {"key": "k", "value": "v"}]}),
         (CLUSTER_QUEUE, None),
+        (CLUSTER_QUEUE, groups(group(nominalQuota=0.5), fairSharing={"weight": 0.5})),
+        (CLUSTER_QUEUE, groups(group(lendingLimit=1.5, borrowingLimit=1e-7), cohortName="c")),
+        (CLUSTER_QUEUE, groups(group(nominalQuota=None))),
+        (WORKLOAD, with_container(resources={"requests": {"cpu": 0.5, "memory": "1.5Gi"}})),
         (CLUSTER_QUEUE, groups(group(), group("g", "nvidia.com/gpu", nominalQuota="1e3"))),
         (CLUSTER_QUEUE, groups(group(lendingLimit="4000m", borrowingLimit=9), cohortName="c")),
         (
@@ -141,7 +151,11 @@ MIXED_UP = {"group": "kueue.x-k8s.io", "kind": "PriorityClass", "name": "p"}
         (CLUSTER_QUEUE, groups(group(borrowingLimit=1)), "need a cohortName"),
         (CLUSTER_QUEUE, groups(group(lendingLimit=1)), "need a cohortName"),
         (CLUSTER_QUEUE, groups(group(lendingLimit="4001m"), cohortName="c"), "must not exceed"),
-        (CLUSTER_QUEUE, groups(group(nominalQuota=-1)), "nominalQuota"),
+        (CLUSTER_QUEUE, groups(group(lendingLimit=4.5), cohortName="c"), "must not exceed"),
+        *(
+            (CLUSTER_QUEUE, groups(group(nominalQuota=value)), "nominalQuota")
+            for value in (-1, -0.5, True, False, [], [1], {}, {"cpu": 1}, "1e" + "9" * 20)
+        ),
         (CLUSTER_QUEUE, groups(group(nominalQuota="-1Gi")), "nominalQuota"),
         (CLUSTER_QUEUE, groups(group(nominalQuota="4GB")), "nominalQuota"),
         (CLUSTER_QUEUE, groups(group(name="memory")), "exactly the coveredResources"),
@@ -161,6 +175,9 @@ MIXED_UP = {"group": "kueue.x-k8s.io", "kind": "PriorityClass", "name": "p"}
         (RESOURCE_FLAVOR, {"tolerations": [{"value": "v"}]}, "needs operator Exists"),
         (RESOURCE_FLAVOR, {"topologyName": "t"}, "nodeLabels"),
         (WORKLOAD, None, "spec: Required"),
+        (WORKLOAD, with_container(env=[{"name": "EPOCHS", "value": 3}]), "must be of type string"),
+        (WORKLOAD, with_container(args=["sleep", 60]), "must be of type string"),
+        (WORKLOAD, with_container(ports=[{"containerPort": "80"}]), "must be of type integer"),
         (WORKLOAD, {"podSets": [pod_set(minCount=2)]}, "must not exceed count"),
         (WORKLOAD, {"podSets": [pod_set(name=n, minCount=1) for n in "ab"]}, "only one pod set"),
         (WORKLOAD, {"podSets": [pod_set()], "priority": 1, "priorityClassRef": MIXED_UP}, "is in"),
@@ -220,6 +237,8 @@ def admitted(api):
         {"podSets": [pod_set(count=4)]},
         {"podSets": [pod_set(count=3, name="other")]},
         {"podSets": [pod_set(count=3, template={**TEMPLATE, "spec": {"containers": []}})]},
+        {"podSets": [pod_set(count=3, template=merged(TEMPLATE, {"spec": {"overhead": {}}}))]},
+        {"podSets": [pod_set(count=3, template=merged(TEMPLATE, {"spec": LARGER}))]},
         {"maximumExecutionTimeSeconds": 5},
     ],
 )
