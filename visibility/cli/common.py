@@ -1,14 +1,14 @@
-"""What both executables share. Its imports stay light, since every command pays for them."""
+"""What the subcommands of `visibility` share."""
 
-import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
 import typer
 
-from visibility.errors import VisibilityError
+from visibility.cli.reporting import UsageError, exit_after, printable
+
+__all__ = ["ContextOption", "KubeconfigOption", "pass_down", "printable", "run"]
 
 KubeconfigOption = Annotated[
     str | None,
@@ -26,10 +26,6 @@ ContextOption = Annotated[
     ),
 ]
 
-# What a shell reports for a program that these signals killed.
-EXIT_INTERRUPTED = 128 + signal.SIGINT
-EXIT_CLOSED_PIPE = 128 + 13
-
 
 def pass_down(ctx: typer.Context, **options: object) -> None:
     """Makes options given before the subcommand the defaults of its parameters of those names."""
@@ -38,42 +34,23 @@ def pass_down(ctx: typer.Context, **options: object) -> None:
         ctx.default_map = {ctx.invoked_subcommand: given}
 
 
-def printable(text: str) -> str:
-    """Spells out whatever a terminal would act on instead of showing, newlines included."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def run(app: typer.Typer, program: str, arguments: Sequence[str] | None = None) -> NoReturn:
-    """Runs the command line and exits. Only a bug of ours ends in a traceback."""
+    """Runs the command line and exits."""
+    exit_after(lambda: _invoke(app, program, sys.argv[1:] if arguments is None else arguments))
+
+
+def _invoke(app: typer.Typer, program: str, arguments: Sequence[str]) -> int:
+    # Not app(): it would catch Ctrl-C and a closed pipe itself, and frame errors in a box.
+    command = typer.main.get_command(app)
     try:
-        try:
-            _invoke(app, program, sys.argv[1:] if arguments is None else arguments)
-        finally:
-            sys.stdout.flush()
+        with command.make_context(program, list(arguments) or ["--help"]) as ctx:
+            command.invoke(ctx)
     except typer.Exit as stop:
-        sys.exit(stop.exit_code)
+        return stop.exit_code
+    except typer.Abort:
+        raise KeyboardInterrupt from None
     except typer.TyperException as error:
         problem = " ".join(error.format_message().split()).rstrip(".")
         where = getattr(getattr(error, "ctx", None), "command_path", program)
-        _fail(f"{problem} (see '{where} --help')", error.exit_code)
-    except VisibilityError as error:
-        _fail(str(error), 1)
-    except (KeyboardInterrupt, typer.Abort):
-        _fail("interrupted", EXIT_INTERRUPTED)
-    except BrokenPipeError:
-        # `| head` is no error worth a line. Python flushes once more on exit, so give it a sink.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(EXIT_CLOSED_PIPE)
-    sys.exit(0)
-
-
-def _invoke(app: typer.Typer, program: str, arguments: Sequence[str]) -> None:
-    # Not app(): it would catch Ctrl-C and a closed pipe itself, and frame errors in a box.
-    command = typer.main.get_command(app)
-    with command.make_context(program, list(arguments) or ["--help"]) as ctx:
-        command.invoke(ctx)
-
-
-def _fail(message: str, code: int) -> NoReturn:
-    print(f"error: {printable(message)}", file=sys.stderr)
-    sys.exit(code)
+        raise UsageError(f"{problem} (see '{where} --help')") from None
+    return 0

@@ -1,0 +1,42 @@
+"""`kubectl queue list`."""
+
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.positions import Positions
+from visibility.cli.plugin.report import Printer
+from visibility.cli.plugin.targets import Scope
+from visibility.cli.plugin.terminal import note
+from visibility.model.document import Document
+
+_GONE = "Gone"
+_KEPT = ("apiVersion", "kind", "metadata", "owner", "localQueueName", "clusterQueueName")
+
+
+def run(options: Options) -> int:
+    positions, printer = Positions(options, or_kueue=True), Printer(options)
+    fields = {"localQueueName": options.localqueue, "clusterQueueName": options.clusterqueue}
+    scope = Scope(positions.namespace, options.selector, fields)
+
+    def is_wanted(item: Document) -> bool:
+        return options.running or item["phase"] != "Admitted" or printer.has_shown(item)
+
+    if not options.watch:
+        items = list(filter(is_wanted, positions.select(scope)[0]))
+        if not items and not options.structured:
+            matching = " that matches" if any(scope.query.values()) else ""
+            doing = "waiting or running" if options.running else "waiting"
+            note(f"Nothing{matching} is {doing} in {scope.place}.")
+        printer.once(items)
+        return 0
+
+    from visibility.cli.plugin.follow import follow
+
+    for update in follow(positions, scope):
+        gone = [_gone(item) for item in update.gone if printer.has_shown(item)]
+        printer.news([*gone, *filter(is_wanted, update.changed)], update.trouble)
+        for item in gone:
+            printer.forget(item)
+    return 0
+
+
+def _gone(item: Document) -> Document:
+    return {key: item[key] for key in _KEPT if key in item} | {"phase": _GONE}

@@ -1,0 +1,13 @@
+"""`kubectl queue position`."""
+
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.report import report
+from visibility.cli.plugin.standing import summary
+from visibility.cli.plugin.subjects import Subjects
+
+
+def run(options: Options) -> int:
+    subjects = Subjects(options, or_kueue=True)
+    if options.wide or options.selector:
+        return report(options, subjects, None)
+    return report(options, subjects, lambda item: [summary(item, qualified=options.all_namespaces)])

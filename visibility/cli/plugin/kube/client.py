@@ -1,0 +1,203 @@
+"""JSON requests and watches that ride out a busy or restarting server."""
+
+import copy
+import http.client
+import json
+import ssl
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from visibility.cli.plugin.kube import config, credentials
+from visibility.cli.plugin.kube.errors import ApiError, UnreachableError
+from visibility.cli.plugin.kube.transport import Connection, Endpoint
+from visibility.errors import VisibilityError
+from visibility.model.document import Document
+
+Query = Mapping[str, str | int]
+
+METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
+_JSON = "application/json"
+_PAGE = 500
+_SILENCE = 60.0
+_PATIENCE = 15.0
+"""How long a request is retried, unless --request-timeout says."""
+_WATCH_SECONDS = 240
+
+
+def path(api: str, namespace: str, resource: str, *rest: str) -> str:
+    parts = [*(("namespaces", namespace) if namespace else ()), resource, *rest]
+    return "/".join([api, *(quote(part, safe="", errors="replace") for part in parts)])
+
+
+class Client:
+    """For one thread at a time."""
+
+    def __init__(self, flags: Mapping[str, Any]) -> None:
+        self._config = config.load(flags)
+        self.namespace = self._config.namespace
+        self._endpoint = Endpoint(self._config.cluster)
+        self._impersonation = credentials.impersonation(self._config.user)
+        self._timeout: float = flags.get("request-timeout") or _SILENCE
+        self._patience: float = flags.get("request-timeout") or _PATIENCE
+        self._log_in()
+
+    def fork(self) -> "Client":
+        """A client for another thread, which need not log in again."""
+        twin = copy.copy(self)
+        twin._connection = Connection(self._endpoint, self._tls, self._timeout)
+        return twin
+
+    def get(self, path: str, query: Query | None = None, accept: str = _JSON) -> Document:
+        return self._call("GET", _url(path, query or {}), accept)
+
+    def find(self, path: str) -> Document | None:
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    def post(self, path: str, body: bytes) -> Document:
+        """Retried like a read, so only for what stores nothing."""
+        return self._call("POST", path, _JSON, body)
+
+    def collect(self, path: str, query: Query, accept: str = _JSON) -> tuple[list[Document], str]:
+        """Every page of a list, and the resourceVersion to watch from."""
+        page = self.get(path, {**query, "limit": _PAGE}, accept)
+        items = list(page.get("items") or ())
+        version = page.get("metadata", {}).get("resourceVersion", "")
+        while token := page.get("metadata", {}).get("continue"):
+            try:
+                page = self.get(path, {**query, "limit": _PAGE, "continue": token}, accept)
+            except ApiError as error:
+                if error.code != 410:
+                    raise
+                # One unpaged list cannot expire half way.
+                page = self.get(path, query, accept)
+                return page.get("items") or [], page["metadata"].get("resourceVersion", "")
+            items += page.get("items") or ()
+        return items, version
+
+    def watch(self, path: str, query: Query, version: str) -> Iterator[tuple[str, Document]]:
+        """The events of one connection. The server is asked to end it, so silence means loss."""
+        watching = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
+        url = _url(path, {**query, **watching, "timeoutSeconds": _WATCH_SECONDS})
+        connection = Connection(self._endpoint, self._tls, _WATCH_SECONDS + _SILENCE)
+        with closing(connection), self._reaching():
+            response = self._send(connection, "GET", url, [("Accept", _JSON)])
+            if response.status != 200:
+                raise _refusal(response, response.read())
+            for line in response:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    status = event["object"]
+                    raise ApiError(status.get("code", 500), status.get("message", ""))
+                yield event["type"], event["object"]
+
+    def _call(self, method: str, url: str, accept: str, body: bytes | None = None) -> Document:
+        deadline = time.monotonic() + self._patience
+        pause, renewed = 0.25, False
+        while True:
+            if self._credentials.expires <= time.time():
+                self._log_in()
+            try:
+                return self._exchange(method, url, accept, body)
+            except ApiError as error:
+                if error.code == 401 and not renewed and self._can_renew():
+                    renewed = True
+                    self._log_in()
+                    continue
+                pause = max(error.retry_after or 0, min(2 * pause, 2))
+                if not error.passing or time.monotonic() + pause > deadline:
+                    raise
+                time.sleep(pause)
+
+    def _exchange(self, method: str, url: str, accept: str, body: bytes | None) -> Document:
+        headers = [("Accept", accept)]
+        if not self._config.cluster.get("disable-compression"):
+            headers.append(("Accept-Encoding", "gzip"))
+        if body is not None:
+            headers += [("Content-Type", _JSON), ("Content-Length", str(len(body)))]
+        with self._reaching():
+            reused = self._connection.sock is not None
+            try:
+                response = self._send(self._connection, method, url, headers, body)
+            except (ConnectionError, ssl.SSLEOFError):
+                if not reused:
+                    raise
+                self._connection.close()
+                response = self._send(self._connection, method, url, headers, body)
+            content = response.read()
+            if response.getheader("Content-Encoding") == "gzip":
+                content = zlib.decompress(content, wbits=zlib.MAX_WBITS | 16)
+            if response.status >= 300:
+                raise _refusal(response, content)
+            if not isinstance(document := json.loads(content), dict):
+                raise ValueError
+            return document
+
+    def _send(
+        self,
+        connection: Connection,
+        method: str,
+        url: str,
+        headers: list[tuple[str, str]],
+        body: bytes | None = None,
+    ) -> http.client.HTTPResponse:
+        headers = [("User-Agent", "kubectl-queue"), *self._impersonation, *headers]
+        if self._credentials.authorization:
+            headers.append(("Authorization", self._credentials.authorization))
+        connection.putrequest(method, self._endpoint.prefix + url, skip_accept_encoding=True)
+        for name, value in headers:
+            if not value.isprintable():
+                raise VisibilityError(f"the value for the {name} header has a control character")
+            connection.putheader(name, value.encode())
+        connection.endheaders(body)
+        return connection.getresponse()
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except ssl.SSLCertVerificationError as error:
+            raise VisibilityError(
+                f"the certificate of {self._endpoint} is not trusted: {error.verify_message}"
+            ) from None
+        except (OSError, http.client.HTTPException, ValueError, KeyError, zlib.error) as error:
+            self._connection.close()
+            raise UnreachableError(f"cannot reach {self._endpoint}: {_cause(error)}") from None
+
+    def _can_renew(self) -> bool:
+        return "exec" in self._config.user or "tokenFile" in self._config.user
+
+    def _log_in(self) -> None:
+        # As in kubectl, credentials never travel unencrypted.
+        self._credentials, self._tls = credentials.Credentials(), None
+        if self._endpoint.secure:
+            self._credentials = credentials.obtain(self._config)
+            self._tls = self._endpoint.tls(self._credentials.certificate)
+        self._connection = Connection(self._endpoint, self._tls, self._timeout)
+
+
+def _url(path: str, query: Query) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def _refusal(response: http.client.HTTPResponse, body: bytes) -> ApiError:
+    return ApiError.from_response(response.status, body, response.getheader("Retry-After", ""))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({error.reason})"
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    return "its answer is cut short, or is not Kubernetes JSON"

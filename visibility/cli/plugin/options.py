@@ -1,0 +1,32 @@
+"""A parsed command line."""
+
+from typing import Any
+
+
+class Options:
+    """Flags are attributes. One that the command does not take keeps the default given here."""
+
+    command: str
+    operands: list[str]
+    connection: dict[str, Any]
+    """The connection flags that were given, by their long names without the leading dashes."""
+
+    all_namespaces = False
+    selector = ""
+    output = ""
+    watch = False
+    no_headers = False
+    localqueue = ""
+    clusterqueue = ""
+    running = False
+    timeout = 0.0
+    keep_waiting = False
+    filename: tuple[str, ...] = ()
+
+    @property
+    def structured(self) -> bool:
+        return self.output in ("json", "yaml")
+
+    @property
+    def wide(self) -> bool:
+        return self.output == "wide"

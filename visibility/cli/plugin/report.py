@@ -1,0 +1,78 @@
+"""Prints QueuePositions in the chosen form, and again whenever that would read differently."""
+
+from collections.abc import Callable
+
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.output import as_list, dump
+from visibility.cli.plugin.outsiders import DELETED, FINISHED
+from visibility.cli.plugin.standing import Rows
+from visibility.cli.plugin.subjects import Subjects
+from visibility.cli.plugin.targets import key_of
+from visibility.cli.plugin.terminal import Line, note, show
+from visibility.model.document import Document
+
+Describe = Callable[[Document], list[Line]]
+
+
+class Printer:
+    """Prints with `describe`, or as a table without one."""
+
+    def __init__(self, options: Options, describe: Describe | None = None) -> None:
+        self._options, self._describe = options, describe
+        self._rows = Rows(options)
+        self._shown: dict[tuple[str, str], object] = {}
+        self._trouble = ""
+        self._needs_gap = False
+
+    def once(self, items: list[Document], *, single: bool = False) -> None:
+        if self._options.structured:
+            dump(items[0] if single else as_list(items), self._options.output)
+        else:
+            self._print(items)
+
+    def news(self, items: list[Document], trouble: str = "") -> None:
+        if trouble and not self._trouble:
+            note(f"warning: {trouble} (still trying)")
+        self._trouble = trouble
+        self._print([item for item in items if self._is_news(item)])
+
+    def forget(self, item: Document) -> None:
+        self._shown.pop(key_of(item), None)
+
+    def has_shown(self, item: Document) -> bool:
+        return key_of(item) in self._shown
+
+    def _is_news(self, item: Document) -> bool:
+        gist: object = {**item, "metadata": None}
+        if not self._options.structured:
+            # The passing of time alone is no news.
+            timeless = {**item, "since": None}
+            gist = self._describe(timeless) if self._describe else self._rows.cells(timeless)
+        before, self._shown[key_of(item)] = self._shown.get(key_of(item)), gist
+        return before != gist
+
+    def _print(self, items: list[Document]) -> None:
+        if self._options.structured:
+            for item in items:
+                dump(item, self._options.output, in_stream=True)
+        elif self._describe is None:
+            show(self._rows.lines(items))
+        else:
+            for lines in map(self._describe, items):
+                show([[], *lines] if self._needs_gap else lines)
+                self._needs_gap = len(lines) > 1
+
+
+def report(options: Options, subjects: Subjects, describe: Describe | None) -> int:
+    printer = Printer(options, describe)
+    if not subjects.items:
+        note(f"Nothing that matches is waiting or running in {subjects.scope.place}.")
+    if not (options.watch and subjects.items):
+        printer.once(subjects.items, single=subjects.is_single)
+        return 0
+    printer.news(subjects.items)
+    for items, trouble in subjects.changes():
+        printer.news(items, trouble)
+        if all(item["phase"] in (FINISHED, DELETED) for item in items):
+            break
+    return 0

@@ -1,0 +1,120 @@
+"""Where a Workload stands, as a sentence and as a row."""
+
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.output import Table
+from visibility.cli.plugin.outsiders import DELETED, FINISHED, NOT_QUEUED
+from visibility.cli.plugin.targets import name_of
+from visibility.cli.plugin.terminal import Line, Span, Style, Styled
+from visibility.cli.plugin.words import age, joined, ordinal, sentence
+from visibility.model.document import Document
+from visibility.model.names import QUEUE_LABEL
+
+_NONE = "-"
+
+
+def headline(item: Document, *, qualified: bool = False) -> Line:
+    name = name_of(item)
+    if qualified:
+        name += f" in namespace {item['metadata']['namespace']}"
+    return [Styled(name, Style.BOLD), *_state(item)]
+
+
+def summary(item: Document, *, qualified: bool = False) -> Line:
+    """The headline, and the cause too where a position is missing or would mislead."""
+    line = headline(item, qualified=qualified)
+    unplaced = item["phase"] in ("Waiting", "Reserved") and "positionInClusterQueue" not in item
+    if item.get("message") and (unplaced or item.get("needsChange")):
+        return [*line, " ", Styled(sentence(item["message"]), tone(item))]
+    return line
+
+
+def place(item: Document, namespace: str) -> list[Span]:
+    """3rd of 120 in ClusterQueue research (1st of 4 in vision/main)"""
+    whole = ordinal(item["positionInClusterQueue"], item.get("pendingInClusterQueue"))
+    local = ordinal(item["positionInLocalQueue"], item.get("pendingInLocalQueue"))
+    return [
+        "about " if item.get("approximate") else "",
+        Styled(whole, Style.BOLD),
+        f" in {cluster_queue(item)} ({local} in {namespace}/{item['localQueueName']})",
+    ]
+
+
+def cluster_queue(item: Document) -> str:
+    name = item.get("clusterQueueName")
+    return f"ClusterQueue {name}" if name else "its ClusterQueue"
+
+
+def on_flavors(item: Document) -> str:
+    assigned = (a.get("flavors", {}).values() for a in item.get("assignments", ()))
+    names = list(dict.fromkeys(name for flavors in assigned for name in flavors))
+    return f" on flavor{'s' if len(names) > 1 else ''} {joined(names)}" if names else ""
+
+
+def tone(item: Document) -> Style:
+    if item.get("needsChange") or item.get("reason") == "Failed":
+        return Style.BAD
+    return Style.WAITING if item["phase"] in ("Waiting", "Reserved") else Style.GOOD
+
+
+def _state(item: Document) -> list[Span]:
+    phase, elapsed = item["phase"], age(item.get("since"))
+    ago = f" {elapsed} ago" if elapsed else ""
+    waiting = f", waiting {elapsed}" if elapsed else ""
+    if phase == FINISHED:
+        outcome = "failed" if item.get("reason") == "Failed" else "finished"
+        return [" ", Styled(outcome, tone(item)), f"{ago}, and is no longer in a queue."]
+    if phase == DELETED:
+        return [" was deleted."]
+    if phase == NOT_QUEUED:
+        doing = "is running outside any queue" if item.get("started") else "is in no queue"
+        return [f" {doing}: it has no {QUEUE_LABEL} label."]
+    if phase == "Admitted":
+        by = f" by {cluster_queue(item)}" if item.get("clusterQueueName") else ""
+        return [" is ", Styled("running", Style.GOOD), f", admitted{ago}{by}{on_flavors(item)}."]
+    if phase == "Reserved":
+        return [f" was given quota{ago} by {cluster_queue(item)}, but is not running."]
+    if "positionInClusterQueue" in item:
+        return [" is ", *place(item, item["metadata"]["namespace"]), f"{waiting}."]
+    return [" has ", Styled("no place in line", Style.BOLD), f"{waiting}."]
+
+
+class Rows:
+    """The table of QueuePositions."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        headers = ["NAME", "POSITION", "LOCALQUEUE", "CLUSTERQUEUE", "PRIORITY", "STATUS", "FOR"]
+        if options.all_namespaces:
+            headers.insert(0, "NAMESPACE")
+        if options.wide:
+            headers += ["IN LOCALQUEUE", "REQUESTS", "WORKLOAD", "MESSAGE"]
+        self._table = Table(() if options.no_headers else headers)
+
+    def lines(self, items: list[Document]) -> list[Line]:
+        return self._table.lines([self.cells(item) for item in items])
+
+    def cells(self, item: Document) -> list[Span]:
+        status = "Running" if item["phase"] == "Admitted" else item.get("reason") or item["phase"]
+        cells: list[Span] = [
+            name_of(item),
+            _ordinal(item, "ClusterQueue"),
+            item.get("localQueueName", ""),
+            item.get("clusterQueueName", ""),
+            str(item.get("priority", "")),
+            Styled(status, tone(item)),
+            age(item.get("since")),
+        ]
+        if self._options.all_namespaces:
+            cells.insert(0, item["metadata"]["namespace"])
+        if self._options.wide:
+            requests = ",".join(f"{key}={value}" for key, value in item.get("requests", {}).items())
+            workload, message = item["metadata"]["name"], item.get("message", "")
+            cells += [_ordinal(item, "LocalQueue"), requests, workload, message]
+        return [cell or _NONE for cell in cells]
+
+
+def _ordinal(item: Document, queue: str) -> str:
+    if (position := item.get(f"positionIn{queue}")) is None:
+        return ""
+    about = "~" if item.get("approximate") else ""
+    return about + ordinal(position, item.get(f"pendingIn{queue}"))
