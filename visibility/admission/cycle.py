@@ -55,6 +55,12 @@ def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
     return min(heads, key=lambda head: head[:2])[2] if heads else None
 
 
+def steps_aside(queue: ClusterQueue, verdict: Verdict) -> bool:
+    """Whether a head with this verdict is parked, so that the next Workload gets a turn."""
+    blocks_others = queue.policy.strict and verdict.reason is not Waiting.MISCONFIGURED
+    return not (verdict.viable or blocks_others)
+
+
 def cycle(
     snapshot: Snapshot,
     root: Node,
@@ -112,10 +118,13 @@ class _Round:
             self._charge_promises(-1)
         return self._outcome
 
-    def _precedence(self, offer: Offer) -> tuple[int, int, tuple[int, int], str]:
-        workload = offer.workload
+    def _precedence(self, offer: Offer) -> tuple[bool, int, int, tuple[int, int], str]:
+        workload, borrowing = offer.workload, offer.verdict.borrowing
         arrival = self._snapshot.ranking.arrival(workload)
-        return (offer.verdict.borrowing, -workload.priority, arrival, workload.uid)
+        # A preemptor goes first. Otherwise a victim that borrows from a nearer cohort would take
+        # its quota back and be evicted again, for ever.
+        preempting = workload.awaits_victims and offer.verdict.viable
+        return (not preempting, borrowing, -workload.priority, arrival, workload.uid)
 
     def _settle(self, offer: Offer) -> None:
         queue, workload, verdict = offer
@@ -125,8 +134,7 @@ class _Round:
             if verdict.fit is Fit.ENTITLED and queue.policy.reclaim is not PreemptionPolicy.ANY:
                 # It could not take this quota back later, so nobody may borrow it now.
                 self._promise(node, _entitlement(node, verdict))
-            steps_aside = not queue.policy.strict or verdict.reason is Waiting.MISCONFIGURED
-            self._wait(workload, verdict.explanation, park=steps_aside)
+            self._wait(workload, verdict.explanation, park=steps_aside(queue, verdict))
         elif not self._still_fits(node, verdict):
             if not workload.awaits_victims:
                 self._wait(workload, _OUTRANKED, park=False)

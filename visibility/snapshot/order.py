@@ -3,19 +3,28 @@
 import bisect
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
-
-from sortedcontainers import SortedList
+from typing import NamedTuple
 
 from visibility.model.meta import Key
 from visibility.model.workload import Workload
+from visibility.snapshot.rank_tree import RankTree
 from visibility.snapshot.ranking import Rank, Ranking
+from visibility.snapshot.scale import Scale
 
 Placed = tuple[Workload, int, int]
 """A Workload with its positions in the ClusterQueue and in the LocalQueue."""
 
 _usage = attrgetter("usage")
+
+
+class Spot(NamedTuple):
+    """Where a rank stands, or would stand."""
+
+    in_cluster_queue: int
+    in_local_queue: int
+    weight_ahead: int
 
 
 class Line:
@@ -24,7 +33,7 @@ class Line:
     __slots__ = ("queue", "ranks", "usage")
 
     def __init__(self) -> None:
-        self.ranks: SortedList[Rank] = SortedList()
+        self.ranks = RankTree()
         self.queue: QueueOrder | None = None
         self.usage = 0.0
 
@@ -42,7 +51,7 @@ class QueueOrder:
     def __init__(self, workloads: dict[Rank, Workload], lines: dict[Key, Line]) -> None:
         self._workloads = workloads
         self._lines_by_key = lines
-        self.ranks: SortedList[Rank] = SortedList()
+        self.ranks = RankTree()
         self.lines: list[Line] = []
         """By ascending usage."""
 
@@ -50,16 +59,21 @@ class QueueOrder:
         return len(self.ranks)
 
     def attach(self, line: Line) -> None:
-        self.ranks.update(line.ranks)
+        if len(line) * 16 < len(self):
+            for rank, weight in line.ranks.entries():
+                self.ranks.add(rank, weight)
+        else:
+            self.ranks = RankTree(sorted([*self.ranks.entries(), *line.ranks.entries()]))
         bisect.insort(self.lines, line, key=_usage)
         line.queue = self
 
     def detach(self, line: Line) -> None:
         if len(line) * 16 < len(self):
-            for rank in line.ranks:
+            for rank in line.ranks.islice(0):
                 self.ranks.remove(rank)
         else:
-            self.ranks = SortedList(itertools.filterfalse(set(line.ranks).__contains__, self.ranks))
+            leaving = set(line.ranks.islice(0))
+            self.ranks = RankTree([e for e in self.ranks.entries() if e[0] not in leaving])
         self.lines.remove(line)
         line.queue = None
 
@@ -72,6 +86,24 @@ class QueueOrder:
             return self.ranks.bisect_right(rank)
         before = sum(len(line) for line in self.lines if line.usage < usage)
         return before + _count_through([line for line in self.lines if line.usage == usage], rank)
+
+    def spot(self, line: Line, rank: Rank) -> Spot:
+        local, local_weight = line.ranks.before(rank)
+        if self._level:
+            count, weight = self.ranks.before(rank)
+            return Spot(count, local, weight)
+        count, weight = local, local_weight
+        for other in self.lines:
+            if other.usage > line.usage:
+                break
+            if other.usage < line.usage:
+                count += len(other)
+                weight += other.ranks.weight
+            elif other is not line:
+                peers, peers_weight = other.ranks.before(rank)
+                count += peers
+                weight += peers_weight
+        return Spot(count, local, weight)
 
     def walk(self, offset: int) -> Iterator[Placed]:
         """The ClusterQueue from `offset` on. Valid only until the next change."""
@@ -120,7 +152,8 @@ class QueueOrder:
         if len(tier) == 1:
             return tier[0].ranks.islice(offset)
         start = bisect.bisect_right(self.ranks, offset, key=lambda r: _count_through(tier, r))
-        return heapq.merge(*(line.ranks.irange(self.ranks[start]) for line in tier))
+        first = self.ranks[start]
+        return heapq.merge(*(line.ranks.islice(line.ranks.bisect_left(first)) for line in tier))
 
 
 def _count_through(lines: list[Line], rank: Rank) -> int:
@@ -135,6 +168,19 @@ class Order:
         self._workloads: dict[Rank, Workload] = {}
         self.lines: dict[Key, Line] = {}
         self.queues: dict[str, QueueOrder] = {}
+        self.scale = Scale()
+        self.weigh: Callable[[Workload], int] = lambda workload: 0
+        """What a Workload asks for, on that scale. Only a layer above knows what a pod costs."""
+
+    def find(self, rank: Rank) -> Workload | None:
+        return self._workloads.get(rank)
+
+    def reweigh(self, rank: Rank) -> None:
+        """For when `weigh` may give another answer than it did."""
+        if workload := self._workloads.get(rank):
+            line, weight = self.lines[workload.local_queue], self.weigh(workload)
+            if line.ranks.reweigh(rank, weight) and line.queue is not None:
+                line.queue.ranks.reweigh(rank, weight)
 
     def place(self, workload: Workload) -> Placed | None:
         """None for a Workload that is in no queue's order."""
@@ -149,6 +195,8 @@ class Order:
         new_rank = self._ranking.rank(new) if new and new.in_line else None
         if old and new and new_rank and old_rank == new_rank and old.queue_name == new.queue_name:
             self._workloads[new_rank] = new
+            if (old.pod_sets, old.reclaimable) != (new.pod_sets, new.reclaimable):
+                self.reweigh(new_rank)
             return
         if old and old_rank:
             self._leave(old, old_rank)
@@ -184,9 +232,10 @@ class Order:
     def _join(self, workload: Workload, rank: Rank) -> None:
         line = self._line(workload.local_queue)
         self._workloads[rank] = workload
-        line.ranks.add(rank)
+        weight = self.weigh(workload)
+        line.ranks.add(rank, weight)
         if line.queue is not None:
-            line.queue.ranks.add(rank)
+            line.queue.ranks.add(rank, weight)
 
     def _leave(self, workload: Workload, rank: Rank) -> None:
         line = self.lines[workload.local_queue]

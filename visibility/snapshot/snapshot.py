@@ -63,6 +63,8 @@ class Snapshot:
         self.unsaved_penalties: dict[Key, Consumption] = {}
         """Fair-sharing penalties that have not reached their LocalQueue's status yet."""
         self.on_settings: list[Callable[[], None]] = []
+        self.on_accounted: list[Callable[[Workload | None, Workload | None], None]] = []
+        """Told of each change to `backlog` and `ledger`, stored or assumed."""
 
         self._quota: QuotaTree | None = None
         self._rank_may_change: set[Key] = set()
@@ -180,6 +182,8 @@ class Snapshot:
         before, after = self.ledger.remove(key), self.ledger.add(new) if new else None
         self._charge(before, -1)
         self._charge(after, 1)
+        for listener in self.on_accounted:
+            listener(old, new)
         if before and (after is None or _standing(before) != _standing(after)):
             self._free(before.cluster_queue)
         if after and before is None and self.cluster_queues.named(after.cluster_queue):

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 import orjson
 
-from visibility.controllers.webhook.rules import Edit, needs_stamp, refusals
+from visibility.admission.job_rules import Edit, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.document import Document
 from visibility.model.job import parse_job
