@@ -23,10 +23,12 @@ def install_tools(directory: Path, kubectl: Path) -> Path:
     """A directory for PATH with only these, so that the user's `python` stays what it was."""
     tools = directory / "bin"
     tools.mkdir()
-    (tools / "kubectl").symlink_to(kubectl)
+    # kubectl would otherwise leave a cache of this cluster in ~/.kube.
+    programs = {"kubectl": ["/usr/bin/env", f"KUBECACHEDIR={directory / 'cache'}", str(kubectl)]}
     for name in ("kubectl-queue", "visibility"):
-        command = shlex.join([sys.executable, "-P", "-c", _ENTRY_POINT.format(name=name)])
-        (tools / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        programs[name] = [sys.executable, "-P", "-c", _ENTRY_POINT.format(name=name)]
+    for name, command in programs.items():
+        (tools / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         (tools / name).chmod(0o755)
     return tools
 
