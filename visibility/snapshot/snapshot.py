@@ -17,6 +17,7 @@ from visibility.model.queues import ClusterQueue, Cohort, LocalQueue
 from visibility.model.settings import AdmissionFairSharing, Settings
 from visibility.model.workload import Workload
 from visibility.snapshot.backlog import Backlog
+from visibility.snapshot.doubts import Doubts
 from visibility.snapshot.index import Index
 from visibility.snapshot.ledger import Holder, Ledger
 from visibility.snapshot.order import Order
@@ -56,7 +57,7 @@ class Snapshot:
         self.stirred = Stirred()
         self.unfinished = Index[Key, Key]()
         """Workloads by the LocalQueue they name."""
-        self._doubtful = Index[Key, Key]()
+        self.doubts = Doubts(self.cluster_queues, self.workloads) if mode is Mode.OBSERVE else None
         self.local_queues_of = Index[str, Key]()
         self.limit_ranges_in = Index[str, Key]()
         self.assumed: dict[Key, Workload] = {}
@@ -93,15 +94,7 @@ class Snapshot:
 
     def is_approximate(self, name: str) -> bool:
         """Whether this ClusterQueue's order may depend on what only Kueue's memory holds."""
-        if self.mode is Mode.ADMIT or (queue := self.cluster_queues.named(name)) is None:
-            return False
-        policy = queue.policy
-        # Kueue stores neither live fair-sharing usage nor which preemptor sticks to the head.
-        return (
-            policy.usage_based
-            or (policy.preempts and not policy.strict)
-            or any(self._doubtful[key] for key in self.local_queues_of[name])
-        )
+        return self.doubts is not None and self.doubts.about(name, self.local_queues_of[name])
 
     def fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
         return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
@@ -165,7 +158,6 @@ class Snapshot:
             old.local_queue if old and not old.finished else None,
             new.local_queue if new and not new.finished else None,
         )
-        self._doubtful.move(key, _doubtful_in(old), _doubtful_in(new))
         self._account(self.assumed.pop(key, old), new)
 
     def _account(self, old: Workload | None, new: Workload | None) -> None:
@@ -284,11 +276,3 @@ class Snapshot:
 def _standing(holder: Holder) -> object:
     """All of a reservation that another Workload's verdict depends on."""
     return holder.cluster_queue, holder.usage, holder.workload.priority, holder.workload.evicted
-
-
-def _doubtful_in(workload: Workload | None) -> Key | None:
-    """Its LocalQueue, if whether Kueue lists it depends on history or on device claims."""
-    if workload is None or workload.finished or workload.reservation:
-        return None
-    claims = any(pod_set.shape.claims_devices for pod_set in workload.pod_sets)
-    return workload.local_queue if claims or workload.requeue_at is not None else None

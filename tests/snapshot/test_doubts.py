@@ -1,0 +1,65 @@
+import pytest
+
+from tests.support import objects
+from tests.support.world import World
+from visibility.model.names import Mode
+
+PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority"}}
+USAGE_BASED = {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}
+CLAIMING = objects.pod_template(resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
+
+
+def world_with(mode=Mode.OBSERVE, **spec):
+    other = (objects.cluster_queue("other"), objects.local_queue("other", "other"))
+    return World(objects.cluster_queue(**spec), objects.local_queue(), *other, mode=mode)
+
+
+def with_condition(type_, status, reason):
+    return {"status": {"conditions": [{"type": type_, "status": status, "reason": reason}]}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "approximate"),
+    [
+        ({}, False),
+        (PREEMPTING, True),
+        ({"preemption": {"reclaimWithinCohort": "Any"}}, True),
+        (PREEMPTING | {"queueingStrategy": "StrictFIFO"}, False),
+        (USAGE_BASED | {"queueingStrategy": "StrictFIFO"}, True),
+        ({"concurrentAdmissionPolicy": {"migration": {"mode": "TryPreferredFlavors"}}}, True),
+    ],
+)
+def test_by_policy(spec, approximate):
+    assert world_with(**spec).snapshot.is_approximate("cq") is approximate
+    assert not world_with(Mode.ADMIT, **spec).snapshot.is_approximate("cq")
+
+
+@pytest.mark.parametrize("spec", [PREEMPTING, USAGE_BASED])
+def test_a_doubt_outlives_the_policy_but_not_the_queue(spec):
+    world = world_with(**spec)
+    world.patch("ClusterQueue", "cq", {"spec": dict.fromkeys(spec)})
+    assert world.snapshot.is_approximate("cq")
+    world.delete("ClusterQueue", "cq")
+    world.create(objects.cluster_queue())
+    assert not world.snapshot.is_approximate("cq")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"status": {"requeueState": {"requeueAt": "2100-01-01T00:00:00Z"}}},
+        {"spec": objects.workload("w", template=CLAIMING)["spec"]},
+        with_condition("WaitingForReplacementPods", "True", "PodsFailed"),
+        with_condition("QuotaReserved", "False", "WaitingForPreemptedWorkloads"),
+        with_condition("Requeued", "False", "Inadmissible"),
+    ],
+)
+def test_one_workload_puts_its_own_queue_in_doubt_while_it_waits(change):
+    world = world_with()
+    world.create(objects.workload("w"))
+    assert not world.snapshot.is_approximate("cq")
+    world.patch("Workload", "w", change)
+    assert world.snapshot.is_approximate("cq")
+    assert not world.snapshot.is_approximate("other")
+    world.patch("Workload", "w", {"spec": {"active": False}})
+    assert not world.snapshot.is_approximate("cq")
