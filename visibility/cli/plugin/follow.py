@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.cli.plugin.kube.client import path
-from visibility.cli.plugin.kube.errors import ApiError, UnreachableError
+from visibility.cli.plugin.kube.errors import ApiError, is_passing
 from visibility.cli.plugin.positions import RESOURCE, Positions
 from visibility.cli.plugin.routes import OURS
 from visibility.cli.plugin.targets import Scope, key_of
@@ -27,7 +27,7 @@ class Update(NamedTuple):
     """All of them."""
     changed: list[Document]
     gone: list[Document]
-    """As they last were."""
+    """As they last were. One may be in `changed` too, which came first."""
     trouble: str
     """Why `items` may be out of date."""
 
@@ -39,42 +39,35 @@ def follow(positions: Positions, scope: Scope) -> Iterator[Update]:
     reader = _Reader(positions.fork(), scope, inbox, stop)
     threading.Thread(target=reader.run, daemon=True).start()
     items: dict[Key, Document] = {}
-    news, trouble = inbox.get(), ""
+    batch, trouble = [inbox.get()], ""
     try:
         while True:
             changed, gone = [], []
-            if isinstance(news, Exception):
-                if not _is_passing(news) or not reader.has_listed:
-                    raise news
-                trouble = str(news)
-            elif isinstance(news, list):
-                before, items, trouble = items, {key_of(item): item for item in news}, ""
-                changed = [item for key, item in items.items() if before.get(key) != item]
-                gone = [item for key, item in before.items() if key not in items]
-            elif news[0] == "DELETED":
-                gone = [last] if (last := items.pop(key_of(news[1]), None)) else []
-            elif items.get(key := key_of(news[1])) != news[1]:
-                items[key] = news[1]
-                changed = [news[1]]
-            yield Update(items, changed, gone, trouble)
-            while (more := _next(inbox)) is None:
-                yield Update(items, [], [], trouble)
-            news = more
+            for news in batch:
+                if isinstance(news, Exception):
+                    if not (is_passing(news) and reader.has_listed):
+                        raise news
+                    trouble = str(news)
+                elif isinstance(news, list):
+                    before, items, trouble = items, {key_of(item): item for item in news}, ""
+                    changed += [item for key, item in items.items() if before.get(key) != item]
+                    gone += [item for key, item in before.items() if key not in items]
+                elif news[0] == "DELETED":
+                    gone += filter(None, [items.pop(key_of(news[1]), None)])
+                else:
+                    items[key_of(news[1])] = news[1]
+                    changed.append(news[1])
+            yield Update(items, changed, [i for i in gone if key_of(i) not in items], trouble)
+            batch = _drain(inbox)
     finally:
         stop.set()
 
 
-def _next(inbox: "queue.Queue[_News]") -> _News | None:
+def _drain(inbox: "queue.Queue[_News]") -> list[_News]:
     try:
-        return inbox.get(timeout=_TICK)
+        return [inbox.get(timeout=_TICK), *(inbox.get() for _ in range(inbox.qsize()))]
     except queue.Empty:
-        return None
-
-
-def _is_passing(error: Exception) -> bool:
-    if isinstance(error, ApiError):
-        return error.passing or error.code == 500
-    return isinstance(error, UnreachableError)
+        return []
 
 
 class _Reader:
@@ -102,9 +95,9 @@ class _Reader:
                 starts_over = isinstance(error, ApiError) and error.code in (401, 410)
                 if not (starts_over and self._was_watching):
                     self._inbox.put(error)
-                    if not (_is_passing(error) and self.has_listed):
+                    if not (is_passing(error) and self.has_listed):
                         return
-                    at_least = getattr(error, "retry_after", None) or 0.0
+                    at_least = error.retry_after if isinstance(error, ApiError) else 0
             lasted = time.monotonic() - began > _LONGEST_PAUSE
             pause = 0 if lasted else min(2 * pause or _FIRST_PAUSE, _LONGEST_PAUSE)
             pause = max(pause, at_least)

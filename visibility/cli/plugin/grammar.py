@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 PROGRAM = "kubectl queue"
+SHELLS = ("bash", "fish", "zsh")
 
 
 class Flag(NamedTuple):
@@ -53,6 +54,7 @@ CONNECTION = (
 _EVERYWHERE = Flag("-A --all-namespaces", "", "Look in every namespace.")
 _SELECTOR = Flag("-l --selector", "LABELS", "Choose by label, such as sweep=lr,seed!=0.")
 _OUTPUT = Flag("-o --output", "FORMAT", "json, yaml or wide.", ("json", "yaml", "wide"))
+_DOCUMENT = Flag("-o --output", "FORMAT", "json or yaml: print the last state.", ("json", "yaml"))
 _WATCH = Flag("-w --watch", "", "Keep printing as things change.")
 _NO_HEADERS = Flag("--no-headers", "", "Leave out the table's first line.")
 _TARGETS = "TARGET is NAME, job/NAME or workload/NAME."
@@ -75,5 +77,55 @@ COMMANDS = {
             *(_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH, _NO_HEADERS),
         ),
         ("", "-l sweep=lr -w", "-A --clusterqueue research -o wide"),
+    ),
+    "why": Command(
+        "Explain why a Job waits, and what would let it start.",
+        "TARGET...",
+        (_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH),
+        ("job/train-7", "train-7 -o wide"),
+        _TARGETS,
+    ),
+    "wait": Command(
+        "Wait until a Job starts.",
+        "TARGET...",
+        (
+            Flag("--timeout", "DURATION", "Give up after this long. 0 looks once."),
+            Flag("--keep-waiting", "", "Wait also for a Job that cannot start as it is."),
+            *(_EVERYWHERE, _SELECTOR, _DOCUMENT),
+        ),
+        ("job/train-7 && kubectl logs -f job/train-7", "-l sweep=lr --timeout 2h"),
+        f"{_TARGETS}\n"
+        "Exit codes: 0 started, 3 timed out, 4 can never start, 5 ended without starting.",
+    ),
+    "preview": Command(
+        "Show what would happen if a Job were submitted now.",
+        "",
+        (
+            Flag("-f --filename", "FILE", "A file, a directory, or - for stdin.", repeats=True),
+            Flag(
+                "--validate",
+                "MODE",
+                "For a Job that the cluster would refuse: strict (default), warn or ignore.",
+                ("strict", "warn", "ignore", "true", "false"),
+            ),
+            _OUTPUT,
+        ),
+        ("-f train.yaml", "-f sweep/ -o json"),
+        "Takes Jobs and CronJobs, in YAML or JSON. Nothing is stored.",
+    ),
+    "top": Command(
+        "Show how full the queues are.",
+        "[QUEUE]",
+        (_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH, _NO_HEADERS),
+        ("", "-n vision -w", "clusterqueue/research"),
+        "QUEUE is NAME, localqueue/NAME or clusterqueue/NAME, or a kind alone for all of it.\n"
+        "Without one: ClusterQueues if you may see them, otherwise your LocalQueues.",
+    ),
+    "completion": Command(
+        "Print a completion script for the kubectl-queue executable.",
+        "|".join(SHELLS),
+        (),
+        ("bash >> ~/.bashrc",),
+        f"'{PROGRAM}' needs none: kubectl's own completion covers it.",
     ),
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from visibility.cli.plugin.kube.client import METADATA_ONLY, Client, path
 from visibility.cli.plugin.kube.errors import ApiError
 from visibility.cli.plugin.routes import API_VERSION, BATCH, NotInstalledError, kueue_api
-from visibility.cli.plugin.targets import Scope, field_of, key_of
+from visibility.cli.plugin.targets import Scope, field_of, key_of, owner_of
 from visibility.model.document import Document
 from visibility.model.names import GROUP, KUEUE_GROUP, KUEUE_VISIBILITY_GROUP, QUEUE_LABEL
 
@@ -91,8 +91,8 @@ def _position(pending: Document, queue: Document, total: int) -> Document:
     metadata = pending["metadata"]
     item = {"apiVersion": API_VERSION, "kind": "QueuePosition", "metadata": metadata}
     item["phase"] = "Waiting"
-    if owners := metadata.get("ownerReferences"):
-        item["owner"] = {"kind": owners[0]["kind"], "name": owners[0]["name"]}
+    if owner := owner_of(metadata):
+        item["owner"] = owner
     if cluster_queue := field_of(queue, "spec.clusterQueue"):
         item["clusterQueueName"] = cluster_queue
     item |= {key: pending[key] for key in _COPIED}

@@ -1,5 +1,6 @@
 """A parsed command line."""
 
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -19,9 +20,10 @@ class Options:
     localqueue = ""
     clusterqueue = ""
     running = False
-    timeout = 0.0
+    timeout: float | None = None
     keep_waiting = False
-    filename: tuple[str, ...] = ()
+    filename: Sequence[str] = ()
+    validate = "strict"
 
     @property
     def structured(self) -> bool:

@@ -13,11 +13,12 @@ _GAP = 3
 class Table:
     """Columns only ever widen, so the rows of a watch line up under the first."""
 
-    def __init__(self, headers: Sequence[str] = (), *, indent: str = "") -> None:
-        self._headers, self._indent = headers, indent
+    def __init__(self, headers: Sequence[str] = (), *, indent: str = "", blank: str = "") -> None:
+        self._headers, self._indent, self._blank = headers, indent, blank
         self._widths: dict[int, int] = {}
 
     def lines(self, rows: Sequence[Sequence[Span]]) -> list[Line]:
+        rows = [[cell or self._blank for cell in row] for row in rows]
         if rows and self._headers:
             rows, self._headers = [self._headers, *rows], ()
         lengths = [[len(text_of(cell)) for cell in row] for row in rows]

@@ -26,6 +26,10 @@ def has_started(item: Document) -> bool:
     return item["phase"] == "Admitted" or bool(item.get("started"))
 
 
+def has_ended(item: Document) -> bool:
+    return item["phase"] in (FINISHED, DELETED)
+
+
 def _job_state(client: Client, job: Document) -> Document:
     metadata, status = job["metadata"], job.get("status") or {}
     for outcome, type_ in (("Succeeded", "Complete"), ("Failed", "Failed")):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.output import as_list, dump
-from visibility.cli.plugin.outsiders import DELETED, FINISHED
+from visibility.cli.plugin.outsiders import has_ended
 from visibility.cli.plugin.standing import Rows
 from visibility.cli.plugin.subjects import Subjects
 from visibility.cli.plugin.targets import key_of
@@ -67,12 +67,12 @@ def report(options: Options, subjects: Subjects, describe: Describe | None) -> i
     printer = Printer(options, describe)
     if not subjects.items:
         note(f"Nothing that matches is waiting or running in {subjects.scope.place}.")
-    if not (options.watch and subjects.items):
+    if not options.watch:
         printer.once(subjects.items, single=subjects.is_single)
         return 0
     printer.news(subjects.items)
-    for items, trouble in subjects.changes():
+    for items, trouble in subjects.changes(newcomers=bool(options.selector)):
         printer.news(items, trouble)
-        if all(item["phase"] in (FINISHED, DELETED) for item in items):
+        if not options.selector and all(map(has_ended, items)):
             break
     return 0

@@ -5,11 +5,9 @@ from visibility.cli.plugin.output import Table
 from visibility.cli.plugin.outsiders import DELETED, FINISHED, NOT_QUEUED
 from visibility.cli.plugin.targets import name_of
 from visibility.cli.plugin.terminal import Line, Span, Style, Styled
-from visibility.cli.plugin.words import age, joined, ordinal, sentence
+from visibility.cli.plugin.words import age, joined, ordinal, pairs, sentence
 from visibility.model.document import Document
 from visibility.model.names import QUEUE_LABEL
-
-_NONE = "-"
 
 
 def headline(item: Document, *, qualified: bool = False) -> Line:
@@ -88,7 +86,7 @@ class Rows:
             headers.insert(0, "NAMESPACE")
         if options.wide:
             headers += ["IN LOCALQUEUE", "REQUESTS", "WORKLOAD", "MESSAGE"]
-        self._table = Table(() if options.no_headers else headers)
+        self._table = Table(() if options.no_headers else headers, blank="-")
 
     def lines(self, items: list[Document]) -> list[Line]:
         return self._table.lines([self.cells(item) for item in items])
@@ -107,10 +105,10 @@ class Rows:
         if self._options.all_namespaces:
             cells.insert(0, item["metadata"]["namespace"])
         if self._options.wide:
-            requests = ",".join(f"{key}={value}" for key, value in item.get("requests", {}).items())
+            requests = pairs(item.get("requests", {}))
             workload, message = item["metadata"]["name"], item.get("message", "")
             cells += [_ordinal(item, "LocalQueue"), requests, workload, message]
-        return [cell or _NONE for cell in cells]
+        return cells
 
 
 def _ordinal(item: Document, queue: str) -> str:

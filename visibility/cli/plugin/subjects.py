@@ -1,12 +1,15 @@
 """The Jobs that a command was asked about, now and as they change."""
 
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.cli.plugin import outsiders
+from visibility.cli.plugin.kube.errors import is_passing
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.positions import Positions
 from visibility.cli.plugin.targets import Scope, Target, key_of, target_for, targets_of
+from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
 
@@ -27,28 +30,32 @@ class Subjects:
             self.items, _ = self._positions.select(self.scope)
         self.is_single = len(targets) == len(self.items) == 1
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self, *, newcomers: bool = False) -> Iterator[Change]:
         """Follows the owners, not the QueuePositions: a Job can be given another Workload."""
-        from visibility.cli.plugin.follow import follow
+        from visibility.cli.plugin.follow import POLL_SECONDS, follow
 
         current = {_identity(item): item for item in self.items}
-        missing = set(current)
-        listed = False
-        for update in follow(self._positions, self._narrowest()):
-            missing |= {_identity(item) for item in update.gone} & current.keys()
+        # When to ask next after each one that has no QueuePosition.
+        missing = dict.fromkeys(current, 0.0)
+        for update in follow(self._positions, self.scope if newcomers else self._narrowest()):
             for item in update.changed:
-                if (identity := _identity(item)) in current:
+                if (identity := _identity(item)) in current or newcomers:
                     current[identity] = item
-                    missing.discard(identity)
-            if update.gone or not listed:
-                missing -= {_identity(item) for item in update.items.values()} if missing else set()
-            listed = True
-            if not update.trouble:
-                for identity in list(missing):
+                    missing.pop(identity, None)
+            if lost := set(map(_identity, update.gone)) & current.keys():
+                missing |= dict.fromkeys(lost - set(map(_identity, update.items.values())), 0.0)
+            trouble, now = update.trouble, time.monotonic()
+            try:
+                for identity in [i for i, due in missing.items() if due <= now and not trouble]:
                     current[identity] = self._outside(current[identity])
-                    if current[identity]["phase"] in (outsiders.FINISHED, outsiders.DELETED):
-                        missing.remove(identity)
-            yield Change(list(current.values()), update.trouble)
+                    missing[identity] = now + POLL_SECONDS
+                    if outsiders.has_ended(current[identity]):
+                        del missing[identity]
+            except VisibilityError as error:
+                if not is_passing(error):
+                    raise
+                trouble = str(error)
+            yield Change(list(current.values()), trouble)
 
     def _narrowest(self) -> Scope:
         if len(self.items) != 1:
@@ -62,7 +69,9 @@ class Subjects:
             target = Target("workload", key_of(last)[1])
         found = outsiders.look_up(self._positions.client, namespace, target)
         if found is None:
-            found = {"phase": outsiders.DELETED, "started": outsiders.has_started(last)}
+            found = {"phase": outsiders.DELETED}
+        if outsiders.has_ended(found) and outsiders.has_started(last):
+            found["started"] = True
         kept = {
             key: last[key] for key in ("apiVersion", "kind", "metadata", "owner") if key in last
         }

@@ -79,6 +79,11 @@ def key_of(item: Document) -> tuple[str, str]:
     return item["metadata"]["namespace"], item["metadata"]["name"]
 
 
+def owner_of(metadata: Document) -> Document | None:
+    owners = metadata.get("ownerReferences")
+    return {"kind": owners[0]["kind"], "name": owners[0]["name"]} if owners else None
+
+
 def target_for(item: Document) -> Target:
     if owner := item.get("owner"):
         return Target(owner["kind"].lower(), owner["name"])

@@ -44,5 +44,9 @@ def amounts(requests: Mapping[str, str]) -> str:
     return joined([f"{amount} {resource}" for resource, amount in requests.items()])
 
 
+def pairs(values: Mapping[str, object]) -> str:
+    return ",".join(f"{key}={value}" for key, value in values.items())
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from visibility.cli.plugin.kube import config, credentials
-from visibility.cli.plugin.kube.errors import ApiError, UnreachableError
+from visibility.cli.plugin.kube.errors import ApiError, UnreachableError, from_response
 from visibility.cli.plugin.kube.transport import Connection, Endpoint
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
@@ -54,9 +54,9 @@ class Client:
     def get(self, path: str, query: Query | None = None, accept: str = _JSON) -> Document:
         return self._call("GET", _url(path, query or {}), accept)
 
-    def find(self, path: str) -> Document | None:
+    def find(self, path: str, query: Query | None = None) -> Document | None:
         try:
-            return self.get(path)
+            return self.get(path, query)
         except ApiError as error:
             if error.code == 404:
                 return None
@@ -112,8 +112,8 @@ class Client:
                     renewed = True
                     self._log_in()
                     continue
-                pause = max(error.retry_after or 0, min(2 * pause, 2))
-                if not error.passing or time.monotonic() + pause > deadline:
+                pause = max(error.retry_after, min(2 * pause, 2))
+                if not error.busy or time.monotonic() + pause > deadline:
                     raise
                 time.sleep(pause)
 
@@ -190,7 +190,7 @@ def _url(path: str, query: Query) -> str:
 
 
 def _refusal(response: http.client.HTTPResponse, body: bytes) -> ApiError:
-    return ApiError.from_response(response.status, body, response.getheader("Retry-After", ""))
+    return from_response(response.status, body, response.getheader("Retry-After", ""))
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,135 @@
+"""`kubectl queue preview`."""
+
+import json
+from collections.abc import Iterable
+
+from visibility.cli.plugin import files, manifests
+from visibility.cli.plugin.explanation import explain
+from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.errors import ApiError, DeniedError
+from visibility.cli.plugin.manifests import Submission
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.output import as_list, dump
+from visibility.cli.plugin.routes import API_VERSION, BATCH, OURS, needing
+from visibility.cli.plugin.standing import cluster_queue, on_flavors, place
+from visibility.cli.plugin.terminal import Line, Style, Styled, note, show
+from visibility.cli.plugin.words import amounts, counted, joined, sentence
+from visibility.cli.reporting import UsageError
+from visibility.errors import VisibilityError
+from visibility.model.document import Document
+
+_RESOURCE = "queuepreviews"
+
+
+def run(options: Options) -> int:
+    if not options.filename:
+        raise UsageError("give the Job's file with -f FILE, or -f - for standard input")
+    submissions = _submissions(options.filename)
+    client = Client(options.connection)
+    previews = [_preview(client, submission, options) for submission in submissions]
+    if options.structured:
+        dump(previews[0] if len(previews) == 1 else as_list(previews), options.output)
+        return 0
+    for index, (submission, preview) in enumerate(zip(submissions, previews, strict=True)):
+        lines = _describe(submission, preview["status"], wide=options.wide)
+        show([[], *lines] if index else lines)
+    if len(previews) > 1:
+        note("Each is previewed alone; submitted together, they would compete.")
+    return 0
+
+
+def _submissions(names: Iterable[str]) -> list[Submission]:
+    found, sources, others = [], [], set()
+    for source, documents in files.read_all(names):
+        sources.append(source)
+        for document in manifests.objects_in(source, documents):
+            if manifests.is_job(document):
+                found.append(manifests.submission(source, document))
+            else:
+                others.add(f"{document.get('apiVersion', '')} {document['kind']}".strip())
+    if not found:
+        only = f", only {joined(sorted(others))}" if others else ""
+        raise VisibilityError(f"{', '.join(sources or names)}: no batch/v1 Job or CronJob{only}")
+    if others:
+        note(f"Left out, not being Jobs: {joined(sorted(others))}.")
+    return found
+
+
+def _preview(client: Client, submission: Submission, options: Options) -> Document:
+    job = submission.job
+    namespace = job["metadata"]["namespace"] = job["metadata"].get("namespace") or client.namespace
+    if not isinstance(namespace, str):
+        raise submission.failure("metadata.namespace must be text; put it in quotes")
+    if (asked := options.connection.get("namespace")) and asked != namespace:
+        raise submission.failure(f"it is in namespace {namespace}, but --namespace is {asked}")
+    if options.validate not in ("ignore", "false"):
+        _validate(client, submission, strict=options.validate != "warn")
+    question = {"apiVersion": API_VERSION, "kind": "QueuePreview", "spec": {"job": job}}
+    try:
+        with needing(client, _RESOURCE):
+            preview = client.post(path(OURS, namespace, _RESOURCE), _encoded(question))
+    except ApiError as error:
+        if error.code in (400, 413, 422):
+            raise submission.failure(error) from None
+        raise
+    for warning in (*submission.warnings, *preview["status"].get("warnings", ())):
+        note(f"warning: {submission.failure(warning)}")
+    preview["metadata"] = {"name": submission.name, "namespace": namespace}
+    return preview
+
+
+def _validate(client: Client, submission: Submission, *, strict: bool) -> None:
+    """Only kube-apiserver knows a mistyped field, which would pass for a Job that needs nothing."""
+    route = path(BATCH, submission.job["metadata"]["namespace"], "jobs")
+    try:
+        client.post(f"{route}?dryRun=All&fieldValidation=Strict", _encoded(submission.job))
+    except DeniedError:
+        submission.warnings.append("its fields were not checked, since you may not create Jobs")
+    except ApiError as error:
+        if error.code not in (400, 403, 404, 409, 413, 422):
+            raise
+        # A name that is taken is found last, once all else has passed.
+        if error.code == 409:
+            return
+        cause = str(error).replace('Job in version "v1" cannot be handled as a Job: ', "")
+        refusal = f"the cluster would refuse it: {cause.removeprefix('strict decoding error: ')}"
+        if strict:
+            raise submission.failure(refusal) from None
+        submission.warnings.append(refusal)
+
+
+def _encoded(document: Document) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def _describe(submission: Submission, status: Document, *, wide: bool) -> list[Line]:
+    name = Styled(submission.name, Style.BOLD)
+    if status["wouldStart"]:
+        return [[name, *_start(status)], *_terms(status, wide=wide)]
+    if "positionInClusterQueue" in status:
+        where = [" would be ", *place(status, submission.job["metadata"]["namespace"]), "."]
+    elif status["phase"] == "Reserved":
+        where = [f" would get quota in {cluster_queue(status)}, but not start at once."]
+    else:
+        where = [" would have ", Styled("no place in line", Style.BOLD), "."]
+    return [[name, *where], *explain(status, wide=wide)]
+
+
+def _start(status: Document) -> Line:
+    where = f" in {cluster_queue(status)}" if status.get("clusterQueueName") else ""
+    if victims := status.get("victims"):
+        after = f", after preempting {counted(victims, 'workload')}."
+        return [" ", Styled("would start", Style.GOOD), where, on_flavors(status), after]
+    return [" ", Styled("would start now", Style.GOOD), where, on_flavors(status), "."]
+
+
+def _terms(status: Document, *, wide: bool) -> list[Line]:
+    lines: list[Line] = []
+    if status.get("message") and not status.get("victims"):
+        lines.append([sentence(status["message"])])
+    for assignment in status.get("assignments", ()):
+        if usage := assignment.get("usage"):
+            lines.append(
+                [f"It would take {amounts(usage)} for {counted(assignment['count'], 'pod')}."]
+            )
+    return lines

@@ -1,0 +1,177 @@
+"""`kubectl queue top`."""
+
+import time
+
+from visibility.cli.plugin import overview
+from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.errors import DeniedError, is_passing
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.output import as_list, dump
+from visibility.cli.plugin.routes import API_VERSION, OURS, needing
+from visibility.cli.plugin.targets import name_of, owner_of
+from visibility.cli.plugin.terminal import Line, Live, Span, Style, Styled, is_live, note, show
+from visibility.cli.plugin.words import age, ordinal, pairs, sentence
+from visibility.cli.reporting import UsageError
+from visibility.errors import VisibilityError
+from visibility.model.document import Document
+
+_CLUSTER, _LOCAL = "ClusterQueue", "LocalQueue"
+_KINDS = {"cq": _CLUSTER, "clusterqueue": _CLUSTER, "lq": _LOCAL, "localqueue": _LOCAL}
+_MEMBERS_SHOWN = 10
+_REFRESH_SECONDS = 2.0
+
+
+def run(options: Options) -> int:
+    top = _Top(options)
+    summaries = top.read()
+    if not summaries and not options.structured:
+        note(f"There are no {top.kind}s{top.place}.")
+    if options.watch:
+        _watch(top, summaries, options)
+    elif options.structured:
+        dump(top.document(summaries), options.output)
+    else:
+        show(top.lines(summaries))
+    return 0
+
+
+def _watch(top: "_Top", summaries: list[Document], options: Options) -> None:
+    """Summaries cannot be watched, so this asks again."""
+    live = Live() if is_live() and not options.structured else None
+    shown, lines, trouble = None, top.lines(summaries), ""
+    while True:
+        if live:
+            warning = [[Styled(f"Out of date, still trying: {trouble}", Style.BAD)]]
+            live.draw(warning + lines if trouble else lines)
+        elif summaries != shown and options.structured:
+            dump(top.document(summaries), options.output, in_stream=True)
+        elif summaries != shown:
+            show(lines if shown is None else [[], *lines])
+        shown = summaries
+        time.sleep(_REFRESH_SECONDS)
+        try:
+            summaries = top.read()
+            lines, trouble = top.lines(summaries), ""
+        except VisibilityError as error:
+            if not is_passing(error):
+                raise
+            if not (live or trouble):
+                note(f"warning: {error} (still trying)")
+            trouble = str(error)
+
+
+class _Top:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.kind, self._name = _subject(options)
+        self._client = Client(options.connection)
+
+    @property
+    def place(self) -> str:
+        return f" in namespace {self._namespace}" if self._namespace else ""
+
+    @property
+    def _namespace(self) -> str:
+        is_wide = self.kind == _CLUSTER or self._options.all_namespaces
+        return "" if is_wide else self._client.namespace
+
+    def read(self) -> list[Document]:
+        """Unless told which kind, shows ClusterQueues to whoever may see them."""
+        undecided, self.kind = not self.kind, self.kind or _CLUSTER
+        try:
+            summaries = self._summaries()
+        except DeniedError:
+            if not undecided:
+                raise
+            summaries = []
+        if undecided and not summaries:
+            self.kind = _LOCAL
+            summaries = self._summaries()
+        if self._name and not summaries:
+            raise VisibilityError(f'there is no {self.kind} "{self._name}"{self.place}')
+        return summaries
+
+    def document(self, summaries: list[Document]) -> Document:
+        return summaries[0] if self._name else as_list(summaries)
+
+    def lines(self, summaries: list[Document]) -> list[Line]:
+        if self._options.structured:
+            return []
+        local = self.kind == _LOCAL
+        sections = [
+            overview.queues(summaries, self._options, local=local),
+            overview.quotas(summaries, self._options, local=local),
+        ]
+        if self._name:
+            if problem := summaries[0].get("message"):
+                sections.insert(1, [[Styled(sentence(problem), Style.BAD)]])
+            sections += [self._holders(), self._waiting()]
+        return [line for section in sections if section for line in ([], *section)][1:]
+
+    def _summaries(self) -> list[Document]:
+        resource = f"{self.kind.lower()}summaries"
+        route = path(OURS, self._namespace, resource, *filter(None, [self._name]))
+        with needing(self._client, resource):
+            if self._name:
+                return list(filter(None, [self._client.find(route)]))
+            items, _ = self._client.collect(route, {"labelSelector": self._options.selector})
+        return [{"apiVersion": API_VERSION, "kind": f"{self.kind}Summary"} | i for i in items]
+
+    def _holders(self) -> list[Line]:
+        page = self._members("admittedworkloads", {})
+        rows: list[list[Span]] = [
+            [
+                self._called(item),
+                "Stopping" if item.get("evicted") else item["phase"],
+                age(item["since"]),
+                ",".join(item.get("flavors", ())),
+                pairs(item.get("usage", {})),
+            ]
+            for item in page["items"]
+        ]
+        return self._table(["HOLDING QUOTA", "STATUS", "FOR", "FLAVORS", "USAGE"], rows, page)
+
+    def _waiting(self) -> list[Line]:
+        page = self._members("pendingworkloads", {"detail": "true"})
+        rows: list[list[Span]] = [
+            [
+                self._called(item),
+                ordinal(item["positionInClusterQueue"]),
+                age(item["metadata"].get("creationTimestamp")),
+                item.get("reason", ""),
+                pairs(item.get("requests", {})),
+            ]
+            for item in page["items"]
+        ]
+        return self._table(["WAITING", "POSITION", "AGE", "STATUS", "REQUESTS"], rows, page)
+
+    def _members(self, subresource: str, query: dict[str, str]) -> Document:
+        route = path(OURS, self._namespace, f"{self.kind.lower()}s", self._name, subresource)
+        # A LocalQueue that is stopped has no pendingworkloads.
+        return self._client.find(route, {"limit": _MEMBERS_SHOWN, **query}) or {"items": []}
+
+    def _called(self, item: Document) -> str:
+        name = name_of({"metadata": item["metadata"], "owner": owner_of(item["metadata"])})
+        return name if self.kind == _LOCAL else f"{name} ({item['metadata']['namespace']})"
+
+    def _table(self, headers: list[str], rows: list[list[Span]], page: Document) -> list[Line]:
+        lines = overview.table(headers, rows, self._options)
+        if (more := page.get("total", 0) - len(rows)) > 0:
+            lines.append([Styled(f"and {more:,} more", Style.FAINT)])
+        return lines
+
+
+def _subject(options: Options) -> tuple[str, str]:
+    """The kind and the name, of which either may be open."""
+    words = "/".join(options.operands).split("/") if options.operands else []
+    kind = _KINDS.get(words[0].lower().partition(".")[0].removesuffix("s"), "") if words else ""
+    names = words[1:] if kind else words
+    if len(names) > 1 or {"", ".", ".."} & set(names):
+        raise UsageError("give one queue, as NAME, localqueue/NAME or clusterqueue/NAME")
+    if options.all_namespaces and (names or kind == _CLUSTER):
+        raise UsageError("--all-namespaces is for a list of LocalQueues")
+    if names and options.selector:
+        raise UsageError("give a name or --selector, not both")
+    if not kind and (options.all_namespaces or "namespace" in options.connection):
+        kind = _LOCAL
+    return kind, "".join(names)

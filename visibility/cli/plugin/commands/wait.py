@@ -1,0 +1,131 @@
+"""`kubectl queue wait`."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterable
+from enum import IntEnum
+
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.outsiders import NOT_QUEUED, has_ended, has_started
+from visibility.cli.plugin.report import Printer
+from visibility.cli.plugin.standing import headline, tone
+from visibility.cli.plugin.subjects import Change, Subjects
+from visibility.cli.plugin.targets import name_of
+from visibility.cli.plugin.terminal import Line, Live, Style, Styled, is_live, note, show
+from visibility.cli.plugin.words import duration, sentence
+from visibility.errors import VisibilityError
+from visibility.model.document import Document
+
+# A Job applied together with its queue looks hopeless for a moment.
+_BENEFIT_OF_THE_DOUBT = 2.0
+
+
+class Exit(IntEnum):
+    STARTED = 0
+    TIMED_OUT = 3
+    NEVER_STARTS = 4
+    ENDED = 5
+
+
+def run(options: Options) -> int:
+    timeout = math.inf if options.timeout is None else options.timeout
+    deadline = time.monotonic() + timeout
+    if timeout < 15:
+        options.connection.setdefault("request-timeout", max(timeout, 2))
+    subjects = Subjects(options)
+    if not subjects.items:
+        raise VisibilityError(f"nothing that matches is in a queue in {subjects.scope.place}")
+
+    display = _Display(options)
+    changes = itertools.chain([Change(subjects.items, "")], subjects.changes())
+    try:
+        outcome, items, culprits = _await(changes, display, deadline, options.keep_waiting)
+    finally:
+        display.close()
+    if options.structured:
+        Printer(options).once(items, single=subjects.is_single)
+    else:
+        display.conclude(items)
+    if culprits:
+        note(f"error: {_complaint(outcome, culprits, timeout)}")
+    return outcome
+
+
+def _await(
+    changes: Iterable[Change], display: "_Display", deadline: float, keep_waiting: bool
+) -> tuple[Exit, list[Document], list[Document]]:
+    """The outcome, the last state of all, and those that the outcome is due to."""
+    started: set[int] = set()
+    doubt_ends = math.inf
+    for items, trouble in changes:
+        now = time.monotonic()
+        # Having started once is enough, even if it is preempted before the others do.
+        started.update(index for index, item in enumerate(items) if has_started(item))
+        waiting = [item for index, item in enumerate(items) if index not in started]
+        if not waiting:
+            return Exit.STARTED, items, []
+        if ended := list(filter(has_ended, waiting)):
+            return Exit.ENDED, items, ended
+        hopeless = [] if keep_waiting or trouble else list(filter(_needs_change, waiting))
+        doubt_ends = min(doubt_ends, now + _BENEFIT_OF_THE_DOUBT) if hopeless else math.inf
+        if hopeless and now >= min(doubt_ends, deadline):
+            return Exit.NEVER_STARTS, items, hopeless
+        if now >= deadline:
+            return Exit.TIMED_OUT, items, waiting
+        display.progress(items, waiting, trouble)
+    raise AssertionError("the changes never end")
+
+
+def _needs_change(item: Document) -> bool:
+    return bool(item.get("needsChange")) or item["phase"] == NOT_QUEUED
+
+
+def _complaint(outcome: Exit, culprits: list[Document], timeout: float) -> str:
+    who = name_of(culprits[0]) + (f" and {len(culprits) - 1:,} more" if culprits[1:] else "")
+    if outcome is Exit.TIMED_OUT:
+        return f"{who} did not start within {duration(timeout)}"
+    if outcome is Exit.ENDED:
+        return f"{who} ended without having started"
+    return f"{who} can never start as things stand; see 'kubectl queue why {name_of(culprits[0])}'"
+
+
+class _Display:
+    """A live line on a terminal, and one plain line for each change elsewhere."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._live = Live() if is_live() and not options.structured else None
+        self._printer = Printer(options, lambda item: [self._line(item)])
+
+    def progress(self, items: list[Document], waiting: list[Document], trouble: str) -> None:
+        if not self._live:
+            self._printer.news([] if self._options.structured else items, trouble)
+            return
+        first = min(waiting, key=lambda item: item.get("positionInClusterQueue", math.inf))
+        lines = [self._headline(first)]
+        if len(items) > 1:
+            lines.insert(0, [f"{len(items) - len(waiting):,} of {len(items):,} have started."])
+        if trouble:
+            lines.append([Styled(f"Out of date, still trying: {trouble}", Style.BAD)])
+        elif first.get("message"):
+            lines.append([Styled(sentence(first["message"]), tone(first))])
+        self._live.draw(lines)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.clear()
+
+    def conclude(self, items: list[Document]) -> None:
+        if self._live:
+            show(map(self._line, items))
+        else:
+            self._printer.news(items)
+
+    def _headline(self, item: Document) -> Line:
+        return headline(item, qualified=self._options.all_namespaces)
+
+    def _line(self, item: Document) -> Line:
+        if item["phase"] not in ("Waiting", "Reserved") or not item.get("message"):
+            return self._headline(item)
+        return [*self._headline(item), " ", Styled(sentence(item["message"]), tone(item))]

@@ -1,0 +1,19 @@
+"""`kubectl queue why`."""
+
+from visibility.cli.plugin.explanation import explain
+from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.report import report
+from visibility.cli.plugin.standing import headline
+from visibility.cli.plugin.subjects import Subjects
+from visibility.cli.plugin.terminal import Line
+from visibility.model.document import Document
+
+
+def run(options: Options) -> int:
+    def describe(item: Document) -> list[Line]:
+        first = headline(item, qualified=options.all_namespaces)
+        if item["phase"] not in ("Waiting", "Reserved"):
+            return [first]
+        return [first, *explain(item, wide=options.wide)]
+
+    return report(options, Subjects(options), describe)

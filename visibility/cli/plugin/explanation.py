@@ -1,0 +1,71 @@
+"""Why a Workload waits, for `why` and `preview`."""
+
+from visibility.cli.plugin.output import Table
+from visibility.cli.plugin.standing import tone
+from visibility.cli.plugin.terminal import Line, Style, Styled
+from visibility.cli.plugin.words import amounts, counted, sentence
+from visibility.model.document import Document
+
+
+def explain(item: Document, *, wide: bool) -> list[Line]:
+    """`wide` spells out every blocker, and every resource of the work ahead."""
+    lines: list[Line] = []
+    message, blockers = item.get("message", ""), item.get("blockers", [])
+    if message:
+        lines.append([Styled(sentence(message), tone(item))])
+    by_flavor = [blocker for blocker in blockers if blocker.get("flavor")]
+    rows = [[b["flavor"], b["message"] if wide else _brief(b, by_flavor)] for b in by_flavor]
+    lines += Table(indent="  ").lines(rows)
+    lines += [
+        [f"Also: {blocker['message'].rstrip('.')}."]
+        for blocker in blockers
+        if not blocker.get("flavor") and not _is_told(blocker, item)
+    ]
+    if wide and item.get("requests"):
+        lines.append([f"It asks for {amounts(item['requests'])}."])
+    if item.get("ahead", {}).get("count") and not item.get("needsChange"):
+        scarce = set() if wide else {blocker.get("resource") for blocker in blockers}
+        lines.append([_ahead(item["ahead"], scarce)])
+    lines += [[Styled(sentence(s["message"]), Style.GOOD)] for s in item.get("suggestions", ())]
+    return lines
+
+
+def _is_told(blocker: Document, item: Document) -> bool:
+    """The message is made from the first blocker, and may take in others."""
+    said = blocker["message"].rstrip(".").lower() in item.get("message", "").lower()
+    return said or (blocker is item["blockers"][0] and "message" in item)
+
+
+def _brief(blocker: Document, all_: list[Document]) -> str:
+    """Leaves out the flavor, and whatever else would be the same on every line."""
+    text: str = blocker["message"]
+    if blocker.get("taint"):
+        text = f"taint {blocker['taint']} is not tolerated"
+    elif blocker.get("nodeLabel"):
+        text = f"node label {blocker['nodeLabel']} is ruled out by its selector or affinity"
+    elif blocker.get("resource") and blocker.get("limit"):
+        text = _shortage(blocker)
+        if len({other["resource"] for other in all_ if "resource" in other}) > 1:
+            text = f"{blocker['resource']}: {text}"
+    if len({other["podSet"] for other in all_ if "podSet" in other}) > 1 and "podSet" in blocker:
+        text += f", for pod set {blocker['podSet']}"
+    return text
+
+
+def _shortage(blocker: Document) -> str:
+    if blocker["reason"] == "ExceedsMaxQuota":
+        return f"at most {blocker['limit']} can ever be had"
+    remarks = [
+        f"{blocker[key]} {wording}"
+        for key, wording in (("lent", "lent to other queues"), ("borrowed", "borrowed already"))
+        if blocker.get(key, "0") != "0"
+    ]
+    remark = f" ({', '.join(remarks)})" if remarks else ""
+    return f"{blocker.get('free', '0')} of {blocker['limit']} free{remark}"
+
+
+def _ahead(work: Document, scarce: set[str | None]) -> str:
+    requests = work.get("requests", {})
+    relevant = {resource: amount for resource, amount in requests.items() if resource in scarce}
+    asking = f" asking for {amounts(relevant or requests)}" if requests else ""
+    return f"Ahead of it: {counted(work['count'], 'workload')}{asking}."
