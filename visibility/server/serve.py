@@ -144,7 +144,7 @@ class Replica:
                 refusals = 0
             except ClusterError as error:
                 # Uninstalling takes our rights too. So does, briefly, a kube-apiserver that starts.
-                forbidden = isinstance(error, ApiError) and error.code == 403
+                forbidden = isinstance(error, ApiError) and error.code in (401, 403)
                 refusals = refusals + 1 if forbidden else 0
 
     def _authentication_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
