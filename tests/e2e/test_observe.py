@@ -1,0 +1,196 @@
+"""Observe mode on a bare control plane, where stand-in CRDs take the place of Kueue."""
+
+import orjson
+import pytest
+
+from tests.install.plane import Plane
+from tests.support import objects
+from tests.support.cluster import Api, eventually
+from tests.support.product import OUR_API, Product, collection
+from visibility.cluster import kinds
+from visibility.model import names
+from visibility.sandbox import Sandbox
+
+SERVER = f"system:serviceaccount:{names.NAMESPACE}:{names.APP}"
+OLDEST = (kinds.WORKLOAD, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.RESOURCE_FLAVOR)
+LATER = (kinds.COHORT, kinds.ADMISSION_CHECK, kinds.WORKLOAD_PRIORITY_CLASS)
+LONG_AGO = {names.SUBMITTED_AT_ANNOTATION: "2001-01-01T00:00:00.000000Z"}
+ORDER = ["b/urgent", "a/plain", "b/retried", "a/stamped", "a/idle"]
+
+
+def stand_in(kind, *versions):
+    """Serves the last of these versions, and takes any content."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": kinds.CRD.api_version,
+        "kind": kinds.CRD.name,
+        "metadata": {"name": f"{kind.plural}.{names.KUEUE_GROUP}"},
+        "spec": {
+            "group": names.KUEUE_GROUP,
+            "scope": "Namespaced" if kind in (kinds.WORKLOAD, kinds.LOCAL_QUEUE) else "Cluster",
+            "names": {"kind": kind.name, "plural": kind.plural},
+            "versions": [
+                {"name": v, "served": v == versions[-1], "storage": v == versions[-1]}
+                | {"schema": schema}
+                for v in versions
+            ],
+        },
+    }
+
+
+def define(api, wanted, *versions):
+    for kind in wanted:
+        crd = stand_in(kind, *versions)
+        path = kinds.CRD.path(name=crd["metadata"]["name"])
+        api.patch(path, crd) if api.find(path) else api.create(kinds.CRD.path(), crd)
+    for kind in wanted:
+        path = f"/apis/{names.KUEUE_GROUP}/{versions[-1]}/{kind.plural}"
+        eventually(lambda path=path: api.status(path), 200)
+
+
+def create(api, version, *documents):
+    for document in documents:
+        document = document | {"apiVersion": f"{names.KUEUE_GROUP}/{version}"}
+        api.create(collection(document), document)
+
+
+def requeued(name, namespace, at, **options):
+    evicted = {"type": "Evicted", "status": "True", "reason": "AdmissionCheck", "message": ""}
+    status = {"conditions": [evicted | {"lastTransitionTime": at}]}
+    return objects.workload(name, namespace=namespace, **options) | {"status": status}
+
+
+def scene():
+    return (
+        objects.flavor(),
+        objects.cluster_queue(cpu=9),
+        objects.cluster_queue("preempting", preemption={"withinClusterQueue": "LowerPriority"}),
+        objects.local_queue(namespace="a"),
+        objects.local_queue(namespace="b"),
+        objects.workload("idle", namespace="a", priority=-1),
+        requeued("stamped", "a", "2200-01-01T00:00:00Z", annotations=LONG_AGO),
+        requeued("retried", "b", "2100-01-01T00:00:00Z"),
+        objects.workload("plain", namespace="a"),
+        objects.workload("urgent", namespace="b", priority=7),
+        objects.workload("inactive", namespace="a", active=False),
+    )
+
+
+def summary(api, queue="clusterqueues/cq"):
+    return api.get(f"{OUR_API}/{queue}/pendingworkloads")
+
+
+def order(api):
+    return ["{namespace}/{name}".format(**item["metadata"]) for item in summary(api)["items"]]
+
+
+@pytest.fixture(scope="module")
+def audit_log(tmp_path_factory):
+    return tmp_path_factory.mktemp("audit") / "log"
+
+
+@pytest.fixture(scope="module")
+def sandbox(audit_log):
+    policy = audit_log.with_name("policy")
+    rules = [{"level": "Metadata", "users": [SERVER], "omitStages": ["RequestReceived"]}]
+    policy.write_bytes(
+        orjson.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules})
+    )
+    with Sandbox(
+        controller_manager=False,
+        scheduler=False,
+        kubelet=False,
+        nodes=(),
+        apiserver_flags=[f"--audit-policy-file={policy}", f"--audit-log-path={audit_log}"],
+    ) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def api(sandbox):
+    with Api.from_kubeconfig(sandbox.kubeconfig) as client:
+        for name in "ab":
+            client.create(kinds.NAMESPACE.path(), objects.namespace(name))
+        yield client
+
+
+@pytest.fixture(scope="class")
+def observer(request, sandbox, api):
+    define(api, request.cls.served, request.cls.version)
+    create(api, request.cls.version, *scene())
+    with Product(sandbox, "observe") as product:
+        yield product
+    assert "Traceback" not in product.server.output()
+    Plane(sandbox, api).wipe(crds=True)
+
+
+class Observing:
+    """What holds beside any Kueue."""
+
+    def test_gives_kueues_order(self, observer, api):
+        assert order(api) == ORDER
+        local = summary(api, "namespaces/b/localqueues/lq")["items"]
+        places = [(i["positionInClusterQueue"], i["positionInLocalQueue"]) for i in local]
+        assert places == [(0, 0), (2, 1)]
+
+    def test_says_where_the_order_is_approximate(self, observer, api):
+        assert "approximate" not in summary(api)
+        assert summary(api, "clusterqueues/preempting")["approximate"] is True
+
+    def test_registers_only_our_own_group(self, observer, api):
+        services = [each["spec"] for each in api.items(kinds.API_SERVICE.path())]
+        assert [spec["group"] for spec in services if spec.get("service")] == [names.GROUP]
+        assert api.items(kinds.MUTATING_WEBHOOKS.path()) == []
+        assert api.items(kinds.VALIDATING_WEBHOOKS.path()) == []
+
+    def test_writes_only_its_own_objects(self, observer, audit_log):
+        def calls():
+            # The last line may still be being written.
+            return [orjson.loads(line) for line in audit_log.read_bytes().split(b"\n")[:-1]]
+
+        def written():
+            writes = [call for call in calls() if call["verb"] not in ("get", "list", "watch")]
+            resources = {call["objectRef"]["resource"] for call in writes}
+            return {resource for resource in resources if not resource.endswith("reviews")}
+
+        eventually(written, {"apiservices", "leases", "secrets"})
+        assert [call for call in calls() if call["responseStatus"]["code"] == 403] == []
+        assert "forbidden" not in observer.server.output().lower()
+
+
+class TestBesideV1beta2(Observing):
+    version, served = "v1beta2", OLDEST + LATER
+
+    @pytest.mark.parametrize("command", [("install", "--external", "localhost:1"), ("serve",)])
+    def test_admit_mode_refuses(self, observer, api, command):
+        before = api.items(kinds.CRD.path())
+        result = observer.kubectl.visibility(*command, check=False)
+        assert result.returncode == 1
+        assert "--mode observe" in result.stderr
+        assert api.items(kinds.CRD.path()) == before
+
+
+class TestBesideAnOldKueue(Observing):
+    """It serves only v1beta1, and lacks the later kinds."""
+
+    version, served = "v1beta1", OLDEST
+
+    def test_follows_an_upgrade_that_drops_v1beta1(self, observer, api):
+        define(api, OLDEST, "v1beta1", "v1beta2")
+        define(api, LATER, "v1beta2")
+        eventually(lambda: api.status(f"/apis/{names.KUEUE_GROUP}/v1beta1/workloads"), 404)
+        eventually(lambda: "Kueue serves cohorts in kueue" in observer.server.output())
+        create(api, "v1beta2", objects.workload("new", namespace="a", priority=9))
+        api.delete(kinds.WORKLOAD.path("a", "idle"))
+        eventually(lambda: order(api), ["a/new", *ORDER[:-1]])
+        assert "forbidden" not in observer.server.output().lower()
+
+    def test_uninstalling_stops_the_server_and_leaves_kueues_objects(self, observer, api):
+        def theirs():
+            path = api.get(f"/apis/{names.KUEUE_GROUP}")["preferredVersion"]["groupVersion"]
+            return [api.items(f"/apis/{path}/{kind.plural}") for kind in OLDEST]
+
+        before = theirs()
+        observer.kubectl.visibility("uninstall")
+        assert observer.server.wait(timeout=60) == 0
+        assert theirs() == before
