@@ -108,7 +108,7 @@ spec:
                                 properties:
                                   name: {type: string, maxLength: 317}
                                   nominalQuota:
-                                    description: The amount owned here.
+                                    description: The amount owned here, such as 8, 0.5 or 64Gi.
                                     default: 0
                                     # A number or a string. No schema type says that, so the type is
                                     # left open, and each other one gets a rule that it cannot meet.
