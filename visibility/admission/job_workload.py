@@ -11,6 +11,11 @@ from visibility.snapshot.snapshot import Snapshot
 WORKLOAD_PRIORITY_CLASS = "WorkloadPriorityClass"
 POD_PRIORITY_CLASS = "PriorityClass"
 
+# kube-apiserver adds these to a Job's template, and insists that they stay.
+JOB_IDENTITY = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
+# Tools that prune by label would take the Workload for an object of their own.
+_UNCOPIED_LABELS = ("kueue.x-k8s.io/", "applyset.kubernetes.io/", *JOB_IDENTITY)
+
 
 class MissingPriorityClassError(LookupError):
     def __init__(self, reference: PriorityClassRef) -> None:
@@ -34,6 +39,11 @@ def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | 
     if source is None:
         raise MissingPriorityClassError(reference)
     return source.value, reference
+
+
+def copied_labels(labels: dict[str, str]) -> dict[str, str]:
+    """A Workload mirrors these from its Job, so that a selector for Jobs finds it too."""
+    return {key: value for key, value in labels.items() if not key.startswith(_UNCOPIED_LABELS)}
 
 
 def min_count(job: Job, count: int) -> int | None:

@@ -11,6 +11,7 @@ from visibility.admission import transitions
 from visibility.admission.job_workload import (
     WORKLOAD_PRIORITY_CLASS,
     MissingPriorityClassError,
+    copied_labels,
     job_priority,
     stands_for,
     with_progress,
@@ -121,7 +122,8 @@ class JobController:
         except ApiError as error:
             if error.code == 409:
                 return True
-            self._complain(job, str(error))
+            if not error.outdated:
+                self._complain(job, str(error))
             raise
         self._term.events.record(
             kinds.JOB, job, "CreatedWorkload", f"Queued as {job.workload_key[1]}"
@@ -175,8 +177,8 @@ class JobController:
     async def _carry_over(self, job: Job, workload: Workload) -> None:
         """Copies what may change at any time, without costing the Workload its quota or place."""
         merge: Document = {}
-        copied = documents.copied_labels(workload.labels)
-        if labels := difference(copied, documents.copied_labels(job.labels)):
+        copied = copied_labels(workload.labels)
+        if labels := difference(copied, copied_labels(job.labels)):
             merge["metadata"] = {"labels": labels}
         if job.gates != workload.gates:
             annotations = {names.GATES_ANNOTATION: job.gates or None}

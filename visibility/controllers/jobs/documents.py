@@ -4,7 +4,12 @@ from collections.abc import Iterable
 
 import msgspec
 
-from visibility.admission.job_workload import WORKLOAD_PRIORITY_CLASS, min_count
+from visibility.admission.job_workload import (
+    JOB_IDENTITY,
+    WORKLOAD_PRIORITY_CLASS,
+    copied_labels,
+    min_count,
+)
 from visibility.cluster import kinds
 from visibility.cluster.writes import difference
 from visibility.model import names
@@ -14,21 +19,12 @@ from visibility.model.job import POD_SET, Job
 from visibility.model.times import format_micros
 from visibility.model.workload import PriorityClassRef, Workload
 
-# kube-apiserver adds these to a Job's template, and insists that they stay.
-_JOB_IDENTITY = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
-# Tools that prune by label would take the Workload for an object of their own.
-_UNCOPIED_LABELS = ("kueue.x-k8s.io/", "applyset.kubernetes.io/", *_JOB_IDENTITY)
 _ADMISSION_LABELS = (names.POD_SET_LABEL, names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL)
 _SCHEDULING_FIELDS = ("nodeSelector", "tolerations", "schedulingGates")
 
 
 class ConflictingValuesError(ValueError):
     pass
-
-
-def copied_labels(labels: dict[str, str]) -> dict[str, str]:
-    """A Workload mirrors these from its Job, so that a selector for Jobs finds it too."""
-    return {key: value for key, value in labels.items() if not key.startswith(_UNCOPIED_LABELS)}
 
 
 def priority_fields(priority: int, reference: PriorityClassRef | None) -> Document:
@@ -43,7 +39,7 @@ def requested_fields(job: Job, document: Document) -> Document:
     """All of a Workload that a reservation freezes, as a merge patch."""
     template = document["spec"]["template"]
     metadata = template.get("metadata") or {}
-    labels = {k: v for k, v in (metadata.get("labels") or {}).items() if k not in _JOB_IDENTITY}
+    labels = {k: v for k, v in (metadata.get("labels") or {}).items() if k not in JOB_IDENTITY}
     pod_set = {
         "name": POD_SET,
         "count": job.count,
@@ -136,7 +132,7 @@ def _restored(document: Document, pod_set: Document) -> Document:
         "metadata": current["metadata"]
         | {
             "labels": (metadata.get("labels") or {})
-            | {key: labels[key] for key in _JOB_IDENTITY if key in labels},
+            | {key: labels[key] for key in JOB_IDENTITY if key in labels},
             "annotations": dict(metadata.get("annotations") or {}),
         },
         "spec": spec | {k: v for k, v in original["spec"].items() if k in _SCHEDULING_FIELDS},

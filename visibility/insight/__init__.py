@@ -1,0 +1,1 @@
+"""Reasons, suggestions and previews, all by asking `admission`."""

@@ -1,0 +1,111 @@
+"""The one door to everything that is worked out from a snapshot. Reads leave that as it was."""
+
+from typing import NamedTuple
+
+from visibility.admission.totals import Requests
+from visibility.insight.causes import Why
+from visibility.insight.demands import Demands
+from visibility.insight.directory import Directory, Phase, shelf_of
+from visibility.insight.jobs import is_stored, job_of
+from visibility.insight.outlooks import Outlooks
+from visibility.insight.reasons import Reasons
+from visibility.insight.suggestions import Suggestion, Suggestions
+from visibility.model import vocabulary
+from visibility.model.job import Job
+from visibility.model.names import Mode
+from visibility.model.queues import ClusterQueue
+from visibility.model.workload import Grant, Workload
+from visibility.snapshot.snapshot import Snapshot
+
+
+class Standing(NamedTuple):
+    in_cluster_queue: int
+    in_local_queue: int
+    pending_in_cluster_queue: int
+    pending_in_local_queue: int
+    ahead: Requests
+
+
+class Position(NamedTuple):
+    workload: Workload
+    phase: Phase
+    cluster_queue: str
+    since: int
+    requests: Requests
+    why: Why
+    standing: Standing | None = None
+    suggestions: tuple[Suggestion, ...] = ()
+    grants: tuple[Grant, ...] = ()
+    victims: int = 0
+    approximate: bool = False
+
+
+class Insight:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.directory = Directory(snapshot)
+        self.demands = Demands(snapshot)
+        self.outlooks = Outlooks(snapshot)
+        self.reasons = Reasons(snapshot, self.directory, self.demands, self.outlooks)
+        self._suggestions = Suggestions(snapshot, self.outlooks, self.reasons)
+
+    def why(self, workload: Workload) -> Why:
+        self.catch_up()
+        return self.reasons.why(workload)
+
+    def catch_up(self) -> None:
+        """A caller that must not stall runs `demands.catch_up` in slices first."""
+        if self.demands.stale:
+            for _ in self.demands.catch_up():
+                pass
+
+    def position(self, workload: Workload, now: float) -> Position:
+        standing_in = is_stored(workload) and workload.in_line
+        return self.describe(workload, job_of(self.snapshot, workload), standing_in, now)
+
+    def describe(self, workload: Workload, job: Job | None, in_line: bool, now: float) -> Position:
+        why, shelf = self.why(workload), shelf_of(workload)
+        name = self.cluster_queue_name(workload.namespace, shelf.local_queue, shelf.reserved_in)
+        queue = self.snapshot.cluster_queues.named(name)
+        requests = self.demands.of(workload, queue)
+        facts = (workload, shelf.phase, name, self.since(workload), requests, why)
+        if reservation := workload.reservation:
+            return Position(*facts, grants=reservation.grants)
+        return Position(
+            *facts,
+            self._standing(queue, workload) if queue and in_line else None,
+            self._suggestions.of(workload, job, why, now),
+            why.verdict.grants if why.verdict else (),
+            len(why.verdict.victims) if why.verdict else 0,
+            queue is not None and self._is_approximate(queue, workload),
+        )
+
+    def cluster_queue_name(self, namespace: str, local_queue: str, reserved_in: str) -> str:
+        local = self.snapshot.local_queues.find((namespace, local_queue))
+        return reserved_in or (local.cluster_queue if local else "")
+
+    def since(self, workload: Workload) -> int:
+        """When it entered its phase."""
+        reserved = workload.condition(vocabulary.QUOTA_RESERVED)
+        if workload.reservation:
+            entry = workload.when(vocabulary.EVICTED) or workload.when(vocabulary.ADMITTED)
+            return entry.since if entry else reserved.since if reserved else 0
+        arrived = self.snapshot.ranking.arrival(workload)[0]
+        return max(arrived, reserved.since) if reserved and workload.evicted else arrived
+
+    def _standing(self, queue: ClusterQueue, workload: Workload) -> Standing | None:
+        order = self.snapshot.order
+        line = order.lines.get(workload.local_queue)
+        if line is None or line.queue is None:
+            return None
+        rank = self.snapshot.ranking.rank(workload)
+        whole, local, weight = line.queue.spot(line, rank)
+        newcomer = order.find(rank) is None
+        pending = (len(line.queue) + newcomer, len(line) + newcomer)
+        return Standing(whole, local, *pending, self.demands.total(weight, queue))
+
+    def _is_approximate(self, queue: ClusterQueue, workload: Workload) -> bool:
+        return self.snapshot.mode is Mode.OBSERVE and (
+            bool(queue.unsupported or workload.unsupported)
+            or self.snapshot.is_approximate(queue.name)
+        )

@@ -1,0 +1,98 @@
+"""What would become of a Job if it were submitted now."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from visibility.admission import transitions
+from visibility.admission.job_rules import Edit, refusals
+from visibility.insight.causes import Cause, Reason, Why
+from visibility.insight.insight import Insight, Position
+from visibility.insight.jobs import missing_class, stand_in
+from visibility.model import names
+from visibility.model.job import Job
+from visibility.model.names import Mode
+from visibility.model.vocabulary import Waiting
+from visibility.snapshot.snapshot import Snapshot
+
+# Kueue's webhook gives a Job the LocalQueue and the priority class of this name, if they exist.
+_DEFAULT = "default"
+
+
+class Preview(NamedTuple):
+    position: Position
+    would_start: bool
+    warnings: tuple[str, ...]
+
+
+def preview(insight: Insight, job: Job, now: float) -> Preview:
+    snapshot = insight.snapshot
+    if snapshot.mode is Mode.OBSERVE:
+        job = _with_kueue_defaults(snapshot, job)
+    job = replace(job, uid="preview", created=int(now), submitted_at=int(now * 1e6))
+    if not job.labelled:
+        return _not_queued(insight, job)
+    job = replace(job, suspended=True)
+    warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.jobs else []
+    if snapshot.mode is Mode.ADMIT:
+        warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
+    return Preview(*_queued(insight, job, now), tuple(warnings))
+
+
+def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
+    workload = stand_in(insight.snapshot, job)
+    held_by = list(insight.reasons.held_by(workload))
+    in_line = workload.in_line and not missing_class(insight.snapshot, job)
+    position = insight.describe(workload, job, in_line, now)
+    if refused := tuple(Cause(Reason.REFUSED, r) for r in refusals(Edit(None, job, None, None))):
+        why = Why(refused, needs_change=True)
+        return Position(*position[:5], why, approximate=position.approximate), False
+    if held_by:
+        return position, False
+
+    queue = insight.snapshot.cluster_queues["", position.cluster_queue]
+    outlook = insight.outlooks.of(queue)
+    verdict = outlook.judge(queue, workload).verdict
+    if not (verdict.viable or outlook.contested):
+        return position, False
+    fate = outlook.final_fate(workload, now)
+    approximate = position.approximate or not (fate.certain and outlook.certain)
+    if fate.reserved is None or fate.reserved.admission is None:
+        return position._replace(approximate=approximate), False
+    if fate.preempts and verdict.victims:
+        preemptor = transitions.wait(workload, verdict.explanation, now)
+        position = insight.describe(preemptor, job, True, now)
+        position = position._replace(grants=fate.reserved.admission.grants)
+    else:
+        position = insight.describe(fate.reserved, job, False, now)
+    return position._replace(approximate=approximate), fate.reserved.admitted
+
+
+def _not_queued(insight: Insight, job: Job) -> Preview:
+    cause = f"it has no label {names.QUEUE_LABEL}"
+    if job.namespace in names.UNMANAGED_NAMESPACES:
+        cause = f"namespace {job.namespace} is exempt"
+    workload = replace(stand_in(insight.snapshot, job), queue_name="")
+    paused = Why(
+        (Cause(Waiting.ON_HOLD, "spec.suspend is true, and no queue would resume it"),), True
+    )
+    position = Position(
+        workload,
+        "Waiting" if job.suspended else "Admitted",
+        "",
+        job.created,
+        insight.demands.of(workload, None),
+        paused if job.suspended else Why(),
+        # Kueue may be configured to hold such Jobs.
+        approximate=insight.snapshot.mode is Mode.OBSERVE,
+    )
+    return Preview(position, not job.suspended, (f"the Job would not be queued: {cause}",))
+
+
+def _with_kueue_defaults(snapshot: Snapshot, job: Job) -> Job:
+    defaults = {}
+    if (queue := snapshot.local_queues.find((job.namespace, _DEFAULT))) and not queue.stopped:
+        defaults[names.QUEUE_LABEL] = _DEFAULT
+    if snapshot.workload_priority_classes.named(_DEFAULT):
+        defaults[names.PRIORITY_CLASS_LABEL] = _DEFAULT
+    return replace(job, labels=defaults | job.labels)

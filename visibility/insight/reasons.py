@@ -1,0 +1,188 @@
+"""Why a Workload does not run."""
+
+from collections.abc import Iterator
+
+from visibility.admission.job_workload import WORKLOAD_PRIORITY_CLASS
+from visibility.admission.obstacles import obstacles, queue_obstacles
+from visibility.insight.causes import (
+    PERMANENT,
+    Cause,
+    Reason,
+    Rival,
+    Why,
+    amounts_in_words,
+    missing,
+)
+from visibility.insight.demands import Demands
+from visibility.insight.directory import Directory
+from visibility.insight.jobs import is_stored
+from visibility.insight.outlooks import Outlooks
+from visibility.model import names, vocabulary
+from visibility.model.names import Mode
+from visibility.model.queues import ClusterQueue
+from visibility.model.times import format_time
+from visibility.model.vocabulary import CheckState, Eviction, Waiting
+from visibility.model.workload import Workload
+from visibility.snapshot.snapshot import Snapshot
+
+_ITS_TURN = Cause(
+    Waiting.PENDING_EVALUATION, "nothing is in its way, and it is about to be admitted"
+)
+_RETURNING = Cause(Waiting.PENDING_EVALUATION, "it is about to be put back in its queue")
+_KEPT = Cause(Waiting.FOR_QUOTA, "the free quota is kept for a Workload in another ClusterQueue")
+_PODS_NOT_READY = Cause(
+    Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
+)
+
+
+class Reasons:
+    def __init__(
+        self, snapshot: Snapshot, directory: Directory, demands: Demands, outlooks: Outlooks
+    ) -> None:
+        self._snapshot = snapshot
+        self._directory = directory
+        self._demands = demands
+        self._outlooks = outlooks
+
+    def why(self, workload: Workload) -> Why:
+        """The Workload need not be stored, nor be the latest version of one that is."""
+        if workload.reservation:
+            return Why(tuple(_reserved(workload)))
+        if workload.key in self._snapshot.ledger.holders:
+            # Its own reservation is counted already, and would be held against it.
+            return Why((_ITS_TURN,))
+        causes = tuple(self.held_by(workload))
+        queue = self._snapshot.cluster_queue_of(workload.local_queue)
+        if not causes:
+            assert queue is not None
+            return self._in_queue(queue, workload)
+        permanent = any(cause.reason in PERMANENT for cause in causes)
+        if queue and not (queue.problem or workload.problem):
+            later = self._outlooks.of(queue).judge(queue, workload).causes
+            causes += later
+            permanent |= bool(later) and later[0].reason in PERMANENT
+        return Why(causes, permanent)
+
+    def held_by(self, workload: Workload) -> Iterator[Cause]:
+        """All that keeps the admission loop from looking at it."""
+        snapshot = self._snapshot
+        if not is_stored(workload):
+            yield from self._missing_class(workload)
+        blockers = list(obstacles(snapshot, workload))
+        no_queue = workload.local_queue not in snapshot.local_queues
+        for blocker in blockers:
+            if no_queue and blocker in queue_obstacles(snapshot, workload.local_queue):
+                yield self._missing_queue(workload, blocker.detail)
+            elif blocker.reason is Waiting.DEACTIVATED:
+                yield Cause(blocker.reason, blocker.detail + _deactivation(workload))
+            else:
+                yield Cause(blocker.reason, blocker.detail)
+        if not workload.admissible:
+            pauses = list(_pauses(workload))
+            yield from pauses if pauses or blockers else (_RETURNING,)
+
+    def _missing_class(self, workload: Workload) -> Iterator[Cause]:
+        if reference := workload.priority_class:
+            ours = reference.kind == WORKLOAD_PRIORITY_CLASS
+            snapshot = self._snapshot
+            classes = snapshot.workload_priority_classes if ours else snapshot.priority_classes
+            if classes.named(reference.name) is None:
+                message = f"{reference.kind} {reference.name} does not exist"
+                yield missing(message, reference.name, (name for _, name in classes))
+
+    def _missing_queue(self, workload: Workload, message: str) -> Cause:
+        if not workload.queue_name:
+            field = f"the label {names.QUEUE_LABEL}" if workload.owner else "spec.queueName"
+            return Cause(Waiting.MISCONFIGURED, f"{message}; set {field}")
+        neighbours = self._directory.local_queues_in(workload.namespace)
+        return missing(message, workload.queue_name, (name for _, name in neighbours))
+
+    def _in_queue(self, queue: ClusterQueue, workload: Workload) -> Why:
+        outlook = self._outlooks.of(queue)
+        judgement = outlook.judge(queue, workload)
+        verdict, own = judgement.verdict, judgement.causes
+        permanent = not verdict.viable and verdict.reason in PERMANENT
+        looks_ahead = verdict.viable or queue.policy.strict
+        if head := outlook.head_before(queue, workload) if looks_ahead else None:
+            behind = self._behind(queue, head)
+            return Why((*own, behind) if permanent else (behind, *own), permanent)
+        if not verdict.viable:
+            return Why(own, permanent)
+        fate = outlook.fate(queue, workload)
+        if fate.reserved:
+            return Why((self._its_turn(workload),), verdict=verdict)
+        if fate.preempts:
+            count = len(verdict.victims)
+            message = f"waiting for {count} preempted Workload{'s' * (count > 1)} to stop"
+            return Why((Cause(Waiting.FOR_VICTIMS, message),), verdict=verdict)
+        return Why((_PODS_NOT_READY if fate.reason == Waiting.FOR_PODS_READY else _KEPT,))
+
+    def _its_turn(self, workload: Workload) -> Cause:
+        if self._snapshot.mode is Mode.ADMIT:
+            return _ITS_TURN
+        # Kueue may know of something that is not modelled here.
+        message = "nothing is seen in its way, but Kueue has not admitted it yet"
+        if (stored := workload.waiting_reason) and stored != Waiting.PENDING_EVALUATION:
+            message += f" (its last reason was {stored})"
+        return Cause(Waiting.PENDING_EVALUATION, message)
+
+    def _behind(self, queue: ClusterQueue, head: Workload) -> Cause:
+        its_reason = self._in_queue(queue, head).reason
+        requests = tuple(self._demands.anonymous(head, queue).items())
+        rival = Rival(head.priority, requests, its_reason)
+        asking = f"asks for {amounts_in_words(requests)}" if requests else "asks for no quota"
+        if its_reason == Waiting.PENDING_EVALUATION and self._room_for_all(queue):
+            return Cause(its_reason, "it is waiting for its turn to be evaluated")
+        if queue.policy.strict:
+            message = f"ClusterQueue {queue.name} admits strictly in order, and its head {asking}"
+            if its_reason in PERMANENT:
+                message += ", which it can never get"
+            return Cause(Reason.BEHIND_HEAD, message, head=rival)
+        if its_reason == Waiting.FOR_PODS_READY:
+            return _PODS_NOT_READY
+        message = f"the free quota is kept for a Workload ahead of it, which {asking}"
+        return Cause(Waiting.FOR_QUOTA, message, head=rival)
+
+    def _room_for_all(self, queue: ClusterQueue) -> bool:
+        """Otherwise a whole long queue would change its reason whenever a little is freed."""
+        node = self._snapshot.quota.queues[queue.name]
+        wanted = self._demands.total(self._snapshot.order.queues[queue.name].ranks.weight, queue)
+        for slot in queue.policy.quotas:
+            wanted[slot.resource] = wanted.get(slot.resource, 0) - node.free(slot)
+        return all(amount <= 0 for amount in wanted.values())
+
+
+def _reserved(workload: Workload) -> Iterator[Cause]:
+    # The condition's message is not quoted: Kueue's names the preemptor.
+    if evicted := workload.when(vocabulary.EVICTED):
+        message = f"it is evicted ({evicted.reason}), and keeps its quota until its pods are gone"
+        yield Cause(Reason.EVICTED, message)
+    elif not workload.admitted:
+        unready = [check for check in workload.checks if check.state != CheckState.READY]
+        for check in unready:
+            message = f"admission check {check.name} is {check.state}"
+            note = f": {check.message[:500]}" if check.message else ""
+            yield Cause(Reason.CHECKS, message + note, admission_check=check.name)
+        if not unready:
+            yield Cause(Waiting.PENDING_EVALUATION, "it has its quota, and is about to be admitted")
+
+
+def _pauses(workload: Workload) -> Iterator[Cause]:
+    if workload.deleting:
+        yield Cause(Reason.TERMINATING, "the Workload is being deleted")
+    if workload.active and (target := workload.when(vocabulary.DEACTIVATION_TARGET)):
+        yield Cause(Waiting.DEACTIVATED, f"the Workload is being deactivated ({target.reason})")
+    if workload.waiting_reason == Waiting.ON_HOLD:
+        yield Cause(Waiting.ON_HOLD, "its owner has put it on hold")
+    if workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS):
+        yield Cause(Reason.REPLACEMENT_PODS, "it waits for pods of its group to be replaced")
+    if until := workload.requeue_at:
+        evicted = workload.condition(vocabulary.EVICTED)
+        after = f" after an eviction ({evicted.reason})" if evicted else ""
+        yield Cause(Reason.BACKOFF, f"it backs off{after} until {format_time(until)}", until=until)
+
+
+def _deactivation(workload: Workload) -> str:
+    evicted = workload.when(vocabulary.EVICTED)
+    _, due, cause = (evicted.reason if evicted else "").partition(f"{Eviction.DEACTIVATED}DueTo")
+    return f", due to {cause}" if due else ""
