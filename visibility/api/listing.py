@@ -1,7 +1,6 @@
 """One view of both queue kinds, and paging through it."""
 
 import asyncio
-import base64
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,7 +14,6 @@ from visibility.snapshot.order import Placed
 from visibility.snapshot.snapshot import Snapshot
 
 _SCAN_SLICE = 5000
-_MAX_TOKEN_LENGTH = 2048
 
 
 class Cursor(msgspec.Struct, array_like=True, frozen=True):
@@ -26,18 +24,6 @@ class Cursor(msgspec.Struct, array_like=True, frozen=True):
     usage: float
     """Used only if that LocalQueue is gone; otherwise the place moves with it."""
     rank: bytes
-
-    def encode(self) -> str:
-        return base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).rstrip(b"=").decode()
-
-    @staticmethod
-    def decode(token: str) -> "Cursor":
-        try:
-            if len(token) > _MAX_TOKEN_LENGTH:
-                raise ValueError
-            return msgspec.msgpack.decode(base64.urlsafe_b64decode(token + "=="), type=Cursor)
-        except (ValueError, msgspec.DecodeError):
-            raise StatusError.bad_request("continue is not a token of this server") from None
 
 
 class Page(NamedTuple):

@@ -12,7 +12,7 @@ from visibility.model import vocabulary
 from visibility.model.catalog import PriorityClass
 from visibility.model.job import Job
 from visibility.model.meta import Key
-from visibility.model.queues import LocalQueue
+from visibility.model.queues import ClusterQueue, LocalQueue
 from visibility.model.workload import Workload
 from visibility.snapshot.index import Index
 from visibility.snapshot.snapshot import Snapshot
@@ -71,6 +71,7 @@ class Directory:
         self.sidelined = Index[Key, str]()
         """By LocalQueue, the names of those that wait and that the admission loop passes over."""
         self.local_queues: SortedList[Key] = SortedList()
+        self.cluster_queues: SortedList[Key] = SortedList(snapshot.cluster_queues)
         self.journal = Journal()
         self.listeners: list[Callable[[Workload | None, Workload | None], None]] = []
         self.on_rerouted: list[Callable[[str], None]] = []
@@ -81,6 +82,7 @@ class Directory:
             self._workload_changed(None, workload)
         for job in snapshot.jobs.values():
             self._job_changed(None, job)
+        snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
         snapshot.local_queues.subscribe(self._local_queue_changed)
         snapshot.workloads.subscribe(self._workload_changed)
         snapshot.jobs.subscribe(self._job_changed)
@@ -116,6 +118,10 @@ class Directory:
     def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         for job in [self._snapshot.jobs[key] for key in self._unqueued]:
             self._job_changed(job, job)
+
+    def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if old is None or new is None:
+            (self.cluster_queues.add if new else self.cluster_queues.remove)(either(old, new).key)
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         if old and new and old.cluster_queue == new.cluster_queue:

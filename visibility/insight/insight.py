@@ -60,19 +60,20 @@ class Insight:
                 pass
 
     def position(self, workload: Workload, now: float) -> Position:
-        standing_in = is_stored(workload) and workload.in_line
-        return self.describe(workload, job_of(self.snapshot, workload), standing_in, now)
+        in_line = is_stored(workload) and workload.in_line
+        return self.describe(workload, job_of(self.snapshot, workload), in_line, now)
+
+    def last_seen(self, workload: Workload) -> Position:
+        """For one that is gone: what its record says, without a place or a reason."""
+        return self._facts(workload, Why())[0]
 
     def describe(self, workload: Workload, job: Job | None, in_line: bool, now: float) -> Position:
-        why, shelf = self.why(workload), shelf_of(workload)
-        name = self.cluster_queue_name(workload.namespace, shelf.local_queue, shelf.reserved_in)
-        queue = self.snapshot.cluster_queues.named(name)
-        requests = self.demands.of(workload, queue)
-        facts = (workload, shelf.phase, name, self.since(workload), requests, why)
+        why = self.why(workload)
+        facts, queue = self._facts(workload, why)
         if reservation := workload.reservation:
-            return Position(*facts, grants=reservation.grants)
+            return facts._replace(grants=reservation.grants)
         return Position(
-            *facts,
+            *facts[:6],
             self._standing(queue, workload) if queue and in_line else None,
             self._suggestions.of(workload, job, why, now),
             why.verdict.grants if why.verdict else (),
@@ -92,6 +93,13 @@ class Insight:
             return entry.since if entry else reserved.since if reserved else 0
         arrived = self.snapshot.ranking.arrival(workload)[0]
         return max(arrived, reserved.since) if reserved and workload.evicted else arrived
+
+    def _facts(self, workload: Workload, why: Why) -> tuple[Position, ClusterQueue | None]:
+        shelf = shelf_of(workload)
+        name = self.cluster_queue_name(workload.namespace, shelf.local_queue, shelf.reserved_in)
+        queue = self.snapshot.cluster_queues.named(name)
+        requests = self.demands.of(workload, queue)
+        return Position(workload, shelf.phase, name, self.since(workload), requests, why), queue
 
     def _standing(self, queue: ClusterQueue, workload: Workload) -> Standing | None:
         order = self.snapshot.order

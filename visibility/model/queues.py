@@ -72,6 +72,7 @@ class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ClusterQueue(Record, frozen=True, kw_only=True):
+    labels: dict[str, str] = {}
     policy: QueuePolicy = QueuePolicy()
     conditions: Conditions = ()
     status: Document = {}
@@ -84,6 +85,7 @@ class Cohort(Record, frozen=True, kw_only=True):
 
 
 class LocalQueue(Record, frozen=True, kw_only=True):
+    labels: dict[str, str] = {}
     cluster_queue: str = ""
     stop: StopPolicy = StopPolicy.NONE
     weight: float = 1.0
@@ -112,6 +114,7 @@ def parse_cluster_queue(document: Document) -> ClusterQueue:
         **record_fields(document),
         problem=problem,
         unsupported=tuple(feature for feature, wanted in asked.items() if wanted),
+        labels=document["metadata"].get("labels") or {},
         policy=policy,
         conditions=parse_conditions(status),
         status=status,
@@ -132,6 +135,7 @@ def parse_local_queue(document: Document) -> LocalQueue:
     spec, status = document.get("spec") or {}, document.get("status") or {}
     sharing = (status.get("fairSharing") or {}).get("admissionFairSharingStatus") or {}
     fields: Document = record_fields(document) | {
+        "labels": document["metadata"].get("labels") or {},
         "cluster_queue": spec.get("clusterQueue", ""),
         "stop": StopPolicy(spec.get("stopPolicy") or "None"),
         "conditions": parse_conditions(status),

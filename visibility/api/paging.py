@@ -1,0 +1,63 @@
+"""What lists share: label selectors, limits, continue tokens and the envelope."""
+
+import base64
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from apiservice import Request, StatusError
+from visibility.model.selectors import Selector, parse_selector_text
+
+T = TypeVar("T")
+
+DEFAULT_LIMIT = 1000
+MAX_LIMIT = 100_000
+_MAX_TOKEN_LENGTH = 2048
+
+
+def label_selector(request: Request) -> Selector:
+    if not (text := request.label_selector):
+        return ()
+    try:
+        return parse_selector_text(text)
+    except ValueError as error:
+        raise StatusError.bad_request(f"labelSelector: {error}") from None
+
+
+def window(request: Request) -> tuple[int, int]:
+    """As in Kueue: a negative offset is 0, a limit of 0 the default, a negative limit no items."""
+    offset, limit = request.query.int64("offset"), request.query.int64("limit")
+    return max(0, offset), max(0, min(limit or DEFAULT_LIMIT, MAX_LIMIT))
+
+
+def list_limit(request: Request) -> int | None:
+    """As in kube-apiserver: a list without a positive limit is whole."""
+    if request.query.get("resourceVersionMatch") == "Exact":
+        raise StatusError.expired("only the present is served, so no version can be had exactly")
+    limit = request.query.int64("limit")
+    return limit if limit > 0 else None
+
+
+def encode_token(place: object) -> str:
+    """Whoever is given a token can read it."""
+    return base64.urlsafe_b64encode(msgspec.msgpack.encode(place)).rstrip(b"=").decode()
+
+
+def continued(request: Request, type_: type[T]) -> T | None:
+    if not (token := request.query.get("continue")):
+        return None
+    try:
+        if len(token) > _MAX_TOKEN_LENGTH:
+            raise ValueError
+        return msgspec.msgpack.decode(base64.urlsafe_b64decode(token + "=="), type=type_)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        raise StatusError.bad_request("continue is not a token of this server") from None
+
+
+def envelope(
+    request: Request, kind: str, metadata: dict[str, str], items: Iterable[bytes], **fields: object
+) -> bytes:
+    given = {key: value for key, value in metadata.items() if value}
+    opening = {"kind": kind, "apiVersion": request.api_version, "metadata": given, **fields}
+    return b'%b,"items":[%b]}' % (msgspec.json.encode(opening)[:-1], b",".join(items))

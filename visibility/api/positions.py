@@ -1,0 +1,61 @@
+"""Getting and listing `queuepositions`."""
+
+import time
+from typing import Annotated
+
+import msgspec
+
+from apiservice import Request, StatusError
+from visibility.api.paging import continued, encode_token, envelope, list_limit
+from visibility.api.render import Rendered
+from visibility.api.selection import Selection
+from visibility.api.source import Source
+from visibility.api.versions import UNKNOWN, Version
+from visibility.cluster.pacing import Pacer
+from visibility.insight.journal import MODULUS
+from visibility.model.meta import Key
+from visibility.model.names import GROUP
+
+RESOURCE = "queuepositions"
+
+
+class _Place(msgspec.Struct, array_like=True, frozen=True, tag="positions"):
+    last: Key
+    mark: Annotated[int, msgspec.Meta(ge=0)]
+
+
+async def get_position(source: Source, request: Request) -> bytes:
+    insight = await source.insight()
+    if (workload := insight.directory.find((request.namespace, request.name))) is None:
+        raise StatusError.not_found(GROUP, RESOURCE, request.name)
+    return _item(Rendered(insight.position(workload, time.time())))
+
+
+async def list_positions(source: Source, request: Request) -> bytes:
+    insight, pacer = await source.insight(), Pacer()
+    selection, journal = Selection(insight, request), insight.directory.journal
+    limit, place = list_limit(request), continued(request, _Place)
+    if place and selection.namespace not in ("", place.last[0]):
+        raise StatusError.bad_request("continue is a token of another list")
+    mark, length = place.mark if place else journal.mark(selection.namespace), journal.length
+
+    items: list[bytes] = []
+    content, last, token = 0, place.last if place else ("", ""), ""
+    for key in selection.candidates(last):
+        if workload := selection.find(key):
+            if len(items) == limit:
+                token = encode_token(_Place(last, mark))
+                break
+            rendered, last = Rendered(insight.position(workload, time.time())), key
+            items.append(_item(rendered))
+            content = (content + rendered.fingerprint) % MODULUS
+        await source.breathe(pacer)
+    # Every page of one list has the same version.
+    paged = place or token
+    version = Version(mark, UNKNOWN) if paged else Version(mark, content, length == journal.length)
+    metadata = {"resourceVersion": str(version), "continue": token}
+    return envelope(request, "QueuePositionList", metadata, items)
+
+
+def _item(rendered: Rendered) -> bytes:
+    return rendered.at(str(Version(0, rendered.fingerprint)))
