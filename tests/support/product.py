@@ -41,14 +41,14 @@ class Product:
         self.kubectl.visibility("install", "--mode", self.mode, "--external", external)
         self.kubeconfig = self.sandbox.kubeconfig_for_service_account(names.NAMESPACE, names.APP)
 
-    def serve(self, port=None, kubeconfig=None):
-        """Starts a replica, and returns it once it is in sync."""
+    def serve(self, port=None, kubeconfig=None, until="in sync"):
+        """Starts a replica, and returns it once its log says `until`."""
         command = [sys.executable, "-m", "visibility", "serve", "--mode", self.mode]
         command += ["--port", str(port or self.port)]
         command += ["--kubeconfig", str(kubeconfig or self.kubeconfig)]
         server = self.sandbox.start_process(unique("visibility"), command)
         self.servers.append(server)
-        server.wait_until(lambda: "in sync" in server.output(), "be in sync")
+        server.wait_until(lambda: until in server.output(), f"say {until!r}")
         return server
 
     def wait_until_available(self):

@@ -99,14 +99,17 @@ class World:
         for document in documents:
             self.now += 1
             if document["kind"] == "Job":
-                self._queue_job(document)
+                self.queue_job(document)
             else:
                 self.create(document)
             self.settle()
 
-    def finish(self, name):
+    def complete(self, name):
         workload = self[name]
         self.write(workload, transitions.finish(workload, "Succeeded", "", self.now))
+
+    def finish(self, name):
+        self.complete(name)
         self.settle()
 
     def wait(self, seconds):
@@ -154,7 +157,7 @@ class World:
         patch = documents.start_patch(parse_job(document), document, workload, original, flavors)
         return merged(document, patch)
 
-    def _queue_job(self, document):
+    def queue_job(self, document):
         stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(int(self.now * 1e6))}
         defaults = {"template": {"metadata": {}}, "suspend": True}
         self.create(merged(document, {"metadata": {"annotations": stamp}, "spec": defaults}))

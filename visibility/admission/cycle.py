@@ -51,8 +51,11 @@ def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
     for key in snapshot.local_queues_of[queue.name]:
         lane = snapshot.backlog.lanes.get(key)
         if lane and not snapshot.local_queues[key].stopped and (head := lane.head()):
-            heads.append((snapshot.fair_usage(key), *head))
-    return min(heads, key=lambda head: head[:2])[2] if heads else None
+            rank, workload = head
+            # Even before fair-sharing usage, or the quota freed for it would go to another.
+            holds_head = workload.awaits_victims and not queue.policy.strict
+            heads.append((not holds_head, snapshot.fair_usage(key), rank, workload))
+    return min(heads, key=lambda head: head[:3])[3] if heads else None
 
 
 def steps_aside(queue: ClusterQueue, verdict: Verdict) -> bool:

@@ -2,13 +2,14 @@
 
 import bisect
 import functools
+from collections.abc import Callable
 
 from visibility.admission.flavors import FlavorSearch
 from visibility.admission.totals import InvalidResourcesError, Requests, pod_requests
 from visibility.admission.verdict import Blocker, Fit, Verdict
 from visibility.model.queues import ClusterQueue
 from visibility.model.selectors import matches
-from visibility.model.vocabulary import Waiting
+from visibility.model.vocabulary import PREEMPTED, Preemption, Waiting
 from visibility.model.workload import Workload
 from visibility.snapshot.snapshot import Snapshot
 
@@ -31,10 +32,28 @@ def decide(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Verdi
 
     search = FlavorSearch(snapshot, queue, workload)
     counts = [workload.remaining(pod_set) for pod_set in workload.pod_sets]
-    verdict = search.assign(per_pod, counts)
-    if verdict.viable:
-        return verdict
-    return _in_part(search, workload, per_pod, counts, verdict)
+    whole = search.assign(per_pod, counts)
+    if whole.viable and not _lost_when_borrowing(workload):
+        return whole
+    sizes = _Sizes(search, workload, per_pod, counts)
+    if (verdict := whole if whole.viable else sizes.largest(lambda v: v.viable)) is None:
+        # It waits for its smallest size, so that is the one to explain.
+        smallest = sizes.less(sizes.spare) if sizes.spare else whole
+        return whole._replace(reason=smallest.reason, blockers=smallest.blockers)
+    if verdict.fit is Fit.NOW and verdict.borrowing and _lost_when_borrowing(workload):
+        level = verdict.borrowing
+        return sizes.largest(lambda v: v.fit is Fit.NOW and v.borrowing < level) or verdict
+    return verdict
+
+
+def _lost_when_borrowing(workload: Workload) -> bool:
+    """It was preempted as a borrower, and has since reclaimed room for a smaller size.
+
+    Were it to fill all the room that its victims left, it would borrow again, and the two would
+    evict each other for ever.
+    """
+    preempted = workload.when(PREEMPTED) if workload.awaits_victims else None
+    return preempted is not None and preempted.reason == Preemption.WHILE_BORROWING
 
 
 def _welcome(snapshot: Snapshot, queue: ClusterQueue, name: str) -> bool:
@@ -45,29 +64,24 @@ def _welcome(snapshot: Snapshot, queue: ClusterQueue, name: str) -> bool:
     return not selector or (namespace is not None and matches(selector, namespace.labels))
 
 
-def _in_part(
-    search: FlavorSearch,
-    workload: Workload,
-    per_pod: list[Requests],
-    counts: list[int],
-    whole: Verdict,
-) -> Verdict:
-    """The largest count that works, for the one pod set that may shrink."""
-    shrinkable = [
-        (index, counts[index] - pod_set.min_count)
-        for index, pod_set in enumerate(workload.pod_sets)
-        if pod_set.min_count is not None and pod_set.min_count < counts[index]
-    ]
-    if not shrinkable:
-        return whole
-    index, spare = shrinkable[0]
+class _Sizes:
+    """Verdicts for fewer pods of the one pod set that may shrink."""
 
-    @functools.cache
-    def less(pods: int) -> Verdict:
-        return search.assign(per_pod, [n - pods * (i == index) for i, n in enumerate(counts)])
+    def __init__(
+        self, search: FlavorSearch, workload: Workload, per_pod: list[Requests], counts: list[int]
+    ) -> None:
+        spares = [n - (p.min_count or n) for p, n in zip(workload.pod_sets, counts, strict=True)]
+        index = next((i for i, spare in enumerate(spares) if spare > 0), None)
+        self.spare = 0 if index is None else spares[index]
 
-    pods = bisect.bisect_left(range(spare + 1), True, key=lambda pods: less(pods).viable)
-    if pods <= spare:
-        return less(pods)
-    # It waits for its smallest size, so that is the one to explain.
-    return whole._replace(reason=less(spare).reason, blockers=less(spare).blockers)
+        @functools.cache
+        def less(pods: int) -> Verdict:
+            return search.assign(per_pod, [n - pods * (i == index) for i, n in enumerate(counts)])
+
+        self.less = less
+
+    def largest(self, works: Callable[[Verdict], bool]) -> Verdict | None:
+        if not self.spare:
+            return None
+        pods = bisect.bisect_left(range(self.spare + 1), True, key=lambda n: works(self.less(n)))
+        return self.less(pods) if pods <= self.spare else None

@@ -6,7 +6,7 @@ import time
 
 from visibility.cluster import kinds
 from visibility.cluster.client import Client
-from visibility.cluster.errors import ClusterError
+from visibility.cluster.errors import ApiError, ClusterError
 from visibility.model import names
 from visibility.model.document import Document
 from visibility.model.meta import Record
@@ -66,7 +66,6 @@ class Events:
             try:
                 await self._client.create(kinds.EVENT.path(event["metadata"]["namespace"]), event)
             except ClusterError as error:
-                # A namespace that is being deleted takes no new Events, which is no fault.
-                if "being terminated" not in str(error):
+                if not (isinstance(error, ApiError) and error.outdated):
                     log.info("dropped an Event: %s", error)
             await asyncio.sleep(_PAUSE_SECONDS)

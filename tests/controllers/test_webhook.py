@@ -1,0 +1,135 @@
+"""Both webhooks in turn, as kube-apiserver calls them."""
+
+import base64
+
+import orjson
+import pytest
+
+from tests.support import objects
+from tests.support.objects import merged
+from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
+from visibility.model import names
+from visibility.snapshot.snapshot import Snapshot
+
+STAMP, OLD_STAMP = names.SUBMITTED_AT_ANNOTATION, "2026-01-01T00:00:00.000000Z"
+RUNNING = {"spec": {"suspend": False}}
+
+
+def label(key, value):
+    return {"metadata": {"labels": {key: value}}}
+
+
+def annotation(key, value):
+    return {"metadata": {"annotations": {key: value}}}
+
+
+def requests(**amounts):
+    return {"spec": {"template": objects.pod_template(requests=amounts)}}
+
+
+async def review(old, new, user="alice", manager="kubectl"):
+    """The Job as it would be stored, and the message if it is refused."""
+
+    async def untrusted(user_info, namespace):
+        return False
+
+    webhook = JobWebhook(Snapshot(), "server", untrusted)
+    request = {
+        "uid": "1",
+        "namespace": new["metadata"]["namespace"],
+        "oldObject": old,
+        "object": new,
+    }
+    request |= {"userInfo": {"username": user}, "options": {"fieldManager": manager}}
+    patch = (await webhook.mutate({"request": request}))["response"].get("patch", "W10=")
+    for operation in orjson.loads(base64.b64decode(patch)):
+        _, section, field = operation["path"].split("/")
+        new = new | {section: new[section] | {field: operation["value"]}}
+    answer = (await webhook.validate({"request": request | {"object": new}}))["response"]
+    return new, None if answer["allowed"] else answer["status"]["message"]
+
+
+def stored(*patches):
+    job = objects.job("j", 2, parallelism=4, suspend=True, annotations={STAMP: OLD_STAMP})
+    for patch in patches:
+        job = merged(job, patch)
+    return job
+
+
+@pytest.mark.parametrize(
+    ("patch", "refusal"),
+    [
+        (label(names.QUEUE_LABEL, "Main"), "not a lower-case DNS name"),
+        (label(names.MAX_EXECUTION_TIME_LABEL, "0"), "not a positive"),
+        (annotation(names.MIN_PARALLELISM_ANNOTATION, "two"), "not a positive"),
+        (annotation(names.MIN_PARALLELISM_ANNOTATION, "4"), "must be less than"),
+        (annotation(names.EQUAL_COMPLETIONS_ANNOTATION, "true"), "needs an Indexed Job"),
+    ],
+)
+async def test_an_invalid_job_is_refused_with_the_fields_name(patch, refusal):
+    _, message = await review(None, stored(patch))
+    (field,) = next(iter(patch["metadata"].values()))
+    assert refusal in message
+    assert field in message
+
+
+@pytest.mark.parametrize(
+    ("patch", "restamped"),
+    [
+        (requests(cpu="3"), True),
+        (requests(cpu="1", memory="1Gi"), True),
+        (requests(), True),
+        (requests(cpu="1"), False),
+        ({"spec": {"parallelism": 5}}, True),
+        ({"spec": {"parallelism": 1}}, False),
+        (label(names.QUEUE_LABEL, "other"), True),
+        (label(names.PRIORITY_CLASS_LABEL, "high"), False),
+        ({"spec": {"template": {"spec": {"nodeSelector": {"pool": "a"}}}}}, False),
+    ],
+)
+async def test_only_growing_or_moving_a_waiting_job_stamps_it_anew(patch, restamped):
+    job, message = await review(stored(), stored(patch))
+    assert (message, job["metadata"]["annotations"][STAMP] != OLD_STAMP) == (None, restamped)
+
+
+PRIORITY = label(names.PRIORITY_CLASS_LABEL, "low")
+GATED = annotation(names.GATES_ANNOTATION, "a.example/x,b.example/y")
+PARTIAL = annotation(names.MIN_PARALLELISM_ANNOTATION, "1")
+FINISHED = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
+
+
+@pytest.mark.parametrize(
+    ("state", "patch", "allowed"),
+    [
+        ([RUNNING], PRIORITY, False),
+        ([RUNNING, PRIORITY], label(names.PRIORITY_CLASS_LABEL, "high"), True),
+        ([PRIORITY], label(names.PRIORITY_CLASS_LABEL, None), False),
+        ([RUNNING], label(names.MAX_EXECUTION_TIME_LABEL, "9"), False),
+        ([], label(names.MAX_EXECUTION_TIME_LABEL, "9"), True),
+        ([GATED], annotation(names.GATES_ANNOTATION, "b.example/y"), True),
+        ([], GATED, False),
+        ([RUNNING], {"spec": {"parallelism": 2}}, True),
+        ([RUNNING, PARTIAL], {"spec": {"parallelism": 2}}, False),
+        ([RUNNING, label(names.QUEUE_LABEL, None)], label(names.QUEUE_LABEL, "lq"), False),
+        ([RUNNING, FINISHED], label(names.QUEUE_LABEL, None), True),
+        ([{"metadata": {"namespace": "kube-system"}}], RUNNING, True),
+    ],
+)
+async def test_what_may_change_when(state, patch, allowed):
+    _, message = await review(stored(*state), stored(*state, patch))
+    assert (message is None) is allowed, message
+
+
+@pytest.mark.parametrize(
+    ("user", "manager", "allowed"),
+    [("server", names.APP, True), ("server", "kubectl", False), ("alice", names.APP, False)],
+)
+async def test_only_the_server_resumes_a_job(user, manager, allowed):
+    _, message = await review(stored(), stored(RUNNING), user, manager)
+    assert (message is None) is allowed
+
+
+@pytest.mark.parametrize("body", [{}, {"request": []}, {"request": {"object": {"metadata": 1}}}])
+async def test_a_body_that_is_no_review_is_refused(body):
+    with pytest.raises(MalformedReviewError):
+        await JobWebhook(Snapshot(), "server", None).mutate(body)
