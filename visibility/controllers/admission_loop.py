@@ -122,9 +122,11 @@ class AdmissionLoop:
             except ClusterError as error:
                 failure = error
         if isinstance(failure, ApiError) and failure.outdated:
-            # The newer version is on its way, and seeing it drops the assumption.
-            self._refund(change)
-            return
+            # The newer version should be on its way, and seeing it drops the assumption.
+            await asyncio.sleep(1)
+            if not self._stands(new):
+                self._refund(change)
+                return
         log.warning("cannot update Workload %s/%s: %s", old.namespace, old.name, failure)
         if not isinstance(failure, ApiError) or failure.code == 504:
             # It may still be under way, until kube-apiserver's own deadline for it has passed.
