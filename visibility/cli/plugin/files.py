@@ -1,6 +1,7 @@
 """Reads the objects in manifest files, however they were saved."""
 
 import json
+import math
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ _STDIN = "standard input"
 _LOOKALIKE = re.compile(
     r"^[ -]*([\xa0\u200b])|^[^#'\"\n]*:(\xa0)|^[^#'\"\n]*: +([\u201c\u2018])", re.M
 )
+_STRAYS = {r"^```": "a Markdown fence", r"^ {0,4}(//|/\*) ": "a comment that JSON does not allow"}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -39,12 +41,16 @@ class _Loader(yaml.CSafeLoader):
     def _text(self, node: yaml.ScalarNode) -> object:
         return node.value
 
+    def _fraction(self, node: yaml.ScalarNode) -> object:
+        return node.value if ":" in node.value else _number(self.construct_yaml_float(node))
+
     def _integer(self, node: yaml.ScalarNode) -> object:
         return node.value if ":" in node.value else self.construct_yaml_int(node)
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader._text)
 _Loader.add_constructor("tag:yaml.org,2002:value", _Loader._text)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader._fraction)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader._integer)
 
 
@@ -79,7 +85,7 @@ def parse(content: bytes) -> list[Any]:
     try:
         return _yaml_documents(text)
     except (yaml.YAMLError, LookupError) as error:
-        raise ValueError(json_error or _yaml_problem(error, text)) from None
+        raise ValueError(_stray(text) or json_error or _yaml_problem(error, text)) from None
 
 
 def _read(name: str) -> bytes:
@@ -106,11 +112,20 @@ def _decode(content: bytes) -> str:
 
 
 def _json_values(text: str) -> Iterator[Any]:
-    decoder, blank = json.JSONDecoder(object_pairs_hook=_without_repeats), re.compile(r"\s*")
-    index = 0
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_without_repeats, parse_float=_number, parse_constant=_number
+    )
+    blank, index = re.compile(r"\s*"), 0
     while (gap := blank.match(text, index)) and gap.end() < len(text):
         value, index = decoder.raw_decode(text, gap.end())
         yield value
+
+
+def _number(written: str | float) -> float:
+    """kubectl sends 2.0 as 2, so it is good for a count."""
+    if not math.isfinite(number := float(written)):
+        raise ValueError(f"{written} is not a finite number")
+    return int(number) if number.is_integer() else number
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -144,6 +159,14 @@ def _refuse_lookalikes(text: str, prose: set[int]) -> None:
 
             character = name(match[0][-1]).lower()
             raise ValueError(f"line {line + 1} has a {character}; type the plain character")
+
+
+def _stray(text: str) -> str | None:
+    for pattern, what in _STRAYS.items():
+        if match := re.search(pattern, text, re.M):
+            line = text.count("\n", 0, match.start()) + 1
+            return f"line {line} is {what}; remove it"
+    return None
 
 
 def _yaml_problem(error: Exception, text: str) -> str:

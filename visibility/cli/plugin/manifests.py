@@ -11,6 +11,7 @@ from visibility.model.names import QUEUE_LABEL
 MAX_BODY = 3 << 20
 """The most that kube-apiserver takes."""
 
+_KINDS = {"job": "Job", "cronjob": "CronJob"}
 _GIVEN_METADATA = ("name", "generateName", "namespace", "labels", "annotations")
 _GENERATED_LABELS = {
     f"{prefix}{name}"
@@ -39,20 +40,22 @@ def objects_in(source: str, documents: list[Any]) -> Iterator[Document]:
                 raise VisibilityError(
                     f"{source}: {which} is not a Kubernetes object: it has no kind"
                 )
+            if (right := _KINDS.get(item["kind"].strip(" .").lower())) not in (None, item["kind"]):
+                raise VisibilityError(f'{source}: kind "{item["kind"]}" must be spelled {right}')
             yield item
 
 
 def is_job(document: Document) -> bool:
     """Volcano has a kind of the same name."""
     group = str(document.get("apiVersion", "batch")).partition("/")[0]
-    return document["kind"] in ("Job", "CronJob") and group in ("batch", "v1")
+    return document["kind"] in _KINDS.values() and group in ("batch", "v1")
 
 
 def submission(source: str, document: Document) -> Submission:
     try:
         job = json.loads(_bounded_json(document))
         metadata = _mapping(job, "metadata")
-        name = str(metadata.get("name") or f"{metadata.get('generateName') or 'job-'}*")
+        name = str(metadata.get("name") or metadata.get("generateName") or "(unnamed)")
         misplaced = [_mapping(job, "metadata", "annotations")]
         if job["kind"] == "CronJob":
             misplaced.append(_mapping(job, "metadata", "labels"))
@@ -89,7 +92,7 @@ def _opened(document: Any) -> list[Any]:
 def _bounded_json(document: Document) -> str:
     """Stops early, since a few YAML aliases can stand for gigabytes."""
     parts, size = [], 0
-    for part in json.JSONEncoder(allow_nan=False, separators=(",", ":")).iterencode(document):
+    for part in json.JSONEncoder(separators=(",", ":")).iterencode(document):
         parts.append(part)
         if (size := size + len(part)) > MAX_BODY:
             raise ValueError(f"a {document['kind']} may be at most {MAX_BODY >> 20} MiB")

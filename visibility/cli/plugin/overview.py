@@ -2,66 +2,105 @@
 
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.output import Table
-from visibility.cli.plugin.targets import name_of
+from visibility.cli.plugin.targets import name_of, owner_of
 from visibility.cli.plugin.terminal import Line, Span, Style, Styled
-from visibility.cli.plugin.words import age, pairs
+from visibility.cli.plugin.words import age, ordinal, pairs
 from visibility.model.document import Document
 from visibility.model.quantity import parse_quantity
 
 _BAR = 10
 
 
-def queues(summaries: list[Document], options: Options, *, local: bool) -> list[Line]:
-    headers = ["LOCALQUEUE", "CLUSTERQUEUE"] if local else ["CLUSTERQUEUE", "COHORT"]
-    headers += ["RUNNING", "WAITING", "OLDEST", "NEXT", "STATUS"]
-    if options.all_namespaces:
-        headers.insert(0, "NAMESPACE")
-    if options.wide:
-        headers += ["STRATEGY", "WAITING REQUESTS", "REASONS"]
-    return table(headers, [_queue(s, options, local=local) for s in summaries], options)
+class Overview:
+    """Of LocalQueues if `local`, otherwise of ClusterQueues."""
 
+    def __init__(self, options: Options, *, local: bool) -> None:
+        self._options, self._local = options, local
 
-def quotas(summaries: list[Document], options: Options, *, local: bool) -> list[Line]:
-    """Once for each ClusterQueue, however many of the LocalQueues feed it."""
-    by_queue = {s["clusterQueueName"] if local else s["metadata"]["name"]: s for s in summaries}
-    entries = [(name, q) for name, s in sorted(by_queue.items()) for q in s.get("quotas", ())]
-    columns = {"USED": "used", "QUOTA": "nominal", "FREE": "free"}
-    for key in ("borrowed", "lent"):
-        if options.wide or any(quota[key] != "0" for _, quota in entries):
-            columns[key.upper()] = key
-    if local and len(summaries) == 1:
-        columns = {"THIS QUEUE": "usedByLocalQueue"} | columns
-    rows = [
-        [name, q["flavor"], q["resource"], *(q.get(key, "0") for key in columns.values()), _bar(q)]
-        for name, q in entries
-    ]
-    return table(["CLUSTERQUEUE", "FLAVOR", "RESOURCE", *columns, "USE"], rows, options)
+    def queues(self, summaries: list[Document]) -> list[Line]:
+        headers = ["LOCALQUEUE", "CLUSTERQUEUE"] if self._local else ["CLUSTERQUEUE", "COHORT"]
+        headers += ["RUNNING", "WAITING", "OLDEST", "NEXT", "STATUS"]
+        if self._options.all_namespaces:
+            headers.insert(0, "NAMESPACE")
+        if self._options.wide:
+            headers += ["STRATEGY", "WAITING REQUESTS", "REASONS"]
+        return self._table(headers, list(map(self._queue, summaries)))
 
+    def quotas(self, summaries: list[Document]) -> list[Line]:
+        """Once for each ClusterQueue, however many of the LocalQueues feed it."""
+        by_queue = {s.get("clusterQueueName", s["metadata"]["name"]): s for s in summaries}
+        entries = [(name, q) for name, s in sorted(by_queue.items()) for q in s.get("quotas", ())]
+        columns = {"USED": "used", "QUOTA": "nominal", "FREE": "free"}
+        for key in ("borrowed", "lent"):
+            if self._options.wide or any(quota[key] != "0" for _, quota in entries):
+                columns[key.upper()] = key
+        if self._local and len(summaries) == 1:
+            columns = {"THIS QUEUE": "usedByLocalQueue"} | columns
+        rows = [
+            [name, q["flavor"], q["resource"], *(q.get(k, "0") for k in columns.values()), _bar(q)]
+            for name, q in entries
+        ]
+        return self._table(["CLUSTERQUEUE", "FLAVOR", "RESOURCE", *columns, "USE"], rows)
 
-def table(headers: list[str], rows: list[list[Span]], options: Options) -> list[Line]:
-    return Table(() if options.no_headers else headers, blank="-").lines(rows)
+    def holders(self, page: Document) -> list[Line]:
+        rows: list[list[Span]] = [
+            [
+                self._called(item["metadata"], owner_of(item["metadata"])),
+                "Stopping" if item.get("evicted") else item["phase"],
+                age(item["since"]),
+                ",".join(item.get("flavors", ())),
+                pairs(item.get("usage", {})),
+            ]
+            for item in page["items"]
+        ]
+        return self._table(["HOLDING QUOTA", "STATUS", "FOR", "FLAVORS", "USAGE"], rows, page)
 
+    def waiting(self, page: Document) -> list[Line]:
+        rows: list[list[Span]] = [
+            [
+                self._called(item["metadata"], owner_of(item["metadata"])),
+                ordinal(item["positionInClusterQueue"]),
+                age(item["metadata"].get("creationTimestamp")),
+                item.get("reason", ""),
+                pairs(item.get("requests", {})),
+            ]
+            for item in page["items"]
+        ]
+        return self._table(["WAITING", "POSITION", "AGE", "STATUS", "REQUESTS"], rows, page)
 
-def _queue(summary: Document, options: Options, *, local: bool) -> list[Span]:
-    metadata, head = summary["metadata"], summary.get("head")
-    status: Span = Styled(head["reason"], Style.WAITING) if head else ""
-    if not summary["active"]:
-        status = Styled(summary.get("reason", "Inactive"), Style.BAD)
-    next_ = head and name_of({"metadata": head, "owner": head.get("owner")})
-    row: list[Span] = [
-        *([metadata["namespace"]] if options.all_namespaces else []),
-        metadata["name"],
-        summary["clusterQueueName"] if local else "/".join(summary.get("cohortPath", ())),
-        f"{summary['admitted']:,}",
-        f"{summary['pending']['count']:,}",
-        age(summary.get("oldestPendingSince")),
-        (next_ if local else f"{next_} ({head['namespace']})") if head and next_ else "",
-        status or "Active",
-    ]
-    if options.wide:
-        row.append(summary.get("queueingStrategy", ""))
-        row += [pairs(summary["pending"].get("requests", {})), pairs(summary.get("reasons", {}))]
-    return row
+    def _queue(self, summary: Document) -> list[Span]:
+        metadata, head = summary["metadata"], summary.get("head")
+        status: Span = Styled(head["reason"], Style.WAITING) if head else "Active"
+        if not summary["active"]:
+            status = Styled(summary.get("reason", "Inactive"), Style.BAD)
+        row: list[Span] = [
+            metadata["name"],
+            summary["clusterQueueName"] if self._local else "/".join(summary.get("cohortPath", ())),
+            f"{summary['admitted']:,}",
+            f"{summary['pending']['count']:,}",
+            age(summary.get("oldestPendingSince")),
+            self._called(head, head.get("owner")) if head else "",
+            status,
+        ]
+        if self._options.all_namespaces:
+            row.insert(0, metadata["namespace"])
+        if self._options.wide:
+            row.append(summary.get("queueingStrategy", ""))
+            row.append(pairs(summary["pending"].get("requests", {})))
+            row.append(pairs(summary.get("reasons", {})))
+        return row
+
+    def _called(self, metadata: Document, owner: Document | None) -> str:
+        name = name_of({"metadata": metadata, "owner": owner})
+        return name if self._local else f"{name} ({metadata['namespace']})"
+
+    def _table(
+        self, headers: list[str], rows: list[list[Span]], page: Document | None = None
+    ) -> list[Line]:
+        lines = Table(() if self._options.no_headers else headers, blank="-").lines(rows)
+        if page and (more := page.get("total", 0) - len(rows)) > 0:
+            lines.append([Styled(f"and {more:,} more", Style.FAINT)])
+        return lines
 
 
 def _bar(quota: Document) -> Span:

@@ -22,7 +22,7 @@ class Printer:
         self._rows = Rows(options)
         self._shown: dict[tuple[str, str], object] = {}
         self._trouble = ""
-        self._needs_gap = False
+        self._last_height = 0
 
     def once(self, items: list[Document], *, single: bool = False) -> None:
         if self._options.structured:
@@ -59,8 +59,9 @@ class Printer:
             show(self._rows.lines(items))
         else:
             for lines in map(self._describe, items):
-                show([[], *lines] if self._needs_gap else lines)
-                self._needs_gap = len(lines) > 1
+                apart = self._last_height and max(self._last_height, len(lines)) > 1
+                show([[], *lines] if apart else lines)
+                self._last_height = len(lines)
 
 
 def report(options: Options, subjects: Subjects, describe: Describe | None) -> int:

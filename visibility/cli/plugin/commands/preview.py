@@ -1,6 +1,7 @@
 """`kubectl queue preview`."""
 
 import json
+import re
 from collections.abc import Iterable
 
 from visibility.cli.plugin import files, manifests
@@ -19,6 +20,11 @@ from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
 _RESOURCE = "queuepreviews"
+_REWORDINGS = {
+    r'^\S+ ".*?" is invalid: (spec\.job\.)?': "",
+    r"^Job in version .*? as a Job: (strict decoding error: )?": "",
+    r"json: cannot unmarshal (\w+).*? field \w+\.(\S+) of type (\S+)": r"\2: needs \3, not \1",
+}
 
 
 def run(options: Options) -> int:
@@ -45,13 +51,15 @@ def _submissions(names: Iterable[str]) -> list[Submission]:
         for document in manifests.objects_in(source, documents):
             if manifests.is_job(document):
                 found.append(manifests.submission(source, document))
+            elif document["kind"] == "Job":
+                others.add(f"{document['apiVersion']} Job")
             else:
-                others.add(f"{document.get('apiVersion', '')} {document['kind']}".strip())
+                others.add(document["kind"])
     if not found:
         only = f", only {joined(sorted(others))}" if others else ""
         raise VisibilityError(f"{', '.join(sources or names)}: no batch/v1 Job or CronJob{only}")
     if others:
-        note(f"Left out, not being Jobs: {joined(sorted(others))}.")
+        note(f"Left out, not being batch/v1 Jobs: {joined(sorted(others))}.")
     return found
 
 
@@ -62,16 +70,16 @@ def _preview(client: Client, submission: Submission, options: Options) -> Docume
         raise submission.failure("metadata.namespace must be text; put it in quotes")
     if (asked := options.connection.get("namespace")) and asked != namespace:
         raise submission.failure(f"it is in namespace {namespace}, but --namespace is {asked}")
-    if options.validate not in ("ignore", "false"):
-        _validate(client, submission, strict=options.validate != "warn")
     question = {"apiVersion": API_VERSION, "kind": "QueuePreview", "spec": {"job": job}}
     try:
         with needing(client, _RESOURCE):
             preview = client.post(path(OURS, namespace, _RESOURCE), _encoded(question))
     except ApiError as error:
         if error.code in (400, 413, 422):
-            raise submission.failure(error) from None
+            raise submission.failure(_in_the_files_terms(error)) from None
         raise
+    if options.validate not in ("ignore", "false"):
+        _validate(client, submission, strict=options.validate != "warn")
     for warning in (*submission.warnings, *preview["status"].get("warnings", ())):
         note(f"warning: {submission.failure(warning)}")
     preview["metadata"] = {"name": submission.name, "namespace": namespace}
@@ -91,11 +99,17 @@ def _validate(client: Client, submission: Submission, *, strict: bool) -> None:
         # A name that is taken is found last, once all else has passed.
         if error.code == 409:
             return
-        cause = str(error).replace('Job in version "v1" cannot be handled as a Job: ', "")
-        refusal = f"the cluster would refuse it: {cause.removeprefix('strict decoding error: ')}"
+        refusal = f"the cluster would refuse it: {_in_the_files_terms(error)}"
         if strict:
             raise submission.failure(refusal) from None
         submission.warnings.append(refusal)
+
+
+def _in_the_files_terms(error: ApiError) -> str:
+    text = str(error)
+    for pattern, replacement in _REWORDINGS.items():
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 def _encoded(document: Document) -> bytes:
@@ -105,7 +119,7 @@ def _encoded(document: Document) -> bytes:
 def _describe(submission: Submission, status: Document, *, wide: bool) -> list[Line]:
     name = Styled(submission.name, Style.BOLD)
     if status["wouldStart"]:
-        return [[name, *_start(status)], *_terms(status, wide=wide)]
+        return [[name, *_start(status)], *_terms(status)]
     if "positionInClusterQueue" in status:
         where = [" would be ", *place(status, submission.job["metadata"]["namespace"]), "."]
     elif status["phase"] == "Reserved":
@@ -123,7 +137,7 @@ def _start(status: Document) -> Line:
     return [" ", Styled("would start now", Style.GOOD), where, on_flavors(status), "."]
 
 
-def _terms(status: Document, *, wide: bool) -> list[Line]:
+def _terms(status: Document) -> list[Line]:
     lines: list[Line] = []
     if status.get("message") and not status.get("victims"):
         lines.append([sentence(status["message"])])

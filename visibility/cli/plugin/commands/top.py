@@ -2,15 +2,14 @@
 
 import time
 
-from visibility.cli.plugin import overview
 from visibility.cli.plugin.kube.client import Client, path
-from visibility.cli.plugin.kube.errors import DeniedError, is_passing
+from visibility.cli.plugin.kube.errors import ApiError, DeniedError, is_passing
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.output import as_list, dump
+from visibility.cli.plugin.overview import Overview
 from visibility.cli.plugin.routes import API_VERSION, OURS, needing
-from visibility.cli.plugin.targets import name_of, owner_of
-from visibility.cli.plugin.terminal import Line, Live, Span, Style, Styled, is_live, note, show
-from visibility.cli.plugin.words import age, ordinal, pairs, sentence
+from visibility.cli.plugin.terminal import Line, Live, Style, Styled, is_live, note, show
+from visibility.cli.plugin.words import sentence
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
@@ -97,68 +96,33 @@ class _Top:
     def lines(self, summaries: list[Document]) -> list[Line]:
         if self._options.structured:
             return []
-        local = self.kind == _LOCAL
-        sections = [
-            overview.queues(summaries, self._options, local=local),
-            overview.quotas(summaries, self._options, local=local),
-        ]
+        view = Overview(self._options, local=self.kind == _LOCAL)
+        sections = [view.queues(summaries), view.quotas(summaries)]
         if self._name:
             if problem := summaries[0].get("message"):
                 sections.insert(1, [[Styled(sentence(problem), Style.BAD)]])
-            sections += [self._holders(), self._waiting()]
+            sections.append(view.holders(self._members("admittedworkloads", {})))
+            sections.append(view.waiting(self._members("pendingworkloads", {"detail": "true"})))
         return [line for section in sections if section for line in ([], *section)][1:]
 
     def _summaries(self) -> list[Document]:
         resource = f"{self.kind.lower()}summaries"
         route = path(OURS, self._namespace, resource, *filter(None, [self._name]))
-        with needing(self._client, resource):
-            if self._name:
-                return list(filter(None, [self._client.find(route)]))
-            items, _ = self._client.collect(route, {"labelSelector": self._options.selector})
+        try:
+            with needing(self._client, resource):
+                if self._name:
+                    return [self._client.get(route)]
+                items, _ = self._client.collect(route, {"labelSelector": self._options.selector})
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return []
         return [{"apiVersion": API_VERSION, "kind": f"{self.kind}Summary"} | i for i in items]
-
-    def _holders(self) -> list[Line]:
-        page = self._members("admittedworkloads", {})
-        rows: list[list[Span]] = [
-            [
-                self._called(item),
-                "Stopping" if item.get("evicted") else item["phase"],
-                age(item["since"]),
-                ",".join(item.get("flavors", ())),
-                pairs(item.get("usage", {})),
-            ]
-            for item in page["items"]
-        ]
-        return self._table(["HOLDING QUOTA", "STATUS", "FOR", "FLAVORS", "USAGE"], rows, page)
-
-    def _waiting(self) -> list[Line]:
-        page = self._members("pendingworkloads", {"detail": "true"})
-        rows: list[list[Span]] = [
-            [
-                self._called(item),
-                ordinal(item["positionInClusterQueue"]),
-                age(item["metadata"].get("creationTimestamp")),
-                item.get("reason", ""),
-                pairs(item.get("requests", {})),
-            ]
-            for item in page["items"]
-        ]
-        return self._table(["WAITING", "POSITION", "AGE", "STATUS", "REQUESTS"], rows, page)
 
     def _members(self, subresource: str, query: dict[str, str]) -> Document:
         route = path(OURS, self._namespace, f"{self.kind.lower()}s", self._name, subresource)
         # A LocalQueue that is stopped has no pendingworkloads.
         return self._client.find(route, {"limit": _MEMBERS_SHOWN, **query}) or {"items": []}
-
-    def _called(self, item: Document) -> str:
-        name = name_of({"metadata": item["metadata"], "owner": owner_of(item["metadata"])})
-        return name if self.kind == _LOCAL else f"{name} ({item['metadata']['namespace']})"
-
-    def _table(self, headers: list[str], rows: list[list[Span]], page: Document) -> list[Line]:
-        lines = overview.table(headers, rows, self._options)
-        if (more := page.get("total", 0) - len(rows)) > 0:
-            lines.append([Styled(f"and {more:,} more", Style.FAINT)])
-        return lines
 
 
 def _subject(options: Options) -> tuple[str, str]:

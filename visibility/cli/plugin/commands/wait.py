@@ -87,7 +87,7 @@ def _complaint(outcome: Exit, culprits: list[Document], timeout: float) -> str:
         return f"{who} did not start within {duration(timeout)}"
     if outcome is Exit.ENDED:
         return f"{who} ended without having started"
-    return f"{who} can never start as things stand; see 'kubectl queue why {name_of(culprits[0])}'"
+    return f"{who} can never start as things stand"
 
 
 class _Display:

@@ -23,6 +23,14 @@ _CLUSTER_FLAGS = (
     "disable-compression",
 )
 _USER_FLAGS = ("token", "client-certificate", "client-key", "as", "as-uid")
+_SHAPES: dict[str, Any] = {
+    "proxy-url": str,
+    "as-groups": list,
+    "as-user-extra": dict,
+    "auth-provider": {"config": dict},
+    "exec": {"command": str, "args": list, "env": [dict]},
+    "extensions": [dict],
+}
 
 
 class Config(NamedTuple):
@@ -39,6 +47,7 @@ class Kubeconfig:
     def __init__(self, explicit: str | None) -> None:
         self.current_context = ""
         self.entries: dict[str, dict[str, Entry]] = {"cluster": {}, "user": {}, "context": {}}
+        # Path.home() raises for a user with no home, as in many pods.
         listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
         self.files = [explicit] if explicit else [f for f in listed.split(os.pathsep) if f]
         for file in self.files:
@@ -61,7 +70,11 @@ class Kubeconfig:
         self.current_context = self.current_context or str(document.get("current-context") or "")
         for kind, entries in self.entries.items():
             for item in document.get(f"{kind}s") or ():
-                entries.setdefault(str(item["name"]), _anchored(item.get(kind) or {}, file.parent))
+                entry = item.get(kind) or {}
+                for key, shape in _SHAPES.items():
+                    if not _fits(entry.get(key), shape):
+                        raise VisibilityError(f"kubeconfig {file}: {key} is malformed")
+                entries.setdefault(str(item["name"]), _anchored(entry, file.parent))
 
     def entry(self, kind: str, name: object) -> Entry:
         if not name:
@@ -97,6 +110,14 @@ def material(entry: Entry, key: str) -> bytes | None:
         raise VisibilityError(f"the kubeconfig's {key}-data is not base64") from None
     except OSError as error:
         raise VisibilityError(f"{key} {entry[key]}: {error.strerror}") from None
+
+
+def _fits(value: object, shape: Any) -> bool:
+    if isinstance(shape, dict) and isinstance(value, dict):
+        return all(_fits(value.get(key), inner) for key, inner in shape.items())
+    if isinstance(shape, list) and isinstance(value, list):
+        return all(isinstance(item, shape[0]) for item in value)
+    return value is None or type(value) is shape
 
 
 def _anchored(entry: Entry, directory: Path) -> Entry:
