@@ -3,6 +3,8 @@
 import itertools
 import time
 
+import pytest
+
 from tests.support.cluster import eventually
 from tests.support.product import KUEUE_API, Product, collection
 from tests.support.recordings import RECORDINGS
@@ -14,6 +16,7 @@ from visibility.sandbox import Sandbox
 KINDS = {kind.name: kind for kind in (kinds.JOB, kinds.LOCAL_QUEUE, kinds.CLUSTER_QUEUE)}
 
 
+@pytest.mark.timeout(900)
 def test_every_recording_replays_exactly():
     with (
         Sandbox(controller_manager=False, scheduler=False, kubelet=False) as sandbox,

@@ -108,8 +108,8 @@ class Replica:
         authentication = await self._client.get(kinds.CONFIG_MAP.path(*_AUTHENTICATION))
         try:
             self._server.set_authentication(authentication.get("data") or {})
-            await self._certificates.start()
             port = await self._server.start(bind_address, port)
+            await self._certificates.start()
         except (apiservice.ConfigurationError, apiservice.ListenError) as error:
             raise VisibilityError(str(error)) from error
         log.info("serving in %s mode on %s, port %d", self.snapshot.mode, bind_address, port)
