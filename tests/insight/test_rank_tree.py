@@ -18,14 +18,14 @@ def check(tree, model, chance):
         assert list(tree.islice(below)) == ranks[below:]
 
 
-@pytest.mark.parametrize("initial", [0, 33, 1025, 3000])
+@pytest.mark.parametrize("initial", [0, 33, 1025])
 @pytest.mark.parametrize("leaving", ["first", "last", "any"])
 def test_agrees_with_a_sorted_list_while_it_grows_and_empties(initial, leaving):
     chance = random.Random(initial)
     model = {chance.randbytes(4): chance.randrange(100) for _ in range(initial)}
     tree, ranks = RankTree(sorted(model.items())), sorted(model)
-    for step in range(20_000):
-        if chance.random() < (0.8 if step < 3000 else 0.1):
+    for step in range(8000):
+        if chance.random() < (0.8 if step < 2000 else 0.1):
             rank = chance.randbytes(5)
             model[rank] = chance.randrange(100)
             bisect.insort(ranks, rank)

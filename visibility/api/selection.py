@@ -30,7 +30,7 @@ class Selection:
         self.follows_routes = any(r.field == "clusterQueueName" for r in fields.requirements)
 
     def has(self, workload: Workload) -> bool:
-        if self.namespace not in ("", workload.namespace):
+        if self.namespace not in ("", workload.namespace) or self.name not in (None, workload.name):
             return False
         if self._fields.requirements:
             values = self._values(workload.namespace, shelf_of(workload)) | {

@@ -40,6 +40,11 @@ class Line:
     def __len__(self) -> int:
         return len(self.ranks)
 
+    @property
+    def trees(self) -> tuple[RankTree, ...]:
+        """All that hold its ranks."""
+        return (self.ranks,) if self.queue is None else (self.ranks, *self.queue.trees_of(self))
+
 
 class QueueOrder:
     """One ClusterQueue: its lines by fair-sharing usage, and lines of equal usage merged by rank.
@@ -54,31 +59,34 @@ class QueueOrder:
         self.ranks = RankTree()
         self.lines: list[Line] = []
         """By ascending usage."""
+        # The lines with any usage. The others all tie, and are counted as the difference.
+        self._charged = RankTree()
 
     def __len__(self) -> int:
         return len(self.ranks)
 
     def attach(self, line: Line) -> None:
-        if len(line) * 16 < len(self):
-            for rank, weight in line.ranks.entries():
-                self.ranks.add(rank, weight)
-        else:
-            self.ranks = RankTree(sorted([*self.ranks.entries(), *line.ranks.entries()]))
+        self.ranks = _with(self.ranks, line)
+        if line.usage:
+            self._charged = _with(self._charged, line)
         bisect.insort(self.lines, line, key=_usage)
         line.queue = self
 
     def detach(self, line: Line) -> None:
-        if len(line) * 16 < len(self):
-            for rank in line.ranks.islice(0):
-                self.ranks.remove(rank)
-        else:
-            leaving = set(line.ranks.islice(0))
-            self.ranks = RankTree([e for e in self.ranks.entries() if e[0] not in leaving])
+        self.ranks = _without(self.ranks, line)
+        if line.usage:
+            self._charged = _without(self._charged, line)
         self.lines.remove(line)
         line.queue = None
 
-    def resort(self) -> None:
+    def move(self, line: Line, usage: float) -> None:
+        if bool(usage) != bool(line.usage):
+            self._charged = (_with if usage else _without)(self._charged, line)
+        line.usage = usage
         self.lines.sort(key=_usage)
+
+    def trees_of(self, line: Line) -> tuple[RankTree, ...]:
+        return (self.ranks, self._charged) if line.usage else (self.ranks,)
 
     def count_through(self, usage: float, rank: Rank) -> int:
         """How many stand before this place or at it. The place itself may be empty by now."""
@@ -89,9 +97,10 @@ class QueueOrder:
 
     def spot(self, line: Line, rank: Rank) -> Spot:
         local, local_weight = line.ranks.before(rank)
-        if self._level:
+        if self._level or not line.usage:
             count, weight = self.ranks.before(rank)
-            return Spot(count, local, weight)
+            behind, their_weight = (0, 0) if self._level else self._charged.before(rank)
+            return Spot(count - behind, local, weight - their_weight)
         count, weight = local, local_weight
         for other in self.lines:
             if other.usage > line.usage:
@@ -156,6 +165,23 @@ class QueueOrder:
         return heapq.merge(*(line.ranks.islice(line.ranks.bisect_left(first)) for line in tier))
 
 
+def _with(tree: RankTree, line: Line) -> RankTree:
+    if len(line) * 16 > len(tree):
+        return RankTree(sorted([*tree.entries(), *line.ranks.entries()]))
+    for rank, weight in line.ranks.entries():
+        tree.add(rank, weight)
+    return tree
+
+
+def _without(tree: RankTree, line: Line) -> RankTree:
+    if len(line) * 16 > len(tree):
+        leaving = set(line.ranks.islice(0))
+        return RankTree([entry for entry in tree.entries() if entry[0] not in leaving])
+    for rank in line.ranks.islice(0):
+        tree.remove(rank)
+    return tree
+
+
 def _count_through(lines: list[Line], rank: Rank) -> int:
     return sum(line.ranks.bisect_right(rank) for line in lines)
 
@@ -179,8 +205,9 @@ class Order:
         """For when `weigh` may give another answer than it did."""
         if workload := self._workloads.get(rank):
             line, weight = self.lines[workload.local_queue], self.weigh(workload)
-            if line.ranks.reweigh(rank, weight) and line.queue is not None:
-                line.queue.ranks.reweigh(rank, weight)
+            for tree in line.trees:
+                if not tree.reweigh(rank, weight):
+                    return
 
     def place(self, workload: Workload) -> Placed | None:
         """None for a Workload that is in no queue's order."""
@@ -216,11 +243,12 @@ class Order:
         queue = self.queues.get(cluster_queue) if cluster_queue else None
         if line.queue is not None and line.queue is not queue:
             line.queue.detach(line)
-        moved, line.usage = line.usage != usage, usage
-        if queue is not None and line.queue is None:
-            queue.attach(line)
-        elif queue is not None and moved:
-            queue.resort()
+        if line.queue is None:
+            line.usage = usage
+            if queue is not None:
+                queue.attach(line)
+        elif line.usage != usage:
+            line.queue.move(line, usage)
         self._discard_if_unused(key)
 
     def _line(self, key: Key) -> Line:
@@ -233,16 +261,14 @@ class Order:
         line = self._line(workload.local_queue)
         self._workloads[rank] = workload
         weight = self.weigh(workload)
-        line.ranks.add(rank, weight)
-        if line.queue is not None:
-            line.queue.ranks.add(rank, weight)
+        for tree in line.trees:
+            tree.add(rank, weight)
 
     def _leave(self, workload: Workload, rank: Rank) -> None:
         line = self.lines[workload.local_queue]
         del self._workloads[rank]
-        line.ranks.remove(rank)
-        if line.queue is not None:
-            line.queue.ranks.remove(rank)
+        for tree in line.trees:
+            tree.remove(rank)
         self._discard_if_unused(workload.local_queue)
 
     def _discard_if_unused(self, key: Key) -> None:

@@ -1,0 +1,80 @@
+"""No namespaced route, message, token or error names anything in another namespace."""
+
+import base64
+import contextlib
+import random
+
+import orjson
+import pytest
+
+from apiservice import StatusError
+from tests.insight import clusters
+from tests.insight.served import Served, request
+from tests.support import objects
+
+OTHER = "elsewhere"
+CALLED = {"queuepositions", "queuepreviews", "localqueuesummaries", "localqueues"}
+
+
+async def everything_seen_from(served, namespace, job):
+    """All answers as one text, with continue tokens decoded."""
+    seen, queues = [], [f"queue-{name}" for name in (*clusters.QUEUES, "absent")]
+
+    async def note(call, **query):
+        try:
+            answer = await call(**query)
+        except StatusError as error:
+            answer = error.to_status()
+        seen.append(orjson.dumps(answer))
+        if token := answer.get("metadata", {}).get("continue"):
+            seen.append(base64.urlsafe_b64decode(token + "=="))
+            await note(call, continue_=token)
+
+    for resource in ("queuepositions", "localqueuesummaries"):
+        await note(lambda r=resource, **query: served.list(r, namespace, limit=2, **query))
+        escape = f"metadata.namespace!={namespace}"
+        await note(lambda r=resource, e=escape: served.list(r, namespace, fieldSelector=e))
+    for queue in queues:
+        await note(lambda q=queue: served.get("localqueuesummaries", namespace, q))
+        for sub in served.resources["localqueues"].subresources:
+            await note(
+                lambda s=sub, q=queue, **query: served.members(
+                    s.name, namespace, q, limit=1, detail=True, **query
+                )
+            )
+    await note(lambda: served.get("queuepositions", namespace, "absent"))
+    for queue in (*queues, "privat-queue"):
+        labels = {"kueue.x-k8s.io/queue-name": queue}
+        own = objects.merged(job, {"metadata": {"name": "x", "namespace": None, "labels": labels}})
+        await note(lambda own=own: served.preview(own, namespace))
+    events = served.resources["queuepositions"].watch(request(namespace))
+    async with contextlib.aclosing(events):
+        while (event := await anext(events)).type != "BOOKMARK":
+            seen.append(event.object)
+    return b"\n".join(seen).decode(errors="replace")
+
+
+@pytest.mark.parametrize("seed", range(6))
+async def test_nothing_of_another_namespace_is_named(seed):
+    rng = random.Random(seed)
+    world = clusters.random_world(rng)
+    served = Served(world)
+    assert {name for name, r in served.resources.items() if r.namespaced} == CALLED
+    world.create(objects.local_queue("private-queue", "a", OTHER))
+    exotic = objects.pod_template(requests={"cpu": 1, f"{OTHER}.example.com/device": 1})
+    for queue in clusters.QUEUES[: seed % 3]:
+        fields = {"namespace": OTHER, "queue": f"queue-{queue}", "priority": "high"}
+        world.submit(objects.job(f"{OTHER}-{queue}", template=exotic, **fields))
+    for number in range(30):
+        world.submit(job := clusters.random_job(rng, number))
+        clusters.stir(rng, world)
+        if number % 10 == 9:
+            text = await everything_seen_from(served, "ns", job)
+            theirs = [w for w in world.snapshot.workloads.values() if w.namespace == OTHER]
+            secrets = [OTHER, "private-queue", *(uid for w in theirs for uid in (w.uid, w.job_uid))]
+            assert [secret for secret in secrets if secret in text] == []
+
+    # The same reads do show those names to the namespace that owns them.
+    own_view = await everything_seen_from(served, OTHER, job)
+    assert "did you mean private-queue" in own_view
+    assert f"{OTHER}-job-" in own_view

@@ -1,0 +1,248 @@
+"""Watches, through a client that keeps a cache as an informer does."""
+
+import asyncio
+import contextlib
+import random
+from dataclasses import replace
+
+import orjson
+import pytest
+
+from apiservice import StatusError
+from tests.insight.served import Served, request
+from tests.support import objects
+from tests.support.objects import workload
+from tests.support.world import World
+from visibility.api import resume, sweeps
+from visibility.api.watch import Watches, WatchPolicy
+from visibility.insight import journal
+
+QUICK = WatchPolicy(round_seconds=0.002, cpu_share=1000)
+
+
+class Informer:
+    def __init__(self, **query):
+        self.query = query
+        self.cache, self.events, self.version = {}, [], ""
+
+    async def list(self, served, limit=0, between_pages=lambda: None):
+        self.cache, token = {}, ""
+        while True:
+            page = await served.list(limit=limit, continue_=token, **self.query)
+            self.cache |= {item["metadata"]["name"]: item for item in page["items"]}
+            self.version = page["metadata"]["resourceVersion"]
+            if not (token := page["metadata"].get("continue")):
+                return
+            between_pages()
+
+    @contextlib.asynccontextmanager
+    async def watching(self, served, policy=QUICK):
+        asked = request("ns", resourceVersion=self.version, **self.query)
+        self.task = asyncio.create_task(self._follow(Watches(served.source, policy).watch(asked)))
+        try:
+            await asyncio.sleep(0)
+            yield
+        finally:
+            self.task.cancel()
+            await asyncio.wait([self.task])
+
+    async def _follow(self, events):
+        async with contextlib.aclosing(events):
+            async for type_, item in events:
+                item = item if type_ == "BOOKMARK" else orjson.loads(item)
+                self.version = item["metadata"]["resourceVersion"]
+                self.events.append((type_, item["metadata"].get("name"), item))
+                if type_ == "DELETED":
+                    self.cache.pop(item["metadata"]["name"], None)
+                elif type_ != "BOOKMARK":
+                    self.cache[item["metadata"]["name"]] = item
+
+    async def until(self, condition):
+        async with asyncio.timeout(60):
+            while not condition():
+                if self.task.done():
+                    self.task.result()
+                await asyncio.sleep(0.002)
+
+    async def converge(self, served):
+        wanted = contents((await served.list(**self.query))["items"])
+        await self.until(lambda: contents(self.cache.values()) == wanted)
+
+    def told(self):
+        return [(type_, name) for type_, name, _ in self.events]
+
+
+def contents(items):
+    unversioned = {"metadata": {"resourceVersion": None}}
+    return {item["metadata"]["name"]: objects.merged(item, unversioned) for item in items}
+
+
+def queue_of(length, **spec):
+    world = World.with_queue(**spec)
+    world.create(*(workload(f"w{n:03}", priority=-n) for n in range(length)))
+    world.settle()
+    return world, Served(world)
+
+
+@pytest.fixture(autouse=True)
+def short_patience(monkeypatch):
+    monkeypatch.setattr(resume, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(resume, "_LAG_SECONDS", 0.05)
+
+
+@pytest.mark.parametrize("few", [2, 128])
+@pytest.mark.parametrize(
+    "query", [{}, {"labelSelector": "kept=yes"}, {"fieldSelector": "phase=Waiting"}], ids=str
+)
+@pytest.mark.parametrize("seed", range(3))
+async def test_a_client_converges_through_paging_reconnects_and_replicas(
+    seed, query, few, monkeypatch
+):
+    monkeypatch.setattr(sweeps, "_FEW", few)
+    monkeypatch.setattr(sweeps, "_HEAD", 3)
+    rng, world = random.Random(seed), World.with_queue(3)
+    other = world.fresh_snapshot()
+    world.snapshot.workloads.subscribe(
+        lambda old, new: other.workloads.put(new) if new else other.workloads.remove(old.key)
+    )
+    replicas = [Served(world), Served(world, other)]
+
+    def stir():
+        for _ in range(rng.randrange(1, 5)):
+            name, labels = f"w{rng.randrange(20)}", {"kept": rng.choice(["yes", "no"])}
+            if ("ns", name) not in world.snapshot.workloads or rng.random() < 0.2:
+                world.submit(workload(name, rng.choice([1, 2]), labels=labels))
+            elif rng.random() < 0.5:
+                world.patch("Workload", name, {"metadata": {"labels": labels}})
+            else:
+                rng.choice([world.finish, lambda name: world.delete("Workload", name)])(name)
+        world.settle()
+
+    informer = Informer(**query)
+    for turn in range(12):
+        if turn % 4 == 0:
+            await informer.list(rng.choice(replicas), rng.choice([0, 2]), stir)
+        stir()
+        served = rng.choice(replicas)
+        async with informer.watching(served):
+            for _ in range(3):
+                await asyncio.sleep(0)
+                stir()
+            if turn % 3:
+                await informer.converge(served)
+    assert {"ADDED", "MODIFIED", "DELETED"} <= {type_ for type_, _ in informer.told()}
+
+
+async def test_a_watch_from_a_list_repeats_nothing_even_on_a_new_replica():
+    world, served = queue_of(3)
+    informer = Informer()
+    await informer.list(served)
+    async with informer.watching(
+        Served(world, world.fresh_snapshot()), replace(QUICK, bookmark_seconds=0)
+    ):
+        await informer.until(lambda: len(informer.events) > 2)
+    assert set(informer.told()) == {("BOOKMARK", None)}
+
+
+async def test_every_phase_is_sent_however_short():
+    world, served = queue_of(0)
+    informer = Informer()
+    async with informer.watching(served):
+        await informer.until(lambda: informer.events)
+        world.submit(workload("brief"))
+        world.finish("brief")
+        await informer.until(lambda: ("DELETED", "brief") in informer.told())
+    phases = [(type_, item.get("phase")) for type_, _, item in informer.events[1:]]
+    assert phases == [("ADDED", "Waiting"), ("MODIFIED", "Admitted"), ("DELETED", "Admitted")]
+
+
+async def test_moves_are_rationed_head_first_and_reasons_are_not():
+    policy = replace(QUICK, head_events=3, tail_events=2, tail_events_at_rest=2, bookmark_seconds=0)
+    world, served = queue_of(140)
+    informer = Informer()
+
+    def rounds():
+        """The names sent between one bookmark and the next."""
+        names = " ".join(name or "|" for _, name in informer.told())
+        return [sent.split() for sent in names.split("|") if sent.strip()]
+
+    async with informer.watching(served, policy):
+        await informer.converge(served)
+        informer.events.clear()
+        world.delete("Workload", "w001")
+        await informer.converge(served)
+        moves = [[name for name in sent if name != "w001"] for sent in rounds()]
+        assert max(map(len, moves)) == 5
+        assert next(filter(None, moves))[:3] == ["w002", "w003", "w004"]
+
+        informer.events.clear()
+        world.patch("ClusterQueue", "cq", {"spec": {"stopPolicy": "Hold"}})
+        await informer.converge(served)
+        assert max(map(len, rounds())) > 100
+        assert informer.cache["w139"]["reason"] == "Suspended"
+
+
+@pytest.mark.parametrize("version", ["12345", "abc.def", "1." * 4000])
+async def test_a_version_that_cannot_be_resumed_gets_410(version):
+    _, served = queue_of(2)
+    with pytest.raises(StatusError) as refusal:
+        await anext(Watches(served.source).watch(request("ns", resourceVersion=version)))
+    assert refusal.value.code == 410
+
+
+async def test_beyond_the_journal_only_a_watch_of_one_name_goes_on(monkeypatch):
+    monkeypatch.setattr(journal, "_LENGTH", 2)
+    world, served = queue_of(6)
+    everything, one = Informer(), Informer(fieldSelector="metadata.name=w001")
+    for informer in (everything, one):
+        await informer.list(served)
+    for n in range(1, 5):
+        world.delete("Workload", f"w{n:03}")
+    async with one.watching(served):
+        await one.until(lambda: one.told() == [("DELETED", "w001")])
+    async with everything.watching(served):
+        with pytest.raises(StatusError, match="list again"):
+            await everything.until(lambda: False)
+
+
+async def test_a_replica_that_lags_behind_the_list_waits_to_catch_up(monkeypatch):
+    monkeypatch.setattr(resume, "_LAG_SECONDS", 60)
+    world, served = queue_of(2)
+    lagging, informer = Served(world, world.fresh_snapshot()), Informer()
+    world.submit(workload("late"))
+    await informer.list(served)
+    async with informer.watching(lagging, replace(QUICK, bookmark_seconds=0)):
+        await asyncio.sleep(0.03)
+        lagging.source.snapshot.workloads.put(world["late"])
+        await informer.until(lambda: informer.events)
+    assert informer.told()[0] == ("BOOKMARK", None)
+
+
+async def test_a_client_that_does_not_read_is_ended_and_nothing_is_left_of_it():
+    world, served = queue_of(1)
+    events = Watches(served.source, replace(QUICK, most_queued=5)).watch(request("ns"))
+    await anext(events)
+    world.create(*(workload(f"more-{n}") for n in range(6)))
+    with pytest.raises(StatusError, match="too slowly"):
+        await anext(events)
+    assert (await served.source.insight()).directory.listeners == []
+
+
+async def test_a_watch_ends_when_the_snapshot_goes_stale():
+    _, served = queue_of(1)
+    informer = Informer()
+    async with informer.watching(served):
+        await informer.converge(served)
+        served.fresh = False
+        with pytest.raises(StatusError, match="not caught up"):
+            await informer.until(lambda: False)
+
+
+async def test_a_watch_by_cluster_queue_starts_over_when_a_local_queue_goes():
+    world, served = queue_of(2)
+    informer = Informer(fieldSelector="clusterQueueName=cq")
+    async with informer.watching(served):
+        await informer.converge(served)
+        world.delete("LocalQueue", "lq")
+        with pytest.raises(StatusError, match="list again"):
+            await informer.until(lambda: False)
