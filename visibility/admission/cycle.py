@@ -22,6 +22,8 @@ _PODS_NOT_READY = Explanation(
     Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
 )
 
+Turn = tuple[bool, float, bytes]
+
 
 class Change(NamedTuple):
     """Assumed in the snapshot already; the caller stores it or retracts it."""
@@ -52,10 +54,15 @@ def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
         lane = snapshot.backlog.lanes.get(key)
         if lane and not snapshot.local_queues[key].stopped and (head := lane.head()):
             rank, workload = head
-            # Even before fair-sharing usage, or the quota freed for it would go to another.
-            holds_head = workload.awaits_victims and not queue.policy.strict
-            heads.append((not holds_head, snapshot.fair_usage(key), rank, workload))
-    return min(heads, key=lambda head: head[:3])[3] if heads else None
+            heads.append((turn(queue, snapshot.fair_usage(key), rank, workload), workload))
+    return min(heads, key=lambda head: head[0])[1] if heads else None
+
+
+def turn(queue: ClusterQueue, usage: float, rank: bytes, workload: Workload) -> Turn:
+    """Of the Workloads that are not parked, the one with the lowest is the head."""
+    # Even before fair-sharing usage, or the quota freed for it would go to another.
+    holds_head = workload.awaits_victims and not queue.policy.strict
+    return not holds_head, usage, rank
 
 
 def steps_aside(queue: ClusterQueue, verdict: Verdict) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from visibility.admission.cycle import steps_aside
+from visibility.admission.cycle import Turn, steps_aside, turn
 from visibility.admission.decide import decide
 from visibility.admission.obstacles import cluster_queue_inactivity
 from visibility.admission.verdict import Verdict
@@ -24,13 +24,10 @@ from visibility.model.queues import ClusterQueue
 from visibility.model.vocabulary import PreemptionPolicy
 from visibility.model.workload import Workload
 from visibility.snapshot.quota import Node
-from visibility.snapshot.ranking import Rank
 from visibility.snapshot.snapshot import Snapshot
 
 # How many different shapes are tried in search of heads: in a tree, and at least in each queue.
 _DEPTH, _LEAST_DEPTH = 256, 16
-
-_Turn = tuple[float, Rank]
 
 
 class Judgement:
@@ -54,7 +51,7 @@ class Judgement:
 
 class _Search(NamedTuple):
     head: Workload | None = None
-    turn: _Turn = (0.0, b"")
+    turn: Turn = (False, 0.0, b"")
     complete: bool = True
 
 
@@ -85,10 +82,10 @@ class Outlook:
 
     def head_before(self, queue: ClusterQueue, workload: Workload) -> Workload | None:
         """The head of its queue, if that is another Workload, and keeps this one from a turn."""
-        head, turn, _ = self._search(queue)
+        head, its_turn, _ = self._search(queue)
         if head is None or head.key == workload.key:
             return None
-        return head if turn < self._turn(workload) else None
+        return head if its_turn < self._turn(queue, workload) else None
 
     @property
     def contested(self) -> bool:
@@ -143,9 +140,9 @@ class Outlook:
             self._holders_arrivals[queue.name] = sorted(arrival(h.workload) for h in holders)
         return bisect.bisect_right(self._holders_arrivals[queue.name], arrival(workload))
 
-    def _turn(self, workload: Workload) -> _Turn:
+    def _turn(self, queue: ClusterQueue, workload: Workload) -> Turn:
         usage = self._snapshot.fair_usage(workload.local_queue)
-        return usage, self._snapshot.ranking.rank(workload)
+        return turn(queue, usage, self._snapshot.ranking.rank(workload), workload)
 
     def _seniority(self, workload: Workload) -> tuple[tuple[int, int], str]:
         return self._snapshot.ranking.arrival(workload), workload.uid
@@ -166,7 +163,7 @@ class Outlook:
             if tried == self._depth:
                 return _Search(complete=False)
             if not steps_aside(queue, self.judge(queue, front).verdict):
-                return _Search(front, self._turn(front))
+                return _Search(front, self._turn(queue, front))
         return _Search()
 
     def _fronts(self, queue: ClusterQueue) -> Iterator[Workload]:
@@ -175,9 +172,10 @@ class Outlook:
         if cluster_queue_inactivity(snapshot, queue):
             return iter(())
         keys = [k for k in snapshot.local_queues_of[queue.name] if k in snapshot.backlog.lanes]
-        lanes = [self._lane(key) for key in keys if not snapshot.local_queues[key].stopped]
-        return (front for _, _, front in heapq.merge(*lanes))
+        lanes = [self._lane(queue, key) for key in keys if not snapshot.local_queues[key].stopped]
+        return (front for _, front in heapq.merge(*lanes))
 
-    def _lane(self, key: Key) -> Iterator[tuple[float, Rank, Workload]]:
+    def _lane(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[Turn, Workload]]:
         usage, rank = self._snapshot.fair_usage(key), self._snapshot.ranking.rank
-        return ((usage, rank(w), w) for w in self._snapshot.backlog.lanes[key].fronts())
+        fronts = self._snapshot.backlog.lanes[key].fronts()
+        return ((turn(queue, usage, rank(front), front), front) for front in fronts)

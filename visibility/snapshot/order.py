@@ -96,12 +96,12 @@ class QueueOrder:
         return before + _count_through([line for line in self.lines if line.usage == usage], rank)
 
     def spot(self, line: Line, rank: Rank) -> Spot:
-        local, local_weight = line.ranks.before(rank)
         if self._level or not line.usage:
             count, weight = self.ranks.before(rank)
             behind, their_weight = (0, 0) if self._level else self._charged.before(rank)
-            return Spot(count - behind, local, weight - their_weight)
-        count, weight = local, local_weight
+            return Spot(count - behind, line.ranks.bisect_left(rank), weight - their_weight)
+        local, weight = line.ranks.before(rank)
+        count = local
         for other in self.lines:
             if other.usage > line.usage:
                 break
