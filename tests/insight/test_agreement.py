@@ -12,7 +12,8 @@ from visibility.model import names
 from visibility.model.quantity import parse_quantity, to_amount
 from visibility.model.times import format_micros
 
-SEEDS = range(12)
+# The last three have a preemptor that goes before LocalQueues of lower fair-sharing usage.
+SEEDS = [*range(7, 21), 21, 28, 98]
 SEEN = Counter()
 
 

@@ -1,7 +1,6 @@
 """What lists share: label selectors, limits, continue tokens and the envelope."""
 
 import base64
-from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
@@ -56,8 +55,12 @@ def continued(request: Request, type_: type[T]) -> T | None:
 
 
 def envelope(
-    request: Request, kind: str, metadata: dict[str, str], items: Iterable[bytes], **fields: object
+    request: Request, kind: str, metadata: dict[str, str], items: list[bytes], **fields: object
 ) -> bytes:
     given = {key: value for key, value in metadata.items() if value}
     opening = {"kind": kind, "apiVersion": request.api_version, "metadata": given, **fields}
-    return b'%b,"items":[%b]}' % (msgspec.json.encode(opening)[:-1], b",".join(items))
+    # One join, since each copy of a very long list holds up the event loop.
+    parts = items.copy() or [b""]
+    parts[0] = b'%b,"items":[%b' % (msgspec.json.encode(opening)[:-1], parts[0])
+    parts[-1] += b"]}"
+    return b",".join(parts)
