@@ -168,6 +168,8 @@ async def test_moves_are_rationed_head_first_and_reasons_are_not():
 
     async with informer.watching(served, policy):
         await informer.converge(served)
+        # A sweep that is still under way would go on from where it is.
+        await informer.until(lambda: informer.told()[-3:] == [("BOOKMARK", None)] * 3)
         informer.events.clear()
         world.delete("Workload", "w001")
         await informer.converge(served)
