@@ -47,3 +47,44 @@ metadata:
 spec:
   policyName: queue-visibility-clusterqueues
   validationActions: [Deny]
+---
+# Runs inside kube-apiserver, after the webhook has filled in any default queue.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: queue-visibility-require-queue
+  labels:
+    app.kubernetes.io/name: queue-visibility
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [CREATE]
+  validations:
+    - expression: object.metadata.?labels['kueue.x-k8s.io/queue-name'].orValue('') != ''
+      reason: Forbidden
+      message: >-
+        Jobs in this namespace must wait in a queue. Add the label kueue.x-k8s.io/queue-name: NAME
+        to the Job's metadata (in a CronJob, to jobTemplate.metadata). `kubectl get localqueues`
+        lists the names.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: queue-visibility-require-queue
+  labels:
+    app.kubernetes.io/name: queue-visibility
+spec:
+  policyName: queue-visibility-require-queue
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        queue-visibility.dev/require-queue: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, queue-visibility]

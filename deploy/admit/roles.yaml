@@ -13,6 +13,12 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues, workloads]
     verbs: [get, list, watch]
+  - apiGroups: [policy.queue-visibility.dev]
+    resources: [concurrencylimits]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [queue-visibility.dev]
+    resources: [concurrencylimits/admittedworkloads, concurrencylimits/pendingworkloads]
+    verbs: [get]
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [localqueues/pendingworkloads]
     verbs: [get]
@@ -49,6 +55,9 @@ rules:
       - workloadpriorityclasses
       - workloads
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [policy.queue-visibility.dev]
+    resources: [clusterconcurrencylimits, concurrencylimits]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch]
@@ -57,8 +66,12 @@ rules:
     verbs: [get]
   - apiGroups: [queue-visibility.dev]
     resources:
+      - clusterconcurrencylimits/admittedworkloads
+      - clusterconcurrencylimits/pendingworkloads
       - clusterqueues/admittedworkloads
       - clusterqueues/pendingworkloads
+      - concurrencylimits/admittedworkloads
+      - concurrencylimits/pendingworkloads
       - localqueues/admittedworkloads
       - localqueues/pendingworkloads
     verbs: [get]

@@ -26,6 +26,12 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues/status, localqueues/status, workloads/status]
     verbs: [patch]
+  - apiGroups: [policy.queue-visibility.dev]
+    resources: [clusterconcurrencylimits, concurrencylimits]
+    verbs: [get, list, watch]
+  - apiGroups: [policy.queue-visibility.dev]
+    resources: [clusterconcurrencylimits/status, concurrencylimits/status]
+    verbs: [patch]
   # For the in-use finalizer.
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, resourceflavors]
@@ -34,7 +40,7 @@ rules:
     resources: [events]
     verbs: [create, patch]
 
-  # To set caBundle.
+  # To set caBundle, and to have the webhooks called for just the Jobs that are managed.
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1beta1.visibility.kueue.x-k8s.io, v1beta2.visibility.kueue.x-k8s.io]

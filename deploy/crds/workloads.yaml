@@ -242,8 +242,22 @@ spec:
                   type: object
                   properties:
                     clusterQueue:
-                      description: The ClusterQueue that is charged.
+                      description: The ClusterQueue that is charged; none if only a limit held it.
                       <<: *name
+                    concurrencySlots:
+                      description: The concurrency limits that it counts against. Not in Kueue.
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [kind, name]
+                        properties:
+                          kind: {type: string, enum: [ConcurrencyLimit, ClusterConcurrencyLimit]}
+                          name: *name
+                          value:
+                            description: Its value of the limit's perLabel.
+                            type: string
+                            maxLength: 63
                     podSetAssignments:
                       description: What each pod set got.
                       type: array

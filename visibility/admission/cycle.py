@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from visibility.admission import transitions
+from visibility.admission import limited, transitions
 from visibility.admission.decide import decide
 from visibility.admission.obstacles import cluster_queue_inactivity
 from visibility.admission.preemption import without
@@ -17,7 +17,9 @@ from visibility.snapshot.backlog import Explanation
 from visibility.snapshot.quota import Node
 from visibility.snapshot.snapshot import Snapshot
 
+_NEVER_BLOCKING = (Waiting.MISCONFIGURED, Waiting.FOR_LIMIT)
 _OUTRANKED = Explanation(Waiting.FOR_QUOTA, "the free quota is kept for a Workload that goes first")
+_NO_QUEUE = Explanation(Waiting.MISCONFIGURED, "no LocalQueue is named")
 _PODS_NOT_READY = Explanation(
     Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
 )
@@ -67,7 +69,7 @@ def turn(queue: ClusterQueue, usage: float, rank: bytes, workload: Workload) -> 
 
 def steps_aside(queue: ClusterQueue, verdict: Verdict) -> bool:
     """Whether a head with this verdict is parked, so that the next Workload gets a turn."""
-    blocks_others = queue.policy.strict and verdict.reason is not Waiting.MISCONFIGURED
+    blocks_others = queue.policy.strict and verdict.reason not in _NEVER_BLOCKING
     return not (verdict.viable or blocks_others)
 
 
@@ -75,13 +77,13 @@ def cycle(
     snapshot: Snapshot,
     root: Node,
     now: float,
-    premature: Callable[[ClusterQueue, Workload], bool],
+    premature: Callable[[Workload], bool],
 ) -> Generator[None, None, Outcome]:
     """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
 
     def offer_of(queue: ClusterQueue) -> Offer | None:
         head = head_of(snapshot, queue)
-        if head is None or cluster_queue_inactivity(snapshot, queue) or premature(queue, head):
+        if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
             return None
         return Offer(queue, head, decide(snapshot, queue, head))
 
@@ -96,6 +98,14 @@ def cycle(
     freed = any(tree.queues[name].root is root for name in snapshot.stirred.freed)
     current = (o if _is_current(snapshot, o, freed) else offer_of(o.queue) for o in offers)
     return _Round(snapshot, now).settle(list(filter(None, current)))
+
+
+def cycle_without_queue(
+    snapshot: Snapshot, now: float, premature: Callable[[Workload], bool]
+) -> Outcome:
+    """The same for Workloads that name no queue, of which only those under a limit ever start."""
+    head = limited.head_without_queue(snapshot, premature)
+    return _Round(snapshot, now).settle_without_queue(head) if head else Outcome()
 
 
 def _is_current(snapshot: Snapshot, offer: Offer, freed: bool) -> bool:
@@ -128,6 +138,16 @@ class _Round:
             self._charge_promises(-1)
         return self._outcome
 
+    def settle_without_queue(self, head: Workload) -> Outcome:
+        verdict = limited.decide_without_queue(self._snapshot, head)
+        if not limited.needs_no_queue(self._snapshot, head):
+            self._wait(head, _NO_QUEUE, park=True)
+        elif verdict.viable:
+            self._change(head, limited.seat(self._snapshot, head, self._now))
+        else:
+            self._wait(head, verdict.explanation, park=True)
+        return self._outcome
+
     def _precedence(self, offer: Offer) -> tuple[bool, int, int, tuple[int, int], str]:
         workload, borrowing = offer.workload, offer.verdict.borrowing
         arrival = self._snapshot.ranking.arrival(workload)
@@ -145,6 +165,9 @@ class _Round:
                 # It could not take this quota back later, so nobody may borrow it now.
                 self._promise(node, _entitlement(node, verdict))
             self._wait(workload, verdict.explanation, park=steps_aside(queue, verdict))
+        elif self._snapshot.limits.full(workload):
+            # Another head has just taken the last seat. The next cycle will say so.
+            self._outcome.progressed = True
         elif not self._still_fits(node, verdict):
             if not workload.awaits_victims:
                 self._wait(workload, _OUTRANKED, park=False)
@@ -175,7 +198,7 @@ class _Round:
 
     def _admit(self, offer: Offer) -> None:
         queue, workload, verdict = offer
-        admission = Admission(queue.name, verdict.grants)
+        admission = Admission(queue.name, verdict.grants, self._snapshot.limits.seats(workload))
         checks = queue.policy.checks_for(admission.flavors)
         reserved = transitions.reserve(workload, admission, checks, self._now)
         self._change(workload, reserved)

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 
 from visibility.admission.flavors import FlavorSearch
+from visibility.admission.limited import limit_blockers
 from visibility.admission.totals import InvalidResourcesError, Requests, pod_requests
 from visibility.admission.verdict import Blocker, Fit, Verdict
 from visibility.model.queues import ClusterQueue
@@ -16,6 +17,14 @@ from visibility.snapshot.snapshot import Snapshot
 
 def decide(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Verdict:
     """Looks at the Workload alone, as if it were the head. Leaves the snapshot as it was."""
+    verdict = _on_quota(snapshot, queue, workload)
+    if full := limit_blockers(snapshot, workload):
+        besides = () if verdict.viable else verdict.blockers
+        return Verdict(Fit.NONE, reason=Waiting.FOR_LIMIT, blockers=(*full, *besides))
+    return verdict
+
+
+def _on_quota(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Verdict:
     problems = []
     if not _welcome(snapshot, queue, workload.namespace):
         problems.append(

@@ -1,8 +1,9 @@
-"""What may be done to a Job that carries a queue name. No I/O: the handler supplies the facts."""
+"""What may be done to a Job in our care. No I/O: the handler supplies the facts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from visibility.admission.scope import Claim
 from visibility.admission.totals import declared_requests
 from visibility.model import names
 from visibility.model.job import Job
@@ -14,35 +15,56 @@ class Edit(NamedTuple):
     new: Job
     old_stamp: str | None
     new_stamp: str | None
+    old_claim: Claim | None = None
+    new_claim: Claim | None = Claim.QUEUE
     by_us: bool = False
     by_trusted: bool = False
     """The requester may create Workloads, and so could bypass quota anyway."""
 
     @property
+    def was_held(self) -> bool:
+        if self.old is None or self.old_claim is None:
+            return False
+        return self.old_claim is Claim.QUEUE or self.old.stamped
+
+    @property
     def enters(self) -> bool:
         """The Job comes under our care with this request."""
-        return self.new.labelled and (self.old is None or not self.old.labelled)
+        old, new = self.old, self.new
+        if self.new_claim is None or self.was_held:
+            return False
+        if old is None or self.new_claim is Claim.QUEUE:
+            return True
+        # One that a rule covers only now goes on running, or stays paused until it is resumed.
+        return new.stamped if new.suspended else old.suspended
 
     @property
     def exempt(self) -> bool:
         if self.old is None:
-            return not self.new.labelled
+            return self.new_claim is None
         # A finished Job never gets another pod.
-        return self.by_us or self.old.outcome is not None or not (self.old.labelled or self.enters)
+        return self.by_us or self.old.outcome is not None or not (self.was_held or self.new_claim)
 
 
 def needs_stamp(edit: Edit) -> bool:
     """Otherwise a small Job, or one in an empty queue, could hold a place for a different one."""
-    if edit.exempt:
-        return False
     old, new = edit.old, edit.new
-    return old is None or edit.enters or old.queue_name != new.queue_name or _grows(old, new)
+    if edit.exempt or not (edit.enters or (edit.was_held and edit.new_claim)):
+        return False
+    if old is None or edit.enters or old.queue_name != new.queue_name:
+        return True
+    return new.labelled and _grows(old, new)
 
 
 def refusals(edit: Edit) -> Iterator[str]:
-    if edit.exempt:
-        return
     old, new = edit.old, edit.new
+    if edit.exempt or not (edit.enters or edit.was_held):
+        return
+    if old and edit.old_claim is Claim.QUEUE and not new.labelled:
+        yield f"label {names.QUEUE_LABEL} cannot be removed; delete the Job instead"
+        return
+    if edit.new_claim is None:
+        return
     if new.problem and (old is None or edit.enters or new.problem != old.problem):
         yield new.problem
     resized = old is None or (old.min_count, old.count) != (new.min_count, new.count)
@@ -54,8 +76,6 @@ def refusals(edit: Edit) -> Iterator[str]:
     if old is None or edit.enters:
         if not new.suspended and not (old is None and new.covered_by and edit.by_trusted):
             yield "a Job must be suspended when it is given a queue name: set spec.suspend to true"
-    elif not new.labelled:
-        yield f"label {names.QUEUE_LABEL} cannot be removed; delete the Job instead"
     else:
         yield from _marks_kept(edit, old, new)
         if not old.covered_by:
@@ -69,6 +89,8 @@ def _marks_kept(edit: Edit, old: Job, new: Job) -> Iterator[str]:
         yield f"annotation {names.SUBMITTED_AT_ANNOTATION} records its place and cannot be edited"
     if old.covered_by != new.covered_by:
         yield f"annotation {names.COVERED_BY_ANNOTATION} cannot be edited"
+    if old.sent_to != new.sent_to:
+        yield f"annotation {names.SENT_TO_ANNOTATION} cannot be edited"
     if not _gates(new) <= _gates(old):
         yield f"annotation {names.GATES_ANNOTATION}: gates can only be removed"
     if old.priority_class and not new.priority_class:
@@ -79,10 +101,10 @@ def _admission_kept(old: Job, new: Job) -> Iterator[str]:
     if new.suspended:
         return
     if old.suspended:
-        yield (
-            f"spec.suspend: this Job waits in LocalQueue {old.queue_name} "
-            "and is resumed when it is admitted"
-        )
+        where = f"in LocalQueue {old.queue_name}" if old.labelled else "its turn"
+        yield f"spec.suspend: this Job waits {where} and is resumed when it is admitted"
+        return
+    if not new.labelled:
         return
     frozen = {
         f"label {names.QUEUE_LABEL} can change": old.queue_name != new.queue_name,

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from visibility.admission import transitions
-from visibility.model import vocabulary
+from visibility.model import names, vocabulary
 from visibility.model.job import POD_SET, Job
 from visibility.model.workload import PriorityClassRef, Workload
 from visibility.snapshot.snapshot import Snapshot
@@ -14,7 +14,7 @@ POD_PRIORITY_CLASS = "PriorityClass"
 # kube-apiserver adds these to a Job's template, and insists that they stay.
 JOB_IDENTITY = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
 # Tools that prune by label would take the Workload for an object of their own.
-_UNCOPIED_LABELS = ("kueue.x-k8s.io/", "applyset.kubernetes.io/", *JOB_IDENTITY)
+_UNCOPIED_LABELS = ("applyset.kubernetes.io/", names.JOB_UID_LABEL)
 
 
 class MissingPriorityClassError(LookupError):
@@ -52,6 +52,9 @@ def min_count(job: Job, count: int) -> int | None:
 
 def stands_for(workload: Workload, job: Job) -> bool:
     """Whether quota granted to the Workload would cover the Job as it is now."""
+    if workload.reservation and not workload.queue_name:
+        # A limit counts Jobs, whatever their size.
+        return not job.queue_name
     if len(workload.pod_sets) != 1 or (
         (workload.queue_name, workload.submitted_at, workload.max_execution_seconds)
         != (job.queue_name, job.submitted_at, job.max_execution_seconds)
@@ -75,6 +78,8 @@ def stands_for(workload: Workload, job: Job) -> bool:
 
 def with_progress(workload: Workload, job: Job, now: float) -> Workload:
     """Carries over from the Job which pods are needed no more, and whether the rest are ready."""
+    if not workload.queue_name:
+        return workload
     count = workload.pod_sets[0].count
     # A Job that was admitted in part gets its full size back if it is evicted.
     wanted = count if job.started and workload.pod_sets[0].min_count else job.count

@@ -22,8 +22,14 @@ _REQUEUE_REASONS: dict[str, str] = {
     Eviction.LOCAL_QUEUE_STOPPED: "LocalQueueRestarted",
 }
 _EVALUATING = Explanation(Waiting.PENDING_EVALUATION, "waiting for its turn to be evaluated")
-# These are stored while an obstacle stands, and must not outlive it.
-_OBSTACLE_REASONS = (Waiting.MISCONFIGURED, Waiting.SUSPENDED, Waiting.GATED, Waiting.DEACTIVATED)
+# These are stored while something stands in the way, and must not outlive it.
+_PASSING_REASONS = (
+    Waiting.MISCONFIGURED,
+    Waiting.SUSPENDED,
+    Waiting.GATED,
+    Waiting.DEACTIVATED,
+    Waiting.FOR_LIMIT,
+)
 
 
 class Step(NamedTuple):
@@ -66,7 +72,7 @@ def explain(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
         return workload
     if why := snapshot.backlog.explanation(workload):
         return transitions.wait(workload, why, now)
-    if workload.waiting_reason in _OBSTACLE_REASONS and not _has_a_head(snapshot, workload):
+    if workload.waiting_reason in _PASSING_REASONS and not _has_a_head(snapshot, workload):
         return transitions.wait(workload, _EVALUATING, now)
     return workload
 
@@ -127,6 +133,8 @@ def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
 
 def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     assert workload.admission is not None
+    if (seats := snapshot.limits.seats(workload)) != workload.admission.seats:
+        return Step(replace(workload, admission=replace(workload.admission, seats=seats)))
     if stop := _stop(snapshot, workload):
         return Step(transitions.evict(workload, *stop, now))
     if retries := [check for check in workload.checks if check.state == CheckState.RETRY]:
@@ -157,7 +165,7 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
 
 def _pods_ready_deadline(workload: Workload, admitted: int, patience: WaitForPodsReady) -> float:
     ready = workload.condition(vocabulary.PODS_READY)
-    if not patience.enable or ready is None or ready.true:
+    if not (patience.enable and workload.queue_name) or ready is None or ready.true:
         return math.inf
     if ready.reason != "WaitForRecovery":
         return admitted + patience.timeout

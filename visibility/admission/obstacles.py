@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from visibility.admission.limited import needs_no_queue
 from visibility.admission.verdict import Blocker
 from visibility.model.meta import Key
+from visibility.model.names import QUEUE_LABEL
 from visibility.model.queues import ClusterQueue, LocalQueue
 from visibility.model.vocabulary import StopPolicy, Waiting
 from visibility.model.workload import Workload
@@ -53,14 +55,17 @@ def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
         yield Blocker(Waiting.MISCONFIGURED, workload.problem)
     if workload.gates:
         yield Blocker(Waiting.GATED, f"admission is gated by {workload.gates[:500]}")
-    yield from queue_obstacles(snapshot, workload.local_queue)
+    if workload.queue_name:
+        yield from queue_obstacles(snapshot, workload.local_queue)
+    elif not needs_no_queue(snapshot, workload):
+        field = f"the label {QUEUE_LABEL}" if workload.owner else "spec.queueName"
+        yield Blocker(Waiting.MISCONFIGURED, f"no LocalQueue is named; set {field}")
 
 
 def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Blocker]:
     name = key[1]
     if (local := snapshot.local_queues.find(key)) is None:
-        detail = f"LocalQueue {name} does not exist" if name else "no LocalQueue is named"
-        yield Blocker(Waiting.MISCONFIGURED, detail)
+        yield Blocker(Waiting.MISCONFIGURED, f"LocalQueue {name} does not exist")
         return
     if local.stopped:
         yield Blocker(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")

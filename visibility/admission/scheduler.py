@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 
-from visibility.admission.cycle import Outcome, cycle
-from visibility.model.queues import ClusterQueue
+from visibility.admission.cycle import Outcome, cycle, cycle_without_queue
 from visibility.model.workload import Workload
 from visibility.snapshot.quota import Node
 from visibility.snapshot.snapshot import Snapshot
@@ -13,12 +12,13 @@ class Scheduler:
     def __init__(
         self,
         snapshot: Snapshot,
-        premature: Callable[[ClusterQueue, Workload], bool] = lambda queue, workload: False,
+        premature: Callable[[Workload], bool] = lambda workload: False,
     ) -> None:
         """`premature` holds back a head while something that should precede it is on its way."""
         self._snapshot = snapshot
         self._premature = premature
-        self._due: dict[Node, None] = {}
+        self._due: dict[Node | None, None] = {}
+        """The roots of trees; None stands for the Workloads that name no queue."""
         self._grown: set[Node] = set()
         snapshot.stirred.all()
 
@@ -34,6 +34,11 @@ class Scheduler:
             return Outcome()
         root = next(iter(self._due))
         del self._due[root]
+        if root is None:
+            outcome = cycle_without_queue(self._snapshot, now, self._premature)
+            if outcome.progressed:
+                self._due[None] = None
+            return outcome
         outcome = yield from cycle(self._snapshot, root, now, self._premature)
         if outcome.progressed:
             self._due[root] = None
@@ -62,10 +67,14 @@ class Scheduler:
         if stirred.everything:
             self._due.clear()
             self._grown.clear()
+            self._due[None] = None
+            for (_, name), lane in self._snapshot.backlog.lanes.items():
+                if not name:
+                    lane.wake()
+        for name in stirred.heads:
+            self._due[nodes[name].root if name else None] = None
         for root in {nodes[n].root: None for n in (nodes if stirred.everything else stirred.freed)}:
             self._wake(root, root.queues())
-        for name in stirred.heads:
-            self._due[nodes[name].root] = None
         stirred.everything = False
         stirred.freed.clear()
         stirred.heads.clear()

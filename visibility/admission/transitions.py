@@ -32,6 +32,8 @@ def wait(workload: Workload, why: Explanation, now: float) -> Workload:
 
 def reserve(workload: Workload, admission: Admission, checks: list[str], now: float) -> Workload:
     message = f"Quota is reserved in ClusterQueue {admission.cluster_queue}"
+    if not admission.cluster_queue:
+        message = "It needs no quota, and has a slot under each of its concurrency limits"
     reason = vocabulary.QUOTA_RESERVED
     workload = with_condition(workload, vocabulary.QUOTA_RESERVED, True, reason, message, now)
     for type_ in (vocabulary.EVICTED, vocabulary.PREEMPTED):
@@ -39,7 +41,7 @@ def reserve(workload: Workload, admission: Admission, checks: list[str], now: fl
             message = f"Previously: {past.message}"
             workload = with_condition(workload, type_, False, reason, message, now)
     workload = replace(workload, admission=admission)
-    if workload.job_uid:
+    if workload.job_uid and admission.cluster_queue:
         workload = _await_pods(workload, now)
     return settle_checks(_reset_checks(workload, now), checks, now)
 

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from visibility.model.limits import Seat
 from visibility.model.quantity import format_amount
 from visibility.model.taints import Taint
 from visibility.model.vocabulary import Preemption, Waiting
@@ -42,6 +43,7 @@ class Blocker(NamedTuple):
     taint: Taint | None = None
     label: str = ""
     """The flavor's node label that the pod's selector or affinity rules out."""
+    seat: Seat | None = None
 
     def __str__(self) -> str:
         """Leaves out what is free: this is stored, and must stay true while the reason does."""

@@ -15,6 +15,7 @@ from visibility.cluster.watch import News, Signal, follow
 from visibility.model import catalog, names, queues, v1beta1
 from visibility.model.document import Document
 from visibility.model.job import parse_job
+from visibility.model.limits import parse_limit
 from visibility.model.workload_codec import parse_workload
 from visibility.snapshot.snapshot import Snapshot
 from visibility.snapshot.table import R, Table
@@ -65,7 +66,9 @@ class Feeds:
         ):
             self._feed(kind, table, catalog.parse_priority_class)
         if snapshot.mode is names.Mode.ADMIT:
-            self._feed(kinds.JOB, snapshot.jobs, parse_job, {"labelSelector": names.QUEUE_LABEL})
+            self._feed(kinds.JOB, snapshot.jobs, parse_job)
+            self._feed(kinds.CONCURRENCY_LIMIT, snapshot.limits.namespaced, parse_limit)
+            self._feed(kinds.CLUSTER_CONCURRENCY_LIMIT, snapshot.limits.cluster_wide, parse_limit)
         self.settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
 
     def config_map(self, namespace: str, name: str) -> Table[catalog.ConfigMap]:

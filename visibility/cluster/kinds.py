@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
-from visibility.model.names import KUEUE_GROUP
+from visibility.model.names import KUEUE_GROUP, POLICY_GROUP
 
 
 class Kind(NamedTuple):
@@ -29,6 +29,11 @@ LOCAL_QUEUE = Kind(_KUEUE, "LocalQueue", "localqueues")
 RESOURCE_FLAVOR = Kind(_KUEUE, "ResourceFlavor", "resourceflavors")
 WORKLOAD = Kind(_KUEUE, "Workload", "workloads")
 WORKLOAD_PRIORITY_CLASS = Kind(_KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses")
+
+_POLICY = f"{POLICY_GROUP}/v1"
+
+CLUSTER_CONCURRENCY_LIMIT = Kind(_POLICY, "ClusterConcurrencyLimit", "clusterconcurrencylimits")
+CONCURRENCY_LIMIT = Kind(_POLICY, "ConcurrencyLimit", "concurrencylimits")
 
 API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices")
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")

@@ -7,33 +7,46 @@ from sortedcontainers import SortedList
 
 from visibility.model.job import Job
 from visibility.model.meta import Key
-from visibility.model.queues import ClusterQueue
 from visibility.model.workload import Workload
 from visibility.snapshot.snapshot import Snapshot
+
+Contest = str | Key
+"""What Jobs compete for: a ClusterQueue by name, or a limit by key."""
 
 
 class Arrivals:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._expected: dict[Key, tuple[str, int]] = {}
-        self._stamps: dict[str, SortedList[int]] = {}
+        self._expected: dict[Key, tuple[list[Contest], int]] = {}
+        self._stamps: dict[Contest, SortedList[int]] = {}
 
     def expect(self, job: Job) -> None:
-        queue = self._snapshot.cluster_queue_of((job.namespace, job.queue_name))
-        if queue and job.submitted_at is not None and job.key not in self._expected:
-            self._expected[job.key] = (queue.name, job.submitted_at)
-            self._stamps.setdefault(queue.name, SortedList()).add(job.submitted_at)
+        """One without a stamp is running already, or slipped past the webhook: it goes first."""
+        contests = self._contests((job.namespace, job.queue_name), job.labels)
+        if contests and job.key not in self._expected:
+            self._expected[job.key] = (contests, job.submitted_at or 0)
+            for contest in contests:
+                self._stamps.setdefault(contest, SortedList()).add(job.submitted_at or 0)
 
     def settle(self, job: Key) -> None:
         """Its Workload is there, or will not be there soon. Either way, nobody waits for it."""
-        if expected := self._expected.pop(job, None):
-            queue, stamp = expected
-            self._stamps[queue].remove(stamp)
-            if not self._stamps[queue]:
-                del self._stamps[queue]
-            if self._snapshot.cluster_queues.named(queue):
-                self._snapshot.stirred.head(queue)
+        contests, stamp = self._expected.pop(job, ([], 0))
+        for contest in contests:
+            self._stamps[contest].remove(stamp)
+            if not self._stamps[contest]:
+                del self._stamps[contest]
+            if not isinstance(contest, str):
+                self._snapshot.wake_limit(contest)
+            elif self._snapshot.cluster_queues.named(contest):
+                self._snapshot.stirred.head(contest)
 
-    def precede(self, queue: ClusterQueue, head: Workload) -> bool:
-        stamps = self._stamps.get(queue.name)
-        return bool(stamps and head.submitted_at is not None and stamps[0] < head.submitted_at)
+    def precede(self, head: Workload) -> bool:
+        if not self._stamps or head.submitted_at is None:
+            return False
+        earliest = (self._stamps.get(c) for c in self._contests(head.local_queue, head.labels))
+        return any(stamps[0] < head.submitted_at for stamps in earliest if stamps)
+
+    def _contests(self, local_queue: Key, labels: dict[str, str]) -> list[Contest]:
+        queue = self._snapshot.cluster_queue_of(local_queue)
+        seats = self._snapshot.limits.matching(local_queue[0], labels)
+        return [*([queue.name] if queue else ()), *(seat.limit for seat in seats)]

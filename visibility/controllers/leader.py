@@ -13,10 +13,12 @@ from visibility.controllers.fence import Fence
 from visibility.controllers.finalizers import FinalizerController
 from visibility.controllers.jobs.controller import JobController
 from visibility.controllers.jobs.orphans import OrphanController
+from visibility.controllers.limits import LimitController
 from visibility.controllers.notices import report_notices
 from visibility.controllers.queues import QueueController
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.term import Term
+from visibility.controllers.webhook.registrar import Registrar
 from visibility.controllers.workloads import WorkloadController
 from visibility.model.names import Mode
 from visibility.snapshot.snapshot import Snapshot
@@ -35,9 +37,11 @@ async def lead(
             fence, arrivals = Fence(client, lease, feeds.workloads), Arrivals(snapshot)
             await fence.take_over()
             report_notices(term)
-            workloads = WorkloadController(term)
+            workloads, limits = WorkloadController(term), LimitController(term)
             for controller in (
                 workloads,
+                limits,
+                Registrar(term, limits.cover),
                 JobController(term, arrivals),
                 OrphanController(term),
                 QueueController(term),

@@ -5,6 +5,7 @@ from typing import Any
 
 from visibility.cluster import kinds
 from visibility.controllers.term import Term
+from visibility.model.job import Job
 from visibility.model.meta import Record
 from visibility.snapshot.table import Table
 
@@ -28,7 +29,7 @@ def report_notices(term: Term) -> None:
 
 
 def _report(term: Term, kind: kinds.Kind, old: Record | None, new: Record | None) -> None:
-    if new is None:
+    if new is None or (isinstance(new, Job) and not (new.labelled or new.stamped)):
         return
     if new.problem and (old is None or old.problem != new.problem):
         term.events.record(kind, new, "Invalid", new.problem, warning=True)

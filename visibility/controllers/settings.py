@@ -17,6 +17,7 @@ class SettingsLoader:
     def __init__(self, snapshot: Snapshot, source: Table[ConfigMap]) -> None:
         self._snapshot = snapshot
         self._source = source
+        self._ever_good = False
         self.complaint: tuple[str, str] | None = None
         """An Event's reason and message, while the stored settings are not all in force."""
         source.subscribe(self._load)
@@ -38,10 +39,13 @@ class SettingsLoader:
             settings, ignored = parse_settings(data.get(names.SETTINGS_KEY, ""))
         except ValueError as error:
             self.complaint = ("InvalidSettings", f"The last good settings stay: {error}")
+            self._snapshot.settings_known = self._ever_good
         else:
+            was_known, self._snapshot.settings_known = self._snapshot.settings_known, True
+            self._ever_good = True
             if ignored:
                 self.complaint = ("Unsupported", f"Settings without effect: {', '.join(ignored)}")
-            if settings != self._snapshot.settings:
+            if settings != self._snapshot.settings or not was_known:
                 log.info("new settings are in force")
                 self._snapshot.configure(settings)
         if self.complaint:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from visibility.cluster.client import Client
 from visibility.cluster.events import Events
+from visibility.model.catalog import Namespace
+from visibility.model.limits import Limit
 from visibility.snapshot.snapshot import Snapshot
-from visibility.snapshot.table import R, Table
+from visibility.snapshot.table import R, Table, either
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,25 @@ class Term:
         self.follow(self.snapshot.flavors, lambda old, new: listener())
         self.follow(self.snapshot.admission_checks, lambda old, new: listener())
         self.follow(self.snapshot.cohorts, lambda old, new: listener())
+
+    def follow_limits(self, listener: Callable[[Limit | None, Limit | None], None]) -> None:
+        self.follow(self.snapshot.limits.namespaced, listener)
+        self.follow(self.snapshot.limits.cluster_wide, listener)
+
+    def follow_scope(self, listener: Callable[[str], None]) -> None:
+        """Told of each namespace where other Jobs may be ours now; of the empty name, for all."""
+
+        def namespace_changed(old: Namespace | None, new: Namespace | None) -> None:
+            if new and not (old and old.labels == new.labels):
+                listener(new.name)
+
+        def limit_changed(old: Limit | None, new: Limit | None) -> None:
+            if not (old and new and old.generation == new.generation):
+                listener(either(old, new).namespace)
+
+        self.follow(self.snapshot.namespaces, namespace_changed)
+        self.follow_limits(limit_changed)
+        self.follow_settings(lambda: listener(""))
 
     def follow_settings(self, listener: Callable[[], None]) -> None:
         self.snapshot.on_settings.append(listener)

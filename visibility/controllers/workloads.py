@@ -35,7 +35,7 @@ class WorkloadController:
         term.follow(snapshot.cluster_queues, self._cluster_queue_changed)
         term.follow(snapshot.workload_priority_classes, self._priority_class_changed)
         term.follow_catalog(self._check_queues)
-        term.follow_settings(lambda: self._lives.add_all(snapshot.ledger.holders))
+        term.follow_scope(self._scope_changed)
         self._queue_states = {q.name: self._state(q) for q in snapshot.cluster_queues.values()}
         for queue in (self._lives, self._reasons, self._priorities):
             queue.add_all(snapshot.workloads)
@@ -54,6 +54,14 @@ class WorkloadController:
             if old is None and new.job_uid:
                 # Its class may have been edited while it was being created.
                 self._priorities.add(key)
+
+    def _scope_changed(self, namespace: str) -> None:
+        self._lives.add_all(
+            key for key in self._snapshot.ledger.holders if namespace in ("", key[0])
+        )
+        for line in self._snapshot.unfinished:
+            if namespace in ("", line[0]):
+                self._reasons.add_all(self._snapshot.unfinished[line])
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         if not (old and new and old.stop == new.stop):

@@ -12,6 +12,7 @@ from visibility.install.manifests import Manifest
 from visibility.install.permissions import Access
 from visibility.install.waiting import Report
 from visibility.model.document import Document
+from visibility.model.job import parse_job
 from visibility.model.names import APP, IN_USE_FINALIZER, QUEUE_LABEL, UNMANAGED_NAMESPACES
 
 # This ClusterRole is removed last, so that a second attempt knows that there is work left.
@@ -33,11 +34,13 @@ def has_admitted(installed: Iterable[Manifest]) -> bool:
 
 
 def is_waiting(job: Document) -> bool:
-    """For a Job that has a queue label."""
     metadata, conditions = job["metadata"], (job.get("status") or {}).get("conditions") or []
+    queued = QUEUE_LABEL in (metadata.get("labels") or {})
     return (
         bool(job["spec"].get("suspend"))
-        and metadata["namespace"] not in UNMANAGED_NAMESPACES
+        and (
+            parse_job(job).stamped or (queued and metadata["namespace"] not in UNMANAGED_NAMESPACES)
+        )
         and "deletionTimestamp" not in metadata
         and not any(
             each["type"] in ("Complete", "Failed") and each["status"] == "True"
@@ -55,7 +58,7 @@ async def waiting_jobs(client: Client) -> list[Document]:
     }
     jobs = [
         _identity(job)
-        async for page in client.pages(JOB.path(), {"labelSelector": QUEUE_LABEL})
+        async for page in client.pages(JOB.path())
         for job in page["items"]
         if is_waiting(job) and job["metadata"]["uid"] not in deactivated
     ]

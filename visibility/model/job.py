@@ -33,6 +33,8 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     submitted_at: int | None = None
     covered_by: str = ""
     """The UID of an owner whose own Workload pays for this Job. Only the webhook sets it."""
+    sent_to: str = ""
+    """The queue that its namespace's label gave it. Only the webhook sets it."""
     gates: str = ""
     min_count: int | None = None
     equal_completions: bool = False
@@ -65,12 +67,12 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
 
     @property
     def labelled(self) -> bool:
-        """The webhook's registration selects the same Jobs; a mismatch would strand some."""
-        return names.QUEUE_LABEL in self.labels and self.namespace not in names.UNMANAGED_NAMESPACES
+        return names.QUEUE_LABEL in self.labels
 
     @property
-    def managed(self) -> bool:
-        return self.labelled and not self.covered_by
+    def stamped(self) -> bool:
+        """It has been taken into our care."""
+        return self.submitted_at is not None
 
     @property
     def count(self) -> int:
@@ -114,6 +116,7 @@ def parse_job(document: Document) -> Job:
         created=created,
         submitted_at=stamp if stamp and stamp >= (created - _STAMP_SLACK) * 1_000_000 else None,
         covered_by=annotations.get(names.COVERED_BY_ANNOTATION, ""),
+        sent_to=annotations.get(names.SENT_TO_ANNOTATION, ""),
         gates=annotations.get(names.GATES_ANNOTATION, ""),
         min_count=_positive(annotations.get(names.MIN_PARALLELISM_ANNOTATION)),
         equal_completions=annotations.get(names.EQUAL_COMPLETIONS_ANNOTATION) == "true",

@@ -17,6 +17,7 @@ LEASE = "leader"
 UNMANAGED_NAMESPACES = frozenset({"kube-system", NAMESPACE})
 
 GROUP = "queue-visibility.dev"
+POLICY_GROUP = "policy.queue-visibility.dev"
 KUEUE_GROUP = "kueue.x-k8s.io"
 KUEUE_VISIBILITY_GROUP = "visibility.kueue.x-k8s.io"
 
@@ -31,12 +32,18 @@ POD_SET_LABEL = "kueue.x-k8s.io/podset"
 LOCAL_QUEUE_LABEL = "kueue.x-k8s.io/local-queue-name"
 CLUSTER_QUEUE_LABEL = "kueue.x-k8s.io/cluster-queue-name"
 
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+DEFAULT_QUEUE_LABEL = "queue-visibility.dev/default-queue"
+REQUIRE_QUEUE_LABEL = "queue-visibility.dev/require-queue"
+DEFAULT_QUEUE = "default"
+
 WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 GATES_ANNOTATION = "kueue.x-k8s.io/admission-gated-by"
 MIN_PARALLELISM_ANNOTATION = "kueue.x-k8s.io/job-min-parallelism"
 EQUAL_COMPLETIONS_ANNOTATION = "kueue.x-k8s.io/job-completions-equal-parallelism"
 SUBMITTED_AT_ANNOTATION = "queue-visibility.dev/submitted-at"
 COVERED_BY_ANNOTATION = "queue-visibility.dev/covered-by"
+SENT_TO_ANNOTATION = "queue-visibility.dev/sent-to"
 FENCE_ANNOTATION = "queue-visibility.dev/fence"
 
 IN_USE_FINALIZER = "kueue.x-k8s.io/resource-in-use"

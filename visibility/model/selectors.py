@@ -78,12 +78,27 @@ def parse_requirement(document: Document) -> Requirement:
 
 
 def parse_selector(document: Document) -> Selector:
-    """From `matchLabels` and `matchExpressions`."""
+    """From `matchLabels` and `matchExpressions`. What it accepts, kube-apiserver accepts too."""
     labels = sorted((document.get("matchLabels") or {}).items())
-    return (
+    selector = (
         *(_checked(key, "In", value) for key, value in labels),
         *map(parse_requirement, document.get("matchExpressions") or ()),
     )
+    for requirement in selector:
+        if requirement.operator in ("Gt", "Lt"):
+            raise ValueError(
+                f"{requirement.key}: operator {requirement.operator} is for nodes only"
+            )
+        _check_values(requirement)
+    return selector
+
+
+def render_selector(selector: Selector) -> Document:
+    expressions = [
+        {"key": key, "operator": operator} | ({"values": list(values)} if values else {})
+        for key, operator, values in selector
+    ]
+    return {"matchExpressions": expressions} if expressions else {}
 
 
 def parse_selector_text(text: str) -> Selector:
@@ -105,12 +120,16 @@ def parse_selector_text(text: str) -> Selector:
             requirement = _checked(clause["key"], _OPERATORS[clause["word"]], *values)
         else:
             requirement = _checked(clause["key"], "Exists")
-        for value in requirement.values:
-            if not is_label_value(value):
-                raise ValueError(f"{value[:80]!r} is not a valid label value")
+        _check_values(requirement)
         requirements.append(requirement)
         position, more = clause.end(), bool(clause["end"])
     return tuple(requirements)
+
+
+def _check_values(requirement: Requirement) -> None:
+    for value in requirement.values:
+        if not is_label_value(value):
+            raise ValueError(f"{value[:80]!r} is not a valid label value")
 
 
 def _checked(key: object, operator: object, *given: object) -> Requirement:

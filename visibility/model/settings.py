@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 import yaml
 
+from visibility.model.document import Document
 from visibility.model.quantity import parse_quantity
+from visibility.model.selectors import Requirement, parse_selector
 from visibility.model.times import parse_duration
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
@@ -21,8 +23,6 @@ _KUEUE_ONLY = frozenset(
         "integrations",
         "internalCertManagement",
         "leaderElection",
-        "manageJobsWithoutQueueName",
-        "managedJobsNamespaceSelector",
         "metrics",
         "multiKueue",
         "namespace",
@@ -43,8 +43,17 @@ class Nanos(int):
     """A quantity."""
 
 
+class LabelSelector(tuple[Requirement, ...]):
+    """Written with matchLabels and matchExpressions."""
+
+
 class _Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     pass
+
+
+class _WrittenSelector(_Section, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Document, ...] = ()
 
 
 class RequeuingStrategy(_Section, frozen=True):
@@ -90,6 +99,8 @@ class ResourceRules(_Section, frozen=True):
 
 
 class Settings(_Section, frozen=True):
+    manage_jobs_without_queue_name: bool = False
+    managed_jobs_namespace_selector: LabelSelector | None = None
     wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()
     admission_fair_sharing: AdmissionFairSharing | None = None
     resources: ResourceRules = ResourceRules()
@@ -117,4 +128,7 @@ def parse_settings(text: str) -> tuple[Settings, list[str]]:
 def _decode(type_: type, value: object) -> Any:
     if type_ is Duration:
         return Duration(parse_duration(str(value)))
+    if type_ is LabelSelector:
+        written = msgspec.convert(value, _WrittenSelector)
+        return LabelSelector(parse_selector(msgspec.to_builtins(written)))
     return Nanos(parse_quantity(value))

@@ -19,6 +19,8 @@ class Waiting(StrEnum):
 
     PENDING_EVALUATION = "PendingEvaluation"
     FOR_QUOTA = "WaitingForQuota"
+    FOR_LIMIT = "WaitingForConcurrencyLimit"
+    """Ours."""
     EXCEEDS_MAX_QUOTA = "ExceedsMaxQuota"
     NO_MATCHING_FLAVOR = "NoMatchingFlavor"
     FOR_VICTIMS = "WaitingForPreemptedWorkloads"

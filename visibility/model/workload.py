@@ -6,6 +6,7 @@ import msgspec
 
 from visibility.model import vocabulary
 from visibility.model.document import Document
+from visibility.model.limits import Seat
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
 from visibility.model.shape import PodShape
 from visibility.model.vocabulary import Waiting
@@ -38,7 +39,9 @@ class Grant(msgspec.Struct, frozen=True, gc=False):
 
 class Admission(msgspec.Struct, frozen=True, gc=False):
     cluster_queue: str
+    """Empty for a Job that only concurrency limits held."""
     grants: tuple[Grant, ...]
+    seats: tuple[Seat, ...] = ()
 
     @property
     def flavors(self) -> set[str]:

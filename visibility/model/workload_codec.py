@@ -7,6 +7,7 @@ import orjson
 
 from visibility.model import names
 from visibility.model.document import Document
+from visibility.model.limits import Seat, limit_kind
 from visibility.model.meta import (
     Owner,
     controller_of,
@@ -61,7 +62,9 @@ def parse_workload(document: Document) -> Workload:
         max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
         pod_sets=pod_sets,
         conditions=parse_conditions(status),
-        admission=_parse_admission(status.get("admission"), pod_sets),
+        admission=_parse_admission(
+            status.get("admission"), pod_sets, metadata.get("namespace", "")
+        ),
         checks=tuple(map(_parse_check, status.get("admissionChecks") or ())),
         reclaimable=tuple((p["name"], p["count"]) for p in status.get("reclaimablePods") or ()),
         requeue_count=requeue.get("count") or 0,
@@ -122,7 +125,9 @@ def _listing(metadata: Document, priority: int, queue_name: str) -> bytes:
     return orjson.dumps(item).removesuffix(b"}")
 
 
-def _parse_admission(document: Document | None, pod_sets: tuple[PodSet, ...]) -> Admission | None:
+def _parse_admission(
+    document: Document | None, pod_sets: tuple[PodSet, ...], namespace: str
+) -> Admission | None:
     if not document:
         return None
     counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
@@ -134,7 +139,11 @@ def _parse_admission(document: Document | None, pod_sets: tuple[PodSet, ...]) ->
             for resource, flavor in sorted((assignment.get("flavors") or {}).items())
         )
         grants.append(Grant(name, assignment.get("count", counts.get(name, 1)), usage))
-    return Admission(intern(document["clusterQueue"]), tuple(grants))
+    seats = tuple(
+        Seat((namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", ""))
+        for s in document.get("concurrencySlots") or ()
+    )
+    return Admission(intern(document.get("clusterQueue", "")), tuple(grants), seats)
 
 
 def _amount(resource: str, value: object) -> int:
@@ -179,8 +188,10 @@ def status_patch(old: Workload, new: Workload) -> Document:
 
 
 def _render_admission(admission: Admission) -> Document:
+    slots = [{"kind": limit_kind(key), "name": key[1], "value": v} for key, v in admission.seats]
     return {
-        "clusterQueue": admission.cluster_queue,
+        "clusterQueue": admission.cluster_queue or None,
+        "concurrencySlots": slots or None,
         "podSetAssignments": [
             {
                 "name": grant.pod_set,

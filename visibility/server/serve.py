@@ -77,13 +77,15 @@ class Replica:
         self.feeds = Feeds(client, self.snapshot)
         self.feeds.config_map(*_AUTHENTICATION).subscribe(self._authentication_changed)
         self._settings = SettingsLoader(self.snapshot, self.feeds.settings)
-        webhook = JobWebhook(self.snapshot, username, self._may_create_workloads)
+        webhook = JobWebhook(
+            self.snapshot, username, self._may_create_workloads, self._read_namespace
+        )
         self._server = apiservice.Server(
             groups(Source(self.snapshot, lambda: self.feeds.fresh)),
             title=TITLE,
             version=version(names.APP),
             post=client.create,
-            routes=webhook_routes(webhook) if mode is Mode.ADMIT else (),
+            routes=webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else (),
             # Staleness must not count: an unavailable APIService stalls namespace deletion.
             ready=lambda: self._synced,
         )
@@ -153,6 +155,9 @@ class Replica:
                 self._server.set_authentication(new.data)
         except apiservice.ConfigurationError as error:
             log.warning("keeping the previous authentication settings: %s", error)
+
+    async def _read_namespace(self, name: str) -> Document:
+        return await self._client.get(kinds.NAMESPACE.path(name=name))
 
     async def _may_create_workloads(self, user_info: Document, namespace: str) -> bool:
         access = apiservice.ResourceAccess(

@@ -5,7 +5,7 @@ costs O(1): parking is marked with the lane's epoch, and a wake starts a new epo
 """
 
 import bisect
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
@@ -31,15 +31,11 @@ class Group:
         """Why its first member last had to wait."""
 
 
-def _likeness(workload: Workload) -> Hashable:
-    """Within one namespace, all of a Workload that its verdict depends on."""
-    return (workload.pod_sets, workload.reclaimable, workload.priority, workload.awaits_victims)
-
-
 class Lane:
     """The admissible Workloads of one LocalQueue."""
 
-    def __init__(self) -> None:
+    def __init__(self, likeness: Callable[[Workload], Hashable]) -> None:
+        self._likeness = likeness
         self._workloads: dict[Rank, Workload] = {}
         self._groups: dict[Hashable, Group] = {}
         self._fronts: SortedList[Rank] = SortedList()
@@ -56,7 +52,7 @@ class Lane:
             return None
         for rank in self._fronts.irange(self._cursor):
             workload = self._workloads[rank]
-            if self._groups[_likeness(workload)].parked_in != self._epoch:
+            if self._groups[self._likeness(workload)].parked_in != self._epoch:
                 self._cursor = rank
                 return rank, workload
         self._cursor = None
@@ -67,7 +63,7 @@ class Lane:
         return (self._workloads[rank] for rank in self._fronts)
 
     def group(self, workload: Workload) -> Group | None:
-        return self._groups.get(_likeness(workload))
+        return self._groups.get(self._likeness(workload))
 
     def members(self, group: Group) -> list[Workload]:
         return [self._workloads[rank] for rank in group.ranks]
@@ -84,7 +80,7 @@ class Lane:
 
     def add(self, rank: Rank, workload: Workload) -> None:
         self._workloads[rank] = workload
-        group = self._groups.setdefault(_likeness(workload), Group())
+        group = self._groups.setdefault(self._likeness(workload), Group())
         bisect.insort(group.ranks, rank)
         if group.ranks[0] == rank:
             if len(group.ranks) > 1:
@@ -95,7 +91,7 @@ class Lane:
             self._cursor = rank if self._cursor is None else min(self._cursor, rank)
 
     def remove(self, rank: Rank) -> None:
-        likeness = _likeness(self._workloads.pop(rank))
+        likeness = self._likeness(self._workloads.pop(rank))
         ranks = self._groups[likeness].ranks
         index = bisect.bisect_left(ranks, rank)
         del ranks[index]
@@ -108,9 +104,14 @@ class Lane:
 
 
 class Backlog:
-    def __init__(self, ranking: Ranking) -> None:
+    def __init__(self, ranking: Ranking, seats: Callable[[Workload], Hashable]) -> None:
         self._ranking = ranking
+        self._seats = seats
         self.lanes: dict[Key, Lane] = {}
+
+    def _likeness(self, w: Workload) -> Hashable:
+        """Within one LocalQueue, all of a Workload that its verdict depends on."""
+        return (w.pod_sets, w.reclaimable, w.priority, w.awaits_victims, self._seats(w))
 
     def update(self, old: Workload | None, new: Workload | None) -> bool:
         """Returns whether anything changed that the admission loop could act on."""
@@ -120,8 +121,8 @@ class Backlog:
             old
             and new
             and new_rank
-            and (old_rank, old.queue_name, _likeness(old))
-            == (new_rank, new.queue_name, _likeness(new))
+            and (old_rank, old.queue_name, self._likeness(old))
+            == (new_rank, new.queue_name, self._likeness(new))
         ):
             self.lanes[new.local_queue].refresh(new_rank, new)
             return False
@@ -132,7 +133,7 @@ class Backlog:
                 del self.lanes[old.local_queue]
         if new and new_rank:
             if new.local_queue not in self.lanes:
-                self.lanes[new.local_queue] = Lane()
+                self.lanes[new.local_queue] = Lane(self._likeness)
             self.lanes[new.local_queue].add(new_rank, new)
         return bool(old_rank or new_rank)
 

@@ -33,6 +33,7 @@ class Fork(Snapshot):
         super().__init__(original.mode)
         for name in _SHARED:
             setattr(self, name, getattr(original, name))
+        self.limits.copy_from(original.limits)
         vars(self.ranking).update(vars(original.ranking))
         self.unsaved_penalties = {
             key: Consumption(unsaved) for key, unsaved in original.unsaved_penalties.items()

@@ -1,6 +1,6 @@
 """A one-to-many mapping that leaves no empty entries behind."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -15,8 +15,16 @@ class Index(Generic[K, V]):
     def __getitem__(self, key: K) -> Collection[V]:
         return self._entries.get(key, ())
 
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._entries)
+
     def keys(self) -> Iterable[K]:
         return self._entries.keys()
+
+    def copy(self) -> "Index[K, V]":
+        twin = Index[K, V]()
+        twin._entries = {key: dict(values) for key, values in self._entries.items()}
+        return twin
 
     def move(self, value: V, old: K | None, new: K | None) -> None:
         if old == new:

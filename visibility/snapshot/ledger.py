@@ -62,7 +62,8 @@ class Ledger:
         self._book(holder, 1)
         ready = workload.condition(vocabulary.PODS_READY)
         # Nobody reports on the pods of a bare Workload, so waiting for them would never end.
-        if workload.admitted and (not ready.true if ready else workload.job_uid):
+        awaited = not ready.true if ready else bool(workload.job_uid)
+        if workload.admitted and holder.cluster_queue and awaited:
             self.unready.add(workload.key)
         return holder
 

@@ -11,6 +11,7 @@ from visibility.model.catalog import (
     RuntimeClass,
 )
 from visibility.model.job import Job
+from visibility.model.limits import Limit, Seat
 from visibility.model.meta import Key
 from visibility.model.names import Mode
 from visibility.model.queues import ClusterQueue, Cohort, LocalQueue
@@ -20,6 +21,7 @@ from visibility.snapshot.backlog import Backlog
 from visibility.snapshot.doubts import Doubts
 from visibility.snapshot.index import Index
 from visibility.snapshot.ledger import Holder, Ledger
+from visibility.snapshot.limits import Limits
 from visibility.snapshot.order import Order
 from visibility.snapshot.quota import QuotaTree
 from visibility.snapshot.ranking import Ranking
@@ -36,6 +38,8 @@ class Snapshot:
     def __init__(self, mode: Mode = Mode.ADMIT) -> None:
         self.mode = mode
         self.settings = Settings()
+        self.settings_known = True
+        """False while the stored settings are invalid and no good ones were ever read."""
 
         self.workloads = Table[Workload]()
         self.jobs = Table[Job]()
@@ -52,7 +56,8 @@ class Snapshot:
 
         self.ranking = Ranking(mode)
         self.order = Order(self.ranking)
-        self.backlog = Backlog(self.ranking)
+        self.limits = Limits(self.namespaces, self.ranking.rank)
+        self.backlog = Backlog(self.ranking, self.limits.seats)
         self.ledger = Ledger()
         self.stirred = Stirred()
         self.unfinished = Index[Key, Key]()
@@ -75,6 +80,8 @@ class Snapshot:
         self.local_queues.subscribe(self._local_queue_changed)
         self.cohorts.subscribe(self._cohort_changed)
         self.namespaces.subscribe(self._namespace_changed)
+        self.limits.namespaced.subscribe(self._limit_changed)
+        self.limits.cluster_wide.subscribe(self._limit_changed)
         self.limit_ranges.subscribe(self._limit_range_changed)
         for table in (self.flavors, self.admission_checks, self.runtime_classes):
             table.subscribe(lambda old, new: self.stirred.all())
@@ -153,6 +160,7 @@ class Snapshot:
             # A cycle may have held something back until this write was seen.
             self._stir_head(old.local_queue)
         self.order.update(old, new)
+        self.limits.update_waiter(old, new)
         self.unfinished.move(
             key,
             old.local_queue if old and not old.finished else None,
@@ -170,6 +178,8 @@ class Snapshot:
         if self.backlog.update(old, new):
             for workload in filter(None, (old, new)):
                 self._stir_head(workload.local_queue)
+        for seat in self.limits.update_holder(key, new):
+            self.wake_limit(seat.limit, seat)
         was_blocking = bool(self.ledger.unready)
         before, after = self.ledger.remove(key), self.ledger.add(new) if new else None
         self._charge(before, -1)
@@ -223,6 +233,39 @@ class Snapshot:
     def _stir_head(self, local_queue: Key) -> None:
         if queue := self.cluster_queue_of(local_queue):
             self.stirred.head(queue.name)
+        elif not local_queue[1]:
+            self.stirred.head("")
+
+    def wake_limit(self, limit: Key, seat: Seat | None = None) -> None:
+        # The queue of the Workload that is first in line for the seat gets the first cycle.
+        ranks = self.limits.waiting_for.get(seat) if seat else None
+        first = self.order.find(ranks[0]) if ranks else None
+        for key in (*([first.local_queue] if first else ()), *self.limits.lanes.get(limit, ())):
+            if lane := self.backlog.lanes.get(key):
+                lane.wake()
+                self._stir_head(key)
+
+    def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
+        limit = either(old, new)
+        if not (old and new and _terms(old) == _terms(new)):
+            self._renew_rules(limit.namespace)
+            self.wake_limit(limit.key)
+
+    def _renew_rules(self, only: str) -> None:
+        """For one namespace, or given none, for all."""
+        renewed = self.limits.outdated_rules(only)
+        if not renewed:
+            return
+        lines = [line for line in self.unfinished if line[0] in renewed]
+        keys = [key for line in lines for key in self.unfinished[line]]
+        moving = [k for k in keys if self.limits.would_move(self.workloads[k], renewed[k[0]])]
+        self._lift(moving)
+        for namespace, rules in renewed.items():
+            self.limits.set_rules(namespace, rules)
+        self._drop(moving)
+        for key in self.ledger.holders.keys() & keys:
+            self.limits.update_holder(key, self.current(key))
+        self.stirred.all()
 
     def _cohort_changed(self, old: Cohort | None, new: Cohort | None) -> None:
         self._quota = None
@@ -230,7 +273,11 @@ class Snapshot:
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if not (old and new and old.labels == new.labels):
-            self._wake_namespace(either(old, new).name)
+            name = either(old, new).name
+            self._renew_rules(name)
+            self._wake_namespace(name)
+            if new is None and not any(line[0] == name for line in self.unfinished):
+                self.limits.set_rules(name, None)
 
     def _limit_range_changed(self, old: LimitRange | None, new: LimitRange | None) -> None:
         record = either(old, new)
@@ -260,17 +307,23 @@ class Snapshot:
             self.fair_usage(key, with_unsaved=False),
         )
 
-    # A rank is not stored but computed again to find a Workload, so the ranking may change only
-    # while the Workloads that it affects are lifted out.
+    # A rank is not stored but computed again to find a Workload, as are its seats. So the ranking
+    # and the limits' rules may change only while the Workloads that they affect are lifted out.
     def _lift(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self.order.update(self.workloads[key], None)
+            self.limits.update_waiter(self.workloads[key], None)
             self.backlog.update(self.current(key), None)
 
     def _drop(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self.order.update(None, self.workloads[key])
+            self.limits.update_waiter(None, self.workloads[key])
             self.backlog.update(None, self.current(key))
+
+
+def _terms(limit: Limit) -> object:
+    return limit.rule, limit.namespaces, limit.max_running, limit.problem
 
 
 def _standing(holder: Holder) -> object:

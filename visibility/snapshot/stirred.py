@@ -7,15 +7,15 @@ class Stirred:
     """Sets of ClusterQueue names. Only the leader drains them, and they cannot grow past that."""
 
     def __init__(self) -> None:
-        self.heads: set[str] = set()
-        """Their first Workload may be another one."""
+        self.heads: dict[str, None] = {}
+        """Their first Workload may be another one. The empty name is for those without a queue."""
         self.freed: set[str] = set()
         """What was parked anywhere in their cohort tree may fit now."""
         self.everything = True
         self.notify: Callable[[], None] = lambda: None
 
     def head(self, queue: str) -> None:
-        self.heads.add(queue)
+        self.heads[queue] = None
         self.notify()
 
     def free(self, queue: str) -> None:
@@ -27,5 +27,5 @@ class Stirred:
         self.notify()
 
     def forget(self, queue: str) -> None:
-        self.heads.discard(queue)
+        self.heads.pop(queue, None)
         self.freed.discard(queue)

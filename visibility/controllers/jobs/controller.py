@@ -7,7 +7,7 @@ import time
 
 from msgspec.structs import replace
 
-from visibility.admission import transitions
+from visibility.admission import limited, scope, transitions
 from visibility.admission.job_workload import (
     WORKLOAD_PRIORITY_CLASS,
     MissingPriorityClassError,
@@ -21,6 +21,7 @@ from visibility.cluster.errors import ApiError
 from visibility.cluster.writes import difference, set_finalizer, update
 from visibility.controllers.arrivals import Arrivals
 from visibility.controllers.jobs import documents
+from visibility.controllers.jobs.border import Border, is_held
 from visibility.controllers.jobs.switch import Switch
 from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
@@ -42,6 +43,7 @@ class JobController:
         self._snapshot = snapshot = term.snapshot
         self._arrivals = arrivals
         self._switch = Switch(term)
+        self._border = Border(term, self._switch)
         self._queue = WorkQueue("Job", self._reconcile, workers=8)
         self._complaints: dict[Key, str] = {}
 
@@ -49,11 +51,10 @@ class JobController:
         term.follow(snapshot.workloads, self._workload_changed)
         term.follow(snapshot.workload_priority_classes, self._priority_class_changed)
         term.follow(snapshot.priority_classes, self._priority_class_changed)
+        term.follow_scope(self._scope_changed)
         jobs = sorted(snapshot.jobs.values(), key=lambda job: job.submitted_at or 0)
-        known = {workload.job_uid for workload in snapshot.workloads.values()}
         for job in jobs:
-            if job.uid not in known:
-                arrivals.expect(job)
+            self._expect(job)
         self._queue.add_all(job.key for job in jobs)
 
     async def run(self) -> None:
@@ -65,14 +66,27 @@ class JobController:
             self._complaints.pop(key, None)
             self._arrivals.settle(key)
         elif old is None:
-            self._arrivals.expect(new)
+            self._expect(new)
         self._queue.add(key)
+
+    def _scope_changed(self, namespace: str) -> None:
+        jobs = [job for job in self._snapshot.jobs.values() if namespace in ("", job.namespace)]
+        for job in jobs:
+            if not job.stamped:
+                self._expect(job)
+        self._queue.add_all(job.key for job in jobs)
+
+    def _expect(self, job: Job) -> None:
+        if not job.outcome and job.workload_key not in self._snapshot.workloads:
+            self._arrivals.expect(job)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
         if workload.job_uid and workload.owner:
             key = (workload.namespace, workload.owner.name)
-            if new and (job := self._snapshot.jobs.find(key)) and job.uid == new.job_uid:
+            job = self._snapshot.jobs.find(key)
+            # One that runs already has arrived only once it is counted.
+            if new and job and job.uid == new.job_uid and (job.stamped or new.reservation):
                 self._arrivals.settle(key)
             self._queue.add(key)
 
@@ -83,17 +97,8 @@ class JobController:
     async def _reconcile(self, key: Key) -> None:
         job, on_its_way = self._snapshot.jobs.find(key), False
         try:
-            if job is None or not job.managed or job.deleting:
-                return
-            workload = self._snapshot.workloads.find(job.workload_key)
-            if workload is None:
-                on_its_way = job.outcome is None and await self._enqueue(job)
-            elif workload.job_uid == job.uid:
-                await self._tend(job, workload)
-            else:
-                self._complain(job, f"its Workload's name, {workload.name}, is taken")
-                await self._switch.stop(job, None, "It has no Workload")
-                raise NotYetError
+            if job is not None and not job.deleting:
+                on_its_way = await self._step(job)
         finally:
             if on_its_way:
                 # Normally its event comes first. If it never does, the queue must not wait for it.
@@ -101,18 +106,58 @@ class JobController:
             else:
                 self._arrivals.settle(key)
 
+    async def _step(self, job: Job) -> bool:
+        """Returns whether the Job is about to arrive in its queue or under its limits."""
+        snapshot = self._snapshot
+        workload = snapshot.workloads.find(job.workload_key)
+        decidable = scope.is_decidable(snapshot, job.namespace)
+        if not (decidable or workload or job.stamped):
+            return False
+        if workload is None and self._border.slipped(job):
+            await self._border.take_in(job)
+            return True
+        if not scope.manages(snapshot, job):
+            if decidable and is_held(job, workload):
+                await self._border.let_go(job, workload)
+            return False
+        waits = job.suspended and not (workload and workload.reservation)
+        labels = scope.namespace_labels(snapshot, job.namespace)
+        if decidable and waits and scope.lost_its_default(snapshot, job, labels):
+            await self._border.drop_default_queue(job)
+        elif workload is None:
+            return job.outcome is None and await self._enqueue(job)
+        elif workload.job_uid != job.uid:
+            self._complain(job, f"its Workload's name, {workload.name}, is taken")
+            await self._switch.stop(job, None, "It has no Workload")
+            raise NotYetError
+        elif (
+            _runs_unheld(job)
+            and not (workload.reservation or workload.deleting)
+            and workload.active
+        ):
+            await store(self._term, workload, limited.seat(snapshot, workload, time.time()))
+            return True
+        else:
+            await self._tend(job, workload)
+        return False
+
     async def _enqueue(self, job: Job) -> bool:
         """Returns whether a Workload is on its way."""
-        if job.started and await self._client.find(kinds.WORKLOAD.path(*job.workload_key)):
-            raise NotYetError
-        if not await self._switch.stop(job, None, "It has no Workload"):
-            return False
+        if not _runs_unheld(job):
+            # A leader that has just taken over may not have seen the Workload yet.
+            if not job.suspended and await self._client.find(
+                kinds.WORKLOAD.path(*job.workload_key)
+            ):
+                raise NotYetError
+            if not await self._switch.stop(job, None, "It has no Workload") or job.live_pods:
+                return False
         namespace = self._snapshot.namespaces.named(job.namespace)
-        if job.problem or job.live_pods or (namespace and namespace.deleting):
+        if job.problem or (namespace and namespace.deleting):
             return False
         # The Job changes as soon as its controller sees it, so its record may be behind already.
         job, document = await self._switch.read(job)
-        if not (job.suspended and job.managed) or job.problem or job.started:
+        at_rest = _runs_unheld(job) or (job.suspended and not job.started)
+        if job.problem or not (at_rest and scope.manages(self._snapshot, job)):
             return False
         if (priority := self._priority(job)) is None:
             return False
@@ -138,7 +183,7 @@ class JobController:
             self._term.events.record(
                 kinds.JOB, job, "FinishedWorkload", f"Finished {workload.name}"
             )
-        elif job.outcome:
+        elif job.outcome or (_runs_unheld(job) and workload.deleting):
             await set_finalizer(self._client, kinds.WORKLOAD, workload, False)
         elif objection := _objection(job, workload):
             if await self._switch.stop(job, workload, objection):
@@ -205,6 +250,11 @@ class JobController:
         if self._complaints.get(job.key) != complaint:
             self._complaints[job.key] = complaint
             self._term.events.record(kinds.JOB, job, "CannotQueue", complaint, warning=True)
+
+
+def _runs_unheld(job: Job) -> bool:
+    """It was running before a limit covered it: it counts, but is not stopped."""
+    return not (job.labelled or job.stamped or job.suspended or job.outcome)
 
 
 def _objection(job: Job, workload: Workload) -> str:

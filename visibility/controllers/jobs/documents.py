@@ -51,7 +51,7 @@ def requested_fields(job: Job, document: Document) -> Document:
     return {
         "metadata": {"annotations": {names.SUBMITTED_AT_ANNOTATION: stamp}},
         "spec": {
-            "queueName": job.queue_name,
+            "queueName": job.queue_name or None,
             "maximumExecutionTimeSeconds": job.max_execution_seconds,
             "podSets": [pod_set],
         },

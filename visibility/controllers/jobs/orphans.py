@@ -2,9 +2,10 @@
 
 import time
 
-from visibility.admission import transitions
+from visibility.admission import scope, transitions
 from visibility.cluster import kinds
 from visibility.cluster.writes import set_finalizer
+from visibility.controllers.jobs.border import is_held
 from visibility.controllers.jobs.pods import require_no_pods
 from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
@@ -21,6 +22,7 @@ class OrphanController:
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
         term.follow(term.snapshot.workloads, self._workload_changed)
         term.follow(term.snapshot.jobs, self._job_changed)
+        term.follow_scope(self._scope_changed)
         self._queue.add_all(term.snapshot.workloads)
 
     async def run(self) -> None:
@@ -31,13 +33,16 @@ class OrphanController:
             self._queue.add(new.key)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and not (new and new.managed and not new.deleting):
+        if old and old.workload_key in self._snapshot.workloads:
             self._queue.add(old.workload_key)
+
+    def _scope_changed(self, namespace: str) -> None:
+        self._queue.add_all(key for key in self._snapshot.workloads if namespace in ("", key[0]))
 
     def _is_orphan(self, workload: Workload) -> bool:
         owner = workload.owner
         job = self._snapshot.jobs.find((workload.namespace, owner.name)) if owner else None
-        return bool(workload.job_uid) and not _keeps(job, workload)
+        return bool(workload.job_uid) and not self._keeps(job, workload)
 
     async def _reconcile(self, key: Key) -> None:
         workload, client = self._snapshot.workloads.find(key), self._term.client
@@ -47,15 +52,16 @@ class OrphanController:
             await set_finalizer(client, kinds.WORKLOAD, workload, False)
             return
         job = await self._live_job(workload)
-        if _keeps(job, workload):
+        if self._keeps(job, workload):
             # Jobs and Workloads have separate watches, and the one for Jobs is behind.
             raise NotYetError
-        if job and job.uid == workload.job_uid and not job.deleting and not workload.deleting:
+        lives_on = job is not None and job.uid == workload.job_uid and not job.deleting
+        if lives_on and not workload.deleting:
             # It has left our care. Should it return, it will need this name for a new Workload.
             options = {"preconditions": {"uid": workload.uid}}
             await client.delete(kinds.WORKLOAD.path(*key), options)
             return
-        if workload.reservation:
+        if workload.reservation and not lives_on:
             # Pods outlive a Job that is deleted with --cascade=orphan or held by a finalizer.
             await require_no_pods(client, workload.namespace, workload.job_uid, terminating=False)
         if workload.deleting:
@@ -71,6 +77,12 @@ class OrphanController:
         document = await self._term.client.find(path)
         return parse_job(document) if document else None
 
-
-def _keeps(job: Job | None, workload: Workload) -> bool:
-    return job is not None and job.uid == workload.job_uid and job.managed and not job.deleting
+    def _keeps(self, job: Job | None, workload: Workload) -> bool:
+        if job is None or job.uid != workload.job_uid or job.deleting:
+            return False
+        # Letting go of a Job takes its Workload, which has the template to restore.
+        return (
+            scope.manages(self._snapshot, job)
+            or is_held(job, workload)
+            or not scope.is_decidable(self._snapshot, job.namespace)
+        )

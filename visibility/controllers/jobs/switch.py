@@ -31,6 +31,10 @@ class Switch:
 
     async def start(self, job: Job, workload: Workload) -> None:
         assert workload.admission is not None
+        if not workload.admission.cluster_queue:
+            await update(self._client, kinds.JOB, job, {"spec": {"suspend": False}})
+            self._term.events.record(kinds.JOB, job, "Started", "Its concurrency limits have room")
+            return
         if job.has_start_time:
             await self._clear_start_time(job)
             return

@@ -6,13 +6,16 @@ from collections.abc import Awaitable, Callable
 
 import orjson
 
+from visibility.admission import scope
 from visibility.admission.job_rules import Edit, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.document import Document
-from visibility.model.job import parse_job
+from visibility.model.job import Job, parse_job
 from visibility.model.meta import controller_of
 from visibility.model.times import format_micros
 from visibility.snapshot.snapshot import Snapshot
+
+_MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.SENT_TO_ANNOTATION)
 
 
 class MalformedReviewError(ValueError):
@@ -25,34 +28,45 @@ class JobWebhook:
         snapshot: Snapshot,
         own_username: str,
         may_create_workloads: Callable[[Document, str], Awaitable[bool]],
+        read_namespace: Callable[[str], Awaitable[Document]],
     ) -> None:
         """`may_create_workloads` takes a review's `userInfo` and a namespace."""
         self._snapshot = snapshot
         self._own_username = own_username
         self._may_create_workloads = may_create_workloads
+        self._read_namespace = read_namespace
         self._last_stamp = 0
 
     async def mutate(self, review: Document) -> Document:
-        request, edit = self._read(review)
-        marks: dict[str, str | None] = {}
-        operations = []
+        request, edit = await self._read(review, fill_in=True)
+        if edit.exempt:
+            return _answer(request, {"allowed": True})
+        metadata, marks = request["object"]["metadata"], dict[str, str | None]()
+        patch: dict[str, object] = {}
+        if not edit.was_held:
+            # Whatever it bears was not put there by us.
+            marks = dict.fromkeys(_MARKS)
         if needs_stamp(edit):
             marks[names.SUBMITTED_AT_ANNOTATION] = self._stamp()
-        if edit.enters and not edit.exempt:
-            cover = await self._cover(request) if edit.old is None else None
-            marks[names.COVERED_BY_ANNOTATION] = cover
-            if edit.old is None and cover is None:
-                operations.append({"op": "add", "path": "/spec/suspend", "value": True})
-        if not marks:
+        if edit.old is None:
+            marks[names.SENT_TO_ANNOTATION] = edit.new.sent_to or None
+            marks[names.COVERED_BY_ANNOTATION] = await self._cover(request)
+            if edit.new.labels != (metadata.get("labels") or {}):
+                patch["/metadata/labels"] = edit.new.labels
+        queued_by_hand = edit.old is not None and edit.new.labelled
+        if edit.enters and not (queued_by_hand or marks[names.COVERED_BY_ANNOTATION]):
+            patch["/spec/suspend"] = True
+        if marks:
+            merged = _annotations(request["object"]) | marks
+            patch["/metadata/annotations"] = {k: v for k, v in merged.items() if v is not None}
+        if not patch:
             return _answer(request, {"allowed": True})
-        merged = _annotations(request["object"]) | marks
-        annotations = {key: value for key, value in merged.items() if value is not None}
-        operations.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
-        patch = base64.b64encode(orjson.dumps(operations)).decode()
-        return _answer(request, {"allowed": True, "patchType": "JSONPatch", "patch": patch})
+        operations = [{"op": "add", "path": path, "value": value} for path, value in patch.items()]
+        encoded = base64.b64encode(orjson.dumps(operations)).decode()
+        return _answer(request, {"allowed": True, "patchType": "JSONPatch", "patch": encoded})
 
     async def validate(self, review: Document) -> Document:
-        request, edit = self._read(review)
+        request, edit = await self._read(review)
         if edit.new.covered_by and not edit.exempt:
             edit = edit._replace(by_trusted=await self._is_trusted(request))
         if message := "; ".join(refusals(edit)):
@@ -63,7 +77,31 @@ class JobWebhook:
             warnings = [f"not implemented, and without effect: {f}" for f in edit.new.unsupported]
         return _answer(request, {"allowed": True, "warnings": warnings})
 
-    def _read(self, review: Document) -> tuple[Document, Edit]:
+    async def _read(self, review: Document, fill_in: bool = False) -> tuple[Document, Edit]:
+        request, edit = self._parse(review)
+        snapshot, old, new = self._snapshot, edit.old, edit.new
+        namespace = scope.namespace_labels(snapshot, new.namespace)
+        if (
+            old is None
+            and fill_in
+            and not (new.labelled and snapshot.namespaces.named(new.namespace))
+        ):
+            # kube-apiserver may have called us for a label that our watch has not brought yet.
+            namespace = (await self._read_namespace(new.namespace))["metadata"].get(
+                "labels"
+            ) or namespace
+        if old is None and fill_in:
+            new = scope.with_default_queue(snapshot, new, namespace)
+
+        def claim(job: Job) -> scope.Claim | None:
+            # It would not have been sent here from outside the managed namespaces.
+            if job.labelled and not scope.is_decidable(snapshot, job.namespace):
+                return scope.Claim.QUEUE
+            return scope.claim_on(snapshot, job, namespace)
+
+        return request, edit._replace(new=new, old_claim=old and claim(old), new_claim=claim(new))
+
+    def _parse(self, review: Document) -> tuple[Document, Edit]:
         try:
             request = review["request"]
             new, old = request["object"], request.get("oldObject")

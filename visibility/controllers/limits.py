@@ -1,0 +1,73 @@
+"""Writes the status of each concurrency limit."""
+
+import asyncio
+import time
+
+from visibility.admission import scope
+from visibility.cluster import kinds
+from visibility.cluster.writes import update
+from visibility.controllers.term import Term
+from visibility.controllers.workqueue import WorkQueue
+from visibility.model.limits import ENFORCED, Limit
+from visibility.model.meta import Condition, Key, render_conditions, set_condition
+from visibility.model.workload import Workload
+from visibility.snapshot.limits import MOST_PER_NAMESPACE
+from visibility.snapshot.table import either
+
+_PAUSE = 0.5
+# A reservation that was assumed and then retracted changes totals without any watch event.
+_RESYNC = 30.0
+
+
+class LimitController:
+    def __init__(self, term: Term) -> None:
+        self._client = term.client
+        self._snapshot = term.snapshot
+        self._limits = term.snapshot.limits
+        self._covered: set[tuple[str, int]] | None = None
+        self._queue = WorkQueue("the limit", self._write, workers=8)
+        term.follow_limits(lambda old, new: self._queue.add(either(old, new).key))
+        term.follow(term.snapshot.workloads, self._workload_changed)
+
+    async def run(self) -> None:
+        await self._queue.run()
+
+    def cover(self, limits: set[tuple[str, int]]) -> None:
+        """Takes the UID and generation of each limit that the webhook now covers."""
+        if limits != self._covered:
+            self._covered = limits
+            self._queue.add_all((*self._limits.namespaced, *self._limits.cluster_wide))
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        for workload in filter(None, (old, new)):
+            for seat in self._limits.seats(workload):
+                self._queue.add(seat.limit)
+
+    async def _write(self, key: Key) -> None:
+        if (limit := self._limits.find(key)) is None or self._covered is None:
+            return
+        self._queue.add_after(key, _RESYNC)
+        reason, message = self._enforcement(limit, self._covered)
+        status = str(reason == "WebhookActive")
+        enforced = Condition(ENFORCED, status, reason, message, int(time.time()), limit.generation)
+        wanted = {
+            "running": len(self._limits.holders[key]),
+            "waiting": len(self._limits.waiting.get(key, ())),
+            "conditions": render_conditions(set_condition(limit.conditions, enforced)),
+        }
+        if wanted != limit.status:
+            kind = kinds.CONCURRENCY_LIMIT if limit.namespace else kinds.CLUSTER_CONCURRENCY_LIMIT
+            await update(self._client, kind, limit, {"status": wanted}, "status")
+            await asyncio.sleep(_PAUSE)
+
+    def _enforcement(self, limit: Limit, covered: set[tuple[str, int]]) -> tuple[str, str]:
+        if limit.problem:
+            return "Invalid", limit.problem
+        if limit not in self._limits.in_force(limit.namespace):
+            return "TooManyLimits", f"Only a namespace's oldest {MOST_PER_NAMESPACE} limits count"
+        labels = scope.namespace_labels(self._snapshot, limit.namespace)
+        if limit.namespace and not scope.in_scope(self._snapshot, labels):
+            return "NamespaceNotManaged", "managedJobsNamespaceSelector leaves this namespace out"
+        if (limit.uid, limit.generation) not in covered:
+            return "WebhookPending", "A new Job may start, and be suspended again a moment later"
+        return "WebhookActive", "New Jobs are held as they are created"

@@ -1,0 +1,70 @@
+"""Keeps the webhook configurations in step with the settings, default queues and limits."""
+
+import asyncio
+from collections.abc import Callable
+
+from visibility.cluster import kinds
+from visibility.controllers.term import Term
+from visibility.controllers.webhook.registration import Entry, coverage, webhooks
+from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.model import names
+from visibility.model.limits import Limit
+from visibility.model.meta import Key
+from visibility.model.queues import LocalQueue
+from visibility.snapshot.table import either
+
+_KEY = ("", names.APP)
+_SHIPPED = {kinds.MUTATING_WEBHOOKS: "mutate-jobs", kinds.VALIDATING_WEBHOOKS: "validate-jobs"}
+# kube-apiserver learns of a configuration through a watch of its own.
+_SETTLE_SECONDS = 0.5
+# Installing again, or an admin, may have reset the configurations.
+_RESYNC_SECONDS = 5.0
+
+
+class Registrar:
+    def __init__(self, term: Term, on_covered: Callable[[set[tuple[str, int]]], None]) -> None:
+        self._client = term.client
+        self._snapshot = term.snapshot
+        self._on_covered = on_covered
+        self._queue = WorkQueue("the webhook configuration", self._reconcile, workers=1)
+        term.follow(term.snapshot.local_queues, self._local_queue_changed)
+        term.follow_limits(self._limit_changed)
+        term.follow_settings(lambda: self._queue.add(_KEY))
+        self._queue.add(_KEY)
+
+    async def run(self) -> None:
+        await self._queue.run()
+
+    def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
+        same = old and new and old.stopped == new.stopped
+        if either(old, new).name == names.DEFAULT_QUEUE and not same:
+            self._queue.add(_KEY)
+
+    def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
+        if not (old and new and old.generation == new.generation):
+            self._queue.add(_KEY)
+
+    async def _reconcile(self, key: Key) -> None:
+        self._queue.add_after(key, _RESYNC_SECONDS)
+        if not self._snapshot.settings_known:
+            return
+        wanted = coverage(self._snapshot)
+        if any([await self._register(kind, wanted.entries) for kind in _SHIPPED]):
+            await asyncio.sleep(_SETTLE_SECONDS)
+        self._on_covered(wanted.limits)
+
+    async def _register(self, kind: kinds.Kind, entries: list[Entry]) -> bool:
+        """Returns whether anything changed."""
+        path = kind.path(name=names.APP)
+        live = await self._client.find(path) or {}
+        stored = {webhook["name"]: webhook for webhook in live.get("webhooks") or ()}
+        if (shipped := stored.get(f"{_SHIPPED[kind]}.{names.GROUP}")) is None:
+            # With a Deployment, they are registered only once the server is ready.
+            self._on_covered(set())
+            raise NotYetError
+        wanted = webhooks(self._snapshot, shipped, entries, kind == kinds.MUTATING_WEBHOOKS)
+        if stored == {webhook["name"]: webhook for webhook in wanted}:
+            return False
+        metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}
+        await self._client.patch(path, {"metadata": metadata, "webhooks": wanted})
+        return True

@@ -1,0 +1,105 @@
+"""The webhook entries that select exactly the Jobs that we would manage.
+
+They hold label selectors only, so no user's text is ever part of an expression.
+"""
+
+import hashlib
+from typing import NamedTuple
+
+from visibility.admission.scope import managed_namespaces
+from visibility.model import names
+from visibility.model.document import Document
+from visibility.model.limits import Limit
+from visibility.model.selectors import Requirement, Selector, render_selector
+from visibility.snapshot.snapshot import Snapshot
+
+# Each entry repeats the CA bundle, and the whole configuration must fit in one object.
+MOST_LIMIT_ENTRIES = 200
+_MOST_LIMIT_BYTES = 400_000
+_UNLABELLED = (Requirement(names.QUEUE_LABEL, "DoesNotExist"),)
+
+
+class Entry(NamedTuple):
+    name: str
+    jobs: Selector
+    namespaces: Selector
+    only_defaults: bool = False
+    """It just gives new Jobs a queue label, after which the first entry covers them."""
+
+
+class Coverage(NamedTuple):
+    entries: list[Entry]
+    limits: set[tuple[str, int]]
+    """The UID and generation of each limit that they cover."""
+
+
+def coverage(snapshot: Snapshot) -> Coverage:
+    """Besides the shipped entry, which is for Jobs with a queue label."""
+    entries = [
+        Entry(
+            "default-queue", _UNLABELLED, (Requirement(names.DEFAULT_QUEUE_LABEL, "Exists"),), True
+        )
+    ]
+    queues = snapshot.local_queues.values()
+    if having := [q.namespace for q in queues if q.name == names.DEFAULT_QUEUE and not q.stopped]:
+        entries.append(Entry("local-queue-default", _UNLABELLED, _named(having), True))
+    every_job = snapshot.settings.manage_jobs_without_queue_name
+    if every_job:
+        entries.append(Entry("every-job", _UNLABELLED, ()))
+
+    covered, size = set(), 0
+    for count, (entry, limits) in enumerate(_limit_entries(snapshot), start=1):
+        size += len(repr(entry))
+        if not every_job and (count > MOST_LIMIT_ENTRIES or size > _MOST_LIMIT_BYTES):
+            break
+        entries += [] if every_job else [entry]
+        covered |= {(limit.uid, limit.generation) for limit in limits}
+    return Coverage(entries, covered)
+
+
+def _limit_entries(snapshot: Snapshot) -> list[tuple[Entry, list[Limit]]]:
+    """The admin's first, then the oldest. Namespaces with the same selector share an entry."""
+    limits = snapshot.limits
+    found = [(x.selector, x.namespaces, x.name, [x]) for x in limits.in_force("")]
+    alike: dict[Selector, list[Limit]] = {}
+    namespaced = (x for ns in {ns for ns, _ in limits.namespaced} for x in limits.in_force(ns))
+    for limit in sorted(namespaced, key=lambda x: (x.created, x.key)):
+        alike.setdefault(limit.selector, []).append(limit)
+    for selector, members in alike.items():
+        found.append((selector, _named([x.namespace for x in members]), repr(selector), members))
+    return [
+        (
+            Entry(
+                f"limit-{hashlib.sha256(identity.encode()).hexdigest()[:16]}",
+                (*jobs, *_UNLABELLED),
+                where,
+            ),
+            members,
+        )
+        for jobs, where, identity, members in found
+    ]
+
+
+def _named(namespaces: list[str]) -> Selector:
+    return (Requirement(names.NAMESPACE_NAME_LABEL, "In", tuple(sorted(set(namespaces)))),)
+
+
+def webhooks(
+    snapshot: Snapshot, shipped: Document, entries: list[Entry], mutating: bool
+) -> list[Document]:
+    """Each is the shipped one with other selectors, so it calls the same server the same way."""
+    managed = managed_namespaces(snapshot.settings)
+    result = [shipped | {"namespaceSelector": render_selector(managed)}]
+    for entry in entries:
+        if mutating or not entry.only_defaults:
+            only = {"operations": ["CREATE"]} if entry.only_defaults else {}
+            result.append(
+                shipped
+                | {
+                    "name": f"{entry.name}.{shipped['name']}",
+                    "objectSelector": render_selector(entry.jobs),
+                    "namespaceSelector": render_selector((*entry.namespaces, *managed)),
+                    "rules": [rule | only for rule in shipped["rules"]],
+                }
+            )
+    return result
