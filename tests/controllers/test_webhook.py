@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import objects
 from tests.support.objects import merged
+from tests.support.world import World
+from visibility.admission.scope import namespace_labels
 from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
 from visibility.model import names
 from visibility.snapshot.snapshot import Snapshot
@@ -27,13 +29,17 @@ def requests(**amounts):
     return {"spec": {"template": objects.pod_template(requests=amounts)}}
 
 
-async def review(old, new, user="alice", manager="kubectl"):
+async def review(old, new, user="alice", manager="kubectl", world=None):
     """The Job as it would be stored, and the message if it is refused."""
 
     async def untrusted(user_info, namespace):
         return False
 
-    webhook = JobWebhook(Snapshot(), "server", untrusted)
+    async def read_namespace(name):
+        return {"metadata": {"labels": dict(namespace_labels(world.snapshot, name))}}
+
+    world = world or World(objects.namespace("ns"), objects.namespace("kube-system"))
+    webhook = JobWebhook(world.snapshot, "server", untrusted, read_namespace)
     request = {
         "uid": "1",
         "namespace": new["metadata"]["namespace"],
@@ -132,4 +138,59 @@ async def test_only_the_server_resumes_a_job(user, manager, allowed):
 @pytest.mark.parametrize("body", [{}, {"request": []}, {"request": {"object": {"metadata": 1}}}])
 async def test_a_body_that_is_no_review_is_refused(body):
     with pytest.raises(MalformedReviewError):
-        await JobWebhook(Snapshot(), "server", None).mutate(body)
+        await JobWebhook(Snapshot(), "server", None, None).mutate(body)
+
+
+LIMITED = {"metadata": {"labels": {names.QUEUE_LABEL: None, "app": "batch"}}}
+UNLIMITED = label("app", None)
+UNSTAMPED = annotation(STAMP, None)
+
+
+@pytest.mark.parametrize(
+    ("state", "patch", "outcome"),
+    [
+        (None, RUNNING, "held anew"),
+        ([], RUNNING, "refused"),
+        ([], {"spec": {"parallelism": 9}}, "held"),
+        ([RUNNING], {"spec": {"parallelism": 9}}, "runs"),
+        ([RUNNING], label(names.QUEUE_LABEL, "lq"), "refused"),
+        ([], label(names.QUEUE_LABEL, "lq"), "held anew"),
+        # Paused before the limit existed.
+        ([UNSTAMPED], RUNNING, "held anew"),
+        ([UNSTAMPED], label("note", "x"), "paused"),
+        # Its stamp was written while the webhook was not looking.
+        ([UNLIMITED], label("app", "batch"), "held anew"),
+        ([UNLIMITED, RUNNING], label("app", "batch"), "runs unstamped"),
+    ],
+)
+async def test_a_job_under_a_limit(state, patch, outcome):
+    world = World(objects.namespace("ns"), objects.limit())
+    old = None if state is None else stored(LIMITED, *state)
+    job, message = await review(old, stored(LIMITED, *(state or ()), patch), world=world)
+    stamp = job["metadata"]["annotations"].get(STAMP)
+    if job["spec"]["suspend"]:
+        seen = {None: "paused", OLD_STAMP: "held"}.get(stamp, "held anew")
+    else:
+        seen = "runs" if stamp else "runs unstamped"
+    assert ("refused" if message else seen) == outcome
+
+
+@pytest.mark.parametrize(
+    ("namespace_labels", "local_queue", "given", "queue", "sent_to"),
+    [
+        ({names.DEFAULT_QUEUE_LABEL: "main"}, {}, None, "main", "main"),
+        ({names.DEFAULT_QUEUE_LABEL: "main"}, {}, "other", "other", None),
+        ({}, {}, None, "default", None),
+        ({}, {}, "main", "main", None),
+        ({}, {"stopPolicy": "Hold"}, None, None, None),
+    ],
+)
+async def test_which_queue_a_new_job_gets(namespace_labels, local_queue, given, queue, sent_to):
+    default = objects.local_queue("default", **local_queue)
+    world = World(objects.namespace("ns", **namespace_labels), default)
+    claimed = {names.SENT_TO_ANNOTATION: "main"} if given else {}
+    job, _ = await review(None, objects.job("j", queue=given, annotations=claimed), world=world)
+    metadata = job["metadata"]
+    assert metadata["labels"].get(names.QUEUE_LABEL) == queue
+    assert metadata["annotations"].get(names.SENT_TO_ANNOTATION) == sent_to
+    assert job["spec"].get("suspend", False) is bool(queue)

@@ -1,7 +1,10 @@
 import pytest
 
+from tests.support import objects
+from tests.support.cluster import eventually
 from tests.support.product import Product
 from tests.support.team import Team
+from visibility.cluster import kinds
 
 
 @pytest.fixture(scope="session")
@@ -38,3 +41,7 @@ def settings(product):
     """Call it to put settings in force until the test ends."""
     yield product.configure
     product.configure("")
+    # The webhook's scope follows a moment later, and the next test must not start before it has.
+    probe = objects.job("probe", namespace="default")
+    path = kinds.JOB.path("default")
+    eventually(lambda: product.api.create(path, probe, dryRun="All")["spec"]["suspend"])

@@ -1,16 +1,14 @@
 """Two replicas, and what happens when the leader or its connection fails."""
 
 import base64
-import contextlib
 import signal
 import ssl
 import threading
-from collections import Counter
 
-import orjson
 import pytest
 
 from tests.support.cluster import Api, consistently, eventually
+from tests.support.history import history, peak, start_order
 from tests.support.product import OUR_API
 from tests.support.proxy import FaultyProxy, reserves_quota
 from tests.support.team import holds_quota, is_running, is_true
@@ -55,36 +53,6 @@ def pair(product):
             pair.leader.stop()
 
 
-@contextlib.contextmanager
-def history(team, kind):
-    """Yields a list that, after the block, holds every version of every object of a kind."""
-    path, versions = kind.path(team.name), []
-    start = team.api.get(path)["metadata"]["resourceVersion"]
-    yield versions
-    query = {"watch": "true", "resourceVersion": start, "timeoutSeconds": 2}
-    events = map(orjson.loads, team.api.request("GET", path, params=query).body.splitlines())
-    versions += [(event["type"], event["object"]) for event in events]
-    assert {type_ for type_, _ in versions} <= {"ADDED", "MODIFIED", "DELETED"}
-
-
-def peak(versions, counts):
-    now, most = {}, 0
-    for type_, document in versions:
-        now[document["metadata"]["uid"]] = type_ != "DELETED" and counts(document)
-        most = max(most, sum(now.values()))
-    return most
-
-
-def starts(job_versions):
-    """How often each Job went from suspended to running."""
-    suspended, count = {}, Counter()
-    for _, job in job_versions:
-        name = job["metadata"]["name"]
-        count[name] += suspended.get(name, True) and not job["spec"]["suspend"]
-        suspended[name] = job["spec"]["suspend"]
-    return count
-
-
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "paused"])
 def test_admission_goes_on_when_the_leader_fails_under_load(pair, make_team, blow):
     team, total = make_team(4), 30
@@ -115,7 +83,7 @@ def test_admission_goes_on_when_the_leader_fails_under_load(pair, make_team, blo
         eventually(finished, total - 1, timeout=120, interval=0.5)
 
     assert (peak(workloads, holds_quota), peak(jobs, is_running)) == (4, 4)
-    assert starts(jobs) == Counter({f"job{index:02}": 1 for index in range(total - 1)})
+    assert sorted(start_order(jobs)) == [f"job{index:02}" for index in range(total - 1)]
     status = kinds.CLUSTER_QUEUE.path(name=team.cluster_queue)
     eventually(lambda: team.api.get(status)["status"]["reservingWorkloads"], 0)
     assert team.pending() == []

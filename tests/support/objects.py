@@ -50,6 +50,14 @@ def priority_class(name, value):
     return _object("WorkloadPriorityClass", name, value=value)
 
 
+def limit(name="few", max_running=1, namespace="ns", selector=None, **spec):
+    """A ClusterConcurrencyLimit if there is no namespace. By default it counts Jobs with app=batch."""
+    kind = "ConcurrencyLimit" if namespace else "ClusterConcurrencyLimit"
+    selector = {"matchLabels": {"app": "batch"}} if selector is None else selector
+    spec = {"selector": selector, "maxRunning": max_running, **spec}
+    return _object(kind, name, namespace, "policy.queue-visibility.dev/v1", spec=spec)
+
+
 def admission_check(name, active=True, controller="example.com/check"):
     condition = {
         "type": "Active",

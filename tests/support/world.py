@@ -5,6 +5,7 @@ Every decision is rendered, stored and parsed again, so a restart sees only what
 
 import itertools
 import random
+from operator import attrgetter
 
 from tests.support import objects
 from tests.support.objects import merged
@@ -15,6 +16,7 @@ from visibility.admission.scheduler import Scheduler
 from visibility.controllers.jobs import documents
 from visibility.model import catalog, names, queues
 from visibility.model.job import parse_job
+from visibility.model.limits import parse_limit
 from visibility.model.meta import key_of
 from visibility.model.names import Mode
 from visibility.model.settings import parse_settings
@@ -26,6 +28,8 @@ TABLES = {
     "AdmissionCheck": ("admission_checks", catalog.parse_admission_check),
     "ClusterQueue": ("cluster_queues", queues.parse_cluster_queue),
     "Cohort": ("cohorts", queues.parse_cohort),
+    "ConcurrencyLimit": ("limits.namespaced", parse_limit),
+    "ClusterConcurrencyLimit": ("limits.cluster_wide", parse_limit),
     "Job": ("jobs", parse_job),
     "LimitRange": ("limit_ranges", catalog.parse_limit_range),
     "LocalQueue": ("local_queues", queues.parse_local_queue),
@@ -92,7 +96,7 @@ class World:
     def delete(self, kind, name):
         key = self._key(kind, name)
         del self.documents[kind, *key]
-        getattr(self.snapshot, TABLES[kind][0]).remove(key)
+        attrgetter(TABLES[kind][0])(self.snapshot).remove(key)
 
     def submit(self, *documents):
         """Creates each Workload or Job a second after the last, and lets things settle."""
@@ -216,13 +220,14 @@ class World:
     @staticmethod
     def _feed(snapshot, document):
         table, parse = TABLES[document["kind"]]
-        getattr(snapshot, table).put(parse(document))
+        attrgetter(table)(snapshot).put(parse(document))
 
     @staticmethod
     def _key(kind, name):
         if "/" in name:
             return tuple(name.split("/"))
-        return ("ns" if kind in ("Workload", "Job", "LocalQueue", "LimitRange") else "", name)
+        namespaced = ("Workload", "Job", "LocalQueue", "LimitRange", "ConcurrencyLimit")
+        return ("ns" if kind in namespaced else "", name)
 
 
 def name_of(workload):

@@ -1,26 +1,22 @@
-"""The `admittedworkloads` subresource of both queue kinds."""
+"""The `admittedworkloads` subresource of both queue kinds, and of concurrency limits."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import msgspec
+from sortedcontainers import SortedList
 
 from apiservice import Request, StatusError
 from visibility.api import render
-from visibility.api.paging import continued, encode_token, envelope, label_selector, window
+from visibility.api.roster import Roster, page_of
 from visibility.api.source import Source
-from visibility.cluster.pacing import Pacer
 from visibility.insight.directory import Directory, Tenure, shelf_of, tenure
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
-from visibility.model.selectors import matches
 from visibility.model.times import format_time
 from visibility.model.workload import Workload
 
 KIND = "AdmittedWorkloadsSummary"
-_BATCH = 256
-_FIRST: Tenure = (-(2**63), "", "")
 
 
 class _Place(msgspec.Struct, array_like=True, frozen=True, tag="admitted"):
@@ -29,45 +25,25 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="admitted"):
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
-    (offset, limit), selector = window(request), label_selector(request)
-    place, queue = continued(request, _Place), (request.namespace, request.name)
-    if place and place.queue != queue:
-        raise StatusError.bad_request("continue is a token of another queue")
-    directory, pacer = (await source.insight()).directory, Pacer()
-    snapshot = source.snapshot
+    directory, snapshot = (await source.insight()).directory, source.snapshot
+    queue = (request.namespace, request.name)
     if queue not in (snapshot.local_queues if request.namespace else snapshot.cluster_queues):
         kind = "localqueue" if request.namespace else "clusterqueue"
         raise StatusError.not_found(GROUP, kind, request.name)
-
-    tenures = directory.tenures.get(queue, ())
-    total, last = len(tenures), _FIRST
-    if place:
-        offset, last = 0, place.last
-    elif offset and total and not selector:
-        offset, last = 0, tenures[min(offset, total) - 1]
-    items: list[bytes] = []
-    token = ""
-    for workload in _holders(directory, queue, last) if limit else ():
-        if matches(selector, workload.labels) and (offset := offset - 1) < 0:
-            if len(items) == limit:
-                token = encode_token(_Place(queue, last))
-                break
-            items.append(_item(workload))
-            last = tenure(workload)
-        await pacer.breathe()
-    return envelope(request, KIND, {"continue": token}, items, total=total)
+    return await holders_page(source, request, directory, lambda: directory.tenures.get(queue))
 
 
-def _holders(directory: Directory, queue: Key, after: Tenure) -> Iterator[Workload]:
-    """Holders may come and go between steps."""
-    while tenures := directory.tenures.get(queue):
-        batch = list(itertools.islice(tenures.irange(after, inclusive=(False, True)), _BATCH))
-        if not batch:
-            return
-        for after in batch:
-            workload = directory.find(after[1:])
-            if workload and workload.reservation and tenure(workload) == after:
-                yield workload
+async def holders_page(
+    source: Source,
+    request: Request,
+    directory: Directory,
+    tenures: "Callable[[], SortedList[Tenure] | None]",
+) -> bytes:
+    def holder(key: Tenure) -> Workload | None:
+        workload = directory.find(key[1:])
+        return workload if workload and workload.reservation and tenure(workload) == key else None
+
+    return await page_of(source, request, KIND, _Place, Roster(tenures, holder, _item))
 
 
 def _item(workload: Workload) -> bytes:

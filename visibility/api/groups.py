@@ -1,10 +1,20 @@
 """Every API group, version and resource that is served."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from apiservice import GroupVersion, Parameter, Resource, Subresource
-from visibility.api import admitted, paging, pending, positions, previews, submission, tables
+from visibility.api import (
+    admitted,
+    limits,
+    paging,
+    pending,
+    positions,
+    previews,
+    submission,
+    tables,
+)
 from visibility.api.models import members
 from visibility.api.models.positions import QueuePosition, QueuePreview
 from visibility.api.selection import SHELF_FIELDS
@@ -56,11 +66,29 @@ def groups(source: Source) -> list[GroupVersion]:
         description="The Workloads that wait in a queue, in order.",
         parameters=_WINDOW,
     )
-    served = [GroupVersion(GROUP, "v1", [*_queues([ours, holders]), *_insights(source)])]
-    if source.snapshot.mode is Mode.ADMIT:
-        for version in ("v1beta2", "v1beta1"):
-            served.append(GroupVersion(KUEUE_VISIBILITY_GROUP, version, _queues([kueues])))
-    return served
+    resources = [*_queues([ours, holders]), *_insights(source)]
+    if source.snapshot.mode is Mode.OBSERVE:
+        return [GroupVersion(GROUP, "v1", resources)]
+    of_limits = [
+        replace(
+            ours,
+            get=partial(limits.get_pending, source),
+            description="The Workloads that wait under a limit, in order, with their total.",
+        ),
+        replace(
+            holders,
+            get=partial(limits.get_admitted, source),
+            description="The Workloads that hold a limit's slots, oldest first, with their total.",
+        ),
+    ]
+    resources += _queues(of_limits, ("clusterconcurrencylimit", "concurrencylimit"))
+    return [
+        GroupVersion(GROUP, "v1", resources),
+        *(
+            GroupVersion(KUEUE_VISIBILITY_GROUP, v, _queues([kueues]))
+            for v in ("v1beta2", "v1beta1")
+        ),
+    ]
 
 
 def _insights(source: Source) -> list[Resource]:
@@ -102,7 +130,10 @@ def _insights(source: Source) -> list[Resource]:
     return resources
 
 
-def _queues(subresources: Sequence[Subresource]) -> list[Resource]:
+def _queues(
+    subresources: Sequence[Subresource], singulars: Sequence[str] = ("clusterqueue", "localqueue")
+) -> list[Resource]:
+    """The first is cluster-scoped, the second namespaced."""
     return [
         Resource(
             name=f"{singular}s",
@@ -111,5 +142,5 @@ def _queues(subresources: Sequence[Subresource]) -> list[Resource]:
             namespaced=namespaced,
             subresources=subresources,
         )
-        for singular, namespaced in (("clusterqueue", False), ("localqueue", True))
+        for singular, namespaced in zip(singulars, (False, True), strict=True)
     ]

@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 
 from visibility.api.models import common, why
-from visibility.api.models.positions import QueuePosition
+from visibility.api.models.positions import LimitStanding, QueuePosition
 from visibility.insight.causes import Cause, headline
 from visibility.insight.directory import identity
-from visibility.insight.insight import Position
+from visibility.insight.insight import Position, Seating
 from visibility.insight.journal import digest
 from visibility.insight.suggestions import Suggestion
+from visibility.model.limits import limit_kind
 from visibility.model.names import GROUP
 from visibility.model.quantity import format_amount
 from visibility.model.times import format_time
@@ -64,6 +65,7 @@ def position_fields(position: Position) -> dict[str, Any]:
         "needs_change": position.why.needs_change,
         "blockers": blockers(causes),
         "suggestions": [_suggestion(suggestion) for suggestion in position.suggestions],
+        "limits": [_limit(seating) for seating in position.limits],
         "assignments": assignments(position.grants),
         "victims": position.victims,
         "approximate": position.approximate,
@@ -77,6 +79,19 @@ def position_fields(position: Position) -> dict[str, Any]:
             "ahead": common.Work(count=standing.in_cluster_queue, requests=amounts(standing.ahead)),
         }
     return fields
+
+
+def _limit(seating: Seating) -> LimitStanding:
+    (key, value), running, max_running, waiting, position = seating
+    return LimitStanding(
+        kind=limit_kind(key),
+        name=key[1],
+        value=value,
+        position=position,
+        waiting=waiting,
+        running=running,
+        max_running=max_running,
+    )
 
 
 def amounts(requests: Mapping[str, int]) -> common.Amounts:
@@ -114,6 +129,7 @@ def _blocker(cause: Cause) -> why.Blocker:
         taint=cause.taint,
         node_label=cause.node_label,
         admission_check=cause.admission_check,
+        concurrency_limit=cause.concurrency_limit,
         did_you_mean=cause.did_you_mean,
         until=format_time(cause.until) if cause.until else "",
     )

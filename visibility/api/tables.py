@@ -31,7 +31,8 @@ def _pairs(values: Mapping[str, object] | None) -> str:
 def _place(item: Document) -> str:
     """Text for people counts from 1."""
     if (ahead := item.get("positionInClusterQueue")) is None:
-        return _NONE
+        waits = [limit for limit in item.get("limits", ()) if "position" in limit]
+        return f"{waits[0]['position'] + 1}/{waits[0]['waiting']}" if waits else _NONE
     return f"{ahead + 1}/{item['pendingInClusterQueue']}"
 
 
@@ -49,7 +50,9 @@ POSITIONS = (
     Column("Owner", _owner, description="The object that the Workload stands for."),
     Column("Queue", _field("localQueueName"), description="The LocalQueue."),
     Column("Phase", _field("phase"), description="Waiting, Reserved or Admitted."),
-    Column("Position", _place, description="Its place in the ClusterQueue, from 1, and the total."),
+    Column(
+        "Position", _place, description="Its place in its queue or limit, from 1, and the total."
+    ),
     Column("Reason", _field("reason"), description="Why it does not run."),
     Column("Since", lambda item: _age(item.get("since")), description="Time in this phase."),
     Column("ClusterQueue", _field("clusterQueueName"), wide=True),

@@ -56,6 +56,7 @@ class Cause(NamedTuple):
     did_you_mean: str = ""
     until: int = 0
     head: Rival | None = None
+    concurrency_limit: str = ""
 
 
 class Why(NamedTuple):
@@ -108,6 +109,8 @@ def verdict_causes(snapshot: Snapshot, node: Node, verdict: Verdict) -> tuple[Ca
 def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
     _, _, pod_set, flavor, resource, requested, *_ = blocker
     cause = Cause(blocker.reason, str(blocker), pod_set, flavor, resource, requested)
+    if blocker.seat:
+        return limit_cause(snapshot, blocker)
     if blocker.taint:
         return cause._replace(taint=str(blocker.taint))
     if blocker.label:
@@ -126,6 +129,14 @@ def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
     elif short.borrowed:
         message += f" ({borrowed} borrowed already)"
     return cause._replace(message=message)
+
+
+def limit_cause(snapshot: Snapshot, blocker: Blocker) -> Cause:
+    assert blocker.seat is not None
+    limit = snapshot.limits.find(blocker.seat.limit)
+    assert limit is not None
+    numbers = f"{snapshot.limits.taken[blocker.seat]} running, at most {limit.max_running}"
+    return Cause(blocker.reason, f"{blocker} ({numbers})", concurrency_limit=limit.name)
 
 
 def _need(cause: Cause) -> str:

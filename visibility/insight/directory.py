@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import orjson
 from sortedcontainers import SortedDict, SortedList
 
+from visibility.admission.scope import manages
 from visibility.insight.jobs import is_stored, job_of, missing_class, stand_in
 from visibility.insight.journal import Journal, digest
 from visibility.model import vocabulary
@@ -104,7 +105,8 @@ class Directory:
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         job = either(old, new)
-        key, wants_one = job.workload_key, job.managed and not (job.deleting or job.outcome)
+        key, over = job.workload_key, job.deleting or job.outcome
+        wants_one = (job.labelled or job.stamped) and not over and manages(self._snapshot, job)
         before, after = self._stand_ins.pop(key, None), None
         if new and wants_one and key not in self._snapshot.workloads:
             self._unqueued.add(job.key)

@@ -1,5 +1,6 @@
 """The one door to everything that is worked out from a snapshot. Reads leave that as it was."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.admission.totals import Requests
@@ -12,6 +13,7 @@ from visibility.insight.reasons import Reasons
 from visibility.insight.suggestions import Suggestion, Suggestions
 from visibility.model import vocabulary
 from visibility.model.job import Job
+from visibility.model.limits import Seat
 from visibility.model.names import Mode
 from visibility.model.queues import ClusterQueue
 from visibility.model.workload import Grant, Workload
@@ -26,6 +28,16 @@ class Standing(NamedTuple):
     ahead: Requests
 
 
+class Seating(NamedTuple):
+    """Where a Workload stands under one concurrency limit."""
+
+    seat: Seat
+    running: int
+    max_running: int
+    waiting: int
+    position: int | None
+
+
 class Position(NamedTuple):
     workload: Workload
     phase: Phase
@@ -38,6 +50,7 @@ class Position(NamedTuple):
     grants: tuple[Grant, ...] = ()
     victims: int = 0
     approximate: bool = False
+    limits: tuple[Seating, ...] = ()
 
 
 class Insight:
@@ -70,8 +83,9 @@ class Insight:
     def describe(self, workload: Workload, job: Job | None, in_line: bool, now: float) -> Position:
         why = self.why(workload)
         facts, queue = self._facts(workload, why)
+        limits = tuple(self._seatings(workload, in_line))
         if reservation := workload.reservation:
-            return facts._replace(grants=reservation.grants)
+            return facts._replace(grants=reservation.grants, limits=limits)
         return Position(
             *facts[:6],
             self._standing(queue, workload) if queue and in_line else None,
@@ -79,7 +93,17 @@ class Insight:
             why.verdict.grants if why.verdict else (),
             len(why.verdict.victims) if why.verdict else 0,
             queue is not None and self._is_approximate(queue, workload),
+            limits,
         )
+
+    def _seatings(self, workload: Workload, in_line: bool) -> Iterator[Seating]:
+        limits = self.snapshot.limits
+        for seat in limits.seats(workload):
+            if limit := limits.find(seat.limit):
+                ranks, rank = limits.waiting_for.get(seat), self.snapshot.ranking.rank(workload)
+                waiting = len(ranks or ()) + (in_line and rank not in (ranks or ()))
+                position = (ranks.bisect_left(rank) if ranks else 0) if in_line else None
+                yield Seating(seat, limits.taken[seat], limit.max_running, waiting, position)
 
     def cluster_queue_name(self, namespace: str, local_queue: str, reserved_in: str) -> str:
         local = self.snapshot.local_queues.find((namespace, local_queue))

@@ -128,6 +128,7 @@ class Outlook:
             "" if alike else namespace,
             workload.pod_sets,
             workload.reclaimable,
+            self._snapshot.limits.seats(workload),
             workload.priority if policy.preempts else 0,
             self._older_holders(queue, workload) if newer else 0,
             workload.conditions if workload.awaits_victims else (),

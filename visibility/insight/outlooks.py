@@ -24,6 +24,8 @@ class Outlooks:
             snapshot.local_queues, attrgetter("cluster_queue", "stop", "weight", "consumed")
         )
         self._follow(snapshot.namespaces, attrgetter("labels"))
+        self._follow(snapshot.limits.namespaced, attrgetter("generation", "max_running", "rule"))
+        self._follow(snapshot.limits.cluster_wide, attrgetter("generation", "max_running", "rule"))
         self._follow(snapshot.cohorts)
         self._follow(snapshot.flavors)
         self._follow(snapshot.admission_checks)
@@ -54,7 +56,10 @@ class Outlooks:
         if not self._by_queue:
             return
         for workload in filter(None, (old, new)):
-            if reservation := workload.reservation:
+            if workload.reservation and self._snapshot.limits.seats(workload):
+                # A limit's Jobs may wait in any tree.
+                self._by_queue.clear()
+            elif reservation := workload.reservation:
                 self._forget_tree(reservation.cluster_queue)
             elif (queue := self._snapshot.cluster_queue_of(workload.local_queue)) and (
                 (outlook := self._by_queue.get(queue.name)) and self._leads(workload)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.admission import transitions
+from visibility.admission import limited, scope, transitions
 from visibility.admission.job_rules import Edit, refusals
 from visibility.insight.causes import Cause, Reason, Why
 from visibility.insight.insight import Insight, Position
@@ -15,9 +15,6 @@ from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
 from visibility.snapshot.snapshot import Snapshot
 
-# Kueue's webhook gives a Job the LocalQueue and the priority class of this name, if they exist.
-_DEFAULT = "default"
-
 
 class Preview(NamedTuple):
     position: Position
@@ -27,11 +24,20 @@ class Preview(NamedTuple):
 
 def preview(insight: Insight, job: Job, now: float) -> Preview:
     snapshot = insight.snapshot
+    namespace = scope.namespace_labels(snapshot, job.namespace)
     if snapshot.mode is Mode.OBSERVE:
         job = _with_kueue_defaults(snapshot, job)
+    else:
+        job = scope.with_default_queue(snapshot, job, namespace)
     job = replace(job, uid="preview", created=int(now), submitted_at=int(now * 1e6))
-    if not job.labelled:
-        return _not_queued(insight, job)
+    if snapshot.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
+        refusal = f"Jobs in this namespace must wait in a queue; add the label {names.QUEUE_LABEL}"
+        position = insight.last_seen(stand_in(snapshot, job))
+        return Preview(
+            position._replace(why=Why((Cause(Reason.REFUSED, refusal),), True)), False, ()
+        )
+    if scope.claim_on(snapshot, job, namespace) is None:
+        return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
     job = replace(job, suspended=True)
     warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.jobs else []
     if snapshot.mode is Mode.ADMIT:
@@ -49,6 +55,12 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
         return Position(*position[:5], why, approximate=position.approximate), False
     if held_by:
         return position, False
+    if not workload.queue_name:
+        if position.why.verdict is None:
+            return position, False
+        return insight.describe(
+            limited.seat(insight.snapshot, workload, now), job, False, now
+        ), True
 
     queue = insight.snapshot.cluster_queues["", position.cluster_queue]
     outlook = insight.outlooks.of(queue)
@@ -68,9 +80,9 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     return position._replace(approximate=approximate), fate.reserved.admitted
 
 
-def _not_queued(insight: Insight, job: Job) -> Preview:
+def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
     cause = f"it has no label {names.QUEUE_LABEL}"
-    if job.namespace in names.UNMANAGED_NAMESPACES:
+    if not in_scope:
         cause = f"namespace {job.namespace} is exempt"
     workload = replace(stand_in(insight.snapshot, job), queue_name="")
     paused = Why(
@@ -90,9 +102,12 @@ def _not_queued(insight: Insight, job: Job) -> Preview:
 
 
 def _with_kueue_defaults(snapshot: Snapshot, job: Job) -> Job:
+    """Kueue gives a Job the LocalQueue and the priority class named default, if they exist."""
     defaults = {}
-    if (queue := snapshot.local_queues.find((job.namespace, _DEFAULT))) and not queue.stopped:
-        defaults[names.QUEUE_LABEL] = _DEFAULT
-    if snapshot.workload_priority_classes.named(_DEFAULT):
-        defaults[names.PRIORITY_CLASS_LABEL] = _DEFAULT
+    if (
+        queue := snapshot.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
+    ) and not queue.stopped:
+        defaults[names.QUEUE_LABEL] = names.DEFAULT_QUEUE
+    if snapshot.workload_priority_classes.named("default"):
+        defaults[names.PRIORITY_CLASS_LABEL] = "default"
     return replace(job, labels=defaults | job.labels)

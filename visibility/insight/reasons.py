@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from visibility.admission.job_workload import WORKLOAD_PRIORITY_CLASS
+from visibility.admission.limited import decide_without_queue, limit_blockers
 from visibility.admission.obstacles import obstacles, queue_obstacles
 from visibility.insight.causes import (
     PERMANENT,
@@ -11,13 +12,14 @@ from visibility.insight.causes import (
     Rival,
     Why,
     amounts_in_words,
+    limit_cause,
     missing,
 )
 from visibility.insight.demands import Demands
 from visibility.insight.directory import Directory
 from visibility.insight.jobs import is_stored
 from visibility.insight.outlooks import Outlooks
-from visibility.model import names, vocabulary
+from visibility.model import vocabulary
 from visibility.model.names import Mode
 from visibility.model.queues import ClusterQueue
 from visibility.model.times import format_time
@@ -54,14 +56,24 @@ class Reasons:
         causes = tuple(self.held_by(workload))
         queue = self._snapshot.cluster_queue_of(workload.local_queue)
         if not causes:
-            assert queue is not None
-            return self._in_queue(queue, workload)
+            return self._in_queue(queue, workload) if queue else self._without_queue(workload)
         permanent = any(cause.reason in PERMANENT for cause in causes)
         if queue and not (queue.problem or workload.problem):
             later = self._outlooks.of(queue).judge(queue, workload).causes
             causes += later
             permanent |= bool(later) and later[0].reason in PERMANENT
+        else:
+            causes += self._full_limits(workload)
         return Why(causes, permanent)
+
+    def _without_queue(self, workload: Workload) -> Why:
+        if full := self._full_limits(workload):
+            return Why(full)
+        return Why((_ITS_TURN,), verdict=decide_without_queue(self._snapshot, workload))
+
+    def _full_limits(self, workload: Workload) -> tuple[Cause, ...]:
+        blockers = limit_blockers(self._snapshot, workload)
+        return tuple(limit_cause(self._snapshot, blocker) for blocker in blockers)
 
     def held_by(self, workload: Workload) -> Iterator[Cause]:
         """All that keeps the admission loop from looking at it."""
@@ -91,9 +103,6 @@ class Reasons:
                 yield missing(message, reference.name, (name for _, name in classes))
 
     def _missing_queue(self, workload: Workload, message: str) -> Cause:
-        if not workload.queue_name:
-            field = f"the label {names.QUEUE_LABEL}" if workload.owner else "spec.queueName"
-            return Cause(Waiting.MISCONFIGURED, f"{message}; set {field}")
         neighbours = self._directory.local_queues_in(workload.namespace)
         return missing(message, workload.queue_name, (name for _, name in neighbours))
 

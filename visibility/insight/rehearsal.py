@@ -65,7 +65,8 @@ class Rehearsal:
 
     def _step(self, now: float) -> None:
         # A victim's LocalQueue may have been pointed at a ClusterQueue outside this tree.
-        self._fork.stirred.heads.intersection_update(self._fork.quota.queues)
+        for name in self._fork.stirred.heads.keys() - self._fork.quota.queues.keys():
+            self._fork.stirred.forget(name)
         for _, new in self._scheduler.run_step(now).changes:
             self._fork.workloads.put(new)
             if (left := self._seated.pop(new.key, None)) and (follower := self._follower(left)):

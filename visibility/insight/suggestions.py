@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from visibility.admission.job_rules import Edit, needs_stamp, refusals
+from visibility.admission.scope import Claim
 from visibility.admission.verdict import Fit
 from visibility.insight.causes import Why
 from visibility.insight.jobs import is_stored, stand_in
@@ -109,4 +110,4 @@ class Suggestions:
 
 
 def _edit(old: Job, new: Job) -> Edit:
-    return Edit(old, new, old_stamp=None, new_stamp=None)
+    return Edit(old, new, old_stamp=None, new_stamp=None, old_claim=Claim.QUEUE)

@@ -29,6 +29,16 @@ class KueueSummary(Model, kw_only=True):
 class DetailedPendingWorkload(PendingWorkload, kw_only=True):
     """A Workload that waits for quota."""
 
+    position_in_cluster_queue: Annotated[  # type: ignore[assignment]
+        int | None, doc("How many are ahead in the ClusterQueue. Absent if only a limit holds it.")
+    ] = None
+    position_in_local_queue: Annotated[  # type: ignore[assignment]
+        int | None, doc("How many are ahead in the LocalQueue. Absent if only a limit holds it.")
+    ] = None
+    position_in_limit: Annotated[
+        int | None, doc("In a limit's list: how many wait ahead of it for the same slots.")
+    ] = None
+    value: Annotated[str, doc("In a limit's list: its value of the limit's perLabel.")] = ""
     requests: Annotated[Amounts, doc("With detail=true: what all of its pods ask for.")] = {}
     reason: Annotated[str, doc("With detail=true: why it waits, as in its QueuePosition.")] = ""
 

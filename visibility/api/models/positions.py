@@ -6,6 +6,20 @@ from visibility.api.models.common import Amounts, Assignment, Model, Owner, Time
 from visibility.api.models.why import Blocker, Suggestion
 
 
+class LimitStanding(Model, kw_only=True):
+    """A concurrency limit that the Job counts against. With perLabel, figures are for its value."""
+
+    kind: Annotated[str, doc("ConcurrencyLimit or ClusterConcurrencyLimit.")]
+    name: Annotated[str, doc("The limit's name.")]
+    value: Annotated[str, doc("The Job's value of the limit's perLabel.")] = ""
+    position: Annotated[int | None, doc("How many wait ahead of it. Absent unless it waits.")] = (
+        None
+    )
+    waiting: Annotated[int, doc("How many Jobs wait.")]
+    running: Annotated[int, doc("How many Jobs hold a slot.")]
+    max_running: Annotated[int, doc("How many may.")]
+
+
 class QueuePosition(Model, kw_only=True):
     """Where an unfinished Workload stands, and why. It is computed on request and never stored."""
 
@@ -39,6 +53,7 @@ class QueuePosition(Model, kw_only=True):
     ] = False
     blockers: Annotated[list[Blocker], doc("Everything in its way. The first gives reason.")] = []
     suggestions: Annotated[list[Suggestion], doc("Changes that would let it start now.")] = []
+    limits: Annotated[list[LimitStanding], doc("The concurrency limits that apply to it.")] = []
     assignments: Annotated[
         list[Assignment], doc("The quota that it holds, or is about to be given.")
     ] = []

@@ -32,6 +32,7 @@ class Blocker(Model, kw_only=True):
         str, doc("The flavor's node label that the pod rules out: key=value.")
     ] = ""
     admission_check: Annotated[str, doc("The admission check that is not Ready.")] = ""
+    concurrency_limit: Annotated[str, doc("The limit that is full; `limits` has its figures.")] = ""
     did_you_mean: Annotated[str, doc("An existing name that is close to the missing one.")] = ""
     until: Annotated[Time, doc("When it ends by itself.")] = ""
     head: Annotated[Rival | None, doc("The Workload that goes first.")] = None

@@ -99,7 +99,9 @@ class JobWebhook:
                 return scope.Claim.QUEUE
             return scope.claim_on(snapshot, job, namespace)
 
-        return request, edit._replace(new=new, old_claim=old and claim(old), new_claim=claim(new))
+        return request, edit._replace(
+            new=new, old_claim=claim(old) if old else None, new_claim=claim(new)
+        )
 
     def _parse(self, review: Document) -> tuple[Document, Edit]:
         try:

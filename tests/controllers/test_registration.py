@@ -1,0 +1,101 @@
+"""Which Jobs the webhook is called for."""
+
+import pytest
+
+from tests.support import objects
+from tests.support.world import World
+from visibility.admission import scope
+from visibility.controllers.webhook import registration
+from visibility.install.manifests import load
+from visibility.model import names
+from visibility.model.job import parse_job
+from visibility.model.selectors import matches, parse_selector
+
+(SHIPPED,) = next(
+    manifest.body["webhooks"]
+    for manifest in load(names.Mode.ADMIT)
+    if manifest.kind.name == "MutatingWebhookConfiguration"
+)
+NAMESPACES = {
+    "plain": {},
+    "opted": {"queued": "yes"},
+    "sent": {"queued": "yes", names.DEFAULT_QUEUE_LABEL: "main"},
+    "with-default": {},
+    "limited": {"queued": "yes"},
+    "kube-system": {"queued": "yes", names.DEFAULT_QUEUE_LABEL: "main"},
+}
+
+
+def entries(world):
+    wanted = registration.coverage(world.snapshot).entries
+    return registration.webhooks(world.snapshot, SHIPPED, wanted, mutating=True)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        "manageJobsWithoutQueueName: true",
+        "managedJobsNamespaceSelector: {}",
+        "{manageJobsWithoutQueueName: true, managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}}",
+    ],
+)
+def test_the_webhook_is_called_for_exactly_the_jobs_that_would_be_managed(settings):
+    world = World(
+        *(objects.namespace(name, **labels) for name, labels in NAMESPACES.items()),
+        objects.local_queue("default", namespace="with-default"),
+        objects.limit("own", namespace="limited"),
+        objects.limit(
+            "all",
+            namespace=None,
+            selector={"matchLabels": {"app": "etl"}},
+            namespaceSelector={"matchLabels": {"queued": "yes"}},
+        ),
+        settings=settings,
+    )
+    outcomes = set()
+    for name in NAMESPACES:
+        namespace = scope.namespace_labels(world.snapshot, name)
+        for labels in ({}, {"app": "batch"}, {"app": "etl"}, {names.QUEUE_LABEL: "lq"}):
+            job = parse_job(objects.job("j", queue=None, namespace=name, labels=labels))
+            job = scope.with_default_queue(world.snapshot, job, namespace)
+            called = any(
+                matches(parse_selector(entry["objectSelector"]), labels)
+                and matches(parse_selector(entry["namespaceSelector"]), namespace)
+                for entry in entries(world)
+            )
+            assert called is (scope.claim_on(world.snapshot, job, namespace) is not None), (
+                name,
+                labels,
+            )
+            assert not (called and name == "kube-system")
+            outcomes.add(called)
+    assert outcomes == {True, False}
+
+
+def test_the_default_settings_leave_the_shipped_entry_as_it_is():
+    assert entries(World())[0] == SHIPPED
+
+
+def test_a_system_namespace_is_managed_only_if_it_is_named():
+    settings = (
+        "managedJobsNamespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}"
+    )
+    snapshot = World(settings=settings).snapshot
+    assert scope.in_scope(snapshot, scope.namespace_labels(snapshot, "kube-system"))
+
+
+def test_tenants_cannot_grow_the_configuration_without_bound_or_crowd_out_the_admin():
+    def own(index):
+        return objects.limit(namespace=f"n{index}", selector={"matchLabels": {"n": str(index)}})
+
+    world = World(*map(own, range(300)), objects.limit("admin", namespace=None))
+    covered = registration.coverage(world.snapshot).limits
+    assert len(covered) == registration.MOST_LIMIT_ENTRIES
+    assert (world.snapshot.limits.find(("", "admin")).uid, 0) in covered
+
+
+def test_a_limit_that_kube_apiserver_would_refuse_as_a_selector_gets_no_entry():
+    world = World(objects.limit(selector={"matchLabels": {"a" * 64: "b"}}))
+    assert "spec.selector" in world.snapshot.limits.find(("ns", "few")).problem
+    assert entries(world) == entries(World())
