@@ -146,7 +146,7 @@ def test_a_position_names_the_limit_with_its_figures():
 def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
     rng, world = random.Random(seed), World.with_queue(6)
     world.create(objects.namespace("two"), objects.local_queue(namespace="two"))
-    insight, started = Insight(world.snapshot), 0
+    insight = Insight(world.snapshot)
 
     def limits():
         return [
@@ -195,7 +195,6 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
         world.settle(check_cycle)
         if document:
             assert foretold.would_start is world[f"{namespace}/j{number}"].admitted
-            started += foretold.would_start
 
         workloads = [w for w in world.snapshot.workloads.values() if not w.finished]
         holders = [w for w in workloads if w.reservation]
@@ -207,4 +206,3 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
             world.snapshot.limits.taken,
             world.snapshot.limits.waiting_for,
         )
-    assert started

@@ -37,7 +37,8 @@ def entries(world):
         "",
         "manageJobsWithoutQueueName: true",
         "managedJobsNamespaceSelector: {}",
-        "{manageJobsWithoutQueueName: true, managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}}",
+        "manageJobsWithoutQueueName: true\n"
+        "managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}",
     ],
 )
 def test_the_webhook_is_called_for_exactly_the_jobs_that_would_be_managed(settings):

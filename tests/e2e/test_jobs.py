@@ -4,6 +4,7 @@ import json
 
 from tests.support import objects
 from tests.support.cluster import consistently, eventually
+from tests.support.history import history, start_order
 from tests.support.product import KUEUE_API
 from tests.support.team import condition
 from visibility.cluster import kinds
@@ -49,6 +50,18 @@ def test_jobs_of_one_second_start_in_the_order_they_were_submitted(team):
     for name in order:
         eventually(team.running, [name])
         team.api.delete(team.job_path(name))
+
+
+def test_jobs_that_are_admitted_together_start_in_that_order_too(make_team):
+    team, order = make_team(2, stopPolicy="Hold"), [f"job-{letter}" for letter in "mzatkbqdxcye"]
+    with history(team, kinds.JOB) as jobs:
+        for name in order:
+            team.submit(name, "100m")
+        eventually(team.pending, order)
+        resume = {"spec": {"stopPolicy": "None"}}
+        team.api.patch(kinds.CLUSTER_QUEUE.path(name=team.cluster_queue), resume)
+        eventually(team.running, sorted(order))
+    assert start_order(jobs) == order
 
 
 def test_a_started_job_carries_its_flavor_and_tells_of_it(product, make_team):

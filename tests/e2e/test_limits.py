@@ -51,11 +51,7 @@ def test_thirty_jobs_run_three_at_a_time_in_order_also_across_a_restart(product,
     product.wait_until_available()
 
     assert peak(jobs, is_running) == 3
-    # Jobs that get their slots in the same instant are written side by side.
-    started = start_order(jobs)
-    assert sorted(started) == sorted(order)
-    assert max(started.index(name) - index for index, name in enumerate(order)) < 3
-    assert max(index - started.index(name) for index, name in enumerate(order)) < 3
+    assert start_order(jobs) == order
     assert peak(workloads, lambda w: is_true(w, "Admitted") and not is_true(w, "Finished")) == 3
     eventually(lambda: counts(team, path), (0, 0))
 

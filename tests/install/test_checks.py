@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import objects
 from visibility.cluster.errors import ApiError
 from visibility.errors import VisibilityError
 from visibility.install.handover import is_waiting
@@ -9,6 +10,7 @@ from visibility.install.plan import require_version
 from visibility.install.state import SERVICE_PATH, kueue_version, require_installation
 from visibility.install.target import External, Image
 from visibility.install.waiting import unreadiness
+from visibility.model.names import SUBMITTED_AT_ANNOTATION as STAMP
 from visibility.model.names import Mode
 
 
@@ -91,11 +93,13 @@ def test_rollout(generation, replicas, updated, available, ready):
         ({}, True),
         ({"spec": {"suspend": False}}, False),
         ({"metadata": {"namespace": "kube-system"}}, False),
+        ({"metadata": {"labels": None}}, False),
+        ({"metadata": {"labels": None, "annotations": {STAMP: "2030-01-01T00:00:00Z"}}}, True),
         ({"metadata": {"namespace": "a", "deletionTimestamp": "2030-01-01T00:00:00Z"}}, False),
         ({"status": {"conditions": [{"type": "Failed", "status": "True"}]}}, False),
         ({"status": {"conditions": [{"type": "Suspended", "status": "True"}]}}, True),
     ],
 )
 def test_which_jobs_are_waiting(change, waiting):
-    job = {"metadata": {"namespace": "a"}, "spec": {"suspend": True}, **change}
+    job = objects.merged(objects.job("j", suspend=True), change)
     assert is_waiting(job) == waiting

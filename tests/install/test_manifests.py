@@ -98,6 +98,7 @@ def test_one_role_marks_admit_mode():
 
 @pytest.mark.parametrize("role", ["queue-visibility-user", "queue-visibility-admin"])
 def test_observe_roles_are_the_admit_roles_without_their_writes(role):
-    admit = grants(Mode.ADMIT, role)
+    # Limits exist in admit mode only.
+    admit = {grant for grant in grants(Mode.ADMIT, role) if "concurrencylimits" not in grant[2]}
     preview = {("create", names.GROUP, "queuepreviews")}
     assert grants(Mode.OBSERVE, role) == (admit - writes(admit)) | preview

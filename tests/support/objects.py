@@ -51,7 +51,7 @@ def priority_class(name, value):
 
 
 def limit(name="few", max_running=1, namespace="ns", selector=None, **spec):
-    """A ClusterConcurrencyLimit if there is no namespace. By default it counts Jobs with app=batch."""
+    """A ClusterConcurrencyLimit if there is no namespace. By default it counts app=batch."""
     kind = "ConcurrencyLimit" if namespace else "ClusterConcurrencyLimit"
     selector = {"matchLabels": {"app": "batch"}} if selector is None else selector
     spec = {"selector": selector, "maxRunning": max_running, **spec}

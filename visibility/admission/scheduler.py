@@ -67,9 +67,9 @@ class Scheduler:
         if stirred.everything:
             self._due.clear()
             self._grown.clear()
-            self._due[None] = None
             for (_, name), lane in self._snapshot.backlog.lanes.items():
                 if not name:
+                    self._due[None] = None
                     lane.wake()
         for name in stirred.heads:
             self._due[nodes[name].root if name else None] = None

@@ -8,6 +8,7 @@ from visibility.cluster.client import Client
 from visibility.cluster.events import Events
 from visibility.model.catalog import Namespace
 from visibility.model.limits import Limit
+from visibility.model.workload import Workload
 from visibility.snapshot.snapshot import Snapshot
 from visibility.snapshot.table import R, Table, either
 
@@ -22,6 +23,13 @@ class Term:
     def follow(self, table: Table[R], listener: Callable[[R | None, R | None], None]) -> None:
         """Tells `listener` of each change until the term ends."""
         self.cleanup.callback(table.subscribe(listener))
+
+    def follow_decisions(
+        self, listener: Callable[[Workload | None, Workload | None], None]
+    ) -> None:
+        """Like following Workloads, but told of a change as it is decided, before it is stored."""
+        self.snapshot.on_accounted.append(listener)
+        self.cleanup.callback(self.snapshot.on_accounted.remove, listener)
 
     def follow_catalog(self, listener: Callable[[], None]) -> None:
         """For all that decides, besides its own spec, whether a ClusterQueue is active."""

@@ -129,6 +129,10 @@ def _decode(type_: type, value: object) -> Any:
     if type_ is Duration:
         return Duration(parse_duration(str(value)))
     if type_ is LabelSelector:
-        written = msgspec.convert(value, _WrittenSelector)
+        try:
+            written = msgspec.convert(value, _WrittenSelector)
+        except msgspec.ValidationError as error:
+            # Only an error of another type gets the outer field's name added.
+            raise ValueError(str(error)) from None
         return LabelSelector(parse_selector(msgspec.to_builtins(written)))
     return Nanos(parse_quantity(value))

@@ -25,7 +25,7 @@ def install_tools(directory: Path, kubectl: Path) -> Path:
     tools.mkdir()
     # kubectl would otherwise leave a cache of this cluster in ~/.kube.
     programs = {"kubectl": ["/usr/bin/env", f"KUBECACHEDIR={directory / 'cache'}", str(kubectl)]}
-    for name in ("kubectl-queue", "visibility"):
+    for name in ("kubectl-queue", "kubectl_complete-queue", "visibility"):
         programs[name] = [sys.executable, "-P", "-c", _ENTRY_POINT.format(name=name)]
     for name, command in programs.items():
         (tools / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')

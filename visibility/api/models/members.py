@@ -6,12 +6,15 @@ from apiservice import ListMeta, ObjectMeta
 from visibility.api.models.common import Amounts, Assignment, Model, Time, doc
 
 
-class PendingWorkload(Model, kw_only=True):
-    """A Workload that waits for quota."""
-
+class _Waiting(Model, kw_only=True):
     metadata: Annotated[ObjectMeta, doc("Name, namespace, creation time and owners.")]
     priority: Annotated[int, doc("Higher goes first.")]
     local_queue_name: Annotated[str, doc("The LocalQueue it was submitted to.")]
+
+
+class PendingWorkload(_Waiting, kw_only=True):
+    """A Workload that waits for quota."""
+
     position_in_cluster_queue: Annotated[
         int, doc("How many Workloads are ahead of it in the ClusterQueue.")
     ]
@@ -26,13 +29,13 @@ class KueueSummary(Model, kw_only=True):
     items: Annotated[list[PendingWorkload], doc("In the order of the queue.")]
 
 
-class DetailedPendingWorkload(PendingWorkload, kw_only=True):
+class DetailedPendingWorkload(_Waiting, kw_only=True):
     """A Workload that waits for quota."""
 
-    position_in_cluster_queue: Annotated[  # type: ignore[assignment]
+    position_in_cluster_queue: Annotated[
         int | None, doc("How many are ahead in the ClusterQueue. Absent if only a limit holds it.")
     ] = None
-    position_in_local_queue: Annotated[  # type: ignore[assignment]
+    position_in_local_queue: Annotated[
         int | None, doc("How many are ahead in the LocalQueue. Absent if only a limit holds it.")
     ] = None
     position_in_limit: Annotated[

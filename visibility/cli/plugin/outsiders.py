@@ -4,7 +4,7 @@ from visibility.cli.plugin.kube.client import Client, path
 from visibility.cli.plugin.routes import API_VERSION, BATCH, kueue_api
 from visibility.cli.plugin.targets import JOB, WORKLOAD, Target, field_of
 from visibility.model.document import Document
-from visibility.model.names import JOB_UID_LABEL, KUEUE_GROUP, QUEUE_LABEL
+from visibility.model.names import JOB_UID_LABEL, KUEUE_GROUP, QUEUE_LABEL, SUBMITTED_AT_ANNOTATION
 
 # The server never reports these phases.
 FINISHED, NOT_QUEUED, DELETED = "Finished", "NotQueued", "Deleted"
@@ -37,7 +37,8 @@ def _job_state(client: Client, job: Document) -> Document:
             started = type_ == "Complete" or "startTime" in status
             return _state(FINISHED, end) | {"reason": outcome, "started": started}
     suspended = bool(job["spec"].get("suspend"))
-    if not (queue := (metadata.get("labels") or {}).get(QUEUE_LABEL)):
+    queue = (metadata.get("labels") or {}).get(QUEUE_LABEL)
+    if not (queue or SUBMITTED_AT_ANNOTATION in (metadata.get("annotations") or {})):
         return {"phase": NOT_QUEUED, "started": not suspended}
     if not suspended:
         return {"phase": "Admitted", "localQueueName": queue, "since": status.get("startTime")}

@@ -87,7 +87,8 @@ class Positions:
 
 def in_order(item: Document) -> tuple[object, ...]:
     """By ClusterQueue: its line, those outside it, then those that hold quota."""
-    position = item.get("positionInClusterQueue")
+    limits = item.get("limits") or [{}]
+    position = item.get("positionInClusterQueue", limits[0].get("position"))
     return (
         not item.get("clusterQueueName"),
         item.get("clusterQueueName", ""),

@@ -37,6 +37,18 @@ def place(item: Document, namespace: str) -> list[Span]:
     ]
 
 
+def limit_waited_for(item: Document) -> Document | None:
+    """The first concurrency limit that it waits under."""
+    return next((limit for limit in item.get("limits", ()) if "position" in limit), None)
+
+
+def place_under(limit: Document) -> list[Span]:
+    """2nd of 27 under ConcurrencyLimit exports"""
+    share = f" for {limit['value']}" if limit.get("value") else ""
+    where = f" under {limit['kind']} {limit['name']}{share}"
+    return [Styled(ordinal(limit["position"], limit["waiting"]), Style.BOLD), where]
+
+
 def cluster_queue(item: Document) -> str:
     name = item.get("clusterQueueName")
     return f"ClusterQueue {name}" if name else "its ClusterQueue"
@@ -73,6 +85,8 @@ def _state(item: Document) -> list[Span]:
         return [f" was given quota{ago} by {cluster_queue(item)}, but is not running."]
     if "positionInClusterQueue" in item:
         return [" is ", *place(item, item["metadata"]["namespace"]), f"{waiting}."]
+    if limit := limit_waited_for(item):
+        return [" is ", *place_under(limit), f"{waiting}."]
     return [" has ", Styled("no place in line", Style.BOLD), f"{waiting}."]
 
 
@@ -113,6 +127,7 @@ class Rows:
 
 def _ordinal(item: Document, queue: str) -> str:
     if (position := item.get(f"positionIn{queue}")) is None:
-        return ""
+        limit = limit_waited_for(item) if queue == "ClusterQueue" else None
+        return ordinal(limit["position"], limit["waiting"]) if limit else ""
     about = "~" if item.get("approximate") else ""
     return about + ordinal(position, item.get(f"pendingIn{queue}"))

@@ -22,6 +22,7 @@ from visibility.cluster.writes import difference, set_finalizer, update
 from visibility.controllers.arrivals import Arrivals
 from visibility.controllers.jobs import documents
 from visibility.controllers.jobs.border import Border, is_held
+from visibility.controllers.jobs.starting_line import PATIENCE, StartingLine
 from visibility.controllers.jobs.switch import Switch
 from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
@@ -45,16 +46,20 @@ class JobController:
         self._switch = Switch(term)
         self._border = Border(term, self._switch)
         self._queue = WorkQueue("Job", self._reconcile, workers=8)
+        self._line = StartingLine(self._queue.add)
         self._complaints: dict[Key, str] = {}
 
         term.follow(snapshot.jobs, self._job_changed)
         term.follow(snapshot.workloads, self._workload_changed)
         term.follow(snapshot.workload_priority_classes, self._priority_class_changed)
         term.follow(snapshot.priority_classes, self._priority_class_changed)
+        term.follow_decisions(self._workload_decided)
         term.follow_scope(self._scope_changed)
         jobs = sorted(snapshot.jobs.values(), key=lambda job: job.submitted_at or 0)
         for job in jobs:
             self._expect(job)
+            if workload := snapshot.workloads.find(job.workload_key):
+                self._workload_decided(None, workload)
         self._queue.add_all(job.key for job in jobs)
 
     async def run(self) -> None:
@@ -64,6 +69,7 @@ class JobController:
         key = either(old, new).key
         if new is None:
             self._complaints.pop(key, None)
+            self._line.leave(key)
             self._arrivals.settle(key)
         elif old is None:
             self._expect(new)
@@ -89,6 +95,16 @@ class JobController:
             if new and job and job.uid == new.job_uid and (job.stamped or new.reservation):
                 self._arrivals.settle(key)
             self._queue.add(key)
+
+    def _workload_decided(self, old: Workload | None, new: Workload | None) -> None:
+        workload = either(old, new)
+        job = workload.owner and self._snapshot.jobs.find((workload.namespace, workload.owner.name))
+        if not job or job.uid != workload.job_uid:
+            return
+        if not (new and new.admitted and not new.evicted):
+            self._line.leave(job.key)
+        elif job.suspended and not (old and old.admitted):
+            self._line.join(job.key, new)
 
     def _priority_class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         if old is None:
@@ -188,9 +204,13 @@ class JobController:
         elif objection := _objection(job, workload):
             if await self._switch.stop(job, workload, objection):
                 await self._tend_stopped(job, workload)
+        elif job.suspended and not self._line.may_start(job.key):
+            self._queue.add_after(job.key, PATIENCE)
         elif job.suspended:
-            await self._switch.start(job, workload)
+            if await self._switch.start(job, workload):
+                self._line.leave(job.key)
         else:
+            self._line.leave(job.key)
             await self._carry_over(job, workload)
 
     async def _tend_stopped(self, job: Job, workload: Workload) -> None:

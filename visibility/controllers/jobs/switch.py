@@ -29,15 +29,16 @@ class Switch:
             raise NotYetError
         return parse_job(document), document
 
-    async def start(self, job: Job, workload: Workload) -> None:
+    async def start(self, job: Job, workload: Workload) -> bool:
+        """Takes the next step. True if it was the last, whether the Job runs or never will."""
         assert workload.admission is not None
         if not workload.admission.cluster_queue:
             await update(self._client, kinds.JOB, job, {"spec": {"suspend": False}})
             self._term.events.record(kinds.JOB, job, "Started", "Its concurrency limits have room")
-            return
+            return True
         if job.has_start_time:
             await self._clear_start_time(job)
-            return
+            return False
         _, document = await self.read(job)
         original = await self._original(workload)
         flavors = [self._term.snapshot.flavors.named(n) for n in sorted(workload.admission.flavors)]
@@ -56,6 +57,7 @@ class Switch:
         else:
             message = f"Admitted by ClusterQueue {workload.admission.cluster_queue}"
             self._term.events.record(kinds.JOB, job, "Started", message)
+        return True
 
     async def stop(self, job: Job, workload: Workload | None, why: str) -> bool:
         """Takes the next step. True when there is none left: suspended, and as submitted."""

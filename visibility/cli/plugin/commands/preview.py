@@ -12,7 +12,13 @@ from visibility.cli.plugin.manifests import Submission
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.output import as_list, dump
 from visibility.cli.plugin.routes import API_VERSION, BATCH, OURS, needing
-from visibility.cli.plugin.standing import cluster_queue, on_flavors, place
+from visibility.cli.plugin.standing import (
+    cluster_queue,
+    limit_waited_for,
+    on_flavors,
+    place,
+    place_under,
+)
 from visibility.cli.plugin.terminal import Line, Style, Styled, note, show
 from visibility.cli.plugin.words import amounts, counted, joined, sentence
 from visibility.cli.reporting import UsageError
@@ -122,6 +128,8 @@ def _describe(submission: Submission, status: Document, *, wide: bool) -> list[L
         return [[name, *_start(status)], *_terms(status)]
     if "positionInClusterQueue" in status:
         where = [" would be ", *place(status, submission.job["metadata"]["namespace"]), "."]
+    elif limit := limit_waited_for(status):
+        where = [" would be ", *place_under(limit), "."]
     elif status["phase"] == "Reserved":
         where = [f" would get quota in {cluster_queue(status)}, but not start at once."]
     else:
