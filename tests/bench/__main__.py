@@ -24,8 +24,8 @@ from visibility.sandbox import Sandbox, free_port
 
 SIZES = (1000, 100_000)
 TARGET = 1.3
-ROUNDS = 7
-REQUESTS = 400
+ROUNDS = 15
+REQUESTS = 200
 
 
 class Subject:
@@ -36,7 +36,8 @@ class Subject:
         self.size, self.feed = size, Feed(size)
         proxy = stack.enter_context(FaultyProxy(product.sandbox, product.kubeconfig))
         proxy.fault = self.feed
-        self._server = stack.enter_context(product.serve(self._port, proxy.kubeconfig))
+        self._server = product.serve(self._port, proxy.kubeconfig)
+        stack.callback(self._server.stop)
 
     def take_the_traffic(self, api):
         for name in (f"v1.{names.GROUP}", f"v1beta2.{names.KUEUE_VISIBILITY_GROUP}"):
@@ -101,14 +102,13 @@ def measure(subjects, api):
     # By turns, so that a noisy moment does not fall on one size alone.
     for subject in subjects * ROUNDS:
         subject.take_the_traffic(api)
+        # The aggregator fetches discovery and OpenAPI anew, which is not the cost of a read.
+        time.sleep(0.5)
         subject.feed.changing = True
-        idle_cpu, idle_changes = subject.cost(lambda: time.sleep(1))
         for name in READS:
             spent, changes = subject.cost(lambda name=name, size=subject.size: repeat(name, size))
             assert changes > 0
-            cpu[name, subject.size].append(
-                (spent - changes * idle_cpu / idle_changes) / REQUESTS * 1000
-            )
+            cpu[name, subject.size].append(spent / REQUESTS * 1000)
         subject.feed.changing = False
     return cpu, latency
 

@@ -1,7 +1,7 @@
 """What every record knows of its object, and status conditions."""
 
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -50,7 +50,7 @@ def key_of(document: Document) -> Key:
     return (metadata.get("namespace", ""), metadata["name"])
 
 
-class Owner(NamedTuple):
+class Owner(msgspec.Struct, frozen=True, gc=False):
     kind: str
     name: str
     uid: str

@@ -5,7 +5,7 @@ It is a B-tree with totals in its branches, which sortedcontainers has no way to
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 
 from visibility.snapshot.ranking import Rank
 
@@ -63,10 +63,13 @@ class _Node:
     def leaves(self, offset: int) -> Iterator[list[Rank]]:
         if not self.children:
             yield self.ranks[offset:]
-        for child, count in zip(self.children, self.counts, strict=True):
-            if offset < count:
-                yield from child.leaves(offset)
-            offset = max(0, offset - count)
+            return
+        ends = list(accumulate(self.counts))
+        first = bisect_right(ends, offset)
+        offset -= ends[first - 1] if first else 0
+        for index in range(first, len(ends)):
+            yield from self.children[index].leaves(offset)
+            offset = 0
 
     def entries(self) -> Iterable[tuple[Rank, int]]:
         if self.children:
