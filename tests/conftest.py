@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 
 from tests.support.cluster import Api, Kubectl, unique
 from visibility.cluster.kinds import NAMESPACE
 from visibility.sandbox import Sandbox
+
+# A shell starts background jobs with Ctrl-C ignored, and programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -104,6 +104,10 @@ spec:
                   description: Jobs that wait, for a slot or for quota.
                   type: integer
                   format: int32
+                firstEnforcedTime:
+                  description: Jobs that were created after the limit but before this are held afterwards.
+                  type: string
+                  format: date-time
                 conditions:
                   description: Enforced is True once the webhook holds new Jobs as they are created.
                   type: array

@@ -147,3 +147,21 @@ def test_another_frameworks_workload_keeps_its_quota_until_that_framework_releas
     world.stop_pods("w")
     world.settle()
     assert world.admitted() == ["next"]
+
+
+def test_quota_is_not_given_back_for_pods_that_still_run():
+    world = World.with_queue(4)
+    world.submit(job("a", parallelism=4), job("b", 2))
+    running = {"suspend": False, "parallelism": 0}
+    world.patch("Job", "a", {"spec": running, "status": {"succeeded": 1, "active": 3}})
+    world.settle()
+    assert (world.admitted(), world["a"].reclaimable) == (["a"], (("main", 1),))
+
+
+def test_an_index_that_has_failed_for_good_is_not_waited_for():
+    world = World.with_queue(4)
+    world.submit(job("a", parallelism=4, completions=4))
+    world.patch("Job", "a", {"status": {"active": 3, "failedIndexes": "2"}})
+    ready(world, "a", 3)
+    world.wait(3600)
+    assert (reason(world, "a", "PodsReady"), world["a"].evicted) == (("True", "Started"), False)

@@ -11,6 +11,7 @@ from tests.support.world import World, name_of
 from visibility.insight.insight import Insight
 from visibility.insight.preview import preview
 from visibility.model.job import parse_job
+from visibility.model.workload import Admission
 from visibility.snapshot.limits import MOST_PER_NAMESPACE
 
 
@@ -100,6 +101,31 @@ def test_relabelling_a_running_job_frees_no_slot_even_after_a_restart(change):
     assert world.admitted() == ["a"]
 
 
+def test_relabelling_a_running_job_takes_no_further_slot():
+    world = World(limit(perLabel="customer"))
+    world.submit(batch("a", customer="x"))
+    relabel(world, "a", customer="y")
+    world.submit(batch("b", customer="y"))
+    assert (world.admitted(), len(world["a"].admission.seats)) == (["a", "b"], 1)
+
+
+def test_a_new_limit_binds_a_long_queue_at_once_although_it_is_regrouped_in_steps():
+    world = World.with_queue(1000, stopPolicy="Hold")
+    for index in range(200):
+        world.now += 1
+        world.queue_job(batch(f"j{index:03}", "lq"))
+    world.create(objects.priority_class("high", 1))
+    world.queue_job(job("last", priority="high", labels={"app": "batch"}))
+    world.create(limit(max_running=2))
+    world.patch("ClusterQueue", "cq", {"spec": {"stopPolicy": "None"}})
+    assert world["last"].key in world.snapshot.limits.unseated
+
+    changes = []
+    while not world.scheduler.idle:
+        changes += world.scheduler.run_step(world.now).changes
+    assert [name_of(new) for _, new in changes] == ["last", "j000"]
+
+
 def test_a_namespaced_limit_stays_at_home_and_a_cluster_limit_spans_its_namespaces():
     spaces = [objects.namespace(n, tier="free") for n in ("ns", "two")] + [
         objects.namespace("paid")
@@ -155,10 +181,14 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
 
     def shares(workload):
         """(limit, value) and maxRunning, from the raw objects."""
+        kept = {
+            seat.limit[1]: seat.value for seat in (workload.admission or Admission("", ())).seats
+        }
         return {
-            (d["metadata"]["name"], workload.labels.get(d["spec"]["perLabel"])): d["spec"][
-                "maxRunning"
-            ]
+            (
+                name := d["metadata"]["name"],
+                kept.get(name, workload.labels[d["spec"]["perLabel"]]),
+            ): d["spec"]["maxRunning"]
             for d in limits()
             if d["metadata"].get("namespace", workload.namespace) == workload.namespace
         }
@@ -198,9 +228,7 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
 
         workloads = [w for w in world.snapshot.workloads.values() if not w.finished]
         holders = [w for w in workloads if w.reservation]
-        # A running Job may still hold a slot under the perLabel that its limit used to have.
-        if all(len(w.admission.seats) == len(shares(w)) for w in holders):
-            assert [name_of(w) for w in workloads if w.in_line and has_room(w, holders)] == []
+        assert [name_of(w) for w in workloads if w.in_line and has_room(w, holders)] == []
         fresh = world.fresh_snapshot().limits
         assert (fresh.taken, fresh.waiting_for) == (
             world.snapshot.limits.taken,

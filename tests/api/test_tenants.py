@@ -13,7 +13,13 @@ from tests.insight.served import Served, request
 from tests.support import objects
 
 OTHER = "elsewhere"
-CALLED = {"queuepositions", "queuepreviews", "localqueuesummaries", "localqueues"}
+CALLED = {
+    "queuepositions",
+    "queuepreviews",
+    "localqueuesummaries",
+    "localqueues",
+    "concurrencylimits",
+}
 
 
 async def everything_seen_from(served, namespace, job):
@@ -42,6 +48,13 @@ async def everything_seen_from(served, namespace, job):
                     s.name, namespace, q, limit=1, detail=True, **query
                 )
             )
+    for sub in served.resources["concurrencylimits"].subresources:
+        for name in ("shared-name", "absent"):
+
+            async def members(sub=sub, name=name, **query):
+                return orjson.loads(await sub.get(request(namespace, name, limit=1, **query)))
+
+            await note(members, detail=True)
     await note(lambda: served.get("queuepositions", namespace, "absent"))
     for queue in (*queues, "privat-queue"):
         labels = {"kueue.x-k8s.io/queue-name": queue}
@@ -61,6 +74,11 @@ async def test_nothing_of_another_namespace_is_named(seed):
     served = Served(world)
     assert {name for name, r in served.resources.items() if r.namespaced} == CALLED
     world.create(objects.local_queue("private-queue", "a", OTHER))
+    if seed % 2:
+        world.create(
+            objects.limit("everyone", 4, None, {}), objects.limit("private-limit", 3, OTHER, {})
+        )
+        world.create(*(objects.limit("shared-name", 3, name, {}) for name in ("ns", OTHER)))
     exotic = objects.pod_template(requests={"cpu": 1, f"{OTHER}.example.com/device": 1})
     for queue in clusters.QUEUES[: seed % 3]:
         fields = {"namespace": OTHER, "queue": f"queue-{queue}", "priority": "high"}
@@ -71,7 +89,7 @@ async def test_nothing_of_another_namespace_is_named(seed):
         if number % 10 == 9:
             text = await everything_seen_from(served, "ns", job)
             theirs = [w for w in world.snapshot.workloads.values() if w.namespace == OTHER]
-            secrets = [OTHER, "private-queue", *(uid for w in theirs for uid in (w.uid, w.job_uid))]
+            secrets = [OTHER, "private-", *(uid for w in theirs for uid in (w.uid, w.job_uid))]
             assert [secret for secret in secrets if secret in text] == []
 
     # The same reads do show those names to the namespace that owns them.

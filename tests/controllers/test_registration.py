@@ -93,10 +93,27 @@ def test_tenants_cannot_grow_the_configuration_without_bound_or_crowd_out_the_ad
     world = World(*map(own, range(300)), objects.limit("admin", namespace=None))
     covered = registration.coverage(world.snapshot).limits
     assert len(covered) == registration.MOST_LIMIT_ENTRIES
-    assert (world.snapshot.limits.find(("", "admin")).uid, 0) in covered
+    assert world.snapshot.limits.find(("", "admin")).reach in covered
 
 
 def test_a_limit_that_kube_apiserver_would_refuse_as_a_selector_gets_no_entry():
     world = World(objects.limit(selector={"matchLabels": {"a" * 64: "b"}}))
     assert "spec.selector" in world.snapshot.limits.find(("ns", "few")).problem
+    assert entries(world) == entries(World())
+
+
+def test_one_namespaces_huge_selectors_leave_room_for_a_later_one():
+    def huge(index):
+        values = [f"{index}-{n:060}" for n in range(32)]
+        expressions = [{"key": f"k{k}", "operator": "In", "values": values} for k in range(8)]
+        return objects.limit(f"l{index}", selector={"matchExpressions": expressions})
+
+    world = World(*map(huge, range(16)), objects.limit(namespace="tidy"))
+    tidy = world.snapshot.limits.find(("tidy", "few"))
+    assert registration.coverage(world.snapshot).limits == {tidy.reach}
+
+
+def test_a_limit_on_a_label_that_workloads_do_not_carry_is_invalid():
+    world = World(objects.limit(perLabel="applyset.kubernetes.io/part-of"))
+    assert "does not carry the label" in world.snapshot.limits.find(("ns", "few")).problem
     assert entries(world) == entries(World())

@@ -192,6 +192,19 @@ def test_deleting_a_running_jobs_workload_stops_it_and_queues_it_again(team):
     assert team.admitted() == ["job"]
 
 
+def test_a_deleted_workload_that_another_finalizer_keeps_gives_up_its_quota(team):
+    team.submit("job")
+    team.submit("next")
+    eventually(lambda: team.pods("job"))
+    path, finalizers = team.workload_path("job"), [names.IN_USE_FINALIZER, "example.com/check"]
+    team.api.patch(path, {"metadata": {"finalizers": finalizers}})
+    team.api.delete(path)
+    eventually(team.running, ["next"])
+    eventually(lambda: team.api.get(path)["metadata"]["finalizers"], finalizers[1:])
+    team.api.patch(path, {"metadata": {"finalizers": None}})
+    eventually(team.pending, ["job"])
+
+
 def test_a_flavor_and_a_queue_in_use_outlive_their_deletion(team):
     team.submit("job")
     eventually(team.running, ["job"])

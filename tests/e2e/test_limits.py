@@ -1,5 +1,7 @@
 """At most N Jobs with a label, with the real Job controller."""
 
+import time
+
 import pytest
 
 from tests.support import objects
@@ -123,7 +125,8 @@ def test_jobs_that_run_already_count_and_keep_running_and_paused_ones_stay_pause
     submit(team, "new")
     eventually(lambda: counts(team, path), (2, 1))
 
-    team.api.patch(team.job_path("old2"), {"metadata": {"labels": {"app": None}}})
+    escape = {"labels": {"app": None}, "annotations": {names.COVERED_BY_ANNOTATION: "x"}}
+    team.api.patch(team.job_path("old2"), {"metadata": escape})
     team.complete("old1")
     eventually(lambda: counts(team, path), (1, 1))
     consistently(team.running, ["old2"])
@@ -133,6 +136,21 @@ def test_jobs_that_run_already_count_and_keep_running_and_paused_ones_stay_pause
     eventually(team.running, ["new"])
     assert team.api.patch(team.job_path("paused"), {"spec": {"suspend": False}})["spec"]["suspend"]
     eventually(lambda: counts(team, path), (1, 1))
+
+
+def test_widening_a_limit_stops_nothing(team):
+    path = add_limit(team)
+    # Past the moments in which a new Job counts as having slipped through.
+    time.sleep(3)
+    submit(team, "a", "b", labels={"app": "other"})
+    pods = eventually(lambda: team.pods("a") and team.pods("b"))
+    team.api.patch(path, {"spec": {"maxRunning": 0}})
+    team.api.patch(path, {"spec": {"selector": {"matchLabels": None}}})
+    eventually(lambda: counts(team, path), (2, 0))
+    consistently(
+        lambda: (team.running(), team.pods("b")[0]["metadata"]["uid"]),
+        (["a", "b"], pods[0]["metadata"]["uid"]),
+    )
 
 
 def test_deleting_a_limit_releases_its_jobs_and_its_place_in_the_webhook(team):

@@ -1,5 +1,6 @@
 """A user with `edit` rights gets no pod without admission, and no better place."""
 
+import orjson
 import pytest
 
 from tests.support import objects
@@ -7,6 +8,7 @@ from tests.support.cluster import Api, consistently, eventually
 from tests.support.team import Team
 from visibility.cluster import kinds
 from visibility.model import names
+from visibility.sandbox.pods import TERMINATE_SECONDS
 
 STAMP = names.SUBMITTED_AT_ANNOTATION
 LONG_AGO = "2001-01-01T00:00:00.000000Z"
@@ -161,7 +163,13 @@ def test_shrinking_a_running_job_frees_quota_for_good(make_team, as_editor):
 
 
 def test_pods_that_outlive_their_job_keep_its_quota(team, as_editor):
-    team.submit("job")
+    own = {"matchLabels": {"batch.kubernetes.io/job-name": "job"}}
+    manual = {
+        "manualSelector": True,
+        "selector": own,
+        "template": {"metadata": {"labels": own["matchLabels"]}},
+    }
+    team.product.create(objects.merged(team.job_document("job"), {"spec": manual}))
     team.submit("next")
     (pod,) = eventually(lambda: team.pods("job"))
     as_editor(team).delete(team.job_path("job"), propagationPolicy="Orphan")
@@ -170,6 +178,44 @@ def test_pods_that_outlive_their_job_keep_its_quota(team, as_editor):
     consistently(team.pending, ["next"])
     team.api.delete(kinds.POD.path(team.name, pod["metadata"]["name"]))
     eventually(team.running, ["next"])
+
+
+def test_a_preemptor_does_not_wait_for_pods_that_nobody_can_stop(product, make_team):
+    team = make_team(2, preemption={"withinClusterQueue": "LowerPriority"})
+    team.submit("other")
+    team.submit("orphan")
+    eventually(lambda: team.pods("orphan"))
+    team.api.delete(team.job_path("orphan"), propagationPolicy="Orphan")
+    product.create(objects.priority_class(team.name, 9))
+    team.submit("urgent", priority=team.name)
+    eventually(lambda: (team.running(), team.pending()), (["urgent"], ["other"]))
+
+
+def test_suspending_by_hand_stacks_no_pods(team, as_editor):
+    team.submit("job", pod_annotations={TERMINATE_SECONDS: "600"})
+    (pod,) = eventually(lambda: [p for p in team.pods("job") if p["status"]["phase"] == "Running"])
+    as_editor(team).patch(team.job_path("job"), {"spec": {"suspend": True}})
+    eventually(lambda: team.job("job")["status"].get("terminating"), 1)
+    consistently(lambda: (team.running(), len(team.pods("job"))), ([], 1))
+    team.api.delete(kinds.POD.path(team.name, pod["metadata"]["name"]), gracePeriodSeconds=0)
+    eventually(team.running, ["job"])
+
+
+def test_a_job_too_deeply_nested_to_decode_stops_no_other(team, as_editor):
+    owner = {"manager": "x", "operation": "Update", "apiVersion": "batch/v1"}
+    document = team.job_document("deep", queue=None, suspend=True)
+    document["metadata"]["managedFields"] = [owner | {"fieldsType": "FieldsV1", "fieldsV1": "HERE"}]
+    deep = b'{"f:a":' * 1100 + b"{}" + b"}" * 1100
+    body = orjson.dumps(document).replace(b'"HERE"', deep)
+    answer = as_editor(team).request("POST", kinds.JOB.path(team.name), body)
+    try:
+        assert deep in answer.body
+        team.submit("next")
+        eventually(team.admitted, ["next"])
+    finally:
+        team.api.request(
+            "DELETE", team.job_path("deep"), params={"propagationPolicy": "Background"}
+        )
 
 
 def test_a_controller_that_may_write_workloads_can_run_jobs_on_its_owners_quota(team):

@@ -19,7 +19,7 @@ def test_a_sweep_shares_one_shape_whatever_its_arguments():
     [
         ({"containers": "main"}, "containers"),
         ({"containers": [{"resources": {"requests": {"cpu": "-1"}}}]}, "cpu: '-1' is negative"),
-        ({"containers": [{"resources": {"limits": {"cpu": {}}}}]}, "cpu: a dict is not a quantity"),
+        ({"containers": [{"resources": {"limits": {"cpu": {}}}}]}, "cpu: a quantity is a number"),
         ({"nodeSelector": {"pool": 3}}, "nodeSelector"),
         ({"tolerations": [7]}, "tolerations"),
     ],

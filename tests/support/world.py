@@ -73,6 +73,8 @@ class World:
         self._random.shuffle(stored)
         for document in stored:
             self._feed(snapshot, document)
+        while snapshot.reseat_some():
+            pass
         return snapshot
 
     def configure(self, settings):
@@ -126,6 +128,8 @@ class World:
 
     def settle(self, on_step=lambda outcome: None):
         for _ in range(200):
+            while self.snapshot.reseat_some():
+                pass
             if not (self._tend() | self._schedule(on_step)):
                 return
         raise AssertionError("it never comes to rest")

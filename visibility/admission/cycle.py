@@ -82,7 +82,7 @@ def cycle(
     """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
 
     def offer_of(queue: ClusterQueue) -> Offer | None:
-        head = head_of(snapshot, queue)
+        head = _seated(snapshot, lambda: head_of(snapshot, queue))
         if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
             return None
         return Offer(queue, head, decide(snapshot, queue, head))
@@ -104,13 +104,22 @@ def cycle_without_queue(
     snapshot: Snapshot, now: float, premature: Callable[[Workload], bool]
 ) -> Outcome:
     """The same for Workloads that name no queue, of which only those under a limit ever start."""
-    head = limited.head_without_queue(snapshot, premature)
+    head = _seated(snapshot, lambda: limited.head_without_queue(snapshot, premature))
     return _Round(snapshot, now).settle_without_queue(head) if head else Outcome()
+
+
+def _seated(snapshot: Snapshot, find_head: Callable[[], Workload | None]) -> Workload | None:
+    """A head is decided under the limits as they are now, whoever else still waits to be moved."""
+    while (head := find_head()) and head.key in snapshot.limits.unseated:
+        snapshot.reseat(head.key)
+    return head
 
 
 def _is_current(snapshot: Snapshot, offer: Offer, freed: bool) -> bool:
     queue, workload, verdict = offer
     if queue.name in snapshot.stirred.heads or queue.name in snapshot.stirred.freed:
+        return False
+    if workload.key in snapshot.limits.unseated:
         return False
     holders = snapshot.ledger.holders
     return snapshot.current(workload.key) is workload and all(

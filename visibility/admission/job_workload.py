@@ -13,8 +13,6 @@ POD_PRIORITY_CLASS = "PriorityClass"
 
 # kube-apiserver adds these to a Job's template, and insists that they stay.
 JOB_IDENTITY = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
-# Tools that prune by label would take the Workload for an object of their own.
-_UNCOPIED_LABELS = ("applyset.kubernetes.io/", names.JOB_UID_LABEL)
 
 
 class MissingPriorityClassError(LookupError):
@@ -43,7 +41,9 @@ def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | 
 
 def copied_labels(labels: dict[str, str]) -> dict[str, str]:
     """A Workload mirrors these from its Job, so that a selector for Jobs finds it too."""
-    return {key: value for key, value in labels.items() if not key.startswith(_UNCOPIED_LABELS)}
+    return {
+        key: value for key, value in labels.items() if not key.startswith(names.UNCOPIED_LABELS)
+    }
 
 
 def min_count(job: Job, count: int) -> int | None:
@@ -83,7 +83,11 @@ def with_progress(workload: Workload, job: Job, now: float) -> Workload:
     count = workload.pod_sets[0].count
     # A Job that was admitted in part gets its full size back if it is evicted.
     wanted = count if job.started and workload.pod_sets[0].min_count else job.count
-    spare = count - _pods_needed(job, wanted)
+    # After a first success, the Job controller stops no pod when parallelism is lowered.
+    spare = count - max(_pods_needed(job, wanted), job.live_pods)
+    if workload.reservation:
+        # What was given back may be another's by now.
+        spare = max(spare, count - workload.remaining(workload.pod_sets[0]))
     workload = replace(workload, reclaimable=((POD_SET, spare),) if spare > 0 else ())
     if job.suspended or not workload.admitted:
         return workload

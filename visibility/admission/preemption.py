@@ -151,6 +151,8 @@ class VictimSearch:
                 yield holder
 
     def _yields(self, other: Workload, policy: PreemptionPolicy) -> bool:
+        if other.when(vocabulary.ORPHANED):
+            return False
         if policy is PreemptionPolicy.ANY or other.priority < self._preemptor.priority:
             return True
         arrival = self._snapshot.ranking.arrival

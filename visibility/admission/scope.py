@@ -93,11 +93,12 @@ def manages(snapshot: Snapshot, job: Job) -> bool:
     nothing that runs and starts nothing that its owner has paused. But what runs counts as running.
     """
     namespace = namespace_labels(snapshot, job.namespace)
-    if job.covered_by or not in_scope(snapshot, namespace):
+    seated = job.workload_key in snapshot.limits.held if snapshot.limits.held else False
+    # Once its label is gone, the webhook no longer keeps a Job from claiming to be covered.
+    if (job.covered_by and not seated) or not in_scope(snapshot, namespace):
         return False
     if job.labelled or (job.stamped and snapshot.settings.manage_jobs_without_queue_name):
         return True
-    seated = job.workload_key in snapshot.limits.held if snapshot.limits.held else False
     limited = seated or bool(snapshot.limits.matching(job.namespace, job.labels))
     return limited and (job.stamped or not job.suspended)
 

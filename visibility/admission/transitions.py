@@ -105,6 +105,11 @@ def finish(workload: Workload, reason: str, message: str, now: float) -> Workloa
     return with_condition(workload, vocabulary.FINISHED, True, reason, message, now)
 
 
+def orphan(workload: Workload, now: float) -> Workload:
+    message = "Its Job is deleted. It holds quota, and is not preempted, until its pods are too"
+    return with_condition(workload, vocabulary.ORPHANED, True, "PodsRemain", message, now)
+
+
 def _await_pods(workload: Workload, now: float) -> Workload:
     message = "Not all pods are ready or succeeded"
     return with_condition(workload, vocabulary.PODS_READY, False, "WaitForStart", message, now)

@@ -99,7 +99,8 @@ def amounts(requests: Mapping[str, int]) -> common.Amounts:
 
 
 def owner(workload: Workload) -> common.Owner | None:
-    return workload.owner and common.Owner(kind=workload.owner.kind, name=workload.owner.name)
+    given = workload.owner
+    return common.Owner(kind=given.kind, name=given.name) if given else None
 
 
 def assignments(grants: Iterable[Grant]) -> list[common.Assignment]:

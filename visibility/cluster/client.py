@@ -10,6 +10,7 @@ import aiohttp
 import orjson
 
 from visibility.cluster.credentials import Credentials, CredentialSource
+from visibility.cluster.decoding import decode
 from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
 from visibility.model.document import Document
 from visibility.model.names import APP
@@ -123,7 +124,7 @@ class Client:
         async with self._open(method, path, query, headers, data, timeout) as response:
             content = await response.read()
         try:
-            document: Document = orjson.loads(content)
+            document: Document = decode(content)
         except ValueError as error:
             raise UnreachableError(f"{self.host} does not answer like Kubernetes") from error
         return document
@@ -137,7 +138,7 @@ class Client:
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in filter(None, lines):
                     try:
-                        document = orjson.loads(line)
+                        document = decode(line)
                     except ValueError as error:
                         raise UnreachableError(f"a garbled event from {self.host}") from error
                     yield document

@@ -45,6 +45,7 @@ class _Feed(NamedTuple):
 class Feeds:
     def __init__(self, client: Client, snapshot: Snapshot) -> None:
         self._client = client
+        self._snapshot = snapshot
         self._observing = snapshot.mode is names.Mode.OBSERVE
         self._feeds: list[_Feed] = []
         self._fresh_until = 0.0
@@ -89,6 +90,7 @@ class Feeds:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(feed.mirror.run()) for feed in self._feeds]
+            tasks.create_task(self._reseat())
             # Kueue may be upgraded under us. The tables keep answering while they are listed anew.
             while self._observing:
                 await asyncio.sleep(DISCOVERY_SECONDS)
@@ -102,6 +104,13 @@ class Feeds:
                         running[index].cancel()
                         await asyncio.wait([running[index]])
                         running[index] = tasks.create_task(feed.mirror.run())
+
+    async def _reseat(self) -> None:
+        """Does the rest of the work that a change of limits brings, in slices."""
+        while True:
+            while self._snapshot.reseat_some():  # noqa: ASYNC110
+                await asyncio.sleep(0)
+            await asyncio.sleep(0.1)
 
     async def wait_until_synced(self) -> None:
         for feed in self._feeds:

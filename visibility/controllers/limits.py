@@ -2,14 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Hashable
 
 from visibility.admission import scope
 from visibility.cluster import kinds
 from visibility.cluster.writes import update
 from visibility.controllers.term import Term
 from visibility.controllers.workqueue import WorkQueue
+from visibility.model.document import Document
 from visibility.model.limits import ENFORCED, Limit
 from visibility.model.meta import Condition, Key, render_conditions, set_condition
+from visibility.model.times import format_time
 from visibility.model.workload import Workload
 from visibility.snapshot.limits import MOST_PER_NAMESPACE
 from visibility.snapshot.table import either
@@ -24,7 +27,7 @@ class LimitController:
         self._client = term.client
         self._snapshot = term.snapshot
         self._limits = term.snapshot.limits
-        self._covered: set[tuple[str, int]] | None = None
+        self._covered: set[Hashable] | None = None
         self._queue = WorkQueue("the limit", self._write, workers=8)
         term.follow_limits(lambda old, new: self._queue.add(either(old, new).key))
         term.follow(term.snapshot.workloads, self._workload_changed)
@@ -32,8 +35,8 @@ class LimitController:
     async def run(self) -> None:
         await self._queue.run()
 
-    def cover(self, limits: set[tuple[str, int]]) -> None:
-        """Takes the UID and generation of each limit that the webhook now covers."""
+    def cover(self, limits: set[Hashable]) -> None:
+        """Takes the reach of each limit that the webhook now covers."""
         if limits != self._covered:
             self._covered = limits
             self._queue.add_all((*self._limits.namespaced, *self._limits.cluster_wide))
@@ -50,17 +53,19 @@ class LimitController:
         reason, message = self._enforcement(limit, self._covered)
         status = str(reason == "WebhookActive")
         enforced = Condition(ENFORCED, status, reason, message, int(time.time()), limit.generation)
-        wanted = {
+        wanted: Document = {
             "running": len(self._limits.holders[key]),
             "waiting": len(self._limits.waiting.get(key, ())),
             "conditions": render_conditions(set_condition(limit.conditions, enforced)),
         }
+        if limit.first_enforced or enforced.true:
+            wanted["firstEnforcedTime"] = format_time(limit.first_enforced or enforced.since)
         if wanted != limit.status:
             kind = kinds.CONCURRENCY_LIMIT if limit.namespace else kinds.CLUSTER_CONCURRENCY_LIMIT
             await update(self._client, kind, limit, {"status": wanted}, "status")
             await asyncio.sleep(_PAUSE)
 
-    def _enforcement(self, limit: Limit, covered: set[tuple[str, int]]) -> tuple[str, str]:
+    def _enforcement(self, limit: Limit, covered: set[Hashable]) -> tuple[str, str]:
         if limit.problem:
             return "Invalid", limit.problem
         if limit not in self._limits.in_force(limit.namespace):
@@ -68,6 +73,6 @@ class LimitController:
         labels = scope.namespace_labels(self._snapshot, limit.namespace)
         if limit.namespace and not scope.in_scope(self._snapshot, labels):
             return "NamespaceNotManaged", "managedJobsNamespaceSelector leaves this namespace out"
-        if (limit.uid, limit.generation) not in covered:
+        if limit.reach not in covered:
             return "WebhookPending", "A new Job may start, and be suspended again a moment later"
         return "WebhookActive", "New Jobs are held as they are created"

@@ -1,10 +1,14 @@
 """Stores a Workload's next state, and tells of it in Events."""
 
+import time
+
+from visibility.admission.transitions import finish
 from visibility.cluster import kinds
-from visibility.cluster.writes import update
+from visibility.cluster.writes import set_finalizer, update
 from visibility.controllers.term import Term
 from visibility.model import vocabulary
 from visibility.model.meta import Record
+from visibility.model.names import IN_USE_FINALIZER
 from visibility.model.vocabulary import Waiting
 from visibility.model.workload import Workload
 from visibility.model.workload_codec import status_patch
@@ -19,6 +23,15 @@ async def store(term: Term, old: Workload, new: Workload) -> None:
     elif status := status_patch(old, new):
         await update(term.client, kinds.WORKLOAD, old, {"status": status}, "status")
         _announce(term, old, new)
+
+
+async def let_end(term: Term, workload: Workload) -> None:
+    """Drops our finalizer from a Workload that is finished or deleted, and whose pods are gone."""
+    if workload.reservation and set(workload.finalizers) - {IN_USE_FINALIZER}:
+        # Someone else keeps it in existence, and it would hold its quota for as long.
+        await store(term, workload, finish(workload, "Deleted", "It is deleted", time.time()))
+    else:
+        await set_finalizer(term.client, kinds.WORKLOAD, workload, False)
 
 
 def _announce(term: Term, old: Workload, new: Workload) -> None:

@@ -35,6 +35,7 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     """The UID of an owner whose own Workload pays for this Job. Only the webhook sets it."""
     sent_to: str = ""
     """The queue that its namespace's label gave it. Only the webhook sets it."""
+    fence: str = ""
     gates: str = ""
     min_count: int | None = None
     equal_completions: bool = False
@@ -52,7 +53,7 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     live_pods: int = 0
     """Active and terminating."""
     ready_pods: int = 0
-    """Ready and succeeded."""
+    """Ready, or `completed`."""
     completed: int = 0
     """Completions that need no further pod: succeeded ones, and indexes that failed for good."""
     outcome: Outcome | None = None
@@ -106,7 +107,7 @@ def parse_job(document: Document) -> Job:
     fields = record_fields({"metadata": {"name": "", **metadata}})
     shape = parse_shape(template.get("spec"))
     created, stamp = parse_time(metadata.get("creationTimestamp")), parse_stamp(annotations)
-    succeeded = status.get("succeeded", 0)
+    completed = status.get("succeeded", 0) + _count_indexes(status.get("failedIndexes") or "")
     uncounted = (status.get("uncountedTerminatedPods") or {}).get("succeeded") or ()
     return Job(
         **fields,
@@ -117,6 +118,7 @@ def parse_job(document: Document) -> Job:
         submitted_at=stamp if stamp and stamp >= (created - _STAMP_SLACK) * 1_000_000 else None,
         covered_by=annotations.get(names.COVERED_BY_ANNOTATION, ""),
         sent_to=annotations.get(names.SENT_TO_ANNOTATION, ""),
+        fence=annotations.get(names.FENCE_ANNOTATION, ""),
         gates=annotations.get(names.GATES_ANNOTATION, ""),
         min_count=_positive(annotations.get(names.MIN_PARALLELISM_ANNOTATION)),
         equal_completions=annotations.get(names.EQUAL_COMPLETIONS_ANNOTATION) == "true",
@@ -132,8 +134,8 @@ def parse_job(document: Document) -> Job:
         ),
         has_start_time=bool(status.get("startTime")),
         live_pods=status.get("active", 0) + (status.get("terminating") or 0),
-        ready_pods=(status.get("ready") or 0) + succeeded + len(uncounted),
-        completed=succeeded + _count_indexes(status.get("failedIndexes") or ""),
+        ready_pods=(status.get("ready") or 0) + completed + len(uncounted),
+        completed=completed,
         outcome=_outcome(status),
     )
 

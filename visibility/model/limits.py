@@ -1,10 +1,11 @@
 """ConcurrencyLimits and ClusterConcurrencyLimits."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from visibility.model.document import Document
 from visibility.model.meta import Conditions, Key, Record, parse_conditions, record_fields
+from visibility.model.names import UNCOPIED_LABELS
 from visibility.model.selectors import Selector, matches, parse_selector
 from visibility.model.times import parse_time
 
@@ -38,12 +39,18 @@ class Limit(Record, frozen=True, kw_only=True):
     namespaces: Selector = ()
     max_running: int = 0
     per_label: str = ""
+    first_enforced: int = 0
     conditions: Conditions = ()
     status: Document = {}
 
     @property
     def rule(self) -> Rule:
         return Rule(self.key, self.selector, self.per_label)
+
+    @property
+    def reach(self) -> Hashable:
+        """What the webhook must cover."""
+        return self.uid, self.selector, self.namespaces
 
 
 def limit_kind(limit: Key) -> str:
@@ -56,6 +63,7 @@ def parse_limit(document: Document) -> Limit:
         "created": parse_time(document["metadata"].get("creationTimestamp")),
         "max_running": spec.get("maxRunning", 0),
         "per_label": spec.get("perLabel", ""),
+        "first_enforced": parse_time(status.get("firstEnforcedTime")),
         "conditions": parse_conditions(status),
         "status": status,
     }
@@ -64,4 +72,7 @@ def parse_limit(document: Document) -> Limit:
             fields[field] = parse_selector(spec.get(name) or {})
         except ValueError as error:
             fields["problem"] = f"spec.{name}: {error}"
+    keys = [fields["per_label"], *(r.key for r in fields.get("selector", ()))]
+    if hidden := [key for key in keys if key.startswith(UNCOPIED_LABELS)]:
+        fields["problem"] = f"spec: a Job's Workload does not carry the label {hidden[0]}"
     return Limit(**fields)

@@ -31,6 +31,11 @@ JOB_UID_LABEL = "kueue.x-k8s.io/job-uid"
 POD_SET_LABEL = "kueue.x-k8s.io/podset"
 LOCAL_QUEUE_LABEL = "kueue.x-k8s.io/local-queue-name"
 CLUSTER_QUEUE_LABEL = "kueue.x-k8s.io/cluster-queue-name"
+POD_JOB_UID_LABEL = "queue-visibility.dev/job-uid"
+CONTROLLER_UID_LABEL = "batch.kubernetes.io/controller-uid"
+# Prefixes that a Workload does not take from its Job. Tools that prune by label would take it for
+# an object of their own.
+UNCOPIED_LABELS = ("applyset.kubernetes.io/", JOB_UID_LABEL)
 
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 DEFAULT_QUEUE_LABEL = "queue-visibility.dev/default-queue"

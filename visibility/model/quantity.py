@@ -26,7 +26,7 @@ Quantities = tuple[tuple[str, int], ...]
 def parse_quantity(value: object) -> int:
     """Nanos, rounded up. Raises ValueError for anything but a non-negative quantity."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ValueError(f"a {type(value).__name__} is not a quantity")
+        raise ValueError("a quantity is a number, or text such as 500m or 2Gi")
     text = str(value).strip()
     if len(text) > MAX_LENGTH:
         raise ValueError(f"a quantity has at most {MAX_LENGTH} characters")
@@ -56,7 +56,7 @@ def parse_quantities(values: Mapping[str, object] | None) -> Quantities:
     parsed = []
     for resource, value in (values or {}).items():
         try:
-            parsed.append((resource, parse_quantity(value)))
+            parsed.append((resource, 0 if value is None else parse_quantity(value)))
         except ValueError as error:
             raise ValueError(f"{resource}: {error}") from None
     return tuple(sorted(parsed))

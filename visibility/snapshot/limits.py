@@ -1,7 +1,8 @@
 """Who holds a seat under each concurrency limit, and who waits for one."""
 
+import itertools
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from sortedcontainers import SortedList
@@ -28,8 +29,9 @@ class Limits:
         self.namespaced = Table[Limit]()
         self.cluster_wide = Table[Limit]()
         self._keys = Index[str, Key]()
-        # Seats are computed again to find a Workload, so rules change only through `set_rules`.
         self._rules: dict[str, tuple[Rule, ...]] = {}
+        self.unseated: dict[Key, tuple[Rule, ...]] = {}
+        """Seats are computed again to find a Workload, so until it is moved it keeps old rules."""
         self.held: dict[Key, tuple[Seat, ...]] = {}
         """By Workload, with reservations that are still being written."""
         self.taken = Counter[Seat]()
@@ -72,8 +74,10 @@ class Limits:
         else:
             self._rules[namespace] = rules
 
-    def would_move(self, workload: Workload, rules: tuple[Rule, ...]) -> bool:
-        return _seats(rules, workload.labels) != self.matching(workload.namespace, workload.labels)
+    def keep_rules(self, namespace: str, workloads: Iterable[Key]) -> None:
+        # They are taken from the end, so the oldest is put last.
+        new = itertools.filterfalse(self.unseated.__contains__, reversed(list(workloads)))
+        self.unseated |= dict.fromkeys(new, self._rules[namespace])
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> tuple[Seat, ...]:
         if (rules := self._rules.get(namespace)) is None:
@@ -81,13 +85,16 @@ class Limits:
         return _seats(rules, labels)
 
     def seats(self, workload: Workload) -> tuple[Seat, ...]:
-        """Those it needs, and those it was given: relabelling a running Job frees none."""
+        """One for each limit. A Job keeps those it was given, however it is relabelled."""
         if not workload.job_uid:
             return ()
-        seats = self.matching(workload.namespace, workload.labels)
+        if self.unseated and (rules := self.unseated.get(workload.key)) is not None:
+            seats = _seats(rules, workload.labels)
+        else:
+            seats = self.matching(workload.namespace, workload.labels)
         if (reservation := workload.reservation) and reservation.seats:
-            kept = (seat for seat in reservation.seats if self.find(seat.limit))
-            return tuple(dict.fromkeys((*kept, *seats)))
+            kept = {seat.limit: seat for seat in reservation.seats if self.find(seat.limit)}
+            return (*kept.values(), *(seat for seat in seats if seat.limit not in kept))
         return seats
 
     def full(self, workload: Workload) -> list[tuple[Limit, Seat]]:

@@ -1,5 +1,6 @@
 """The tables of records, and everything derived from them, kept in step one change at a time."""
 
+import itertools
 from collections.abc import Callable, Iterable
 
 from visibility.model.catalog import (
@@ -16,6 +17,7 @@ from visibility.model.meta import Key
 from visibility.model.names import Mode
 from visibility.model.queues import ClusterQueue, Cohort, LocalQueue
 from visibility.model.settings import AdmissionFairSharing, Settings
+from visibility.model.vocabulary import ORPHANED
 from visibility.model.workload import Workload
 from visibility.snapshot.backlog import Backlog
 from visibility.snapshot.doubts import Doubts
@@ -28,6 +30,8 @@ from visibility.snapshot.ranking import Ranking
 from visibility.snapshot.sharing import Consumption, entry_penalty, weighted_usage
 from visibility.snapshot.stirred import Stirred
 from visibility.snapshot.table import Table, either
+
+_RESEATED_AT_ONCE = 64
 
 
 class Snapshot:
@@ -167,6 +171,8 @@ class Snapshot:
             new.local_queue if new and not new.finished else None,
         )
         self._account(self.assumed.pop(key, old), new)
+        if new is None:
+            self.limits.unseated.pop(key, None)
 
     def _account(self, old: Workload | None, new: Workload | None) -> None:
         key = either(old, new).key
@@ -254,18 +260,33 @@ class Snapshot:
     def _renew_rules(self, only: str) -> None:
         """For one namespace, or given none, for all."""
         renewed = self.limits.outdated_rules(only)
-        if not renewed:
-            return
-        lines = [line for line in self.unfinished if line[0] in renewed]
-        keys = [key for line in lines for key in self.unfinished[line]]
-        moving = [k for k in keys if self.limits.would_move(self.workloads[k], renewed[k[0]])]
-        self._lift(moving)
+        for line in [line for line in self.unfinished if line[0] in renewed]:
+            self.limits.keep_rules(line[0], self.unfinished[line])
         for namespace, rules in renewed.items():
             self.limits.set_rules(namespace, rules)
-        self._drop(moving)
-        for key in self.ledger.holders.keys() & keys:
-            self.limits.update_holder(key, self.current(key))
-        self.stirred.all()
+        # What runs must count at once. What waits may be too many for one step.
+        for key in self.limits.unseated.keys() & self.ledger.holders.keys() if renewed else ():
+            self.reseat(key)
+        self.reseat_some()
+
+    def reseat_some(self) -> bool:
+        """Brings a few more Workloads under changed limits. Returns whether any are left."""
+        for key in list(itertools.islice(reversed(self.limits.unseated), _RESEATED_AT_ONCE)):
+            self.reseat(key)
+        return bool(self.limits.unseated)
+
+    def reseat(self, key: Key) -> None:
+        stored, current = self.workloads[key], self.current(key)
+        self.limits.update_waiter(stored, None)
+        self.backlog.update(current, None)
+        del self.limits.unseated[key]
+        self.limits.update_waiter(None, stored)
+        self.backlog.update(None, current)
+        for seat in self.limits.update_holder(key, current):
+            self.wake_limit(seat.limit, seat)
+        self._stir_head(stored.local_queue)
+        for listener in self.on_accounted:
+            listener(current, current)
 
     def _cohort_changed(self, old: Cohort | None, new: Cohort | None) -> None:
         self._quota = None
@@ -307,8 +328,8 @@ class Snapshot:
             self.fair_usage(key, with_unsaved=False),
         )
 
-    # A rank is not stored but computed again to find a Workload, as are its seats. So the ranking
-    # and the limits' rules may change only while the Workloads that they affect are lifted out.
+    # A rank is not stored but computed again to find a Workload, so the ranking may change only
+    # while the Workloads that it affects are lifted out.
     def _lift(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self.order.update(self.workloads[key], None)
@@ -328,4 +349,5 @@ def _terms(limit: Limit) -> object:
 
 def _standing(holder: Holder) -> object:
     """All of a reservation that another Workload's verdict depends on."""
-    return holder.cluster_queue, holder.usage, holder.workload.priority, holder.workload.evicted
+    workload, cluster_queue, usage = holder
+    return cluster_queue, usage, workload.priority, workload.evicted, workload.when(ORPHANED)

@@ -13,8 +13,7 @@ from visibility.controllers.term import Term
 from visibility.controllers.workqueue import NotYetError
 from visibility.model import names
 from visibility.model.job import Job
-from visibility.model.limits import ENFORCED, Limit
-from visibility.model.meta import find_condition
+from visibility.model.limits import Limit
 from visibility.model.times import format_micros
 from visibility.model.workload import Workload
 
@@ -70,6 +69,7 @@ class Border:
             self._term.events.record(kinds.JOB, job, "Stopped", message)
 
     async def drop_default_queue(self, job: Job) -> None:
+        await self._confirm_namespace(job.namespace)
         metadata = {
             "labels": {names.QUEUE_LABEL: None},
             "annotations": {names.SENT_TO_ANNOTATION: None},
@@ -80,6 +80,7 @@ class Border:
         if time.time() < (job.submitted_at or 0) / 10**6 + _SPREAD_SECONDS:
             # The replica that stamped it may know of a rule that we have not seen yet.
             raise NotYetError
+        await self._confirm_namespace(job.namespace)
         if job.suspended and not await self._switch.stop(job, workload, ""):
             return
         # A Workload that was deactivated is stopped on purpose, not held.
@@ -94,14 +95,19 @@ class Border:
         if resume:
             self._term.events.record(kinds.JOB, job, "Released", "No queue or limit holds it now")
 
+    async def _confirm_namespace(self, name: str) -> None:
+        """Letting go cannot be undone, so it must not rest on a watch that may be behind."""
+        live = await self._term.client.get(kinds.NAMESPACE.path(name=name))
+        if live["metadata"].get("labels") != scope.namespace_labels(self._snapshot, name):
+            raise NotYetError
+
     def _is_claimed(self, job: Job) -> bool:
         namespace = scope.namespace_labels(self._snapshot, job.namespace)
         queued = scope.with_default_queue(self._snapshot, job, namespace)
         return scope.claim_on(self._snapshot, queued, namespace) is not None
 
     def _slipped_past(self, job: Job, limit: Limit) -> bool:
-        enforced = find_condition(limit.conditions, ENFORCED)
-        if enforced and enforced.true and job.created > enforced.since + _SPREAD_SECONDS:
+        if limit.first_enforced and job.created > limit.first_enforced + _SPREAD_SECONDS:
             return False
         # Creation times are whole seconds, so within one it is the resourceVersions that tell.
         versions = self._sighting(job).version, self._sighting(limit).version

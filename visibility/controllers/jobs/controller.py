@@ -18,14 +18,14 @@ from visibility.admission.job_workload import (
 )
 from visibility.cluster import kinds
 from visibility.cluster.errors import ApiError
-from visibility.cluster.writes import difference, set_finalizer, update
+from visibility.cluster.writes import difference, update
 from visibility.controllers.arrivals import Arrivals
 from visibility.controllers.jobs import documents
 from visibility.controllers.jobs.border import Border, is_held
 from visibility.controllers.jobs.starting_line import PATIENCE, StartingLine
 from visibility.controllers.jobs.switch import Switch
 from visibility.controllers.term import Term
-from visibility.controllers.workload_store import store
+from visibility.controllers.workload_store import let_end, store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.model import names, vocabulary
 from visibility.model.catalog import PriorityClass
@@ -200,10 +200,13 @@ class JobController:
                 kinds.JOB, job, "FinishedWorkload", f"Finished {workload.name}"
             )
         elif job.outcome or (_runs_unheld(job) and workload.deleting):
-            await set_finalizer(self._client, kinds.WORKLOAD, workload, False)
+            await let_end(self._term, workload)
         elif objection := _objection(job, workload):
             if await self._switch.stop(job, workload, objection):
                 await self._tend_stopped(job, workload)
+        elif job.suspended and job.live_pods:
+            # It was suspended by hand. Its new pods must not run beside the old ones.
+            self._line.leave(job.key)
         elif job.suspended and not self._line.may_start(job.key):
             self._queue.add_after(job.key, PATIENCE)
         elif job.suspended:
@@ -216,9 +219,9 @@ class JobController:
     async def _tend_stopped(self, job: Job, workload: Workload) -> None:
         now = time.time()
         if workload.reservation and (workload.deleting or workload.evicted):
-            await self._switch.confirm_stopped(job)
+            await self._switch.confirm_stopped(job, workload)
         if workload.finished or workload.deleting:
-            await set_finalizer(self._client, kinds.WORKLOAD, workload, False)
+            await let_end(self._term, workload)
         elif workload.reservation and workload.evicted:
             await store(self._term, workload, transitions.release(workload, now))
         elif stands_for(workload, job):

@@ -100,6 +100,9 @@ def start_patch(
     metadata["labels"] |= {
         k: v for k, v in zip(_ADMISSION_LABELS, values, strict=True) if len(v) < 64
     }
+    if metadata["labels"].get(names.CONTROLLER_UID_LABEL) != job.uid:
+        # With manualSelector, nothing else would tell its pods once the Job is deleted.
+        metadata["labels"][names.POD_JOB_UID_LABEL] = job.uid
     metadata["annotations"][names.WORKLOAD_ANNOTATION] = workload.name
 
     patch = {"suspend": False, "template": difference(document["spec"]["template"], template)}
@@ -115,7 +118,7 @@ def restore_patch(job: Job, document: Document, original: Document | None) -> Do
     current = document["spec"]["template"]
     template = _restored(document, original or {"template": current})
     template["metadata"]["annotations"].pop(names.WORKLOAD_ANNOTATION, None)
-    for label in _ADMISSION_LABELS:
+    for label in (*_ADMISSION_LABELS, names.POD_JOB_UID_LABEL):
         template["metadata"]["labels"].pop(label, None)
     patch = {"template": difference(current, template)}
     if original and original.get("minCount") and job.count < original["count"]:

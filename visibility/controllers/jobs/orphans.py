@@ -2,17 +2,22 @@
 
 import time
 
+from cachetools import TTLCache
+
 from visibility.admission import scope, transitions
 from visibility.cluster import kinds
 from visibility.cluster.writes import set_finalizer
 from visibility.controllers.jobs.border import is_held
-from visibility.controllers.jobs.pods import require_no_pods
+from visibility.controllers.jobs.pods import has_pods
 from visibility.controllers.term import Term
-from visibility.controllers.workload_store import store
+from visibility.controllers.workload_store import let_end, store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.model.job import Job, parse_job
 from visibility.model.meta import Key
 from visibility.model.workload import Workload
+
+# The garbage collector normally deletes a Job's pods well within this many seconds.
+_LINGERING = 3.0
 
 
 class OrphanController:
@@ -20,6 +25,7 @@ class OrphanController:
         self._term = term
         self._snapshot = term.snapshot
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
+        self._noticed_at: TTLCache[str, float] = TTLCache(100_000, 600)
         term.follow(term.snapshot.workloads, self._workload_changed)
         term.follow(term.snapshot.jobs, self._job_changed)
         term.follow_scope(self._scope_changed)
@@ -61,14 +67,21 @@ class OrphanController:
             options = {"preconditions": {"uid": workload.uid}}
             await client.delete(kinds.WORKLOAD.path(*key), options)
             return
-        if workload.reservation and not lives_on:
-            # Pods outlive a Job that is deleted with --cascade=orphan or held by a finalizer.
-            await require_no_pods(client, workload.namespace, workload.job_uid, terminating=False)
+        # Pods outlive a Job that is deleted with --cascade=orphan or held by a finalizer.
+        holds_quota = workload.reservation and not lives_on
+        if holds_quota and await has_pods(client, key[0], workload.job_uid, terminating=False):
+            if self._lingers(workload):
+                await store(self._term, workload, transitions.orphan(workload, time.time()))
+            raise NotYetError
         if workload.deleting:
-            await set_finalizer(client, kinds.WORKLOAD, workload, False)
+            await let_end(self._term, workload)
         else:
             gone = transitions.finish(workload, "OwnerNotFound", "The Job is deleted", time.time())
             await store(self._term, workload, gone)
+
+    def _lingers(self, workload: Workload) -> bool:
+        now = time.monotonic()
+        return now - self._noticed_at.setdefault(workload.uid, now) > _LINGERING
 
     async def _live_job(self, workload: Workload) -> Job | None:
         if workload.owner is None:

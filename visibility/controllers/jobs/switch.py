@@ -7,7 +7,7 @@ from visibility.cluster import kinds
 from visibility.cluster.errors import ApiError
 from visibility.cluster.writes import update
 from visibility.controllers.jobs import documents
-from visibility.controllers.jobs.pods import require_no_pods
+from visibility.controllers.jobs.pods import has_pods
 from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
 from visibility.controllers.workqueue import NotYetError
@@ -75,14 +75,14 @@ class Switch:
             return True
         return False
 
-    async def confirm_stopped(self, job: Job) -> None:
+    async def confirm_stopped(self, job: Job, workload: Workload) -> None:
         """Returns only if the Job has no pod, and cannot get one on the strength of old quota."""
-        if job.live_pods:
+        if job.live_pods or await has_pods(self._client, job.namespace, job.uid, terminating=True):
             raise NotYetError
-        await require_no_pods(self._client, job.namespace, job.uid, terminating=True)
         # A start that was sent earlier, perhaps by a former leader, must conflict from now on.
-        touch = {"metadata": {"annotations": {names.FENCE_ANNOTATION: job.resource_version}}}
-        await update(self._client, kinds.JOB, job, touch)
+        if job.fence != workload.resource_version:
+            touch = {names.FENCE_ANNOTATION: workload.resource_version}
+            await update(self._client, kinds.JOB, job, {"metadata": {"annotations": touch}})
 
     async def _clear_start_time(self, job: Job) -> None:
         # Kubernetes lets a template's scheduling fields change only in a Job without one.

@@ -1,7 +1,7 @@
 """Keeps the webhook configurations in step with the settings, default queues and limits."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from visibility.cluster import kinds
 from visibility.controllers.term import Term
@@ -22,7 +22,7 @@ _RESYNC_SECONDS = 5.0
 
 
 class Registrar:
-    def __init__(self, term: Term, on_covered: Callable[[set[tuple[str, int]]], None]) -> None:
+    def __init__(self, term: Term, on_covered: Callable[[set[Hashable]], None]) -> None:
         self._client = term.client
         self._snapshot = term.snapshot
         self._on_covered = on_covered

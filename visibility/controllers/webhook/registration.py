@@ -4,6 +4,8 @@ They hold label selectors only, so no user's text is ever part of an expression.
 """
 
 import hashlib
+from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from visibility.admission.scope import managed_namespaces
@@ -16,6 +18,7 @@ from visibility.snapshot.snapshot import Snapshot
 # Each entry repeats the CA bundle, and the whole configuration must fit in one object.
 MOST_LIMIT_ENTRIES = 200
 _MOST_LIMIT_BYTES = 400_000
+_MOST_BYTES_PER_NAMESPACE = 8_000
 _UNLABELLED = (Requirement(names.QUEUE_LABEL, "DoesNotExist"),)
 
 
@@ -29,8 +32,8 @@ class Entry(NamedTuple):
 
 class Coverage(NamedTuple):
     entries: list[Entry]
-    limits: set[tuple[str, int]]
-    """The UID and generation of each limit that they cover."""
+    limits: set[Hashable]
+    """The reach of each limit that they cover."""
 
 
 def coverage(snapshot: Snapshot) -> Coverage:
@@ -47,13 +50,18 @@ def coverage(snapshot: Snapshot) -> Coverage:
     if every_job:
         entries.append(Entry("every-job", _UNLABELLED, ()))
 
-    covered, size = set(), 0
-    for count, (entry, limits) in enumerate(_limit_entries(snapshot), start=1):
-        size += len(repr(entry))
-        if not every_job and (count > MOST_LIMIT_ENTRIES or size > _MOST_LIMIT_BYTES):
-            break
-        entries += [] if every_job else [entry]
-        covered |= {(limit.uid, limit.generation) for limit in limits}
+    covered: set[Hashable] = set()
+    spent, room = Counter[str](), len(entries) + MOST_LIMIT_ENTRIES
+    for entry, limits in _limit_entries(snapshot):
+        # Where every Job is covered already, a limit needs no entry of its own.
+        if not every_job:
+            payer, size = limits[0].namespace, len(repr(limits[0].selector))
+            greedy = payer and spent[payer] + size > _MOST_BYTES_PER_NAMESPACE
+            if greedy or len(entries) == room or spent.total() + size > _MOST_LIMIT_BYTES:
+                continue
+            spent[payer] += size
+            entries.append(entry)
+        covered |= {limit.reach for limit in limits}
     return Coverage(entries, covered)
 
 
