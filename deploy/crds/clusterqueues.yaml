@@ -339,6 +339,28 @@ spec:
                   description: How many Workloads are waiting for quota.
                   type: integer
                   format: int32
+                pendingWorkloadsStatus:
+                  description: >-
+                    The head of the queue, while the setting queueVisibility is on.
+                    Kueue's own v1beta2 has no such field.
+                  type: object
+                  required: [lastChangeTime]
+                  properties:
+                    clusterQueuePendingWorkload:
+                      description: The first waiting Workloads, in order.
+                      type: array
+                      maxItems: 4000
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [name, namespace]
+                        properties:
+                          name: {type: string}
+                          namespace: {type: string}
+                    lastChangeTime:
+                      description: When the list last changed.
+                      type: string
+                      format: date-time
                 reservingWorkloads:
                   description: How many unfinished Workloads hold quota.
                   type: integer

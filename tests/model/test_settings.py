@@ -27,6 +27,11 @@ def test_kueues_own_file_is_understood_and_the_rest_of_it_is_named():
     assert ignored == ["fairSharing", "integrations"]
 
 
+def test_queue_visibility_has_kueues_defaults():
+    wanted = parse_settings("queueVisibility: {}")[0].queue_visibility
+    assert (wanted.cluster_queues.max_count, wanted.update_interval_seconds) == (10, 5)
+
+
 @pytest.mark.parametrize(
     ("text", "named"),
     [
@@ -43,6 +48,11 @@ def test_kueues_own_file_is_understood_and_the_rest_of_it_is_named():
         ("manageJobsWithoutQueueName: sometimes", "manageJobsWithoutQueueName"),
         ("managedJobsNamespaceSelector: {matchLabel: {a: b}}", "managedJobsNamespaceSelector"),
         ("managedJobsNamespaceSelector: {matchLabels: {a: b c}}", "managedJobsNamespaceSelector"),
+        ("queueVisibility: {clusterQueues: {maxCount: 4001}}", "4000.*clusterQueues.maxCount"),
+        ("queueVisibility: {clusterQueues: {maxCount: -1}}", "clusterQueues.maxCount"),
+        ("queueVisibility: {updateIntervalSeconds: 0}", "updateIntervalSeconds"),
+        ("queueVisibility: {updateIntervalSeconds: 5s}", "updateIntervalSeconds"),
+        ("queueVisibility: {maxCount: 5}", "maxCount"),
         ("[1, 2]", "mapping"),
         ("a: [", "YAML"),
     ],

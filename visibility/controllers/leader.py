@@ -15,6 +15,7 @@ from visibility.controllers.jobs.controller import JobController
 from visibility.controllers.jobs.orphans import OrphanController
 from visibility.controllers.limits import LimitController
 from visibility.controllers.notices import report_notices
+from visibility.controllers.queue_heads import QueueHeadController
 from visibility.controllers.queues import QueueController
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.term import Term
@@ -45,6 +46,7 @@ async def lead(
                 JobController(term, arrivals),
                 OrphanController(term),
                 QueueController(term),
+                QueueHeadController(term, feeds),
                 FinalizerController(term),
                 AdmissionLoop(term, fence, arrivals, lambda: feeds.fresh, workloads.explain),
             ):

@@ -6,6 +6,7 @@ import time
 from cachetools import TTLCache
 
 from visibility.cluster import kinds
+from visibility.cluster.errors import ApiError
 from visibility.cluster.writes import update
 from visibility.controllers.queue_status import cluster_queue_status, local_queue_status
 from visibility.controllers.term import Term
@@ -96,7 +97,13 @@ class QueueController:
     ) -> None:
         if any(queue.status.get(field) != value for field, value in status.items()):
             self._written_at[queue.key] = time.monotonic()
-            await update(self._term.client, kind, queue, {"status": status}, "status")
+            try:
+                await update(self._term.client, kind, queue, {"status": status}, "status")
+            except ApiError as error:
+                if error.outdated:
+                    # A full interval later, a writer with the same period would be first again.
+                    self._written_at.pop(queue.key, None)
+                raise
 
     def _fair_share(self, queue: LocalQueue, now: float) -> Document:
         """The status field that holds a new sample or new penalties, if there is either."""

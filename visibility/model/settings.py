@@ -98,10 +98,20 @@ class ResourceRules(_Section, frozen=True):
     transformations: tuple[Transformation, ...] = ()
 
 
+class ClusterQueueVisibility(_Section, frozen=True):
+    max_count: Annotated[int, msgspec.Meta(ge=0, le=4000)] = 10
+
+
+class QueueVisibility(_Section, frozen=True):
+    cluster_queues: ClusterQueueVisibility = ClusterQueueVisibility()
+    update_interval_seconds: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] = 5
+
+
 class Settings(_Section, frozen=True):
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: LabelSelector | None = None
     wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()
+    queue_visibility: QueueVisibility | None = None
     admission_fair_sharing: AdmissionFairSharing | None = None
     resources: ResourceRules = ResourceRules()
 
