@@ -285,6 +285,21 @@ spec:
                             type: integer
                             format: int32
                             minimum: 0
+                          shrunkRequests:
+                            description: >-
+                              The requests of each pod that were lowered to fit, for a Job with the
+                              annotation queue-visibility.dev/min-requests. Kueue has no such field.
+                            type: array
+                            maxItems: 8
+                            x-kubernetes-list-type: atomic
+                            items:
+                              type: object
+                              required: [containerIndex, resource, quantity]
+                              properties:
+                                containerIndex: {type: integer, format: int32, minimum: 0}
+                                resource: {type: string}
+                                quantity:
+                                  <<: *quantity
                           delayedTopologyRequest: {type: string, enum: [Pending, Ready]}
                           topologyAssignment:
                             description: Accepted, but not implemented.

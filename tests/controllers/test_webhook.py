@@ -15,6 +15,8 @@ from visibility.snapshot.snapshot import Snapshot
 
 STAMP, OLD_STAMP = names.SUBMITTED_AT_ANNOTATION, "2026-01-01T00:00:00.000000Z"
 RUNNING = {"spec": {"suspend": False}}
+MINIMUM = names.MIN_REQUESTS_ANNOTATION
+POD_LEVEL = {"spec": {"template": {"spec": {"resources": {"requests": {"cpu": "2"}}}}}}
 
 
 def label(key, value):
@@ -27,6 +29,11 @@ def annotation(key, value):
 
 def requests(**amounts):
     return {"spec": {"template": objects.pod_template(requests=amounts)}}
+
+
+def containers(*requests):
+    listed = [{"name": f"c{i}", "resources": {"requests": r}} for i, r in enumerate(requests)]
+    return {"spec": {"template": {"spec": {"containers": listed}}}}
 
 
 async def review(old, new, user="alice", manager="kubectl", world=None):
@@ -70,6 +77,18 @@ def stored(*patches):
         (annotation(names.MIN_PARALLELISM_ANNOTATION, "two"), "not a positive"),
         (annotation(names.MIN_PARALLELISM_ANNOTATION, "4"), "must be less than"),
         (annotation(names.EQUAL_COMPLETIONS_ANNOTATION, "true"), "needs an Indexed Job"),
+        (annotation(MINIMUM, ""), "not RESOURCE=QUANTITY"),
+        (annotation(MINIMUM, "cpu=lots"), "not a quantity"),
+        (annotation(MINIMUM, "gpu=1"), "not a resource"),
+        (annotation(MINIMUM, "cpu=0"), "more than 0"),
+        (annotation(MINIMUM, "cpu=3"), "more than the container's request of 2"),
+        (annotation(MINIMUM, "cpu=1,main:cpu=1"), "given twice"),
+        (annotation(MINIMUM, "other:cpu=1"), "no container 'other'"),
+        (annotation(MINIMUM, "memory=1Gi"), "does not request memory"),
+        (annotation(MINIMUM, "nvidia.com/gpu=0.5"), "not a multiple of 1"),
+        (annotation(MINIMUM, "cpu=1," * 9), "at most 8"),
+        (annotation(MINIMUM, "cpu=1") | containers({"cpu": "2"}, {}), "name one of the pod's"),
+        (annotation(MINIMUM, "cpu=1") | POD_LEVEL, "for the whole pod"),
     ],
 )
 async def test_an_invalid_job_is_refused_with_the_fields_name(patch, refusal):
@@ -86,6 +105,8 @@ async def test_an_invalid_job_is_refused_with_the_fields_name(patch, refusal):
         (requests(cpu="1", memory="1Gi"), True),
         (requests(), True),
         (requests(cpu="1"), False),
+        (annotation(MINIMUM, "cpu=1"), False),
+        (annotation(MINIMUM, "cpu=1") | requests(cpu="3"), True),
         ({"spec": {"parallelism": 5}}, True),
         ({"spec": {"parallelism": 1}}, False),
         (label(names.QUEUE_LABEL, "other"), True),
@@ -96,6 +117,12 @@ async def test_an_invalid_job_is_refused_with_the_fields_name(patch, refusal):
 async def test_only_growing_or_moving_a_waiting_job_stamps_it_anew(patch, restamped):
     job, message = await review(stored(), stored(patch))
     assert (message, job["metadata"]["annotations"][STAMP] != OLD_STAMP) == (None, restamped)
+
+
+async def test_dropping_one_containers_request_is_growth_even_if_another_keeps_its_own():
+    one = {"cpu": "1"}
+    job, _ = await review(stored(containers(one, one)), stored(containers(one, {})))
+    assert job["metadata"]["annotations"][STAMP] != OLD_STAMP
 
 
 PRIORITY = label(names.PRIORITY_CLASS_LABEL, "low")
@@ -114,6 +141,9 @@ FINISHED = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
         ([], label(names.MAX_EXECUTION_TIME_LABEL, "9"), True),
         ([GATED], annotation(names.GATES_ANNOTATION, "b.example/y"), True),
         ([], GATED, False),
+        ([RUNNING], annotation(MINIMUM, "cpu=1"), False),
+        ([annotation(MINIMUM, "cpu=1")], requests(cpu="1"), True),
+        ([annotation(MINIMUM, "cpu=1")], requests(cpu="500m"), False),
         ([RUNNING], {"spec": {"parallelism": 2}}, True),
         ([RUNNING, PARTIAL], {"spec": {"parallelism": 2}}, False),
         ([RUNNING, label(names.QUEUE_LABEL, None)], label(names.QUEUE_LABEL, "lq"), False),

@@ -56,7 +56,7 @@ def test_both_writers_get_through_while_the_head_keeps_changing(make_team, setti
         return all(len(set(values)) > 2 for values in zip(*seen, strict=True))
 
     eventually(each_has_written_thrice, interval=0.1)
-    settings("")
+    settings("waitForPodsReady: {timeout: 1h}")
     eventually(lambda: FIELD not in status(team))
 
 
@@ -87,8 +87,7 @@ def test_a_crd_without_the_field_is_reported_once_and_not_written_to(product, te
     with crd_without_the_field(team.api):
         settings(EVERY_SECOND)
         eventually(complaints)
-        before = status_writes()
-        assert before
+        assert status_writes()
         # Other writes may still be trickling in; ours would come every second for ever.
         eventually(lambda: consistently(status_writes, status_writes(), duration=1.5, interval=1.6))
         assert (complaints(), product.server.output().count(FIELD)) == (1, 1)

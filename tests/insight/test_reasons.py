@@ -237,8 +237,9 @@ async def test_reason(name, mode):
 
 def test_every_reason_is_tested_and_documented():
     every = {*Waiting, *Reason}
-    # Only a preview can be refused; test_previews.py has that.
-    assert {reason for _, reason, *_ in CASES.values()} == every - {Reason.REFUSED}
+    # Only a preview can be refused; test_previews.py has that. CannotShrink never comes first.
+    elsewhere = {Reason.REFUSED, Reason.CANNOT_SHRINK}
+    assert {reason for _, reason, *_ in CASES.values()} == every - elsewhere
     manual = (Path(__file__).parents[2] / "docs/reference/reasons.md").read_text()
     assert every <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))
 

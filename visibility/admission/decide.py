@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from visibility.admission.flavors import FlavorSearch
 from visibility.admission.limited import limit_blockers
+from visibility.admission.shrinking import Shrinker
 from visibility.admission.totals import InvalidResourcesError, Requests, pod_requests
 from visibility.admission.verdict import Blocker, Fit, Verdict
 from visibility.model.queues import ClusterQueue
 from visibility.model.selectors import matches
-from visibility.model.vocabulary import PREEMPTED, Preemption, Waiting
+from visibility.model.vocabulary import PREEMPTED, Waiting
 from visibility.model.workload import Workload
 from visibility.snapshot.snapshot import Snapshot
 
@@ -42,27 +43,26 @@ def _on_quota(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Ve
     search = FlavorSearch(snapshot, queue, workload)
     counts = [workload.remaining(pod_set) for pod_set in workload.pod_sets]
     whole = search.assign(per_pod, counts)
-    if whole.viable and not _lost_when_borrowing(workload):
+    if whole.viable and not _strikes_back(workload):
         return whole
-    sizes = _Sizes(search, workload, per_pod, counts)
+    sizes = _Sizes(snapshot, search, workload, per_pod, counts)
     if (verdict := whole if whole.viable else sizes.largest(lambda v: v.viable)) is None:
         # It waits for its smallest size, so that is the one to explain.
-        smallest = sizes.less(sizes.spare) if sizes.spare else whole
+        smallest = sizes.smallest() or whole
         return whole._replace(reason=smallest.reason, blockers=smallest.blockers)
-    if verdict.fit is Fit.NOW and verdict.borrowing and _lost_when_borrowing(workload):
+    if verdict.fit is Fit.NOW and verdict.borrowing and _strikes_back(workload):
         level = verdict.borrowing
         return sizes.largest(lambda v: v.fit is Fit.NOW and v.borrowing < level) or verdict
     return verdict
 
 
-def _lost_when_borrowing(workload: Workload) -> bool:
-    """It was preempted as a borrower, and has since reclaimed room for a smaller size.
+def _strikes_back(workload: Workload) -> bool:
+    """It was preempted, and has since reclaimed room, perhaps only for a smaller size.
 
-    Were it to fill all the room that its victims left, it would borrow again, and the two would
-    evict each other for ever.
+    Were it to fill all the room that its victims left, it would borrow, they could reclaim in
+    turn, and so on for ever.
     """
-    preempted = workload.when(PREEMPTED) if workload.awaits_victims else None
-    return preempted is not None and preempted.reason == Preemption.WHILE_BORROWING
+    return workload.awaits_victims and workload.when(PREEMPTED) is not None
 
 
 def _welcome(snapshot: Snapshot, queue: ClusterQueue, name: str) -> bool:
@@ -74,10 +74,15 @@ def _welcome(snapshot: Snapshot, queue: ClusterQueue, name: str) -> bool:
 
 
 class _Sizes:
-    """Verdicts for fewer pods of the one pod set that may shrink."""
+    """Verdicts for fewer pods of the one pod set that may shrink, and then for smaller pods."""
 
     def __init__(
-        self, search: FlavorSearch, workload: Workload, per_pod: list[Requests], counts: list[int]
+        self,
+        snapshot: Snapshot,
+        search: FlavorSearch,
+        workload: Workload,
+        per_pod: list[Requests],
+        counts: list[int],
     ) -> None:
         spares = [n - (p.min_count or n) for p, n in zip(workload.pod_sets, counts, strict=True)]
         index = next((i for i, spare in enumerate(spares) if spare > 0), None)
@@ -88,8 +93,19 @@ class _Sizes:
             return search.assign(per_pod, [n - pods * (i == index) for i, n in enumerate(counts)])
 
         self.less = less
+        self._shrinker = None
+        if any(pod_set.minimums for pod_set in workload.pod_sets):
+            self._shrinker = Shrinker(snapshot, search, workload, counts[0] - self.spare)
+
+    def smallest(self) -> Verdict | None:
+        if self._shrinker:
+            return self._shrinker.smallest
+        return self.less(self.spare) if self.spare else None
 
     def largest(self, works: Callable[[Verdict], bool]) -> Verdict | None:
+        return self._most_pods(works) or (self._shrinker.largest(works) if self._shrinker else None)
+
+    def _most_pods(self, works: Callable[[Verdict], bool]) -> Verdict | None:
         if not self.spare:
             return None
         pods = bisect.bisect_left(range(self.spare + 1), True, key=lambda n: works(self.less(n)))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.admission.scope import Claim
+from visibility.admission.shrinking import minimum_refusals
 from visibility.admission.totals import declared_requests
 from visibility.model import names
 from visibility.model.job import Job
@@ -67,6 +68,7 @@ def refusals(edit: Edit) -> Iterator[str]:
         return
     if new.problem and (old is None or edit.enters or new.problem != old.problem):
         yield new.problem
+    yield from minimum_refusals(None if edit.enters else old, new)
     resized = old is None or (old.min_count, old.count) != (new.min_count, new.count)
     if resized and new.min_count is not None and new.min_count >= new.count:
         yield (
@@ -132,7 +134,13 @@ def _grows(old: Job, new: Job) -> bool:
         new.count > old.count
         or any(nanos > before.get(resource, 0) for resource, nanos in after.items())
         or not before.keys() <= after.keys()
+        or not _requested_by_each(old) <= _requested_by_each(new)
     )
+
+
+def _requested_by_each(job: Job) -> set[tuple[int, str]]:
+    containers = enumerate((*job.shape.demand.containers, *job.shape.demand.init_containers))
+    return {(index, r) for index, each in containers for r, _ in (*each.requests, *each.limits)}
 
 
 def _gates(job: Job) -> set[str]:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from visibility.admission import transitions
 from visibility.model import names, vocabulary
 from visibility.model.job import POD_SET, Job
+from visibility.model.sizes import shrunk
 from visibility.model.workload import PriorityClassRef, Workload
 from visibility.snapshot.snapshot import Snapshot
 
@@ -66,7 +67,12 @@ def stands_for(workload: Workload, job: Job) -> bool:
         # Starting added its flavors' node labels and tolerations.
         stored = pod_set.shape
         shape = replace(shape, node_selector=stored.node_selector, tolerations=stored.tolerations)
-    if shape != pod_set.shape or min_count(job, pod_set.count) != pod_set.min_count:
+    expected = pod_set.shape
+    if workload.sizes and (job.started or not job.suspended):
+        expected = shrunk(expected, workload.sizes)
+    if shape != expected or min_count(job, pod_set.count) != pod_set.min_count:
+        return False
+    if workload.min_requests != job.min_requests:
         return False
     if (reservation := workload.reservation) is None:
         return job.count == pod_set.count

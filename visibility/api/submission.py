@@ -34,6 +34,7 @@ class _Metadata(_Part):
 
 
 class _Container(_Part):
+    name: _Name | None = None
     resources: dict[str, Any] | None = None
     restart_policy: str | None = None
 

@@ -24,6 +24,7 @@ class Reason(StrEnum):
     CHECKS = "UnsatisfiedAdmissionChecks"
     EVICTED = "Evicted"
     REFUSED = "Refused"
+    CANNOT_SHRINK = "CannotShrink"
 
 
 class Shortage(NamedTuple):

@@ -9,6 +9,7 @@ from visibility.insight.demands import Demands
 from visibility.insight.directory import Directory, Phase, shelf_of
 from visibility.insight.jobs import is_stored, job_of
 from visibility.insight.outlooks import Outlooks
+from visibility.insight.precedents import Precedents
 from visibility.insight.reasons import Reasons
 from visibility.insight.suggestions import Suggestion, Suggestions
 from visibility.model import vocabulary
@@ -59,6 +60,7 @@ class Insight:
         self.directory = Directory(snapshot)
         self.demands = Demands(snapshot)
         self.outlooks = Outlooks(snapshot)
+        self.precedents = Precedents(snapshot)
         self.reasons = Reasons(snapshot, self.directory, self.demands, self.outlooks)
         self._suggestions = Suggestions(snapshot, self.outlooks, self.reasons)
 

@@ -15,6 +15,11 @@ from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
 from visibility.snapshot.snapshot import Snapshot
 
+_NO_PRECEDENT = (
+    f"this is for its full size: no stored Job with {names.MIN_REQUESTS_ANNOTATION} "
+    "shows whether this cluster lets one be shrunk"
+)
+
 
 class Preview(NamedTuple):
     position: Position
@@ -42,11 +47,13 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
     warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.jobs else []
     if snapshot.mode is Mode.ADMIT:
         warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
+        if job.minimums and not insight.precedents.mark:
+            warnings.append(_NO_PRECEDENT)
     return Preview(*_queued(insight, job, now), tuple(warnings))
 
 
 def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
-    workload = stand_in(insight.snapshot, job)
+    workload = insight.precedents.applied(stand_in(insight.snapshot, job), job)
     held_by = list(insight.reasons.held_by(workload))
     in_line = workload.in_line and not missing_class(insight.snapshot, job)
     position = insight.describe(workload, job, in_line, now)

@@ -110,6 +110,9 @@ class Reasons:
         outlook = self._outlooks.of(queue)
         judgement = outlook.judge(queue, workload)
         verdict, own = judgement.verdict, judgement.causes
+        if own and workload.cannot_shrink:
+            message = f"it cannot be shrunk, because {workload.cannot_shrink}"
+            own += (Cause(Reason.CANNOT_SHRINK, message),)
         permanent = not verdict.viable and verdict.reason in PERMANENT
         looks_ahead = verdict.viable or queue.policy.strict
         if head := outlook.head_before(queue, workload) if looks_ahead else None:

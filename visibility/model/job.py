@@ -11,6 +11,7 @@ from visibility.model.document import Document
 from visibility.model.meta import Key, Record, record_fields
 from visibility.model.selectors import is_subdomain
 from visibility.model.shape import PodShape, parse_shape
+from visibility.model.sizes import Size, parse_minimums
 from visibility.model.times import parse_time
 from visibility.model.workload import PodSet
 from visibility.model.workload_codec import parse_stamp
@@ -37,6 +38,9 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     """The queue that its namespace's label gave it. Only the webhook sets it."""
     gates: str = ""
     min_count: int | None = None
+    min_requests: str = ""
+    """As written; `minimums` is what it says."""
+    minimums: tuple[Size, ...] = ()
     equal_completions: bool = False
     max_execution_seconds: int | None = None
 
@@ -106,11 +110,13 @@ def parse_job(document: Document) -> Job:
     fields = record_fields({"metadata": {"name": "", **metadata}})
     shape = parse_shape(template.get("spec"))
     created, stamp = parse_time(metadata.get("creationTimestamp")), parse_stamp(annotations)
+    min_requests = None if shape.problem else annotations.get(names.MIN_REQUESTS_ANNOTATION)
+    minimums = parse_minimums(min_requests, template.get("spec") or {})
     succeeded = status.get("succeeded", 0)
     uncounted = (status.get("uncountedTerminatedPods") or {}).get("succeeded") or ()
     return Job(
         **fields,
-        problem=shape.problem or _problem(labels, annotations, spec),
+        problem=shape.problem or minimums.problem or _problem(labels, annotations, spec),
         unsupported=_unsupported(labels, annotations, pod_annotations, spec),
         labels=labels,
         created=created,
@@ -119,6 +125,8 @@ def parse_job(document: Document) -> Job:
         sent_to=annotations.get(names.SENT_TO_ANNOTATION, ""),
         gates=annotations.get(names.GATES_ANNOTATION, ""),
         min_count=_positive(annotations.get(names.MIN_PARALLELISM_ANNOTATION)),
+        min_requests=intern(min_requests or ""),
+        minimums=minimums.sizes,
         equal_completions=annotations.get(names.EQUAL_COMPLETIONS_ANNOTATION) == "true",
         max_execution_seconds=_positive(labels.get(names.MAX_EXECUTION_TIME_LABEL)),
         suspended=bool(spec.get("suspend")),

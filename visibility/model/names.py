@@ -44,6 +44,8 @@ EQUAL_COMPLETIONS_ANNOTATION = "kueue.x-k8s.io/job-completions-equal-parallelism
 SUBMITTED_AT_ANNOTATION = "queue-visibility.dev/submitted-at"
 COVERED_BY_ANNOTATION = "queue-visibility.dev/covered-by"
 SENT_TO_ANNOTATION = "queue-visibility.dev/sent-to"
+MIN_REQUESTS_ANNOTATION = "queue-visibility.dev/min-requests"
+SHRINKABLE_ANNOTATION = "queue-visibility.dev/shrinkable"
 FENCE_ANNOTATION = "queue-visibility.dev/fence"
 
 IN_USE_FINALIZER = "kueue.x-k8s.io/resource-in-use"

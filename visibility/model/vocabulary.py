@@ -41,6 +41,8 @@ class Eviction(StrEnum):
     DEACTIVATED = "Deactivated"
     JOB_CHANGED = "JobChanged"
     """Ours: Kueue deletes the Workload instead, and its history with it."""
+    CANNOT_SHRINK = "CannotShrink"
+    """Ours: it was given quota for a smaller size, and then the cluster refused that size."""
 
 
 class Preemption(StrEnum):

@@ -9,7 +9,10 @@ from visibility.model.document import Document
 from visibility.model.limits import Seat
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
 from visibility.model.shape import PodShape
+from visibility.model.sizes import Size
 from visibility.model.vocabulary import Waiting
+
+SHRINKABLE = "true"
 
 
 class Slot(NamedTuple):
@@ -27,6 +30,8 @@ class PodSet(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     shape: PodShape
     count: int
     min_count: int | None = None
+    minimums: tuple[Size, ...] = ()
+    """How far admission may lower its requests. Empty unless the cluster is known to allow it."""
 
 
 class Grant(msgspec.Struct, frozen=True, gc=False):
@@ -35,6 +40,8 @@ class Grant(msgspec.Struct, frozen=True, gc=False):
     pod_set: str
     count: int
     usage: tuple[tuple[Slot, int], ...]
+    sizes: tuple[Size, ...] = ()
+    """The requests that were lowered to make it fit."""
 
 
 class Admission(msgspec.Struct, frozen=True, gc=False):
@@ -72,6 +79,10 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     submitted_at: int | None = None
     """Microseconds."""
     gates: str = ""
+    min_requests: str = ""
+    """Its Job's annotation, as written."""
+    shrinkable: str = ""
+    """SHRINKABLE, or why not; empty until that has been tried out."""
     listing: bytes = b""
     """Its `pendingworkloads` item as JSON, up to the positions, so a page only adds numbers."""
 
@@ -112,6 +123,15 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         if self.admission and self.when(vocabulary.QUOTA_RESERVED) and not self.finished:
             return self.admission
         return None
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        """The lowered requests that its Job was admitted with."""
+        return self.admission.grants[0].sizes if self.admission and self.admission.grants else ()
+
+    @property
+    def cannot_shrink(self) -> str:
+        return self.shrinkable if self.min_requests and self.shrinkable != SHRINKABLE else ""
 
     @property
     def admitted(self) -> bool:

@@ -4,6 +4,7 @@ from functools import lru_cache
 from sys import intern
 
 import orjson
+from msgspec.structs import replace
 
 from visibility.model import names
 from visibility.model.document import Document
@@ -17,8 +18,10 @@ from visibility.model.meta import (
 )
 from visibility.model.quantity import format_amount, parse_quantity, to_amount
 from visibility.model.shape import parse_shape
+from visibility.model.sizes import Size, parse_minimums
 from visibility.model.times import format_time, parse_micros, parse_time
 from visibility.model.workload import (
+    SHRINKABLE,
     Admission,
     Check,
     Grant,
@@ -38,7 +41,15 @@ def parse_workload(document: Document) -> Workload:
     annotations = metadata.get("annotations") or {}
     labels = {intern(key): value for key, value in (metadata.get("labels") or {}).items()}
     owner = controller_of(document)
-    pod_sets = _interned(tuple(map(_parse_pod_set, spec.get("podSets") or ())))
+    job_uid = _job_uid(labels, owner)
+    # Nobody would resize the pods of any other Workload.
+    min_requests = intern(annotations.get(names.MIN_REQUESTS_ANNOTATION, "")) if job_uid else ""
+    shrinkable = intern(annotations.get(names.SHRINKABLE_ANNOTATION, "")) if min_requests else ""
+    pod_sets = tuple(map(_parse_pod_set, spec.get("podSets") or ()))
+    if shrinkable == SHRINKABLE and len(pod_sets) == 1 and pod_sets[0].shape.demand.containers:
+        minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
+        pod_sets = (replace(pod_sets[0], minimums=minimums.sizes),)
+    pod_sets = _interned(pod_sets)
     reference = spec.get("priorityClassRef")
     requeue = status.get("requeueState") or {}
     priority, queue_name = spec.get("priority") or 0, intern(spec.get("queueName", ""))
@@ -48,10 +59,12 @@ def parse_workload(document: Document) -> Workload:
         unsupported=_unsupported(spec, annotations, pod_sets),
         labels=labels,
         owner=owner,
-        job_uid=_job_uid(labels, owner),
+        job_uid=job_uid,
         created=parse_time(metadata.get("creationTimestamp")),
         submitted_at=parse_stamp(annotations),
         gates=annotations.get(names.GATES_ANNOTATION, ""),
+        min_requests=min_requests,
+        shrinkable=shrinkable,
         listing=_listing(metadata, priority, queue_name),
         queue_name=queue_name,
         priority=priority,
@@ -138,7 +151,11 @@ def _parse_admission(
             (Slot(intern(flavor), intern(resource)), _amount(resource, amounts.get(resource, 0)))
             for resource, flavor in sorted((assignment.get("flavors") or {}).items())
         )
-        grants.append(Grant(name, assignment.get("count", counts.get(name, 1)), usage))
+        sizes = tuple(
+            Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
+            for s in assignment.get("shrunkRequests") or ()
+        )
+        grants.append(Grant(name, assignment.get("count", counts.get(name, 1)), usage, sizes))
     seats = tuple(
         Seat((namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", ""))
         for s in document.get("concurrencySlots") or ()
@@ -201,10 +218,16 @@ def _render_admission(admission: Admission) -> Document:
                     slot.resource: format_amount(slot.resource, amount)
                     for slot, amount in grant.usage
                 },
+                **({"shrunkRequests": list(map(_render_size, grant.sizes))} if grant.sizes else {}),
             }
             for grant in admission.grants
         ],
     }
+
+
+def _render_size(size: Size) -> Document:
+    quantity = format_amount(size.resource, size.amount)
+    return {"containerIndex": size.container, "resource": size.resource, "quantity": quantity}
 
 
 def _render_check(check: Check) -> Document:

@@ -3,6 +3,7 @@
 Every step follows from stored state alone, so a new leader carries on wherever the last one died.
 """
 
+import asyncio
 import time
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from visibility.cluster.writes import difference, set_finalizer, update
 from visibility.controllers.arrivals import Arrivals
 from visibility.controllers.jobs import documents
 from visibility.controllers.jobs.border import Border, is_held
+from visibility.controllers.jobs.shrinking import ShrinkController
 from visibility.controllers.jobs.starting_line import PATIENCE, StartingLine
 from visibility.controllers.jobs.switch import Switch
 from visibility.controllers.term import Term
@@ -45,6 +47,7 @@ class JobController:
         self._arrivals = arrivals
         self._switch = Switch(term)
         self._border = Border(term, self._switch)
+        self._shrinking = ShrinkController(term)
         self._queue = WorkQueue("Job", self._reconcile, workers=8)
         self._line = StartingLine(self._queue.add)
         self._complaints: dict[Key, str] = {}
@@ -63,7 +66,7 @@ class JobController:
         self._queue.add_all(job.key for job in jobs)
 
     async def run(self) -> None:
-        await self._queue.run()
+        await asyncio.gather(self._queue.run(), self._shrinking.run())
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         key = either(old, new).key
@@ -179,6 +182,7 @@ class JobController:
             return False
         try:
             body = documents.new_workload(job, document, priority)
+            body["metadata"]["annotations"] |= await self._shrinking.first_mark(job)
             await self._client.create(kinds.WORKLOAD.path(job.namespace), body)
         except ApiError as error:
             if error.code == 409:

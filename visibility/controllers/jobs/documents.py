@@ -12,10 +12,12 @@ from visibility.admission.job_workload import (
 )
 from visibility.cluster import kinds
 from visibility.cluster.writes import difference
+from visibility.controllers.jobs.containers import at_full_size, at_size
 from visibility.model import names
 from visibility.model.catalog import Flavor
 from visibility.model.document import Document
 from visibility.model.job import POD_SET, Job
+from visibility.model.sizes import Size
 from visibility.model.times import format_micros
 from visibility.model.workload import PriorityClassRef, Workload
 
@@ -48,8 +50,12 @@ def requested_fields(job: Job, document: Document) -> Document:
     if smallest := min_count(job, job.count):
         pod_set["minCount"] = smallest
     stamp = None if job.submitted_at is None else format_micros(job.submitted_at)
+    annotations = {
+        names.SUBMITTED_AT_ANNOTATION: stamp,
+        names.MIN_REQUESTS_ANNOTATION: job.min_requests or None,
+    }
     return {
-        "metadata": {"annotations": {names.SUBMITTED_AT_ANNOTATION: stamp}},
+        "metadata": {"annotations": annotations},
         "spec": {
             "queueName": job.queue_name or None,
             "maximumExecutionTimeSeconds": job.max_execution_seconds,
@@ -84,6 +90,7 @@ def start_patch(
     assert workload.admission is not None
     template = _restored(document, original)
     metadata, spec = template["metadata"], template["spec"]
+    spec["containers"] = at_size(spec["containers"], workload.sizes)
     updates = [u for c in workload.checks for u in c.pod_set_updates if u.get("name") == POD_SET]
     for flavor in flavors:
         tolerations = list(msgspec.to_builtins(flavor.tolerations))
@@ -110,13 +117,18 @@ def start_patch(
     return {"spec": patch}
 
 
-def restore_patch(job: Job, document: Document, original: Document | None) -> Document:
+def restore_patch(
+    job: Job, document: Document, original: Document | None, sizes: Iterable[Size] = ()
+) -> Document:
     """Takes out what starting added. Without the Workload, only our own marks can be told."""
     current = document["spec"]["template"]
     template = _restored(document, original or {"template": current})
     template["metadata"]["annotations"].pop(names.WORKLOAD_ANNOTATION, None)
     for label in _ADMISSION_LABELS:
         template["metadata"]["labels"].pop(label, None)
+    if original:
+        spec, asked = template["spec"], original["template"]["spec"]
+        spec["containers"] = at_full_size(spec["containers"], asked["containers"], sizes)
     patch = {"template": difference(current, template)}
     if original and original.get("minCount") and job.count < original["count"]:
         patch |= _resized(job, original["count"])

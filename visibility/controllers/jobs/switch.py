@@ -6,7 +6,7 @@ from visibility.admission import transitions
 from visibility.cluster import kinds
 from visibility.cluster.errors import ApiError
 from visibility.cluster.writes import update
-from visibility.controllers.jobs import documents
+from visibility.controllers.jobs import documents, shrinking
 from visibility.controllers.jobs.pods import require_no_pods
 from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
@@ -14,6 +14,7 @@ from visibility.controllers.workqueue import NotYetError
 from visibility.model import names
 from visibility.model.document import Document
 from visibility.model.job import Job, parse_job
+from visibility.model.quantity import format_amount
 from visibility.model.workload import Workload
 
 
@@ -36,6 +37,8 @@ class Switch:
             await update(self._client, kinds.JOB, job, {"spec": {"suspend": False}})
             self._term.events.record(kinds.JOB, job, "Started", "Its concurrency limits have room")
             return True
+        if not await shrinking.clear_to_start(self._term, workload):
+            return False
         if job.has_start_time:
             await self._clear_start_time(job)
             return False
@@ -48,6 +51,9 @@ class Switch:
             patch = documents.start_patch(job, document, workload, original, filter(None, flavors))
             await update(self._client, kinds.JOB, job, patch)
         except (documents.ConflictingValuesError, ApiError) as error:
+            if isinstance(error, ApiError) and workload.sizes:
+                await shrinking.set_mark(self._term, workload, shrinking.refusal(error, document))
+                return False
             # Trying again could not help, and would hold the quota for ever.
             if isinstance(error, ApiError) and error.reason != "Invalid":
                 raise
@@ -56,6 +62,8 @@ class Switch:
             self._term.events.record(kinds.JOB, job, "FailedToStart", str(error), warning=True)
         else:
             message = f"Admitted by ClusterQueue {workload.admission.cluster_queue}"
+            if given := [f"{r}={format_amount(r, amount)}" for _, r, amount in workload.sizes]:
+                message += f", shrunk to {','.join(given)}"
             self._term.events.record(kinds.JOB, job, "Started", message)
         return True
 
@@ -67,10 +75,7 @@ class Switch:
         elif job.started and job.has_start_time:
             await self._clear_start_time(job)
         elif job.started:
-            _, document = await self.read(job)
-            original = await self._original(workload) if workload else None
-            patch = documents.restore_patch(job, document, original)
-            await update(self._client, kinds.JOB, job, patch)
+            await self._restore(job, workload)
         else:
             return True
         return False
@@ -83,6 +88,25 @@ class Switch:
         # A start that was sent earlier, perhaps by a former leader, must conflict from now on.
         touch = {"metadata": {"annotations": {names.FENCE_ANNOTATION: job.resource_version}}}
         await update(self._client, kinds.JOB, job, touch)
+
+    async def _restore(self, job: Job, workload: Workload | None) -> None:
+        sizes = workload.sizes if workload else ()
+        if sizes and job.live_pods:
+            # Kubernetes lets resources change only once no pod is active.
+            return
+        _, document = await self.read(job)
+        original = await self._original(workload) if workload else None
+        try:
+            patch = documents.restore_patch(job, document, original, sizes)
+            await update(self._client, kinds.JOB, job, patch)
+        except ApiError as error:
+            if not sizes:
+                raise
+            # Insisting on its size would hold the quota for ever.
+            message = f"It stays at its smaller size, because {shrinking.refusal(error, document)}"
+            patch = documents.restore_patch(job, document, original)
+            await update(self._client, kinds.JOB, job, patch)
+            self._term.events.record(kinds.JOB, job, "CannotRestore", message, warning=True)
 
     async def _clear_start_time(self, job: Job) -> None:
         # Kubernetes lets a template's scheduling fields change only in a Job without one.

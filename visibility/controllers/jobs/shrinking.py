@@ -1,0 +1,143 @@
+"""Finds out whether a Job that offers to shrink can be shrunk, and stores that on its Workload.
+
+The admission loop shrinks only a Workload that is marked so, and every replica sees the mark.
+"""
+
+import math
+import time
+
+from visibility.admission import transitions
+from visibility.admission.shrinking import is_paid_for
+from visibility.cluster import kinds
+from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.schemas import Schemas
+from visibility.cluster.writes import METADATA_ONLY, update
+from visibility.controllers.jobs.containers import at_size
+from visibility.controllers.term import Term
+from visibility.controllers.workload_store import store
+from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.model import names
+from visibility.model.document import Document
+from visibility.model.job import Job, parse_job
+from visibility.model.meta import Key, Record
+from visibility.model.resizing import GATE_IS_OFF, is_immutable, may_be_resized
+from visibility.model.sizes import savings
+from visibility.model.vocabulary import Eviction
+from visibility.model.workload import SHRINKABLE, Workload
+
+# A cluster may be upgraded, or a policy lifted, while a Job waits.
+_RECHECK_SECONDS = 300.0
+_GATE_REMEMBERED_SECONDS = 60.0
+_SIZES_FIELD = "status.admission.podSetAssignments.shrunkRequests"
+_OLD_CRD = f"the installed Workload CRD lacks {_SIZES_FIELD}; run `visibility install` to update it"
+_UNPAID = "the quota reserved for it did not cover the size stored with it"
+
+
+class ShrinkController:
+    def __init__(self, term: Term) -> None:
+        self._term = term
+        self._client = term.client
+        self._schemas = Schemas(term.client)
+        self._gate_off_until = -math.inf
+        self._queue = WorkQueue("the minimum of Workload", self._recheck, workers=2)
+        term.follow(term.snapshot.workloads, self._workload_changed)
+        self._queue.add_all(w.key for w in term.snapshot.workloads.values() if _in_doubt(w))
+
+    async def run(self) -> None:
+        await self._queue.run()
+
+    async def first_mark(self, job: Job) -> dict[str, str]:
+        """Annotations for a new Workload. Marked later, it could be passed in the meantime."""
+        # The Job controller writes to a new Job at just this time.
+        for _ in range(2):
+            try:
+                mark = await self._try_out(job)
+            except (ClusterError, NotYetError):
+                continue
+            return {names.SHRINKABLE_ANNOTATION: mark} if mark else {}
+        return {}
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if new is None:
+            return
+        if _in_doubt(new):
+            self._queue.add_after(new.key, _RECHECK_SECONDS if new.shrinkable else 0)
+        if new.cannot_shrink and new.owner and not (old and old.cannot_shrink == new.cannot_shrink):
+            job = Record(namespace=new.namespace, name=new.owner.name, uid=new.job_uid)
+            message = f"It waits for its full size, because {new.cannot_shrink}"
+            self._term.events.record(kinds.JOB, job, "CannotShrink", message, warning=True)
+
+    async def _recheck(self, key: Key) -> None:
+        snapshot = self._term.snapshot
+        workload = snapshot.workloads.find(key)
+        if workload is None or workload.owner is None or not _in_doubt(workload):
+            return
+        if (job := snapshot.jobs.find((workload.namespace, workload.owner.name))) is None:
+            raise NotYetError
+        self._queue.add_after(key, _RECHECK_SECONDS)
+        if (mark := await self._try_out(job)) and mark != workload.shrinkable:
+            await set_mark(self._term, workload, mark)
+
+    async def _try_out(self, job: Job) -> str:
+        """The mark, from a dry run at its smallest. Empty if shrinking could not help it."""
+        if not (job.queue_name and savings(job.shape, job.minimums)):
+            return ""
+        if time.monotonic() < self._gate_off_until:
+            return GATE_IS_OFF
+        if not await self._schemas.has_field(kinds.WORKLOAD, _SIZES_FIELD):
+            return _OLD_CRD
+        path = kinds.JOB.path(*job.key)
+        document = await self._client.get(path)
+        live = parse_job(document)
+        if not (live.suspended and (sizes := savings(live.shape, live.minimums))):
+            raise NotYetError
+        containers = at_size(document["spec"]["template"]["spec"]["containers"], sizes)
+        patch = {
+            "metadata": {"resourceVersion": live.resource_version},
+            "spec": {"template": {"spec": {"containers": containers}}},
+        }
+        try:
+            await self._client.patch(path, patch, {"dryRun": "All"}, METADATA_ONLY)
+        except ApiError as error:
+            why = refusal(error, document)
+            if why == GATE_IS_OFF:
+                self._gate_off_until = time.monotonic() + _GATE_REMEMBERED_SECONDS
+            return why
+        return SHRINKABLE
+
+
+def refusal(error: ApiError, job: Document) -> str:
+    """Why the cluster will not resize this Job. Raises if asking again might help."""
+    if error.code not in (400, 403, 422) or error.outdated:
+        raise error
+    if not is_immutable(error.code, str(error)):
+        return f"the cluster refused to resize it: {error}"[:500]
+    if not may_be_resized(job):
+        raise NotYetError
+    return GATE_IS_OFF
+
+
+async def set_mark(term: Term, workload: Workload, mark: str) -> None:
+    merge = {"metadata": {"annotations": {names.SHRINKABLE_ANNOTATION: mark}}}
+    await update(term.client, kinds.WORKLOAD, workload, merge)
+
+
+async def clear_to_start(term: Term, workload: Workload) -> bool:
+    """Otherwise takes a step towards queueing it again, in its old place and at its full size."""
+    if not workload.min_requests:
+        return True
+    paid = is_paid_for(term.snapshot, workload)
+    if paid and (workload.shrinkable == SHRINKABLE or not workload.sizes):
+        return True
+    if workload.cannot_shrink:
+        message = f"It cannot be shrunk, because {workload.cannot_shrink}"
+        evicted = transitions.evict(workload, Eviction.CANNOT_SHRINK, message, time.time())
+        await store(term, workload, evicted)
+    else:
+        await set_mark(term, workload, _UNPAID)
+    return False
+
+
+def _in_doubt(workload: Workload) -> bool:
+    waits = not (workload.finished or workload.reservation or workload.deleting)
+    return bool(workload.min_requests) and workload.shrinkable != SHRINKABLE and waits
