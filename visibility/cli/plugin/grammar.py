@@ -113,6 +113,21 @@ COMMANDS = {
         ("-f train.yaml", "-f sweep/ -o json"),
         "Takes Jobs and CronJobs, in YAML or JSON. Nothing is stored.",
     ),
+    "resize": Command(
+        "Change the size of a Job that is waiting.",
+        "TARGET",
+        (
+            Flag("--requests", "LIST", "For each pod, such as cpu=2,memory=4Gi.", repeats=True),
+            Flag("--container", "NAME", "Whose requests to change, if there are several."),
+            Flag("--parallelism", "N", "How many pods run at once."),
+            Flag("--pod-set", "NAME", "Which pod set of a Workload, if there are several."),
+            Flag("--to-fit", "", "Shrink it just enough to start now."),
+            Flag("--dry-run", "", "Let the cluster check the change, and store nothing."),
+        ),
+        ("job/train-7 --parallelism 4", "train-7 --requests nvidia.com/gpu=4", "train-7 --to-fit"),
+        f"{_TARGETS} Shrinking keeps its place; growing takes a new one.\n"
+        "A Job's requests can change from Kubernetes 1.36, or 1.35 with a feature gate.",
+    ),
     "top": Command(
         "Show how full the queues are.",
         "[QUEUE]",

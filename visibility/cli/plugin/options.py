@@ -24,6 +24,12 @@ class Options:
     keep_waiting = False
     filename: Sequence[str] = ()
     validate = "strict"
+    requests: Sequence[str] = ()
+    container = ""
+    pod_set = ""
+    parallelism: str | None = None
+    to_fit = False
+    dry_run = False
 
     @property
     def structured(self) -> bool:

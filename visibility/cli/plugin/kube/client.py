@@ -66,6 +66,11 @@ class Client:
         """Retried like a read, so only for what stores nothing."""
         return self._call("POST", path, _JSON, body)
 
+    def patch(self, path: str, merge: Document, query: Query) -> Document:
+        """A merge patch. It is retried too, so it must name the resourceVersion it is based on."""
+        url = _url(path, {**query, "fieldManager": "kubectl-queue"})
+        return self._call("PATCH", url, _JSON, json.dumps(merge).encode())
+
     def collect(self, path: str, query: Query, accept: str = _JSON) -> tuple[list[Document], str]:
         """Every page of a list, and the resourceVersion to watch from."""
         page = self.get(path, {**query, "limit": _PAGE}, accept)
@@ -122,7 +127,8 @@ class Client:
         if not self._config.cluster.get("disable-compression"):
             headers.append(("Accept-Encoding", "gzip"))
         if body is not None:
-            headers += [("Content-Type", _JSON), ("Content-Length", str(len(body)))]
+            media_type = "application/merge-patch+json" if method == "PATCH" else _JSON
+            headers += [("Content-Type", media_type), ("Content-Length", str(len(body)))]
         with self._reaching():
             reused = self._connection.sock is not None
             try:
