@@ -186,3 +186,19 @@ def test_fair_sharing_alternates_by_weight_before_priority():
     world.create(*(workload(f"heavy{index}", queue="heavy") for index in range(6)))
     world.settle()
     assert [name[:5] for name in world.admitted()] == ["heavy"] * 4 + ["light"] * 2
+
+
+def test_reclaiming_and_preempting_in_order_to_borrow_do_not_go_round_for_ever():
+    policy = {
+        "reclaimWithinCohort": "Any",
+        "withinClusterQueue": "LowerPriority",
+        "borrowWithinCohort": {"policy": "LowerPriority"},
+    }
+    world = World(objects.flavor())
+    for team in "abc":
+        queue = objects.cluster_queue(team, 4, cohortName="all", preemption=policy)
+        world.create(objects.namespace(team), queue, objects.local_queue("lq", team, team))
+    asked = zip("abacabb", (4, 2, 2, 2, 2, 5, 2), (0, 2, 0, 2, 2, 1, 0), strict=True)
+    for number, (team, cpu, priority) in enumerate(asked):
+        world.submit(objects.workload(f"w{number}", cpu, namespace=team, priority=priority))
+    assert {"b/w1", "c/w3", "a/w4"} <= set(world.admitted())

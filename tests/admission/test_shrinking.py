@@ -234,6 +234,11 @@ def test_a_preview_goes_by_what_earlier_jobs_showed(mark, starts, warns):
         {"reclaimWithinCohort": "Any"},
         {"reclaimWithinCohort": "Any", "borrowWithinCohort": {"policy": "LowerPriority"}},
         {"reclaimWithinCohort": "LowerPriority", "withinClusterQueue": "LowerPriority"},
+        {
+            "reclaimWithinCohort": "Any",
+            "withinClusterQueue": "LowerPriority",
+            "borrowWithinCohort": {"policy": "LowerPriority"},
+        },
     ],
 )
 def test_a_preempting_cohort_comes_to_rest_within_its_quota(policy, seed):

@@ -60,7 +60,14 @@ class VictimSearch:
             return ()
         contested = [slot for slot, amount in request.items() if amount > self._node.free(slot)]
         candidates = sorted(self._candidates(request, contested), key=self._cost)
-        for may_borrow in self._attempts(candidates, contested):
+        attempts = self._attempts(candidates, contested)
+        if self._preemptor.was_reclaimed:
+            # Were it to evict in order to borrow again, a victim could reclaim in turn, for ever.
+            attempts = (True, False)
+            candidates = [
+                c._replace(allows_borrowing=c.tier == _OUTSIDE_OUR_SUBTREE) for c in candidates
+            ]
+        for may_borrow in attempts:
             if victims := self._attempt(candidates, request, contested, may_borrow):
                 return victims
         return ()

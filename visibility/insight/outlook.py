@@ -129,6 +129,7 @@ class Outlook:
             workload.pod_sets,
             workload.reclaimable,
             self._snapshot.limits.seats(workload),
+            workload.was_reclaimed,
             workload.priority if policy.preempts else 0,
             self._older_holders(queue, workload) if newer else 0,
             workload.conditions if workload.awaits_victims else (),

@@ -151,6 +151,12 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         return self.waiting_reason == Waiting.FOR_VICTIMS
 
     @property
+    def was_reclaimed(self) -> bool:
+        """Another ClusterQueue took its quota, and it has had none since."""
+        preempted = self.when(vocabulary.PREEMPTED)
+        return preempted is not None and preempted.reason != vocabulary.Preemption.IN_CLUSTER_QUEUE
+
+    @property
     def in_line(self) -> bool:
         """Whether it has a position, provided that its queues exist and take work."""
         if not self.active or self.gates or self.requeue_at is not None:

@@ -111,7 +111,8 @@ class Backlog:
 
     def _likeness(self, w: Workload) -> Hashable:
         """Within one LocalQueue, all of a Workload that its verdict depends on."""
-        return (w.pod_sets, w.reclaimable, w.priority, w.awaits_victims, self._seats(w))
+        history = (w.awaits_victims, w.was_reclaimed)
+        return (w.pod_sets, w.reclaimable, w.priority, history, self._seats(w))
 
     def update(self, old: Workload | None, new: Workload | None) -> bool:
         """Returns whether anything changed that the admission loop could act on."""
