@@ -13,8 +13,9 @@ help: ## list the targets
 demo: $(INSTALLED) ## watch Jobs queue, start and finish on a local control plane
 	@$(BIN)/visibility demo $(ARGS)
 
+# End-to-end tests mostly wait, so more workers than cores still pay.
 test: $(INSTALLED) ## run every test, the end-to-end ones included
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: $(INSTALLED) ## check style, types and the layers of imports
 	$(BIN)/ruff check .

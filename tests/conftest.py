@@ -37,3 +37,14 @@ def namespace(api):
     api.create(NAMESPACE.path(), {"metadata": {"name": name}})
     yield name
     api.delete(NAMESPACE.path(name=name), missing_ok=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under `-n`, one worker runs all the users of the shared control plane, in order.
+
+    Every other file stays whole, so that a control plane of its own is started only once.
+    """
+    for item in items:
+        group = "shared" if "sandbox" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

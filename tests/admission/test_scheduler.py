@@ -202,3 +202,19 @@ def test_reclaiming_and_preempting_in_order_to_borrow_do_not_go_round_for_ever()
     for number, (team, cpu, priority) in enumerate(asked):
         world.submit(objects.workload(f"w{number}", cpu, namespace=team, priority=priority))
     assert {"b/w1", "c/w3", "a/w4"} <= set(world.admitted())
+
+
+@pytest.mark.parametrize("failure", ["retracted", "overtaken by another write"])
+def test_a_reservation_that_is_never_stored_costs_no_fair_share(failure):
+    world = World.with_queue(
+        settings="admissionFairSharing: {usageHalfLifeTime: 1h}",
+        admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"},
+    )
+    world.create(workload("w"))
+    run(world)
+    assert world.snapshot.fair_usage(("ns", "lq")) > 0
+    if failure == "retracted":
+        world.snapshot.retract(("ns", "w"))
+    else:
+        world.patch("Workload", "w", {"metadata": {"labels": {"a": "b"}}})
+    assert world.snapshot.fair_usage(("ns", "lq")) == 0

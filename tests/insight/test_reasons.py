@@ -204,6 +204,11 @@ def not_reached_yet():
     return world
 
 
+@case("WaitingForConcurrencyLimit", "(1 running, at most 1)", concurrencyLimit="few")
+def over_a_limit():
+    return settled(objects.limit(selector={}), job("running"), job("it"), cpu=9)
+
+
 @case("OnHold", "on hold")
 def on_hold():
     return with_condition("QuotaReserved", "False", "OnHold")

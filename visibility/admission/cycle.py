@@ -209,9 +209,7 @@ class _Round:
         queue, workload, verdict = offer
         admission = Admission(queue.name, verdict.grants, self._snapshot.limits.seats(workload))
         checks = queue.policy.checks_for(admission.flavors)
-        reserved = transitions.reserve(workload, admission, checks, self._now)
-        self._change(workload, reserved)
-        self._snapshot.charge_entry(reserved)
+        self._change(workload, transitions.reserve(workload, admission, checks, self._now))
 
     def _preempt(self, node: Node, offer: Offer) -> None:
         _, workload, verdict = offer

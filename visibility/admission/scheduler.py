@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable
 from visibility.admission.cycle import Outcome, cycle, cycle_without_queue
 from visibility.model.workload import Workload
 from visibility.snapshot.quota import Node
-from visibility.snapshot.snapshot import Snapshot
+from visibility.snapshot.snapshot import Snapshot, reserves
 
 
 class Scheduler:
@@ -42,7 +42,7 @@ class Scheduler:
         outcome = yield from cycle(self._snapshot, root, now, self._premature)
         if outcome.progressed:
             self._due[root] = None
-            if any(new.reservation and not old.reservation for old, new in outcome.changes):
+            if any(reserves(*change) for change in outcome.changes):
                 self._grown.add(root)
         elif root in self._grown:
             # A queue that has begun to borrow exposes its older Workloads to preemption too.

@@ -21,6 +21,7 @@ from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
 from visibility.model.meta import Key
 from visibility.model.workload import Workload
+from visibility.snapshot.snapshot import reserves
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class AdmissionLoop:
                 while True:
                     await self._wait_for_work()
                     changes = await self._decide()
-                    if any(map(_reserves, changes)):
+                    if any(reserves(*change) for change in changes):
                         await self._fence.declare(self._unseen_reservations())
                     for change in changes:
                         tasks.create_task(self._store(change))
@@ -107,13 +108,12 @@ class AdmissionLoop:
     def _unseen_reservations(self) -> list[Workload]:
         stored = self._snapshot.workloads
         assumed = self._snapshot.assumed.items()
-        return [new for key, new in assumed if _reserves(Change(stored[key], new))]
+        return [new for key, new in assumed if reserves(stored[key], new)]
 
     async def _store(self, change: Change) -> None:
         old, new = change
         async with self._writers:
             if not self._stands(new):
-                self._refund(change)
                 return
             sent = time.monotonic()
             try:
@@ -125,7 +125,6 @@ class AdmissionLoop:
             # The newer version should be on its way, and seeing it drops the assumption.
             await asyncio.sleep(1)
             if not self._stands(new):
-                self._refund(change)
                 return
         log.warning("cannot update Workload %s/%s: %s", old.namespace, old.name, failure)
         if not isinstance(failure, ApiError) or failure.code == 504:
@@ -141,7 +140,6 @@ class AdmissionLoop:
         await asyncio.sleep(min(pause, 1))
         if not await self._is_unchanged(change):
             return
-        self._refund(change)
         if failures > _TRIES_IN_PLACE:
             # It keeps its position, but stops holding up those behind it.
             aside = replace(old, requeue_at=0) if old.reservation is None else old
@@ -171,13 +169,5 @@ class AdmissionLoop:
                 return same and self._stands(new)
         return False
 
-    def _refund(self, change: Change) -> None:
-        if _reserves(change):
-            self._snapshot.charge_entry(change.new, -1)
-
     def _stands(self, assumption: Workload) -> bool:
         return self._snapshot.assumed.get(assumption.key) is assumption
-
-
-def _reserves(change: Change) -> bool:
-    return change.new.reservation is not None and change.old.reservation is None

@@ -119,7 +119,7 @@ class Snapshot:
         unsaved = self.unsaved_penalties.get(local_queue) if with_unsaved else None
         return weighted_usage(self.local_queues[local_queue], unsaved or {}, sharing)
 
-    def charge_entry(self, reserved: Workload, sign: int = 1) -> None:
+    def _charge_entry(self, reserved: Workload, sign: int) -> None:
         """Charges a new reservation to its LocalQueue's fair share, or refunds one that failed."""
         key = reserved.local_queue
         if sharing := self.fair_sharing(self.cluster_queue_of(key)):
@@ -139,10 +139,14 @@ class Snapshot:
         """
         before = self.current(workload.key)
         self.assumed[workload.key] = workload
+        if reserves(before, workload):
+            self._charge_entry(workload, 1)
         self._account(before, workload)
 
     def retract(self, key: Key) -> None:
         if assumed := self.assumed.pop(key, None):
+            if reserves(self.workloads[key], assumed):
+                self._charge_entry(assumed, -1)
             self._account(assumed, self.workloads[key])
 
     def configure(self, settings: Settings) -> None:
@@ -160,7 +164,9 @@ class Snapshot:
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         key = either(old, new).key
-        if old and key in self.assumed:
+        if old and (assumed := self.assumed.get(key)):
+            if reserves(old, assumed) and not (new and new.admission):
+                self._charge_entry(assumed, -1)
             # A cycle may have held something back until this write was seen.
             self._stir_head(old.local_queue)
         self.order.update(old, new)
@@ -341,6 +347,10 @@ class Snapshot:
             self.order.update(None, self.workloads[key])
             self.limits.update_waiter(None, self.workloads[key])
             self.backlog.update(None, self.current(key))
+
+
+def reserves(old: Workload | None, new: Workload) -> bool:
+    return new.reservation is not None and not (old and old.reservation)
 
 
 def _terms(limit: Limit) -> object:
