@@ -218,6 +218,20 @@ def test_fair_sharing_takes_turns_and_stores_the_usage_that_orders_the_queue(mak
     assert consumed["cpu"].startswith("168377")
 
 
+def test_fair_sharing_usage_follows_what_runs(make_team, settings):
+    settings("admissionFairSharing: {usageHalfLifeTime: 0s, usageSamplingInterval: 1s}")
+    team = make_team(5, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})
+
+    def consumed():
+        status = team.api.get(kinds.LOCAL_QUEUE.path(team.name, "lq")).get("status", {})
+        return status.get("fairSharing", {}).get("admissionFairSharingStatus", {})
+
+    team.add_workload("w", 2)
+    eventually(lambda: consumed().get("consumedResources"), {"cpu": "2"})
+    team.api.delete(team.workload_path("w"))
+    eventually(lambda: consumed().get("consumedResources"), {"cpu": "0"})
+
+
 def test_a_bad_edit_of_the_settings_is_reported_and_the_last_good_ones_stay(team, settings):
     settings("resources: {excludeResourcePrefixes: [example.com/]}")
     path = kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
