@@ -134,7 +134,7 @@ def test_the_cluster_stays_healthy(waiting, kubectl):
             p for p in waiting.api.get("/openapi/v2")["paths"] if p.endswith("/pendingworkloads")
         ]
 
-    eventually(lambda: len(ours()), 6, timeout=120, interval=1)
+    eventually(lambda: len(ours()), 8, timeout=120, interval=1)
     definitions = check_cluster_health(waiting.api, kubectl)
     assert any(name.endswith(".PendingWorkloadsSummary") for name in definitions)
     # The short names still reach the stored queues, not our resources of the same name.

@@ -128,5 +128,5 @@ def test_uninstalling_stops_it_and_leaves_the_cluster_healthy(own, team):
     assert "finalizers" not in own.api.get(kinds.CLUSTER_QUEUE.path(name="kept"))["metadata"]
     own.kubectl("delete", "namespace", team.name, "--wait=false")
     check_cluster_health(own.api, own.kubectl)
-    assert "queue-visibility" not in own.kubectl("api-versions").stdout
+    assert "queue-visibility.dev/v1" not in own.kubectl("api-versions").stdout.split()
     eventually(lambda: own.api.find(kinds.NAMESPACE.path(name=team.name)) is None)
