@@ -5,10 +5,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help demo test lint format bench constraints
+.PHONY: help demo test lint format bench bench-estimates chaos constraints
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 demo: $(INSTALLED) ## watch Jobs queue, start and finish on a local control plane
 	@$(BIN)/visibility demo $(ARGS)
@@ -29,6 +29,12 @@ format: $(INSTALLED) ## fix what ruff can
 
 bench: $(INSTALLED) ## run the benchmark
 	$(BIN)/python -m tests.bench $(ARGS)
+
+bench-estimates: $(INSTALLED) ## score the estimates on TRACE, a Standard Workload Format file
+	$(BIN)/python -m tests.bench.estimates $(TRACE) $(ARGS)
+
+chaos: $(INSTALLED) ## inject faults under a steady flow of Jobs
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 constraints: ## pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear .venv/fresh
