@@ -4,6 +4,7 @@ from tests.bench.feed import LOCAL_QUEUES, namespace_of, priority_of
 from tests.support.product import KUEUE_API, OUR_API
 
 LIMIT = 10
+NAMES = 20
 
 
 def cluster_queue_page(offset_of):
@@ -26,7 +27,8 @@ def local_queue_page(api, size, rng):
 
 
 def queue_position(api, size, rng):
-    index = rng.randrange(0, size, 7)
+    # As many names at every size, since each new name costs a SubjectAccessReview.
+    index = rng.randrange(NAMES) * size // NAMES // 7 * 7
     answer = api.get(f"{OUR_API}/namespaces/{namespace_of(index)}/queuepositions/w{index}")
     assert answer["pendingInClusterQueue"] in (size, size + 1)
     assert (answer["phase"], answer["priority"]) == ("Waiting", priority_of(index))

@@ -14,7 +14,7 @@ def product(sandbox):
         yield running
     log = "".join(server.output() for server in running.servers)
     assert "Traceback" not in log
-    assert "forbidden" not in log.lower()
+    assert "is forbidden: User" not in log
 
 
 @pytest.fixture

@@ -116,6 +116,13 @@ def test_a_waiting_job_has_a_position_a_reason_and_a_place_in_the_limits_lists(p
     assert "2nd of 2 under ConcurrencyLimit few" in said
     assert "1 running, at most 1" in said
 
+    def top():
+        return (
+            product.kubectl("queue", "top", kubeconfig=kubeconfig).stdout.splitlines()[-1].split()
+        )
+
+    eventually(top, ["few", "2", "3", "1", "customer"])
+
 
 def test_jobs_that_run_already_count_and_keep_running_and_paused_ones_stay_paused(team):
     submit(team, "old1", "old2")

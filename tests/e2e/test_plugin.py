@@ -172,3 +172,24 @@ def test_impersonation_and_completion(product, team, user, line):
     assert 'user "nobody" may not list queuepositions' in nobody.stderr
     offered = user.kubectl("__complete queue why job/").stdout.split()
     assert offered == ["job/a", "job/b", "job/c", ":4"]
+
+
+def test_wait_with_a_selector_counts_a_job_that_has_no_workload_yet(product, make_team):
+    team = make_team(2)
+    team.submit("first", labels={"sweep": "s"})
+    eventually(team.running, ["first"])
+    # A ResourceQuota keeps the next Job from getting its Workload.
+    path = f"/api/v1/namespaces/{team.name}/resourcequotas"
+    hard = {"count/workloads.kueue.x-k8s.io": "0"}
+    team.api.create(path, {"metadata": {"name": "none"}, "spec": {"hard": hard}})
+    team.api.patch(f"{path}/none/status", {"status": {"hard": hard, "used": hard}})
+    probe = objects.workload("probe", namespace=team.name)
+    workloads = f"/apis/{probe['apiVersion']}/namespaces/{team.name}/workloads?dryRun=All"
+    eventually(lambda: team.api.request("POST", workloads, probe).status, 403)
+    team.submit("second", labels={"sweep": "s"})
+
+    wait = ("queue", "wait", "-n", team.name, "-l", "sweep=s", "--timeout")
+    result = product.kubectl(*wait, "1s", check=False)
+    assert (result.returncode, "second did not start" in result.stderr) == (3, True)
+    team.api.delete(f"{path}/none")
+    product.kubectl(*wait, "60s")

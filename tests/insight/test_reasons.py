@@ -323,3 +323,28 @@ async def test_work_ahead_follows_what_a_pod_costs():
     assert await ahead() == {"cpu": "500m", "memory": "2Gi", "pods": "2"}
     world.configure("resources: {excludeResourcePrefixes: [mem]}")
     assert await ahead() == {"cpu": "500m", "pods": "2"}
+
+
+async def test_a_full_limit_does_not_hide_that_a_job_can_never_fit():
+    world = settled(objects.limit(selector={}), job("running"), job("it", 9), cpu=4)
+    position = await Served(world).position("it")
+    reasons = [blocker["reason"] for blocker in position["blockers"]]
+    assert (reasons, position["needsChange"]) == (
+        ["WaitingForConcurrencyLimit", "ExceedsMaxQuota"],
+        True,
+    )
+
+
+async def test_a_job_whose_limit_is_deleted_is_not_told_to_name_a_queue():
+    world = settled(objects.limit(max_running=0, selector={}), job("it", queue=None))
+    world.delete("ConcurrencyLimit", "few")
+    position = await Served(world).position("it")
+    assert (position["reason"], "needsChange" in position) == ("PendingEvaluation", False)
+
+
+async def test_the_head_of_a_strict_queue_is_the_workload_that_blocks_it():
+    held = job("held", labels={"app": "batch"})
+    limit = objects.limit(max_running=0)
+    world = settled(limit, held, job("big", 9), job("small"), cpu=4, queueingStrategy="StrictFIFO")
+    head = (await Served(world).get("clusterqueuesummaries", "", "cq"))["head"]
+    assert (head["owner"]["name"], head["positionInClusterQueue"]) == ("big", 1)

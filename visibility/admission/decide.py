@@ -21,7 +21,8 @@ def decide(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Verdi
     verdict = _on_quota(snapshot, queue, workload)
     if full := limit_blockers(snapshot, workload):
         besides = () if verdict.viable else verdict.blockers
-        return Verdict(Fit.NONE, reason=Waiting.FOR_LIMIT, blockers=(*full, *besides))
+        held = Verdict(Fit.NONE, reason=Waiting.FOR_LIMIT, blockers=(*full, *besides))
+        return held._replace(quota_reason=verdict.reason)
     return verdict
 
 

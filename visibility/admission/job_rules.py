@@ -73,7 +73,7 @@ def refusals(edit: Edit) -> Iterator[str]:
     if resized and new.min_count is not None and new.min_count >= new.count:
         yield (
             f"annotation {names.MIN_PARALLELISM_ANNOTATION} must be less than "
-            f"the number of pods that run at once, {new.count}"
+            f"the number of pods that run at once, {new.count}; lower or remove it"
         )
     if old is None or edit.enters:
         if not new.suspended and not (old is None and new.covered_by and edit.by_trusted):

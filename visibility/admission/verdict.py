@@ -66,6 +66,8 @@ class Verdict(NamedTuple):
     reason: Waiting | None = None
     """None only for Fit.NOW."""
     blockers: tuple[Blocker, ...] = ()
+    quota_reason: Waiting | None = None
+    """Where a limit gives the reason: the one that it would have without the limit."""
 
     @property
     def usage(self) -> Usage:

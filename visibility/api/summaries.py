@@ -161,7 +161,12 @@ def _pending(
 ) -> dict[str, Any]:
     requests = render.amounts(insight.demands.total(ranks.weight, queue))
     fields: dict[str, Any] = {"pending": Work(count=len(ranks), requests=requests)}
-    if first := next(walk, None):
+    first = next(walk, None)
+    if queue.policy.strict and ranks is insight.snapshot.order.queues[queue.name].ranks:
+        # Those before the one that blocks the queue, such as Jobs under a full limit, stop nobody.
+        blocking = insight.outlooks.of(queue).head(queue)
+        first = (insight.snapshot.order.place(blocking) if blocking else None) or first
+    if first:
         workload, place, _ = first
         position = insight.position(workload, time.time())
         fields["head"] = Head(

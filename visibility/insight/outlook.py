@@ -15,7 +15,7 @@ from visibility.admission.cycle import Turn, steps_aside, turn
 from visibility.admission.decide import decide
 from visibility.admission.obstacles import cluster_queue_inactivity
 from visibility.admission.verdict import Verdict
-from visibility.insight.causes import Cause, verdict_causes
+from visibility.insight.causes import PERMANENT, Cause, verdict_causes
 from visibility.insight.memo import Memo
 from visibility.insight.proposals import Proposal, proposals
 from visibility.insight.rehearsal import Fate, Rehearsal
@@ -36,6 +36,10 @@ class Judgement:
     def __init__(self, snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> None:
         self._case = (snapshot, queue, workload)
         self.verdict: Verdict = decide(*self._case)
+
+    @property
+    def needs_change(self) -> bool:
+        return not PERMANENT.isdisjoint((self.verdict.reason, self.verdict.quota_reason))
 
     @cached_property
     def causes(self) -> tuple[Cause, ...]:
@@ -79,6 +83,10 @@ class Outlook:
         return self._judgements.get(case) or self._judgements.keep(
             case, Judgement(self._snapshot, queue, workload)
         )
+
+    def head(self, queue: ClusterQueue) -> Workload | None:
+        """The first Workload that does not step aside."""
+        return self._search(queue).head
 
     def head_before(self, queue: ClusterQueue, workload: Workload) -> Workload | None:
         """The head of its queue, if that is another Workload, and keeps this one from a turn."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from visibility.admission.job_workload import WORKLOAD_PRIORITY_CLASS
 from visibility.admission.limited import decide_without_queue, limit_blockers
 from visibility.admission.obstacles import obstacles, queue_obstacles
+from visibility.admission.scope import manages
 from visibility.insight.causes import (
     PERMANENT,
     Cause,
@@ -17,7 +18,7 @@ from visibility.insight.causes import (
 )
 from visibility.insight.demands import Demands
 from visibility.insight.directory import Directory
-from visibility.insight.jobs import is_stored
+from visibility.insight.jobs import is_stored, job_of
 from visibility.insight.outlooks import Outlooks
 from visibility.model import vocabulary
 from visibility.model.names import Mode
@@ -31,6 +32,7 @@ _ITS_TURN = Cause(
     Waiting.PENDING_EVALUATION, "nothing is in its way, and it is about to be admitted"
 )
 _RETURNING = Cause(Waiting.PENDING_EVALUATION, "it is about to be put back in its queue")
+_RELEASED = Cause(Waiting.PENDING_EVALUATION, "nothing holds it any more, and it is about to start")
 _KEPT = Cause(Waiting.FOR_QUOTA, "the free quota is kept for a Workload in another ClusterQueue")
 _PODS_NOT_READY = Cause(
     Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
@@ -53,18 +55,24 @@ class Reasons:
         if workload.key in self._snapshot.ledger.holders:
             # Its own reservation is counted already, and would be held against it.
             return Why((_ITS_TURN,))
+        if not workload.queue_name and self._is_being_released(workload):
+            return Why((_RELEASED,))
         causes = tuple(self.held_by(workload))
         queue = self._snapshot.cluster_queue_of(workload.local_queue)
         if not causes:
             return self._in_queue(queue, workload) if queue else self._without_queue(workload)
         permanent = any(cause.reason in PERMANENT for cause in causes)
         if queue and not (queue.problem or workload.problem):
-            later = self._outlooks.of(queue).judge(queue, workload).causes
-            causes += later
-            permanent |= bool(later) and later[0].reason in PERMANENT
+            later = self._outlooks.of(queue).judge(queue, workload)
+            causes += later.causes
+            permanent |= later.needs_change
         else:
             causes += self._full_limits(workload)
         return Why(causes, permanent)
+
+    def _is_being_released(self, workload: Workload) -> bool:
+        job = job_of(self._snapshot, workload)
+        return job is not None and workload.active and not manages(self._snapshot, job)
 
     def _without_queue(self, workload: Workload) -> Why:
         if full := self._full_limits(workload):
@@ -113,7 +121,7 @@ class Reasons:
         if own and workload.cannot_shrink:
             message = f"it cannot be shrunk, because {workload.cannot_shrink}"
             own += (Cause(Reason.CANNOT_SHRINK, message),)
-        permanent = not verdict.viable and verdict.reason in PERMANENT
+        permanent = judgement.needs_change
         looks_ahead = verdict.viable or queue.policy.strict
         if head := outlook.head_before(queue, workload) if looks_ahead else None:
             behind = self._behind(queue, head)

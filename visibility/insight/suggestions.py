@@ -16,6 +16,7 @@ from visibility.insight.reasons import Reasons
 from visibility.model import names
 from visibility.model.job import Job
 from visibility.model.names import Mode
+from visibility.model.resizing import GATE_IS_OFF
 from visibility.model.workload import Workload
 from visibility.snapshot.snapshot import Snapshot
 
@@ -103,7 +104,11 @@ class Suggestions:
         message = f"It would start now {change.words}"
         if change.pod_set and len(changed.pod_sets) > 1:
             message += f" in pod set {change.pod_set}"
-        if change.requests and changed.owner and is_stored(changed) and outlook.contested:
+        if change.requests and changed.cannot_shrink == GATE_IS_OFF:
+            if outlook.contested:
+                return None
+            message += ", if it is submitted again"
+        elif change.requests and changed.owner and is_stored(changed) and outlook.contested:
             # Before Kubernetes 1.36 a Job's requests can only be changed by submitting it again.
             message += ", if it is edited in place and so keeps its position"
         return Suggestion(change, message + ".", tuple(sorted(reserved.admission.flavors)))

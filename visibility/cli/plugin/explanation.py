@@ -14,7 +14,10 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     if message:
         lines.append([Styled(sentence(message), tone(item))])
     by_flavor = [blocker for blocker in blockers if blocker.get("flavor")]
-    rows = [[b["flavor"], b["message"] if wide else _brief(b, by_flavor)] for b in by_flavor]
+    # A brief line makes sense only under a sentence that says what is asked for.
+    told = {b.get("resource") for b in by_flavor if b.get("resource", "") in message}
+    brief = [b for b in by_flavor if not wide and (not b.get("limit") or b["resource"] in told)]
+    rows = [[b["flavor"], _brief(b, by_flavor) if b in brief else b["message"]] for b in by_flavor]
     lines += Table(indent="  ").lines(rows)
     lines += [
         [f"Also: {blocker['message'].rstrip('.')}."]

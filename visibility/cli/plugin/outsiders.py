@@ -1,11 +1,16 @@
 """What became of a Job or Workload that has no QueuePosition, told in the form of one."""
 
+import time
+
 from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.errors import ApiError
 from visibility.cli.plugin.routes import API_VERSION, BATCH, kueue_api
-from visibility.cli.plugin.targets import JOB, WORKLOAD, Target, field_of
+from visibility.cli.plugin.targets import JOB, WORKLOAD, Scope, Target, field_of
 from visibility.model.document import Document
 from visibility.model.names import JOB_UID_LABEL, KUEUE_GROUP, QUEUE_LABEL, SUBMITTED_AT_ANNOTATION
+from visibility.model.times import parse_time
 
+_PATIENCE = 30
 # The server never reports these phases.
 FINISHED, NOT_QUEUED, DELETED = "Finished", "NotQueued", "Deleted"
 
@@ -20,6 +25,24 @@ def look_up(client: Client, namespace: str, target: Target) -> Document | None:
         workload = client.find(path(api, namespace, "workloads", target.name))
         return workload and _position(workload, _workload_state(workload))
     return None
+
+
+def held_jobs(client: Client, scope: Scope) -> list[Document]:
+    """Empty for a user who may not list Jobs."""
+    try:
+        route = path(BATCH, scope.namespace, "jobs")
+        jobs, _ = client.collect(route, {"labelSelector": scope.labels})
+    except ApiError as error:
+        if error.code not in (403, 404):
+            raise
+        return []
+    return [
+        _position(
+            job, {"owner": {"kind": "Job", "name": job["metadata"]["name"]}} | _on_its_way(job)
+        )
+        for job in jobs
+        if job["spec"].get("suspend") and _is_stamped(job) and not _condition(job, "Failed")
+    ]
 
 
 def has_started(item: Document) -> bool:
@@ -38,7 +61,7 @@ def _job_state(client: Client, job: Document) -> Document:
             return _state(FINISHED, end) | {"reason": outcome, "started": started}
     suspended = bool(job["spec"].get("suspend"))
     queue = (metadata.get("labels") or {}).get(QUEUE_LABEL)
-    if not (queue or SUBMITTED_AT_ANNOTATION in (metadata.get("annotations") or {})):
+    if not (queue or _is_stamped(job)):
         return {"phase": NOT_QUEUED, "started": not suspended}
     if not suspended:
         return {"phase": "Admitted", "localQueueName": queue, "since": status.get("startTime")}
@@ -46,7 +69,28 @@ def _job_state(client: Client, job: Document) -> Document:
         own = {"labelSelector": f"{JOB_UID_LABEL}={metadata['uid']}"}
         for workload in client.collect(path(api, metadata["namespace"], "workloads"), own)[0]:
             return _workload_state(workload)
-    return {"phase": "Waiting", "localQueueName": queue, "since": metadata["creationTimestamp"]}
+    return _on_its_way(job)
+
+
+def _on_its_way(job: Document) -> Document:
+    """For a suspended Job without a Workload."""
+    metadata = job["metadata"]
+    created, message = metadata["creationTimestamp"], "It has not been put in a queue yet."
+    # Our webhook stamps what it holds, and Kueue does not take this long.
+    ignored = not _is_stamped(job) and time.time() > parse_time(created) + _PATIENCE
+    if ignored:
+        message = "No queue has taken it in. Its namespace may be exempt from queueing."
+    return {
+        "phase": "Waiting",
+        "localQueueName": (metadata.get("labels") or {}).get(QUEUE_LABEL),
+        "since": created,
+        "message": message,
+        "needsChange": ignored,
+    }
+
+
+def _is_stamped(job: Document) -> bool:
+    return SUBMITTED_AT_ANNOTATION in (job["metadata"].get("annotations") or {})
 
 
 def _workload_state(workload: Document) -> Document:

@@ -42,6 +42,20 @@ class Overview:
         ]
         return self._table(["CLUSTERQUEUE", "FLAVOR", "RESOURCE", *columns, "USE"], rows)
 
+    def limits(self, limits: list[Document]) -> list[Line]:
+        rows: list[list[Span]] = [
+            [
+                *([limit["metadata"]["namespace"]] if self._options.all_namespaces else ()),
+                limit["metadata"]["name"],
+                *(f"{limit.get('status', {}).get(key, 0):,}" for key in ("running", "waiting")),
+                f"{limit['spec']['maxRunning']:,}",
+                limit["spec"].get("perLabel", ""),
+            ]
+            for limit in limits
+        ]
+        where = ["NAMESPACE"] if self._options.all_namespaces else []
+        return self._table([*where, "LIMIT", "RUNNING", "WAITING", "MAX", "PER"], rows)
+
     def holders(self, page: Document) -> list[Line]:
         rows: list[list[Span]] = [
             [
@@ -77,7 +91,8 @@ class Overview:
             metadata["name"],
             summary["clusterQueueName"] if self._local else "/".join(summary.get("cohortPath", ())),
             f"{summary['admitted']:,}",
-            f"{summary['pending']['count']:,}",
+            # Those outside the order, as in a held LocalQueue, wait too.
+            f"{max(summary['pending']['count'], sum(summary.get('reasons', {}).values())):,}",
             age(summary.get("oldestPendingSince")),
             self._called(head, head.get("owner")) if head else "",
             status,

@@ -30,6 +30,12 @@ class Subjects:
             self.items, _ = self._positions.select(self.scope)
         self.is_single = len(targets) == len(self.items) == 1
 
+    def add_latecomers(self) -> None:
+        """A Job that was submitted a moment ago matches too, but has no QueuePosition yet."""
+        known = set(map(_identity, self.items))
+        held = outsiders.held_jobs(self._positions.client, self.scope)
+        self.items += [item for item in held if _identity(item) not in known]
+
     def changes(self, *, newcomers: bool = False) -> Iterator[Change]:
         """Follows the owners, not the QueuePositions: a Job can be given another Workload."""
         from visibility.cli.plugin.follow import POLL_SECONDS, follow

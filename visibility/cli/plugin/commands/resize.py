@@ -15,7 +15,7 @@ from visibility.cli.plugin.resizing import (
     wish_to_fit,
 )
 from visibility.cli.plugin.routes import BATCH, kueue_api
-from visibility.cli.plugin.standing import headline, summary
+from visibility.cli.plugin.standing import headline, limit_waited_for, summary
 from visibility.cli.plugin.targets import JOB, WORKLOAD, Target, name_of, target_for, targets_of
 from visibility.cli.plugin.terminal import Style, Styled, show, text_of
 from visibility.cli.reporting import UsageError
@@ -58,7 +58,8 @@ def run(options: Options) -> int:
         # Kueue ignores the stamp, and the server then does too.
         ignored = after and parse_time(after.get("since")) < parse_time(new_stamp)
         kept = not new_stamp or (ignored and "owner" not in before)
-        show([["It keeps its place." if kept else "It has grown, and so takes a new place."]])
+        if "positionInClusterQueue" in before or limit_waited_for(before):
+            show([["It keeps its place." if kept else "It has grown, and so takes a new place."]])
         show([summary(after)] if after else [])
     return 0
 

@@ -13,6 +13,7 @@ from visibility.cli.plugin.words import sentence
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
+from visibility.model.names import POLICY_GROUP
 
 _CLUSTER, _LOCAL = "ClusterQueue", "LocalQueue"
 _KINDS = {"cq": _CLUSTER, "clusterqueue": _CLUSTER, "lq": _LOCAL, "localqueue": _LOCAL}
@@ -23,7 +24,7 @@ _REFRESH_SECONDS = 2.0
 def run(options: Options) -> int:
     top = _Top(options)
     summaries = top.read()
-    if not summaries and not options.structured:
+    if not (summaries or top.limits or options.structured):
         note(f"There are no {top.kind}s{top.place}.")
     if options.watch:
         _watch(top, summaries, options)
@@ -38,15 +39,16 @@ def _watch(top: "_Top", summaries: list[Document], options: Options) -> None:
     """Summaries cannot be watched, so this asks again."""
     live = Live() if is_live() and not options.structured else None
     shown, lines, trouble = None, top.lines(summaries), ""
+    limits_shown = None
     while True:
         if live:
             warning = [[Styled(f"Out of date, still trying: {trouble}", Style.BAD)]]
             live.draw(warning + lines if trouble else lines)
         elif summaries != shown and options.structured:
             dump(top.document(summaries), options.output, in_stream=True)
-        elif summaries != shown:
+        elif (summaries, top.limits) != (shown, limits_shown):
             show(lines if shown is None else [[], *lines])
-        shown = summaries
+        shown, limits_shown = summaries, top.limits
         time.sleep(_REFRESH_SECONDS)
         try:
             summaries = top.read()
@@ -64,6 +66,7 @@ class _Top:
         self._options = options
         self.kind, self._name = _subject(options)
         self._client = Client(options.connection)
+        self.limits: list[Document] = []
 
     @property
     def place(self) -> str:
@@ -88,7 +91,19 @@ class _Top:
             summaries = self._summaries()
         if self._name and not summaries:
             raise VisibilityError(f'there is no {self.kind} "{self._name}"{self.place}')
+        self.limits = [] if self._name or self._options.structured else self._limits()
         return summaries
+
+    def _limits(self) -> list[Document]:
+        """Observe mode has none, and they are no reason to withhold the queues."""
+        plural = "concurrencylimits" if self.kind == _LOCAL else "clusterconcurrencylimits"
+        route = path(f"/apis/{POLICY_GROUP}/v1", self._namespace, plural)
+        try:
+            return self._client.collect(route, {"labelSelector": self._options.selector})[0]
+        except ApiError as error:
+            if error.code not in (403, 404):
+                raise
+            return []
 
     def document(self, summaries: list[Document]) -> Document:
         return summaries[0] if self._name else as_list(summaries)
@@ -97,7 +112,7 @@ class _Top:
         if self._options.structured:
             return []
         view = Overview(self._options, local=self.kind == _LOCAL)
-        sections = [view.queues(summaries), view.quotas(summaries)]
+        sections = [view.queues(summaries), view.quotas(summaries), view.limits(self.limits)]
         if self._name:
             if problem := summaries[0].get("message"):
                 sections.insert(1, [[Styled(sentence(problem), Style.BAD)]])

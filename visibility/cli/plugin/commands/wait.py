@@ -19,6 +19,7 @@ from visibility.model.document import Document
 
 # A Job applied together with its queue looks hopeless for a moment.
 _BENEFIT_OF_THE_DOUBT = 2.0
+_LASTING = ("Deactivated", "ExceedsMaxQuota", "Misconfigured", "NoMatchingFlavor")
 
 
 class Exit(IntEnum):
@@ -34,6 +35,8 @@ def run(options: Options) -> int:
     if timeout < 15:
         options.connection.setdefault("request-timeout", max(timeout, 2))
     subjects = Subjects(options)
+    if not options.operands:
+        subjects.add_latecomers()
     if not subjects.items:
         raise VisibilityError(f"nothing that matches is in a queue in {subjects.scope.place}")
 
@@ -87,7 +90,11 @@ def _complaint(outcome: Exit, culprits: list[Document], timeout: float) -> str:
         return f"{who} did not start within {duration(timeout)}"
     if outcome is Exit.ENDED:
         return f"{who} ended without having started"
-    return f"{who} can never start as things stand"
+    # The reason that was shown may be a passing one, such as a held queue.
+    first = culprits[0]
+    lasting = [b["message"] for b in first.get("blockers", ()) if b["reason"] in _LASTING]
+    why = f": {lasting[0]}" if lasting and first.get("reason") not in _LASTING else ""
+    return f"{who} can never start as things stand{why}"
 
 
 class _Display:
