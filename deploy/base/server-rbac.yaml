@@ -27,6 +27,13 @@ rules:
   - apiGroups: [""]
     resources: [limitranges, namespaces]
     verbs: [get, list, watch]
+  # To tell whether a Job's pods would find nodes.
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get, list, watch]
@@ -51,6 +58,11 @@ rules:
     resources: [configmaps]
     resourceNames: [config]
     verbs: [get, list, watch]
+  # What the leader has learned about run times.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [history]
+    verbs: [get, list, watch, update, patch]
   # To learn the installed mode, and the host name that the certificate must cover.
   - apiGroups: [""]
     resources: [services]
@@ -66,7 +78,7 @@ rules:
     verbs: [get, update]
   # RBAC cannot narrow create to a name.
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [configmaps, secrets]
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
