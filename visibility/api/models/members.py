@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from apiservice import ListMeta, ObjectMeta
 from visibility.api.models.common import Amounts, Assignment, Model, Time, doc
+from visibility.api.models.estimates import Estimate
 
 
 class _Waiting(Model, kw_only=True):
@@ -44,6 +45,7 @@ class DetailedPendingWorkload(_Waiting, kw_only=True):
     value: Annotated[str, doc("In a limit's list: its value of the limit's perLabel.")] = ""
     requests: Annotated[Amounts, doc("With detail=true: what all of its pods ask for.")] = {}
     reason: Annotated[str, doc("With detail=true: why it waits, as in its QueuePosition.")] = ""
+    estimate: Annotated[Estimate | None, doc("With detail=true: when it will start.")] = None
 
 
 class Summary(Model, kw_only=True):
