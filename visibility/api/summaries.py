@@ -16,6 +16,7 @@ from visibility.api.source import Source
 from visibility.cluster.pacing import Pacer
 from visibility.insight.causes import headline, shortage
 from visibility.insight.census import Census
+from visibility.insight.heads import head_of
 from visibility.insight.insight import Insight
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
@@ -105,12 +106,12 @@ class Summaries:
 
 def _cluster(insight: Insight, queue: ClusterQueue) -> dict[str, Any]:
     snapshot = insight.snapshot
-    order = snapshot.order.queues[queue.name]
+    ranks = snapshot.order.queues[queue.name].ranks
     return {
         **_state(cluster_queue_inactivity(snapshot, queue)),
         **_quota(insight, queue),
         **_holders(snapshot.ledger.of_cluster_queue(queue.name)),
-        **_pending(insight, queue, order.ranks, order.walk(0)),
+        **_pending(insight, queue, ranks, head_of(insight, queue)),
     }
 
 
@@ -128,7 +129,8 @@ def _local(insight: Insight, local: LocalQueue) -> dict[str, Any]:
         fields |= _quota(insight, queue, account.reserved)
         fields["pending_in_cluster_queue"] = len(snapshot.order.queues[queue.name])
         if (line := snapshot.order.lines.get(local.key)) and line.queue:
-            fields |= _pending(insight, queue, line.ranks, line.queue.walk_line(line, 0))
+            first = next(line.queue.walk_line(line, 0), None)
+            fields |= _pending(insight, queue, line.ranks, first)
     return fields
 
 
@@ -157,15 +159,10 @@ def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) ->
 
 
 def _pending(
-    insight: Insight, queue: ClusterQueue, ranks: RankTree, walk: Iterator[Placed]
+    insight: Insight, queue: ClusterQueue, ranks: RankTree, first: Placed | None
 ) -> dict[str, Any]:
     requests = render.amounts(insight.demands.total(ranks.weight, queue))
     fields: dict[str, Any] = {"pending": Work(count=len(ranks), requests=requests)}
-    first = next(walk, None)
-    if queue.policy.strict and ranks is insight.snapshot.order.queues[queue.name].ranks:
-        # Those before the one that blocks the queue, such as Jobs under a full limit, stop nobody.
-        blocking = insight.outlooks.of(queue).head(queue)
-        first = (insight.snapshot.order.place(blocking) if blocking else None) or first
     if first:
         workload, place, _ = first
         position = insight.position(workload, time.time())

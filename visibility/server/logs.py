@@ -1,18 +1,63 @@
-"""Logging: one line for each record, whatever its text holds."""
+"""Logging: one line for each record, whatever its text holds, and never a credential.
 
+A call that passes a mapping, as in `log.info("read %(count)d", {"count": 3})`, gets its values
+as fields of their own.
+"""
+
+import json
 import logging
+import re
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+# No call logs these on purpose, but the errors of libraries and proxies quote what they were sent.
+_CREDENTIAL = re.compile(
+    r"(?i:(?<=\bbearer )|(?<=\bbasic ))[\w.~+/=-]{8,}"
+    r"|\beyJ[\w-]+\.[\w-]+\.[\w-]*"
+    r"|(?<=://)[^/\s@]+(?=@)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
+)
 
 
-class _OneLine(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        line = super().formatMessage(record)
-        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+def _redacted(text: str) -> str:
+    return _CREDENTIAL.sub("[redacted]", text)
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields: dict[str, object] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": _redacted(record.getMessage()),
+        }
+        for name, value in record.args.items() if isinstance(record.args, Mapping) else ():
+            fields.setdefault(name, value if isinstance(value, int) else _redacted(str(value)))
+        if record.exc_info:
+            fields["traceback"] = _redacted(self.formatException(record.exc_info))
+        # As ASCII, so that nobody's text can drive the terminal of whoever reads the log.
+        return json.dumps(fields, separators=(",", ":"))
+
+
+class PlainLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        lines = [f"{self.formatTime(record, '%T')} {record.levelname} {record.getMessage()}"]
+        if record.exc_info:
+            trace = _redacted(self.formatException(record.exc_info))
+            lines += [f"    {line}" for line in trace.split("\n")]
+        return "\n".join(_printable(_redacted(line)) for line in lines)
+
+
+def _printable(line: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
 
 
 def configure(verbose: bool) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    handler.setFormatter(PlainLines() if sys.stderr.isatty() else JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
     # The kubeconfig loader logs what it then raises, and that is reported once already.
     logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
     for package in ("visibility", "apiservice"):

@@ -1,0 +1,186 @@
+import json
+import math
+import re
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import yaml
+
+from apiservice import Served
+from tests.insight.served import request
+from tests.support import objects
+from tests.support.exposition import Exposition
+from tests.support.objects import workload
+from tests.support.world import World
+from visibility.admission import transitions
+from visibility.api.source import Source
+from visibility.metrics.endpoint import Health, Metrics
+from visibility.model.names import Mode
+
+ROOT = Path(__file__).parents[2]
+NAME = re.compile(r"\b(?:kueue|queue_visibility)_\w+")
+HIGH = {
+    "priority": 10,
+    "priorityClassRef": {"kind": "WorkloadPriorityClass", "name": "high"},
+}
+
+
+class Replica:
+    def __init__(self, world):
+        self.world, self.fresh = world, True
+        self.health = Health(leading=True, staleness=1.5, settings_valid=True)
+        source = Source(world.snapshot, lambda: self.fresh)
+        self.metrics = Metrics(source, "1.0", lambda: self.health)
+
+    async def scrape(self):
+        with mock.patch("time.time", lambda: self.world.now):
+            return Exposition((await self.metrics.route.handler(request())).decode())
+
+
+@pytest.fixture
+def world():
+    world = World.with_queue(2, preemption={"withinClusterQueue": "LowerPriority"})
+    world.create(objects.priority_class("high", 10))
+    return world
+
+
+@pytest.fixture
+def replica(world):
+    return Replica(world)
+
+
+async def test_the_state_of_a_queue(world, replica):
+    world.submit(workload("runs", "1500m"), workload("waits"), workload("huge", 3))
+    world.wait(100)
+    seen = await replica.scrape()
+    assert seen.by("status", "kueue_pending_workloads") == {"active": 0, "inadmissible": 2}
+    assert seen.by("reason", "queue_visibility_pending_workloads", cluster_queue="cq") == {
+        "WaitingForQuota": 1,
+        "ExceedsMaxQuota": 1,
+    }
+    assert seen.value("queue_visibility_oldest_wait_seconds") == 101
+    assert seen.value("kueue_admitted_active_workloads", replica_role="leader") == 1
+    assert seen.value("kueue_cluster_queue_status", status="active") == 1
+    slot = {"cluster_queue": "cq", "cohort": "", "flavor": "default", "resource": "cpu"}
+    assert seen.value("kueue_cluster_queue_nominal_quota", **slot) == 2
+    assert seen.value("kueue_cluster_queue_resource_usage", **slot) == 1.5
+    assert seen.value("kueue_cluster_queue_borrowing_limit", **slot) == math.inf
+
+
+async def test_behind_a_strict_head_workloads_are_active():
+    world = World.with_queue(2, queueingStrategy="StrictFIFO")
+    replica = Replica(world)
+    world.submit(workload("runs"), workload("head", 2), workload("behind"))
+    seen = await replica.scrape()
+    assert seen.by("status", "kueue_pending_workloads") == {"active": 1, "inadmissible": 1}
+
+
+async def test_a_head_is_stalled_only_since_the_last_reservation(world, replica):
+    world.submit(workload("long"), workload("head", 2))
+    world.wait(1000)
+    name = "queue_visibility_head_stalled_seconds"
+    assert (await replica.scrape()).by("reason", name) == {"WaitingForQuota": 1000}
+    world.submit(workload("small"))
+    world.finish("small")
+    world.delete("Workload", "small")
+    world.wait(7)
+    assert (await replica.scrape()).value(name) == 7
+    world.finish("long")
+    assert (await replica.scrape()).value(name) is None
+
+
+async def test_admissions_waits_and_evictions_are_counted(world, replica):
+    world.submit(workload("victim", 2))
+    world.submit(workload("urgent", 2, **HIGH))
+    world.wait(30)
+    world.finish("urgent")
+    seen = await replica.scrape()
+    assert seen.by("priority_class", "kueue_admitted_workloads_total") == {"": 2, "high": 1}
+    assert seen.by("priority_class", "kueue_finished_workloads_total") == {"high": 1}
+    assert seen.by("reason", "kueue_evicted_workloads_total") == {"Preempted": 1}
+    # The second wait counts from the eviction.
+    assert seen.value("kueue_admission_wait_time_seconds_sum", priority_class="") == 30
+    waits = seen.by("le", "kueue_admission_wait_time_seconds_bucket", priority_class="")
+    assert (waits["1.0"], waits["20.0"], waits["40.0"]) == (1, 1, 2)
+
+
+async def test_a_deactivation_has_its_cause(world, replica):
+    world.submit(workload("slow", maximumExecutionTimeSeconds=10))
+    world.wait(11)
+    causes = (await replica.scrape()).by(
+        "underlying_cause", "kueue_evicted_workloads_total", reason="Deactivated"
+    )
+    assert causes == {"MaximumExecutionTimeExceeded": 1}
+
+
+async def test_a_follower_reports_state_but_counts_nothing(world, replica):
+    replica.health = replica.health._replace(leading=False)
+    world.submit(workload("runs"))
+    seen = await replica.scrape()
+    assert seen.value("queue_visibility_leader") == 0
+    assert seen.by("replica_role", "kueue_admitted_active_workloads") == {"follower": 1}
+    assert seen.value("kueue_admitted_workloads_total") is None
+
+
+async def test_a_stale_replica_says_so_and_nothing_of_queues(world, replica):
+    replica.fresh, replica.health = False, Health(True, math.inf, False)
+    seen = await replica.scrape()
+    assert seen.value("queue_visibility_snapshot_staleness_seconds") == math.inf
+    assert seen.value("queue_visibility_settings_valid") == 0
+    assert [s for s in seen.samples if "cluster_queue" in s.labels] == []
+
+
+async def test_beside_kueue_its_names_are_left_to_it():
+    basics = (objects.namespace("ns"), objects.flavor(), objects.local_queue())
+    world = World(*basics, objects.cluster_queue(), workload("huge", 3), mode=Mode.OBSERVE)
+    seen = await Replica(world).scrape()
+    assert seen.by("reason", "queue_visibility_pending_workloads") == {"ExceedsMaxQuota": 1}
+    assert [s for s in seen.samples if s.name.startswith("kueue_")] == []
+
+
+async def test_tenants_cannot_add_series_and_deleted_objects_leave_none(world, replica):
+    async def series_after(count):
+        for _ in range(count):
+            name = f"made-up-{len(world.documents)}"
+            reference = {"kind": "WorkloadPriorityClass", "name": name}
+            world.submit(
+                workload(name, priorityClassRef=reference), workload(f"{name}-", queue=name)
+            )
+            for reason in (name, f"DeactivatedDueTo{name}"):
+                world.write(world[name], transitions.evict(world[name], reason, "", world.now))
+                world.write(world[name], transitions.without_condition(world[name], "Evicted"))
+            world.finish(name)
+        return {(s.name, *s.labels.values()) for s in (await replica.scrape()).samples}
+
+    first = await series_after(1)
+    assert await series_after(5) == first
+    assert "made-up" not in str(first)
+
+    world.submit(workload("urgent", **HIGH))
+    assert "'high'" in str(await series_after(0))
+    world.delete("WorkloadPriorityClass", "high")
+    assert "'high'" not in str(await series_after(0))
+    world.delete("ClusterQueue", "cq")
+    assert "'cq'" not in str(await series_after(0))
+
+
+async def test_requests_are_counted_and_watches_have_no_latency(replica):
+    for verb, code in (("list", 200), ("list", 200), ("list", 429), ("watch", 200)):
+        replica.metrics.requests.count(Served(verb, "queuepositions", code, 0.25))
+    seen = await replica.scrape()
+    assert seen.by("code", "queue_visibility_requests_total", verb="list") == {"200": 2, "429": 1}
+    assert seen.by("verb", "queue_visibility_request_duration_seconds_sum") == {"list": 0.75}
+
+
+async def test_the_manual_the_alerts_and_the_dashboard_name_what_is_exported(world, replica):
+    world.submit(workload("runs", 2), workload("waits"))
+    families = (await replica.scrape()).families
+    exported = {f.name + "_total" * (f.type == "counter") for f in families if NAME.match(f.name)}
+    assert set(NAME.findall((ROOT / "docs/reference/metrics.md").read_text())) == exported
+
+    dashboard = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())
+    alerts = yaml.safe_load((ROOT / "deploy/monitoring/alerts.yaml").read_text())
+    used = {name.removesuffix("_bucket") for name in NAME.findall(str([dashboard, alerts]))}
+    assert used
+    assert used <= exported

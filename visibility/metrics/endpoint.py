@@ -1,0 +1,91 @@
+"""`/metrics`: puts one scrape together, in slices."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import prometheus_client
+
+from apiservice import Request, Route
+from visibility.api.source import Source
+from visibility.cluster.pacing import Pacer
+from visibility.insight.causes import Reason
+from visibility.insight.census import Census
+from visibility.metrics import kueue
+from visibility.metrics.families import Gauge, Scrape
+from visibility.metrics.requests import Requests
+from visibility.metrics.transitions import Transitions
+from visibility.metrics.waiting import Waits
+from visibility.model.names import Mode
+from visibility.model.vocabulary import Waiting
+
+PATH = "/metrics"
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+INFO = Gauge("queue_visibility_info", "Always 1.", ("version", "mode"))
+LEADER = Gauge("queue_visibility_leader", "1 on the replica that holds the Lease.")
+STALENESS = Gauge(
+    "queue_visibility_snapshot_staleness_seconds",
+    "Since the last proof that no change was missed. Reads get 503 past 30.",
+)
+SETTINGS = Gauge("queue_visibility_settings_valid", "0 while the stored settings are refused.")
+
+
+class Health(NamedTuple):
+    leading: bool
+    staleness: float
+    settings_valid: bool
+
+
+class Metrics:
+    def __init__(self, source: Source, version: str, health: Callable[[], Health]) -> None:
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._source = source
+        self._version = version
+        self._health = health
+        self._waits = Waits(source.snapshot)
+        self.requests = Requests()
+        prometheus_client.ProcessCollector(registry=self.requests.registry)
+        self._registries = [self.requests.registry]
+        # Beside Kueue, its names are its own: a second source would double every sum.
+        self._stands_for_kueue = source.snapshot.mode is Mode.ADMIT
+        if self._stands_for_kueue:
+            transitions = Transitions(source.snapshot, lambda: health().leading)
+            self._registries.append(transitions.registry)
+        self.route = Route(PATH, self._serve, content_type=_CONTENT_TYPE)
+
+    async def _serve(self, request: Request) -> bytes:
+        scrape, health = Scrape(), self._health()
+        scrape.set(INFO, 1, self._version, str(self._source.snapshot.mode))
+        scrape.set(LEADER, health.leading)
+        scrape.set(STALENESS, health.staleness)
+        scrape.set(SETTINGS, health.settings_valid)
+        # A stale replica says that it is stale, and nothing about queues.
+        if self._source.is_fresh():
+            await self._report_queues(scrape, "leader" if health.leading else "follower")
+
+        def encode() -> bytes:
+            for registry in self._registries:
+                scrape.include(registry.collect())
+            return prometheus_client.generate_latest(scrape)
+
+        # This is plain Python, so unlike a JSON codec it shares the interpreter with the loop.
+        return await asyncio.to_thread(encode)
+
+    async def _report_queues(self, scrape: Scrape, role: str) -> None:
+        insight, pacer = await self._source.insight(), Pacer()
+        snapshot = insight.snapshot
+        for key in list(snapshot.cluster_queues):
+            census = Census()
+            for _ in census.take(insight, list(snapshot.local_queues_of[key[1]])):
+                await self._source.breathe(pacer)
+            if queue := snapshot.cluster_queues.find(key):
+                self._waits.report(scrape, insight, queue, census, time.time())
+                if self._stands_for_kueue:
+                    kueue.report(scrape, snapshot, queue, _only_awaiting_their_turn(census), role)
+            await self._source.breathe(pacer)
+
+
+def _only_awaiting_their_turn(census: Census) -> int:
+    return census.reasons[Waiting.PENDING_EVALUATION] + census.reasons[Reason.BEHIND_HEAD]

@@ -1,0 +1,103 @@
+"""Counts admissions, evictions and waits as they are stored, under Kueue's names and labels."""
+
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from visibility.model import vocabulary
+from visibility.model.meta import Condition, Record
+from visibility.model.vocabulary import Eviction
+from visibility.model.workload import Workload
+from visibility.snapshot.snapshot import Snapshot
+
+_LABELS = ("cluster_queue", "priority_class", "replica_role")
+_DEACTIVATED_DUE_TO = f"{Eviction.DEACTIVATED}DueTo"
+_CAUSES = frozenset({"AdmissionCheck", "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"})
+
+
+def _buckets(count: int) -> list[float]:
+    return [1, *(2.5 * 2**power for power in range(count - 1))]
+
+
+class Transitions:
+    """Only the leader counts, so a sum over replicas counts each transition once."""
+
+    def __init__(self, snapshot: Snapshot, is_leading: Callable[[], bool]) -> None:
+        self._snapshot = snapshot
+        self._is_leading = is_leading
+        self.registry = CollectorRegistry()
+
+        def counter(name: str, help_: str, *more: str) -> Counter:
+            return Counter(f"kueue_{name}", help_, (*_LABELS, *more), registry=self.registry)
+
+        def histogram(name: str, help_: str, count: int) -> Histogram:
+            buckets, registry = _buckets(count), self.registry
+            return Histogram(f"kueue_{name}", help_, _LABELS, buckets=buckets, registry=registry)
+
+        self._reserved = counter("quota_reserved_workloads", "Reservations of quota.")
+        self._admitted = counter("admitted_workloads", "Admissions.")
+        self._finished = counter("finished_workloads", "Workloads that ended with quota.")
+        self._evicted = counter("evicted_workloads", "Evictions.", "reason", "underlying_cause")
+        self._until_reserved = histogram(
+            "quota_reserved_wait_time_seconds", "From joining the queue to holding quota.", 14
+        )
+        self._until_admitted = histogram(
+            "admission_wait_time_seconds", "From joining the queue to admission.", 16
+        )
+        self._checks = histogram(
+            "admission_checks_wait_time_seconds", "From holding quota to admission.", 14
+        )
+        snapshot.workloads.subscribe(self._workload_changed)
+        snapshot.cluster_queues.subscribe(self._forgetter("cluster_queue"))
+        snapshot.priority_classes.subscribe(self._forgetter("priority_class"))
+        snapshot.workload_priority_classes.subscribe(self._forgetter("priority_class"))
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if not (old and new and (admission := new.admission or old.admission)):
+            return
+        queue = self._snapshot.cluster_queues.named(admission.cluster_queue)
+        if queue is None or not self._is_leading():
+            return
+        labels = (queue.name, self._class_of(new), "leader")
+        requeued = new.condition(vocabulary.REQUEUED)
+        joined = requeued.since if requeued else new.created
+        if reserved := _became(vocabulary.QUOTA_RESERVED, old, new):
+            self._reserved.labels(*labels).inc()
+            self._until_reserved.labels(*labels).observe(max(0, reserved.since - joined))
+        if admitted := _became(vocabulary.ADMITTED, old, new):
+            self._admitted.labels(*labels).inc()
+            self._until_admitted.labels(*labels).observe(max(0, admitted.since - joined))
+            if new.checks and (reserved := new.when(vocabulary.QUOTA_RESERVED)):
+                self._checks.labels(*labels).observe(max(0, admitted.since - reserved.since))
+        if evicted := _became(vocabulary.EVICTED, old, new):
+            self._evicted.labels(*labels, *_reason_and_cause(evicted.reason)).inc()
+        if _became(vocabulary.FINISHED, old, new):
+            self._finished.labels(*labels).inc()
+
+    def _class_of(self, workload: Workload) -> str:
+        """A Workload may name any class, so only one that exists becomes a label."""
+        name = workload.priority_class.name if workload.priority_class else ""
+        tables = (self._snapshot.workload_priority_classes, self._snapshot.priority_classes)
+        return name if any(table.named(name) for table in tables) else ""
+
+    def _forgetter(self, label: str) -> Callable[[Record | None, Record | None], None]:
+        def forget(old: Record | None, new: Record | None) -> None:
+            if old and not new:
+                for metric in (
+                    *(self._reserved, self._admitted, self._finished, self._evicted),
+                    *(self._until_reserved, self._until_admitted, self._checks),
+                ):
+                    metric.remove_by_labels({label: old.name})
+
+        return forget
+
+
+def _became(type_: str, old: Workload, new: Workload) -> Condition | None:
+    return None if old.when(type_) else new.when(type_)
+
+
+def _reason_and_cause(reason: str) -> tuple[str, str]:
+    if reason.startswith(_DEACTIVATED_DUE_TO):
+        cause = reason.removeprefix(_DEACTIVATED_DUE_TO)
+        return str(Eviction.DEACTIVATED), cause if cause in _CAUSES else "Other"
+    return reason if reason in tuple(Eviction) else "Other", ""

@@ -1,0 +1,53 @@
+"""How long Workloads have waited in each ClusterQueue, and why."""
+
+from visibility.insight.census import Census
+from visibility.insight.heads import head_of
+from visibility.insight.insight import Insight
+from visibility.metrics.families import Gauge, Scrape
+from visibility.model import vocabulary
+from visibility.model.queues import ClusterQueue
+from visibility.model.workload import Workload
+from visibility.snapshot.snapshot import Snapshot
+
+BY_REASON = Gauge(
+    "queue_visibility_pending_workloads",
+    "Workloads without quota, by the reason on their QueuePosition.",
+    ("cluster_queue", "reason"),
+)
+OLDEST = Gauge(
+    "queue_visibility_oldest_wait_seconds",
+    "The longest wait so far of any Workload in the order.",
+    ("cluster_queue",),
+)
+STALLED = Gauge(
+    "queue_visibility_head_stalled_seconds",
+    "How long the head has waited with nothing in its ClusterQueue getting quota.",
+    ("cluster_queue", "reason"),
+)
+
+
+class Waits:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._last_reservation: dict[str, int] = {}
+        snapshot.workloads.subscribe(self._workload_changed)
+        snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
+
+    def report(
+        self, scrape: Scrape, insight: Insight, queue: ClusterQueue, census: Census, now: float
+    ) -> None:
+        for reason, count in census.reasons.items():
+            scrape.set(BY_REASON, count, queue.name, str(reason))
+        scrape.set(OLDEST, 0 if census.oldest is None else max(0, now - census.oldest), queue.name)
+        if head := head_of(insight, queue):
+            moved = max(insight.since(head[0]), self._last_reservation.get(queue.name, 0))
+            scrape.set(STALLED, max(0, now - moved), queue.name, str(insight.why(head[0]).reason))
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        # Finished Workloads count too, so a restart forgets only those that have been deleted.
+        if new and new.admission and (reserved := new.when(vocabulary.QUOTA_RESERVED)):
+            name = new.admission.cluster_queue
+            self._last_reservation[name] = max(self._last_reservation.get(name, 0), reserved.since)
+
+    def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if old and not new:
+            self._last_reservation.pop(old.name, None)
