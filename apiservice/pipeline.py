@@ -11,7 +11,7 @@ from apiservice.access import Access, PathAccess, ResourceAccess, access_of
 from apiservice.api import Route
 from apiservice.authentication import Authenticator
 from apiservice.authorization import Authorizer
-from apiservice.body import read_object
+from apiservice.body import read_object, reserve
 from apiservice.catalog import Catalog
 from apiservice.limits import Limits, Seats
 from apiservice.logs import log
@@ -21,6 +21,7 @@ from apiservice.resources import Resources
 from apiservice.responses import ClientGoneError, failure, respond
 from apiservice.slices import encode
 from apiservice.status import StatusError, internal_error, method_not_allowed, no_such_path
+from apiservice.turns import Turns
 from apiservice.user import ANONYMOUS, User
 
 HEALTH_PATHS = ("/healthz", "/livez", "/readyz")
@@ -63,6 +64,8 @@ class Pipeline:
         self._on_served = on_served
         self._request_seats = Seats(limits.requests, "requests in flight")
         self._public_seats = Seats(limits.requests, "requests in flight")
+        self._public_turns = Turns(limits)
+        self._route_bodies = Seats(limits.bodies_size, "request bodies in flight")
         self._watch_seats = Seats(limits.watches, "watches")
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -97,7 +100,8 @@ class Pipeline:
             if route and route.public:
                 with self._public_seats.take(http.remote or ""):
                     async with asyncio.timeout(self._limits.request_timeout):
-                        return await self._serve_route(http, route, ANONYMOUS, query)
+                        answer = self._serve_route(http, route, ANONYMOUS, query)
+                        return await self._public_turns.run(http.remote or "", answer)
 
         if (connection := http.get_extra_info("ssl_object")) is None:
             raise ClientGoneError
@@ -112,9 +116,6 @@ class Pipeline:
                 return await self._resources.serve(http, access, user, query)
 
         with self._request_seats.take(user.name):
-            # Let the requests that arrived together all ask for seats. Handlers that never wait
-            # would otherwise run one by one, and no backlog would ever count as in flight.
-            await asyncio.sleep(0)
             async with asyncio.timeout(self._limits.request_timeout):
                 await self._authorizer.require(user, access)
                 if isinstance(access, ResourceAccess):
@@ -130,7 +131,9 @@ class Pipeline:
             raise method_not_allowed(http.method)
         request = Request(user, query)
         if route.method == "POST":
-            request.body = await read_object(http, self._limits.route_body_size, allow_yaml=False)
+            limit = self._limits.route_body_size
+            with reserve(self._route_bodies, http.remote or "", http, limit):
+                request.body = await read_object(http, limit, allow_yaml=False)
         body = await encode(await route.handler(request))
         return await respond(http, body, route.content_type, self._limits.write_timeout)
 

@@ -11,6 +11,7 @@ from apiservice.authentication import Authenticator
 from apiservice.authorization import Authorizer
 from apiservice.catalog import Catalog
 from apiservice.errors import ConfigurationError, ListenError
+from apiservice.heads import BoundedServer
 from apiservice.limits import Limits
 from apiservice.logs import http_log, log
 from apiservice.pipeline import HEALTH_PATHS, Pipeline, Served
@@ -81,8 +82,9 @@ class Server:
     async def start(self, host: str | None, port: int) -> int:
         """Listens and returns the port, or raises ListenError. No host means every interface."""
         limits = self._limits
-        http = web.Server(
+        http = BoundedServer(
             self._pipeline.handle,
+            head_size=limits.head_size,
             handler_cancellation=True,
             access_log=None,
             logger=http_log,

@@ -39,6 +39,9 @@ _PAGING = (
     Parameter("continue", "The previous page's metadata.continue. Takes the place of offset."),
 )
 _DETAIL = Parameter("detail", "Adds each Workload's requests and reason.", "boolean")
+_SEARCH = Parameter(
+    "nameContains", "Only those whose owner's name has this text, or with no owner, their own name."
+)
 
 
 def groups(source: Source) -> list[GroupVersion]:
@@ -104,6 +107,7 @@ def _insights(source: Source) -> list[Resource]:
             watch=Watches(source).watch,
             marks_initial_events_end=True,
             selectable_fields=("owner.name", *SHELF_FIELDS),
+            parameters=[_SEARCH],
             columns=tables.POSITIONS,
         ),
         Resource(

@@ -96,9 +96,11 @@ async def select(
 ) -> Page:
     """The one read that scans. It does so in slices, between which the queue may move."""
     found: dict[str, Placed] = {}
+    # A selector of many terms costs more for each Workload, so its slices are shorter.
+    step = _SCAN_SLICE // sum(1 + len(requirement.values) // 16 for requirement in selector)
     while limit:
         listing = Listing(snapshot, request, group)
-        scanned = listing.page(listing.offset_after(after) if after else 0, _SCAN_SLICE)
+        scanned = listing.page(listing.offset_after(after) if after else 0, step)
         for placed in scanned.items:
             workload = placed[0]
             if not matches(selector, workload.labels):
