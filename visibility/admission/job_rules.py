@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from visibility.admission.scope import Claim
 from visibility.admission.shrinking import minimum_refusals
-from visibility.admission.totals import declared_requests
 from visibility.model import names
 from visibility.model.job import Job
+from visibility.model.requests import declared_requests
 
 
 class Edit(NamedTuple):

@@ -1,16 +1,15 @@
 """What one pod costs in quota, as the scheduler will see it once defaults are filled in."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 from visibility.model.catalog import Bounds
-from visibility.model.quantity import NANO, Quantities, format_nanos, to_amount
+from visibility.model.quantity import NANO, format_nanos, to_amount
+from visibility.model.requests import PODS, Requests, added, combined
 from visibility.model.settings import ResourceRules
 from visibility.model.shape import Demand, PodShape, Resources
 from visibility.snapshot.snapshot import Snapshot
 
-PODS = "pods"
-
-Requests = dict[str, int]
+__all__ = ["PODS", "InvalidResourcesError", "Requests", "pod_nanos", "pod_requests"]
 
 
 class InvalidResourcesError(ValueError):
@@ -19,6 +18,12 @@ class InvalidResourcesError(ValueError):
 
 def pod_requests(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
     """Amounts by resource. Raises InvalidResourcesError."""
+    charged = _apply_rules(pod_nanos(snapshot, namespace, shape), snapshot.settings.resources)
+    return {resource: to_amount(resource, value) for resource, value in charged.items()}
+
+
+def pod_nanos(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
+    """What it will ask of a node, whatever quota makes of that. Raises InvalidResourcesError."""
     if shape.problem:
         raise InvalidResourcesError(shape.problem)
     demand, overhead = shape.demand, shape.demand.overhead
@@ -30,48 +35,19 @@ def pod_requests(snapshot: Snapshot, namespace: str, shape: PodShape) -> Request
         for key in sorted(snapshot.limit_ranges_in[namespace])
         for item in snapshot.limit_ranges[key].bounds
     ]
-    nanos = _sum(_total(demand, bounds), dict(overhead))
-    charged = _apply_rules(nanos, snapshot.settings.resources)
-    return {resource: to_amount(resource, value) for resource, value in charged.items()}
-
-
-def declared_requests(demand: Demand) -> Requests:
-    """Nanos by resource, from the template alone: enough to tell whether it has grown."""
-    containers = [dict(c.limits) | dict(c.requests) for c in demand.containers]
-    init = [dict(c.limits) | dict(c.requests) for c in demand.init_containers]
-    return _sum(_combine(demand, containers, init), dict(demand.overhead))
+    return added(_total(demand, bounds), dict(overhead))
 
 
 def _total(demand: Demand, bounds: Sequence[Bounds]) -> Requests:
     per_container = [item for item in bounds if item.type == "Container"]
     containers = [_container_requests(c, per_container) for c in demand.containers]
     init = [_container_requests(c, per_container) for c in demand.init_containers]
-    total = _combine(demand, containers, init)
+    total = combined(demand, containers, init)
     _check_limits(dict(demand.pod.requests), dict(demand.pod.limits), "the pod")
     for item in bounds:
         if item.type == "Pod":
             _check_bounds(total, total, item, "the pod")
     return total
-
-
-def _combine(demand: Demand, containers: list[Requests], init: list[Requests]) -> Requests:
-    sidecars: Requests = {}
-    peak: Requests = {}
-    for container, requests in zip(demand.init_containers, init, strict=True):
-        # Init containers run one at a time, beside the sidecars that were declared before them.
-        running = _sum(sidecars, requests)
-        peak = _largest(peak, running)
-        if container.sidecar:
-            sidecars = running
-    total = _largest(peak, _sum(sidecars, *containers))
-    # A pod-level limit stands in for a request that neither the pod nor a container makes.
-    return dict(_pod_level(demand.pod.limits)) | total | dict(_pod_level(demand.pod.requests))
-
-
-def _pod_level(quantities: Quantities) -> Iterator[tuple[str, int]]:
-    for resource, nanos in quantities:
-        if resource in ("cpu", "memory") or resource.startswith("hugepages-"):
-            yield resource, nanos
 
 
 def _container_requests(container: Resources, bounds: Sequence[Bounds]) -> Requests:
@@ -124,17 +100,4 @@ def _apply_rules(requests: Requests, rules: ResourceRules) -> Requests:
             produced.append({r: -(-units * each // NANO) for r, each in rule.outputs.items()})
             if rule.strategy == "Replace":
                 result.pop(rule.input, None)
-    return _sum(result, *produced)
-
-
-def _sum(*parts: Mapping[str, int]) -> Requests:
-    total: Requests = {}
-    for part in parts:
-        for resource, value in part.items():
-            total[resource] = total.get(resource, 0) + value
-    return total
-
-
-def _largest(first: Requests, second: Requests) -> Requests:
-    resources: Iterable[str] = first | second
-    return {r: max(first.get(r, 0), second.get(r, 0)) for r in resources}
+    return added(result, *produced)

@@ -68,11 +68,19 @@ def parse_namespace(document: Document) -> Namespace:
 
 class RuntimeClass(Record, frozen=True, kw_only=True):
     overhead: Quantities = ()
+    node_selector: tuple[tuple[str, str], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
 
 
 def parse_runtime_class(document: Document) -> RuntimeClass:
     overhead = parse_quantities((document.get("overhead") or {}).get("podFixed"))
-    return RuntimeClass(**record_fields(document), overhead=overhead)
+    scheduling = document.get("scheduling") or {}
+    return RuntimeClass(
+        **record_fields(document),
+        overhead=overhead,
+        node_selector=tuple(sorted((scheduling.get("nodeSelector") or {}).items())),
+        tolerations=msgspec.convert(scheduling.get("tolerations") or (), tuple[Toleration, ...]),
+    )
 
 
 class Bounds(msgspec.Struct, frozen=True):

@@ -33,6 +33,10 @@ LOCAL_QUEUE_LABEL = "kueue.x-k8s.io/local-queue-name"
 CLUSTER_QUEUE_LABEL = "kueue.x-k8s.io/cluster-queue-name"
 POD_JOB_UID_LABEL = "queue-visibility.dev/job-uid"
 CONTROLLER_UID_LABEL = "batch.kubernetes.io/controller-uid"
+# What every pod of a Job is labelled with, though the template that was submitted does not say so.
+JOB_NAME_LABELS = ("batch.kubernetes.io/job-name", "job-name")
+JOB_UID_LABELS = (CONTROLLER_UID_LABEL, "controller-uid")
+COMPLETION_INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 # Prefixes that a Workload does not take from its Job. Tools that prune by label would take it for
 # an object of their own.
 UNCOPIED_LABELS = ("applyset.kubernetes.io/", JOB_UID_LABEL)
@@ -51,6 +55,7 @@ COVERED_BY_ANNOTATION = "queue-visibility.dev/covered-by"
 SENT_TO_ANNOTATION = "queue-visibility.dev/sent-to"
 MIN_REQUESTS_ANNOTATION = "queue-visibility.dev/min-requests"
 SHRINKABLE_ANNOTATION = "queue-visibility.dev/shrinkable"
+REQUIRE_PLACEMENT_ANNOTATION = "queue-visibility.dev/require-placement"
 FENCE_ANNOTATION = "queue-visibility.dev/fence"
 
 IN_USE_FINALIZER = "kueue.x-k8s.io/resource-in-use"

@@ -6,6 +6,7 @@ import msgspec
 
 from visibility.model.document import Document
 from visibility.model.meta import Conditions, Record, parse_conditions, record_fields
+from visibility.model.names import REQUIRE_PLACEMENT_ANNOTATION
 from visibility.model.quantity import (
     NANO,
     Quantities,
@@ -19,6 +20,7 @@ from visibility.model.vocabulary import PreemptionPolicy, StopPolicy
 from visibility.model.workload import Slot
 
 _COHORT_FAIR_SHARING = "cohort fair sharing (fairSharing.weight)"
+_ODD_PLACEMENT = f"a value of {REQUIRE_PLACEMENT_ANNOTATION} other than true or false"
 
 
 class Quota(NamedTuple):
@@ -58,6 +60,8 @@ class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
     """Caps the victims of preemption while borrowing."""
     usage_based: bool = False
     checks: tuple[CheckRule, ...] = ()
+    requires_placement: bool = False
+    """From an annotation."""
 
     @property
     def flavors(self) -> list[str]:
@@ -101,9 +105,12 @@ class LocalQueue(Record, frozen=True, kw_only=True):
 
 def parse_cluster_queue(document: Document) -> ClusterQueue:
     spec, status = document.get("spec") or {}, document.get("status") or {}
+    annotations = document["metadata"].get("annotations") or {}
+    placement = annotations.get(REQUIRE_PLACEMENT_ANNOTATION, "false")
     try:
-        policy, problem = _parse_policy(spec), ""
+        policy, problem = _parse_policy(spec, placement == "true"), ""
         asked = {
+            _ODD_PLACEMENT: placement not in ("true", "false"),
             _COHORT_FAIR_SHARING: _weight(spec) != 1,
             "concurrent admission": spec.get("concurrentAdmissionPolicy"),
         }
@@ -156,7 +163,7 @@ def _weight(spec: Document) -> float:
     return parse_quantity((spec.get("fairSharing") or {}).get("weight", 1)) / NANO
 
 
-def _parse_policy(spec: Document) -> QueuePolicy:
+def _parse_policy(spec: Document, requires_placement: bool) -> QueuePolicy:
     fungibility, preemption = spec.get("flavorFungibility") or {}, spec.get("preemption") or {}
     borrowing = preemption.get("borrowWithinCohort") or {}
     selector = spec.get("namespaceSelector")
@@ -185,6 +192,7 @@ def _parse_policy(spec: Document) -> QueuePolicy:
         max_victim_priority=borrowing.get("maxPriorityThreshold"),
         usage_based=mode == "UsageBasedAdmissionFairSharing",
         checks=tuple(CheckRule(r["name"], frozenset(r.get("onFlavors") or ())) for r in rules),
+        requires_placement=requires_placement,
     )
 
 

@@ -107,6 +107,10 @@ class QueueVisibility(_Section, frozen=True):
     update_interval_seconds: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] = 5
 
 
+class Placement(_Section, frozen=True):
+    enabled: bool = False
+
+
 class Settings(_Section, frozen=True):
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: LabelSelector | None = None
@@ -114,6 +118,7 @@ class Settings(_Section, frozen=True):
     queue_visibility: QueueVisibility | None = None
     admission_fair_sharing: AdmissionFairSharing | None = None
     resources: ResourceRules = ResourceRules()
+    placement: Placement = Placement()
 
 
 def parse_settings(text: str) -> tuple[Settings, list[str]]:

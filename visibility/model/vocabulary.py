@@ -23,6 +23,8 @@ class Waiting(StrEnum):
     FOR_QUOTA = "WaitingForQuota"
     FOR_LIMIT = "WaitingForConcurrencyLimit"
     """Ours."""
+    FOR_NODES = "WaitingForNodes"
+    """Ours."""
     EXCEEDS_MAX_QUOTA = "ExceedsMaxQuota"
     NO_MATCHING_FLAVOR = "NoMatchingFlavor"
     FOR_VICTIMS = "WaitingForPreemptedWorkloads"
