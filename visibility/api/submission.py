@@ -37,6 +37,7 @@ class _Container(_Part):
     name: _Name | None = None
     resources: dict[str, Any] | None = None
     restart_policy: str | None = None
+    ports: Any = None
 
 
 class _Pod(_Part):
@@ -50,6 +51,12 @@ class _Pod(_Part):
     affinity: Any = None
     tolerations: Any = None
     resource_claims: Any = None
+    topology_spread_constraints: Any = None
+    scheduling_gates: Any = None
+    scheduler_name: Any = None
+    node_name: Any = None
+    host_network: Any = None
+    volumes: Any = None
 
 
 class _Template(_Part):
@@ -62,6 +69,7 @@ class _JobSpec(_Part):
     parallelism: _Count | None = None
     completions: _Count | None = None
     completion_mode: Literal["NonIndexed", "Indexed"] | None = None
+    active_deadline_seconds: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     suspend: bool | None = None
     managed_by: str | None = None
 

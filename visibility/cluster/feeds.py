@@ -124,6 +124,11 @@ class Feeds:
             self._fresh_until = min(feed.mirror.as_of for feed in self._feeds) + MAX_STALENESS
         return now < self._fresh_until
 
+    @property
+    def staleness(self) -> float:
+        """Seconds since the kind that lags most was known to be complete; infinite at first."""
+        return time.monotonic() - min(feed.mirror.as_of for feed in self._feeds)
+
     def _feed(
         self,
         kind: kinds.Kind,

@@ -9,6 +9,7 @@ from visibility.model import names
 from visibility.model.catalog import MULTIKUEUE
 from visibility.model.document import Document
 from visibility.model.meta import Key, Record, record_fields
+from visibility.model.pod_rules import NO_RULES, PodRules, parse_rules
 from visibility.model.selectors import is_subdomain
 from visibility.model.shape import PodShape, parse_shape
 from visibility.model.sizes import Size, parse_minimums
@@ -44,11 +45,13 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     minimums: tuple[Size, ...] = ()
     equal_completions: bool = False
     max_execution_seconds: int | None = None
+    active_deadline_seconds: int | None = None
 
     suspended: bool = False
     parallelism: int = 1
     completions: int | None = None
     shape: PodShape = PodShape()
+    rules: PodRules = NO_RULES
     pod_priority_class: str = ""
     started: bool = False
     """Its template carries what admission added, which must be taken out when it stops."""
@@ -131,10 +134,12 @@ def parse_job(document: Document) -> Job:
         minimums=minimums.sizes,
         equal_completions=annotations.get(names.EQUAL_COMPLETIONS_ANNOTATION) == "true",
         max_execution_seconds=_positive(labels.get(names.MAX_EXECUTION_TIME_LABEL)),
+        active_deadline_seconds=spec.get("activeDeadlineSeconds"),
         suspended=bool(spec.get("suspend")),
         parallelism=spec.get("parallelism", 1),
         completions=spec.get("completions"),
         shape=shape,
+        rules=parse_rules(template, fields["name"] or "unnamed"),
         pod_priority_class=(template.get("spec") or {}).get("priorityClassName", ""),
         started=(
             pod_annotations.get(names.WORKLOAD_ANNOTATION)
