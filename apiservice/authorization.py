@@ -11,6 +11,7 @@ from apiservice.user import User
 
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _MAX_PENDING_REVIEWS = 2048
+_LARGEST_REMEMBERED = 1500
 
 
 class _Decision(NamedTuple):
@@ -28,7 +29,7 @@ class Authorizer:
         self._post = post
         self._policy = policy
         self._decisions: VerdictCache[_Decision] = VerdictCache(
-            policy.cache_lifetime, _MAX_PENDING_REVIEWS
+            policy.cache_lifetime, _MAX_PENDING_REVIEWS, _is_small
         )
         self._warnings = Warnings()
 
@@ -72,6 +73,11 @@ class Authorizer:
         status = await review(self._post, self._policy, _ACCESS_REVIEWS, body)
         allowed = status.get("allowed") is True and not status.get("denied")
         return _Decision(allowed, status.get("reason", ""))
+
+
+def _is_small(question: tuple[User, Access]) -> bool:
+    """Anyone can make up long paths and selectors, and would fill the cache's memory with them."""
+    return len(repr(question[1])) <= _LARGEST_REMEMBERED
 
 
 def _resource_attributes(access: ResourceAccess) -> Document:

@@ -5,12 +5,21 @@ import asyncio
 import orjson
 from aiohttp import web
 
+from apiservice.limits import Seat, Seats
 from apiservice.negotiation import JSON, YAML
 from apiservice.request import Document
 from apiservice.status import StatusError
 from apiservice.yaml_codec import from_yaml
 
 _ANSWER_DEPTH = 32
+
+
+def reserve(seats: Seats, holder: str, http: web.BaseRequest, limit: int) -> Seat:
+    """Room for the body among all that are held in memory. An unknown length counts in full."""
+    length = limit if http.content_length is None and http.body_exists else http.content_length
+    if length and length > limit:
+        raise _too_large(limit)
+    return seats.take(holder, length or 1)
 
 
 async def read_object(http: web.BaseRequest, limit: int, *, allow_yaml: bool) -> Document:

@@ -6,7 +6,9 @@ from typing import NamedTuple, Self
 
 from apiservice.status import StatusError
 
-_TERM = re.compile(r"([^\\,=]*?)(!=|==|=)((?:[^\\,=]|\\[\\,=])*+)(?:,+|\Z)")
+MAX_FIELD_REQUIREMENTS = 32
+
+_TERM = re.compile(r"(?>([^\\,=]*?)(!=|==|=))((?:[^\\,=]|\\[\\,=])*+)(?:,+|\Z)")
 _ESCAPED = re.compile(r"\\(.)")
 
 
@@ -23,10 +25,14 @@ class FieldSelector(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        requirements = []
+        requirements: list[FieldRequirement] = []
         text = text.lstrip(",")
         position = 0
         while position < len(text):
+            if len(requirements) == MAX_FIELD_REQUIREMENTS:
+                raise StatusError.bad_request(
+                    f"fieldSelector: a selector has at most {MAX_FIELD_REQUIREMENTS} requirements"
+                )
             if not (term := _TERM.match(text, position)):
                 raise StatusError.bad_request(
                     f"fieldSelector: expected field=value or field!=value at {text[position:]!r}"

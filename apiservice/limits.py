@@ -13,6 +13,13 @@ class Limits:
 
     requests: int = 400
     """In flight. Public routes have as many again, shared by client address."""
+    running_per_user: int = 8
+    """Of a user's requests, this many share the user's time. The others wait in line."""
+    queue_time: float = 2
+    """A request waits in line for as long as handlers take to do this much work."""
+    long_requests: int = 16
+    """Being answered at once, which bounds the memory that half-built lists hold."""
+    long_request_time: float = 0.25
     watches: int = 1000
     large_responses: int = 16
     """Being converted or sent at once, which bounds the memory that slow readers hold."""
@@ -20,6 +27,10 @@ class Limits:
     body_size: int = 3 * MIB
     route_body_size: int = 7 * MIB
     """An AdmissionReview holds two objects."""
+    bodies_size: int = 64 * MIB
+    """Of all bodies that are being received. Public routes have as much again."""
+    head_size: int = 256 << 10
+    """Of the request line and all headers together."""
     headers: int = 1024
     """The proxy sends one header for each group of the user."""
     line_size: int = 8190
@@ -44,17 +55,17 @@ class Seats:
         self._held: dict[str, int] = {}
         self._what = what
 
-    def take(self, holder: str) -> "Seat":
+    def take(self, holder: str, count: int = 1) -> "Seat":
         held = self._held.get(holder, 0)
-        if held >= self._free:
+        if held + count > self._free:
             raise StatusError.too_many_requests(f"too many {self._what}; try again later")
-        self._held[holder] = held + 1
-        self._free -= 1
-        return Seat(self, holder)
+        self._held[holder] = held + count
+        self._free -= count
+        return Seat(self, holder, count)
 
-    def release(self, holder: str) -> None:
-        self._free += 1
-        if held := self._held.pop(holder) - 1:
+    def release(self, holder: str, count: int = 1) -> None:
+        self._free += count
+        if held := self._held.pop(holder) - count:
             self._held[holder] = held
 
 
@@ -64,9 +75,10 @@ class Seat:
 
     seats: Seats
     holder: str
+    count: int
 
     def __enter__(self) -> None:
         return None
 
     def __exit__(self, *_: object) -> None:
-        self.seats.release(self.holder)
+        self.seats.release(self.holder, self.count)

@@ -1,14 +1,14 @@
 """Answering authorized requests for resources."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import NamedTuple
 
 from aiohttp import web
 
 from apiservice.access import ResourceAccess
 from apiservice.api import GroupVersion, Resource, Subresource
-from apiservice.body import read_object
+from apiservice.body import read_object, reserve
 from apiservice.fields import FieldRequirement, FieldSelector
 from apiservice.limits import Limits, Seats
 from apiservice.negotiation import JSON, YAML, Format, View, negotiate
@@ -17,6 +17,7 @@ from apiservice.request import Handler, Request
 from apiservice.responses import respond
 from apiservice.slices import encode, rebuild, split
 from apiservice.status import StatusError, method_not_allowed, no_such_path
+from apiservice.turns import Turns
 from apiservice.user import User
 from apiservice.views import Presenter, name_of
 from apiservice.watch import Watches, invalid_option
@@ -36,6 +37,8 @@ class Resources:
         self._limits = limits
         self._watches = watches
         self._large = Seats(limits.large_responses, "large responses in flight")
+        self._bodies = Seats(limits.bodies_size, "request bodies in flight")
+        self._turns = Turns(limits)
         self._endpoints: dict[tuple[str, str, str, str], Endpoint] = {}
         for api in apis:
             for resource in api.resources:
@@ -54,7 +57,14 @@ class Resources:
         # Otherwise rights in one namespace would open a cluster-scoped resource.
         return None if access.namespace else endpoint
 
-    async def serve(
+    def serve(
+        self, http: web.BaseRequest, access: ResourceAccess, user: User, query: Query
+    ) -> Awaitable[web.StreamResponse]:
+        answer = self._answer(http, access, user, query)
+        # Watches take their own turns.
+        return answer if access.verb == "watch" else self._turns.run(user.name, answer)
+
+    async def _answer(
         self, http: web.BaseRequest, access: ResourceAccess, user: User, query: Query
     ) -> web.StreamResponse:
         if (endpoint := self.find(access)) is None:
@@ -75,7 +85,8 @@ class Resources:
                 raise invalid_option("sendInitialEvents", "is for watches only")
             request.field_selector = _field_selector(request, resource)
         elif verb == "create":
-            request.body = await read_object(http, self._limits.body_size, allow_yaml=True)
+            with reserve(self._bodies, user.name, http, self._limits.body_size):
+                request.body = await read_object(http, self._limits.body_size, allow_yaml=True)
             _check_body(request, resource)
         body = await encode(await handler(request))
 

@@ -65,7 +65,10 @@ async def _post_with_retries(
 class VerdictCache(Generic[Verdict]):
     """Remembers verdicts but not failures, and runs one look-up per key at a time."""
 
-    def __init__(self, lifetime: float, max_pending: int) -> None:
+    def __init__(
+        self, lifetime: float, max_pending: int, is_small: Callable[[Any], bool] = lambda key: True
+    ) -> None:
+        self._is_small = is_small
         self._known: TTLCache[Hashable, Verdict] = TTLCache(_CACHE_SIZE, lifetime)
         self._pending: dict[Hashable, asyncio.Task[Verdict]] = {}
         self._max_pending = max_pending
@@ -93,5 +96,5 @@ class VerdictCache(Generic[Verdict]):
 
     def _settle(self, key: Hashable, task: asyncio.Task[Verdict]) -> None:
         del self._pending[key]
-        if not task.cancelled() and task.exception() is None:
+        if not task.cancelled() and task.exception() is None and self._is_small(key):
             self._known[key] = task.result()

@@ -14,6 +14,7 @@ from apiservice.negotiation import JSON, View
 from apiservice.request import INITIAL_EVENTS_END, Document, Event, Request, Result
 from apiservice.responses import UNCACHED, ClientGoneError, deliver
 from apiservice.status import StatusError, internal_error
+from apiservice.turns import Turns
 from apiservice.views import Presenter, name_of
 
 _EVENTS_PER_TURN = 64
@@ -59,6 +60,7 @@ class Watches:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._pumps: set[asyncio.Task[None]] = set()
+        self._turns = Turns()
         self._ended = False
 
     def end_all(self) -> None:
@@ -76,11 +78,19 @@ class Watches:
         duration = self._duration(request)
         framer = Framer(request, resource, view)
         response = web.StreamResponse(headers={"Content-Type": JSON, **UNCACHED})
-        pump = asyncio.create_task(self._pump(http, response, resource.watch(request), framer))
+        events, begun = resource.watch(request), asyncio.Event()
+
+        async def take_turns() -> None:
+            await self._turns.run(
+                request.user.name, self._pump(http, response, events, framer, begun)
+            )
+
+        pump = asyncio.create_task(take_turns())
+        pump.add_done_callback(lambda _: begun.set())
         self._pumps.add(pump)
         try:
             # The handler runs up to its first wait, so that it can refuse with an HTTP status.
-            await asyncio.sleep(0)
+            await begun.wait()
             if not pump.done():
                 await response.prepare(http)
                 await asyncio.wait([pump], timeout=duration)
@@ -103,8 +113,10 @@ class Watches:
         response: web.StreamResponse,
         events: AsyncIterator[Event],
         framer: Framer,
+        begun: asyncio.Event,
     ) -> None:
         """Asks for an event only once the last is written, so nothing piles up for a client."""
+        begun.set()
         count = 0
         try:
             async for event in events:

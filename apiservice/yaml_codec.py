@@ -9,6 +9,8 @@ import yaml
 from apiservice.slices import decode_slices, split
 
 _MAX_DEPTH = 100
+# Each costs the parser some 500 bytes, however short its text.
+MAX_YAML_VALUES = 50_000
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -43,12 +45,15 @@ async def to_yaml(body: bytes, key: str) -> bytes:
 def from_yaml(text: bytes) -> Any:
     """Raises ValueError. Aliases and deep nesting are refused: they can exhaust memory or stack."""
     try:
-        depth = 0
+        depth = values = 0
         for event in yaml.parse(text, _Loader):
             if isinstance(event, yaml.AliasEvent):
                 raise ValueError("aliases are not supported")
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
+            values += isinstance(event, yaml.NodeEvent)
+            if values > MAX_YAML_VALUES:
+                raise ValueError(f"more than {MAX_YAML_VALUES} keys and values; send JSON")
             if depth > _MAX_DEPTH:
                 raise ValueError(f"nested deeper than {_MAX_DEPTH} levels")
         return orjson.loads(orjson.dumps(yaml.load(text, _Loader), option=orjson.OPT_NON_STR_KEYS))

@@ -61,7 +61,7 @@ async def test_the_first_of_a_repeated_parameter_counts(alice, toy):
         ("", []),
         (",a=1,,b==2,c!=,", [("a", "1", True), ("b", "2", True), ("c", "", False)]),
         (r"a=x\,y\=z\\", [("a", "x,y=z\\", True)]),
-        *((bad, None) for bad in ("a", "a=b=c", r"a=\n", "a=\\", "a in (b)", "a===b")),
+        *((bad, None) for bad in ("a", "a=b=c", r"a=\n", "a=\\", "a in (b)", "a===b", "a!==b")),
     ],
 )
 def test_field_selectors(text, expected):

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 NANO = 10**9
 MAX_LENGTH = 64
-_MAX_EXPONENT = 40
+MAX_EXPONENT = 40
 _MAX_NANOS = (2**63 - 1) * NANO
 
 _BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
@@ -40,7 +40,7 @@ def _parse(text: str) -> int:
         raise ValueError(f"{text!r} is not a quantity")
     sign, whole, fraction, exponent, suffix = match.groups("")
     power = int(exponent) if exponent else _DECIMAL.get(suffix, 0)
-    if abs(power) > _MAX_EXPONENT:
+    if abs(power) > MAX_EXPONENT:
         raise ValueError(f"{text!r} is out of range")
     digits = int(whole + fraction) * _BINARY.get(suffix, 1)
     if sign == "-" and digits:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from visibility.model.document import Document
 
 MAX_SELECTOR_LENGTH = 4096
+# Each is tried on every Workload that a read scans.
+MAX_REQUIREMENTS = 32
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
@@ -108,6 +110,8 @@ def parse_selector_text(text: str) -> Selector:
     requirements: list[Requirement] = []
     position, more = 0, bool(text.strip())
     while more:
+        if len(requirements) == MAX_REQUIREMENTS:
+            raise ValueError(f"a selector has at most {MAX_REQUIREMENTS} requirements")
         clause = _CLAUSE.match(text, position)
         if clause is None:
             raise ValueError(f"expected a requirement at {text[position : position + 40]!r}")
