@@ -21,6 +21,7 @@ class Selection:
         self._insight = insight
         self._directory = insight.directory
         self._labels = label_selector(request)
+        self._text = request.query.get("nameContains").lower()
         self._fields = fields = request.field_selector
         self._shelf_fields = FieldSelector(
             tuple(r for r in fields.requirements if r.field in SHELF_FIELDS)
@@ -31,6 +32,8 @@ class Selection:
 
     def has(self, workload: Workload) -> bool:
         if self.namespace not in ("", workload.namespace) or self.name not in (None, workload.name):
+            return False
+        if self._text and not _is_called(workload, self._text):
             return False
         if self._fields.requirements:
             values = self._values(workload.namespace, shelf_of(workload)) | {
@@ -90,3 +93,8 @@ class Selection:
             "localQueueName": shelf.local_queue,
             "clusterQueueName": queue,
         }
+
+
+def _is_called(workload: Workload, text: str) -> bool:
+    """A Job's Workload has a prefix and a hash in its name, which nobody means to search."""
+    return text in (workload.owner.name if workload.owner else workload.name)

@@ -12,6 +12,8 @@ from visibility.snapshot.table import Table
 
 log = logging.getLogger(__name__)
 
+_INVALID = "InvalidSettings"
+
 
 class SettingsLoader:
     def __init__(self, snapshot: Snapshot, source: Table[ConfigMap]) -> None:
@@ -21,6 +23,10 @@ class SettingsLoader:
         self.complaint: tuple[str, str] | None = None
         """An Event's reason and message, while the stored settings are not all in force."""
         source.subscribe(self._load)
+
+    @property
+    def valid(self) -> bool:
+        return self.complaint is None or self.complaint[0] != _INVALID
 
     def report_during(self, term: Term) -> None:
         def report(old: ConfigMap | None, new: ConfigMap | None) -> None:
@@ -38,7 +44,7 @@ class SettingsLoader:
                 raise ValueError(f"the ConfigMap has no key {names.SETTINGS_KEY}")
             settings, ignored = parse_settings(data.get(names.SETTINGS_KEY, ""))
         except ValueError as error:
-            self.complaint = ("InvalidSettings", f"The last good settings stay: {error}")
+            self.complaint = (_INVALID, f"The last good settings stay: {error}")
             self._snapshot.settings_known = self._ever_good
         else:
             was_known, self._snapshot.settings_known = self._snapshot.settings_known, True
