@@ -60,7 +60,7 @@ def test_concurrent_callers_share_one_download(cache, monkeypatch):
     downloads = []
     together = threading.Barrier(4)
 
-    async def download(staging, _):
+    async def download(staging, *_):
         downloads.append(staging)
         add_programs(staging / "prefix" / "bin", [*binaries.PROGRAMS, "kubeadm"])
 
@@ -75,7 +75,7 @@ def test_concurrent_callers_share_one_download(cache, monkeypatch):
 
 
 def test_an_interrupted_download_is_not_taken_for_a_complete_one(cache, monkeypatch):
-    async def download(staging, _):
+    async def download(staging, *_):
         add_programs(staging / "prefix" / "bin", binaries.PROGRAMS)
         raise SandboxError("connection lost")
 
@@ -84,3 +84,16 @@ def test_an_interrupted_download_is_not_taken_for_a_complete_one(cache, monkeypa
         with pytest.raises(SandboxError, match="connection lost"):
             binaries.find_binaries()
     assert [path.name for path in cache.iterdir()] == ["lock"]
+
+
+def test_a_tool_is_fetched_alone_and_once_for_each_version(cache, monkeypatch):
+    fetched = []
+
+    async def download(staging, prefix, wanted):
+        fetched.extend(wanted.packages)
+        add_programs(staging / "prefix" / "bin", ["tool", "other"])
+
+    monkeypatch.setattr(binaries, "_download", download)
+    found = {binaries.find_tool("tool", f"kit =={version}") for version in (1, 2, 1)}
+    assert fetched == ["kit ==1", "kit ==2"]
+    assert [list(path.parent.iterdir()) for path in found] == [[path] for path in found]
