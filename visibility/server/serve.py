@@ -23,6 +23,7 @@ from visibility.controllers.webhook.handler import JobWebhook
 from visibility.errors import VisibilityError
 from visibility.install.rival import find_rival
 from visibility.install.state import installed_mode, require_installation
+from visibility.metrics.endpoint import Health, Metrics
 from visibility.model import names
 from visibility.model.catalog import ConfigMap
 from visibility.model.document import Document
@@ -80,12 +81,17 @@ class Replica:
         webhook = JobWebhook(
             self.snapshot, username, self._may_create_workloads, self._read_namespace
         )
+        self._lease = Lease(client)
+        source = Source(self.snapshot, lambda: self.feeds.fresh)
+        metrics = Metrics(source, version(names.APP), self._health)
+        hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
         self._server = apiservice.Server(
-            groups(Source(self.snapshot, lambda: self.feeds.fresh)),
+            groups(source),
             title=TITLE,
             version=version(names.APP),
             post=client.create,
-            routes=webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else (),
+            routes=[metrics.route, *hooks],
+            on_served=metrics.requests.count,
             # Staleness must not count: an unavailable APIService stalls namespace deletion.
             ready=lambda: self._synced,
         )
@@ -121,10 +127,10 @@ class Replica:
                 tasks.create_task(self.feeds.run())
                 await self.feeds.wait_until_synced()
                 self._synced = True
-                log.info("in sync, with %d Workloads", len(self.snapshot.workloads))
-                lease = Lease(self._client)
-                parts = (self._client, self.snapshot, self.feeds, lease, self._settings)
-                tasks.create_task(lease.run(functools.partial(lead, *parts)))
+                listed = {"workloads": len(self.snapshot.workloads)}
+                log.info("in sync, with %(workloads)d Workloads", listed)
+                parts = (self._client, self.snapshot, self.feeds, self._lease, self._settings)
+                tasks.create_task(self._lease.run(functools.partial(lead, *parts)))
                 await self._wait_until_uninstalled()
                 raise _UninstalledError
         except* _UninstalledError:
@@ -148,6 +154,9 @@ class Replica:
                 # Uninstalling takes our rights too. So does, briefly, a kube-apiserver that starts.
                 forbidden = isinstance(error, ApiError) and error.code in (401, 403)
                 refusals = refusals + 1 if forbidden else 0
+
+    def _health(self) -> Health:
+        return Health(self._lease.leading, self.feeds.staleness, self._settings.valid)
 
     def _authentication_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         try:
