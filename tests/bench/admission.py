@@ -1,73 +1,136 @@
-"""How fast does a full queue drain, and how long does admission pause when the leader fails?"""
+"""Admissions per second, beside the same status writes sent by a client that decides nothing.
 
-import itertools
-import signal
+Both are measured alone and under a crowd. For the plain writes, the crowd asks the no-op backend,
+which leaves kube-apiserver the same share of the work.
+"""
+
 import statistics
 import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
+from tests.bench import noop
+from tests.bench.crowd import Crowd
+from tests.bench.report import Targets, table
+from tests.bench.subject import USER, reader
 from tests.support.cluster import eventually
 from tests.support.product import OUR_API, Product
 from tests.support.team import Team
 from visibility.cluster import kinds
-from visibility.sandbox import Sandbox, free_port
+from visibility.model.times import format_time
+from visibility.sandbox import Sandbox
 
-WAITING = 1000
-FAILOVER_TARGET = 20
-
-
-def full_queue(product):
-    """Returns once every Workload has been told why it waits, so that no write is left over."""
-    team = Team(product, WAITING, stopPolicy="Hold")
-    for index in range(WAITING):
-        team.add_workload(f"w{index}")
-    eventually(lambda: team.condition(f"w{WAITING - 1}", "QuotaReserved"), interval=2, timeout=300)
-    return team
+WAITING = 3000
+ADMITTED = 1000
+WRITERS = 16
+WATCHERS = 20
+POLLERS = 200
+ROUNDS = 3
+ALONE, WATCHED, POLLED = "alone", f"{WATCHERS} watchers", f"{POLLERS} pollers"
 
 
-def drain(team, on_progress=lambda left: None):
-    """Lifts the hold. Returns the time and length of the queue at each read, and the latencies."""
-    path = f"{OUR_API}/{team.cluster_path}/pendingworkloads"
-    resume = {"spec": {"stopPolicy": "None"}}
-    team.api.patch(kinds.CLUSTER_QUEUE.path(name=team.cluster_queue), resume)
-    lengths, latencies = [(time.monotonic(), WAITING)], []
-    while lengths[-1][1]:
-        assert time.monotonic() < lengths[0][0] + 120, "the queue does not drain"
-        asked = time.monotonic()
-        left = team.api.get(path, limit=10)["total"]
-        latencies.append(time.monotonic() - asked)
-        lengths.append((time.monotonic(), left))
-        on_progress(left)
-        time.sleep(0.02)
-    assert len(team.admitted()) == WAITING
-    return lengths, latencies
+def _condition(type_, status, reason):
+    times = {"lastTransitionTime": format_time(time.time()), "observedGeneration": 1}
+    return {"type": type_, "status": status, "reason": reason, "message": reason, **times}
 
 
-def longest_pause(product, blow):
-    """Strikes the leader when a third of the queue is admitted. Reads go to the follower."""
-    product.server.stop()
-    leader = product.serve(free_port())
-    eventually(lambda: "leading as" in leader.output())
-    product.serve()
-    product.wait_until_available()
-    lengths, _ = drain(
-        full_queue(product), lambda left: left < WAITING * 2 / 3 and leader.send_signal(blow)
-    )
-    leader.kill()
-    moves = [now for (_, before), (now, left) in itertools.pairwise(lengths) if left != before]
-    return max(later - earlier for earlier, later in itertools.pairwise(moves))
+class Queue:
+    """One LocalQueue, behind a Workload that holds all the quota."""
+
+    def __init__(self, product):
+        self._product, self._reader = product, reader(product)
+        self._team = team = Team(product, ADMITTED)
+        product.server.stop()
+        team.add_workload("holder", ADMITTED)
+        with ThreadPoolExecutor(4) as pool:
+            # Priorities settle which of them the quota is for.
+            urgency = {f"w{n}": int(n < ADMITTED) for n in range(WAITING)}
+            list(pool.map(lambda name: team.add_workload(name, priority=urgency[name]), urgency))
+        self._pending = f"{OUR_API}/{team.cluster_path}/pendingworkloads"
+        self._bytes_per_watch_second = 0
+        self._write(range(WAITING), self._waiting())
+
+    def admission_rate(self, load):
+        self._product.api.patch(self._path("holder"), {"status": self._holding(ADMITTED)})
+        server = self._product.serve(until="leading as")
+        eventually(self._total, WAITING)
+        with Crowd(self._product.sandbox.url, self._reader) as crowd:
+            if load == WATCHED:
+                path = f"{OUR_API}/namespaces/{self._team.name}/queuepositions"
+                crowd.watch(f"{path}?watch=true&fieldSelector=localQueueName%3Dlq", WATCHERS)
+                eventually(lambda: crowd.lines > WAITING * WATCHERS, timeout=300)
+            elif load == POLLED:
+                crowd.poll(f"{self._pending}?limit=10", POLLERS)
+            time.sleep(3)
+            done = {"conditions": [_condition("Finished", "True", "Succeeded")]}
+            before, started = crowd.bytes, time.monotonic()
+            self._product.api.patch(self._path("holder"), {"status": done})
+            eventually(self._total, WAITING - ADMITTED, timeout=300, interval=0.1)
+            took = time.monotonic() - started
+            if load == WATCHED:
+                self._bytes_per_watch_second = (crowd.bytes - before) / WATCHERS / took
+        server.stop()
+        assert set(self._team.admitted()) == {f"w{n}" for n in range(ADMITTED)}
+        self._write(range(ADMITTED), self._waiting())
+        return ADMITTED / took
+
+    def plain_rate(self, load):
+        with Crowd(self._product.sandbox.url, self._reader) as crowd:
+            if load == WATCHED:
+                tenth = int(self._bytes_per_watch_second / 10)
+                crowd.watch(f"{noop.PATH}?watch=true&bytesPerTenth={tenth}", WATCHERS)
+            elif load == POLLED:
+                crowd.poll(f"{noop.PATH}?limit=10", POLLERS)
+            time.sleep(3)
+            took = self._write(range(ADMITTED), self._holding(1))
+        self._write(range(ADMITTED), self._waiting())
+        return ADMITTED / took
+
+    def _write(self, numbers, status):
+        sandbox = self._product.sandbox
+        patches = [(self._path(f"w{n}"), {"status": status}) for n in numbers]
+        with Crowd(sandbox.url, sandbox.kubeconfig) as writers:
+            started = time.monotonic()
+            writers.patch_all(patches, WRITERS)
+            return time.monotonic() - started
+
+    def _path(self, name):
+        return kinds.WORKLOAD.path(self._team.name, name, "status")
+
+    def _total(self):
+        return self._product.api.get(self._pending, limit=1)["total"]
+
+    def _holding(self, cpu):
+        grant = {"flavors": {"cpu": self._team.flavor}, "resourceUsage": {"cpu": str(cpu)}}
+        return {
+            "conditions": [_condition(t, "True", t) for t in ("QuotaReserved", "Admitted")],
+            "admission": {
+                "clusterQueue": self._team.cluster_queue,
+                "podSetAssignments": [{"name": "main", "count": 1, **grant}],
+            },
+        }
+
+    def _waiting(self):
+        waiting = _condition("QuotaReserved", "False", "WaitingForQuota")
+        return {"conditions": [waiting], "admission": None}
 
 
 def main():
+    ours, plain = defaultdict(list), defaultdict(list)
     with Sandbox(scheduler=False, kubelet=False) as sandbox, Product(sandbox) as product:
-        lengths, latencies = drain(full_queue(product))
-        pauses = {
-            blow.name: longest_pause(product, blow) for blow in (signal.SIGKILL, signal.SIGSTOP)
-        }
-    print("\n| measure | result |\n|---|---|")
-    print(f"| admitting {WAITING:,} waiting Workloads | {lengths[-1][0] - lengths[0][0]:.1f} s |")
-    median, worst = statistics.median(latencies) * 1000, max(latencies) * 1000
-    print(f"| a read meanwhile: median; worst | {median:.0f} ms; {worst:.0f} ms |")
-    for name, pause in pauses.items():
-        print(f"| pause in admission after {name} of the leader | {pause:.1f} s |")
-    print(f"\nThe target for a pause is at most {FAILOVER_TARGET} s.")
-    return max(pauses.values()) <= FAILOVER_TARGET
+        noop.start(sandbox, product.api, USER)
+        queue = Queue(product)
+        for load in (ALONE, WATCHED, POLLED) * ROUNDS:
+            ours[load].append(queue.admission_rate(load))
+            plain[load].append(queue.plain_rate(load))
+    rates = {load: [statistics.median(r[load]) for r in (ours, plain)] for load in ours}
+    table(
+        ("per second", "admissions", "plain status writes"),
+        *((load, *(f"{rate:.0f}" for rate in pair)) for load, pair in rates.items()),
+    )
+    share, targets = {load: a / b for load, (a, b) in rates.items()}, Targets()
+    targets.at_least("admissions ÷ plain status writes", 100 * share[ALONE], 80, "%")
+    for load in (WATCHED, POLLED):
+        fall = 100 * (1 - share[load] / share[ALONE])
+        targets.at_most(f"fall of that ratio with {load}", fall, 20, "%", 0)
+    return targets.report()

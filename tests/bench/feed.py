@@ -13,12 +13,14 @@ import orjson
 from aiohttp import web
 
 from tests.support import objects
+from visibility.model import job as job_model
 from visibility.model import names
 from visibility.model.times import format_micros, format_time
 
 LOCAL_QUEUES = 20
 CHANGES_PER_SECOND = 100
 HOLDER_CPUS = 64
+HIGHEST_PRIORITY = 2
 _START = 1_800_000_000
 
 
@@ -27,7 +29,7 @@ def namespace_of(index):
 
 
 def priority_of(index):
-    return index % 3
+    return index % (HIGHEST_PRIORITY + 1)
 
 
 def stays(index):
@@ -35,30 +37,77 @@ def stays(index):
     return index % 7 == 0
 
 
+def _uid(index, salt):
+    return f"{index:08x}-{salt:04x}-4000-8000-{index * 2654435761 % 16**12:012x}"
+
+
+def _job_name(index):
+    return f"sweep-{index}"
+
+
+def workload_name(index):
+    return job_model.workload_name(_job_name(index), _uid(index, 1))
+
+
+def _template(index):
+    """Of a training sweep: no two are the same, and there are four sizes."""
+    template = objects.pod_template(
+        requests={"cpu": str(1 + index % 4), "memory": "4Gi"},
+        serviceAccountName="trainer",
+        tolerations=[{"key": "batch", "operator": "Exists", "effect": "NoSchedule"}],
+        volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "datasets"}}],
+    )
+    template["spec"]["containers"][0] |= {
+        "command": ["python", "train.py"],
+        "args": [f"--seed={index}", f"--output=/data/runs/{index}", "--epochs=90"],
+        "env": [{"name": f"SETTING_{n}", "value": f"value-{index}-{n}"} for n in range(6)],
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    }
+    return template
+
+
+def _metadata(index, version, salt):
+    stamp = format_micros(_START * 10**6 + index * 10**4)
+    return {
+        "uid": _uid(index, salt),
+        "resourceVersion": str(version),
+        "creationTimestamp": format_time(_START + index // 100),
+        "annotations": {names.SUBMITTED_AT_ANNOTATION: stamp},
+    }
+
+
+def job(index, version):
+    document = objects.job(
+        _job_name(index),
+        namespace=namespace_of(index),
+        template=_template(index),
+        labels={"sweep": "bench"},
+        suspend=True,
+    )
+    return document | {"metadata": document["metadata"] | _metadata(index, version, 1)}
+
+
 def workload(index, version):
     """As the server would create it for a Job, once it has been found not to fit."""
-    uid = f"{index:08x}-0000-4000-8000-{index * 2654435761 % 16**12:012x}"
-    template = objects.pod_template(requests={"cpu": str(1 + index % 4), "memory": "4Gi"})
-    template["spec"]["containers"][0]["args"] = ["python", "train.py", f"--seed={index}"]
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": _job_name(index)}
     document = objects.workload(
-        f"w{index}",
+        workload_name(index),
         namespace=namespace_of(index),
-        template=template,
+        template=_template(index),
         priority=priority_of(index),
-        labels={names.JOB_UID_LABEL: uid[::-1], "sweep": "bench"},
-        annotations={names.SUBMITTED_AT_ANNOTATION: format_micros(_START * 10**6 + index * 1000)},
+        labels={names.JOB_UID_LABEL: _uid(index, 1), "sweep": "bench"},
     )
-    created = format_time(_START + index // 1000)
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": f"job{index}", "uid": uid[::-1]}
-    document["metadata"] |= {
-        "uid": uid,
-        "resourceVersion": str(version),
-        "creationTimestamp": created,
+    document["metadata"] |= _metadata(index, version, 0) | {
         "finalizers": [names.IN_USE_FINALIZER],
-        "ownerReferences": [owner | {"controller": True}],
+        "ownerReferences": [owner | {"uid": _uid(index, 1), "controller": True}],
     }
-    waiting = {"type": "QuotaReserved", "status": "False", "reason": "WaitingForQuota"}
-    return document | {"status": {"conditions": [waiting | {"lastTransitionTime": created}]}}
+    waiting = {
+        "type": "QuotaReserved",
+        "status": "False",
+        "reason": "WaitingForQuota",
+        "lastTransitionTime": document["metadata"]["creationTimestamp"],
+    }
+    return document | {"status": {"conditions": [waiting]}}
 
 
 def holder():
@@ -74,8 +123,13 @@ def holder():
 class Feed:
     """A fault for FaultyProxy. While `changing`, one Workload joins and one leaves, by turns."""
 
-    def __init__(self, size):
+    def __init__(self, size, jobs=False):
+        """With `jobs`, each of the first Workloads has its Job, as in admit mode."""
         self.size = size
+        self._jobs = jobs
+        self._expired = False
+        self.lists = 0
+        """How often the Workloads have been listed in full."""
         self.changing = False
         self.changes = 0
         self._random = random.Random(size)
@@ -85,16 +139,35 @@ class Feed:
     def __call__(self, call):
         if call.path == "/apis/kueue.x-k8s.io/v1beta2/workloads":
             return self._watch if "watch" in call.query else self._list
+        if call.path == "/apis/batch/v1/jobs" and self._jobs and "watch" not in call.query:
+            return self._list_jobs
         return None
+
+    def expire(self):
+        """Ends the watch with 410. In the list that follows, every Workload has changed."""
+        self._expired = True
 
     async def _list(self, request):
         assert self.changes == 0, "the server lost its watch"
+        page = self._page(request, workload, self.lists + 1)
+        if "continue" not in request.query:
+            page["items"].append(holder())
+        elif not page["metadata"]["continue"]:
+            self.lists += 1
+        return web.Response(body=orjson.dumps(page))
+
+    async def _list_jobs(self, request):
+        # Version 0 lets the real kube-apiserver, which has no Jobs, answer the watch that follows.
+        return web.Response(body=orjson.dumps(self._page(request, job, 0)))
+
+    def _page(self, request, build, version):
         start = int(request.query.get("continue", 0))
         end = min(self.size, start + int(request.query["limit"]))
-        metadata = {"resourceVersion": "1", "continue": str(end) if end < self.size else ""}
-        items = [workload(index, 1) for index in range(start, end)]
-        items += [holder()] if start == 0 else []
-        return web.Response(body=orjson.dumps({"metadata": metadata, "items": items}))
+        metadata = {
+            "resourceVersion": str(version),
+            "continue": str(end) if end < self.size else "",
+        }
+        return {"metadata": metadata, "items": [build(i, version) for i in range(start, end)]}
 
     async def _watch(self, request):
         response = web.StreamResponse()
@@ -103,6 +176,10 @@ class Feed:
         ends = due + int(request.query["timeoutSeconds"])
         with contextlib.suppress(ConnectionError):
             while due < ends:
+                if self._expired:
+                    self._expired = False
+                    await response.write(b'{"type":"ERROR","object":{"code":410}}\n')
+                    break
                 if self.changing:
                     await response.write(orjson.dumps(self._change()) + b"\n")
                 due += 1 / CHANGES_PER_SECOND

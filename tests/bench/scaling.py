@@ -1,134 +1,96 @@
-"""Does a read cost the server more when the queue is a hundred times as long?"""
+"""What a read costs as the queue grows, beside a backend that does nothing and beside Kueue."""
 
 import contextlib
-import random
-import re
-import statistics
 import time
-from collections import defaultdict
-from pathlib import Path
 
-from tests.bench.feed import HOLDER_CPUS, LOCAL_QUEUES, Feed, namespace_of
-from tests.bench.reads import READS
-from tests.support import objects
-from tests.support.cluster import Api, eventually
-from tests.support.product import KUEUE_API, OUR_API, Product
-from tests.support.proxy import FaultyProxy
-from visibility.cluster import kinds
-from visibility.model import names
-from visibility.sandbox import Sandbox, free_port
+from tests.bench import noop, plot
+from tests.bench import peer as kueue
+from tests.bench.reads import FIRST_PAGE, LONG_PAGE, POSITION, READS, nothing
+from tests.bench.report import Targets, table
+from tests.bench.sampling import Samples
+from tests.bench.subject import USER, Subject, prepare
+from tests.bench.usage import resident_bytes
+from tests.support.cluster import Api
+from tests.support.product import Product
+from visibility.sandbox import Sandbox
 
-SIZES = (1000, 100_000)
-TARGET = 1.3
+SMALL, MEDIUM, LARGE = SIZES = (1000, 10_000, 100_000)
 ROUNDS = 15
 REQUESTS = 200
+PEER_ROUNDS = 5
+PEER_REQUESTS = 30
 
 
-class Subject:
-    """An unmodified `visibility serve` with a queue of one size."""
-
-    def __init__(self, product, size, stack):
-        self._product, self._port = product, free_port()
-        self.size, self.feed = size, Feed(size)
-        proxy = stack.enter_context(FaultyProxy(product.sandbox, product.kubeconfig))
-        proxy.fault = self.feed
-        self._server = product.serve(self._port, proxy.kubeconfig)
-        stack.callback(self._server.stop)
-
-    def take_the_traffic(self, api):
-        for name in (f"v1.{names.GROUP}", f"v1beta2.{names.KUEUE_VISIBILITY_GROUP}"):
-            route = {"spec": {"service": {"port": self._port}}}
-            self._product.api.patch(kinds.API_SERVICE.path(name=name), route)
-        path = "clusterqueues/bench/pendingworkloads"
-        eventually(lambda: api.get(f"{OUR_API}/{path}", limit=1)["total"] // 10, self.size // 10)
-        beyond_the_smaller = {"offset": SIZES[0] + 1, "limit": 1}
-        eventually(
-            lambda: bool(api.items(f"{KUEUE_API}/{path}", **beyond_the_smaller)),
-            self.size > SIZES[0],
-        )
-
-    def cost(self, work):
-        """CPU seconds of the server, and the changes to the queue, while `work` runs."""
-        cpu, changes = self._cpu(), self.feed.changes
-        work()
-        return self._cpu() - cpu, self.feed.changes - changes
-
-    def megabytes(self):
-        status = Path(f"/proc/{self._server.pid}/status").read_text()
-        return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
-
-    def _cpu(self):
-        threads = Path(f"/proc/{self._server.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-
-def prepare(product):
-    """Returns the kubeconfig of a user whose every request needs a SubjectAccessReview."""
-    product.install()
-    # With the Lease taken, the servers only read, so nothing is written about made-up Workloads.
-    spec = {"holderIdentity": "bench", "leaseDurationSeconds": 86400}
-    product.api.create(
-        kinds.LEASE.path(names.NAMESPACE), {"metadata": {"name": names.LEASE}, "spec": spec}
-    )
-    quotas = {"default": {"cpu": HOLDER_CPUS, "memory": "1Ti"}}
-    product.create(objects.flavor(), objects.cluster_queue("bench", quotas=quotas))
-    for index in range(LOCAL_QUEUES):
-        namespace = namespace_of(index)
-        product.create(objects.namespace(namespace), objects.local_queue("lq", "bench", namespace))
-    product.kubectl(
-        "create",
-        "clusterrolebinding",
-        "bench",
-        "--clusterrole=queue-visibility-admin",
-        "--user=bench",
-    )
-    return product.sandbox.kubeconfig_for("bench")
-
-
-def measure(subjects, api):
-    """Milliseconds by read and size: server CPU per request in each round, and every latency."""
-    rng, cpu, latency = random.Random(0), defaultdict(list), defaultdict(list)
-
-    def repeat(name, size):
-        for _ in range(REQUESTS):
-            started = time.perf_counter()
-            READS[name](api, size, rng)
-            latency[name, size].append((time.perf_counter() - started) * 1000)
-
+def measure(samples, subjects, api, floor):
     # By turns, so that a noisy moment does not fall on one size alone.
     for subject in subjects * ROUNDS:
         subject.take_the_traffic(api)
         # The aggregator fetches discovery and OpenAPI anew, which is not the cost of a read.
         time.sleep(0.5)
-        subject.feed.changing = True
-        for name in READS:
-            spent, changes = subject.cost(lambda name=name, size=subject.size: repeat(name, size))
-            assert changes > 0
-            cpu[name, subject.size].append(spent / REQUESTS * 1000)
+        size, changes, subject.feed.changing = subject.size, subject.feed.changes, True
+        for name, read in READS.items():
+            samples.take((name, size), api, read, size, REQUESTS, subject.server.pid)
+            samples.take(("no-op", size), api, nothing, size, REQUESTS // 2, floor.pid)
         subject.feed.changing = False
-    return cpu, latency
+        assert subject.feed.changes > changes
 
 
-def main():
+def measure_peer(samples, peer):
+    """Returns its memory by size, if its process is known."""
+    memory = {}
+    for size in kueue.SIZES:
+        peer.grow_to(size)
+        for _ in range(PEER_ROUNDS):
+            samples.take(("Kueue", size), peer.api, kueue.first_page, size, PEER_REQUESTS, peer.pid)
+        if peer.pid:
+            memory[size] = resident_bytes(peer.pid)
+    return memory
+
+
+def main(peer=None, plot_to=None):
+    samples = Samples()
     with contextlib.ExitStack() as stack:
         sandbox = stack.enter_context(Sandbox(scheduler=False, kubelet=False))
         product = Product(sandbox)
         api = stack.enter_context(Api.from_kubeconfig(prepare(product)))
+        floor = noop.start(sandbox, product.api, USER)
         subjects = [Subject(product, size, stack) for size in SIZES]
-        cpu, latency = measure(subjects, api)
-        memory = [subject.megabytes() for subject in subjects]
+        measure(samples, subjects, api, floor)
+        memory = {subject.size: resident_bytes(subject.server.pid) for subject in subjects}
+    peer_memory = measure_peer(samples, peer) if peer else {}
 
-    small, large = SIZES
-    print(f"| read | CPU at {small:,} | at {large:,} | ratio | median latency at {large:,} |")
-    print("|---|---|---|---|---|")
-    worst = 0
+    rows = [(name, SIZES) for name in (*READS, "no-op")] + [("Kueue", kueue.SIZES)] * bool(peer)
+    table(
+        ("median latency (server CPU), in ms", *(f"{size:,} pending" for size in SIZES)),
+        *(
+            [name, *(_cell(samples, name, s) if s in has else "" for s in SIZES)]
+            for name, has in rows
+        ),
+        ("memory, in MB", *(f"{memory[size] / 1e6:.0f}" for size in SIZES)),
+        *[("Kueue's", *(f"{m / 1e6:.0f}" for m in peer_memory.values()), "")] * bool(peer_memory),
+    )
+    if plot_to:
+        plot.against_size(samples, [row for row in rows if row[0] in plot.LABELS], plot_to)
+    return _judge(samples, memory, peer).report()
+
+
+def _cell(samples, *key):
+    cpu = samples.cpu(*key)
+    return f"{samples.latency(*key):.2f}" + (f" ({cpu:.2f})" if cpu else "")
+
+
+def _judge(samples, memory, peer):
+    targets, floor = Targets(), samples.latency("no-op", MEDIUM)
+    for name, target in ((FIRST_PAGE, 1.5), (POSITION, 1.5), (LONG_PAGE, 4)):
+        ratio = samples.latency(name, MEDIUM) / floor
+        targets.at_most(f"{name}: latency at {MEDIUM:,} ÷ no-op", ratio, target)
+    if peer and peer.pid:
+        ratio = samples.cpu("Kueue", MEDIUM) / samples.cpu(FIRST_PAGE, MEDIUM)
+        targets.at_least(f"{FIRST_PAGE}: Kueue's CPU at {MEDIUM:,} ÷ ours", ratio, 150)
     for name in READS:
-        before, after = (statistics.median(cpu[name, size]) for size in SIZES)
-        worst = max(worst, after / before)
-        waited = statistics.median(latency[name, large])
-        cells = f"{before:.2f} ms | {after:.2f} ms | {after / before:.2f} | {waited:.1f} ms"
-        print(f"| {name} | {cells} |")
-    each = (memory[1] - memory[0]) * 1024 / (large - small)
-    print(f"\nMemory: {memory[0]:.0f} MB and {memory[1]:.0f} MB, so {each:.1f} KB per Workload.")
-    print(f"The worst ratio is {worst:.2f}; the target is at most {TARGET}.")
-    return worst <= TARGET
+        if name != LONG_PAGE:
+            ratio = samples.cpu(name, LARGE) / samples.cpu(name, SMALL)
+            targets.at_most(f"{name}: CPU at {LARGE:,} ÷ at {SMALL:,}", ratio, 1.3)
+    each = (memory[LARGE] - memory[SMALL]) / (LARGE - SMALL)
+    targets.at_most("memory per pending Workload", each / 1000, 2, " KB")
+    return targets

@@ -98,6 +98,19 @@ class HttpError(AssertionError):
         self.status = response.status
 
 
+def _only_context(kubeconfig):
+    config = yaml.safe_load(Path(kubeconfig).read_text())
+    return config["clusters"][0]["cluster"], config["users"][0]["user"]
+
+
+def client_tls(kubeconfig):
+    cluster, user = _only_context(kubeconfig)
+    tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
+    if "client-certificate" in user:
+        tls.load_cert_chain(user["client-certificate"], user["client-key"])
+    return tls
+
+
 class Api:
     """A JSON client with one kept-alive connection per thread.
 
@@ -111,14 +124,10 @@ class Api:
         self._connections = {}
 
     @classmethod
-    def from_kubeconfig(cls, kubeconfig):
-        """For a kubeconfig that the sandbox wrote."""
-        config = yaml.safe_load(Path(kubeconfig).read_text())
-        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
-        tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
-        if "client-certificate" in user:
-            tls.load_cert_chain(user["client-certificate"], user["client-key"])
-        return cls(cluster["server"], tls, user.get("token"))
+    def from_kubeconfig(cls, kubeconfig, url=None):
+        """For a kubeconfig like the sandbox's: one context, and certificates in files."""
+        cluster, user = _only_context(kubeconfig)
+        return cls(url or cluster["server"], client_tls(kubeconfig), user.get("token"))
 
     def __enter__(self):
         return self

@@ -1,0 +1,82 @@
+"""How long is the event loop held at 100,000 pending? A probe asks /livez without a pause."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+
+from tests.bench.report import Targets
+from tests.bench.subject import PENDING, Subject, prepare
+from tests.bench.usage import resident_bytes
+from tests.support.cluster import Api, eventually
+from tests.support.product import KUEUE_API, OUR_API, Product
+from visibility.sandbox import Sandbox
+
+SIZE = 100_000
+TARGET = 100
+
+# The server as it is shipped, but for a signal that forces a full garbage collection.
+_SERVER = """
+import gc, runpy, signal
+signal.signal(signal.SIGUSR1, lambda *_: print("collected", gc.collect(), flush=True))
+runpy.run_module("visibility", run_name="__main__")
+"""
+
+# A process of its own, since this one is busy making up Workloads. It sends no credentials.
+_PROBE = """
+import http.client, select, ssl, sys, time
+tls = ssl._create_unverified_context()
+connection, longest = http.client.HTTPSConnection("127.0.0.1", sys.argv[1], context=tls), 0
+connection.connect()
+print(flush=True)
+while not select.select([sys.stdin], [], [], 0.002)[0]:
+    started = time.perf_counter()
+    connection.request("GET", "/livez")
+    assert connection.getresponse().read() == b"ok"
+    longest = max(longest, time.perf_counter() - started)
+print(longest * 1000)
+"""
+
+
+def longest_wait(subject, work):
+    command = [sys.executable, "-c", _PROBE, str(subject.port)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as probe:
+        probe.stdout.readline()
+        work()
+        return float(probe.communicate()[0])
+
+
+def main():
+    targets = Targets()
+    with contextlib.ExitStack() as stack:
+        product = Product(stack.enter_context(Sandbox(scheduler=False, kubelet=False)))
+        api = stack.enter_context(Api.from_kubeconfig(prepare(product)))
+        empty = Subject(product, 1000, stack, jobs=True)
+        baseline = resident_bytes(empty.server.pid)
+        empty.server.stop()
+        subject = Subject(product, SIZE, stack, jobs=True, program=("-c", _SERVER))
+        each = (resident_bytes(subject.server.pid) - baseline) / (SIZE - 1000)
+        subject.take_the_traffic(api)
+
+        def relist():
+            subject.feed.expire()
+            eventually(lambda: subject.feed.lists, 2, timeout=600)
+            eventually(lambda: api.status(f"{KUEUE_API}/{PENDING}", limit=1), 200)
+
+        def read(path):
+            assert len(api.items(path, limit=SIZE)) == SIZE
+
+        def collect():
+            subject.server.send_signal(signal.SIGUSR1)
+            eventually(lambda: "collected" in subject.server.output())
+
+        for during, work in {
+            "a relist in which every Workload has changed": relist,
+            "`limit=100000`": lambda: read(f"{KUEUE_API}/{PENDING}"),
+            "`limit=100000&detail=true`": lambda: read(f"{OUR_API}/{PENDING}?detail=true"),
+            "a full garbage collection": collect,
+        }.items():
+            waited = longest_wait(subject, work)
+            targets.at_most(f"longest stall during {during}", waited, TARGET, " ms", 0)
+    print(f"\nA pending Workload and its Job take {each / 1000:.1f} KB together.")
+    return targets.report()
