@@ -8,6 +8,7 @@ from visibility.model import vocabulary
 from visibility.model.document import Document
 from visibility.model.limits import Seat
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
+from visibility.model.pod_rules import NO_RULES, PodRules
 from visibility.model.shape import PodShape
 from visibility.model.sizes import Size
 from visibility.model.vocabulary import Waiting
@@ -32,6 +33,7 @@ class PodSet(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     min_count: int | None = None
     minimums: tuple[Size, ...] = ()
     """How far admission may lower its requests. Empty unless the cluster is known to allow it."""
+    rules: PodRules = NO_RULES
 
 
 class Grant(msgspec.Struct, frozen=True, gc=False):

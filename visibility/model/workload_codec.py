@@ -16,6 +16,7 @@ from visibility.model.meta import (
     record_fields,
     render_conditions,
 )
+from visibility.model.pod_rules import parse_rules
 from visibility.model.quantity import format_amount, parse_quantity, to_amount
 from visibility.model.shape import parse_shape
 from visibility.model.sizes import Size, parse_minimums
@@ -45,7 +46,8 @@ def parse_workload(document: Document) -> Workload:
     # Nobody would resize the pods of any other Workload.
     min_requests = intern(annotations.get(names.MIN_REQUESTS_ANNOTATION, "")) if job_uid else ""
     shrinkable = intern(annotations.get(names.SHRINKABLE_ANNOTATION, "")) if min_requests else ""
-    pod_sets = tuple(map(_parse_pod_set, spec.get("podSets") or ()))
+    job_name = owner.name if owner and owner.kind == "Job" else ""
+    pod_sets = tuple(_parse_pod_set(pod_set, job_name) for pod_set in spec.get("podSets") or ())
     if shrinkable == SHRINKABLE and len(pod_sets) == 1 and pod_sets[0].shape.demand.containers:
         minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
         pod_sets = (replace(pod_sets[0], minimums=minimums.sizes),)
@@ -100,12 +102,13 @@ def _interned(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
     return pod_sets
 
 
-def _parse_pod_set(document: Document) -> PodSet:
+def _parse_pod_set(document: Document, job_name: str) -> PodSet:
     return PodSet(
         name=document.get("name", "main"),
         shape=parse_shape((document.get("template") or {}).get("spec")),
         count=document.get("count", 1),
         min_count=document.get("minCount"),
+        rules=parse_rules(document.get("template"), job_name),
     )
 
 
