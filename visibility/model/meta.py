@@ -6,10 +6,15 @@ from typing import Any
 import msgspec
 
 from visibility.model.document import Document
+from visibility.model.pools import pool
 from visibility.model.times import format_time, parse_time
 
 Key = tuple[str, str]
 """Namespace and name; the namespace is empty at cluster scope."""
+
+_texts = pool(4096)
+_finalizers = pool(64)
+_conditions = pool(1024)
 
 
 class Record(msgspec.Struct, frozen=True, gc=False, kw_only=True):
@@ -35,14 +40,18 @@ class Record(msgspec.Struct, frozen=True, gc=False, kw_only=True):
 def record_fields(document: Document) -> dict[str, Any]:
     metadata = document["metadata"]
     return {
-        "namespace": intern(metadata.get("namespace", "")),
+        "namespace": _texts(metadata.get("namespace", "")),
         "name": metadata["name"],
         "uid": metadata.get("uid", ""),
         "resource_version": metadata.get("resourceVersion", ""),
         "generation": metadata.get("generation", 0),
         "deleting": bool(metadata.get("deletionTimestamp")),
-        "finalizers": tuple(map(intern, metadata.get("finalizers") or ())),
+        "finalizers": _finalizers(tuple(metadata.get("finalizers") or ())),
     }
+
+
+def labels_of(metadata: Document) -> dict[str, str]:
+    return {_texts(key): _texts(value) for key, value in (metadata.get("labels") or {}).items()}
 
 
 def key_of(document: Document) -> Key:
@@ -80,17 +89,18 @@ Conditions = tuple[Condition, ...]
 
 
 def parse_conditions(status: Document) -> Conditions:
-    return tuple(
+    conditions = tuple(
         Condition(
             intern(condition["type"]),
             intern(condition["status"]),
             intern(condition.get("reason", "")),
-            intern(condition.get("message", "")),
+            _texts(condition.get("message", "")),
             parse_time(condition.get("lastTransitionTime")),
             condition.get("observedGeneration", 0),
         )
         for condition in status.get("conditions") or ()
     )
+    return _conditions(conditions)
 
 
 def render_conditions(conditions: Conditions) -> list[Document]:

@@ -1,6 +1,5 @@
 """Workload records from API objects, and their status back into a merge patch."""
 
-from functools import lru_cache
 from sys import intern
 
 import orjson
@@ -12,11 +11,13 @@ from visibility.model.limits import Seat, limit_kind
 from visibility.model.meta import (
     Owner,
     controller_of,
+    labels_of,
     parse_conditions,
     record_fields,
     render_conditions,
 )
 from visibility.model.pod_rules import parse_rules
+from visibility.model.pools import pool
 from visibility.model.quantity import format_amount, parse_quantity, to_amount
 from visibility.model.shape import parse_shape
 from visibility.model.sizes import Size, parse_minimums
@@ -34,15 +35,19 @@ from visibility.model.workload import (
 
 # A Workload whose usage cannot be read might hold any amount, so it is charged all there is.
 _UNREADABLE_AMOUNT = 2**63
+_pod_sets = pool(4096)
+_seconds = pool(64)
 
 
 def parse_workload(document: Document) -> Workload:
     metadata, spec = document["metadata"], document.get("spec") or {}
     status = document.get("status") or {}
     annotations = metadata.get("annotations") or {}
-    labels = {intern(key): value for key, value in (metadata.get("labels") or {}).items()}
-    owner = controller_of(document)
+    labels, owner = labels_of(metadata), controller_of(document)
     job_uid = _job_uid(labels, owner)
+    if job_uid and owner:
+        # One string, not two equal ones.
+        job_uid = labels[names.JOB_UID_LABEL] = owner.uid
     # Nobody would resize the pods of any other Workload.
     min_requests = intern(annotations.get(names.MIN_REQUESTS_ANNOTATION, "")) if job_uid else ""
     shrinkable = intern(annotations.get(names.SHRINKABLE_ANNOTATION, "")) if min_requests else ""
@@ -51,7 +56,7 @@ def parse_workload(document: Document) -> Workload:
     if shrinkable == SHRINKABLE and len(pod_sets) == 1 and pod_sets[0].shape.demand.containers:
         minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
         pod_sets = (replace(pod_sets[0], minimums=minimums.sizes),)
-    pod_sets = _interned(pod_sets)
+    pod_sets = _pod_sets(pod_sets)
     reference = spec.get("priorityClassRef")
     requeue = status.get("requeueState") or {}
     priority, queue_name = spec.get("priority") or 0, intern(spec.get("queueName", ""))
@@ -62,7 +67,7 @@ def parse_workload(document: Document) -> Workload:
         labels=labels,
         owner=owner,
         job_uid=job_uid,
-        created=parse_time(metadata.get("creationTimestamp")),
+        created=_seconds(parse_time(metadata.get("creationTimestamp"))),
         submitted_at=parse_stamp(annotations),
         gates=annotations.get(names.GATES_ANNOTATION, ""),
         min_requests=min_requests,
@@ -95,11 +100,6 @@ def parse_stamp(annotations: dict[str, str]) -> int | None:
     except (KeyError, ValueError):
         return None
     return stamp if stamp >= 0 else None
-
-
-@lru_cache(maxsize=4096)
-def _interned(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
-    return pod_sets
 
 
 def _parse_pod_set(document: Document, job_name: str) -> PodSet:

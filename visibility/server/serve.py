@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import logging
 import signal
 from importlib.metadata import version
@@ -63,6 +64,9 @@ def serve(
         with contextlib.suppress(asyncio.CancelledError):
             async with connect(kubeconfig, context) as client:
                 replica = await Replica.prepare(client, mode)
+                # Modules are half of what a full collection would otherwise go through.
+                gc.collect()
+                gc.freeze()
                 await replica.run(bind_address, port)
 
     uvloop.run(main())

@@ -26,6 +26,7 @@ class Ranking:
         self.strict_queues: set[Key] = set()
         """The LocalQueues of StrictFIFO ClusterQueues, where no preemptor holds the head."""
         self.requeues_at_eviction = True
+        self._latest = b""
 
     def rank(self, workload: Workload) -> Rank:
         holds_head = workload.awaits_victims and workload.local_queue not in self.strict_queues
@@ -33,7 +34,10 @@ class Ranking:
         prefix = _PREFIX.pack(
             not holds_head, _MIDPOINT - workload.priority, _MIDPOINT + seconds, stamp
         )
-        return prefix + workload.uid.encode()
+        # Every index asks for the rank of a newcomer, and they can all keep the same bytes.
+        if (rank := prefix + workload.uid.encode()) != self._latest:
+            self._latest = rank
+        return self._latest
 
     def arrival(self, workload: Workload) -> tuple[int, int]:
         """The queue timestamp in whole seconds, and the stamp that breaks its ties."""
