@@ -63,7 +63,7 @@ class Mirror(Generic[R]):
         async with contextlib.aclosing(self._follow()) as stream:
             async for news in stream:
                 if news.signal is Signal.LISTING:
-                    self._unlisted, self.newest = set(self._table), 0
+                    self._unlisted, self.newest = self._table.copy_keys(), 0
                 elif news.signal is Signal.LISTED:
                     while self._unlisted:
                         self._table.remove(self._unlisted.pop())

@@ -90,15 +90,15 @@ class QueueOrder:
 
     def count_through(self, usage: float, rank: Rank) -> int:
         """How many stand before this place or at it. The place itself may be empty by now."""
-        if self._level:
+        if self.level:
             return self.ranks.bisect_right(rank)
         before = sum(len(line) for line in self.lines if line.usage < usage)
         return before + _count_through([line for line in self.lines if line.usage == usage], rank)
 
     def spot(self, line: Line, rank: Rank) -> Spot:
-        if self._level or not line.usage:
+        if self.level or not line.usage:
             count, weight = self.ranks.before(rank)
-            behind, their_weight = (0, 0) if self._level else self._charged.before(rank)
+            behind, their_weight = (0, 0) if self.level else self._charged.before(rank)
             return Spot(count - behind, line.ranks.bisect_left(rank), weight - their_weight)
         local, weight = line.ranks.before(rank)
         count = local
@@ -118,7 +118,7 @@ class QueueOrder:
         """The ClusterQueue from `offset` on. Valid only until the next change."""
         if offset >= len(self):
             return
-        ranks = self.ranks.islice(offset) if self._level else self._by_usage(offset)
+        ranks = self.ranks.islice(offset) if self.level else self._by_usage(offset)
         following: dict[Key, int] = {}
         for position, rank in enumerate(ranks, offset):
             workload = self._workloads[rank]
@@ -135,7 +135,7 @@ class QueueOrder:
             return
         before = 0
         peers = [self.ranks]
-        if not self._level:
+        if not self.level:
             before = sum(len(other) for other in self.lines if other.usage < line.usage)
             peers = [other.ranks for other in self.lines if other.usage == line.usage and other]
         for local, rank in enumerate(line.ranks.islice(offset), offset):
@@ -145,7 +145,7 @@ class QueueOrder:
             yield self._workloads[rank], position, local
 
     @property
-    def _level(self) -> bool:
+    def level(self) -> bool:
         """Whether usage separates no two lines, as is always so without fair sharing."""
         return not self.lines or self.lines[0].usage == self.lines[-1].usage
 
@@ -200,6 +200,9 @@ class Order:
 
     def find(self, rank: Rank) -> Workload | None:
         return self._workloads.get(rank)
+
+    def find_all(self, ranks: list[Rank]) -> list[Workload]:
+        return list(map(self._workloads.__getitem__, ranks))
 
     def reweigh(self, rank: Rank) -> None:
         """For when `weigh` may give another answer than it did."""

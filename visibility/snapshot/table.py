@@ -28,6 +28,10 @@ class Table(Mapping[Key, R]):
     def items(self) -> ItemsView[Key, R]:
         return self._records.items()
 
+    def copy_keys(self) -> set[Key]:
+        """Much quicker than `set(table)`, which would hash every key anew."""
+        return set(self._records)
+
     def find(self, key: Key) -> R | None:
         return self._records.get(key)
 

@@ -1,0 +1,30 @@
+import itertools
+import random
+
+import pytest
+
+from tests.snapshot.test_order_property import EVENTS, WEIGHTS
+from tests.support.world import World
+from visibility.snapshot import excerpts
+
+SHARING = "admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1m}"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_excerpt_equals_a_walk_even_when_it_is_read_after_the_next_change(seed):
+    rng, world, longest = random.Random(seed), World(settings=SHARING * (seed % 3 > 0)), 0
+    order = world.snapshot.order
+    for _ in range(500):
+        taken = []
+        for queue in order.queues.values():
+            window = offset, limit = rng.choice([0, 0, 1, 3, 10**18]), rng.randrange(40)
+            walked = list(itertools.islice(queue.walk(offset), limit))
+            taken.append((excerpts.of_queue(order, queue, *window), walked))
+            for line in queue.lines:
+                walked = list(itertools.islice(queue.walk_line(line, offset), limit))
+                taken.append((excerpts.of_line(order, queue, line, *window), walked))
+        rng.choices(EVENTS, WEIGHTS)[0](rng, world)
+        for excerpt, walked in taken:
+            assert list(excerpt.placed) == walked
+            longest = max(longest, len(walked))
+    assert longest > 10
