@@ -1,0 +1,139 @@
+"""Has forecasts made in the background, when something has changed and somebody asks."""
+
+import asyncio
+import logging
+import math
+import time
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+
+from visibility.cluster.budget import Budget
+from visibility.insight.estimates.estimator import Estimate, Estimator
+from visibility.insight.estimates.forecast import Basis
+from visibility.insight.estimates.runs import limit_of
+from visibility.insight.estimates.trees import Tree
+from visibility.insight.insight import Position
+from visibility.insight.preview import Preview
+from visibility.model.job import Job
+
+log = logging.getLogger(__name__)
+
+# Under a tenth of a core over any ten seconds.
+CPU_SHARE, CPU_BURST = 0.07, 0.25
+
+_PATIENCE, _PREVIEW_PATIENCE, _POLL = 0.5, 1.0, 0.004
+_MOST_PREVIEWS = 4
+# After this long without a question, the next is worth a short wait for a new forecast,
+_LULL = 2.0
+# and after this long, an outdated one is not shown at all.
+_FORGOTTEN = 60.0
+
+
+@dataclass
+class _Demand:
+    asked_at: float = -math.inf
+    awaited_until: float = -math.inf
+    cost: float = 0.0
+    task: asyncio.Task[None] | None = None
+
+
+def deadline() -> float:
+    """Until when one request may wait for forecasts."""
+    return time.monotonic() + _PATIENCE
+
+
+class Forecaster:
+    def __init__(self, estimator: Estimator) -> None:
+        self.estimator = estimator
+        self.budget = Budget(CPU_SHARE, CPU_BURST)
+        self._demands = WeakKeyDictionary[Tree, _Demand]()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._previews = 0
+
+    async def estimate(self, position: Position, until: float) -> Estimate | None:
+        """Waits only where there is no recent answer, and a new one may come in time."""
+        if position.phase != "Waiting":
+            return None
+        workload, estimator = position.workload, self.estimator
+        if timeless := estimator.without_time(workload, position.why):
+            return timeless
+        while True:
+            tree = estimator.trees.of(workload)
+            demand = self._ask(tree, by_clock=True)
+            estimate, now = estimator.estimate(tree, workload), time.monotonic()
+            if demand.task is None or now >= until:
+                return estimate
+            affordable = demand.cost < self.budget.credit + (until - now) * CPU_SHARE
+            wanted = estimate.basis is Basis.COMPUTING or now < demand.awaited_until
+            if not (wanted and affordable):
+                return estimate
+            await asyncio.wait([demand.task], timeout=_POLL)
+
+    def for_watch(self, position: Position, trees: set[Tree]) -> Estimate | None:
+        """Never waits. The watch must `follow` the trees that this adds."""
+        if position.phase != "Waiting":
+            return None
+        workload, estimator = position.workload, self.estimator
+        if timeless := estimator.without_time(workload, position.why):
+            return timeless
+        trees.add(tree := estimator.trees.of(workload))
+        self._ask(tree, by_clock=False)
+        return estimator.estimate(tree, workload)
+
+    def follow(self, trees: set[Tree]) -> None:
+        """For a watch, time alone is no reason for a new forecast."""
+        trees.intersection_update(list(filter(self.estimator.trees.exists, trees)))
+        for tree in trees:
+            self._ask(tree, by_clock=False)
+
+    async def preview(self, preview: Preview, job: Job) -> Estimate | None:
+        """The shared forecast does not know this Job, so it gets a short one of its own."""
+        position, estimator, now = preview.position, self.estimator, time.time()
+        if position.phase != "Waiting":
+            return None
+        limit = limit_of(position.workload, job) or None
+        workload = replace(position.workload, max_execution_seconds=limit)
+        if timeless := estimator.without_time(workload, position.why):
+            return timeless
+        tree = estimator.trees.of(workload)
+        if not estimator.is_far(workload) and self._previews < _MOST_PREVIEWS:
+            self._previews += 1
+            try:
+                async with asyncio.timeout(_PREVIEW_PATIENCE):
+                    return (await self.budget.run(estimator.single(tree, workload, now)))[0]
+            except TimeoutError:
+                pass
+            finally:
+                self._previews -= 1
+        return await self.estimate(position._replace(workload=workload), deadline())
+
+    def _ask(self, tree: Tree, by_clock: bool) -> _Demand:
+        if (demand := self._demands.get(tree)) is None:
+            demand = self._demands[tree] = _Demand()
+        now = time.monotonic()
+        silence, demand.asked_at = now - demand.asked_at, now
+        if demand.task:
+            return demand
+        changed = not self.estimator.trees.is_begun(tree)
+        if changed or (by_clock and tree.forecast and tree.forecast.expires <= time.time()):
+            if silence > _FORGOTTEN:
+                tree.forecast = None
+            if silence > _LULL and demand.cost < self.budget.credit:
+                demand.awaited_until = now + _PATIENCE
+            demand.task = asyncio.create_task(self._refresh(tree, demand, quietly=not changed))
+            self._tasks.add(demand.task)
+            demand.task.add_done_callback(self._tasks.discard)
+        return demand
+
+    async def _refresh(self, tree: Tree, demand: _Demand, quietly: bool) -> None:
+        try:
+            steps = self.estimator.forecast(tree, time.time(), quietly)
+            _, demand.cost = await self.budget.run(steps)
+        except Exception:
+            # Positions and reasons must not suffer. The next change brings another try.
+            log.exception("cannot forecast for ClusterQueue %s", tree.queues[0])
+            tree.forecast = None
+        finally:
+            demand.task, demand.awaited_until = None, -math.inf

@@ -1,0 +1,129 @@
+"""Every replica reads the learned history from its ConfigMap, and the leader writes it there."""
+
+import asyncio
+import contextlib
+import logging
+
+from visibility.cluster import kinds
+from visibility.cluster.client import Client
+from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.pacing import Pacer
+from visibility.controllers.term import Term
+from visibility.insight.estimates import stored
+from visibility.insight.estimates.estimator import Estimator
+from visibility.model import names
+from visibility.model.catalog import ConfigMap, parse_config_map
+from visibility.model.document import Document
+from visibility.snapshot.table import Table
+
+log = logging.getLogger(__name__)
+
+NAME = "history"
+KEY = "history.json"
+DAMAGED_KEY = "damaged.json"
+
+_PATH = kinds.CONFIG_MAP.path(names.NAMESPACE, NAME)
+_CONFIG_MAP_BYTES = 1000 << 10
+_LEAST_ROOM = 4 << 10
+_PAUSE, _PAUSE_AFTER_FAILURE, _LAST_TRY = 2.0, 10.0, 1.0
+# etcd keeps each version until it is compacted, so a large history is written less often.
+_BYTES_PER_SECOND = 8 << 10
+
+
+class _NotWritableError(Exception):
+    pass
+
+
+class HistoryKeeper:
+    def __init__(self, estimator: Estimator, source: Table[ConfigMap]) -> None:
+        self._estimator = estimator
+        self._source = source
+        self._changed = asyncio.Event()
+        self._saved: object = None
+        source.subscribe(lambda old, new: self._changed.set())
+
+    async def read(self) -> None:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            try:
+                await self._restore(self._stored.data if self._stored else {})
+            except (stored.DamagedError, stored.NewerError) as error:
+                log.warning("cannot use the stored history of run times: %s", error)
+
+    async def write_during(self, term: Term) -> None:
+        pause = _PAUSE
+        try:
+            while True:
+                await asyncio.sleep(pause)
+                try:
+                    pause = max(_PAUSE, await self.save(term) / _BYTES_PER_SECOND)
+                except ClusterError as error:
+                    if not (isinstance(error, ApiError) and error.outdated):
+                        log.warning("cannot store the history of run times: %s", error)
+                        pause = _PAUSE_AFTER_FAILURE
+        except asyncio.CancelledError:
+            # The write is conditional and only adds, so it is safe even if the Lease is lost.
+            with contextlib.suppress(ClusterError, TimeoutError):
+                async with asyncio.timeout(_LAST_TRY):
+                    await self.save(term)
+            raise
+
+    async def save(self, term: Term) -> int:
+        """Returns how many bytes it wrote."""
+        history, seen = self._estimator.history, self._stored
+        state = (history.revision, seen.resource_version if seen else "")
+        if not history.revision or state == self._saved:
+            return 0
+        document = await term.client.find(_PATH)
+        try:
+            data = await self._merged(term, document)
+        except _NotWritableError as error:
+            assert document is not None
+            _complain(term, document, "HistoryNotStored", f"It is left as it is: {error}")
+            data = None
+        if data and data != (document or {}).get("data"):
+            written = await _write(term.client, document, data)
+            self._saved = (state[0], written["metadata"]["resourceVersion"])
+            return len(data[KEY])
+        self._saved = state
+        return 0
+
+    @property
+    def _stored(self) -> ConfigMap | None:
+        return self._source.find((names.NAMESPACE, NAME))
+
+    async def _merged(self, term: Term, document: Document | None) -> dict[str, str]:
+        """Whatever is stored stays: merged if it can be read, or else beside what is written."""
+        data: dict[str, str] = dict((document or {}).get("data") or {})
+        try:
+            await self._restore(data)
+        except stored.NewerError as error:
+            raise _NotWritableError(error) from error
+        except stored.DamagedError as error:
+            assert document is not None
+            data[DAMAGED_KEY] = data[KEY]
+            _complain(term, document, "HistoryDamaged", f"It is moved to {DAMAGED_KEY}: {error}")
+        others = data | ((document or {}).get("binaryData") or {}) | {KEY: ""}
+        room = _CONFIG_MAP_BYTES - sum(len(text.encode()) for text in others.values())
+        if room < _LEAST_ROOM:
+            raise _NotWritableError("what else it holds leaves no room")
+        return data | {KEY: stored.encode(self._estimator.history, min(room, stored.MOST_BYTES))}
+
+    async def _restore(self, data: dict[str, str]) -> None:
+        if KEY in data:
+            pacer = Pacer()
+            for _ in self._estimator.restore(stored.decode(data[KEY])):
+                await pacer.breathe()
+
+
+async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:
+    if document:
+        return await client.replace(_PATH, document | {"data": data})
+    metadata = {"name": NAME, "labels": {"app.kubernetes.io/name": names.APP}}
+    body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+    return await client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
+
+
+def _complain(term: Term, document: Document, reason: str, message: str) -> None:
+    term.events.record(kinds.CONFIG_MAP, parse_config_map(document), reason, message, warning=True)

@@ -1,0 +1,1 @@
+"""When a waiting Workload will start. See docs/concepts/estimates.md."""

@@ -1,0 +1,173 @@
+"""The one door to estimates. Reading one is cheap; a forecast is work that the caller paces."""
+
+import bisect
+import math
+from collections.abc import Generator, Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from visibility.insight.causes import PERMANENT, Reason, Why
+from visibility.insight.estimates.calibration import Guess
+from visibility.insight.estimates.durations import Durations
+from visibility.insight.estimates.forecast import Basis, Forecast
+from visibility.insight.estimates.history import History, pool
+from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
+from visibility.insight.estimates.runs import run_of
+from visibility.insight.estimates.scene import capture
+from visibility.insight.estimates.scoring import MOST_PROMISES, Promise, Promises
+from visibility.insight.estimates.shortcut import VerdictCache
+from visibility.insight.estimates.stored import Stored
+from visibility.insight.estimates.trees import Tree, Trees
+from visibility.insight.insight import Insight
+from visibility.model.vocabulary import Waiting
+from visibility.model.workload import Workload
+from visibility.snapshot.table import either
+
+_NEVER_FITS = frozenset[str]({Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR})
+_HOLDS = frozenset[str]({Waiting.GATED, Waiting.SUSPENDED, Waiting.ON_HOLD, Reason.BACKOFF})
+# Times are rounded to about a fiftieth of the wait, so that a new forecast mostly changes none.
+_GRIDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+_GRID_STEPS = 25
+_LONGEST_WAIT = 10 * 365 * 86400
+# So that one sweep's estimates, which all err alike, do not make up the whole calibration.
+_PROMISES_PER_FORECAST = 16
+
+_request = attrgetter(
+    "admissible", "queue_name", "priority", "pod_sets", "submitted_at", "max_execution_seconds"
+)
+
+
+class Estimate(NamedTuple):
+    basis: Basis
+    p50: int | None = None
+    p90: int | None = None
+
+
+class Estimator:
+    def __init__(self, insight: Insight, use_shortcut: bool = True) -> None:
+        self._insight = insight
+        self._snapshot = insight.snapshot
+        self.history = History()
+        self._durations = Durations(self.history)
+        self._promises = Promises(self.history)
+        self.score = self._promises.score
+        self.trees = Trees(insight)
+        self._verdicts = VerdictCache(self._snapshot) if use_shortcut else None
+        self._snapshot.workloads.subscribe(self._workload_changed)
+
+    def restore(self, stored: Stored) -> Iterator[None]:
+        for queue in stored.queues:
+            if self.history.add((queue.namespace, queue.name), queue.runs):
+                self.trees.touch_all()
+            yield
+        for name, calibration in stored.calibrations.items():
+            self.history.calibrate(name, calibration)
+
+    def without_time(self, workload: Workload, why: Why) -> Estimate | None:
+        """The answer for a waiting Workload, if that takes no forecast."""
+        if why.needs_change and any(cause.reason in _NEVER_FITS for cause in why.causes):
+            return Estimate(Basis.NEVER_FITS)
+        if why.needs_change or why.reason in _HOLDS or not workload.admissible:
+            return Estimate(Basis.HELD)
+        if any(cause.head and cause.head.reason in PERMANENT for cause in why.causes):
+            return Estimate(Basis.BLOCKED)
+        if not has_history(self.history, queue_of(self._snapshot, workload)):
+            return Estimate(Basis.NOT_ENOUGH_HISTORY)
+        return None
+
+    def estimate(self, tree: Tree, workload: Workload) -> Estimate:
+        """From the tree's latest forecast, for a Workload that `without_time` lets through."""
+        if tree.forecast is None:
+            return Estimate(Basis.COMPUTING)
+        return self._read(tree.forecast, workload, self.trees.is_current(tree))
+
+    def forecast(self, tree: Tree, now: float, quietly: bool = False) -> Iterator[None]:
+        """Gives the tree a new forecast. The snapshot may change at any pause."""
+        if (root := self.trees.begin(tree)) is None:
+            return
+        forecast = self._blank(tree, now)
+        scene = yield from capture(self._snapshot, root)
+
+        def on_first() -> None:
+            if tree.forecast is None:
+                self.trees.publish(tree, forecast, quietly)
+
+        verdicts = self._verdicts.of(scene) if self._verdicts else None
+        yield from forecast.play(scene, verdicts, on_first)
+        self.trees.publish(tree, forecast, quietly)
+        # Estimates that nobody has read are as good to learn from.
+        fresh = [w for uid, w in forecast.workloads.items() if uid not in self._promises]
+        for workload in fresh[:: math.ceil(len(fresh) / _PROMISES_PER_FORECAST) or 1]:
+            if has_history(self.history, queue_of(self._snapshot, workload)):
+                self._read(forecast, workload, current=True)
+            yield
+
+    def single(self, tree: Tree, workload: Workload, now: float) -> Generator[None, None, Estimate]:
+        """What a new forecast would say of this one Workload, which need not be stored."""
+        if (root := self.trees.root(tree)) is None:
+            return Estimate(Basis.COMPUTING)
+        forecast, stored = self._blank(tree, now), self._is_waiting(workload)
+        scene = yield from capture(self._snapshot, root, None if stored else workload)
+        verdicts = self._verdicts.of(scene) if self._verdicts else None
+        yield from forecast.play(scene, verdicts, lambda: None, only=workload)
+        return self._read(forecast, workload, current=True)
+
+    def _blank(self, tree: Tree, now: float) -> Forecast:
+        snapshot, history, queues = self._snapshot, self.history, tree.queues
+        profiles = Profiles(snapshot, self._insight.demands, history, self._durations, queues, now)
+        return Forecast(snapshot, profiles, history, now)
+
+    def _read(self, forecast: Forecast, workload: Workload, current: bool) -> Estimate:
+        queue = queue_of(self._snapshot, workload)
+        basis, guess = forecast.guess(workload, queue, current)
+        if guess is None:
+            return Estimate(basis)
+        if guess.wait < 1e-6:
+            # Its turn has come, and there is nothing to be wrong about.
+            return Estimate(basis, *(math.ceil(forecast.made),) * 2)
+        median, bound = forecast.correction(queue).waits(guess)
+        p50 = _rounded(forecast.made, median)
+        p90 = max(p50, _rounded(forecast.made, bound))
+        self._promise(forecast, workload, queue, guess, Estimate(basis, p50, p90))
+        return Estimate(basis, p50, p90)
+
+    def _promise(
+        self, forecast: Forecast, workload: Workload, queue: str, guess: Guess, told: Estimate
+    ) -> None:
+        # Far ones are settled late, and must leave room for the rest.
+        room = MOST_PROMISES // (1 if told.basis is Basis.SIMULATED else 2)
+        if (
+            forecast.promises < _PROMISES_PER_FORECAST
+            and len(self._promises) < room
+            and workload.uid not in self._promises
+            and self._is_waiting(workload)
+        ):
+            assert told.p50 is not None and told.p90 is not None
+            forecast.promises += 1
+            correction = forecast.correction(queue)
+            promise = Promise(queue, guess, correction, forecast.made, told.p50, told.p90)
+            self._promises[workload.uid] = promise
+
+    def _is_waiting(self, workload: Workload) -> bool:
+        stored = self._snapshot.workloads.find(workload.key)
+        return stored is not None and stored.uid == workload.uid and stored.in_line
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        workload = either(old, new)
+        if new and new.admission and (run := run_of(self._snapshot, new)):
+            self.history.add(new.local_queue, (run,))
+            self.history.add(pool(new.admission.cluster_queue), (run,))
+        promised = workload.uid in self._promises
+        if not (promised or self.trees.any_current):
+            return
+        if not (old and new and _request(old) == _request(new)):
+            for version in filter(None, (old, new)):
+                self.trees.touch(queue_of(self._snapshot, version))
+            if promised:
+                self._promises.settle(workload)
+
+
+def _rounded(now: float, wait: float) -> int:
+    wait = min(wait, _LONGEST_WAIT)
+    grid = _GRIDS[max(0, bisect.bisect_right(_GRIDS, wait / _GRID_STEPS) - 1)]
+    return max(math.ceil(now), round((now + wait) / grid) * grid)

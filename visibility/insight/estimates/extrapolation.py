@@ -1,0 +1,124 @@
+"""Past the horizon, a line moves as fast as it did up to there."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+from visibility.insight.estimates.profiles import Line, Profiles
+from visibility.insight.estimates.scenario import Scenario
+from visibility.insight.estimates.scene import Scene
+from visibility.model.workload import PodSet, Workload
+from visibility.snapshot.ranking import Rank
+from visibility.snapshot.snapshot import Snapshot
+
+# Each sample stands for this part of the line before it: 300 samples for 100,000 Workloads.
+_STRIDE = 0.03
+# A shape that this many later Workloads have passed, and that never started, is starving.
+_STARVING_AFTER = 100
+
+
+class Work(NamedTuple):
+    """The work ahead of each position in a line, in seconds of a load of 1."""
+
+    positions: list[int]
+    totals: list[float]
+
+    def ahead_of(self, position: float) -> float:
+        index = min(bisect.bisect_right(self.positions, position), len(self.positions) - 1)
+        (near, far), (less, more) = (part[index - 1 : index + 1] for part in self)
+        return less + (more - less) * (position - near) / (far - near)
+
+
+class Pace(NamedTuple):
+    """How far one line had come when a scenario ended."""
+
+    end: float
+    done: float
+    throughput: float
+    starving: frozenset[tuple[PodSet, ...]]
+
+    def wait(self, work: Work, position: float, workload: Workload) -> float:
+        if workload.pod_sets in self.starving:
+            position = max(position, work.positions[-1])
+        return self.end + (work.ahead_of(position) - self.done) / self.throughput
+
+
+def places(snapshot: Snapshot, workload: Workload) -> Iterator[tuple[Line, float]]:
+    """Each line that it waits in, and how many will start there before it."""
+    rank, line = snapshot.ranking.rank(workload), snapshot.order.lines.get(workload.local_queue)
+    queue = snapshot.cluster_queue_of(workload.local_queue)
+    if queue and line is not None and line.queue is not None:
+        if snapshot.fair_sharing(queue):
+            yield queue.name, _fair_place(snapshot, queue.name, workload, rank)
+        else:
+            yield queue.name, line.queue.ranks.bisect_left(rank)
+    for seat in snapshot.limits.seats(workload):
+        ranks = snapshot.limits.waiting_for.get(seat)
+        yield seat, ranks.bisect_left(rank) if ranks else 0
+
+
+def _fair_place(snapshot: Snapshot, queue: str, workload: Workload, rank: Rank) -> float:
+    """Today's order says little here: in the long run, LocalQueues take turns by weight."""
+    lines, queues = snapshot.order.lines, snapshot.local_queues
+    ahead = lines[workload.local_queue].ranks.bisect_left(rank)
+    turns = ahead / max(queues[workload.local_queue].weight, 1e-9)
+    peers = (key for key in snapshot.local_queues_of[queue] if key != workload.local_queue)
+    return ahead + sum(min(len(lines.get(key, ())), turns * queues[key].weight) for key in peers)
+
+
+def measure(snapshot: Snapshot, profiles: Profiles, line: Line) -> Generator[None, None, Work]:
+    work = Work([0], [0.0])
+    while True:
+        length, at = _contents(snapshot, line)
+        position = work.positions[-1]
+        count = min(max(1, int(position * _STRIDE)), length - position)
+        if count <= 0 or (sample := at(position + count // 2)) is None:
+            return work
+        profile = profiles.of(sample)
+        load = dict(profile.loads).get(line, 0.0)
+        # What can never fit takes nobody's time.
+        each = profile.mean * load if load <= 1 else 0
+        work.positions.append(position + count)
+        work.totals.append(work.totals[-1] + count * each)
+        yield
+
+
+def paces(
+    scene: Scene, profiles: Profiles, scenario: Scenario
+) -> Generator[None, None, dict[Line, Pace]]:
+    done: dict[Line, float] = defaultdict(float)
+    ranks: dict[Line, list[Rank]] = defaultdict(list)
+    shapes: dict[Line, set[tuple[PodSet, ...]]] = defaultdict(set)
+    for bunch in scene.bunches:
+        for rank, workload in bunch.members:
+            if workload.uid in scenario.starts:
+                profile = profiles.of(workload)
+                for line, load in profile.loads:
+                    done[line] += profile.mean * load
+                    ranks[line].append(rank)
+                    shapes[line].add(workload.pod_sets)
+            yield
+    for started in ranks.values():
+        started.sort()
+    starving: dict[Line, set[tuple[PodSet, ...]]] = defaultdict(set)
+    for bunch in scene.bunches:
+        for line, _ in profiles.of(bunch.front).loads:
+            passed_by = len(ranks[line]) - bisect.bisect_right(ranks[line], bunch.rank)
+            if passed_by >= _STARVING_AFTER and bunch.front.pod_sets not in shapes[line]:
+                starving[line].add(bunch.front.pod_sets)
+        yield
+    return {
+        line: Pace(scenario.now, done[line], throughput, frozenset(starving[line]))
+        for line, throughput in (yield from scenario.throughput()).items()
+        if throughput > 0
+    }
+
+
+def _contents(snapshot: Snapshot, line: Line) -> tuple[int, Callable[[int], Workload | None]]:
+    if isinstance(line, str):
+        if (order := snapshot.order.queues.get(line)) is None:
+            return 0, lambda position: None
+        return len(order), lambda position: snapshot.order.find(order.ranks[position])
+    ranks = snapshot.limits.waiting_for.get(line, ())
+    return len(ranks), lambda position: snapshot.order.find(ranks[position])

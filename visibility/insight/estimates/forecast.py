@@ -1,0 +1,138 @@
+"""What the scenarios of one cohort tree say about each of its waiting Workloads."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from enum import StrEnum
+
+from visibility.insight.estimates import extrapolation, shortcut
+from visibility.insight.estimates.calibration import Correction, Guess
+from visibility.insight.estimates.durations import SCENARIOS
+from visibility.insight.estimates.extrapolation import Pace, Work
+from visibility.insight.estimates.history import History
+from visibility.insight.estimates.playback import Playback
+from visibility.insight.estimates.profiles import Line, Profiles
+from visibility.insight.estimates.scenario import Scenario
+from visibility.insight.estimates.scene import Scene
+from visibility.model.workload import Workload
+from visibility.snapshot.snapshot import Snapshot
+
+# From here on, a Workload that came after the forecast may be judged by its position alone.
+_FAR = 32
+_SHORTEST_LIFE = 5.0
+
+
+class Basis(StrEnum):
+    SIMULATED = "Simulated"
+    EXTRAPOLATED = "Extrapolated"
+    NOT_ENOUGH_HISTORY = "NotEnoughHistory"
+    HELD = "Held"
+    NEVER_FITS = "NeverFits"
+    BLOCKED = "Blocked"
+    COMPUTING = "Computing"
+
+
+class Forecast:
+    """It can be read once its first scenario is in, and gets better with each further one."""
+
+    def __init__(
+        self, snapshot: Snapshot, profiles: Profiles, history: History, now: float
+    ) -> None:
+        self.made = now
+        self.promises = 0
+        """How many of its estimates will be scored."""
+        self._history = history
+        self._corrections: dict[str, Correction] = {}
+        self.workloads: dict[str, Workload] = {}
+        """By UID, all that the scenarios looked at."""
+        self._snapshot = snapshot
+        self._profiles = profiles
+        self._scenarios: list[tuple[dict[str, float], dict[Line, Pace], set[Hashable]]] = []
+        self._work: dict[Line, Work] = {}
+        self._soonest = math.inf
+        self._partial = False
+
+    @property
+    def expires(self) -> float:
+        """If nothing has happened by then, that in itself is news."""
+        return self.made + max(_SHORTEST_LIFE, self._soonest / 2)
+
+    def correction(self, queue: str) -> Correction:
+        """Fixed at first use, so that an answer changes only with the forecast."""
+        if queue not in self._corrections:
+            self._corrections[queue] = self._history.calibration(queue).correction()
+        return self._corrections[queue]
+
+    def play(
+        self,
+        scene: Scene,
+        verdicts: shortcut.Verdicts | None,
+        on_first: Callable[[], None],
+        only: Workload | None = None,
+    ) -> Iterator[None]:
+        """With `only`, it stops as soon as it knows about that one, and is good for no other."""
+        quick = shortcut.Shortcut(scene, verdicts) if verdicts else None
+        if quick:
+            yield from quick.prepare()
+        soonest = []
+        for index in range(SCENARIOS):
+            scenario = Scenario(self._profiles, index, only.uid if only else "")
+            yield from (
+                quick.play(scenario) if quick else Playback(scene, scenario, self.made).play()
+            )
+            paces = {}
+            if not (only and only.uid in scenario.starts):
+                paces = yield from extrapolation.paces(scene, self._profiles, scenario)
+            for line in paces.keys() - self._work.keys():
+                self._work[line] = yield from extrapolation.measure(
+                    self._snapshot, self._profiles, line
+                )
+            for bunch in scene.bunches if not only else ():
+                self.workloads.update((w.uid, w) for _, w in bunch.members)
+                yield
+            stranded = {_likeness(bunch.front) for bunch in scenario.stranded}
+            self._scenarios.append((scenario.starts, paces, stranded))
+            self._partial |= len(scenario.starts) + len(stranded) < scene.waiting
+            soonest.append(min(scenario.starts.values(), default=scenario.now))
+            self._soonest = sorted(soonest)[len(soonest) // 2]
+            if index == 0:
+                on_first()
+
+    def guess(self, workload: Workload, queue: str, current: bool) -> tuple[Basis, Guess | None]:
+        """`current` says that nothing has changed since the forecast was made."""
+        waits, extrapolated, places = [], 0, None
+        for starts, paces, stranded in self._scenarios:
+            if (wait := starts.get(workload.uid)) is not None:
+                waits.append(wait)
+            elif _likeness(workload) not in stranded:
+                places = places or list(extrapolation.places(self._snapshot, workload))
+                wait, end = self._extrapolate(workload, places, paces)
+                if current or self._was_waiting(workload):
+                    wait = max(wait, end)
+                elif wait <= 0 or all(position < _FAR for _, position in places):
+                    return Basis.COMPUTING, None
+                if wait > 0:
+                    waits.append(wait)
+                    extrapolated += 1
+        if 2 * len(waits) <= len(self._scenarios):
+            return Basis.BLOCKED, None
+        basis = Basis.EXTRAPOLATED if 2 * extrapolated > len(waits) else Basis.SIMULATED
+        return basis, Guess.of(waits, self._profiles.share(queue, workload) if queue else 0)
+
+    def _extrapolate(
+        self, workload: Workload, places: list[tuple[Line, float]], paces: dict[Line, Pace]
+    ) -> tuple[float, float]:
+        """Its wait in the slowest of its lines, and the horizon. Both are 0 if none has moved."""
+        waits = [
+            (pace.wait(work, position, workload), pace.end)
+            for line, position in places
+            if (pace := paces.get(line)) and (work := self._work[line]).positions[-1]
+        ]
+        return max(waits, default=(0, 0))
+
+    def _was_waiting(self, workload: Workload) -> bool:
+        arrived = self._snapshot.ranking.arrival(workload)[0]
+        return workload.uid in self.workloads or (self._partial and arrived < int(self.made))
+
+
+def _likeness(workload: Workload) -> Hashable:
+    return workload.local_queue, workload.pod_sets, workload.priority

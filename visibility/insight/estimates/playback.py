@@ -1,0 +1,132 @@
+"""Runs the admission loop forward on a fork, finishing each Workload when its time is up."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from visibility.admission import transitions
+from visibility.admission.scheduler import Scheduler
+from visibility.insight.estimates.scenario import Scenario
+from visibility.insight.estimates.scene import Bunch, Scene, table_of
+from visibility.model.workload import Workload
+from visibility.snapshot.fork import Fork
+from visibility.snapshot.sharing import Consumption, decayed
+
+MOST_STEPS = 1500
+"""A scenario's other horizon, for when each start takes many verdicts."""
+
+
+class Playback:
+    def __init__(self, scene: Scene, scenario: Scenario, began: float) -> None:
+        self._scene = scene
+        self._scenario = scenario
+        self._began = began
+        self._fork = Fork(scene.base, scene.root)
+        self._fork.local_queues = table_of(scene.base.local_queues.values())
+        self._scheduler = Scheduler(self._fork)
+        self._holders = {workload.uid: workload for workload in scene.holders}
+        self._were_running = set(self._holders)
+        self._fronts: dict[str, tuple[Bunch, int]] = {}
+        self._sampled_at = 0.0
+        self._steps = 0
+
+    def play(self) -> Iterator[None]:
+        scenario = self._scenario
+        for workload in self._scene.holders:
+            scenario.hold(workload)
+            if workload.evicted:
+                self._release(workload)
+            yield
+        for bunch in self._scene.bunches:
+            self._seat(bunch, 0)
+            yield
+        # The first round looks at every bunch, and must not use up the horizon by doing so.
+        self._steps = -len(self._scene.bunches)
+        while True:
+            while not self._scheduler.idle:
+                if scenario.over or self._steps >= MOST_STEPS:
+                    return
+                yield from self._cycle()
+            if not self._fork.backlog.lanes:
+                return
+            if not (ended := scenario.advance()):
+                scenario.stranded = [bunch for bunch, _ in self._fronts.values()]
+                return
+            yield from self._sample_usage()
+            for uid in ended:
+                self._finish(self._holders.pop(uid))
+                yield
+
+    @property
+    def _now(self) -> float:
+        return self._began + self._scenario.now
+
+    def _seat(self, bunch: Bunch, index: int) -> None:
+        """The admission loop looks only at the first of a bunch, so the rest follow one by one."""
+        if member := bunch.member(index):
+            workload = member[1]
+            if workload.uid in self._were_running or workload.key in self._fork.workloads:
+                self._seat(bunch, index + 1)
+            else:
+                self._fronts[workload.uid] = (bunch, index)
+                self._fork.workloads.put(workload)
+
+    def _cycle(self) -> Iterator[None]:
+        cycle = self._scheduler.step(self._now)
+        try:
+            while True:
+                self._steps += 1
+                yield next(cycle)
+        except StopIteration as done:
+            changes = done.value.changes
+        # A cycle pauses after each verdict, and so does not pause where it has none.
+        self._steps -= 1
+        for old, new in changes:
+            self._fork.workloads.put(new)
+            if new.reservation and new.evicted:
+                self._release(new)
+            elif new.reservation:
+                self._start(old, new)
+            if front := self._fronts.pop(new.uid, None):
+                self._seat(front[0], front[1] + 1)
+            self._steps += 1
+            yield
+
+    def _start(self, waiting: Workload, reserved: Workload) -> None:
+        self._holders[reserved.uid] = reserved
+        if reserved.uid in self._were_running:
+            # A preempted Workload begins its work again.
+            self._scenario.hold(waiting, again=True)
+        else:
+            self._were_running.add(reserved.uid)
+            self._scenario.start(waiting)
+
+    def _release(self, evicted: Workload) -> None:
+        self._scenario.stop(evicted.uid)
+        released = transitions.release(evicted, self._now)
+        self._fork.workloads.put(released)
+        if released.local_queue not in self._fork.local_queues:
+            self._fork.workloads.remove(released.key)
+
+    def _finish(self, workload: Workload) -> None:
+        self._steps += 1
+        if workload.key not in self._fork.workloads:
+            self._fork.workloads.put(transitions.finish(workload, "Succeeded", "", self._now))
+        self._fork.workloads.remove(workload.key)
+
+    def _sample_usage(self) -> Iterator[None]:
+        """What the leader does for fair sharing once in each interval."""
+        fork, elapsed = self._fork, self._scenario.now - self._sampled_at
+        sharing = fork.settings.admission_fair_sharing
+        if sharing is None or elapsed < sharing.usage_sampling_interval:
+            return
+        self._sampled_at = self._scenario.now
+        for key in list(fork.backlog.lanes):
+            if fork.fair_sharing(fork.cluster_queue_of(key)):
+                queue, held = fork.local_queues[key], fork.ledger.of_local_queue(key).reserved
+                consumed = Consumption(dict(queue.consumed))
+                consumed.update(fork.unsaved_penalties.pop(key, {}))
+                queue = replace(queue, consumed=tuple(consumed.items()))
+                consumed = decayed(queue, held, elapsed, sharing)
+                fork.local_queues.put(replace(queue, consumed=tuple(consumed.items())))
+                yield

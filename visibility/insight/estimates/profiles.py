@@ -1,0 +1,116 @@
+"""What a simulation needs to know of each Workload, beyond what admission does."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from visibility.insight.demands import Demands
+from visibility.insight.estimates.durations import SCENARIOS, Durations
+from visibility.insight.estimates.history import History, pool
+from visibility.insight.estimates.runs import traits_of
+from visibility.insight.memo import Memo
+from visibility.model import vocabulary
+from visibility.model.limits import Seat
+from visibility.model.meta import Key
+from visibility.model.workload import Workload
+from visibility.snapshot.snapshot import Snapshot
+
+LEAST_RUNS = 3
+
+Line = str | Seat
+"""What Workloads wait in line for: a ClusterQueue, by name, or a slot under a limit."""
+
+# So that what asks for no quota still moves a line along.
+_LEAST_SHARE = 1e-9
+
+
+class Profile(NamedTuple):
+    seconds: Sequence[float]
+    """How long it has yet to run, in each scenario."""
+    mean: float
+    loads: tuple[tuple[Line, float], ...]
+    """How much of each line it takes up: its share of a ClusterQueue, and one of each slot."""
+
+
+def has_history(history: History, cluster_queue: str) -> bool:
+    return len(history.of(pool(cluster_queue))) >= LEAST_RUNS
+
+
+def queue_of(snapshot: Snapshot, workload: Workload) -> str:
+    if workload.admission and workload.reservation:
+        return workload.admission.cluster_queue
+    local = snapshot.local_queues.find(workload.local_queue)
+    return local.cluster_queue if local else ""
+
+
+class Profiles:
+    """For one forecast. Its scenarios all get the same answers, whatever is learned meanwhile."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        demands: Demands,
+        history: History,
+        durations: Durations,
+        queues: Sequence[str],
+        now: float,
+    ) -> None:
+        self._snapshot = snapshot
+        self._demands = demands
+        self._history = history
+        self._durations = durations
+        self._queues = queues
+        self._now = now
+        self._known: dict[str, Profile] = {}
+        self._shares = Memo[float]()
+        self._ceilings: dict[str, Counter[str]] = {}
+
+    def of(self, workload: Workload) -> Profile:
+        """As it was first seen: running, if it held quota then."""
+        if (profile := self._known.get(workload.uid)) is None:
+            profile = self._known[workload.uid] = self.anew(workload)
+        return profile
+
+    def anew(self, workload: Workload) -> Profile:
+        snapshot, queue = self._snapshot, queue_of(self._snapshot, workload)
+        traits = traits_of(snapshot, workload)
+        distribution = self._durations.of(workload.local_queue, self._pool(queue), traits)
+        most: float = traits.limit or math.inf
+        if workload.max_execution_seconds:
+            most = min(most, workload.max_execution_seconds - workload.past_execution_seconds)
+        reserved = workload.when(vocabulary.QUOTA_RESERVED)
+        elapsed = max(0, self._now - reserved.since) if reserved and reserved.since else 0
+        seconds = distribution.remaining(elapsed, most)
+        # Each Workload runs short in some scenarios and long in others, in an order of its own.
+        stride, first = divmod(zlib.crc32(workload.uid.encode()), SCENARIOS)
+        stride = 1 + stride % (SCENARIOS - 1)
+        shuffled = [seconds[(first + n * stride) % SCENARIOS] for n in range(SCENARIOS)]
+        loads: list[tuple[Line, float]] = [(queue, self.share(queue, workload))] if queue else []
+        loads += [(seat, 1.0) for seat in snapshot.limits.seats(workload)]
+        return Profile(shuffled, distribution.mean, tuple(loads))
+
+    def share(self, queue: str, workload: Workload) -> float:
+        """Of the most that the ClusterQueue can have, in the resource where that is largest."""
+        key = (queue, workload.namespace, workload.pod_sets, workload.reclaimable)
+        if (share := self._shares.get(key)) is None:
+            ceilings = self._ceilings_of(queue)
+            requests = self._demands.of(workload, self._snapshot.cluster_queues.named(queue))
+            parts = [n / ceilings[r] for r, n in requests.items() if ceilings[r]]
+            share = self._shares.keep(key, max([_LEAST_SHARE, *parts]))
+        return share
+
+    def _ceilings_of(self, queue: str) -> Counter[str]:
+        if queue not in self._ceilings:
+            ceilings = self._ceilings[queue] = Counter()
+            if node := self._snapshot.quota.queues.get(queue):
+                for slot in node.quotas:
+                    ceilings[slot.resource] += node.ceiling(slot)
+        return self._ceilings[queue]
+
+    def _pool(self, queue: str) -> Key:
+        """A queue without history gets no estimates, but its Workloads are in the others' way."""
+        if self._history.of(own := pool(queue)):
+            return own
+        return max(map(pool, self._queues), key=lambda key: len(self._history.of(key)))

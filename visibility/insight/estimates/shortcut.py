@@ -1,0 +1,167 @@
+"""Playback for a ClusterQueue whose verdicts depend on nothing but its own usage.
+
+There, a verdict that `decide` has given once can be used again, and no record need be written.
+The starts are those of `Playback`, at a small part of the cost.
+"""
+
+import heapq
+from collections.abc import Hashable, Iterator
+
+from visibility.admission.cycle import steps_aside
+from visibility.admission.decide import decide
+from visibility.insight.estimates.playback import MOST_STEPS
+from visibility.insight.estimates.scenario import Scenario
+from visibility.insight.estimates.scene import Scene
+from visibility.model.queues import QueuePolicy
+from visibility.model.workload import Usage, Workload
+from visibility.snapshot.fork import Fork
+from visibility.snapshot.snapshot import Snapshot
+
+_STEPS_ASIDE, _BLOCKS = -1, -2
+_MOST_VERDICTS = 30_000
+# How many known verdicts cost as much as a new one.
+_LOOKUPS_PER_STEP = 64
+_BITS_PER_SLOT = 128
+
+
+class Verdicts:
+    """Those of one ClusterQueue. They hold until any configuration changes."""
+
+    def __init__(self) -> None:
+        self.cases: dict[Hashable, int] = {}
+        self.by_usage: dict[int, dict[int, int]] = {}
+        """By case: the usage that it is granted, or else whether it holds up the rest."""
+        self._count = 0
+
+    @property
+    def size(self) -> int:
+        return 1 + self._count + len(self.cases)
+
+    def keep(self, usage: int, case: int, verdict: int) -> None:
+        self._count += 1
+        self.by_usage.setdefault(usage, {})[case] = verdict
+
+
+class VerdictCache:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._by_queue: dict[str, tuple[QueuePolicy, Verdicts]] = {}
+        snapshot.on_settings.append(self._by_queue.clear)
+        for table in (
+            snapshot.cohorts,
+            snapshot.flavors,
+            snapshot.limit_ranges,
+            snapshot.namespaces,
+            snapshot.runtime_classes,
+        ):
+            table.subscribe(lambda old, new: self._by_queue.clear())
+
+    def of(self, scene: Scene) -> Verdicts | None:
+        """None where the shortcut does not apply."""
+        if not _applies(scene):
+            return None
+        (queue,) = scene.base.cluster_queues.values()
+        if sum(verdicts.size for _, verdicts in self._by_queue.values()) > _MOST_VERDICTS:
+            self._by_queue.clear()
+        known = self._by_queue.get(queue.name)
+        if known is None or known[0] != queue.policy:
+            known = self._by_queue[queue.name] = (queue.policy, Verdicts())
+        return known[1]
+
+
+def _applies(scene: Scene) -> bool:
+    base, queues = scene.base, list(scene.base.cluster_queues.values())
+    return (
+        len(queues) == 1
+        and not (queues[0].policy.preempts or base.fair_sharing(queues[0]))
+        and not any(workload.evicted for workload in scene.holders)
+        and not any(b.front.awaits_victims or base.limits.seats(b.front) for b in scene.bunches)
+    )
+
+
+class Shortcut:
+    """Usage is one integer here, with a field for each slot."""
+
+    def __init__(self, scene: Scene, verdicts: Verdicts) -> None:
+        self._scene = scene
+        self._verdicts = verdicts
+        self._fork: Fork | None = None
+        (self._queue,) = scene.base.cluster_queues.values()
+        slots = self._queue.policy.quotas
+        self._shifts = {slot: index * _BITS_PER_SLOT for index, slot in enumerate(slots)}
+        self._cases: list[int] = []
+        self._held: dict[str, int] = {}
+
+    def prepare(self) -> Iterator[None]:
+        base, cases = self._scene.base, self._verdicts.cases
+        for bunch in self._scene.bunches:
+            front = bunch.front
+            alike = (
+                self._queue.policy.namespaces == () and not base.limit_ranges_in[front.namespace]
+            )
+            case = ("" if alike else front.namespace, front.pod_sets, front.reclaimable)
+            self._cases.append(cases.setdefault(case, len(cases)))
+            yield
+        for holder in base.ledger.holders.values():
+            self._held[holder.workload.uid] = self._pack(holder.usage)
+            yield
+
+    def play(self, scenario: Scenario) -> Iterator[None]:
+        bunches, cases, by_usage = self._scene.bunches, self._cases, self._verdicts.by_usage
+        held = dict(self._held)
+        usage, effort = sum(held.values()), -len(bunches) * _LOOKUPS_PER_STEP
+        for holder in self._scene.base.ledger.holders.values():
+            scenario.hold(holder.workload)
+            yield
+        waiting = sorted((b.rank, number, 0, b.front) for number, b in enumerate(bunches))
+        while True:
+            parked = []
+            while waiting:
+                _, number, index, workload = waiting[0]
+                known = by_usage.get(usage)
+                granted = known.get(cases[number]) if known else None
+                effort += 1
+                if granted is None:
+                    granted = self._decide(workload, usage)
+                    self._verdicts.keep(usage, cases[number], granted)
+                    effort += _LOOKUPS_PER_STEP
+                    yield
+                if granted == _BLOCKS:
+                    break
+                front = heapq.heappop(waiting)
+                if granted == _STEPS_ASIDE:
+                    parked.append(front)
+                    continue
+                usage += granted
+                held[workload.uid] = granted
+                scenario.start(workload)
+                if scenario.over:
+                    return
+                if follower := bunches[number].member(index + 1):
+                    heapq.heappush(waiting, (follower[0], number, index + 1, follower[1]))
+                yield
+            if parked:
+                waiting += parked
+                heapq.heapify(waiting)
+            if not waiting or effort >= 2 * MOST_STEPS * _LOOKUPS_PER_STEP:
+                return
+            if not (ended := scenario.advance()):
+                scenario.stranded = [bunches[number] for _, number, _, _ in waiting]
+                return
+            for uid in ended:
+                usage -= held.pop(uid)
+            yield
+
+    def _decide(self, workload: Workload, usage: int) -> int:
+        if self._fork is None:
+            self._fork = Fork(self._scene.base, self._scene.root)
+        node, mask = self._fork.quota.queues[self._queue.name], (1 << _BITS_PER_SLOT) - 1
+        node.charge(dict(node.usage), -1)
+        node.charge({slot: usage >> shift & mask for slot, shift in self._shifts.items()})
+        verdict = decide(self._fork, self._queue, workload)
+        if verdict.viable:
+            return self._pack(verdict.usage)
+        return _STEPS_ASIDE if steps_aside(self._queue, verdict) else _BLOCKS
+
+    def _pack(self, usage: Usage) -> int:
+        shifts = self._shifts
+        return sum(max(0, n) << shifts[slot] for slot, n in usage.items() if slot in shifts)
