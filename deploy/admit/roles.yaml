@@ -84,3 +84,34 @@ rules:
   - apiGroups: [queue-visibility.dev]
     resources: [queuepreviews]
     verbs: [create]
+---
+# Kubernetes adds these two to its own view, edit and admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-visibility-view-limits
+  labels:
+    app.kubernetes.io/name: queue-visibility
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [policy.queue-visibility.dev]
+    resources: [concurrencylimits]
+    verbs: [get, list, watch]
+  - apiGroups: [queue-visibility.dev]
+    resources: [concurrencylimits/admittedworkloads, concurrencylimits/pendingworkloads]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queue-visibility-edit-limits
+  labels:
+    app.kubernetes.io/name: queue-visibility
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [policy.queue-visibility.dev]
+    resources: [concurrencylimits]
+    verbs: [create, update, patch, delete, deletecollection]

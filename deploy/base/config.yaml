@@ -1,4 +1,4 @@
-# Created once. Installing again keeps your edits.
+# It ships without data, so that applying it again leaves your settings alone.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,7 +6,5 @@ metadata:
   namespace: queue-visibility
   labels:
     app.kubernetes.io/name: queue-visibility
-data:
-  config.yaml: |
-    # Settings, reloaded without a restart. What is left out has its default.
-    {}
+  annotations:
+    kubernetes.io/description: Settings go in data, under the key config.yaml. They need no restart.

@@ -41,6 +41,8 @@ spec:
         - name: server
           image: queue-visibility
           args: [serve, --mode=admit, --bind-address=0.0.0.0, --port=8082]
+          # So that `visibility doctor` can say why it exited.
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - name: https
               containerPort: 8082
@@ -68,9 +70,3 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        # Python loads TLS keys only from files; in memory they never reach the node's disk.
-        - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 16Mi}

@@ -17,6 +17,17 @@ from visibility.sandbox import Sandbox, free_port
 _KEY = pytest.StashKey()
 
 
+def bare_sandbox(*, controller_manager=False):
+    """Cluster IPs are on loopback, so kube-apiserver can call a Service and nothing else."""
+    return Sandbox(
+        controller_manager=controller_manager,
+        scheduler=False,
+        kubelet=False,
+        nodes=(),
+        apiserver_flags=["--service-cluster-ip-range=127.96.0.0/16"],
+    )
+
+
 class Plane:
     """No controllers run, so a test plays the Deployment's and the namespace's."""
 
@@ -31,9 +42,7 @@ class Plane:
         if _KEY not in config.stash:
             stack = contextlib.ExitStack()
             config.add_cleanup(stack.close)
-            sandbox = stack.enter_context(
-                Sandbox(controller_manager=False, scheduler=False, kubelet=False, nodes=())
-            )
+            sandbox = stack.enter_context(bare_sandbox())
             api = stack.enter_context(Api.from_kubeconfig(sandbox.kubeconfig))
             config.stash[_KEY] = cls(sandbox, api)
         return config.stash[_KEY]
@@ -44,18 +53,16 @@ class Plane:
     def server_client(self):
         return self.client(self.sandbox.kubeconfig_for_service_account(NAMESPACE, APP))
 
-    async def install(self, mode=Mode.ADMIT, target=None, *, kubeconfig=None, dry_run=False):
+    async def install(self, mode=Mode.ADMIT, target=None, *, kubeconfig=None, **options):
         lines = []
         async with self.client(kubeconfig) as client:
-            await install(
-                client, mode, target or self.external, dry_run=dry_run, report=lines.append
-            )
+            await install(client, mode, target or self.external, report=lines.append, **options)
         return lines
 
-    async def uninstall(self, choice=None):
+    async def uninstall(self, choice=None, **options):
         lines = []
         async with self.client() as client:
-            await uninstall(client, choice, report=lines.append)
+            await uninstall(client, choice, report=lines.append, **options)
         return lines
 
     def versions(self):

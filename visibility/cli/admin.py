@@ -54,6 +54,9 @@ def install(
         str | None,
         typer.Option(metavar="HOST:PORT", help="Use a server that runs outside the cluster."),
     ] = None,
+    cert_manager: Annotated[
+        bool, typer.Option("--cert-manager", help="Have cert-manager issue the certificate.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check, list the changes, and make none.")
     ] = False,
@@ -67,7 +70,9 @@ def install(
     _on_cluster(
         kubeconfig,
         context,
-        lambda client: install(client, mode, target, dry_run=dry_run, report=_say),
+        lambda client: install(
+            client, mode, target, cert_manager=cert_manager, dry_run=dry_run, report=_say
+        ),
     )
 
 
@@ -80,6 +85,9 @@ def uninstall(
     keep_suspended: Annotated[
         bool, typer.Option("--keep-suspended", help="Leave waiting Jobs suspended.")
     ] = False,
+    keep_namespace: Annotated[
+        bool, typer.Option("--keep-namespace", help=f"Do not delete the namespace {APP}.")
+    ] = False,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
@@ -89,7 +97,19 @@ def uninstall(
     if release_jobs and keep_suspended:
         ctx.fail("give only one of --release-jobs and --keep-suspended")
     choice = WaitingJobs.RELEASE if release_jobs else WaitingJobs.KEEP if keep_suspended else None
-    _on_cluster(kubeconfig, context, lambda client: uninstall(client, choice, report=_say))
+    _on_cluster(
+        kubeconfig,
+        context,
+        lambda client: uninstall(client, choice, keep_namespace=keep_namespace, report=_say),
+    )
+
+
+@app.command()
+def doctor(kubeconfig: KubeconfigOption = None, context: ContextOption = None) -> None:
+    """Check each hop of an installation, and name the first that fails. Changes nothing."""
+    from visibility.install.doctor.doctor import doctor
+
+    _on_cluster(kubeconfig, context, lambda client: doctor(client, _say))
 
 
 @app.command()

@@ -1,22 +1,28 @@
 """`visibility install`: checks, then applies deploy/ in an order that is safe to interrupt."""
 
 from visibility.cluster.client import Client
-from visibility.cluster.kinds import CRD
+from visibility.cluster.kinds import CRD, SECRET
 from visibility.install import handover
-from visibility.install.kinds import DEPLOYMENT, REGISTRATIONS
-from visibility.install.manifests import Manifest
+from visibility.install.kinds import CERTIFICATE, DEPLOYMENT, REGISTRATIONS
+from visibility.install.manifests import PROVIDED_SECRET, Manifest, is_ours
 from visibility.install.plan import Action, Plan, make_plan
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_ready
 from visibility.model.names import NAMESPACE, Mode
 
-_SEE_PODS = f". See 'kubectl -n {NAMESPACE} describe pods' and their logs, then install again"
+_ASK_DOCTOR = ". Run 'visibility doctor' to learn why, then install again"
 
 
 async def install(
-    client: Client, mode: Mode, target: Image | External, *, dry_run: bool = False, report: Report
+    client: Client,
+    mode: Mode,
+    target: Image | External,
+    *,
+    cert_manager: bool = False,
+    dry_run: bool = False,
+    report: Report,
 ) -> None:
-    plan = await make_plan(client, mode, target, report)
+    plan = await make_plan(client, mode, target, report, cert_manager=cert_manager)
     if dry_run:
         _describe(plan, report)
         return
@@ -31,7 +37,7 @@ async def install(
         elif manifest.kind == DEPLOYMENT:
             # The registrations come next, and must not point at a server that is not there.
             report(f"Waiting for {manifest}")
-            await until_ready(client, manifest, _SEE_PODS)
+            await until_ready(client, manifest, _ASK_DOCTOR)
     if plan.stops_admitting:
         await handover.remove_finalizers(client, report)
         await handover.report_waiting_jobs(client, report)
@@ -40,7 +46,7 @@ async def install(
     if isinstance(target, Image):
         for manifest, _ in plan.steps:
             if manifest.kind in REGISTRATIONS:
-                await until_ready(client, manifest, _SEE_PODS)
+                await until_ready(client, manifest, _ASK_DOCTOR)
     report(f"Installed in {mode} mode.")
     if isinstance(target, External):
         _explain_external(mode, target, report)
@@ -50,6 +56,15 @@ async def remove(client: Client, manifests: list[Manifest], report: Report) -> N
     for manifest in manifests:
         await client.delete(manifest.path, {"propagationPolicy": "Background"})
         report(f"{manifest} deleted")
+        if manifest.kind == CERTIFICATE:
+            await _remove_issued_secret(client)
+
+
+async def _remove_issued_secret(client: Client) -> None:
+    """cert-manager leaves it behind, and the server would serve it until it expires."""
+    path = SECRET.path(NAMESPACE, PROVIDED_SECRET)
+    if (live := await client.find(path)) and is_ours(live):
+        await client.delete(path)
 
 
 def _describe(plan: Plan, report: Report) -> None:

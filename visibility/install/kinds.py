@@ -5,14 +5,22 @@ from visibility.cluster.kinds import Kind
 
 _RBAC = "rbac.authorization.k8s.io/v1"
 _ADMISSION = "admissionregistration.k8s.io/v1"
+_FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
 
+ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
+CERTIFICATE = Kind("cert-manager.io/v1", "Certificate", "certificates")
 CLUSTER_ROLE = Kind(_RBAC, "ClusterRole", "clusterroles")
 CLUSTER_ROLE_BINDING = Kind(_RBAC, "ClusterRoleBinding", "clusterrolebindings")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+DISRUPTION_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
+FLOW_SCHEMA = Kind(_FLOW_CONTROL, "FlowSchema", "flowschemas")
+ISSUER = Kind("cert-manager.io/v1", "Issuer", "issuers")
 POLICY = Kind(_ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
 POLICY_BINDING = Kind(
     _ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"
 )
+PRIORITY_LEVEL = Kind(_FLOW_CONTROL, "PriorityLevelConfiguration", "prioritylevelconfigurations")
 ROLE = Kind(_RBAC, "Role", "roles")
 ROLE_BINDING = Kind(_RBAC, "RoleBinding", "rolebindings")
 SELF_ACCESS_REVIEW = Kind(
@@ -36,7 +44,12 @@ INSTALL_ORDER = (
     ROLE,
     CLUSTER_ROLE_BINDING,
     ROLE_BINDING,
+    PRIORITY_LEVEL,
+    FLOW_SCHEMA,
     SERVICE,
+    DISRUPTION_BUDGET,
     DEPLOYMENT,
+    ISSUER,
+    CERTIFICATE,
     *REGISTRATIONS,
 )

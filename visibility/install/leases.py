@@ -13,8 +13,12 @@ def duration(lease: Document) -> int:
 
 
 def may_be_held(lease: Document) -> bool:
+    return is_fresh(lease, _CLOCK_SKEW)
+
+
+def is_fresh(lease: Document, grace: timedelta = timedelta()) -> bool:
     spec = lease.get("spec") or {}
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return False
     expiry = datetime.fromisoformat(spec["renewTime"]) + timedelta(seconds=duration(lease))
-    return datetime.now(UTC) < expiry + _CLOCK_SKEW
+    return datetime.now(UTC) < expiry + grace

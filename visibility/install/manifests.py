@@ -7,7 +7,13 @@ from pathlib import Path
 import yaml
 
 from visibility.cluster.kinds import API_SERVICE, Kind
-from visibility.install.kinds import DEPLOYMENT, INSTALL_ORDER, REGISTRATIONS, SERVICE
+from visibility.install.kinds import (
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
+    INSTALL_ORDER,
+    REGISTRATIONS,
+    SERVICE,
+)
 from visibility.install.target import External, Image
 from visibility.model.document import Document
 from visibility.model.names import APP, GROUP, Mode
@@ -16,8 +22,8 @@ from visibility.model.names import APP, GROUP, Mode
 OWNER_LABEL = "app.kubernetes.io/name"
 MODE_ANNOTATION = f"{GROUP}/mode"
 CERTIFICATE_SECRET = "certificate"
+PROVIDED_SECRET = "provided-certificate"
 
-_FOLDERS = {Mode.ADMIT: ("crds", "base", "admit"), Mode.OBSERVE: ("base", "observe")}
 _KINDS = {kind.name: kind for kind in INSTALL_ORDER}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -53,23 +59,30 @@ def is_ours(live: Document) -> bool:
     return bool((live["metadata"].get("labels") or {}).get(OWNER_LABEL) == APP)
 
 
-def load(mode: Mode) -> list[Manifest]:
+def is_helms(live: Document) -> bool:
+    return (live["metadata"].get("labels") or {}).get("app.kubernetes.io/managed-by") == "Helm"
+
+
+def load(mode: Mode, *, cert_manager: bool = False) -> list[Manifest]:
     """A mode's manifests as they are written, in the order to apply them."""
+    folders = ["base", mode.value] + (["cert-manager"] if cert_manager else [])
     return _in_order(
         Manifest(_KINDS[body["kind"]], body)
-        for folder in _FOLDERS[mode]
-        for file in sorted((deploy_directory() / folder).glob("*.yaml"))
+        for folder in folders
+        for file in sorted((deploy_directory() / folder).rglob("*.yaml"))
+        if file.name != "kustomization.yaml"
         for body in yaml.load_all(file.read_bytes(), _LOADER)
     )
 
 
 def load_all() -> list[Manifest]:
     """One manifest for each object that any installation may have made."""
-    return _in_order({each.path: each for mode in Mode for each in load(mode)}.values())
+    every = (each for mode in Mode for each in load(mode, cert_manager=True))
+    return _in_order({each.path: each for each in every}.values())
 
 
-def render(mode: Mode, target: Image | External) -> list[Manifest]:
-    manifests = load(mode)
+def render(mode: Mode, target: Image | External, *, cert_manager: bool = False) -> list[Manifest]:
+    manifests = load(mode, cert_manager=cert_manager)
     for manifest in manifests:
         if manifest.kind == SERVICE:
             manifest.body["metadata"]["annotations"][MODE_ANNOTATION] = mode.value
@@ -82,7 +95,8 @@ def render(mode: Mode, target: Image | External) -> list[Manifest]:
                 f"--mode={mode}" if word.startswith("--mode=") else word
                 for word in container["args"]
             ]
-    return [each for each in manifests if isinstance(target, Image) or each.kind != DEPLOYMENT]
+    unneeded = (DEPLOYMENT, DISRUPTION_BUDGET) if isinstance(target, External) else ()
+    return [each for each in manifests if each.kind not in unneeded]
 
 
 def endpoints(kind: Kind, registration: Document) -> list[Document]:

@@ -10,8 +10,8 @@ from visibility.cluster.kinds import CONFIG_MAP, CRD, NAMESPACE
 from visibility.errors import VisibilityError
 from visibility.install import permissions
 from visibility.install.handover import FINALIZER_ACCESS, has_admitted
-from visibility.install.kinds import REGISTRATIONS
-from visibility.install.manifests import Manifest, is_ours, load_all, render
+from visibility.install.kinds import CERTIFICATE, REGISTRATIONS, SERVICE
+from visibility.install.manifests import Manifest, is_helms, is_ours, load_all, render
 from visibility.install.permissions import access_to
 from visibility.install.rival import find_rival
 from visibility.install.state import kueue_version
@@ -39,9 +39,11 @@ class Plan:
     """Our finalizers must go, since nobody else would ever remove them."""
 
 
-async def make_plan(client: Client, mode: Mode, target: Image | External, report: Report) -> Plan:
+async def make_plan(
+    client: Client, mode: Mode, target: Image | External, report: Report, *, cert_manager: bool
+) -> Plan:
     require_version((await client.get("/version")).get("gitVersion", ""))
-    wanted = render(mode, target)
+    wanted = render(mode, target, cert_manager=cert_manager)
     paths = {manifest.path for manifest in wanted}
     others = [each for each in load_all() if each.path not in paths and each.kind != CRD]
     await permissions.require(
@@ -57,6 +59,11 @@ async def make_plan(client: Client, mode: Mode, target: Image | External, report
         raise VisibilityError(
             f"observe mode needs Kueue, and the cluster does not serve {KUEUE_GROUP} v1beta2 or "
             "v1beta1; nothing was changed. Install Kueue first, or use --mode admit"
+        )
+    if cert_manager and not await client.find(f"/apis/{CERTIFICATE.api_version}"):
+        raise VisibilityError(
+            f"the cluster does not serve {CERTIFICATE.api_version}; nothing was changed. "
+            "Install cert-manager first, or leave out --cert-manager"
         )
 
     stale = await installed_among(client, others)
@@ -79,9 +86,13 @@ async def installed_among(client: Client, manifests: list[Manifest]) -> list[Man
     ]
 
 
-def require_version(git_version: str) -> None:
+def is_new_enough(git_version: str) -> bool:
     match = re.match(r"v?(\d+)\.(\d+)", git_version)
-    if not match or (int(match[1]), int(match[2])) < OLDEST_KUBERNETES:
+    return match is not None and (int(match[1]), int(match[2])) >= OLDEST_KUBERNETES
+
+
+def require_version(git_version: str) -> None:
+    if not is_new_enough(git_version):
         oldest = ".".join(map(str, OLDEST_KUBERNETES))
         raise VisibilityError(
             f"Kubernetes {oldest} or later is needed, and the cluster runs "
@@ -109,6 +120,9 @@ def _require_ours(manifest: Manifest, live: Document | None, mode: Mode) -> None
         like_kueue = mode == Mode.ADMIT and manifest.kind in (CRD, *REGISTRATIONS)
         advice = _USE_OBSERVE if like_kueue else "nothing was changed"
         raise VisibilityError(f"{manifest} exists and is not ours; {advice}")
+    # Not the CRDs: they keep Helm's label after the release is gone.
+    if live and manifest.kind == SERVICE and is_helms(live):
+        raise VisibilityError("Helm made this installation; nothing was changed. Use helm upgrade")
 
 
 async def _rehearse(client: Client, manifest: Manifest, live: Document | None) -> Action:

@@ -2,10 +2,11 @@
 
 from visibility.cluster.client import Client
 from visibility.cluster.errors import ApiError
-from visibility.cluster.kinds import WORKLOAD
+from visibility.cluster.kinds import CRD, WORKLOAD
 from visibility.errors import VisibilityError
 from visibility.install.kinds import SERVICE
 from visibility.install.manifests import MODE_ANNOTATION, is_ours
+from visibility.model.document import Document
 from visibility.model.names import APP, KUEUE_GROUP, NAMESPACE, Mode
 
 SERVICE_PATH = SERVICE.path(NAMESPACE, APP)
@@ -15,10 +16,19 @@ KUEUE_VERSIONS = ("v1beta2", "v1beta1")
 async def installed_mode(client: Client) -> Mode | None:
     """None when not installed. Uninstalling makes it so before it touches any user's object."""
     service = await client.find(SERVICE_PATH)
-    if service is None or not is_ours(service):
+    return mode_of(service) if service else None
+
+
+def mode_of(service: Document) -> Mode | None:
+    if not is_ours(service):
         return None
     mode = (service["metadata"].get("annotations") or {}).get(MODE_ANNOTATION)
     return next((known for known in Mode if known == mode), None)
+
+
+async def has_our_crds(client: Client) -> bool:
+    live = await client.find(CRD.path(name=f"{WORKLOAD.plural}.{KUEUE_GROUP}"))
+    return live is not None and is_ours(live)
 
 
 async def kueue_version(client: Client) -> str | None:

@@ -14,16 +14,21 @@ from visibility.install.manifests import CERTIFICATE_SECRET, Manifest, load_all
 from visibility.install.permissions import Access, access_to
 from visibility.install.plan import installed_among
 from visibility.install.rival import find_rival
+from visibility.install.state import has_our_crds
 from visibility.install.waiting import POLL_SECONDS, Report
 from visibility.model.document import Document
 from visibility.model.names import LEASE, NAMESPACE, SETTINGS_KEY
 
 _LEASE_PATH = kinds.LEASE.path(NAMESPACE, LEASE)
-_SECRET_PATH = kinds.SECRET.path(NAMESPACE, CERTIFICATE_SECRET)
+# What the server makes for itself.
+_SERVER_STATE = (
+    (kinds.LEASE, LEASE),
+    (kinds.SECRET, CERTIFICATE_SECRET),
+    (kinds.CONFIG_MAP, "history"),
+)
 _SERVER_STATE_ACCESS = [
     Access("get", kinds.LEASE, NAMESPACE, LEASE),
-    Access("delete", kinds.LEASE, NAMESPACE, LEASE),
-    Access("delete", kinds.SECRET, NAMESPACE, CERTIFICATE_SECRET),
+    *(Access("delete", kind, NAMESPACE, name) for kind, name in _SERVER_STATE),
 ]
 
 
@@ -32,25 +37,30 @@ class WaitingJobs(Enum):
     KEEP = auto()
 
 
-async def uninstall(client: Client, choice: WaitingJobs | None, *, report: Report) -> None:
-    known = [manifest for manifest in load_all() if manifest.kind != kinds.CRD]
+async def uninstall(
+    client: Client, choice: WaitingJobs | None, *, keep_namespace: bool = False, report: Report
+) -> None:
+    kept = (kinds.CRD, kinds.NAMESPACE) if keep_namespace else (kinds.CRD,)
+    known = [manifest for manifest in load_all() if manifest.kind not in kept]
     await permissions.require(client, access_to(known, "get"))
     installed = await installed_among(client, known)
     if not installed:
         report(f"Queue Visibility is not installed at {client.host}.")
+        # Whoever deleted the objects by other means has left the finalizers.
+        if await has_our_crds(client) and not await find_rival(client):
+            await permissions.require(client, _access_to_let_go(choice))
+            await _let_go(client, choice, report)
         return
 
     # In observe mode, and once Kueue has taken over, the finalizers and held Jobs are Kueue's.
     admitting = handover.has_admitted(installed) and not await find_rival(client)
     needed = access_to(installed, "delete") + _SERVER_STATE_ACCESS
-    if admitting:
-        needed += handover.FINALIZER_ACCESS
-        needed += [Access("patch", kinds.JOB)] if choice == WaitingJobs.RELEASE else []
-    await permissions.require(client, needed)
+    await permissions.require(client, needed + (_access_to_let_go(choice) if admitting else []))
     if admitting and choice is None and (jobs := await handover.waiting_jobs(client)):
         raise VisibilityError(
             f"{handover.count_jobs(len(jobs))} would never start; nothing was changed. Use "
-            "--release-jobs to start them now regardless of quota, or --keep-suspended"
+            "'visibility uninstall' with --release-jobs to start them now regardless of quota, "
+            "or with --keep-suspended"
         )
 
     await _show_edited_settings(client, known, report)
@@ -61,28 +71,36 @@ async def uninstall(client: Client, choice: WaitingJobs | None, *, report: Repor
     if admitting and lease and leases.may_be_held(lease):
         report("Waiting for the server to stop writing")
         await _until_abandoned(client, lease)
-    # A namespace that the administrator made stays, and would keep these.
-    await client.delete(_LEASE_PATH)
-    await client.delete(_SECRET_PATH)
+    # The namespace may stay, and would keep these.
+    for kind, name in _SERVER_STATE:
+        await client.delete(kind.path(NAMESPACE, name))
     await remove(client, policies, report)
 
     if admitting:
-        await handover.remove_finalizers(client, report)
-        if choice == WaitingJobs.RELEASE:
-            await handover.release_jobs(client, report)
-        else:
-            await handover.report_waiting_jobs(client, report)
+        await _let_go(client, choice, report)
     elif choice == WaitingJobs.RELEASE:
         report("No Job was released: it is Kueue that holds them")
     await remove(client, roles, report)
     report("Uninstalled. The CRDs, queues, Workloads and Jobs were kept.")
 
 
+def _access_to_let_go(choice: WaitingJobs | None) -> list[Access]:
+    release = [Access("patch", kinds.JOB)] if choice == WaitingJobs.RELEASE else []
+    return handover.FINALIZER_ACCESS + release
+
+
+async def _let_go(client: Client, choice: WaitingJobs | None, report: Report) -> None:
+    await handover.remove_finalizers(client, report)
+    if choice == WaitingJobs.RELEASE:
+        await handover.release_jobs(client, report)
+    else:
+        await handover.report_waiting_jobs(client, report)
+
+
 async def _show_edited_settings(client: Client, known: list[Manifest], report: Report) -> None:
     (default,) = (manifest for manifest in known if manifest.kind == kinds.CONFIG_MAP)
     live = await client.find(default.path) or {}
-    settings = (live.get("data") or {}).get(SETTINGS_KEY)
-    if settings and settings != default.body["data"][SETTINGS_KEY]:
+    if settings := (live.get("data") or {}).get(SETTINGS_KEY):
         report(f"The settings in {default} were:")
         for line in settings.splitlines():
             report(f"    {line}")

@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -30,6 +30,7 @@ class Identity:
     certificate: x509.Certificate
     key_pem: bytes
     authorities: tuple[x509.Certificate, ...]
+    intermediates: tuple[x509.Certificate, ...] = ()
 
     @classmethod
     def issue(
@@ -53,8 +54,7 @@ class Identity:
         key_pem = key.private_bytes(
             _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
-        still_valid = [each for each in dict.fromkeys(earlier) if each.not_valid_after_utc > now]
-        return cls(certificate, key_pem, (authority, *still_valid))
+        return cls(certificate, key_pem, (authority,)).also_trusting(earlier, now)
 
     @classmethod
     def parse(cls, certificate_pem: bytes, key_pem: bytes, bundle_pem: bytes) -> Self | None:
@@ -79,11 +79,15 @@ class Identity:
 
     @property
     def certificate_pem(self) -> bytes:
-        return self.certificate.public_bytes(_PEM)
+        return b"".join(each.public_bytes(_PEM) for each in (self.certificate, *self.intermediates))
 
     @property
     def bundle_pem(self) -> bytes:
         return b"".join(authority.public_bytes(_PEM) for authority in self.authorities)
+
+    def also_trusting(self, earlier: Iterable[x509.Certificate], now: datetime) -> Self:
+        still_valid = (each for each in earlier if each.not_valid_after_utc > now)
+        return replace(self, authorities=tuple(dict.fromkeys((*self.authorities, *still_valid))))
 
     def maintained(self, hosts: Sequence[str], now: datetime) -> Self:
         """What should be stored now: this, a successor, or this without the earlier CAs."""

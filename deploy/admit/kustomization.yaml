@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds
+  - ../base
+  - apiservices.yaml
+  - policies.yaml
+  - roles.yaml
+  - server-rbac.yaml
+  - webhooks.yaml

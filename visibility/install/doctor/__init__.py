@@ -1,0 +1,1 @@
+"""`visibility doctor`: one check for each hop between a user and the admission loop."""

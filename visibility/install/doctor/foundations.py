@@ -1,0 +1,92 @@
+"""What must hold before a server can start."""
+
+from visibility.cluster.client import Client
+from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.kinds import API_SERVICE, CRD
+from visibility.install.doctor.findings import BrokenError, Installation, condition
+from visibility.install.manifests import is_helms, load
+from visibility.install.plan import OLDEST_KUBERNETES, is_new_enough
+from visibility.install.rival import find_rival
+from visibility.install.state import SERVICE_PATH, kueue_version, mode_of
+from visibility.model.names import APP, GROUP, KUEUE_GROUP, NAMESPACE, Mode
+
+
+async def check_cluster(client: Client) -> str:
+    try:
+        version = (await client.get("/version")).get("gitVersion", "")
+    except ClusterError as error:
+        raise BrokenError(
+            str(error), "Check --kubeconfig, --context and your login, until kubectl works."
+        ) from error
+    if not is_new_enough(version):
+        oldest = ".".join(map(str, OLDEST_KUBERNETES))
+        raise BrokenError(f"It runs Kubernetes {version}.", f"Upgrade it to {oldest} or later.")
+    return f"Kubernetes {version} at {client.host}"
+
+
+async def find_installation(client: Client) -> Installation:
+    try:
+        service = await client.find(SERVICE_PATH)
+    except ApiError as error:
+        raise BrokenError(str(error), "Use a cluster administrator's kubeconfig.") from error
+    if service and (mode := mode_of(service)):
+        reinstall = (
+            "Run helm upgrade with the values that you installed with."
+            if is_helms(service)
+            else "Run 'visibility install' as before, or apply your overlay again."
+        )
+        return Installation(client, mode, service, load(mode), reinstall)
+    if await client.find(API_SERVICE.path(name=f"v1.{GROUP}")):
+        raise BrokenError(
+            f"APIService v1.{GROUP} is registered, but Service {NAMESPACE}/{APP} is gone or has "
+            "lost its label or mode. Without it, no namespace can finish deleting.",
+            "Install again, or remove the rest with 'visibility uninstall'.",
+        )
+    raise BrokenError(
+        "Queue Visibility is not installed.", "Run 'visibility install', or check --context."
+    )
+
+
+def describe(installation: Installation) -> str:
+    host = installation.external_host
+    return f"{installation.mode} mode, " + (f"served from {host}" if host else "in a Deployment")
+
+
+async def check_crds(installation: Installation) -> str:
+    if installation.mode is Mode.OBSERVE:
+        if version := await kueue_version(installation.client):
+            return f"Kueue serves {version}"
+        raise BrokenError(
+            f"The cluster serves no {KUEUE_GROUP} v1beta2 or v1beta1 to observe.",
+            "Install Kueue, or switch to admit mode.",
+        )
+    for manifest in (manifests := installation.shipped(CRD)):
+        live = await installation.live(manifest)
+        if "deletionTimestamp" in live["metadata"]:
+            raise BrokenError(
+                f"{manifest} is being deleted, with every object of its kind.",
+                "That cannot be stopped. Save the objects that are left, run 'visibility "
+                "uninstall' to remove their finalizers, and install again.",
+            )
+        served = {version["name"] for version in live["spec"]["versions"] if version["served"]}
+        if missing := {version["name"] for version in manifest.body["spec"]["versions"]} - served:
+            # Kueue's own may be older than ours, and then installing again is not the cure.
+            await check_rival(installation)
+            raise BrokenError(f"{manifest} does not serve {min(missing)}.", installation.reinstall)
+        if condition(live, "Established").get("status") != "True":
+            raise BrokenError(
+                f"{manifest} is not established: {condition(live, 'NamesAccepted').get('message')}",
+                "Rename or remove the CRD that has taken its name.",
+            )
+    return f"all {len(manifests)} are established"
+
+
+async def check_rival(installation: Installation) -> str:
+    if installation.mode is Mode.OBSERVE:
+        return "it admits, and we only read"
+    if sign := await find_rival(installation.client):
+        raise BrokenError(
+            f"{sign}. Two admission loops would hand out the same quota twice.",
+            "Switch to observe mode, or uninstall one of the two.",
+        )
+    return "no sign of it"
