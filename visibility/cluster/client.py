@@ -23,7 +23,8 @@ JSON = "application/json"
 TIMEOUT = 10.0
 PAGE_SIZE = 500
 _CREDENTIALS_LIFETIME = 60.0
-_THROTTLED_ATTEMPTS = 4
+_REFUSED_LIFETIME = 1.0
+_ATTEMPTS = 4
 
 
 class Client:
@@ -155,11 +156,11 @@ class Client:
         data: bytes | None,
         timeout: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        credentials = await self._current_credentials()
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
+        credentials = await self._current_credentials(_CREDENTIALS_LIFETIME)
         try:
-            for attempt in range(1, _THROTTLED_ATTEMPTS + 1):
+            for attempt in range(1, _ATTEMPTS + 1):
+                if credentials.authorization:
+                    headers["Authorization"] = credentials.authorization
                 async with self._session.request(
                     method,
                     credentials.host + path,
@@ -176,22 +177,31 @@ class Client:
                         yield response
                         return
                     error = ApiError.from_response(response.status, await response.read())
-                if error.code == 401:
-                    self._loaded_at -= _CREDENTIALS_LIFETIME
-                # A throttled request was not carried out, so even a write is safe to repeat.
-                if error.code != 429 or attempt == _THROTTLED_ATTEMPTS:
+                # After 401 or 429 it was not carried out, so even a write is safe to repeat.
+                if error.code not in (401, 429) or attempt == _ATTEMPTS:
                     raise error
+                if error.code == 401:
+                    refused = credentials
+                    credentials = await self._current_credentials(_REFUSED_LIFETIME)
+                    if credentials == refused:
+                        raise error
+                    continue
                 delay = response.headers.get("Retry-After", "")
                 await asyncio.sleep(min(int(delay), 5) if delay.isdecimal() else 1)
         except (aiohttp.ClientError, OSError) as cause:
+            if isinstance(cause, aiohttp.ClientSSLError):
+                await self._current_credentials(_REFUSED_LIFETIME)
             detail = str(cause) or f"no answer in {timeout:g} s"
             raise UnreachableError(f"cannot reach {credentials.host}: {detail}") from cause
 
-    async def _current_credentials(self) -> Credentials:
-        if time.monotonic() - self._loaded_at > _CREDENTIALS_LIFETIME:
+    async def _current_credentials(self, lifetime: float) -> Credentials:
+        if time.monotonic() - self._loaded_at > lifetime:
             self._loaded_at = time.monotonic()
             try:
-                self._credentials = await self._source.load()
+                loaded = await self._source.load()
+                if loaded.host != self.host:
+                    raise ClusterError(f"the new ones are for {loaded.host}; that takes a restart")
+                self._credentials = loaded
             except ClusterError as error:
                 log.warning("keeping the previous credentials: %s", error)
         return self._credentials

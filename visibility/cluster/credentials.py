@@ -28,6 +28,7 @@ class CredentialSource:
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
         self._context = context
         self._loader: KubeConfigLoader | None = None
+        self._loaded_from: list[bytes] = []
         self._tls: tuple[list[bytes], ssl.SSLContext] | None = None
 
     async def load(self) -> Credentials:
@@ -39,13 +40,8 @@ class CredentialSource:
         try:
             if in_cluster:
                 load_incluster_config(client_configuration=config)
-            elif self._loader:
-                await self._loader.load_and_set(config)
             else:
-                _require_a_file(path)
-                self._loader = await load_kube_config(
-                    path, self._context, config, persist_config=False
-                )
+                await self._load_kubeconfig(path, config)
             tls = self._tls_context(config)
         # The loader has no error type of its own for bad YAML, wrong types or failing plugins.
         except Exception as error:
@@ -58,6 +54,19 @@ class CredentialSource:
             proxy=config.proxy,
             authorization=config.api_key.get("BearerToken", "").strip() or None,
         )
+
+    async def _load_kubeconfig(self, path: str, config: Configuration) -> None:
+        contents = _read_all(path)
+        # The loader is kept, since it remembers what a plugin gave for as long as that is valid.
+        if self._loader is None or (contents and contents != self._loaded_from):
+            if not contents:
+                raise FileNotFoundError("no such file")
+            self._loader = await load_kube_config(path, self._context, config, persist_config=False)
+            self._loaded_from = contents
+            # `kubectl config use-context` must not move a running server to another cluster.
+            self._context = (self._loader.current_context or {}).get("name")
+        else:
+            await self._loader.load_and_set(config)
 
     def _tls_context(self, config: Configuration) -> ssl.SSLContext:
         files = (config.ssl_ca_cert, config.cert_file, config.key_file)
@@ -76,6 +85,6 @@ class CredentialSource:
         return self._tls[1]
 
 
-def _require_a_file(paths: str) -> None:
-    if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
-        raise FileNotFoundError("no such file")
+def _read_all(paths: str) -> list[bytes]:
+    files = (Path(path).expanduser() for path in paths.split(os.pathsep))
+    return [file.read_bytes() for file in files if file.is_file()]

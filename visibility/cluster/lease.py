@@ -30,8 +30,10 @@ class LeadershipLostError(Exception):
 
 
 class Lease:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, is_fit: Callable[[], bool] = lambda: True) -> None:
+        """A replica that is not fit does not stand for election, and steps down if it leads."""
         self._client = client
+        self._is_fit = is_fit
         self._document: Document = {}
         self._writing = asyncio.Lock()
         self._renewed_at = 0.0
@@ -57,6 +59,8 @@ class Lease:
                 except* LeadershipLostError as lost:
                     log.warning("no longer leading: %s", lost.exceptions[0])
                 self.leading = False
+                if not self._is_fit():
+                    await self._release()
         finally:
             if self.leading:
                 await self._release()
@@ -81,7 +85,8 @@ class Lease:
                 if spec != seen:
                     seen, seen_at = dict(spec), time.monotonic()
                 expired = time.monotonic() - seen_at > spec.get("leaseDurationSeconds", DURATION)
-                if expired or spec.get("holderIdentity") in (None, "", self.identity):
+                vacant = expired or spec.get("holderIdentity") in (None, "", self.identity)
+                if vacant and self._is_fit():
                     spec["acquireTime"] = _now()
                     spec["leaseTransitions"] = spec.get("leaseTransitions", 0) + 1
                     await self._store(current, self.identity)
@@ -95,6 +100,8 @@ class Lease:
     async def _keep(self) -> None:
         while True:
             await asyncio.sleep(RENEW_PERIOD)
+            if not self._is_fit():
+                raise LeadershipLostError("this replica has fallen behind the cluster")
             await self._renew({})
 
     async def _renew(self, annotations: dict[str, str]) -> None:

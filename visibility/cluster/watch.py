@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 # HTTP/1.1 has no ping, and a dead connection looks just like a quiet cluster. So watches are
 # short: one that the server ends on time proves that nothing was missed, one that overruns is dead.
+# An event proves nothing of the kind: it may have been on its way for any length of time.
 WATCH_SECONDS = (8, 11)
+# After a failure or a long list, the next proof is needed sooner.
+CATCH_UP_SECONDS = 2
 OVERRUN_SECONDS = 4.0
 BACKOFF_SECONDS = (0.2, 5.0)
 
@@ -42,20 +45,23 @@ class News(NamedTuple):
     position: str = ""
     """The resourceVersion up to which everything has been told; empty during a list."""
     as_of: float = 0.0
-    """With a position: the time, on the monotonic clock, at which it was the latest."""
+    """With a position: everything before this time, on the monotonic clock, has been told."""
 
 
 async def follow(client: Client, path: str, params: Params | None = None) -> AsyncGenerator[News]:
     """Never ends and never raises: failures are logged and retried."""
     params = params or {}
-    position = ""
+    position, as_of = "", 0.0
     delay = 0.0
     while True:
-        source = _watch(client, path, params, position) if position else _list(client, path, params)
+        if position:
+            source = _watch(client, path, params, position, as_of)
+        else:
+            source = _list(client, path, params)
         try:
             async with contextlib.aclosing(source):
                 async for news in source:
-                    position = news.position
+                    position, as_of = news.position, news.as_of
                     if position:
                         delay = 0.0
                     yield news
@@ -87,8 +93,11 @@ async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[New
     yield News(Signal.LISTED, {}, position, started)
 
 
-async def _watch(client: Client, path: str, params: Params, position: str) -> AsyncGenerator[News]:
-    seconds = random.randint(*WATCH_SECONDS)
+async def _watch(
+    client: Client, path: str, params: Params, position: str, as_of: float
+) -> AsyncGenerator[News]:
+    is_behind = time.monotonic() - as_of > 2 * CATCH_UP_SECONDS
+    seconds = CATCH_UP_SECONDS if is_behind else random.randint(*WATCH_SECONDS)
     query = {
         **params,
         "watch": "true",
@@ -107,10 +116,9 @@ async def _watch(client: Client, path: str, params: Params, position: str) -> As
                     document.get("message", "the watch failed"),
                 )
             position = document["metadata"]["resourceVersion"]
-            # After a pause of this process, what waits in the socket is no newer than the watch.
-            as_of = min(time.monotonic(), opened + seconds)
             yield News(_SIGNALS.get(kind, Signal.PUT), document, position, as_of)
     if time.monotonic() - opened >= seconds - 1:
+        # After a pause of this process, what waited in the socket is no newer than the watch.
         yield News(Signal.CURRENT, {}, position, min(time.monotonic(), opened + seconds))
     elif position == opened_at:
         raise UnreachableError("the watch ended early, without an event")
