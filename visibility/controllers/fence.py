@@ -51,10 +51,10 @@ class Fence:
         except msgspec.DecodeError as error:
             log.warning("ignoring the previous leader's unreadable note: %s", error)
             note = _Note()
-        versions = await asyncio.gather(*(self._void(*write) for write in note.writing))
+        versions = await asyncio.gather(*(self.void(*write) for write in note.writing))
         await self._mirror.catch_up(max([note.seen, *versions]))
 
-    async def _void(self, namespace: str, name: str, version: str) -> int:
+    async def void(self, namespace: str, name: str, version: str) -> int:
         """The Workload's resourceVersion, once that is no longer `version`."""
         record = Record(namespace=namespace, name=name, resource_version=version)
         touch = {"metadata": {"annotations": {FENCE_ANNOTATION: version}}}

@@ -5,13 +5,16 @@ import time
 from collections.abc import Awaitable, Callable
 
 import orjson
+from msgspec import ValidationError
 
 from visibility.admission import scope
 from visibility.admission.job_rules import Edit, needs_stamp, refusals
+from visibility.controllers.webhook.review import check_types
 from visibility.model import names
 from visibility.model.document import Document
 from visibility.model.job import Job, parse_job
 from visibility.model.meta import controller_of
+from visibility.model.selectors import is_subdomain
 from visibility.model.times import format_micros
 from visibility.snapshot.snapshot import Snapshot
 
@@ -106,6 +109,7 @@ class JobWebhook:
     def _parse(self, review: Document) -> tuple[Document, Edit]:
         try:
             request = review["request"]
+            check_types(request)
             new, old = request["object"], request.get("oldObject")
             new["metadata"].setdefault("namespace", request["namespace"])
             # The field manager tells us from an admin whose kubeconfig the server also uses.
@@ -113,6 +117,9 @@ class JobWebhook:
                 request["userInfo"]["username"],
                 (request.get("options") or {}).get("fieldManager"),
             )
+            if not is_subdomain(new["metadata"]["namespace"]):
+                # It becomes part of a path that is read with the server's own rights.
+                raise ValueError
             return request, Edit(
                 old=parse_job(old) if old else None,
                 new=parse_job(new),
@@ -120,7 +127,7 @@ class JobWebhook:
                 new_stamp=_annotations(new).get(names.SUBMITTED_AT_ANNOTATION),
                 by_us=author == (self._own_username, names.APP),
             )
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, ValidationError) as error:
             raise MalformedReviewError("the body is not an AdmissionReview of a Job") from error
 
     def _stamp(self) -> str:

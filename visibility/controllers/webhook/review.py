@@ -1,0 +1,67 @@
+"""The types that kube-apiserver guarantees in an AdmissionReview. Anyone else may call, too."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from visibility.model.document import Document
+
+
+class _Part(Struct, rename="camel"):
+    pass
+
+
+class _Owner(_Part):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class _Metadata(_Part):
+    name: str = ""
+    namespace: str = ""
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: list[_Owner] | None = None
+
+
+class _Pod(_Part):
+    priority_class_name: str = ""
+    containers: list[dict[str, Any]] | None = None
+
+
+class _Template(_Part):
+    metadata: _Metadata | None = None
+    spec: _Pod | None = None
+
+
+class _Spec(_Part):
+    parallelism: int = 1
+    completions: int | None = None
+    active_deadline_seconds: int | None = None
+    template: _Template | None = None
+
+
+class _Job(_Part):
+    metadata: _Metadata
+    spec: _Spec | None = None
+
+
+class _User(_Part):
+    username: str
+    uid: str = ""
+    groups: list[str] | None = None
+    extra: dict[str, list[str] | None] | None = None
+
+
+class _Request(_Part):
+    namespace: str
+    user_info: _User
+    object: _Job
+    old_object: _Job | None = None
+
+
+def check_types(request: Document) -> None:
+    """Raises msgspec.ValidationError."""
+    msgspec.convert(request, _Request)
