@@ -24,14 +24,20 @@ class FaultyProxy:
     """Set `fault` to a function of a Call. It returns None to pass the call on, or:
 
     an HTTP status to answer with instead; "hold" to keep the call back until `release`, even if
-    its sender has gone by then; "lose" to pass it on and drop the answer; or a request handler.
-    `muted` is a function of a Call too: while it is true, that watch delivers nothing.
+    its sender has gone by then; "late" to do so but answer 500 at once, as when etcd times out;
+    "lose" to pass it on and drop the answer; or a request handler.
+    `muted` and `slowed` are functions of a Call too: while they are true, that watch delivers
+    nothing, or one event a second.
+    With `tls`, it serves kube-apiserver's own certificate.
     """
 
-    def __init__(self, sandbox, kubeconfig):
+    def __init__(self, sandbox, kubeconfig, tls=False):
         self._sandbox = sandbox
         self._original = kubeconfig
-        self.fault = self.muted = lambda call: None
+        self._serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if tls else None
+        self.fault = self.muted = self.slowed = lambda call: None
+        self.expired = []
+        """The watches that kube-apiserver has ended with 410."""
         self.held = []
         self.late_answers = []
 
@@ -40,9 +46,11 @@ class FaultyProxy:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         config = yaml.safe_load(self._original.read_text())
-        config["clusters"][0]["cluster"] = {
-            "server": f"http://127.0.0.1:{self._run(self._start())}"
-        }
+        self.reload_certificates()
+        address = f"127.0.0.1:{self._run(self._start())}"
+        secure = {"server": f"https://{address}", "certificate-authority": str(self._sandbox.ca)}
+        plain = {"server": f"http://{address}"}
+        config["clusters"][0]["cluster"] = secure if self._serving else plain
         self.kubeconfig = self._sandbox.directory / unique("proxied")
         self.kubeconfig.write_text(yaml.safe_dump(config))
         return self
@@ -56,16 +64,32 @@ class FaultyProxy:
     def release(self):
         self._loop.call_soon_threadsafe(self._released.set)
 
+    def hold_again(self):
+        """Undoes `release`."""
+        self._loop.call_soon_threadsafe(self._released.clear)
+
+    def reload_certificates(self):
+        self._trusting = ssl.create_default_context(cafile=self._sandbox.ca)
+        if self._serving:
+            self._serving.load_cert_chain(self._sandbox.serving)
+
+    def cut_connections(self):
+        async def cut():
+            for connection in self._runner.server.connections:
+                if connection.transport:
+                    connection.transport.abort()
+
+        self._run(cut())
+
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _start(self):
-        tls = ssl.create_default_context(cafile=self._sandbox.ca)
-        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls, limit=0))
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
         self._released = asyncio.Event()
         self._runner = web.ServerRunner(web.Server(self._handle), shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._serving).start()
         return self._runner.addresses[0][1]
 
     async def _stop(self):
@@ -83,7 +107,13 @@ class FaultyProxy:
             return web.json_response({"message": "an injected fault"}, status=fault)
         if callable(fault):
             return await fault(request)
-        if fault == "hold":
+        if fault == "late":
+            refusal = web.json_response({"message": "etcdserver: request timed out"}, status=500)
+            refusal.force_close()
+            with contextlib.suppress(ConnectionError):
+                await refusal.prepare(request)
+                await refusal.write_eof()
+        if fault in ("hold", "late"):
             self.held.append(call)
             await self._released.wait()
         headers = {
@@ -94,21 +124,36 @@ class FaultyProxy:
         answer = web.StreamResponse()
         with contextlib.suppress(aiohttp.ClientError, ConnectionError):
             async with self._session.request(
-                call.method, self._sandbox.url + request.raw_path, data=call.body, headers=headers
+                call.method,
+                self._sandbox.url + request.raw_path,
+                data=call.body,
+                headers=headers,
+                ssl=self._trusting,
             ) as upstream:
-                if fault == "hold":
+                if fault in ("hold", "late"):
                     self.late_answers.append(upstream.status)
-                if fault != "lose":
+                if fault not in ("lose", "late"):
                     answer.set_status(upstream.status)
                     await answer.prepare(request)
                     async for chunk in upstream.content.iter_any():
                         await self._go_quiet_if_muted(call)
-                        await answer.write(chunk)
+                        await self._pass_on(call, chunk, answer)
                     await self._go_quiet_if_muted(call)
                     return answer
         if request.transport:
             request.transport.abort()
         return answer
+
+    async def _pass_on(self, call, chunk, answer):
+        if "watch" not in call.query:
+            await answer.write(chunk)
+            return
+        for line in chunk.splitlines(keepends=True) if self.slowed(call) else [chunk]:
+            if self.slowed(call):
+                await asyncio.sleep(1)
+            await answer.write(line)
+        if b'"reason":"Expired"' in chunk:
+            self.expired.append(call)
 
     async def _go_quiet_if_muted(self, call):
         if "watch" in call.query and self.muted(call):

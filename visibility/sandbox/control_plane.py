@@ -4,10 +4,11 @@ import contextlib
 import itertools
 import os
 import platform
+import ssl
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from visibility.cluster.kinds import CONFIG_MAP, NAMESPACE, NODE
 from visibility.install.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT
@@ -21,12 +22,19 @@ from visibility.sandbox.pki import LIFETIME, Authority, KeyPair, write_signing_k
 from visibility.sandbox.processes import LOOPBACK, Command, Process, Supervisor, free_port
 
 _AUTHENTICATION = CONFIG_MAP.path("kube-system", "extension-apiserver-authentication")
+_CLIENT_CA_KEY = "client-ca-file"
 _FRONT_PROXY_CA_KEY = "requestheader-client-ca-file"
 
 # Nothing is inherited: a proxy or an ETCD_* variable would change what these programs do.
 _BARE_ENVIRONMENT = (
     {"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() in ("aarch64", "arm64") else {}
 )
+
+
+class Etcd(NamedTuple):
+    url: str
+    ca: Path
+    client: KeyPair
 
 
 class Sandbox:
@@ -43,9 +51,13 @@ class Sandbox:
     kubectl: Path
     ca: Path
     """Signs kube-apiserver's certificate and every user's."""
+    serving: Path
+    """kube-apiserver's certificate and key."""
+    etcd: Etcd
     front_proxy_ca: Path
     front_proxy: KeyPair
     """What the aggregator presents to an extension server."""
+    _authority: Authority
 
     def __init__(
         self,
@@ -55,7 +67,9 @@ class Sandbox:
         kubelet: bool = True,
         nodes: Sequence[Node] = DEFAULT_NODES,
         apiserver_flags: Sequence[str] = (),
+        etcd_json_api: bool = False,
     ) -> None:
+        self._etcd_json_api = etcd_json_api
         self._with_controller_manager = controller_manager
         self._with_scheduler = scheduler
         self._with_kubelet = kubelet
@@ -75,6 +89,8 @@ class Sandbox:
             self.directory = self.supervisor.directory
             self._configure_apiserver(self._start_etcd())
             self.start_apiserver()
+            for node in self._nodes:
+                self._admin.call("POST", NODE.path(), node.manifest())
             self._start_clients()
             self._stack = stack.pop_all()
         return self
@@ -143,40 +159,81 @@ class Sandbox:
     def rotate_front_proxy_ca(self) -> None:
         """Replaces `front_proxy` and its CA, with no restart. The old files stay, untrusted."""
         self._issue_front_proxy()
-        pem = self.front_proxy_ca.read_text()
-        self._components["kube-apiserver"].wait_until(
-            lambda: pem in self._admin.call("GET", _AUTHENTICATION)["data"][_FRONT_PROXY_CA_KEY],
-            "publish the new front-proxy CA",
+        self._publish_only(_FRONT_PROXY_CA_KEY, self.front_proxy_ca)
+
+    @contextlib.contextmanager
+    def rotating_cluster_ca(self) -> Iterator[None]:
+        """Replaces the CA in `ca`, and with it `serving` and `kubeconfig`, with no restart.
+
+        Both CAs are trusted inside the block, which is the time to renew a user's certificate.
+        The other programs of the control plane are started again with new ones.
+        """
+        apiserver, new = self._components["kube-apiserver"], Authority("cluster", self.directory)
+        _replace(self.ca, self._authority.cert, new.cert)
+        self._wait_until_published(_CLIENT_CA_KEY, new.cert)
+        former = Admin(self._port, self.ca, self.certificate_for("former", ["system:masters"]))
+        self._authority = new
+        self._issue_administrators()
+        pair = new.issue("kube-apiserver", serving=True)
+        _replace(self.serving, *pair)
+        apiserver.wait_until(
+            lambda: ssl.get_server_certificate((LOOPBACK, self._port)) == pair.cert.read_text(),
+            "serve the new certificate",
         )
+        for name in self._components.keys() - {"etcd", "kube-apiserver"}:
+            self._components.pop(name).kill()
+        self._start_clients()
+        yield
+        _replace(self.ca, new.cert)
+        apiserver.wait_until(lambda: not former.answers(_AUTHENTICATION), "retire the old CA")
+        self._publish_only(_CLIENT_CA_KEY, new.cert)
+
+    def _wait_until_published(self, key: str, ca: Path) -> None:
+        pem = ca.read_text()
+        self._components["kube-apiserver"].wait_until(
+            lambda: pem in self._admin.call("GET", _AUTHENTICATION)["data"][key],
+            f"publish the new {key}",
+        )
+
+    def _publish_only(self, key: str, ca: Path) -> None:
+        self._wait_until_published(key, ca)
         # kube-apiserver only ever adds to this bundle; retiring a CA is the administrator's job.
-        self._admin.call("PATCH", _AUTHENTICATION, {"data": {_FRONT_PROXY_CA_KEY: pem}})
+        self._admin.call("PATCH", _AUTHENTICATION, {"data": {key: ca.read_text()}})
 
     def _start_etcd(self) -> list[str]:
         """Returns the flags that lead kube-apiserver to it."""
         authority = Authority("etcd", self.directory)
         pair = authority.issue("etcd", serving=True)
         url, peer_url = (f"https://{LOOPBACK}:{free_port()}" for _ in range(2))
+        data = self.directory / "etcd"
         self._start(
-            "etcd", flags.etcd(self.directory / "etcd", url, peer_url, authority.cert, pair)
+            "etcd", flags.etcd(data, url, peer_url, authority.cert, pair, self._etcd_json_api)
         )
-        return flags.apiserver_storage(url, authority.cert, authority.issue("kube-apiserver"))
+        self.etcd = Etcd(url, authority.cert, authority.issue("kube-apiserver"))
+        return flags.apiserver_storage(*self.etcd)
 
     def _configure_apiserver(self, storage_flags: list[str]) -> None:
-        port = free_port()
-        self.url = f"https://{LOOPBACK}:{port}"
+        self._port = free_port()
+        self.url = f"https://{LOOPBACK}:{self._port}"
         self._authority = Authority("cluster", self.directory)
-        self.ca = self._authority.cert
-        self.kubeconfig = self.kubeconfig_for("admin", ["system:masters"])
-        self._admin = Admin(port, self.ca, self.certificate_for("sandbox", ["system:masters"]))
+        self.ca = _replace(self.directory / "cluster-ca.crt", self._authority.cert)
+        pair = self._authority.issue("kube-apiserver", serving=True)
+        self.serving = _replace(self.directory / "kube-apiserver.pem", *pair)
+        self._issue_administrators()
         write_signing_key(signing_key := self.directory / "service-accounts.key")
         self._apiserver_flags = [
             *storage_flags,
-            *flags.apiserver_serving(port, self._authority.issue("kube-apiserver", serving=True)),
+            *flags.apiserver_serving(self._port, self.serving),
             *flags.apiserver_access(self.ca, signing_key),
             *flags.apiserver_front_proxy(*self._issue_front_proxy()),
             *flags.apiserver_admission(self._with_controller_manager),
             *self._extra_apiserver_flags,
         ]
+
+    def _issue_administrators(self) -> None:
+        self.kubeconfig = self.kubeconfig_for("admin", ["system:masters"])
+        pair = self.certificate_for("sandbox", ["system:masters"])
+        self._admin = Admin(self._port, self.ca, pair)
 
     def _issue_front_proxy(self) -> tuple[Path, Path]:
         """Returns the two files that kube-apiserver watches: the CA, and certificate plus key."""
@@ -189,8 +246,6 @@ class Sandbox:
         )
 
     def _start_clients(self) -> None:
-        for node in self._nodes:
-            self._admin.call("POST", NODE.path(), node.manifest())
         if self._with_kubelet:
             kubeconfig = self.kubeconfig_for("fake-kubelet", ["system:masters"])
             command: Command = [sys.executable, "-m", "visibility.sandbox.kubelet", kubeconfig]

@@ -27,7 +27,7 @@ _CLIENT_FLAGS = (
 )
 
 
-def etcd(data: Path, url: str, peer_url: str, ca: Path, pair: KeyPair) -> list[str]:
+def etcd(data: Path, url: str, peer_url: str, ca: Path, pair: KeyPair, json_api: bool) -> list[str]:
     """Both ports ask for a certificate, since every user of the machine can reach loopback."""
     return [
         f"--data-dir={data}",
@@ -36,7 +36,7 @@ def etcd(data: Path, url: str, peer_url: str, ca: Path, pair: KeyPair) -> list[s
         f"--listen-peer-urls={peer_url}",
         f"--initial-advertise-peer-urls={peer_url}",
         f"--initial-cluster=default={peer_url}",
-        "--enable-grpc-gateway=false",
+        f"--enable-grpc-gateway={str(json_api).lower()}",
         "--unsafe-no-fsync",
         "--logger=zap",
         "--log-level=warn",
@@ -62,15 +62,15 @@ def apiserver_storage(url: str, ca: Path, pair: KeyPair) -> list[str]:
     ]
 
 
-def apiserver_serving(port: int, pair: KeyPair) -> list[str]:
+def apiserver_serving(port: int, cert_and_key: Path) -> list[str]:
     return [
         f"--secure-port={port}",
         f"--bind-address={LOOPBACK}",
         f"--advertise-address={LOOPBACK}",
         # Endpoints may not hold a loopback address.
         "--endpoint-reconciler-type=none",
-        f"--tls-cert-file={pair.cert}",
-        f"--tls-private-key-file={pair.key}",
+        f"--tls-cert-file={cert_and_key}",
+        f"--tls-private-key-file={cert_and_key}",
         "--service-cluster-ip-range=10.96.0.0/16",
     ]
 

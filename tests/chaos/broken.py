@@ -1,0 +1,42 @@
+"""`visibility` with a bug for each check to find: `make chaos ARGS=--broken`."""
+
+from visibility.cli.admin import main
+from visibility.cluster import feeds
+from visibility.controllers.jobs.pairing import Pairing
+from visibility.model import queues
+from visibility.snapshot.table import Table
+
+
+def answer_whatever_is_known():
+    feeds.Feeds.fresh = property(lambda self: True)
+
+
+def miss_a_deletion():
+    remove = Table.remove
+    Table.remove = lambda self, key: None if key[1] == "w3" else remove(self, key)
+
+
+def forget_a_job():
+    enqueue = Pairing.enqueue
+
+    async def unless_forgotten(self, job):
+        return job.name != "job3" and await enqueue(self, job)
+
+    Pairing.enqueue = unless_forgotten
+
+
+def misread_quota():
+    parse = queues.parse_cluster_queue
+
+    def generously(document):
+        if document["spec"].get("cohortName"):
+            document["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"] = 5
+        return parse(document)
+
+    queues.parse_cluster_queue = generously
+
+
+if __name__ == "__main__":
+    for bug in (answer_whatever_is_known, miss_a_deletion, forget_a_job, misread_quota):
+        bug()
+    main()
