@@ -19,6 +19,8 @@ from visibility.model.job import parse_job
 from visibility.model.limits import parse_limit
 from visibility.model.meta import key_of
 from visibility.model.names import Mode
+from visibility.model.nodes import parse_node, parse_node_pool
+from visibility.model.pods import parse_pod
 from visibility.model.settings import parse_settings
 from visibility.model.times import format_micros, format_time
 from visibility.model.workload_codec import parse_workload, status_patch
@@ -34,6 +36,9 @@ TABLES = {
     "LimitRange": ("limit_ranges", catalog.parse_limit_range),
     "LocalQueue": ("local_queues", queues.parse_local_queue),
     "Namespace": ("namespaces", catalog.parse_namespace),
+    "Node": ("fleet.nodes", parse_node),
+    "NodePool": ("fleet.pools", parse_node_pool),
+    "Pod": ("fleet.pods", parse_pod),
     "PriorityClass": ("priority_classes", catalog.parse_priority_class),
     "ResourceFlavor": ("flavors", catalog.parse_flavor),
     "RuntimeClass": ("runtime_classes", catalog.parse_runtime_class),
@@ -75,11 +80,13 @@ class World:
             self._feed(snapshot, document)
         while snapshot.reseat_some():
             pass
+        see_nodes(snapshot)
         return snapshot
 
     def configure(self, settings):
         self._settings = parse_settings(settings)[0]
         self.snapshot.configure(self._settings)
+        see_nodes(self.snapshot)
 
     def create(self, *documents):
         for document in documents:
@@ -88,10 +95,12 @@ class World:
                 "creationTimestamp": format_time(self.now),
             }
             self._store(document | {"metadata": defaults | document["metadata"]})
+        see_nodes(self.snapshot)
 
     def patch(self, kind, name, merge):
         key = self._key(kind, name)
         self._store(merged(self.documents[kind, *key], merge))
+        see_nodes(self.snapshot)
         if kind == "Job":
             self._follow_job(self.snapshot.jobs[key])
 
@@ -99,6 +108,7 @@ class World:
         key = self._key(kind, name)
         del self.documents[kind, *key]
         attrgetter(TABLES[kind][0])(self.snapshot).remove(key)
+        see_nodes(self.snapshot)
 
     def submit(self, *documents):
         """Creates each Workload or Job a second after the last, and lets things settle."""
@@ -230,8 +240,15 @@ class World:
     def _key(kind, name):
         if "/" in name:
             return tuple(name.split("/"))
-        namespaced = ("Workload", "Job", "LocalQueue", "LimitRange", "ConcurrencyLimit")
+        namespaced = ("Workload", "Job", "LocalQueue", "LimitRange", "ConcurrencyLimit", "Pod")
         return ("ns" if kind in namespaced else "", name)
+
+
+def see_nodes(snapshot):
+    """What the server does twice a second."""
+    while snapshot.absorb_some():
+        pass
+    snapshot.know_nodes(snapshot.settings.placement.enabled)
 
 
 def name_of(workload):

@@ -1,5 +1,6 @@
 """One admission cycle of one cohort tree: each ClusterQueue offers its head."""
 
+import functools
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from visibility.admission import limited, transitions
 from visibility.admission.decide import decide
 from visibility.admission.obstacles import cluster_queue_inactivity
+from visibility.admission.placement.answers import in_slices, is_slow
+from visibility.admission.placement.search import unplaced
 from visibility.admission.preemption import without
 from visibility.admission.verdict import Fit, Verdict, Victim
 from visibility.model.meta import Key
@@ -47,6 +50,8 @@ class Offer(NamedTuple):
     queue: ClusterQueue
     workload: Workload
     verdict: Verdict
+    nodes_as_of: int | None = None
+    """The epoch of the bookings, where the ClusterQueue requires placement."""
 
 
 def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
@@ -85,12 +90,20 @@ def cycle(
         head = _seated(snapshot, lambda: head_of(snapshot, queue))
         if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
             return None
-        return Offer(queue, head, decide(snapshot, queue, head))
+        epoch = snapshot.bookings.epoch if snapshot.requires_placement(queue) else None
+        return Offer(queue, head, decide(snapshot, queue, head), epoch)
 
     tree = snapshot.quota
     offers = []
     for node in list(root.queues()):
-        if offer := offer_of(snapshot.cluster_queues["", node.name]):
+        queue = snapshot.cluster_queues["", node.name]
+        if snapshot.requires_placement(queue) and is_slow(snapshot):
+            # Its placements are kept, so the verdict that follows takes no time.
+            for _ in in_slices(snapshot, functools.partial(offer_of, queue)):
+                yield
+                if snapshot.stirred.everything or snapshot.quota is not tree:
+                    return Outcome(progressed=True)
+        if offer := offer_of(queue):
             offers.append(offer)
             yield
             if snapshot.stirred.everything or snapshot.quota is not tree:
@@ -116,7 +129,9 @@ def _seated(snapshot: Snapshot, find_head: Callable[[], Workload | None]) -> Wor
 
 
 def _is_current(snapshot: Snapshot, offer: Offer, freed: bool) -> bool:
-    queue, workload, verdict = offer
+    queue, workload, verdict, nodes_as_of = offer
+    if nodes_as_of not in (None, snapshot.bookings.epoch):
+        return False
     if queue.name in snapshot.stirred.heads or queue.name in snapshot.stirred.freed:
         return False
     if workload.key in snapshot.limits.unseated:
@@ -166,16 +181,18 @@ class _Round:
         return (not preempting, borrowing, -workload.priority, arrival, workload.uid)
 
     def _settle(self, offer: Offer) -> None:
-        queue, workload, verdict = offer
+        queue, workload, verdict, _ = offer
         node = self._snapshot.quota.queues[queue.name]
         patience = self._snapshot.settings.wait_for_pods_ready
         if not verdict.viable:
             if verdict.fit is Fit.ENTITLED and queue.policy.reclaim is not PreemptionPolicy.ANY:
                 # It could not take this quota back later, so nobody may borrow it now.
                 self._promise(node, _entitlement(node, verdict))
+            if verdict.hinges_on_nodes:
+                self._snapshot.backlog.await_nodes(workload)
             self._wait(workload, verdict.explanation, park=steps_aside(queue, verdict))
-        elif self._snapshot.limits.full(workload):
-            # Another head has just taken the last seat. The next cycle will say so.
+        elif self._snapshot.limits.full(workload) or self._has_lost_its_nodes(offer):
+            # Another head has just taken the last seat, or the room. The next cycle will say so.
             self._outcome.progressed = True
         elif not self._still_fits(node, verdict):
             if not workload.awaits_victims:
@@ -189,6 +206,11 @@ class _Round:
             self._promise(node, verdict.usage)
         else:
             self._admit(offer)
+
+    def _has_lost_its_nodes(self, offer: Offer) -> bool:
+        if offer.nodes_as_of in (None, self._snapshot.bookings.epoch):
+            return False
+        return unplaced(self._snapshot, offer.workload, offer.verdict) is not None
 
     def _still_fits(self, node: Node, verdict: Verdict) -> bool:
         usage, tree = verdict.usage, self._snapshot.quota
@@ -206,13 +228,13 @@ class _Round:
         return fits
 
     def _admit(self, offer: Offer) -> None:
-        queue, workload, verdict = offer
+        queue, workload, verdict, _ = offer
         admission = Admission(queue.name, verdict.grants, self._snapshot.limits.seats(workload))
         checks = queue.policy.checks_for(admission.flavors)
         self._change(workload, transitions.reserve(workload, admission, checks, self._now))
 
     def _preempt(self, node: Node, offer: Offer) -> None:
-        _, workload, verdict = offer
+        _, workload, verdict, _ = offer
         self._promise(node, verdict.usage)
         self._change(workload, transitions.wait(workload, verdict.explanation, self._now))
         for victim in verdict.victims:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from visibility.admission.flavors import FlavorSearch
 from visibility.admission.limited import limit_blockers
+from visibility.admission.placement.search import PlacingSearch
 from visibility.admission.shrinking import Shrinker
 from visibility.admission.totals import InvalidResourcesError, Requests, pod_requests
 from visibility.admission.verdict import Blocker, Fit, Verdict
@@ -41,7 +42,8 @@ def _on_quota(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Ve
         blockers = tuple(Blocker(Waiting.MISCONFIGURED, problem) for problem in problems)
         return Verdict(Fit.NONE, reason=Waiting.MISCONFIGURED, blockers=blockers)
 
-    search = FlavorSearch(snapshot, queue, workload)
+    placing = snapshot.requires_placement(queue)
+    search = (PlacingSearch if placing else FlavorSearch)(snapshot, queue, workload)
     counts = [workload.remaining(pod_set) for pod_set in workload.pod_sets]
     whole = search.assign(per_pod, counts)
     if whole.viable and not _strikes_back(workload):

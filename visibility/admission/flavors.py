@@ -8,12 +8,18 @@ from visibility.admission.preemption import VictimSearch, without
 from visibility.admission.totals import PODS, Requests
 from visibility.admission.verdict import Blocker, Fit, Verdict, Victim
 from visibility.model.queues import ClusterQueue, ResourceGroup
+from visibility.model.sizes import Size
 from visibility.model.vocabulary import Waiting
 from visibility.model.workload import Grant, PodSet, Slot, Usage, Workload
 from visibility.snapshot.snapshot import Snapshot
 
 # From the easiest to overcome to the hardest.
-_SEVERITY = (Waiting.FOR_QUOTA, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR)
+_SEVERITY = (
+    Waiting.FOR_QUOTA,
+    Waiting.FOR_NODES,
+    Waiting.EXCEEDS_MAX_QUOTA,
+    Waiting.NO_MATCHING_FLAVOR,
+)
 
 
 class _Option(NamedTuple):
@@ -39,9 +45,16 @@ class FlavorSearch:
         self._pod_sets = workload.pod_sets
         self._victims = VictimSearch(snapshot, queue, workload)
         self._covered = {r for group in queue.policy.groups for r in group.resources}
+        self.bans: dict[tuple[str, str], Blocker] = {}
+        """Flavors to pass over, by the names of a pod set and the flavor."""
 
-    def assign(self, per_pod: Sequence[Requests], counts: Sequence[int]) -> Verdict:
-        """Goes on past a failure, so that the verdict names everything that is in the way."""
+    def assign(
+        self, per_pod: Sequence[Requests], counts: Sequence[int], sizes: tuple[Size, ...] = ()
+    ) -> Verdict:
+        """Goes on past a failure, so that the verdict names everything that is in the way.
+
+        `sizes` are the lowered requests that `per_pod` comes from.
+        """
         taken: Usage = {}
         grants, chosen, blockers, reasons = [], [], [], []
         for pod_set, each, count in zip(self._pod_sets, per_pod, counts, strict=True):
@@ -65,7 +78,7 @@ class FlavorSearch:
             for slot, amount in usage.items():
                 taken[slot] = taken.get(slot, 0) + amount
             by_resource = sorted(usage.items(), key=lambda entry: entry[0].resource)
-            grants.append(Grant(pod_set.name, count, tuple(by_resource)))
+            grants.append(Grant(pod_set.name, count, tuple(by_resource), sizes))
 
         fit = min((option.fit for option in chosen), default=Fit.NOW)
         borrowing = max((option.borrowing for option in chosen), default=0)
@@ -125,6 +138,8 @@ class FlavorSearch:
             return _Option(Fit.NONE, blockers=(missing,))
         if ruled_out := tuple(mismatches(pod_set, flavor)):
             return _Option(Fit.NONE, blockers=ruled_out)
+        if self.bans and (ban := self.bans.get((pod_set.name, name))):
+            return _Option(Fit.NONE, blockers=(ban,))
         slots = ((Slot(name, resource), amount) for resource, amount in wanted.items())
         options = [self._try_slot(pod_set, slot, n + taken.get(slot, 0)) for slot, n in slots]
         return _Option(

@@ -4,8 +4,6 @@ import bisect
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec.structs import replace
-
 from visibility.admission.flavors import FlavorSearch
 from visibility.admission.totals import InvalidResourcesError, Requests, pod_requests
 from visibility.admission.verdict import Verdict
@@ -108,8 +106,7 @@ class Shrinker:
     def _verdict(self, sizes: _Sizes) -> Verdict | None:
         if (each := self._cost(sizes)) is None:
             return None
-        verdict, given = self._search.assign([each], [self._count]), savings(self._shape, sizes)
-        return verdict._replace(grants=tuple(replace(g, sizes=given) for g in verdict.grants))
+        return self._search.assign([each], [self._count], savings(self._shape, sizes))
 
 
 class _Rungs:

@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from visibility.admission.placement.attempts import Attempt
 from visibility.model.limits import Seat
 from visibility.model.quantity import format_amount
 from visibility.model.taints import Taint
@@ -44,6 +45,8 @@ class Blocker(NamedTuple):
     label: str = ""
     """The flavor's node label that the pod's selector or affinity rules out."""
     seat: Seat | None = None
+    attempt: Attempt | None = None
+    """How far its pods got on the nodes."""
 
     def __str__(self) -> str:
         """Leaves out what is free: this is stored, and must stay true while the reason does."""
@@ -81,6 +84,10 @@ class Verdict(NamedTuple):
     def viable(self) -> bool:
         """It starts now, or once its victims have stopped."""
         return self.fit > Fit.ENTITLED
+
+    @property
+    def hinges_on_nodes(self) -> bool:
+        return any(blocker.reason is Waiting.FOR_NODES for blocker in self.blockers)
 
     @property
     def explanation(self) -> Explanation:

@@ -7,11 +7,13 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any, NamedTuple
 
 from visibility.cluster import kinds
+from visibility.cluster.absent import DISCOVERY_SECONDS, nothing
 from visibility.cluster.client import Client, Params
 from visibility.cluster.errors import ClusterError
+from visibility.cluster.fleet_feeds import FleetFeeds
 from visibility.cluster.mirror import Mirror
 from visibility.cluster.served import served_versions
-from visibility.cluster.watch import News, Signal, follow
+from visibility.cluster.watch import News, follow
 from visibility.model import catalog, names, queues, v1beta1
 from visibility.model.document import Document
 from visibility.model.job import parse_job
@@ -23,7 +25,6 @@ from visibility.snapshot.table import R, Table
 log = logging.getLogger(__name__)
 
 MAX_STALENESS = 30.0
-DISCOVERY_SECONDS = 5.0
 
 # Without one of these there is no order, so its absence must not pass for an empty list.
 _ESSENTIAL = (kinds.WORKLOAD, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
@@ -91,6 +92,7 @@ class Feeds:
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(feed.mirror.run()) for feed in self._feeds]
             tasks.create_task(self._reseat())
+            tasks.create_task(FleetFeeds(self._client, self._snapshot, MAX_STALENESS).run())
             # Kueue may be upgraded under us. The tables keep answering while they are listed anew.
             while self._observing:
                 await asyncio.sleep(DISCOVERY_SECONDS)
@@ -144,7 +146,7 @@ class Feeds:
 
         def news() -> AsyncGenerator[News]:
             path = self._path(kind, namespace)
-            return follow(self._client, path, params) if path else _nothing()
+            return follow(self._client, path, params) if path else nothing()
 
         mirror = Mirror(table, read, news)
         self._feeds.append(_Feed(kind, namespace, params or {}, mirror))
@@ -168,11 +170,3 @@ class Feeds:
                 self._served_as[kind] = version
                 moved.add(kind)
         return moved
-
-
-async def _nothing() -> AsyncGenerator[News]:
-    """The news of a kind that the cluster does not have."""
-    while True:
-        yield News(Signal.LISTING, {})
-        yield News(Signal.LISTED, {}, "0", time.monotonic())
-        await asyncio.sleep(DISCOVERY_SECONDS)

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from visibility.admission.verdict import Blocker, Verdict
+from visibility.insight.remedies import told
 from visibility.model.quantity import format_amount
 from visibility.model.vocabulary import Waiting
 from visibility.model.workload import Slot
@@ -25,6 +26,8 @@ class Reason(StrEnum):
     EVICTED = "Evicted"
     REFUSED = "Refused"
     CANNOT_SHRINK = "CannotShrink"
+    UNSCHEDULABLE = "PodsUnschedulable"
+    SCALE_UP = "NeedsScaleUp"
 
 
 class Shortage(NamedTuple):
@@ -62,7 +65,7 @@ class Cause(NamedTuple):
 
 class Why(NamedTuple):
     causes: tuple[Cause, ...] = ()
-    """The first gives the reason. Empty only for a Workload that is admitted."""
+    """The first gives the reason. Empty only for a Workload that runs."""
     needs_change: bool = False
     verdict: Verdict | None = None
     """Set if the Workload is next to be given quota."""
@@ -83,6 +86,7 @@ PERMANENT = frozenset[str](
 )
 _LEAD_INS: dict[str, str] = {
     Waiting.FOR_QUOTA: "Waiting for quota: ",
+    Waiting.FOR_NODES: "Waiting for nodes: ",
     Waiting.EXCEEDS_MAX_QUOTA: "It can never fit: ",
     Waiting.NO_MATCHING_FLAVOR: "No flavor matches: ",
     Reason.REFUSED: "The Job would be refused: ",
@@ -100,11 +104,16 @@ def shortage(node: Node, slot: Slot) -> Shortage:
 def verdict_causes(snapshot: Snapshot, node: Node, verdict: Verdict) -> tuple[Cause, ...]:
     """Of a verdict that is not viable."""
     assert verdict.reason is not None
-    causes = [_cause(snapshot, node, blocker) for blocker in verdict.blockers]
+    causes = [_cause(snapshot, node, blocker) for blocker in sorted(verdict.blockers, key=_miss)]
     causes.sort(key=lambda cause: cause.reason != verdict.reason)
     if not causes or causes[0].reason != verdict.reason:
         causes.insert(0, Cause(verdict.reason, f"no flavor of ClusterQueue {node.name} has room"))
     return tuple(causes)
+
+
+def _miss(blocker: Blocker) -> int:
+    """Of the flavors whose nodes are too few, the one that comes closest is told first."""
+    return -blocker.attempt.placement.fitting if blocker.attempt else 0
 
 
 def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
@@ -112,6 +121,9 @@ def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
     cause = Cause(blocker.reason, str(blocker), pod_set, flavor, resource, requested)
     if blocker.seat:
         return limit_cause(snapshot, blocker)
+    if attempt := blocker.attempt:
+        where = f"on flavor {' and '.join(attempt.wish.flavors)}, " if flavor else ""
+        return cause._replace(message=where + told(attempt))
     if blocker.taint:
         return cause._replace(taint=str(blocker.taint))
     if blocker.label:
@@ -153,6 +165,8 @@ def headline(causes: Sequence[Cause]) -> str:
     alike = [cause for cause in causes if cause.reason == first.reason]
     if first.reason == Waiting.FOR_QUOTA and first.shortage:
         text = "needs " + " and ".join(dict.fromkeys(_need(c) for c in alike if c.shortage))
+    elif first.reason == Waiting.FOR_NODES:
+        text = first.message
     else:
         text = "; ".join(list(dict.fromkeys(cause.message for cause in alike))[:_MOST_CLAUSES])
     text = _LEAD_INS.get(first.reason, "") + text

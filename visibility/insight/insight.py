@@ -11,6 +11,7 @@ from visibility.insight.jobs import is_stored, job_of
 from visibility.insight.outlooks import Outlooks
 from visibility.insight.precedents import Precedents
 from visibility.insight.reasons import Reasons
+from visibility.insight.sitings import Siting, Sitings
 from visibility.insight.suggestions import Suggestion, Suggestions
 from visibility.model import vocabulary
 from visibility.model.job import Job
@@ -52,6 +53,7 @@ class Position(NamedTuple):
     victims: int = 0
     approximate: bool = False
     limits: tuple[Seating, ...] = ()
+    siting: Siting | None = None
 
 
 class Insight:
@@ -61,7 +63,8 @@ class Insight:
         self.demands = Demands(snapshot)
         self.outlooks = Outlooks(snapshot)
         self.precedents = Precedents(snapshot)
-        self.reasons = Reasons(snapshot, self.directory, self.demands, self.outlooks)
+        self.sitings = Sitings(snapshot, self.outlooks)
+        self.reasons = Reasons(snapshot, self.directory, self.demands, self.outlooks, self.sitings)
         self._suggestions = Suggestions(snapshot, self.outlooks, self.reasons)
 
     def why(self, workload: Workload) -> Why:
@@ -86,8 +89,9 @@ class Insight:
         why = self.why(workload)
         facts, queue = self._facts(workload, why)
         limits = tuple(self._seatings(workload, in_line))
+        siting = self.sitings.of(workload, queue)
         if reservation := workload.reservation:
-            return facts._replace(grants=reservation.grants, limits=limits)
+            return facts._replace(grants=reservation.grants, limits=limits, siting=siting)
         return Position(
             *facts[:6],
             self._standing(queue, workload) if queue and in_line else None,
@@ -96,6 +100,7 @@ class Insight:
             len(why.verdict.victims) if why.verdict else 0,
             queue is not None and self._is_approximate(queue, workload),
             limits,
+            siting,
         )
 
     def _seatings(self, workload: Workload, in_line: bool) -> Iterator[Seating]:

@@ -38,7 +38,9 @@ def stand_in(snapshot: Snapshot, job: Job) -> Workload:
         priority=priority,
         priority_class=reference,
         max_execution_seconds=job.max_execution_seconds,
-        pod_sets=(PodSet(POD_SET, job.shape, job.count, min_count(job, job.count)),),
+        pod_sets=(
+            PodSet(POD_SET, job.shape, job.count, min_count(job, job.count), rules=job.rules),
+        ),
     )
 
 

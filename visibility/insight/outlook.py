@@ -67,11 +67,18 @@ class Outlook:
         self._root = root
         self.queues = [snapshot.cluster_queues["", node.name] for node in root.queues()]
         self._depth = max(_LEAST_DEPTH, _DEPTH // len(self.queues))
+        placing = any(map(snapshot.requires_placement, self.queues))
+        self._nodes_as_of = snapshot.bookings.epoch if placing else None
         self._judgements = Memo[Judgement]()
         self._holders_arrivals: dict[str, list[tuple[int, int]]] = {}
         self._searches: dict[str, _Search] = {}
         self._heads: list[tuple[tuple[tuple[int, int], str], str, Workload]] | None = None
         self._fates = Memo[Fate]()
+
+    @property
+    def outdated(self) -> bool:
+        """Changes to nodes and pods are not told to an outlook; they are too many."""
+        return self._nodes_as_of not in (None, self._snapshot.bookings.epoch)
 
     def forget_head(self, queue: str) -> None:
         if self._searches.pop(queue, None):
@@ -131,8 +138,10 @@ class Outlook:
         policy, namespace = queue.policy, workload.namespace
         alike = policy.namespaces == () and not self._snapshot.limit_ranges_in[namespace]
         newer = policy.within_queue is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
+        spreads = policy.requires_placement and any(p.rules.spreads for p in workload.pod_sets)
         return (
             queue.name,
+            workload.local_queue if spreads else (),
             "" if alike else namespace,
             workload.pod_sets,
             workload.reclaimable,

@@ -18,6 +18,7 @@ class Outlooks:
         """Moves whenever any answer may have changed."""
         snapshot.on_accounted.append(self._workload_changed)
         snapshot.on_settings.append(self._forget_all)
+        snapshot.on_nodes.append(self._nodes_changed)
         # The status of a queue is written all the time, and decides nothing.
         self._follow(snapshot.cluster_queues, attrgetter("policy", "deleting", "problem"))
         self._follow(
@@ -35,7 +36,7 @@ class Outlooks:
         self._follow(snapshot.workload_priority_classes)
 
     def of(self, queue: ClusterQueue) -> Outlook:
-        if (outlook := self._by_queue.get(queue.name)) is None:
+        if (outlook := self._by_queue.get(queue.name)) is None or outlook.outdated:
             outlook = Outlook(self._snapshot, self._snapshot.quota.queues[queue.name].root)
             self._by_queue |= {member.name: outlook for member in outlook.queues}
         return outlook
@@ -46,6 +47,9 @@ class Outlooks:
                 self._forget_all()
 
         table.subscribe(changed)
+
+    def _nodes_changed(self) -> None:
+        self.version += 1
 
     def _forget_all(self) -> None:
         self.version += 1

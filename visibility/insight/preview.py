@@ -104,6 +104,7 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         paused if job.suspended else Why(),
         # Kueue may be configured to hold such Jobs.
         approximate=insight.snapshot.mode is Mode.OBSERVE,
+        siting=insight.sitings.of(workload, None),
     )
     return Preview(position, not job.suspended, (f"the Job would not be queued: {cause}",))
 

@@ -62,7 +62,8 @@ def proposals(
             for guess in (*_tolerating(pod_set, blockers), *_unselecting(pod_set, blockers))
         ]
         short = [blockers for blockers in by_flavor.values() if all(b.free for b in blockers)]
-        if short and pod_set.min_count is None and not workload.reclaimable:
+        crowded = any(b.attempt and b.attempt.placement.fitting for b in verdict.blockers)
+        if (short or crowded) and pod_set.min_count is None and not workload.reclaimable:
             guesses += _fewer(pod_set, fits)
         for blockers in short:
             guesses += _smaller(pod_set, pod_set.min_count or workload.remaining(pod_set), blockers)

@@ -20,6 +20,7 @@ from visibility.insight.demands import Demands
 from visibility.insight.directory import Directory
 from visibility.insight.jobs import is_stored, job_of
 from visibility.insight.outlooks import Outlooks
+from visibility.insight.sitings import Sitings
 from visibility.model import vocabulary
 from visibility.model.names import Mode
 from visibility.model.queues import ClusterQueue
@@ -41,17 +42,23 @@ _PODS_NOT_READY = Cause(
 
 class Reasons:
     def __init__(
-        self, snapshot: Snapshot, directory: Directory, demands: Demands, outlooks: Outlooks
+        self,
+        snapshot: Snapshot,
+        directory: Directory,
+        demands: Demands,
+        outlooks: Outlooks,
+        sitings: Sitings,
     ) -> None:
         self._snapshot = snapshot
         self._directory = directory
         self._demands = demands
         self._outlooks = outlooks
+        self._sitings = sitings
 
     def why(self, workload: Workload) -> Why:
         """The Workload need not be stored, nor be the latest version of one that is."""
         if workload.reservation:
-            return Why(tuple(_reserved(workload)))
+            return Why(tuple(_reserved(workload)) or tuple(self._sitings.unscheduled(workload)))
         if workload.key in self._snapshot.ledger.holders:
             # Its own reservation is counted already, and would be held against it.
             return Why((_ITS_TURN,))

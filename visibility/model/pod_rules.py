@@ -56,6 +56,8 @@ class PodRules(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """The matchFields of each term of its required node affinity; empty if none has any."""
     unmodelled: tuple[str, ...] = ()
     malformed: tuple[str, ...] = ()
+    of_job: bool = False
+    """With `spreads`: the pods will be labelled with their Job's name and UID."""
 
 
 NO_RULES = PodRules()
@@ -102,6 +104,7 @@ def parse_rules(template: object, job_name: str = "") -> PodRules:
             _field_terms(affinity, malformed),
             tuple(dict.fromkeys(unmodelled)),
             tuple(malformed[:MOST_SPREADS]),
+            bool(spreads and job_name),
         )
     )
 

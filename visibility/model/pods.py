@@ -48,8 +48,10 @@ class Pod(Record, frozen=True, gc=False, kw_only=True):
     job_name: str = ""
     index: str = ""
 
-    def personal_labels(self) -> dict[str, str]:
-        return {key: getattr(self, _PERSONAL[key]) for key in self.breed.personal}
+
+def personal_field(label: str) -> str:
+    """The field of a Pod that holds the value of one of its breed's `personal` labels."""
+    return _PERSONAL[label]
 
 
 def pod_set_claim(namespace: str, workload: str, pod_set: str) -> str:

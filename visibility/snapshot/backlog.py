@@ -42,6 +42,7 @@ class Lane:
         self._epoch = 0
         # Every group whose front lies before the cursor is parked; None says that all are.
         self._cursor: Rank | None = None
+        self.awaiting_nodes: set[Group] = set()
 
     def __len__(self) -> int:
         return len(self._workloads)
@@ -74,6 +75,14 @@ class Lane:
     def wake(self) -> None:
         self._epoch += 1
         self._cursor = b""
+
+    def wake_for_nodes(self) -> None:
+        """Wakes only those that nodes held back: pods change far more often than quota."""
+        for group in self.awaiting_nodes:
+            if group.ranks:
+                group.parked_in, front = -1, group.ranks[0]
+                self._cursor = front if self._cursor is None else min(self._cursor, front)
+        self.awaiting_nodes.clear()
 
     def refresh(self, rank: Rank, workload: Workload) -> None:
         self._workloads[rank] = workload
@@ -108,6 +117,7 @@ class Backlog:
         self._ranking = ranking
         self._seats = seats
         self.lanes: dict[Key, Lane] = {}
+        self._awaiting_nodes: dict[Key, None] = {}
 
     def _likeness(self, w: Workload) -> Hashable:
         """Within one LocalQueue, all of a Workload that its verdict depends on."""
@@ -137,6 +147,20 @@ class Backlog:
                 self.lanes[new.local_queue] = Lane(self._likeness)
             self.lanes[new.local_queue].add(new_rank, new)
         return bool(old_rank or new_rank)
+
+    def await_nodes(self, workload: Workload) -> None:
+        lane = self.lanes[workload.local_queue]
+        if group := lane.group(workload):
+            lane.awaiting_nodes.add(group)
+            self._awaiting_nodes[workload.local_queue] = None
+
+    def wake_for_nodes(self) -> list[Key]:
+        """Returns the LocalQueues whose head may be another now."""
+        woken = [key for key in self._awaiting_nodes if key in self.lanes]
+        self._awaiting_nodes.clear()
+        for key in woken:
+            self.lanes[key].wake_for_nodes()
+        return woken
 
     def explanation(self, workload: Workload) -> Explanation | None:
         lane = self.lanes.get(workload.local_queue)

@@ -2,6 +2,8 @@
 
 import copy
 
+from visibility.model.queues import ClusterQueue
+from visibility.model.workload import Workload
 from visibility.snapshot.ledger import Account, Ledger
 from visibility.snapshot.quota import Node, QuotaTree
 from visibility.snapshot.sharing import Consumption
@@ -26,10 +28,10 @@ _SHARED = (
 class Fork(Snapshot):
     """Has the tree's reservations, and only those waiting Workloads that are put into it.
 
-    It is valid until the original changes.
+    It is valid until the original changes. Without `placing`, it decides on quota alone.
     """
 
-    def __init__(self, original: Snapshot, root: Node) -> None:
+    def __init__(self, original: Snapshot, root: Node, placing: bool = True) -> None:
         super().__init__(original.mode)
         for name in _SHARED:
             setattr(self, name, getattr(original, name))
@@ -43,6 +45,25 @@ class Fork(Snapshot):
         self._quota = QuotaTree((self.cluster_queues["", n] for n in names), self.cohorts.values())
         for name, node in self._quota.queues.items():
             node.charge(self.ledger.of_cluster_queue(name).reserved)
+        self._placing = placing
+        if original.knows_nodes and any(
+            self.requires_placement(self.cluster_queues["", name]) for name in names
+        ):
+            self.bookings, self.knows_nodes = original.bookings.copy(), True
+            self.bookings.lasting = False
+
+    def requires_placement(self, queue: ClusterQueue) -> bool:
+        return (
+            queue.policy.requires_placement and self._placing and super().requires_placement(queue)
+        )
+
+    def _follow_on_nodes(self, old: Workload | None, new: Workload | None) -> None:
+        """No pod event will come, so pods leave with their Workload's quota."""
+        freed = self.bookings.follow(old, new)
+        if old and not new:
+            self.bookings.vacate([old])
+        if freed or not new:
+            self._wake_for_nodes()
 
 
 def _ledger_for(original: Ledger, cluster_queues: list[str]) -> Ledger:

@@ -20,7 +20,9 @@ from visibility.model.settings import AdmissionFairSharing, Settings
 from visibility.model.vocabulary import ORPHANED
 from visibility.model.workload import Workload
 from visibility.snapshot.backlog import Backlog
+from visibility.snapshot.bookings import Bookings
 from visibility.snapshot.doubts import Doubts
+from visibility.snapshot.fleet import Fleet
 from visibility.snapshot.index import Index
 from visibility.snapshot.ledger import Holder, Ledger
 from visibility.snapshot.limits import Limits
@@ -63,6 +65,10 @@ class Snapshot:
         self.limits = Limits(self.namespaces, self.ranking.rank)
         self.backlog = Backlog(self.ranking, self.limits.seats)
         self.ledger = Ledger()
+        self.fleet = Fleet()
+        self.bookings = Bookings(self.fleet)
+        self.knows_nodes = False
+        """Whether placement is on, and `fleet` is complete and current."""
         self.stirred = Stirred()
         self.unfinished = Index[Key, Key]()
         """Workloads by the LocalQueue they name."""
@@ -75,6 +81,8 @@ class Snapshot:
         self.on_settings: list[Callable[[], None]] = []
         self.on_accounted: list[Callable[[Workload | None, Workload | None], None]] = []
         """Told of each change to `backlog` and `ledger`, stored or assumed."""
+        self.on_nodes: list[Callable[[], None]] = []
+        """Told of each batch of changes to `fleet`."""
 
         self._quota: QuotaTree | None = None
         self._rank_may_change: set[Key] = set()
@@ -106,6 +114,52 @@ class Snapshot:
     def is_approximate(self, name: str) -> bool:
         """Whether this ClusterQueue's order may depend on what only Kueue's memory holds."""
         return self.doubts is not None and self.doubts.about(name, self.local_queues_of[name])
+
+    def requires_placement(self, queue: ClusterQueue) -> bool:
+        return (
+            queue.policy.requires_placement
+            and self.settings.placement.enabled
+            and self.mode is Mode.ADMIT
+        )
+
+    def absorb_some(self) -> bool:
+        """Lets placement see what has happened to nodes and pods. Returns whether more is left."""
+        if self.fleet.has_news:
+            batch = self.fleet.absorb()
+            if self.knows_nodes:
+                self.bookings.take_in(batch)
+                self._nodes_changed()
+        return self.fleet.has_news
+
+    def know_nodes(self, known: bool) -> None:
+        if known == self.knows_nodes:
+            return
+        self.knows_nodes, epoch = known, self.bookings.epoch
+        self.bookings = Bookings(self.fleet)
+        self.bookings.epoch = epoch + 1
+        for holder in self.ledger.holders.values() if known else ():
+            self.bookings.follow(None, holder.workload)
+        self._nodes_changed()
+
+    def forget_nodes(self) -> None:
+        self.know_nodes(False)
+        self.bookings.fleet = self.fleet = Fleet()
+
+    def _nodes_changed(self) -> None:
+        self._wake_for_nodes()
+        for listener in self.on_nodes:
+            listener()
+
+    def _wake_for_nodes(self) -> None:
+        for key in self.backlog.wake_for_nodes():
+            self._stir_head(key)
+
+    def _follow_on_nodes(self, old: Workload | None, new: Workload | None) -> None:
+        if self.bookings.follow(old, new):
+            self._wake_for_nodes()
+        if old and old.evicted and not (new and new.reservation):
+            # Its preemptor is decided next, and must not find the nodes still full.
+            self.absorb_some()
 
     def fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
         return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
@@ -196,6 +250,8 @@ class Snapshot:
         before, after = self.ledger.remove(key), self.ledger.add(new) if new else None
         self._charge(before, -1)
         self._charge(after, 1)
+        if self.knows_nodes and (before or after):
+            self._follow_on_nodes(before and before.workload, after and after.workload)
         for listener in self.on_accounted:
             listener(old, new)
         if before and (after is None or _standing(before) != _standing(after)):

@@ -1,10 +1,13 @@
 """Why a Workload waits, for `why` and `preview`."""
 
 from visibility.cli.plugin.output import Table
+from visibility.cli.plugin.placement import on_the_nodes
 from visibility.cli.plugin.standing import tone
 from visibility.cli.plugin.terminal import Line, Style, Styled
 from visibility.cli.plugin.words import amounts, counted, sentence
 from visibility.model.document import Document
+
+_FOR_NODES = "WaitingForNodes"
 
 
 def explain(item: Document, *, wide: bool) -> list[Line]:
@@ -18,12 +21,15 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     told = {b.get("resource") for b in by_flavor if b.get("resource", "") in message}
     brief = [b for b in by_flavor if not wide and (not b.get("limit") or b["resource"] in told)]
     rows = [[b["flavor"], _brief(b, by_flavor) if b in brief else b["message"]] for b in by_flavor]
+    if len(rows) == 1 and by_flavor[0]["reason"] == item.get("reason") == _FOR_NODES:
+        rows = []
     lines += Table(indent="  ").lines(rows)
     lines += [
         [f"Also: {blocker['message'].rstrip('.')}."]
         for blocker in blockers
         if not blocker.get("flavor") and not _is_told(blocker, item)
     ]
+    lines += on_the_nodes(item, wide=wide)
     if wide and item.get("requests"):
         lines.append([f"It asks for {amounts(item['requests'])}."])
     if item.get("ahead", {}).get("count") and not item.get("needsChange"):
@@ -42,7 +48,9 @@ def _is_told(blocker: Document, item: Document) -> bool:
 def _brief(blocker: Document, all_: list[Document]) -> str:
     """Leaves out the flavor, and whatever else would be the same on every line."""
     text: str = blocker["message"]
-    if blocker.get("taint"):
+    if blocker["reason"] == _FOR_NODES:
+        text = text.removeprefix(f"on flavor {blocker['flavor']}, ")
+    elif blocker.get("taint"):
         text = f"taint {blocker['taint']} is not tolerated"
     elif blocker.get("nodeLabel"):
         text = f"node label {blocker['nodeLabel']} is ruled out by its selector or affinity"

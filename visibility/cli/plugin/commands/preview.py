@@ -11,6 +11,7 @@ from visibility.cli.plugin.kube.errors import ApiError, DeniedError
 from visibility.cli.plugin.manifests import Submission
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.output import as_list, dump
+from visibility.cli.plugin.placement import does_not_fit, on_the_nodes
 from visibility.cli.plugin.routes import API_VERSION, BATCH, OURS, needing
 from visibility.cli.plugin.standing import (
     cluster_queue,
@@ -125,7 +126,7 @@ def _encoded(document: Document) -> bytes:
 def _describe(submission: Submission, status: Document, *, wide: bool) -> list[Line]:
     name = Styled(submission.name, Style.BOLD)
     if status["wouldStart"]:
-        return [[name, *_start(status)], *_terms(status)]
+        return [[name, *_start(status)], *_terms(status), *on_the_nodes(status, wide=wide)]
     if "positionInClusterQueue" in status:
         where = [" would be ", *place(status, submission.job["metadata"]["namespace"]), "."]
     elif limit := limit_waited_for(status):
@@ -139,6 +140,9 @@ def _describe(submission: Submission, status: Document, *, wide: bool) -> list[L
 
 def _start(status: Document) -> Line:
     where = f" in {cluster_queue(status)}" if status.get("clusterQueueName") else ""
+    if does_not_fit(status):
+        admitted = Styled("would be admitted", Style.WAITING)
+        return [" ", admitted, where, on_flavors(status), ", but not all its pods would start."]
     if victims := status.get("victims"):
         after = f", after preempting {counted(victims, 'workload')}."
         return [" ", Styled("would start", Style.GOOD), where, on_flavors(status), after]

@@ -12,7 +12,8 @@ from visibility.model.document import Document
 def run(options: Options) -> int:
     def describe(item: Document) -> list[Line]:
         first = headline(item, qualified=options.all_namespaces)
-        if item["phase"] not in ("Waiting", "Reserved"):
+        unscheduled = item["phase"] == "Admitted" and item.get("reason")
+        if item["phase"] not in ("Waiting", "Reserved") and not unscheduled:
             return [first]
         return [first, *explain(item, wide=options.wide)]
 

@@ -1,0 +1,1 @@
+"""Whether a Workload's pods fit on the nodes. docs/concepts/placement.md has the rules."""

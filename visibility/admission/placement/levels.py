@@ -1,0 +1,153 @@
+"""One spread constraint's count of pods in each domain, kept up to date as pods are placed."""
+
+import itertools
+from collections import Counter
+from collections.abc import Generator, Iterable, Sequence
+from operator import attrgetter
+
+from visibility.admission.placement.pools import Supply
+from visibility.admission.placement.reach import Reach
+from visibility.model.placement import Ask, Distribution, NewNode
+from visibility.model.pod_rules import Spread
+from visibility.model.pods import Breed, Pod, personal_field
+from visibility.model.selectors import Selector, matches
+from visibility.snapshot.bookings import Bookings
+
+_PODS_AT_ONCE = 4096
+_MOST_SHOWN = 12
+
+
+class Level:
+    def __init__(
+        self,
+        spread: Spread,
+        domains: Sequence[str | None],
+        counted: list[bool],
+        counts: dict[str, int],
+        grows: bool,
+    ) -> None:
+        self.spread = spread
+        self.domains = domains
+        """Each node's. A node is `counted` if the constraint's policies include it."""
+        self.counted = counted
+        self.counts = counts
+        self.open_ended = False
+        """A NodePool can add an empty domain at any time."""
+        self._grows = grows
+        self._tally = Counter(counts.values())
+        self.least = min(self._tally, default=0)
+
+    @property
+    def floor(self) -> int:
+        """What the skew is measured from. It never falls."""
+        too_few = len(self.counts) < self.spread.min_domains
+        return 0 if too_few or self.open_ended else self.least
+
+    @property
+    def ceiling(self) -> int:
+        """A domain with more pods than this cannot take another."""
+        return self.floor + self.spread.max_skew - self._grows
+
+    def add(self, domain: str | None) -> None:
+        """None is the domain of a new node, which has no name yet."""
+        if domain is None:
+            domain = f"(new node {len(self.counts)})"
+            self.counts[domain], self.least = 0, 0
+            self._tally[0] += 1
+        if self._grows:
+            before = self.counts[domain]
+            self.counts[domain] = before + 1
+            self._tally[before] -= 1
+            self._tally[before + 1] += 1
+            if before == self.least and not self._tally[before]:
+                self.least += 1
+
+    def of_new(self, node: NewNode) -> str | None:
+        return next((value for key, value in node.domains if key == self.spread.key), None)
+
+    def distribution(self) -> Distribution:
+        names = [name for name in self.counts if not name.startswith("(")]
+        if len(names) > _MOST_SHOWN:
+            names.sort(key=self.counts.__getitem__)
+            del names[_MOST_SHOWN // 2 : -_MOST_SHOWN // 2]
+        shown = tuple((name, self.counts[name]) for name in sorted(names))
+        return Distribution(self.spread, len(self.counts), shown)
+
+
+def levels_of(
+    bookings: Bookings, ask: Ask, reach: Reach, supply: Supply
+) -> Generator[None, None, list[Level]]:
+    """Those with the fewest domains come first."""
+    levels, labels, layout = [], dict(ask.labels), bookings.layout
+    censuses: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
+    for spread in ask.spreads:
+        # As in kube-scheduler, an empty selector counts no pod at all.
+        selector = spread.selector or ()
+        if selector not in censuses:
+            censuses[selector] = yield from _census(bookings, ask.namespace, selector)
+        on_nodes, on_new_nodes = censuses[selector]
+        domains, counted = layout.label(spread.key), reach.counted_by(spread)
+        counts: dict[str, int] = dict.fromkeys(itertools.compress(domains, counted), 0)  # type: ignore[arg-type]
+        yield
+        for name, pods in on_nodes.items():
+            index = layout.index.get(name)
+            if index is not None and counted[index]:
+                counts[domains[index]] += pods  # type: ignore[index]
+        for node in (o.node for o in supply.offers if o.standing.counts_for(spread)):
+            if (domain := dict(node.domains).get(spread.key)) is not None:
+                counts.setdefault(domain, 0)
+        for node, pods in on_new_nodes.items():
+            if (domain := dict(node.domains).get(spread.key)) is not None and domain in counts:
+                counts[domain] += pods
+        grows = bool(selector) and matches(selector, labels)
+        levels.append(Level(spread, domains, counted, counts, grows))
+        yield
+    return sorted(levels, key=lambda level: len(level.counts))
+
+
+def _census(
+    bookings: Bookings, namespace: str, selector: Selector
+) -> Generator[None, None, tuple[Counter[str], Counter[NewNode]]]:
+    """The pods that a selector matches, bound or planned, by node."""
+    on_nodes, on_new_nodes = Counter[str](), Counter[NewNode]()
+    if not selector:
+        return on_nodes, on_new_nodes
+    sieve, pods = _Sieve(selector), iter(bookings.fleet.pods.settled_in(namespace))
+    while some := list(itertools.islice(pods, _PODS_AT_ONCE)):
+        found = sieve.sift(some)
+        on_nodes.update([p.node for p in found if not (p.deleting or p.claim in bookings.gone)])
+        yield
+    for (its_namespace, _), plans in bookings.plans.items():
+        for plan in plans if its_namespace == namespace else ():
+            if matches(selector, dict(plan.labels)):
+                on_nodes.update(plan.placement.nodes)
+                on_new_nodes.update(plan.placement.new_nodes)
+    return on_nodes, on_new_nodes
+
+
+class _Sieve:
+    """Tries a selector once for each breed, and on single pods only for labels of their own."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+        self._left: dict[Breed, Selector | None] = {}
+        """What remains to be tried on each pod. None if no pod of the breed matches."""
+
+    def sift(self, pods: list[Pod]) -> Iterable[Pod]:
+        left, breeds = self._left, set(map(attrgetter("breed"), pods))
+        for breed in breeds.difference(left):
+            personal = tuple(r for r in self._selector if r.key in breed.personal)
+            shared = tuple(r for r in self._selector if r.key not in breed.personal)
+            left[breed] = personal if matches(shared, dict(breed.labels)) else None
+        for rest in {left[breed] for breed in breeds}:
+            if rest is not None:
+                alike = {breed for breed in breeds if left[breed] == rest}
+                found = [pod for pod in pods if pod.breed in alike]
+                for r in rest:
+                    values = list(map(attrgetter(personal_field(r.key)), found))
+                    if r.operator != "In":
+                        passing = {value for value in set(values) if r.matches({r.key: value})}
+                    else:
+                        passing = set(r.values)
+                    found = list(itertools.compress(found, map(passing.__contains__, values)))
+                yield from found
