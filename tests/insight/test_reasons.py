@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from tests.insight.served import Served
-from tests.support import objects
+from tests.support import fleet, objects
 from tests.support.objects import job, pod_template, workload
 from tests.support.world import World
 from visibility.api.models.positions import QueuePosition
@@ -226,6 +226,19 @@ def being_deleted():
     return world
 
 
+@case("PodsUnschedulable", "1 of 2 pods are scheduled, and no more fit")
+def admitted_without_room(*pools):
+    world = fleet.cluster(fleet.node("a1", cpu=1), *pools)
+    world.submit(fleet.job("it", 2))
+    world.create(*fleet.pods_of(world, "it", "a1", None))
+    return world
+
+
+@case("NeedsScaleUp", "1 on new nodes from NodePool auto")
+def admitted_before_its_node_exists():
+    return admitted_without_room(fleet.node_pool())
+
+
 @pytest.mark.parametrize("mode", Mode)
 @pytest.mark.parametrize("name", CASES)
 async def test_reason(name, mode):
@@ -243,7 +256,8 @@ async def test_reason(name, mode):
 def test_every_reason_is_tested_and_documented():
     every = {*Waiting, *Reason}
     # Only a preview can be refused; test_previews.py has that. CannotShrink never comes first.
-    elsewhere = {Reason.REFUSED, Reason.CANNOT_SHRINK}
+    # Only admit mode waits for nodes; test_placement.py has that.
+    elsewhere = {Reason.REFUSED, Reason.CANNOT_SHRINK, Waiting.FOR_NODES}
     assert {reason for _, reason, *_ in CASES.values()} == every - elsewhere
     manual = (Path(__file__).parents[2] / "docs/reference/reasons.md").read_text()
     assert every <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))

@@ -78,6 +78,11 @@ class Bookings:
         """Its entry in one of the fleet's counters."""
         return sum(counter[claim] for claim in _claims(workload, pod_set) if claim not in self.gone)
 
+    def refused(self) -> set[Key]:
+        """The Workloads with a pod that the scheduler has left unbound."""
+        claims = self.fleet.refused.keys() & self._claimants.keys()
+        return {self._claimants[claim].key for claim in claims}
+
     def follow(self, old: Workload | None, new: Workload | None) -> bool:
         """Takes note of a Workload's change. Returns whether nodes may have more room for it."""
         before, after = (w if w and w.reservation else None for w in (old, new))
