@@ -14,6 +14,8 @@ from visibility.sandbox.pods import RUN_SECONDS
 
 DEMO_LABEL = f"{GROUP}/demo"
 LOCAL_QUEUE = "main"
+SETTINGS = "placement:\n  enabled: true\n"
+"""For the sandbox. The settings of a real cluster are left as they are."""
 
 _IMAGE = "busybox:1.37"
 _DAY = 24 * 3600
