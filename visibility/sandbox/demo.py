@@ -17,7 +17,7 @@ from visibility.sandbox import demo_existing
 from visibility.sandbox.binaries import find_binaries
 from visibility.sandbox.control_plane import Sandbox
 from visibility.sandbox.demo_board import row_name
-from visibility.sandbox.demo_commands import commands, install_tools
+from visibility.sandbox.demo_commands import commands, install_tools, serve_dashboard
 from visibility.sandbox.demo_flow import Flow
 from visibility.sandbox.demo_scene import DEMO_LABEL, Scene
 from visibility.sandbox.demo_server import Server, Target
@@ -60,7 +60,8 @@ async def _in_sandbox(sandbox: Sandbox, view: View, duration: float | None) -> N
             server.check()
 
         lines = commands(scene, target, tools, name_namespace=False)
-        await _play(Flow(client, scene, check), scene, view, lines, duration)
+        dashboard = await serve_dashboard(sandbox.supervisor, target, tools)
+        await _play(Flow(client, scene, check), scene, view, lines, dashboard, duration)
 
 
 async def _on_cluster(
@@ -81,7 +82,8 @@ async def _on_cluster(
             view.say(f"What the demo makes has the label {DEMO_LABEL}={scene.labels[DEMO_LABEL]}")
             try:
                 lines = commands(scene, target, tools, name_namespace=True)
-                await _play(flow, scene, view, lines, duration)
+                dashboard = await serve_dashboard(supervisor, target, tools)
+                await _play(flow, scene, view, lines, dashboard, duration)
             finally:
                 view.say("Removing the demo's Jobs, queues and namespaces")
                 try:
@@ -91,14 +93,15 @@ async def _on_cluster(
 
 
 async def _play(
-    flow: Flow, scene: Scene, view: View, lines: list[str], duration: float | None
+    flow: Flow, scene: Scene, view: View, lines: list[str], dashboard: str, duration: float | None
 ) -> None:
     await flow.begin()
     example, notebook = row_name(scene, scene.example), row_name(scene, scene.notebook)
     view.invite(
         lines,
         f"{example} keeps waiting: it needs all the quota, and {notebook}\n"
-        "holds some. Smaller Jobs pass it. Ctrl-C ends the demo.",
+        "holds some. Smaller Jobs pass it. Ctrl-C ends the demo.\n\n"
+        f"The dashboard: {dashboard}",
     )
     with view.showing() as show, contextlib.suppress(TimeoutError):
         async with asyncio.timeout(duration):

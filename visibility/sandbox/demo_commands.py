@@ -1,5 +1,7 @@
-"""The lines to paste in another terminal, for someone with no kubectl and no active venv."""
+"""The dashboard, and lines to paste in another terminal, for someone with no kubectl or venv."""
 
+import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -8,8 +10,11 @@ from visibility.cluster.kinds import Kind
 from visibility.model.names import KUEUE_VISIBILITY_GROUP
 from visibility.sandbox.demo_scene import Scene
 from visibility.sandbox.demo_server import Target
+from visibility.sandbox.demo_waiting import PATIENCE, until
+from visibility.sandbox.processes import Supervisor
 
 _CLUSTER_QUEUE = Kind(f"{KUEUE_VISIBILITY_GROUP}/v1beta2", "ClusterQueue", "clusterqueues")
+_ADDRESS = re.compile(r"^(http://\S+)\n", re.MULTILINE)
 
 # `pip install --user` and pipx each put scripts somewhere else; this finds ours wherever it is.
 _ENTRY_POINT = (
@@ -31,6 +36,18 @@ def install_tools(directory: Path, kubectl: Path) -> Path:
         (tools / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         (tools / name).chmod(0o755)
     return tools
+
+
+async def serve_dashboard(supervisor: Supervisor, target: Target, tools: Path) -> str:
+    """Its address. It ends with the supervisor."""
+    words = [str(tools / "kubectl-queue"), "dashboard", "--no-open", *target.context_flag]
+    process = supervisor.start("dashboard", words, {**os.environ, "KUBECONFIG": target.kubeconfig})
+
+    async def printed() -> bool:
+        return bool(_ADDRESS.search(process.output()))
+
+    await until(printed, "the dashboard to start", process.check, PATIENCE)
+    return str(_ADDRESS.findall(process.output())[0])
 
 
 def commands(scene: Scene, target: Target, tools: Path, *, name_namespace: bool) -> list[str]:

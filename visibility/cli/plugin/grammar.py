@@ -136,6 +136,16 @@ COMMANDS = {
         "QUEUE is NAME, localqueue/NAME or clusterqueue/NAME, or a kind alone for all of it.\n"
         "Without one: ClusterQueues if you may see them, otherwise your LocalQueues.",
     ),
+    "dashboard": Command(
+        "Show the queues live in a browser.",
+        "[TARGET]",
+        (
+            Flag("--port", "N", "The port on 127.0.0.1. Default: any free one."),
+            Flag("--no-open", "", "Only print the address."),
+        ),
+        ("", "job/train-7", "-n vision --port 8090 --no-open"),
+        f"{_TARGETS} The page shows what your kubeconfig may see.",
+    ),
     "completion": Command(
         "Print a completion script for the kubectl-queue executable.",
         "|".join(SHELLS),

@@ -30,6 +30,8 @@ class Options:
     parallelism: str | None = None
     to_fit = False
     dry_run = False
+    port = "0"
+    no_open = False
 
     @property
     def structured(self) -> bool:

@@ -24,12 +24,16 @@ def needing(client: Client, resource: str) -> Iterator[None]:
         yield
     except ApiError as error:
         if error.code in (403, 404):
-            served = (client.find(OURS) or {}).get("resources") or ()
-            if not any(entry["name"] == resource for entry in served):
-                raise NotInstalledError(
-                    f"this needs Queue Visibility: the cluster does not serve {resource}.{GROUP}"
-                ) from None
+            require(client, resource)
         raise
+
+
+def require(client: Client, resource: str) -> None:
+    served = (client.find(OURS) or {}).get("resources") or ()
+    if not any(entry["name"] == resource for entry in served):
+        raise NotInstalledError(
+            f"this needs Queue Visibility: the cluster does not serve {resource}.{GROUP}"
+        ) from None
 
 
 def kueue_api(client: Client, group: str) -> str | None:

@@ -4,6 +4,7 @@ import copy
 import http.client
 import json
 import ssl
+import threading
 import time
 import zlib
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,14 @@ def path(api: str, namespace: str, resource: str, *rest: str) -> str:
     return "/".join([api, *(quote(part, safe="", errors="replace") for part in parts)])
 
 
+class _Login:
+    """Shared by a client and its forks, since an exec plugin may ask the user to sign in."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.current: tuple[credentials.Credentials, ssl.SSLContext | None] | None = None
+
+
 class Client:
     """For one thread at a time."""
 
@@ -43,11 +52,17 @@ class Client:
         self._impersonation = credentials.impersonation(self._config.user)
         self._timeout: float = flags.get("request-timeout") or _SILENCE
         self._patience: float = flags.get("request-timeout") or _PATIENCE
+        elsewhere = flags.get("server") or flags.get("cluster")
+        self.label = str(self._endpoint if elsewhere else self._config.context or self._endpoint)
+        self._login = _Login()
+        self._credentials = credentials.Credentials()
+        self._tls: ssl.SSLContext | None = None
         self._log_in()
 
-    def fork(self) -> "Client":
-        """A client for another thread, which need not log in again."""
+    def fork(self, *, patient: bool = True) -> "Client":
+        """A client for another thread, which need not log in again. Only a patient one retries."""
         twin = copy.copy(self)
+        twin._patience = self._patience if patient else 0
         twin._connection = Connection(self._endpoint, self._tls, self._timeout)
         return twin
 
@@ -108,7 +123,7 @@ class Client:
         deadline = time.monotonic() + self._patience
         pause, renewed = 0.25, False
         while True:
-            if self._credentials.expires <= time.time():
+            if _expired(self._credentials):
                 self._log_in()
             try:
                 return self._exchange(method, url, accept, body)
@@ -183,11 +198,18 @@ class Client:
 
     def _log_in(self) -> None:
         # As in kubectl, credentials never travel unencrypted.
-        self._credentials, self._tls = credentials.Credentials(), None
         if self._endpoint.secure:
-            self._credentials = credentials.obtain(self._config)
-            self._tls = self._endpoint.tls(self._credentials.certificate)
+            with self._login.lock:
+                current = self._login.current
+                if not current or current[0] is self._credentials or _expired(current[0]):
+                    fresh = credentials.obtain(self._config)
+                    current = self._login.current = fresh, self._endpoint.tls(fresh.certificate)
+                self._credentials, self._tls = current
         self._connection = Connection(self._endpoint, self._tls, self._timeout)
+
+
+def _expired(held: credentials.Credentials) -> bool:
+    return held.expires <= time.time()
 
 
 def _url(path: str, query: Query) -> str:

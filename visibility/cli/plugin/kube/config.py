@@ -39,6 +39,7 @@ class Config(NamedTuple):
     cluster: Entry
     user: Entry
     namespace: str
+    context: str = ""
 
 
 class Kubeconfig:
@@ -86,7 +87,8 @@ class Kubeconfig:
 
 def load(flags: Mapping[str, Any]) -> Config:
     kubeconfig = Kubeconfig(flags.get("kubeconfig"))
-    context = kubeconfig.entry("context", flags.get("context") or kubeconfig.current_context)
+    name = flags.get("context") or kubeconfig.current_context
+    context = kubeconfig.entry("context", name)
     cluster = kubeconfig.entry("cluster", flags.get("cluster") or context.get("cluster"))
     if flags.get("user"):
         user = kubeconfig.entry("user", flags["user"])
@@ -94,10 +96,10 @@ def load(flags: Mapping[str, Any]) -> Config:
         user = dict(kubeconfig.entries["user"].get(str(context.get("user")), {}))
     namespace = str(context.get("namespace") or "")
     if not cluster.get("server") and not flags.get("server"):
-        cluster, user, own_namespace = _in_cluster(kubeconfig)
+        cluster, user, own_namespace, name = _in_cluster(kubeconfig)
         namespace = namespace or own_namespace
     _override(cluster, user, flags)
-    return Config(cluster, user, flags.get("namespace") or namespace or "default")
+    return Config(cluster, user, flags.get("namespace") or namespace or "default", name)
 
 
 def material(entry: Entry, key: str) -> bytes | None:

@@ -1,0 +1,39 @@
+"""The dashboard's way to the cluster: the plugin's own client, with the user's credentials."""
+
+from collections import deque
+from collections.abc import Mapping
+
+from visibility.cli.plugin.kube.client import Client
+from visibility.cli.plugin.kube.errors import ApiError
+from visibility.dashboard.refusal import RefusalError
+from visibility.errors import VisibilityError
+from visibility.model.document import Document
+
+_REASONS = {401: "Unauthorized", 403: "Forbidden", 404: "NotFound"}
+
+
+class Relay:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._idle: deque[Client] = deque()
+
+    def describe(self) -> Document:
+        return {"cluster": self._client.label, "namespace": self._client.namespace}
+
+    def ask(self, path: str, query: Mapping[str, str], body: bytes | None) -> Document:
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            # The page asks again by itself, and has to know at once that it is out of date.
+            client = self._client.fork(patient=False)
+        try:
+            return client.get(path, query) if body is None else client.post(path, body)
+        except ApiError as error:
+            if 400 <= error.code < 500 and not error.busy:
+                reason = _REASONS.get(error.code, "BadRequest")
+                raise RefusalError(error.code, reason, str(error)) from None
+            raise RefusalError(503, "Unavailable", str(error)) from None
+        except VisibilityError as error:
+            raise RefusalError(502, "Unavailable", str(error)) from None
+        finally:
+            self._idle.append(client)

@@ -1,0 +1,1 @@
+"""The web page, and the loopback server that gives it the user's view of the cluster."""

@@ -1,0 +1,122 @@
+// What surrounds every view: the search box, the way to a namespace, and whether the page is live.
+
+import { cluster } from "./cluster.js";
+import { h } from "./dom.js";
+import { here, link, namespaceLink } from "./links.js";
+import { icon } from "./parts/icons.js";
+import { prose } from "./parts/layout.js";
+import { themeButton } from "./theme.js";
+import { age, clock, sentence } from "./words.js";
+
+const searchBox = () => document.getElementById("search");
+const main = () => document.querySelector("main");
+const isSearching = () => here().segments.join() === "search";
+
+export function shell(key, view, stale) {
+  return [
+    h("button.skip", { type: "button", onclick: () => main().focus() }, "Skip to the content"),
+    h("div.top", header(stale), h("div", { role: "alert" }, stale && banner(stale))),
+    h("main", { key, tabindex: -1, class: stale?.since && "stale" }, view.draw()),
+    h(
+      "footer",
+      [[["/"], "search"], [["↑", "↓"], "move in a list"], [["Enter"], "open"], [["g"], "go to the overview"]].map(
+        ([keys, does]) => h("span", keys.map((each) => h("kbd", each)), does),
+      ),
+    ),
+  ];
+}
+
+/** As after loading a page, unless the view changed because of what is being typed. */
+export function focusView() {
+  scrollTo(0, 0);
+  if (!isSearching()) main().focus({ preventScroll: true });
+}
+
+function header(stale) {
+  const state = stale ? "Not live" : cluster.session.value ? "Live" : "Connecting";
+  return h(
+    "header",
+    h("a.brand", { href: link([]) }, h("img", { src: "/icon.svg", alt: "" }), h("span", "Queue Visibility")),
+    h("span.context", { title: "The kubeconfig's context" }, cluster.session.value?.cluster),
+    searchForm(),
+    namespaceForm(),
+    h("span.pulse", { role: "status", "data-state": state }, state),
+    themeButton(),
+  );
+}
+
+function banner({ failure, since }) {
+  // Only the lasting part is announced, not each second of the age.
+  const shown = since && h("span", { "aria-hidden": "true" }, ` This is how things stood at ${clock(since)}, ${age(since)} ago.`);
+  const next = failure.reason === "WrongToken" ? "" : " Still trying.";
+  return h(
+    "p.banner",
+    icon("warning"),
+    h("span", h("strong", since ? "Out of date." : "No data."), shown, " ", prose(sentence(failure.message)), next),
+  );
+}
+
+function searchForm() {
+  const oninput = ({ target }) => {
+    const address = link(["search"], { q: target.value });
+    if (isSearching()) location.replace(address);
+    else location.assign(address);
+  };
+  const first = () => document.querySelector(".results a.row");
+  const onkeydown = (event) => {
+    if (event.key === "Escape") main().focus();
+    if (event.key === "ArrowDown" && first()) {
+      event.preventDefault();
+      first().focus();
+    }
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    if (isSearching()) first()?.click();
+  };
+  const field = { id: "search", type: "search", placeholder: "Find a Job", "aria-label": "Find a Job" };
+  return h(
+    "form.search",
+    { role: "search", onsubmit },
+    icon("search"),
+    h("input", { ...field, autocomplete: "off", spellcheck: "false", maxlength: 600, oninput, onkeydown }),
+  );
+}
+
+function namespaceForm() {
+  const known = new Set(cluster.localQueues.value?.map((queue) => queue.metadata.namespace));
+  const go = (input) => {
+    if (input.value.trim()) location.assign(namespaceLink(input.value.trim()));
+    input.value = "";
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    go(event.target.elements[0]);
+  };
+  const field = { list: "namespaces", placeholder: "Namespace", "aria-label": "Go to a namespace" };
+  const onchange = ({ target }) => known.has(target.value) && go(target);
+  return h(
+    "form.namespace",
+    { onsubmit },
+    h("input", { ...field, autocomplete: "off", spellcheck: "false", onchange }),
+    h("datalist", { id: "namespaces" }, [...known].map((value) => h("option", { value }))),
+  );
+}
+
+function showSearchText() {
+  const text = isSearching() ? (here().query.get("q") ?? "") : "";
+  // While someone types, the address trails the box.
+  if (!isSearching() || document.activeElement !== searchBox()) searchBox().value = text;
+}
+
+addEventListener("hashchange", showSearchText);
+addEventListener("DOMContentLoaded", showSearchText);
+addEventListener("keydown", (event) => {
+  if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "g") location.assign(link([]));
+  if (event.key === "/") {
+    event.preventDefault();
+    searchBox().focus();
+    searchBox().select();
+  }
+});

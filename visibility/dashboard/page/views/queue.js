@@ -1,0 +1,156 @@
+// One queue or concurrency limit: who waits, in order, and who runs.
+
+import { within } from "../api.js";
+import { cluster, followSummaries } from "../cluster.js";
+import { h } from "../dom.js";
+import { link, queueLink, subject } from "../links.js";
+import { RUNNING, WAITING } from "../parts/cells.js";
+import { DepthChart } from "../parts/chart.js";
+import { icon } from "../parts/icons.js";
+import { absence, badge, card, heading, notice } from "../parts/layout.js";
+import { quotaBars, quotaLegend } from "../parts/quota.js";
+import { Roll } from "../parts/roll.js";
+import { reasonBars, totalTiles } from "../parts/totals.js";
+import { queueBadges } from "../parts/tree.js";
+import { Trial } from "../parts/trial.js";
+import { number, sentence } from "../words.js";
+import { trailTo } from "./trail.js";
+
+const KINDS = {
+  clusterqueues: "ClusterQueue",
+  localqueues: "LocalQueue",
+  concurrencylimits: "ConcurrencyLimit",
+  clusterconcurrencylimits: "ClusterConcurrencyLimit",
+};
+const LISTS = {
+  waiting: { label: "Waiting", subresource: "pendingworkloads", query: { detail: "true" }, columns: WAITING },
+  running: { label: "Running", subresource: "admittedworkloads", columns: RUNNING },
+};
+const MOST_FEEDERS = 12;
+
+export class QueueView {
+  #chart = new DepthChart();
+  #namespace;
+  #kind;
+  #path;
+  #summary;
+  #tab;
+  /** The tab's Roll or Trial. */
+  #pane;
+  #addressTimer;
+
+  constructor(namespace, resource, name) {
+    this.title = name;
+    [this.#namespace, this.#kind, this.#path] = [namespace, KINDS[resource], [...within(namespace), resource, name]];
+    if (resource.endsWith("queues")) this.#summary = followSummaries(`${this.#kind.toLowerCase()}summaries`, { namespace, name });
+    if (namespace) cluster.lastNamespace = namespace;
+  }
+
+  get shows() {
+    return [this.#summary, this.#pane.live];
+  }
+
+  get #tabs() {
+    return ["waiting", "running", ...(this.#kind === "LocalQueue" ? ["preview"] : [])];
+  }
+
+  navigate(query) {
+    clearTimeout(this.#addressTimer);
+    const tab = this.#tabs.find((each) => each === query.get("tab")) ?? "waiting";
+    const start = /^[1-9][0-9]{0,8}$/.test(query.get("at")) ? query.get("at") - 1 : undefined;
+    if (tab === this.#tab) return this.#pane.goTo?.(start ?? 0);
+    this.#pane?.close();
+    this.#tab = tab;
+    this.#pane =
+      tab === "preview"
+        ? new Trial({ namespace: this.#namespace, name: this.title })
+        : new Roll({ ...LISTS[tab], path: [...this.#path, LISTS[tab].subresource], start, onMove: (first) => this.#remember(first) });
+  }
+
+  close() {
+    clearTimeout(this.#addressTimer);
+    this.#summary?.stop();
+    this.#pane.close();
+  }
+
+  draw() {
+    const [summary] = this.#summary?.value ?? [];
+    const cohorts = summary?.cohortPath && badge(`cohort ${summary.cohortPath.join(" › ")}`);
+    const top = heading([...trailTo(this.#namespace), [this.#kind]], this.title, summary && queueBadges(summary), cohorts);
+    if (this.#summary?.failure?.isAnswer && !this.#pane.live?.value) return [top, h("div.card", absence(this.#summary))];
+    return [
+      top,
+      summary?.message && h("p.banner", icon("warning"), sentence(summary.message)),
+      summary && totalTiles([summary]),
+      h("div.split", h("section.card.members", this.#tabBar(summary), this.#content(summary)), summary && this.#side(summary)),
+    ];
+  }
+
+  #address(tab, at) {
+    return link(this.#path, { tab: tab !== "waiting" && tab, at });
+  }
+
+  /** Browsers limit how often the address may change. */
+  #remember(first) {
+    clearTimeout(this.#addressTimer);
+    this.#addressTimer = setTimeout(() => history.replaceState(null, "", this.#address(this.#tab, first && first + 1)), 150);
+  }
+
+  #tabBar(summary) {
+    const counts = { waiting: summary?.pending.count, running: summary?.reserving };
+    if (this.#pane.live?.value) counts[this.#tab] = this.#pane.total;
+    const tab = (name) =>
+      h(
+        "a",
+        { href: this.#address(name), "aria-current": name === this.#tab && "page" },
+        LISTS[name]?.label ?? "Try a Job",
+        counts[name] !== undefined && h("span.count", number(counts[name])),
+      );
+    const onsubmit = (event) => {
+      event.preventDefault();
+      this.#pane.goTo(event.target.elements[0].valueAsNumber - 1);
+      this.#pane.element.focus();
+      event.target.reset();
+    };
+    const jump = h("input", { type: "number", min: 1, required: "", placeholder: "Go to #", "aria-label": "Go to a place in the list" });
+    return h("div.tabs", h("nav", { "aria-label": "Lists" }, this.#tabs.map(tab)), this.#pane.total > 20 && h("form", { onsubmit }, jump));
+  }
+
+  #content(summary) {
+    const pane = this.#pane;
+    if (this.#tab === "preview") return summary ? pane.draw(summary) : absence(this.#summary);
+    if (summary && pane.live.failure?.reason === "NotFound") {
+      return notice("empty", "No order while the queue is held", "Its Jobs are listed on the namespace's page.");
+    }
+    if (!pane.live.value) return absence(pane.live);
+    return pane.total ? pane.draw() : notice("empty", `Nothing is ${this.#tab}`);
+  }
+
+  #side(summary) {
+    const { head, clusterQueueName: parent } = summary;
+    const source = parent && h("span.quiet", "of ", cluster.clusterQueues.value ? h("a", { href: queueLink({ name: parent }) }, parent) : parent);
+    return h(
+      "div.stack",
+      card("Quota", source, quotaBars(summary.quotas), quotaLegend(Boolean(parent))),
+      card("Queue depth", null, this.#chart.draw([summary])),
+      card(
+        "Why they wait",
+        null,
+        reasonBars([summary]),
+        head && h("p.head", "First in line is ", h("a", { href: subject(head).href }, subject(head).name), ". ", sentence(head.message)),
+      ),
+      !parent && this.#feeders(),
+    );
+  }
+
+  #feeders() {
+    const all = cluster.localQueues.value?.filter((each) => each.clusterQueueName === this.title) ?? [];
+    const shown = all.toSorted((a, b) => b.pending.count - a.pending.count).slice(0, MOST_FEEDERS);
+    const row = ({ metadata, pending, admitted }) => {
+      const name = `${metadata.namespace}/${metadata.name}`;
+      return h("li", { key: name }, h("a", { href: queueLink(metadata) }, name), h("span.quiet", `${number(pending.count)} waiting · ${number(admitted)} running`));
+    };
+    const more = all.length > shown.length && h("span.quiet", `the deepest ${shown.length} of ${number(all.length)}`);
+    return all.length > 0 && card("LocalQueues", more, h("ul.feeders", shown.map(row)));
+  }
+}

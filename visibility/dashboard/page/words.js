@@ -1,0 +1,79 @@
+// Numbers, times and reasons for people, as `kubectl queue` words them.
+
+const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const numbers = new Intl.NumberFormat("en");
+const times = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const days = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+const REASONS = new Map([
+  ["WaitingForQuota", "Quota"],
+  ["WaitingForConcurrencyLimit", "Concurrency limit"],
+  ["WaitingForPreemptedWorkloads", "Preempting"],
+  ["BehindStrictFIFOHead", "Behind the head"],
+  ["PendingEvaluation", "About to start"],
+  ["ExceedsMaxQuota", "Exceeds quota"],
+  ["UnsatisfiedAdmissionChecks", "Admission checks"],
+]);
+const LASTING = new Set(["ExceedsMaxQuota", "NoMatchingFlavor", "Misconfigured", "Deactivated", "Refused"]);
+const NO_ESTIMATE = new Map([
+  ["NotEnoughHistory", "too few Jobs have finished to tell"],
+  ["Held", "it is held back"],
+  ["NeverFits", "it cannot start as it is"],
+  ["Blocked", "what is in its way has no known end"],
+  ["Computing", "still being worked out"],
+]);
+
+export const number = (count) => numbers.format(count);
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
+
+/** The API counts from 0 and people from 1. */
+export function ordinal(position) {
+  const n = position + 1;
+  return number(n) + ((![11, 12, 13].includes(n % 100) && ["", "st", "nd", "rd"][n % 10]) || "th");
+}
+
+/** 45s, 3m20s, 14m, 2h5m, 12d: the second unit only while it matters. */
+export function duration(seconds) {
+  const whole = Math.max(0, Math.floor(seconds));
+  const index = UNITS.findIndex(([, size]) => whole >= size);
+  if (index < 0 || index === UNITS.length - 1) return `${whole}s`;
+  const [[unit, size], [smaller, smallerSize]] = UNITS.slice(index);
+  const count = Math.floor(whole / size);
+  const part = count < 10 && Math.floor((whole % size) / smallerSize);
+  return `${count}${unit}${part ? part + smaller : ""}`;
+}
+
+export const age = (time) => (time ? duration((Date.now() - new Date(time)) / 1000) : "");
+
+export function clock(time) {
+  const moment = new Date(time);
+  const isToday = moment.toDateString() === new Date().toDateString();
+  return (isToday ? "" : `${days.format(moment)}, `) + times.format(moment);
+}
+
+export function reasonLabel(reason) {
+  const spaced = reason.replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
+  return REASONS.get(reason) ?? spaced;
+}
+
+export function reasonTone(reason) {
+  if (LASTING.has(reason)) return "bad";
+  return reason === "PendingEvaluation" ? "good" : "waiting";
+}
+
+/** `likely` and `latest`, or only `missing`, which says why there is no time. */
+export function forecast(estimate) {
+  if (!estimate?.p50StartTime) {
+    return { missing: estimate ? (NO_ESTIMATE.get(estimate.basis) ?? reasonLabel(estimate.basis)) : "" };
+  }
+  const [likely, latest] = [estimate.p50StartTime, estimate.p90StartTime].map(
+    (time) => (new Date(time) - Date.now()) / 1000,
+  );
+  return {
+    likely: likely < 1 ? "any moment" : `in about ${roughly(likely)}`,
+    latest: latest < 1 ? "" : `likely within ${roughly(latest)}`,
+  };
+}
+
+const roughly = (seconds) => duration(seconds < 90 ? seconds : Math.round(seconds / 60) * 60);

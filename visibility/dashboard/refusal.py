@@ -1,0 +1,10 @@
+"""Why the page gets no answer."""
+
+
+class RefusalError(Exception):
+    """The page tells one `reason` from another, and shows the message."""
+
+    def __init__(self, code: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.reason = reason
