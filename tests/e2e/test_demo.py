@@ -1,3 +1,5 @@
+import contextlib
+import http.client
 import json
 import os
 import re
@@ -9,6 +11,7 @@ import pytest
 
 from tests.support.cluster import Api, Commands, eventually
 from tests.support.processes import mentioning
+from tests.support.product import OUR_API
 from visibility.cluster import kinds
 from visibility.model.names import APP
 from visibility.sandbox import Sandbox, free_port
@@ -44,6 +47,12 @@ class Demo:
             )
             for command in commands
         ]
+
+    def ask_the_dashboard(self, route):
+        origin, token = self.wait_for(r"^The dashboard: (\S+)/\?token=(\S+)$").groups()
+        with contextlib.closing(http.client.HTTPConnection(origin.removeprefix("http://"))) as link:
+            link.request("GET", f"{OUR_API}/{route}", headers={"Authorization": f"Bearer {token}"})
+            return json.load(link.getresponse())
 
     def end(self, number):
         self.process.send_signal(number)
@@ -88,6 +97,8 @@ def assert_the_example_waits(demo):
         each["metadata"]["ownerReferences"][0]["name"] for each in summary["items"]
     ]
     assert re.search(r"\b\d+(st|nd|rd|th) of \d+", position)
+    [found] = demo.ask_the_dashboard("queuepositions?nameContains=big-mod")["items"]
+    assert found["phase"] == "Waiting"
 
 
 def test_jobs_flow_and_the_printed_commands_work(start_demo, dead_kubeconfig, tmp_path):

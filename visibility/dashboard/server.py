@@ -79,7 +79,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
-        is_data = path == "/session" or path.startswith("/api") or self.command != "GET"
+        is_data = (
+            path == "/session" or path.startswith(("/api/", "/apis/")) or self.command != "GET"
+        )
         try:
             self.server.gate.check_source(self.headers)
             reply = self._data(path, query) if is_data else self._file(path, query)
@@ -137,7 +139,5 @@ def _json(code: int, document: Document) -> _Reply:
 
 def _refusal(error: RefusalError, *, as_json: bool) -> _Reply:
     if as_json:
-        return _json(
-            error.code, {"code": error.code, "reason": error.reason, "message": str(error)}
-        )
+        return _json(error.code, {"reason": error.reason, "message": str(error)})
     return _Reply(error.code, "text/plain; charset=utf-8", f"Queue Visibility: {error}.\n".encode())

@@ -14,7 +14,10 @@ if (token) {
 }
 token ??= kept.get();
 // After a restart on the same port, opening the new address revives the old tabs.
-addEventListener("storage", () => (token = kept.get() ?? token));
+addEventListener("storage", () => kept.get() && kept.get() !== token && location.reload());
+
+/** Tells one run of the command from the next, which may be for another cluster. */
+export const run = token?.slice(0, 6);
 
 export class Failure extends Error {
   constructor(reason, message) {

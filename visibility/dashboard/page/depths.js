@@ -1,5 +1,6 @@
 // How many have waited in each queue since this tab was opened.
 
+import { run } from "./api.js";
 import { stored } from "./stored.js";
 
 const MOST_POINTS = 360;
@@ -9,8 +10,8 @@ const LONGEST_SILENCE = 150_000;
 const kept = stored("sessionStorage", "depths");
 
 /** By queue: `points` of [time, count], where a count of null is a time without an answer. */
-const series = new Map(kept.get());
-addEventListener("pagehide", () => kept.set([...series]));
+const series = new Map(kept.get()?.run === run ? kept.get()?.series : []);
+addEventListener("pagehide", () => kept.set({ run, series: [...series] }));
 
 const keyOf = ({ namespace = "", name }) => `${namespace}/${name}`;
 export const depthsOf = (queue) => series.get(keyOf(queue))?.points ?? [];
@@ -45,11 +46,11 @@ function thin(line) {
   const [first, ...rest] = line.points;
   const last = rest.pop();
   const weight = (point) => point[1] ?? Infinity;
-  const kept = [];
+  const thinned = [];
   for (let index = 0; index < rest.length; index += 2) {
     const [a, b = a] = rest.slice(index, index + 2);
-    kept.push(weight(a) > weight(b) ? a : b);
+    thinned.push(weight(a) > weight(b) ? a : b);
   }
-  line.points = [first, ...kept, last];
+  line.points = [first, ...thinned, last];
   line.step *= 2;
 }

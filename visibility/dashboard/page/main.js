@@ -11,6 +11,7 @@ import { LostView } from "./views/lost.js";
 import { NamespaceView } from "./views/namespace.js";
 import { QueueView } from "./views/queue.js";
 import { SearchView } from "./views/search.js";
+import { freezeAt } from "./words.js";
 
 // A view has a `title`, the Live answers that it `shows`, `draw()` and `close()`.
 // `navigate(query)` is for one that reads the part after "?".
@@ -44,6 +45,7 @@ function navigate() {
 
 function draw() {
   const stale = staleness([...view.shows, cluster.session]);
+  freezeAt(stale?.since);
   render(document.getElementById("app"), shell(path, view, stale));
   document.title = `${stale ? "Not live · " : ""}${view.title} · Queue Visibility`;
 }

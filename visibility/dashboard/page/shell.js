@@ -6,7 +6,7 @@ import { here, link, namespaceLink } from "./links.js";
 import { icon } from "./parts/icons.js";
 import { prose } from "./parts/layout.js";
 import { themeButton } from "./theme.js";
-import { age, clock, sentence } from "./words.js";
+import { clock, duration, sentence } from "./words.js";
 
 const searchBox = () => document.getElementById("search");
 const main = () => document.querySelector("main");
@@ -47,7 +47,7 @@ function header(stale) {
 
 function banner({ failure, since }) {
   // Only the lasting part is announced, not each second of the age.
-  const shown = since && h("span", { "aria-hidden": "true" }, ` This is how things stood at ${clock(since)}, ${age(since)} ago.`);
+  const shown = since && h("span", { "aria-hidden": "true" }, ` This is how things stood at ${clock(since)}, ${duration((Date.now() - since) / 1000)} ago.`);
   const next = failure.reason === "WrongToken" ? "" : " Still trying.";
   return h(
     "p.banner",

@@ -6,7 +6,6 @@ const times = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycl
 const days = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 const REASONS = new Map([
-  ["WaitingForQuota", "Quota"],
   ["WaitingForConcurrencyLimit", "Concurrency limit"],
   ["WaitingForPreemptedWorkloads", "Preempting"],
   ["BehindStrictFIFOHead", "Behind the head"],
@@ -23,9 +22,15 @@ const NO_ESTIMATE = new Map([
   ["Computing", "still being worked out"],
 ]);
 
+let frozenAt;
+const now = () => frozenAt ?? Date.now();
+/** Waits and estimates stand still while the data that they rest on does. */
+export const freezeAt = (time) => (frozenAt = time);
+
 export const number = (count) => numbers.format(count);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
 
 /** The API counts from 0 and people from 1. */
 export function ordinal(position) {
@@ -44,7 +49,7 @@ export function duration(seconds) {
   return `${count}${unit}${part ? part + smaller : ""}`;
 }
 
-export const age = (time) => (time ? duration((Date.now() - new Date(time)) / 1000) : "");
+export const age = (time) => (time ? duration((now() - new Date(time)) / 1000) : "");
 
 export function clock(time) {
   const moment = new Date(time);
@@ -68,7 +73,7 @@ export function forecast(estimate) {
     return { missing: estimate ? (NO_ESTIMATE.get(estimate.basis) ?? reasonLabel(estimate.basis)) : "" };
   }
   const [likely, latest] = [estimate.p50StartTime, estimate.p90StartTime].map(
-    (time) => (new Date(time) - Date.now()) / 1000,
+    (time) => (new Date(time) - now()) / 1000,
   );
   return {
     likely: likely < 1 ? "any moment" : `in about ${roughly(likely)}`,

@@ -6,7 +6,7 @@ import { redraw } from "../live.js";
 import { clock, number } from "../words.js";
 
 const MOST_LINES = 6;
-const SHORTEST_SPAN = 30_000;
+const SHORTEST_SPAN = 10_000;
 
 export class DepthChart {
   /** Where the pointer is, from 0 to 1. */
@@ -18,7 +18,7 @@ export class DepthChart {
       .filter((summary) => deepest.has(summary))
       .map(({ metadata }, index) => ({ name: metadata.name, points: depthsOf(metadata), color: `var(--series-${index})` }));
     const frame = frameOf(lines.flatMap((line) => line.points));
-    const time = this.#pointer === undefined ? undefined : Math.min(Date.now(), frame.start + this.#pointer * frame.span);
+    const time = this.#pointer === undefined ? undefined : frame.start + this.#pointer * frame.span;
     const point = (event) => {
       const { left, width } = event.currentTarget.getBoundingClientRect();
       this.#pointer = event.type === "pointerleave" ? undefined : (event.clientX - left) / width;
@@ -50,8 +50,11 @@ export function sparkline(queue) {
 }
 
 function frameOf(points) {
-  const start = Math.min(Date.now(), ...points.map(([time]) => time));
-  const span = Math.max(SHORTEST_SPAN, Date.now() - start);
+  // It ends with the newest point, or lines would fall short of the edge between two answers.
+  const times = points.map(([time]) => time);
+  const end = times.length ? Math.max(...times) : Date.now();
+  const span = Math.max(SHORTEST_SPAN, end - Math.min(end, ...times));
+  const start = end - span;
   const peak = Math.max(2, ...points.map(([, count]) => count ?? 0));
   // The middle of the scale is a whole, round number too.
   const magnitude = 10 ** Math.floor(Math.log10(peak / 2));

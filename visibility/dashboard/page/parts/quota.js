@@ -1,13 +1,14 @@
 // A ClusterQueue's quota: a bar for each resource of each flavor.
 
 import { h } from "../dom.js";
-import { amountOf, byInterest, resourceLabel, spell } from "../quantities.js";
+import { amountOf, resourceLabel, spell } from "../quantities.js";
+import { capital } from "../words.js";
 
 export function quotaBars(quotas = []) {
   if (!quotas.length) return h("p.quiet", "No quota");
   const flavors = [...new Set(quotas.map((quota) => quota.flavor))];
   const barsOf = (flavor) =>
-    quotas.filter((quota) => quota.flavor === flavor).sort((a, b) => byInterest(a.resource, b.resource)).map(bar);
+    quotas.filter((quota) => quota.flavor === flavor).sort((a, b) => column(a) - column(b)).map(bar);
   return h(
     "div.quotas",
     flavors.map((flavor) => h("div.flavor", { key: flavor }, h("span.flavor-name", { title: `Flavor ${flavor}` }, flavor), h("div.bars", barsOf(flavor)))),
@@ -15,10 +16,13 @@ export function quotaBars(quotas = []) {
 }
 
 export function quotaLegend(isLocal) {
-  const used = isLocal ? [["used", "this queue"], ["others", "other queues"]] : [["used", "used"]];
+  const used = isLocal ? [["used", "this queue"], ["others", "others"]] : [["used", "used"]];
   const parts = [...used, ["borrowed", "borrowed"], ["lent", "lent"]];
   return h("div.legend", { "aria-hidden": "true" }, parts.map(([part, label]) => h("span", h("i.swatch", { class: part }), label)));
 }
+
+/** What nearly every flavor has comes first, so that bars line up from one to the next. */
+const column = ({ resource }) => ["cpu", "memory"].indexOf(resource) + 1 || 3;
 
 function bar(quota) {
   const [nominal, used, borrowed, lent, free] = ["nominal", "used", "borrowed", "lent", "free"].map((name) => amountOf(quota[name]));
@@ -37,7 +41,7 @@ function bar(quota) {
   return h(
     "div.quota",
     { role: "img", "aria-label": label, title: label },
-    h("div.quota-text", h("span.quiet", resourceLabel(quota.resource)), h("span", h("b", text(used)), h("span.quiet", ` / ${text(nominal)}`))),
+    h("div.quota-text", h("span.quiet", capital(resourceLabel(quota.resource))), h("span", h("b", text(used)), h("span.quiet", ` / ${text(nominal)}`))),
     h("div.bar", part("used", Math.min(here, own)), part("others", Math.max(0, own - here)), part("borrowed", borrowed), part("lent", lent)),
     remarks.map(([name, remark]) => h("div.remark", { "data-part": name }, remark)),
   );

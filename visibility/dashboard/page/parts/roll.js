@@ -22,11 +22,12 @@ export class Roll {
   #active = 0;
   /** A row to go to once the length is known. */
   #goal;
+  #sought;
   #resizes = new ResizeObserver(() => this.#measure());
 
   /** `onMove` is told the index of the first row in sight. */
   constructor({ label, path, query, columns, start, onMove }) {
-    [this.#columns, this.#onMove, this.#goal] = [columns, onMove, start];
+    [this.#columns, this.#onMove, this.#goal, this.#sought] = [columns, onMove, start, start];
     Object.assign(this.element, { className: "roll rows", tabIndex: 0, role: "grid", ariaLabel: label });
     this.element.addEventListener("scroll", () => this.#moved());
     this.element.addEventListener("keydown", (event) => this.#press(event));
@@ -49,7 +50,8 @@ export class Roll {
 
   /** Puts a row at the top, or as near as it goes. */
   goTo(index) {
-    this.#goal = index;
+    this.#goal = index ?? 0;
+    this.#sought = index;
     this.draw();
   }
 
@@ -140,6 +142,7 @@ export class Roll {
       key: index,
       id: `row-${index}`,
       role: "row",
+      class: index === this.#sought && "sought",
       "aria-rowindex": index + 2,
       "aria-selected": String(index === this.#active),
       style: { top: `${index * this.#rowHeight + shift}px` },
@@ -160,5 +163,6 @@ export class Roll {
     this.#active = this.#clamp((isInSight ? this.#active : this.#first) + steps[event.key]);
     const top = this.#active * this.#rowHeight;
     this.#scrollTo(Math.min(top, Math.max(this.element.scrollTop * this.#speed, top + this.#rowHeight - this.#viewport)));
+    this.element.scrollIntoView({ block: "nearest" });
   }
 }

@@ -26,7 +26,7 @@ export function totalTiles(summaries) {
     tile(
       "Stuck",
       number(stuck),
-      [stuck ? "waiting will not start them" : "none needs a change", inactive > 0 && `; ${counted(inactive, "queue")} not admitting`],
+      [stuck ? "cannot start without a change" : "none needs a change", inactive > 0 && `; ${counted(inactive, "queue")} not admitting`],
       stuck > 0 && "bad",
     ),
   );
@@ -38,14 +38,14 @@ export function reasonBars(summaries) {
     counts.set(reason, (counts.get(reason) ?? 0) + count);
   }
   if (!counts.size) return h("p.quiet", "Nothing is waiting.");
-  const most = Math.max(...counts.values());
+  const all = total([...counts.values()], (count) => count);
   const row = ([reason, count]) =>
     h(
       "li",
       { key: reason, title: reason },
       h("span", reasonLabel(reason)),
-      h("div.bar", h("span", { class: reasonTone(reason), style: { width: `${Math.max(1.5, (100 * count) / most)}%` } })),
       h("b", number(count)),
+      h("div.bar", h("span", { class: reasonTone(reason), style: { width: `${Math.max(1.5, (100 * count) / all)}%` } })),
     );
   return h("ul.reasons", [...counts].sort((a, b) => b[1] - a[1]).map(row));
 }

@@ -27,7 +27,8 @@ export function queueBadges(summary) {
 }
 
 function branches(summaries, depth) {
-  const cohortOf = (summary) => summary.cohortPath?.[depth];
+  // One namespace's LocalQueues do not add up to a cohort.
+  const cohortOf = (summary) => !summary.metadata.namespace && summary.cohortPath?.[depth];
   const cohorts = [...new Set(summaries.map(cohortOf))].filter(Boolean).sort();
   const leaves = summaries.filter((summary) => !cohortOf(summary)).map(leaf);
   const inner = cohorts.map((name) => cohort(name, summaries.filter((summary) => cohortOf(summary) === name), depth));
@@ -62,10 +63,10 @@ function leaf(summary) {
       h(
         "div.queue-name",
         h("div.title", h("a", { href: queueLink(metadata) }, metadata.name), queueBadges(summary), stuck > 0 && badge(`${number(stuck)} stuck`, "bad", "Waiting will never start them")),
-        summary.clusterQueueName && h("p", `in ClusterQueue ${summary.clusterQueueName}, where ${number(summary.pendingInClusterQueue)} wait`),
+        summary.clusterQueueName && h("p", `Feeds ${[...(summary.cohortPath ?? []), summary.clusterQueueName].join(" › ")}, where ${number(summary.pendingInClusterQueue)} wait`),
         summary.message
           ? h("p", { title: summary.message }, sentence(summary.message))
-          : head && h("p", { title: head.message }, "First: ", h("a", { href: subject(head).href }, subject(head).name)),
+          : head && h("p", { title: head.message }, "First: ", h("a", { href: subject(head).href }, subject(head).name), ` · ${head.message}`),
       ),
       figure("Waiting", number(pending.count), !pending.count),
       figure("Running", number(summary.admitted), !summary.admitted),

@@ -4,7 +4,7 @@ import { post, within } from "../api.js";
 import { h } from "../dom.js";
 import { Live, redraw } from "../live.js";
 import { byInterest, resourceLabel } from "../quantities.js";
-import { sentence } from "../words.js";
+import { capital, sentence } from "../words.js";
 import { absence, tile, tiles } from "./layout.js";
 import { obstacles, placeTile, remedies, startTile } from "./why.js";
 
@@ -27,7 +27,7 @@ export class Trial {
     const resources = [...new Set(summary.quotas?.map((quota) => quota.resource))].filter((name) => name !== "pods").sort(byInterest);
     const field = (label, properties) => h("label", { key: properties.name }, label, h("input", { autocomplete: "off", ...properties }));
     const amount = (name) =>
-      field(`${resourceLabel(name)} per pod`, { name: `resource:${name}`, pattern: QUANTITY, placeholder: name === "memory" ? "4Gi" : "0", title: "A quantity, such as 2, 500m or 4Gi" });
+      field(`${capital(resourceLabel(name))} per pod`, { name: `resource:${name}`, pattern: QUANTITY, placeholder: name === "memory" ? "such as 4Gi" : "0", title: "A quantity, such as 2, 500m or 4Gi" });
     return h(
       "div.trial",
       h("p.quiet", "See what would happen to a Job if you submitted it here now. Nothing is created."),

@@ -1,11 +1,11 @@
 // Everything that a QueuePosition or a preview says: where, when, why, and what would help.
 
 import { h } from "../dom.js";
-import { limitLink } from "../links.js";
+import { limitLink, queueLink } from "../links.js";
 import { amountOf, resourceLabel, size, spell } from "../quantities.js";
 import { age, clock, counted, forecast, number, ordinal, sentence } from "../words.js";
 import { icon } from "./icons.js";
-import { badge, reasonBadge, tile, tiles } from "./layout.js";
+import { reasonBadge, tile, tiles } from "./layout.js";
 
 export function standing(position) {
   const { phase, since, requests } = position;
@@ -21,8 +21,10 @@ export function placeTile(position) {
   const { positionInClusterQueue: place, positionInLocalQueue: local } = position;
   const of = (index, count) => [position.approximate && "~", ordinal(index), h("small", ` of ${number(count)}`)];
   if (place !== undefined) {
-    const within = `${ordinal(local)} of ${number(position.pendingInLocalQueue)} in ${position.localQueueName}`;
-    return tile("Place", of(place, position.pendingInClusterQueue), `in ${position.clusterQueueName}; ${within}`);
+    const within = `${ordinal(local)} of ${number(position.pendingInLocalQueue)} in LocalQueue `;
+    const queue = { namespace: position.metadata?.namespace, name: position.localQueueName };
+    const name = queue.namespace ? h("a", { href: queueLink(queue, { at: local + 1 }) }, queue.name) : queue.name;
+    return tile(`Place in ${position.clusterQueueName}`, of(place, position.pendingInClusterQueue), [within, name]);
   }
   const limit = position.limits?.find((each) => each.position !== undefined);
   return limit ? tile("Place", of(limit.position, limit.waiting), `under limit ${limit.name}`) : tile("Place", "–", "it is in no queue's order");
@@ -43,33 +45,47 @@ export function obstacles(position) {
   const { message, blockers = [], victims, ahead } = position;
   return [
     message && h("p.verdict", sentence(message)),
-    blockers.length > 0 && h("ul.blockers", blockers.map((each) => blocker(each, message))),
+    boxes(blockers, message),
     victims > 0 && h("p", `${counted(victims, "running Workload")} must stop to make room for it.`),
-    ahead?.count > 0 && h("p.quiet", `Ahead of it: ${counted(ahead.count, "Workload")}${ahead.requests ? `, asking for ${size(ahead.requests)}` : ""}.`),
+    ahead?.count > 0 && !position.needsChange && h("p.quiet", `Ahead of it: ${counted(ahead.count, "Workload")}${ahead.requests ? `, asking for ${size(ahead.requests)}` : ""}.`),
   ];
+}
+
+/** Any one flavor would do, so each has a box with all that rules it out. */
+function boxes(blockers, verdict) {
+  const subjectOf = ({ flavor, podSet }) =>
+    [flavor && `Flavor ${flavor}`, podSet && podSet !== "main" && `pod set ${podSet}`].filter(Boolean).join(", ");
+  const told = blockers.map((each) => ({ subject: subjectOf(each), lines: blocker(each, verdict) })).filter(({ lines }) => lines);
+  const box = (subject) =>
+    h("li", subject && h("h3", subject), told.filter((each) => each.subject === subject).map(({ lines }) => lines));
+  return told.length > 0 && h("ul.blockers", [...new Set(told.map(({ subject }) => subject))].map(box));
 }
 
 function blocker(each, verdict) {
-  const { head } = each;
-  const about = [each.flavor && `flavor ${each.flavor}`, each.podSet && each.podSet !== "main" && `pod set ${each.podSet}`];
-  return h(
-    "li",
-    h("div.title", reasonBadge(each.reason), about.map((text) => text && badge(text))),
-    sentence(each.message) !== sentence(verdict ?? "") && h("p", sentence(each.message)),
-    each.requested && each.limit && shortage(each),
+  const { head, until, message } = each;
+  const isShortage = each.requested && each.limit;
+  const lines = [
+    isShortage ? shortage(each) : sentence(message) !== sentence(verdict ?? "") && h("p", sentence(message)),
     head && h("p.quiet", `What goes first has priority ${number(head.priority)} and asks for ${size(head.requests)}.`),
-    each.until && h("p.quiet", `This ends at ${clock(each.until)}.`),
-  );
+    until && h("p.quiet", `This ends at ${clock(until)}.`),
+  ].filter(Boolean);
+  const label = isShortage && h("span", "Needs ", h("b", `${spell(each.resource, amountOf(each.requested))} ${resourceLabel(each.resource)}`));
+  return lines.length > 0 && h("div.blocker", { title: message }, h("div.title", label, reasonBadge(each.reason)), lines);
 }
 
-function shortage({ resource, requested, free, limit }) {
-  const whole = Math.max(amountOf(requested), amountOf(limit)) || 1;
-  const row = (label, part, quantity) => [
-    h("dt", label),
-    h("dd.bar", h("span", { class: part, style: { width: `${(100 * amountOf(quantity)) / whole}%` } })),
-    h("dd", { title: `${quantity} ${resource}` }, h("b", spell(resource, amountOf(quantity))), ` ${resourceLabel(resource)}`),
+function shortage(figures) {
+  const [requested, free, limit, lent, borrowed] = ["requested", "free", "limit", "lent", "borrowed"].map((name) => amountOf(figures[name]));
+  const text = (amount) => spell(figures.resource, amount);
+  const share = (amount) => `${(100 * amount) / (Math.max(requested, limit) || 1)}%`;
+  const facts = [`${text(free)} free now`, `${text(limit)} at most`, lent && `${text(lent)} lent out`, borrowed && `${text(borrowed)} borrowed already`];
+  return [
+    h(
+      "div.shortage",
+      h("div.bar", h("span.good", { style: { width: share(free) } }), h("span.others", { style: { width: share(Math.max(0, limit - free)) } })),
+      h("i", { style: { left: share(requested) } }),
+    ),
+    h("p.quiet", facts.filter(Boolean).join(" · ")),
   ];
-  return h("dl.shortage", row("Needs", "waiting", requested), row("Free now", "good", free ?? "0"), row("At most", "others", limit));
 }
 
 /** `resize` is the command that makes the Job smaller, if there is a Job. */

@@ -58,7 +58,7 @@ export class QueueView {
     clearTimeout(this.#addressTimer);
     const tab = this.#tabs.find((each) => each === query.get("tab")) ?? "waiting";
     const start = /^[1-9][0-9]{0,8}$/.test(query.get("at")) ? query.get("at") - 1 : undefined;
-    if (tab === this.#tab) return this.#pane.goTo?.(start ?? 0);
+    if (tab === this.#tab) return this.#pane.goTo?.(start);
     this.#pane?.close();
     this.#tab = tab;
     this.#pane =
