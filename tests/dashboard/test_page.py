@@ -186,7 +186,7 @@ def test_a_month_of_depths_stays_small_and_keeps_its_peak(page):
     }""")
     assert 180 <= len(points[0]) <= 360
     assert (points[0][0][0], points[0][-1][0]) == (0, (30 * 43200 - 1) * 2000)
-    assert [4001 * 2000, 99] in points[1]
+    assert max(count for _, count in points[1]) == 99
 
 
 def test_figures_are_worded_as_on_the_command_line(page):

@@ -15,13 +15,10 @@ expect.set_options(timeout=30_000)
 @contextlib.contextmanager
 def chromium():
     """Playwright keeps an event loop running, so this must end before an async test begins."""
-    names = filter(
-        None, (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
-    )
+    chosen = os.environ.get("CHROMIUM")
+    names = [chosen] if chosen else ["chromium", "chromium-browser", "google-chrome"]
     executable = next(filter(None, map(shutil.which, names)), None)
-    assert executable, (
-        "the dashboard's tests need Chromium: `apt install chromium`, or set CHROMIUM"
-    )
+    assert executable, "these tests need Chromium: `apt install chromium`, or name it in $CHROMIUM"
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0
     with sync_playwright() as playwright:
         options = {"chromium_sandbox": not is_root, "args": ["--disable-gpu", "--disable-quic"]}

@@ -59,7 +59,8 @@ async function request(url, options = {}) {
     response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT) });
     document = await response.json();
   } catch (error) {
-    if (error.name === "TimeoutError") throw new Failure("Unavailable", "the cluster does not answer");
+    if (error.name === "TimeoutError")
+      throw new Failure("Unavailable", "the cluster does not answer");
     throw new Failure("Stopped", "`kubectl queue dashboard` has stopped, or cannot be reached");
   }
   if (!response.ok) throw new Failure(document.reason, document.message);

@@ -33,10 +33,14 @@ export function note(queue, count, now) {
   const line = series.get(keyOf(queue));
   const { points } = line;
   if (points.length && now - points.at(-1)[0] > LONGEST_SILENCE) points.push([now - 1, null]);
-  // The newest point is always the present. It stays once it is a step from the one before.
+  // The newest point is always the present. It stays once it is a step from the one before,
+  // which until then takes over its peaks.
   const [before, last] = points.slice(-2);
   const isAlike = (point) => (point[1] === null) === (count === null);
-  if (last && isAlike(before) && isAlike(last) && last[0] - before[0] < line.step) points.pop();
+  if (last && isAlike(before) && isAlike(last) && last[0] - before[0] < line.step) {
+    points.pop();
+    if (last[1] > before[1]) before[1] = last[1];
+  }
   points.push([now, count]);
   if (points.length > MOST_POINTS) thin(line);
 }

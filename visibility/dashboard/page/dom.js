@@ -24,7 +24,10 @@ export function render(parent, ...children) {
   for (const [place, child] of flatten(children, "")) {
     let key = keyOf(child, place);
     if (after.has(key)) key = place;
-    after.set(key, child instanceof Node ? { node: child } : update(before.get(key), child, parent));
+    after.set(
+      key,
+      child instanceof Node ? { node: child } : update(before.get(key), child, parent),
+    );
   }
   for (const [key, { node }] of before) if (!after.has(key)) node.remove();
   let next = parent.firstChild;
@@ -62,7 +65,8 @@ function update(old, child, parent) {
   }
   const [tag, ...classes] = child.selector.split(".");
   const isSvg = tag === "svg" || parent.namespaceURI === SVG;
-  const node = old?.node ?? (isSvg ? document.createElementNS(SVG, tag) : document.createElement(tag));
+  const node =
+    old?.node ?? (isSvg ? document.createElementNS(SVG, tag) : document.createElement(tag));
   const { key, class: more, ...properties } = child.properties;
   properties.class = [...classes, more].filter(Boolean).join(" ") || null;
   const were = old?.properties ?? {};
@@ -77,7 +81,8 @@ function set(node, name, value, was) {
   if (name.startsWith("on")) {
     node[name] = value ?? null;
   } else if (name === "style") {
-    for (const each of Object.keys({ ...was, ...value })) node.style.setProperty(each, value?.[each] ?? "");
+    for (const each of Object.keys({ ...was, ...value }))
+      node.style.setProperty(each, value?.[each] ?? "");
   } else if (value === undefined || value === null || value === false) {
     node.removeAttribute(name);
   } else {

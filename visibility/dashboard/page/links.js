@@ -9,7 +9,10 @@ export function link(segments, query = {}) {
 
 export function here() {
   const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
-  return { segments: path.split("/").filter(Boolean).map(decode), query: new URLSearchParams(query) };
+  return {
+    segments: path.split("/").filter(Boolean).map(decode),
+    query: new URLSearchParams(query),
+  };
 }
 
 export function queuePath({ namespace, name }) {

@@ -18,15 +18,19 @@ import { freezeAt } from "./words.js";
 let view, path;
 
 function open(segments) {
-  const [namespace, rest] = segments[0] === "namespaces" ? [segments[1], segments.slice(2)] : ["", segments];
+  const [namespace, rest] =
+    segments[0] === "namespaces" ? [segments[1], segments.slice(2)] : ["", segments];
   const [kind, name] = rest;
   if (!segments.length) return new HomeView();
   if (segments.join() === "search") return new SearchView();
   if (namespace && !rest.length) return new NamespaceView(namespace);
   if (rest.length === 2) {
-    const lines = namespace ? ["localqueues", "concurrencylimits"] : ["clusterqueues", "clusterconcurrencylimits"];
+    const lines = namespace
+      ? ["localqueues", "concurrencylimits"]
+      : ["clusterqueues", "clusterconcurrencylimits"];
     if (lines.includes(kind)) return new QueueView(namespace, kind, name);
-    if (namespace && ["jobs", "workloads"].includes(kind)) return new JobView(namespace, kind, name);
+    if (namespace && ["jobs", "workloads"].includes(kind))
+      return new JobView(namespace, kind, name);
   }
   return new LostView();
 }

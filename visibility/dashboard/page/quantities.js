@@ -12,7 +12,10 @@ export function amountOf(quantity = "0") {
 
 export function spell(resource, amount) {
   if (!/memory$|storage$|^hugepages-/.test(resource)) return digits.format(amount);
-  const power = Math.max(0, BINARY.findLastIndex((_, index) => amount >= 1024 ** index));
+  const power = Math.max(
+    0,
+    BINARY.findLastIndex((_, index) => amount >= 1024 ** index),
+  );
   return fewDigits.format(amount / 1024 ** power) + BINARY[power];
 }
 
@@ -23,7 +26,8 @@ export function resourceLabel(resource) {
 
 /** Accelerators first: they are what people wait for. */
 export function byInterest(a, b) {
-  const rank = (resource) => (resource.includes("/") ? 0 : ["cpu", "memory"].indexOf(resource) + 1 || 3);
+  const rank = (resource) =>
+    resource.includes("/") ? 0 : ["cpu", "memory"].indexOf(resource) + 1 || 3;
   return rank(a) - rank(b);
 }
 
@@ -37,5 +41,7 @@ export function size(requests = {}) {
 }
 
 export function exactSize(requests = {}) {
-  return Object.entries(requests).map(([resource, amount]) => `${resource}=${amount}`).join(", ");
+  return Object.entries(requests)
+    .map(([resource, amount]) => `${resource}=${amount}`)
+    .join(", ");
 }

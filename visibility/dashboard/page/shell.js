@@ -19,8 +19,17 @@ export function shell(key, view, stale) {
     h("main", { key, tabindex: -1, class: stale?.since && "stale" }, view.draw()),
     h(
       "footer",
-      [[["/"], "search"], [["↑", "↓"], "move in a list"], [["Enter"], "open"], [["g"], "go to the overview"]].map(
-        ([keys, does]) => h("span", keys.map((each) => h("kbd", each)), does),
+      [
+        [["/"], "search"],
+        [["↑", "↓"], "move in a list"],
+        [["Enter"], "open"],
+        [["g"], "go to the overview"],
+      ].map(([keys, does]) =>
+        h(
+          "span",
+          keys.map((each) => h("kbd", each)),
+          does,
+        ),
       ),
     ),
   ];
@@ -36,7 +45,12 @@ function header(stale) {
   const state = stale ? "Not live" : cluster.session.value ? "Live" : "Connecting";
   return h(
     "header",
-    h("a.brand", { href: link([]) }, h("img", { src: "/icon.svg", alt: "" }), h("span", "Queue Visibility")),
+    h(
+      "a.brand",
+      { href: link([]) },
+      h("img", { src: "/icon.svg", alt: "" }),
+      h("span", "Queue Visibility"),
+    ),
     h("span.context", { title: "The kubeconfig's context" }, cluster.session.value?.cluster),
     searchForm(),
     namespaceForm(),
@@ -47,12 +61,25 @@ function header(stale) {
 
 function banner({ failure, since }) {
   // Only the lasting part is announced, not each second of the age.
-  const shown = since && h("span", { "aria-hidden": "true" }, ` This is how things stood at ${clock(since)}, ${duration((Date.now() - since) / 1000)} ago.`);
+  const shown =
+    since &&
+    h(
+      "span",
+      { "aria-hidden": "true" },
+      ` This is how things stood at ${clock(since)}, ${duration((Date.now() - since) / 1000)} ago.`,
+    );
   const next = failure.reason === "WrongToken" ? "" : " Still trying.";
   return h(
     "p.banner",
     icon("warning"),
-    h("span", h("strong", since ? "Out of date." : "No data."), shown, " ", prose(sentence(failure.message)), next),
+    h(
+      "span",
+      h("strong", since ? "Out of date." : "No data."),
+      shown,
+      " ",
+      prose(sentence(failure.message)),
+      next,
+    ),
   );
 }
 
@@ -74,12 +101,24 @@ function searchForm() {
     event.preventDefault();
     if (isSearching()) first()?.click();
   };
-  const field = { id: "search", type: "search", placeholder: "Find a Job", "aria-label": "Find a Job" };
+  const field = {
+    id: "search",
+    type: "search",
+    placeholder: "Find a Job",
+    "aria-label": "Find a Job",
+  };
   return h(
     "form.search",
     { role: "search", onsubmit },
     icon("search"),
-    h("input", { ...field, autocomplete: "off", spellcheck: "false", maxlength: 600, oninput, onkeydown }),
+    h("input", {
+      ...field,
+      autocomplete: "off",
+      spellcheck: "false",
+      maxlength: 600,
+      oninput,
+      onkeydown,
+    }),
   );
 }
 
@@ -99,7 +138,11 @@ function namespaceForm() {
     "form.namespace",
     { onsubmit },
     h("input", { ...field, autocomplete: "off", spellcheck: "false", onchange }),
-    h("datalist", { id: "namespaces" }, [...known].map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "namespaces" },
+      [...known].map((value) => h("option", { value })),
+    ),
   );
 }
 

@@ -17,5 +17,9 @@ export function themeButton() {
     kept.set((root.theme = next));
     redraw();
   };
-  return h("button.plain", { type: "button", title: label, "aria-label": label, onclick }, icon(root.theme));
+  return h(
+    "button.plain",
+    { type: "button", title: label, "aria-label": label, onclick },
+    icon(root.theme),
+  );
 }

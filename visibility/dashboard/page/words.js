@@ -1,6 +1,11 @@
 // Numbers, times and reasons for people, as `kubectl queue` words them.
 
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 const numbers = new Intl.NumberFormat("en");
 const times = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const days = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
@@ -13,7 +18,13 @@ const REASONS = new Map([
   ["ExceedsMaxQuota", "Exceeds quota"],
   ["UnsatisfiedAdmissionChecks", "Admission checks"],
 ]);
-const LASTING = new Set(["ExceedsMaxQuota", "NoMatchingFlavor", "Misconfigured", "Deactivated", "Refused"]);
+const LASTING = new Set([
+  "ExceedsMaxQuota",
+  "NoMatchingFlavor",
+  "Misconfigured",
+  "Deactivated",
+  "Refused",
+]);
 const NO_ESTIMATE = new Map([
   ["NotEnoughHistory", "too few Jobs have finished to tell"],
   ["Held", "it is held back"],
@@ -58,7 +69,10 @@ export function clock(time) {
 }
 
 export function reasonLabel(reason) {
-  const spaced = reason.replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`);
+  const spaced = reason.replace(
+    /(?<=[a-z])[A-Z](?=[a-z])/g,
+    (letter) => ` ${letter.toLowerCase()}`,
+  );
   return REASONS.get(reason) ?? spaced;
 }
 
@@ -70,7 +84,9 @@ export function reasonTone(reason) {
 /** `likely` and `latest`, or only `missing`, which says why there is no time. */
 export function forecast(estimate) {
   if (!estimate?.p50StartTime) {
-    return { missing: estimate ? (NO_ESTIMATE.get(estimate.basis) ?? reasonLabel(estimate.basis)) : "" };
+    return {
+      missing: estimate ? (NO_ESTIMATE.get(estimate.basis) ?? reasonLabel(estimate.basis)) : "",
+    };
   }
   const [likely, latest] = [estimate.p50StartTime, estimate.p90StartTime].map(
     (time) => (new Date(time) - now()) / 1000,

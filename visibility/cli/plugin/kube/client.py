@@ -4,9 +4,9 @@ import copy
 import http.client
 import json
 import ssl
-import threading
 import time
 import zlib
+from _thread import allocate_lock  # Most commands start without `threading`.
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
@@ -38,7 +38,7 @@ class _Login:
     """Shared by a client and its forks, since an exec plugin may ask the user to sign in."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = allocate_lock()
         self.current: tuple[credentials.Credentials, ssl.SSLContext | None] | None = None
 
 

@@ -9,7 +9,10 @@ import { badge, reasonBadge, stateBadge } from "./layout.js";
 function name(item) {
   const { kind, name, namespace } = subject(item);
   const where = [namespace, item.localQueueName].filter(Boolean).join("/");
-  return [h("b", { title: name }, name), h("small", [kind !== "Job" && kind, where, item.value].filter(Boolean).join(" · "))];
+  return [
+    h("b", { title: name }, name),
+    h("small", [kind !== "Job" && kind, where, item.value].filter(Boolean).join(" · ")),
+  ];
 }
 
 function start(item) {
@@ -19,8 +22,11 @@ function start(item) {
 }
 
 function holding(item) {
-  if (item.evicted) return badge("Stopping", "waiting", "It has been evicted, and will give its quota back");
-  return item.phase === "Admitted" ? badge("Running", "good") : badge("Reserved", "waiting", "It awaits admission checks");
+  if (item.evicted)
+    return badge("Stopping", "waiting", "It has been evicted, and will give its quota back");
+  return item.phase === "Admitted"
+    ? badge("Running", "good")
+    : badge("Reserved", "waiting", "It awaits admission checks");
 }
 
 const sized = (requests) => h("span", { title: exactSize(requests) }, size(requests));
@@ -50,7 +56,12 @@ export const RUNNING = [
 ];
 
 export const POSITIONS = [
-  ["place", "Place", (item) => (item.positionInClusterQueue === undefined ? "–" : number(item.positionInClusterQueue + 1))],
+  [
+    "place",
+    "Place",
+    (item) =>
+      item.positionInClusterQueue === undefined ? "–" : number(item.positionInClusterQueue + 1),
+  ],
   JOB,
   SIZE,
   PRIORITY,
@@ -60,7 +71,11 @@ export const POSITIONS = [
 ];
 
 export function headings(columns) {
-  return h("div.row.columns", { role: "row", "aria-rowindex": 1 }, columns.map(([kind, label]) => h("div", { class: kind, role: "columnheader" }, label)));
+  return h(
+    "div.row.columns",
+    { role: "row", "aria-rowindex": 1 },
+    columns.map(([kind, label]) => h("div", { class: kind, role: "columnheader" }, label)),
+  );
 }
 
 export function cells(columns, item, index, role) {

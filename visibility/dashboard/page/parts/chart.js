@@ -13,10 +13,16 @@ export class DepthChart {
   #pointer;
 
   draw(summaries) {
-    const deepest = new Set(summaries.toSorted((a, b) => b.pending.count - a.pending.count).slice(0, MOST_LINES));
+    const deepest = new Set(
+      summaries.toSorted((a, b) => b.pending.count - a.pending.count).slice(0, MOST_LINES),
+    );
     const lines = summaries
       .filter((summary) => deepest.has(summary))
-      .map(({ metadata }, index) => ({ name: metadata.name, points: depthsOf(metadata), color: `var(--series-${index})` }));
+      .map(({ metadata }, index) => ({
+        name: metadata.name,
+        points: depthsOf(metadata),
+        color: `var(--series-${index})`,
+      }));
     const frame = frameOf(lines.flatMap((line) => line.points));
     const time = this.#pointer === undefined ? undefined : frame.start + this.#pointer * frame.span;
     const point = (event) => {
@@ -26,18 +32,34 @@ export class DepthChart {
     };
     return h(
       "figure.chart",
-      h("div.scale", { "aria-hidden": "true" }, [1, 0.5, 0].map((part) => h("span", number(frame.top * part)))),
+      h(
+        "div.scale",
+        { "aria-hidden": "true" },
+        [1, 0.5, 0].map((part) => h("span", number(frame.top * part))),
+      ),
       h(
         "div.plot",
         { onpointermove: point, onpointerleave: point },
         plot(lines, frame, `Waiting since ${clock(frame.start)}. ${lines.map(describe).join(" ")}`),
         time && h("div.cursor", { style: { left: `${frame.x(time)}%` } }),
       ),
-      h("div.times", { "aria-hidden": "true" }, [0, 0.5, 1].map((part) => h("span", clock(frame.start + frame.span * part)))),
+      h(
+        "div.times",
+        { "aria-hidden": "true" },
+        [0, 0.5, 1].map((part) => h("span", clock(frame.start + frame.span * part))),
+      ),
       h(
         "figcaption.legend",
-        lines.map((line) => h("span", h("i.swatch", { style: { background: line.color } }), line.name, h("b", countAt(line.points, time)))),
-        summaries.length > MOST_LINES && h("span", `the deepest ${MOST_LINES} of ${number(summaries.length)}`),
+        lines.map((line) =>
+          h(
+            "span",
+            h("i.swatch", { style: { background: line.color } }),
+            line.name,
+            h("b", countAt(line.points, time)),
+          ),
+        ),
+        summaries.length > MOST_LINES &&
+          h("span", `the deepest ${MOST_LINES} of ${number(summaries.length)}`),
         time && h("span", `at ${clock(time)}`),
       ),
     );
@@ -58,18 +80,37 @@ function frameOf(points) {
   const peak = Math.max(2, ...points.map(([, count]) => count ?? 0));
   // The middle of the scale is a whole, round number too.
   const magnitude = 10 ** Math.floor(Math.log10(peak / 2));
-  const half = [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].map((n) => n * magnitude).find((n) => Number.isInteger(n) && 2 * n >= peak);
-  return { start, span, top: 2 * half, x: (time) => (100 * (time - start)) / span, y: (count) => 100 - (50 * count) / half };
+  const half = [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10]
+    .map((n) => n * magnitude)
+    .find((n) => Number.isInteger(n) && 2 * n >= peak);
+  return {
+    start,
+    span,
+    top: 2 * half,
+    x: (time) => (100 * (time - start)) / span,
+    y: (count) => 100 - (50 * count) / half,
+  };
 }
 
 function plot(lines, { x, y }, label) {
   const shapes = lines.map(({ points, color }) => {
-    const runs = unbroken(points).map((run) => run.map(([time, count]) => [x(time).toFixed(2), y(count).toFixed(2)]));
+    const runs = unbroken(points).map((run) =>
+      run.map(([time, count]) => [x(time).toFixed(2), y(count).toFixed(2)]),
+    );
     const stroke = (run) => `M${run[0]}L${run.join(" ")}`;
     const area = (run) => `${stroke(run)}V100H${run[0][0]}z`;
-    return h("g", { style: { color } }, h("path.area", { d: runs.map(area).join("") }), h("path.line", { d: runs.map(stroke).join("") }));
+    return h(
+      "g",
+      { style: { color } },
+      h("path.area", { d: runs.map(area).join("") }),
+      h("path.line", { d: runs.map(stroke).join("") }),
+    );
   });
-  return h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label }, shapes);
+  return h(
+    "svg",
+    { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label },
+    shapes,
+  );
 }
 
 /** No line is drawn through a time of which nothing is known. */
@@ -89,5 +130,7 @@ function countAt(points, time = Infinity) {
 
 function describe({ name, points }) {
   const counts = points.map(([, count]) => count).filter((count) => count !== null);
-  return counts.length ? `${name}: from ${counts[0]} to ${counts.at(-1)}, at most ${Math.max(...counts)}.` : "";
+  return counts.length
+    ? `${name}: from ${counts[0]} to ${counts.at(-1)}, at most ${Math.max(...counts)}.`
+    : "";
 }

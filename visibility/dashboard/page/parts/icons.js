@@ -15,4 +15,5 @@ const PATHS = {
   warning: "M10 3l8 14h-16zM10 8.5v3.5M10 14.5v.1",
 };
 
-export const icon = (name) => h("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  h("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));

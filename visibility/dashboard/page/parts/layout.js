@@ -15,7 +15,12 @@ export function heading(trail, title, ...badges) {
 }
 
 export function card(title, aside, ...content) {
-  return h("section.card", { "aria-label": title }, h("div.card-head", h("h2", title), aside), content);
+  return h(
+    "section.card",
+    { "aria-label": title },
+    h("div.card-head", h("h2", title), aside),
+    content,
+  );
 }
 
 export function tile(label, value, note, tone) {
@@ -29,11 +34,16 @@ export const reasonBadge = (reason) => badge(reasonLabel(reason), reasonTone(rea
 export function stateBadge(position) {
   if (position.phase === "Admitted") return badge("Running", "good");
   if (!position.reason) return badge(position.phase, "waiting");
-  return badge(reasonLabel(position.reason), position.needsChange ? "bad" : reasonTone(position.reason), position.reason);
+  return badge(
+    reasonLabel(position.reason),
+    position.needsChange ? "bad" : reasonTone(position.reason),
+    position.reason,
+  );
 }
 
 /** Text in which backquotes mark commands. */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+export const prose = (text) =>
+  text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 export function notice(symbol, title, ...paragraphs) {
   const text = paragraphs.filter(Boolean).map((paragraph) => h("p", paragraph));
@@ -44,7 +54,8 @@ export function notice(symbol, title, ...paragraphs) {
 export function absence({ failure }, advice) {
   if (!failure) return h("div.notice.loading", { "aria-busy": "true" }, h("p", "Loading…"));
   const message = prose(sentence(failure.message));
-  if (failure.reason === "Forbidden") return notice("lock", "You may not see this", message, advice);
+  if (failure.reason === "Forbidden")
+    return notice("lock", "You may not see this", message, advice);
   if (failure.reason === "NotFound") return notice("empty", "Not found", message);
   return notice("warning", failure.isAnswer ? "That cannot be asked" : "No answer yet", message);
 }

@@ -8,41 +8,78 @@ export function quotaBars(quotas = []) {
   if (!quotas.length) return h("p.quiet", "No quota");
   const flavors = [...new Set(quotas.map((quota) => quota.flavor))];
   const barsOf = (flavor) =>
-    quotas.filter((quota) => quota.flavor === flavor).sort((a, b) => column(a) - column(b)).map(bar);
+    quotas
+      .filter((quota) => quota.flavor === flavor)
+      .sort((a, b) => column(a) - column(b))
+      .map(bar);
   return h(
     "div.quotas",
-    flavors.map((flavor) => h("div.flavor", { key: flavor }, h("span.flavor-name", { title: `Flavor ${flavor}` }, flavor), h("div.bars", barsOf(flavor)))),
+    flavors.map((flavor) =>
+      h(
+        "div.flavor",
+        { key: flavor },
+        h("span.flavor-name", { title: `Flavor ${flavor}` }, flavor),
+        h("div.bars", barsOf(flavor)),
+      ),
+    ),
   );
 }
 
 export function quotaLegend(isLocal) {
-  const used = isLocal ? [["used", "this queue"], ["others", "others"]] : [["used", "used"]];
+  const used = isLocal
+    ? [
+        ["used", "this queue"],
+        ["others", "others"],
+      ]
+    : [["used", "used"]];
   const parts = [...used, ["borrowed", "borrowed"], ["lent", "lent"]];
-  return h("div.legend", { "aria-hidden": "true" }, parts.map(([part, label]) => h("span", h("i.swatch", { class: part }), label)));
+  return h(
+    "div.legend",
+    { "aria-hidden": "true" },
+    parts.map(([part, label]) => h("span", h("i.swatch", { class: part }), label)),
+  );
 }
 
 /** What nearly every flavor has comes first, so that bars line up from one to the next. */
 const column = ({ resource }) => ["cpu", "memory"].indexOf(resource) + 1 || 3;
 
 function bar(quota) {
-  const [nominal, used, borrowed, lent, free] = ["nominal", "used", "borrowed", "lent", "free"].map((name) => amountOf(quota[name]));
+  const [nominal, used, borrowed, lent, free] = ["nominal", "used", "borrowed", "lent", "free"].map(
+    (name) => amountOf(quota[name]),
+  );
   const own = used - borrowed;
   const here = quota.usedByLocalQueue === undefined ? used : amountOf(quota.usedByLocalQueue);
   const whole = Math.max(nominal, used) || 1;
   const text = (amount) => spell(quota.resource, amount);
-  const part = (name, amount) => h("span", { class: name, style: { width: `${(100 * amount) / whole}%` } });
-  const remarks = [borrowed && ["borrowed", `${text(borrowed)} borrowed`], lent && ["lent", `${text(lent)} lent`]].filter(Boolean);
+  const part = (name, amount) =>
+    h("span", { class: name, style: { width: `${(100 * amount) / whole}%` } });
+  const remarks = [
+    borrowed && ["borrowed", `${text(borrowed)} borrowed`],
+    lent && ["lent", `${text(lent)} lent`],
+  ].filter(Boolean);
   const label = [
     `${quota.resource} of ${quota.flavor}: ${text(used)} of ${text(nominal)} used`,
     quota.usedByLocalQueue && `${text(here)} by this queue`,
     ...remarks.map(([, remark]) => remark),
     `${text(free)} more to be had`,
-  ].filter(Boolean).join(", ");
+  ]
+    .filter(Boolean)
+    .join(", ");
   return h(
     "div.quota",
     { role: "img", "aria-label": label, title: label },
-    h("div.quota-text", h("span.quiet", capital(resourceLabel(quota.resource))), h("span", h("b", text(used)), h("span.quiet", ` / ${text(nominal)}`))),
-    h("div.bar", part("used", Math.min(here, own)), part("others", Math.max(0, own - here)), part("borrowed", borrowed), part("lent", lent)),
+    h(
+      "div.quota-text",
+      h("span.quiet", capital(resourceLabel(quota.resource))),
+      h("span", h("b", text(used)), h("span.quiet", ` / ${text(nominal)}`)),
+    ),
+    h(
+      "div.bar",
+      part("used", Math.min(here, own)),
+      part("others", Math.max(0, own - here)),
+      part("borrowed", borrowed),
+      part("lent", lent),
+    ),
     remarks.map(([name, remark]) => h("div.remark", { "data-part": name }, remark)),
   );
 }

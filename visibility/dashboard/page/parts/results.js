@@ -5,13 +5,24 @@ import { subject } from "../links.js";
 import { cells, headings, POSITIONS } from "./cells.js";
 
 export function results(items) {
-  const row = (item) => h("a.row", { key: `${item.metadata.namespace}/${item.metadata.name}`, href: subject(item).href }, cells(POSITIONS, item));
-  return h("div.results.rows", { onkeydown }, h("div", { "aria-hidden": "true" }, headings(POSITIONS)), items.map(row));
+  const row = (item) =>
+    h(
+      "a.row",
+      { key: `${item.metadata.namespace}/${item.metadata.name}`, href: subject(item).href },
+      cells(POSITIONS, item),
+    );
+  return h(
+    "div.results.rows",
+    { onkeydown },
+    h("div", { "aria-hidden": "true" }, headings(POSITIONS)),
+    items.map(row),
+  );
 }
 
 /** Those in line first, then those that wait outside it, then those that run. */
 export function inOrder(items) {
-  const rank = (item) => item.positionInClusterQueue ?? Number.MAX_SAFE_INTEGER - (item.phase === "Admitted" ? 0 : 1);
+  const rank = (item) =>
+    item.positionInClusterQueue ?? Number.MAX_SAFE_INTEGER - (item.phase === "Admitted" ? 0 : 1);
   return items.toSorted((a, b) => rank(a) - rank(b));
 }
 

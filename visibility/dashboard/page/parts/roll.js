@@ -28,7 +28,12 @@ export class Roll {
   /** `onMove` is told the index of the first row in sight. */
   constructor({ label, path, query, columns, start, onMove }) {
     [this.#columns, this.#onMove, this.#goal, this.#sought] = [columns, onMove, start, start];
-    Object.assign(this.element, { className: "roll rows", tabIndex: 0, role: "grid", ariaLabel: label });
+    Object.assign(this.element, {
+      className: "roll rows",
+      tabIndex: 0,
+      role: "grid",
+      ariaLabel: label,
+    });
     this.element.addEventListener("scroll", () => this.#moved());
     this.element.addEventListener("keydown", (event) => this.#press(event));
     this.#resizes.observe(this.element);
@@ -70,7 +75,10 @@ export class Roll {
   }
 
   get #height() {
-    return Math.min(this.total * this.#rowHeight, MOST_DEVICE_PIXELS / Math.max(1, devicePixelRatio));
+    return Math.min(
+      this.total * this.#rowHeight,
+      MOST_DEVICE_PIXELS / Math.max(1, devicePixelRatio),
+    );
   }
 
   /** How many pixels of the whole list pass for each that is scrolled. */
@@ -119,9 +127,14 @@ export class Roll {
     const from = this.#clamp(this.#first - DRAWN_BEYOND);
     const to = Math.min(this.total, this.#first + this.#inSight + DRAWN_BEYOND);
     const shift = this.#scrolled * (1 - this.#speed);
-    const rows = Array.from({ length: Math.max(0, to - from) }, (_, n) => this.#row(from + n, shift));
+    const rows = Array.from({ length: Math.max(0, to - from) }, (_, n) =>
+      this.#row(from + n, shift),
+    );
     this.element.ariaRowCount = this.total + 1;
-    this.element.setAttribute("aria-activedescendant", from <= this.#active && this.#active < to ? `row-${this.#active}` : "");
+    this.element.setAttribute(
+      "aria-activedescendant",
+      from <= this.#active && this.#active < to ? `row-${this.#active}` : "",
+    );
     const style = { height: `${this.#height}px`, "--row": `${this.#rowHeight}px` };
     render(this.element, headings(this.#columns), h("div.reel", { role: "rowgroup", style }, rows));
     this.#readAhead(from, to);
@@ -131,7 +144,10 @@ export class Roll {
     const { value, failure } = this.live;
     if (!value || failure || !this.total || this.#goal !== undefined) return;
     const near = [from - READ_BEYOND / 2, to + READ_BEYOND / 2].map((index) => this.#clamp(index));
-    if (!near.every((index) => this.#item(index)) && value.offset !== Math.max(0, this.#first - READ_BEYOND)) {
+    if (
+      !near.every((index) => this.#item(index)) &&
+      value.offset !== Math.max(0, this.#first - READ_BEYOND)
+    ) {
       this.live.refresh();
     }
   }
@@ -147,22 +163,47 @@ export class Roll {
       "aria-selected": String(index === this.#active),
       style: { top: `${index * this.#rowHeight + shift}px` },
     };
-    if (!item) return h("div.row.pending", properties, cells(this.#columns.slice(0, 1), item, index, "gridcell"), h("div.name"));
-    return h("a.row", { ...properties, href: subject(item).href, tabindex: -1 }, cells(this.#columns, item, index, "gridcell"));
+    if (!item)
+      return h(
+        "div.row.pending",
+        properties,
+        cells(this.#columns.slice(0, 1), item, index, "gridcell"),
+        h("div.name"),
+      );
+    return h(
+      "a.row",
+      { ...properties, href: subject(item).href, tabindex: -1 },
+      cells(this.#columns, item, index, "gridcell"),
+    );
   }
 
   #press(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === "Enter") return document.getElementById(`row-${this.#active}`)?.click();
     const page = Math.max(1, this.#inSight - 1);
-    const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+    const steps = {
+      ArrowDown: 1,
+      j: 1,
+      ArrowUp: -1,
+      k: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: Infinity,
+      Home: -Infinity,
+    };
     if (!Object.hasOwn(steps, event.key)) return;
     event.preventDefault();
     // After scrolling by other means, the keys go on from what is in sight.
-    const isInSight = this.#active >= this.#first - 1 && this.#active <= this.#first + this.#inSight;
+    const isInSight =
+      this.#active >= this.#first - 1 && this.#active <= this.#first + this.#inSight;
     this.#active = this.#clamp((isInSight ? this.#active : this.#first) + steps[event.key]);
     const top = this.#active * this.#rowHeight;
-    this.#scrollTo(Math.min(top, Math.max(this.element.scrollTop * this.#speed, top + this.#rowHeight - this.#viewport)));
+    this.#scrollTo(
+      Math.min(
+        top,
+        Math.max(this.element.scrollTop * this.#speed, top + this.#rowHeight - this.#viewport),
+      ),
+    );
     this.element.scrollIntoView({ block: "nearest" });
   }
 }

@@ -9,24 +9,47 @@ import { tile, tiles } from "./layout.js";
 export const total = (items, amount) => items.reduce((sum, item) => sum + amount(item), 0);
 
 export function stuckIn(summary) {
-  return total(Object.entries(summary.reasons ?? {}), ([reason, count]) => (reasonTone(reason) === "bad" ? count : 0));
+  return total(Object.entries(summary.reasons ?? {}), ([reason, count]) =>
+    reasonTone(reason) === "bad" ? count : 0,
+  );
 }
 
 export function totalTiles(summaries) {
-  const [oldest] = summaries.filter((each) => each.oldestPendingSince).sort((a, b) => a.oldestPendingSince.localeCompare(b.oldestPendingSince));
+  const [oldest] = summaries
+    .filter((each) => each.oldestPendingSince)
+    .sort((a, b) => a.oldestPendingSince.localeCompare(b.oldestPendingSince));
   const wanted = sums(summaries.flatMap((each) => Object.entries(each.pending.requests ?? {})));
-  const held = sums(summaries.flatMap((each) => each.quotas ?? []).map((quota) => [quota.resource, quota.usedByLocalQueue ?? quota.used]));
+  const held = sums(
+    summaries
+      .flatMap((each) => each.quotas ?? [])
+      .map((quota) => [quota.resource, quota.usedByLocalQueue ?? quota.used]),
+  );
   const stuck = total(summaries, stuckIn);
   const inactive = summaries.filter((each) => !each.active).length;
-  const where = oldest && (summaries.length > 1 ? ["in ", h("a", { href: queueLink(oldest.metadata) }, oldest.metadata.name)] : "of those in line");
+  const where =
+    oldest &&
+    (summaries.length > 1
+      ? ["in ", h("a", { href: queueLink(oldest.metadata) }, oldest.metadata.name)]
+      : "of those in line");
   return tiles(
-    tile("Waiting", number(total(summaries, (each) => each.pending.count)), wanted ? `for ${wanted}` : "nobody is in line"),
-    tile("Running", number(total(summaries, (each) => each.admitted)), held ? `on ${held}` : "no quota is in use"),
+    tile(
+      "Waiting",
+      number(total(summaries, (each) => each.pending.count)),
+      wanted ? `for ${wanted}` : "nobody is in line",
+    ),
+    tile(
+      "Running",
+      number(total(summaries, (each) => each.admitted)),
+      held ? `on ${held}` : "no quota is in use",
+    ),
     tile("Longest wait", age(oldest?.oldestPendingSince) || "–", where),
     tile(
       "Stuck",
       number(stuck),
-      [stuck ? "cannot start without a change" : "none needs a change", inactive > 0 && `; ${counted(inactive, "queue")} not admitting`],
+      [
+        stuck ? "cannot start without a change" : "none needs a change",
+        inactive > 0 && `; ${counted(inactive, "queue")} not admitting`,
+      ],
       stuck > 0 && "bad",
     ),
   );
@@ -45,13 +68,24 @@ export function reasonBars(summaries) {
       { key: reason, title: reason },
       h("span", reasonLabel(reason)),
       h("b", number(count)),
-      h("div.bar", h("span", { class: reasonTone(reason), style: { width: `${Math.max(1.5, (100 * count) / all)}%` } })),
+      h(
+        "div.bar",
+        h("span", {
+          class: reasonTone(reason),
+          style: { width: `${Math.max(1.5, (100 * count) / all)}%` },
+        }),
+      ),
     );
   return h("ul.reasons", [...counts].sort((a, b) => b[1] - a[1]).map(row));
 }
 
 function sums(pairs) {
   const amounts = new Map();
-  for (const [resource, quantity] of pairs) amounts.set(resource, (amounts.get(resource) ?? 0) + amountOf(quantity));
-  return size(Object.fromEntries([...amounts].filter(([, amount]) => amount).map(([name, amount]) => [name, String(amount)])));
+  for (const [resource, quantity] of pairs)
+    amounts.set(resource, (amounts.get(resource) ?? 0) + amountOf(quantity));
+  return size(
+    Object.fromEntries(
+      [...amounts].filter(([, amount]) => amount).map(([name, amount]) => [name, String(amount)]),
+    ),
+  );
 }

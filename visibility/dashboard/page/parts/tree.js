@@ -13,16 +13,23 @@ export function queueTree(summaries) {
   const columns = ["Queue", "Waiting", "Running", "Longest wait", "Depth", "Quota by flavor"];
   return h(
     "div.tree",
-    h("div.queue.columns", { "aria-hidden": "true" }, columns.map((name) => h("span", name))),
+    h(
+      "div.queue.columns",
+      { "aria-hidden": "true" },
+      columns.map((name) => h("span", name)),
+    ),
     branches(summaries, 0),
   );
 }
 
 export function queueBadges(summary) {
   return [
-    !summary.active && badge(summary.reason === "Stopped" ? "Held" : "Inactive", "bad", summary.message),
-    summary.queueingStrategy === "StrictFIFO" && badge("Strict FIFO", "", "Nothing passes the first in line"),
-    summary.approximate && badge("Approximate", "", "The order depends on what only Kueue's memory holds"),
+    !summary.active &&
+      badge(summary.reason === "Stopped" ? "Held" : "Inactive", "bad", summary.message),
+    summary.queueingStrategy === "StrictFIFO" &&
+      badge("Strict FIFO", "", "Nothing passes the first in line"),
+    summary.approximate &&
+      badge("Approximate", "", "The order depends on what only Kueue's memory holds"),
   ];
 }
 
@@ -31,7 +38,13 @@ function branches(summaries, depth) {
   const cohortOf = (summary) => !summary.metadata.namespace && summary.cohortPath?.[depth];
   const cohorts = [...new Set(summaries.map(cohortOf))].filter(Boolean).sort();
   const leaves = summaries.filter((summary) => !cohortOf(summary)).map(leaf);
-  const inner = cohorts.map((name) => cohort(name, summaries.filter((summary) => cohortOf(summary) === name), depth));
+  const inner = cohorts.map((name) =>
+    cohort(
+      name,
+      summaries.filter((summary) => cohortOf(summary) === name),
+      depth,
+    ),
+  );
   return h("ul", depth ? [leaves, inner] : [inner, leaves]);
 }
 
@@ -45,7 +58,10 @@ function cohort(name, members, depth) {
       "div.cohort-name",
       icon("cohort"),
       h("b", name),
-      h("span.quiet", `cohort · ${counted(members.length, "queue")} · ${number(waiting)} waiting · ${number(running)} running`),
+      h(
+        "span.quiet",
+        `cohort · ${counted(members.length, "queue")} · ${number(waiting)} waiting · ${number(running)} running`,
+      ),
     ),
     branches(members, depth + 1),
   );
@@ -53,7 +69,8 @@ function cohort(name, members, depth) {
 
 function leaf(summary) {
   const { metadata, pending, head } = summary;
-  const figure = (label, value, isZero) => h("div.figure", { class: isZero && "zero" }, h("span.label", label), h("b", value));
+  const figure = (label, value, isZero) =>
+    h("div.figure", { class: isZero && "zero" }, h("span.label", label), h("b", value));
   const stuck = stuckIn(summary);
   return h(
     "li.leaf",
@@ -62,11 +79,27 @@ function leaf(summary) {
       "div.queue",
       h(
         "div.queue-name",
-        h("div.title", h("a", { href: queueLink(metadata) }, metadata.name), queueBadges(summary), stuck > 0 && badge(`${number(stuck)} stuck`, "bad", "Waiting will never start them")),
-        summary.clusterQueueName && h("p", `Feeds ${[...(summary.cohortPath ?? []), summary.clusterQueueName].join(" › ")}, where ${number(summary.pendingInClusterQueue)} wait`),
+        h(
+          "div.title",
+          h("a", { href: queueLink(metadata) }, metadata.name),
+          queueBadges(summary),
+          stuck > 0 && badge(`${number(stuck)} stuck`, "bad", "Waiting will never start them"),
+        ),
+        summary.clusterQueueName &&
+          h(
+            "p",
+            `Feeds ${[...(summary.cohortPath ?? []), summary.clusterQueueName].join(" › ")}, where ${number(summary.pendingInClusterQueue)} wait`,
+          ),
         summary.message
           ? h("p", { title: summary.message }, sentence(summary.message))
-          : head && h("p", { title: head.message }, "First: ", h("a", { href: subject(head).href }, subject(head).name), ` · ${head.message}`),
+          : head &&
+              h(
+                "p",
+                { title: head.message },
+                "First: ",
+                h("a", { href: subject(head).href }, subject(head).name),
+                ` · ${head.message}`,
+              ),
       ),
       figure("Waiting", number(pending.count), !pending.count),
       figure("Running", number(summary.admitted), !summary.admitted),

@@ -24,35 +24,72 @@ export class Trial {
   }
 
   draw(summary) {
-    const resources = [...new Set(summary.quotas?.map((quota) => quota.resource))].filter((name) => name !== "pods").sort(byInterest);
-    const field = (label, properties) => h("label", { key: properties.name }, label, h("input", { autocomplete: "off", ...properties }));
+    const resources = [...new Set(summary.quotas?.map((quota) => quota.resource))]
+      .filter((name) => name !== "pods")
+      .sort(byInterest);
+    const field = (label, properties) =>
+      h(
+        "label",
+        { key: properties.name },
+        label,
+        h("input", { autocomplete: "off", ...properties }),
+      );
     const amount = (name) =>
-      field(`${capital(resourceLabel(name))} per pod`, { name: `resource:${name}`, pattern: QUANTITY, placeholder: name === "memory" ? "such as 4Gi" : "0", title: "A quantity, such as 2, 500m or 4Gi" });
+      field(`${capital(resourceLabel(name))} per pod`, {
+        name: `resource:${name}`,
+        pattern: QUANTITY,
+        placeholder: name === "memory" ? "such as 4Gi" : "0",
+        title: "A quantity, such as 2, 500m or 4Gi",
+      });
     return h(
       "div.trial",
-      h("p.quiet", "See what would happen to a Job if you submitted it here now. Nothing is created."),
+      h(
+        "p.quiet",
+        "See what would happen to a Job if you submitted it here now. Nothing is created.",
+      ),
       h(
         "form",
         { onsubmit: (event) => this.#ask(event, resources) },
-        field("Pods", { name: "pods", type: "number", min: 1, max: 100_000, value: 1, required: "" }),
+        field("Pods", {
+          name: "pods",
+          type: "number",
+          min: 1,
+          max: 100_000,
+          value: 1,
+          required: "",
+        }),
         resources.map(amount),
         field("Priority class", { name: "priority", placeholder: "none" }),
         h("button", "Preview"),
       ),
-      h("div.answer", this.live && (this.live.value ? answer(this.live.value.status) : absence(this.live))),
+      h(
+        "div.answer",
+        this.live && (this.live.value ? answer(this.live.value.status) : absence(this.live)),
+      ),
     );
   }
 
   #ask(event, resources) {
     event.preventDefault();
     const form = new FormData(event.target);
-    const requests = Object.fromEntries(resources.map((name) => [name, form.get(`resource:${name}`).trim()]).filter(([, amount]) => amount));
-    const labels = { [`${KUEUE}/queue-name`]: this.#queue.name, [`${KUEUE}/priority-class`]: form.get("priority").trim() || undefined };
-    const template = { spec: { containers: [{ name: "main", resources: { requests, limits: requests } }] } };
+    const requests = Object.fromEntries(
+      resources
+        .map((name) => [name, form.get(`resource:${name}`).trim()])
+        .filter(([, amount]) => amount),
+    );
+    const labels = {
+      [`${KUEUE}/queue-name`]: this.#queue.name,
+      [`${KUEUE}/priority-class`]: form.get("priority").trim() || undefined,
+    };
+    const template = {
+      spec: { containers: [{ name: "main", resources: { requests, limits: requests } }] },
+    };
     const job = { metadata: { labels }, spec: { parallelism: Number(form.get("pods")), template } };
     const preview = { apiVersion: "queue-visibility.dev/v1", kind: "QueuePreview", spec: { job } };
     this.close();
-    this.live = new Live(() => post([...within(this.#queue.namespace), "queuepreviews"], preview), { every: 5000 });
+    this.live = new Live(() => post([...within(this.#queue.namespace), "queuepreviews"], preview), {
+      every: 5000,
+    });
     redraw();
   }
 }
@@ -60,7 +97,9 @@ export class Trial {
 function answer(status) {
   const when = status.victims ? "once others have stopped" : "nothing is in its way";
   return [
-    status.wouldStart ? tiles(tile("Starts", "Now", when, "good")) : tiles(placeTile(status), startTile(status)),
+    status.wouldStart
+      ? tiles(tile("Starts", "Now", when, "good"))
+      : tiles(placeTile(status), startTile(status)),
     obstacles(status),
     status.suggestions && remedies(status.suggestions),
     status.warnings?.map((warning) => h("p.quiet", sentence(warning))),

@@ -9,7 +9,9 @@ import { reasonBadge, tile, tiles } from "./layout.js";
 
 export function standing(position) {
   const { phase, since, requests } = position;
-  const waited = { Waiting: "Waiting for", Reserved: "Reserved for", Admitted: "Running for" }[phase];
+  const waited = { Waiting: "Waiting for", Reserved: "Reserved for", Admitted: "Running for" }[
+    phase
+  ];
   return tiles(
     phase === "Waiting" ? [placeTile(position), startTile(position)] : quotaTile(position),
     since && tile(waited, age(since), `since ${clock(since)}`),
@@ -19,15 +21,27 @@ export function standing(position) {
 
 export function placeTile(position) {
   const { positionInClusterQueue: place, positionInLocalQueue: local } = position;
-  const of = (index, count) => [position.approximate && "~", ordinal(index), h("small", ` of ${number(count)}`)];
+  const of = (index, count) => [
+    position.approximate && "~",
+    ordinal(index),
+    h("small", ` of ${number(count)}`),
+  ];
   if (place !== undefined) {
     const within = `${ordinal(local)} of ${number(position.pendingInLocalQueue)} in LocalQueue `;
     const queue = { namespace: position.metadata?.namespace, name: position.localQueueName };
-    const name = queue.namespace ? h("a", { href: queueLink(queue, { at: local + 1 }) }, queue.name) : queue.name;
-    return tile(`Place in ${position.clusterQueueName}`, of(place, position.pendingInClusterQueue), [within, name]);
+    const name = queue.namespace
+      ? h("a", { href: queueLink(queue, { at: local + 1 }) }, queue.name)
+      : queue.name;
+    return tile(
+      `Place in ${position.clusterQueueName}`,
+      of(place, position.pendingInClusterQueue),
+      [within, name],
+    );
   }
   const limit = position.limits?.find((each) => each.position !== undefined);
-  return limit ? tile("Place", of(limit.position, limit.waiting), `under limit ${limit.name}`) : tile("Place", "–", "it is in no queue's order");
+  return limit
+    ? tile("Place", of(limit.position, limit.waiting), `under limit ${limit.name}`)
+    : tile("Place", "–", "it is in no queue's order");
 }
 
 export function startTile({ estimate, needsChange }) {
@@ -38,7 +52,11 @@ export function startTile({ estimate, needsChange }) {
 
 function quotaTile({ clusterQueueName, assignments = [] }) {
   const flavors = new Set(assignments.flatMap((each) => Object.values(each.flavors ?? {})));
-  return tile("Quota from", clusterQueueName ?? "–", flavors.size > 0 && `on ${[...flavors].join(", ")}`);
+  return tile(
+    "Quota from",
+    clusterQueueName ?? "–",
+    flavors.size > 0 && `on ${[...flavors].join(", ")}`,
+  );
 }
 
 export function obstacles(position) {
@@ -47,41 +65,86 @@ export function obstacles(position) {
     message && h("p.verdict", sentence(message)),
     boxes(blockers, message),
     victims > 0 && h("p", `${counted(victims, "running Workload")} must stop to make room for it.`),
-    ahead?.count > 0 && !position.needsChange && h("p.quiet", `Ahead of it: ${counted(ahead.count, "Workload")}${ahead.requests ? `, asking for ${size(ahead.requests)}` : ""}.`),
+    ahead?.count > 0 &&
+      !position.needsChange &&
+      h(
+        "p.quiet",
+        `Ahead of it: ${counted(ahead.count, "Workload")}${ahead.requests ? `, asking for ${size(ahead.requests)}` : ""}.`,
+      ),
   ];
 }
 
 /** Any one flavor would do, so each has a box with all that rules it out. */
 function boxes(blockers, verdict) {
   const subjectOf = ({ flavor, podSet }) =>
-    [flavor && `Flavor ${flavor}`, podSet && podSet !== "main" && `pod set ${podSet}`].filter(Boolean).join(", ");
-  const told = blockers.map((each) => ({ subject: subjectOf(each), lines: blocker(each, verdict) })).filter(({ lines }) => lines);
+    [flavor && `Flavor ${flavor}`, podSet && podSet !== "main" && `pod set ${podSet}`]
+      .filter(Boolean)
+      .join(", ");
+  const told = blockers
+    .map((each) => ({ subject: subjectOf(each), lines: blocker(each, verdict) }))
+    .filter(({ lines }) => lines);
   const box = (subject) =>
-    h("li", subject && h("h3", subject), told.filter((each) => each.subject === subject).map(({ lines }) => lines));
-  return told.length > 0 && h("ul.blockers", [...new Set(told.map(({ subject }) => subject))].map(box));
+    h(
+      "li",
+      subject && h("h3", subject),
+      told.filter((each) => each.subject === subject).map(({ lines }) => lines),
+    );
+  return (
+    told.length > 0 && h("ul.blockers", [...new Set(told.map(({ subject }) => subject))].map(box))
+  );
 }
 
 function blocker(each, verdict) {
   const { head, until, message } = each;
   const isShortage = each.requested && each.limit;
   const lines = [
-    isShortage ? shortage(each) : sentence(message) !== sentence(verdict ?? "") && h("p", sentence(message)),
-    head && h("p.quiet", `What goes first has priority ${number(head.priority)} and asks for ${size(head.requests)}.`),
+    isShortage
+      ? shortage(each)
+      : sentence(message) !== sentence(verdict ?? "") && h("p", sentence(message)),
+    head &&
+      h(
+        "p.quiet",
+        `What goes first has priority ${number(head.priority)} and asks for ${size(head.requests)}.`,
+      ),
     until && h("p.quiet", `This ends at ${clock(until)}.`),
   ].filter(Boolean);
-  const label = isShortage && h("span", "Needs ", h("b", `${spell(each.resource, amountOf(each.requested))} ${resourceLabel(each.resource)}`));
-  return lines.length > 0 && h("div.blocker", { title: message }, h("div.title", label, reasonBadge(each.reason)), lines);
+  const label =
+    isShortage &&
+    h(
+      "span",
+      "Needs ",
+      h("b", `${spell(each.resource, amountOf(each.requested))} ${resourceLabel(each.resource)}`),
+    );
+  return (
+    lines.length > 0 &&
+    h("div.blocker", { title: message }, h("div.title", label, reasonBadge(each.reason)), lines)
+  );
 }
 
 function shortage(figures) {
-  const [requested, free, limit, lent, borrowed] = ["requested", "free", "limit", "lent", "borrowed"].map((name) => amountOf(figures[name]));
+  const [requested, free, limit, lent, borrowed] = [
+    "requested",
+    "free",
+    "limit",
+    "lent",
+    "borrowed",
+  ].map((name) => amountOf(figures[name]));
   const text = (amount) => spell(figures.resource, amount);
   const share = (amount) => `${(100 * amount) / (Math.max(requested, limit) || 1)}%`;
-  const facts = [`${text(free)} free now`, `${text(limit)} at most`, lent && `${text(lent)} lent out`, borrowed && `${text(borrowed)} borrowed already`];
+  const facts = [
+    `${text(free)} free now`,
+    `${text(limit)} at most`,
+    lent && `${text(lent)} lent out`,
+    borrowed && `${text(borrowed)} borrowed already`,
+  ];
   return [
     h(
       "div.shortage",
-      h("div.bar", h("span.good", { style: { width: share(free) } }), h("span.others", { style: { width: share(Math.max(0, limit - free)) } })),
+      h(
+        "div.bar",
+        h("span.good", { style: { width: share(free) } }),
+        h("span.others", { style: { width: share(Math.max(0, limit - free)) } }),
+      ),
       h("i", { style: { left: share(requested) } }),
     ),
     h("p.quiet", facts.filter(Boolean).join(" · ")),
@@ -91,7 +154,16 @@ function shortage(figures) {
 /** `resize` is the command that makes the Job smaller, if there is a Job. */
 export function remedies(suggestions, resize) {
   const shrinking = suggestions.find(({ type }) => ["FewerPods", "SmallerRequests"].includes(type));
-  const remedy = (each) => h("li", icon("check"), h("div", h("p", sentence(each.message)), each === shrinking && resize && h("code.command", resize)));
+  const remedy = (each) =>
+    h(
+      "li",
+      icon("check"),
+      h(
+        "div",
+        h("p", sentence(each.message)),
+        each === shrinking && resize && h("code.command", resize),
+      ),
+    );
   return h("ul.remedies", suggestions.map(remedy));
 }
 
@@ -101,7 +173,12 @@ export function limits(standings, namespace) {
       "li",
       h("a", { href: limitLink(limit, namespace) }, limit.name),
       limit.value && ` for ${limit.value}`,
-      h("div.bar", h("span.used", { style: { width: `${Math.min(100, (100 * limit.running) / (limit.maxRunning || 1))}%` } })),
+      h(
+        "div.bar",
+        h("span.used", {
+          style: { width: `${Math.min(100, (100 * limit.running) / (limit.maxRunning || 1))}%` },
+        }),
+      ),
       h(
         "p.quiet",
         `${number(limit.running)} of ${number(limit.maxRunning)} running, ${number(limit.waiting)} waiting`,

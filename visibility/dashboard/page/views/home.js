@@ -22,7 +22,8 @@ export class HomeView {
 
   get #fallback() {
     if (cluster.clusterQueues.value) this.close();
-    else if (cluster.clusterQueues.isForbidden && cluster.namespace) this.#own ??= new NamespaceView(cluster.namespace);
+    else if (cluster.clusterQueues.isForbidden && cluster.namespace)
+      this.#own ??= new NamespaceView(cluster.namespace);
     return this.#own;
   }
 
@@ -32,14 +33,27 @@ export class HomeView {
   }
 
   draw() {
-    return this.#fallback?.draw() ?? [heading([], this.title), this.#content(cluster.clusterQueues)];
+    return (
+      this.#fallback?.draw() ?? [heading([], this.title), this.#content(cluster.clusterQueues)]
+    );
   }
 
   #content(live) {
     if (!live.value) return h("div.card", absence(live.isForbidden ? cluster.session : live));
     if (!live.value.length) {
-      return h("div.card", notice("empty", "There are no ClusterQueues", "They appear here as soon as one is created."));
+      return h(
+        "div.card",
+        notice(
+          "empty",
+          "There are no ClusterQueues",
+          "They appear here as soon as one is created.",
+        ),
+      );
     }
-    return [totalTiles(live.value), trends(live.value, this.#chart), queues("ClusterQueues", live.value)];
+    return [
+      totalTiles(live.value),
+      trends(live.value, this.#chart),
+      queues("ClusterQueues", live.value),
+    ];
   }
 }

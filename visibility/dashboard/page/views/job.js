@@ -30,7 +30,8 @@ export class JobView {
 
   draw() {
     const position = this.#live.value;
-    if (!position) return [heading(trailTo(this.#namespace), this.title), h("div.card", this.#absence())];
+    if (!position)
+      return [heading(trailTo(this.#namespace), this.title), h("div.card", this.#absence())];
     this.#wasSeen = true;
     const { kind, name, target } = subject(position);
     const resize = `kubectl queue resize ${target} -n ${this.#namespace} --to-fit`;
@@ -42,9 +43,16 @@ export class JobView {
         h(
           "div.stack",
           position.phase !== "Admitted" && card("Why it waits", null, obstacles(position)),
-          position.suggestions && card("What would start it now", null, remedies(position.suggestions, /^[\w./ -]+$/.test(resize) && resize)),
-          position.assignments && card("Its quota", null, h("ul.feeders", position.assignments.map(assignment))),
-          position.limits && card("Concurrency limits", null, limits(position.limits, this.#namespace)),
+          position.suggestions &&
+            card(
+              "What would start it now",
+              null,
+              remedies(position.suggestions, /^[\w./ -]+$/.test(resize) && resize),
+            ),
+          position.assignments &&
+            card("Its quota", null, h("ul.feeders", position.assignments.map(assignment))),
+          position.limits &&
+            card("Concurrency limits", null, limits(position.limits, this.#namespace)),
         ),
         card("Details", null, details(position)),
       ),
@@ -53,9 +61,19 @@ export class JobView {
 
   #absence() {
     if (this.#live.failure?.reason !== "NotFound") return absence(this.#live);
-    if (this.#wasSeen) return notice("check", "It has left the queue", "It has finished, or was deleted.");
-    const search = h("a", { href: link(["search"], { q: this.title }) }, "Search for similar names");
-    return notice("empty", "It is in no queue", "It has finished, names no queue, or does not exist yet. This page follows it once it appears.", search);
+    if (this.#wasSeen)
+      return notice("check", "It has left the queue", "It has finished, or was deleted.");
+    const search = h(
+      "a",
+      { href: link(["search"], { q: this.title }) },
+      "Search for similar names",
+    );
+    return notice(
+      "empty",
+      "It is in no queue",
+      "It has finished, names no queue, or does not exist yet. This page follows it once it appears.",
+      search,
+    );
   }
 }
 
@@ -74,20 +92,54 @@ function phaseBadge({ phase, needsChange }) {
 
 function assignment({ podSet, count, flavors = {}, usage }) {
   const on = [...new Set(Object.values(flavors))].join(", ");
-  return h("li", h("span", `${counted(count, "pod")} of pod set ${podSet}${on && `, on ${on}`}`), h("b", size(usage)));
+  return h(
+    "li",
+    h("span", `${counted(count, "pod")} of pod set ${podSet}${on && `, on ${on}`}`),
+    h("b", size(usage)),
+  );
 }
 
 function details(position) {
   const { namespace, name, labels = {} } = position.metadata;
   const { localQueueName: local, clusterQueueName: whole } = position;
   const at = (index) => (position.phase === "Waiting" ? { at: index + 1 } : { tab: "running" });
-  const labelLink = ([key, value]) => h("a.badge", { href: link(["search"], { q: `${key}=${value}` }), title: `${key}=${value}` }, `${key}=${value}`);
+  const labelLink = ([key, value]) =>
+    h(
+      "a.badge",
+      { href: link(["search"], { q: `${key}=${value}` }), title: `${key}=${value}` },
+      `${key}=${value}`,
+    );
   const rows = [
-    ["LocalQueue", local && h("a", { href: queueLink({ namespace, name: local }, at(position.positionInLocalQueue)) }, local)],
-    ["ClusterQueue", whole && cluster.clusterQueues.value ? h("a", { href: queueLink({ name: whole }, at(position.positionInClusterQueue)) }, whole) : whole],
+    [
+      "LocalQueue",
+      local &&
+        h(
+          "a",
+          { href: queueLink({ namespace, name: local }, at(position.positionInLocalQueue)) },
+          local,
+        ),
+    ],
+    [
+      "ClusterQueue",
+      whole && cluster.clusterQueues.value
+        ? h("a", { href: queueLink({ name: whole }, at(position.positionInClusterQueue)) }, whole)
+        : whole,
+    ],
     ["Workload", name],
     ["Requests", exactSize(position.requests)],
-    ["Labels", Object.keys(labels).length > 0 && h("div.title", Object.entries(labels).filter(([key]) => !key.endsWith("/job-uid")).map(labelLink))],
+    [
+      "Labels",
+      Object.keys(labels).length > 0 &&
+        h(
+          "div.title",
+          Object.entries(labels)
+            .filter(([key]) => !key.endsWith("/job-uid"))
+            .map(labelLink),
+        ),
+    ],
   ];
-  return h("dl.details", rows.map(([label, value]) => value && [h("dt", label), h("dd", value)]));
+  return h(
+    "dl.details",
+    rows.map(([label, value]) => value && [h("dt", label), h("dd", value)]),
+  );
 }

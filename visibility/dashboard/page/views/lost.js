@@ -12,6 +12,9 @@ export class LostView {
 
   draw() {
     const way = h("a", { href: link([]) }, "Go to the overview");
-    return [heading([], this.title), h("div.card", notice("empty", "There is nothing at this address", way))];
+    return [
+      heading([], this.title),
+      h("div.card", notice("empty", "There is nothing at this address", way)),
+    ];
   }
 }

@@ -24,7 +24,9 @@ export class NamespaceView {
     this.title = namespace;
     this.#isShared = namespace === cluster.namespace && cluster.ownQueues;
     this.#queues = this.#isShared || followSummaries("localqueuesummaries", { namespace });
-    this.#jobs = new Live(() => get([...within(namespace), "queuepositions"], { limit: MOST_JOBS }));
+    this.#jobs = new Live(() =>
+      get([...within(namespace), "queuepositions"], { limit: MOST_JOBS }),
+    );
     this.shows = [this.#queues, this.#jobs];
     cluster.lastNamespace = namespace;
   }
@@ -38,9 +40,19 @@ export class NamespaceView {
     const summaries = this.#queues.value;
     const top = heading([...overviewStep(), ["Namespace"]], this.title);
     if (!summaries && !this.#jobs.value) {
-      return [top, h("div.card", absence(this.#queues, "If you work in another namespace, type its name at the top."))];
+      return [
+        top,
+        h(
+          "div.card",
+          absence(this.#queues, "If you work in another namespace, type its name at the top."),
+        ),
+      ];
     }
-    const none = notice("empty", "No LocalQueues", "This namespace has no queue to submit Jobs to.");
+    const none = notice(
+      "empty",
+      "No LocalQueues",
+      "This namespace has no queue to submit Jobs to.",
+    );
     return [
       top,
       summaries?.length > 0
@@ -54,8 +66,14 @@ export class NamespaceView {
   #jobsCard() {
     const page = this.#jobs.value;
     if (!page) return card("Jobs", null, absence(this.#jobs));
-    const more = page.metadata.continue && h("span.quiet", `Only ${number(MOST_JOBS)} are shown: search for yours, or open a queue`);
-    const none = notice("empty", "Nothing waits or runs here", "A Job appears as soon as it is submitted to a queue.");
+    const more =
+      page.metadata.continue &&
+      h("span.quiet", `Only ${number(MOST_JOBS)} are shown: search for yours, or open a queue`);
+    const none = notice(
+      "empty",
+      "Nothing waits or runs here",
+      "A Job appears as soon as it is submitted to a queue.",
+    );
     return card("Jobs", more, page.items.length ? results(inOrder(page.items)) : none);
   }
 }

@@ -23,7 +23,12 @@ const KINDS = {
   clusterconcurrencylimits: "ClusterConcurrencyLimit",
 };
 const LISTS = {
-  waiting: { label: "Waiting", subresource: "pendingworkloads", query: { detail: "true" }, columns: WAITING },
+  waiting: {
+    label: "Waiting",
+    subresource: "pendingworkloads",
+    query: { detail: "true" },
+    columns: WAITING,
+  },
   running: { label: "Running", subresource: "admittedworkloads", columns: RUNNING },
 };
 const MOST_FEEDERS = 12;
@@ -41,8 +46,13 @@ export class QueueView {
 
   constructor(namespace, resource, name) {
     this.title = name;
-    [this.#namespace, this.#kind, this.#path] = [namespace, KINDS[resource], [...within(namespace), resource, name]];
-    if (resource.endsWith("queues")) this.#summary = followSummaries(`${this.#kind.toLowerCase()}summaries`, { namespace, name });
+    [this.#namespace, this.#kind, this.#path] = [
+      namespace,
+      KINDS[resource],
+      [...within(namespace), resource, name],
+    ];
+    if (resource.endsWith("queues"))
+      this.#summary = followSummaries(`${this.#kind.toLowerCase()}summaries`, { namespace, name });
     if (namespace) cluster.lastNamespace = namespace;
   }
 
@@ -64,7 +74,12 @@ export class QueueView {
     this.#pane =
       tab === "preview"
         ? new Trial({ namespace: this.#namespace, name: this.title })
-        : new Roll({ ...LISTS[tab], path: [...this.#path, LISTS[tab].subresource], start, onMove: (first) => this.#remember(first) });
+        : new Roll({
+            ...LISTS[tab],
+            path: [...this.#path, LISTS[tab].subresource],
+            start,
+            onMove: (first) => this.#remember(first),
+          });
   }
 
   close() {
@@ -76,13 +91,23 @@ export class QueueView {
   draw() {
     const [summary] = this.#summary?.value ?? [];
     const cohorts = summary?.cohortPath && badge(`cohort ${summary.cohortPath.join(" › ")}`);
-    const top = heading([...trailTo(this.#namespace), [this.#kind]], this.title, summary && queueBadges(summary), cohorts);
-    if (this.#summary?.failure?.isAnswer && !this.#pane.live?.value) return [top, h("div.card", absence(this.#summary))];
+    const top = heading(
+      [...trailTo(this.#namespace), [this.#kind]],
+      this.title,
+      summary && queueBadges(summary),
+      cohorts,
+    );
+    if (this.#summary?.failure?.isAnswer && !this.#pane.live?.value)
+      return [top, h("div.card", absence(this.#summary))];
     return [
       top,
       summary?.message && h("p.banner", icon("warning"), sentence(summary.message)),
       summary && totalTiles([summary]),
-      h("div.split", h("section.card.members", this.#tabBar(summary), this.#content(summary)), summary && this.#side(summary)),
+      h(
+        "div.split",
+        h("section.card.members", this.#tabBar(summary), this.#content(summary)),
+        summary && this.#side(summary),
+      ),
     ];
   }
 
@@ -93,7 +118,10 @@ export class QueueView {
   /** Browsers limit how often the address may change. */
   #remember(first) {
     clearTimeout(this.#addressTimer);
-    this.#addressTimer = setTimeout(() => history.replaceState(null, "", this.#address(this.#tab, first && first + 1)), 150);
+    this.#addressTimer = setTimeout(
+      () => history.replaceState(null, "", this.#address(this.#tab, first && first + 1)),
+      150,
+    );
   }
 
   #tabBar(summary) {
@@ -112,15 +140,29 @@ export class QueueView {
       this.#pane.element.focus();
       event.target.reset();
     };
-    const jump = h("input", { type: "number", min: 1, required: "", placeholder: "Go to #", "aria-label": "Go to a place in the list" });
-    return h("div.tabs", h("nav", { "aria-label": "Lists" }, this.#tabs.map(tab)), this.#pane.total > 20 && h("form", { onsubmit }, jump));
+    const jump = h("input", {
+      type: "number",
+      min: 1,
+      required: "",
+      placeholder: "Go to #",
+      "aria-label": "Go to a place in the list",
+    });
+    return h(
+      "div.tabs",
+      h("nav", { "aria-label": "Lists" }, this.#tabs.map(tab)),
+      this.#pane.total > 20 && h("form", { onsubmit }, jump),
+    );
   }
 
   #content(summary) {
     const pane = this.#pane;
     if (this.#tab === "preview") return summary ? pane.draw(summary) : absence(this.#summary);
     if (summary && pane.live.failure?.reason === "NotFound") {
-      return notice("empty", "No order while the queue is held", "Its Jobs are listed on the namespace's page.");
+      return notice(
+        "empty",
+        "No order while the queue is held",
+        "Its Jobs are listed on the namespace's page.",
+      );
     }
     if (!pane.live.value) return absence(pane.live);
     return pane.total ? pane.draw() : notice("empty", `Nothing is ${this.#tab}`);
@@ -128,7 +170,15 @@ export class QueueView {
 
   #side(summary) {
     const { head, clusterQueueName: parent } = summary;
-    const source = parent && h("span.quiet", "of ", cluster.clusterQueues.value ? h("a", { href: queueLink({ name: parent }) }, parent) : parent);
+    const source =
+      parent &&
+      h(
+        "span.quiet",
+        "of ",
+        cluster.clusterQueues.value
+          ? h("a", { href: queueLink({ name: parent }) }, parent)
+          : parent,
+      );
     return h(
       "div.stack",
       card("Quota", source, quotaBars(summary.quotas), quotaLegend(Boolean(parent))),
@@ -137,20 +187,35 @@ export class QueueView {
         "Why they wait",
         null,
         reasonBars([summary]),
-        head && h("p.head", "First in line is ", h("a", { href: subject(head).href }, subject(head).name), ". ", sentence(head.message)),
+        head &&
+          h(
+            "p.head",
+            "First in line is ",
+            h("a", { href: subject(head).href }, subject(head).name),
+            ". ",
+            sentence(head.message),
+          ),
       ),
       !parent && this.#feeders(),
     );
   }
 
   #feeders() {
-    const all = cluster.localQueues.value?.filter((each) => each.clusterQueueName === this.title) ?? [];
+    const all =
+      cluster.localQueues.value?.filter((each) => each.clusterQueueName === this.title) ?? [];
     const shown = all.toSorted((a, b) => b.pending.count - a.pending.count).slice(0, MOST_FEEDERS);
     const row = ({ metadata, pending, admitted }) => {
       const name = `${metadata.namespace}/${metadata.name}`;
-      return h("li", { key: name }, h("a", { href: queueLink(metadata) }, name), h("span.quiet", `${number(pending.count)} waiting · ${number(admitted)} running`));
+      return h(
+        "li",
+        { key: name },
+        h("a", { href: queueLink(metadata) }, name),
+        h("span.quiet", `${number(pending.count)} waiting · ${number(admitted)} running`),
+      );
     };
-    const more = all.length > shown.length && h("span.quiet", `the deepest ${shown.length} of ${number(all.length)}`);
+    const more =
+      all.length > shown.length &&
+      h("span.quiet", `the deepest ${shown.length} of ${number(all.length)}`);
     return all.length > 0 && card("LocalQueues", more, h("ul.feeders", shown.map(row)));
   }
 }

@@ -27,7 +27,9 @@ export class SearchView {
     this.close();
     const text = (this.#text = (query.get("q") ?? "").trim());
     // A search scans, so it is repeated less often than other reads.
-    this.#live = text ? new Live(() => search(text), { every: 5000, delay: TYPING_PAUSE }) : undefined;
+    this.#live = text
+      ? new Live(() => search(text), { every: 5000, delay: TYPING_PAUSE })
+      : undefined;
   }
 
   close() {
@@ -35,7 +37,10 @@ export class SearchView {
   }
 
   draw() {
-    return [heading(overviewStep(), this.#text ? `Jobs like “${this.#text}”` : this.title), this.#content()];
+    return [
+      heading(overviewStep(), this.#text ? `Jobs like “${this.#text}”` : this.title),
+      this.#content(),
+    ];
   }
 
   #content() {
@@ -43,8 +48,13 @@ export class SearchView {
     if (!this.#live.value) return h("div.card", absence(this.#live));
     const { items, namespace, hasMore } = this.#live.value;
     const where = namespace ? `in namespace ${namespace}` : "in any namespace";
-    if (!items.length) return h("div.card", notice("search", `No such Job waits or runs ${where}`, HELP));
-    return card(`${counted(items.length, "Job")} ${where}`, hasMore && h("span.quiet", "There are more: type more of the name"), results(items));
+    if (!items.length)
+      return h("div.card", notice("search", `No such Job waits or runs ${where}`, HELP));
+    return card(
+      `${counted(items.length, "Job")} ${where}`,
+      hasMore && h("span.quiet", "There are more: type more of the name"),
+      results(items),
+    );
   }
 }
 
@@ -69,8 +79,16 @@ function parse(text) {
 async function ask(namespace, { name, labels }) {
   const list = (query) => get([...within(namespace), "queuepositions"], { ...query, limit: MOST });
   // The very name comes first, however many others contain it.
-  const exact = name ? ["owner.name", "metadata.name"].map((field) => list({ fieldSelector: equals(field, name) })) : [];
+  const exact = name
+    ? ["owner.name", "metadata.name"].map((field) => list({ fieldSelector: equals(field, name) }))
+    : [];
   const pages = await Promise.all([...exact, list({ nameContains: name, labelSelector: labels })]);
-  const found = new Map(pages.flatMap((page) => inOrder(page.items)).map((item) => [subject(item).href, item]));
-  return { items: [...found.values()], namespace, hasMore: pages.some((page) => page.metadata.continue) };
+  const found = new Map(
+    pages.flatMap((page) => inOrder(page.items)).map((item) => [subject(item).href, item]),
+  );
+  return {
+    items: [...found.values()],
+    namespace,
+    hasMore: pages.some((page) => page.metadata.continue),
+  };
 }

@@ -4,4 +4,7 @@ import { cluster } from "../cluster.js";
 import { link, namespaceLink } from "../links.js";
 
 export const overviewStep = () => (cluster.clusterQueues.value ? [["All queues", link([])]] : []);
-export const trailTo = (namespace) => [...overviewStep(), ...(namespace ? [[namespace, namespaceLink(namespace)]] : [])];
+export const trailTo = (namespace) => [
+  ...overviewStep(),
+  ...(namespace ? [[namespace, namespaceLink(namespace)]] : []),
+];
