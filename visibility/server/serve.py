@@ -85,7 +85,7 @@ class Replica:
         webhook = JobWebhook(
             self.snapshot, username, self._may_create_workloads, self._read_namespace
         )
-        self._lease = Lease(client)
+        self._lease = Lease(client, lambda: self.feeds.fresh)
         source = Source(self.snapshot, lambda: self.feeds.fresh)
         metrics = Metrics(source, version(names.APP), self._health)
         hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
