@@ -127,9 +127,15 @@ class AdmissionLoop:
             if not self._stands(new):
                 return
         log.warning("cannot update Workload %s/%s: %s", old.namespace, old.name, failure)
-        if not isinstance(failure, ApiError) or failure.code == 504:
-            # It may still be under way, until kube-apiserver's own deadline for it has passed.
-            await asyncio.sleep(sent + TIMEOUT + 1 - time.monotonic())
+        if not isinstance(failure, ApiError) or failure.code >= 500:
+            # Even after a 500 it may still land, until it is fenced or its deadline has passed.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(sent + TIMEOUT + 1 - time.monotonic()):
+                    if (failures := self._failures.get(old.uid, 0)) < _TRIES_IN_PLACE:
+                        self._failures[old.uid] = failures + 1
+                        await self._fence.void(old.namespace, old.name, old.resource_version)
+                        return
+                    await asyncio.Event().wait()
         await self._recover(change)
 
     async def _recover(self, change: Change) -> None:
