@@ -10,16 +10,18 @@ from pathlib import Path
 
 from rich.console import Console
 
+from visibility.cluster import kinds
 from visibility.cluster.client import connect
 from visibility.errors import VisibilityError
 from visibility.install.target import External, Image
+from visibility.model import names
 from visibility.sandbox import demo_existing
 from visibility.sandbox.binaries import find_binaries
 from visibility.sandbox.control_plane import Sandbox
 from visibility.sandbox.demo_board import row_name
 from visibility.sandbox.demo_commands import commands, install_tools, serve_dashboard
 from visibility.sandbox.demo_flow import Flow
-from visibility.sandbox.demo_scene import DEMO_LABEL, Scene
+from visibility.sandbox.demo_scene import DEMO_LABEL, SETTINGS, Scene
 from visibility.sandbox.demo_server import Server, Target
 from visibility.sandbox.demo_view import View
 from visibility.sandbox.demo_waiting import PATIENCE
@@ -53,6 +55,8 @@ async def _in_sandbox(sandbox: Sandbox, view: View, duration: float | None) -> N
         view.say(f"Installing and starting the server; logs are in {sandbox.directory / 'logs'}")
         server = Server(client, target, sandbox.supervisor)
         await server.install(External("localhost", free_port()))
+        settings = kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
+        await client.patch(settings, {"data": {names.SETTINGS_KEY: SETTINGS}})
         await server.wait_until_available(PATIENCE)
 
         def check() -> None:

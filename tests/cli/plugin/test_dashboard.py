@@ -228,6 +228,19 @@ def test_requests_side_by_side_renew_their_credentials_once(cluster, serve, writ
     assert (tmp_path / "runs").read_text() == "xx"
 
 
+def test_unanswered_requests_do_not_pile_up(cluster, serve, monkeypatch):
+    monkeypatch.setattr("visibility.cli.plugin.relay._CONNECTIONS", 1)
+    monkeypatch.setattr("visibility.cli.plugin.relay._SECONDS_IN_LINE", 0.01)
+    visit, answering = serve(), threading.Event()
+    cluster.routes[POSITIONS] = lambda _: answering.wait(30) and listing()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(visit, POSITIONS)
+        eventually(lambda: cluster.requests)
+        assert "still unanswered" in visit(POSITIONS).json()["message"]
+        answering.set()
+        assert first.result().status == visit(POSITIONS).status == 200
+
+
 @pytest.fixture
 def opened(monkeypatch):
     """What a browser was started with. The command is interrupted as soon as it serves."""

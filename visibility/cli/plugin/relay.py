@@ -1,7 +1,7 @@
 """The dashboard's way to the cluster: the plugin's own client, with the user's credentials."""
 
-from collections import deque
 from collections.abc import Mapping
+from queue import Empty, LifoQueue
 
 from visibility.cli.plugin.kube.client import Client
 from visibility.cli.plugin.kube.errors import ApiError
@@ -9,23 +9,30 @@ from visibility.dashboard.refusal import RefusalError
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
+# Bounded, or a page left open would pile up requests all night behind a sign-in prompt.
+_CONNECTIONS = 12
+_SECONDS_IN_LINE = 10
 _REASONS = {401: "Unauthorized", 403: "Forbidden", 404: "NotFound"}
 
 
 class Relay:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._idle: deque[Client] = deque()
+        self._idle: LifoQueue[Client] = LifoQueue()
+        for _ in range(_CONNECTIONS):
+            # The page asks again by itself, and has to know at once that it is out of date.
+            self._idle.put(client.fork(patient=False))
 
     def describe(self) -> Document:
         return {"cluster": self._client.label, "namespace": self._client.namespace}
 
     def ask(self, path: str, query: Mapping[str, str], body: bytes | None) -> Document:
         try:
-            client = self._idle.pop()
-        except IndexError:
-            # The page asks again by itself, and has to know at once that it is out of date.
-            client = self._client.fork(patient=False)
+            client = self._idle.get(timeout=_SECONDS_IN_LINE)
+        except Empty:
+            raise RefusalError(
+                503, "Unavailable", "earlier requests are still unanswered"
+            ) from None
         try:
             return client.get(path, query) if body is None else client.post(path, body)
         except ApiError as error:
@@ -36,4 +43,4 @@ class Relay:
         except VisibilityError as error:
             raise RefusalError(502, "Unavailable", str(error)) from None
         finally:
-            self._idle.append(client)
+            self._idle.put(client)

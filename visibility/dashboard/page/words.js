@@ -16,6 +16,7 @@ const REASONS = new Map([
   ["BehindStrictFIFOHead", "Behind the head"],
   ["PendingEvaluation", "About to start"],
   ["ExceedsMaxQuota", "Exceeds quota"],
+  ["NeedsScaleUp", "Needs new nodes"],
   ["UnsatisfiedAdmissionChecks", "Admission checks"],
 ]);
 const LASTING = new Set([

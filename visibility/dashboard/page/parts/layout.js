@@ -31,8 +31,11 @@ export const tiles = (...each) => h("dl.tiles", each);
 export const badge = (text, tone, title) => h("span.badge", { class: tone, title }, text);
 export const reasonBadge = (reason) => badge(reasonLabel(reason), reasonTone(reason), reason);
 
+/** One that is admitted has a reason while some of its pods have no node. */
+export const isRunning = ({ phase, reason }) => phase === "Admitted" && !reason;
+
 export function stateBadge(position) {
-  if (position.phase === "Admitted") return badge("Running", "good");
+  if (isRunning(position)) return badge("Running", "good");
   if (!position.reason) return badge(position.phase, "waiting");
   return badge(
     reasonLabel(position.reason),

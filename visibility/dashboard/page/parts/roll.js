@@ -22,6 +22,7 @@ export class Roll {
   #active = 0;
   /** A row to go to once the length is known. */
   #goal;
+  /** The row that was gone to: its index until it has been read, and then its Job's address. */
   #sought;
   #resizes = new ResizeObserver(() => this.#measure());
 
@@ -154,11 +155,13 @@ export class Roll {
 
   #row(index, shift) {
     const item = this.#item(index);
+    const href = item && subject(item).href;
+    if (href && index === this.#sought) this.#sought = href;
     const properties = {
       key: index,
       id: `row-${index}`,
       role: "row",
-      class: index === this.#sought && "sought",
+      class: href && href === this.#sought && "sought",
       "aria-rowindex": index + 2,
       "aria-selected": String(index === this.#active),
       style: { top: `${index * this.#rowHeight + shift}px` },
@@ -172,7 +175,7 @@ export class Roll {
       );
     return h(
       "a.row",
-      { ...properties, href: subject(item).href, tabindex: -1 },
+      { ...properties, href, tabindex: -1 },
       cells(this.#columns, item, index, "gridcell"),
     );
   }

@@ -6,6 +6,7 @@ import { Live, redraw } from "../live.js";
 import { byInterest, resourceLabel } from "../quantities.js";
 import { capital, sentence } from "../words.js";
 import { absence, tile, tiles } from "./layout.js";
+import { placementFacts } from "./placement.js";
 import { obstacles, placeTile, remedies, startTile } from "./why.js";
 
 const KUEUE = "kueue.x-k8s.io";
@@ -95,12 +96,13 @@ export class Trial {
 }
 
 function answer(status) {
-  const when = status.victims ? "once others have stopped" : "nothing is in its way";
+  const when = status.victims ? "once others have stopped" : "there is quota for it";
   return [
     status.wouldStart
       ? tiles(tile("Starts", "Now", when, "good"))
       : tiles(placeTile(status), startTile(status)),
     obstacles(status),
+    status.placement && placementFacts(status.placement, status.message),
     status.suggestions && remedies(status.suggestions),
     status.warnings?.map((warning) => h("p.quiet", sentence(warning))),
   ];

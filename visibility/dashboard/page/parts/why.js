@@ -9,7 +9,7 @@ import { reasonBadge, tile, tiles } from "./layout.js";
 
 export function standing(position) {
   const { phase, since, requests } = position;
-  const waited = { Waiting: "Waiting for", Reserved: "Reserved for", Admitted: "Running for" }[
+  const waited = { Waiting: "Waiting for", Reserved: "Reserved for", Admitted: "Admitted for" }[
     phase
   ];
   return tiles(

@@ -5,7 +5,8 @@ import { cluster } from "../cluster.js";
 import { h } from "../dom.js";
 import { link, queueLink, subject } from "../links.js";
 import { Live } from "../live.js";
-import { absence, badge, card, heading, notice } from "../parts/layout.js";
+import { absence, badge, card, heading, isRunning, notice } from "../parts/layout.js";
+import { placementBadge, placementFacts } from "../parts/placement.js";
 import { limits, obstacles, remedies, standing } from "../parts/why.js";
 import { exactSize, size } from "../quantities.js";
 import { counted } from "../words.js";
@@ -42,15 +43,21 @@ export class JobView {
         "div.split",
         h(
           "div.stack",
-          position.phase !== "Admitted" && card("Why it waits", null, obstacles(position)),
+          !isRunning(position) && card("Why it waits", null, obstacles(position)),
           position.suggestions &&
             card(
               "What would start it now",
               null,
               remedies(position.suggestions, /^[\w./ -]+$/.test(resize) && resize),
             ),
+          position.placement &&
+            card(
+              "Nodes",
+              placementBadge(position.placement),
+              placementFacts(position.placement, position.message),
+            ),
           position.assignments &&
-            card("Its quota", null, h("ul.feeders", position.assignments.map(assignment))),
+            card("Its quota", null, h("ul.facts", position.assignments.map(assignment))),
           position.limits &&
             card("Concurrency limits", null, limits(position.limits, this.#namespace)),
         ),
@@ -85,9 +92,9 @@ async function ownedBy(path, name) {
   return items.reduce((best, item) => (rank(item) > rank(best) ? item : best));
 }
 
-function phaseBadge({ phase, needsChange }) {
-  if (needsChange) return badge("Stuck", "bad");
-  return phase === "Admitted" ? badge("Running", "good") : badge(phase, "waiting");
+function phaseBadge(position) {
+  if (position.needsChange) return badge("Stuck", "bad");
+  return isRunning(position) ? badge("Running", "good") : badge(position.phase, "waiting");
 }
 
 function assignment({ podSet, count, flavors = {}, usage }) {

@@ -118,10 +118,9 @@ export class QueueView {
   /** Browsers limit how often the address may change. */
   #remember(first) {
     clearTimeout(this.#addressTimer);
-    this.#addressTimer = setTimeout(
-      () => history.replaceState(null, "", this.#address(this.#tab, first && first + 1)),
-      150,
-    );
+    const [from, to] = [location.hash, this.#address(this.#tab, first && first + 1)];
+    const replace = () => location.hash === from && history.replaceState(null, "", to);
+    this.#addressTimer = setTimeout(replace, 150);
   }
 
   #tabBar(summary) {
@@ -216,6 +215,6 @@ export class QueueView {
     const more =
       all.length > shown.length &&
       h("span.quiet", `the deepest ${shown.length} of ${number(all.length)}`);
-    return all.length > 0 && card("LocalQueues", more, h("ul.feeders", shown.map(row)));
+    return all.length > 0 && card("LocalQueues", more, h("ul.facts", shown.map(row)));
   }
 }

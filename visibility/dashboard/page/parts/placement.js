@@ -1,0 +1,91 @@
+// How a Workload's pods stand with the nodes.
+
+import { h } from "../dom.js";
+import { counted, number, reasonLabel, sentence } from "../words.js";
+import { badge } from "./layout.js";
+
+const RESULTS = new Map([
+  ["Fits", "good"],
+  ["NeedsScaleUp", "waiting"],
+  ["DoesNotFit", "bad"],
+]);
+
+export const placementBadge = ({ result }) => badge(reasonLabel(result), RESULTS.get(result));
+
+/** `told` is what the page has said already. */
+export function placementFacts({ message, podSets = [], notModelled, malformed }, told = "") {
+  return [
+    !told.toLowerCase().includes(message.toLowerCase()) && h("p", sentence(message)),
+    podSets.length > 0 && h("ul.blockers", podSets.map(podSet)),
+    notModelled && h("p.quiet", `Not taken into account: ${notModelled.join(", ")}.`),
+    malformed && h("p.quiet", `Unreadable, and left out: ${malformed.join("; ")}.`),
+  ];
+}
+
+function podSet({
+  name,
+  flavors,
+  pods,
+  scheduled = 0,
+  fitting,
+  onNewNodes = 0,
+  spread = [],
+  obstacles = [],
+  remedy,
+}) {
+  const parts = [
+    ["used", scheduled, "on nodes"],
+    ["good", fitting - onNewNodes, "with room"],
+    ["waiting", onNewNodes, "on new nodes"],
+    ["bad", pods - scheduled - fitting, "without room"],
+  ].filter(([, count]) => count > 0);
+  return h(
+    "li",
+    h(
+      "h3",
+      [counted(pods, "pod"), name !== "main" && `of ${name}`, flavors && `on ${flavors.join(", ")}`]
+        .filter(Boolean)
+        .join(" "),
+    ),
+    h(
+      "div.blocker",
+      h(
+        "div.bar",
+        parts.map(([part, count]) =>
+          h("span", { class: part, style: { width: `${(100 * count) / pods}%` } }),
+        ),
+      ),
+      h(
+        "div.legend",
+        parts.map(([part, count, label]) =>
+          h("span", h("i.swatch", { class: part }), h("b", number(count)), label),
+        ),
+      ),
+    ),
+    obstacles.length > 0 && h("ul.facts", obstacles.map(obstacle)),
+    spread.map(domains),
+    remedy && h("p", "All would fit with ", h("code", remedy), "."),
+  );
+}
+
+function obstacle({ reason, subject, nodes = 0, nodePool }) {
+  const what = [reasonLabel(reason), subject].filter(Boolean).join(": ");
+  return h(
+    "li",
+    h("span", what),
+    h("span.quiet", `rules out ${nodePool ? `NodePool ${nodePool}` : counted(nodes, "node")}`),
+  );
+}
+
+function domains({ topologyKey, maxSkew, totalDomains, domains = [] }) {
+  const rest = totalDomains - domains.length;
+  return h(
+    "div.blocker",
+    h("p.quiet", `Pods by ${topologyKey}, with maxSkew ${maxSkew}`),
+    h(
+      "div.legend",
+      domains.map(({ name, pods }) => h("span", name, h("b", number(pods)))),
+      rest > 0 && h("span", `and ${number(rest)} more`),
+    ),
+  );
+}
