@@ -1,0 +1,40 @@
+"""Faults whose timing a chaos run would seldom hit."""
+
+import pytest
+
+from tests.support.cluster import eventually
+from tests.support.proxy import FaultyProxy, reserves_quota
+
+
+@pytest.fixture
+def proxy(product):
+    with FaultyProxy(product.sandbox, product.kubeconfig) as proxy:
+        restart(product, proxy.kubeconfig)
+        yield proxy
+        proxy.fault = lambda call: None
+        restart(product)
+
+
+def restart(product, kubeconfig=None):
+    product.server.stop()
+    product.serve(kubeconfig=kubeconfig, until="leading as")
+    product.wait_until_available()
+
+
+def test_a_reservation_that_got_500_cannot_land_once_its_quota_has_gone_to_another(proxy, team):
+    """kube-apiserver answers 500 when etcd times out, and etcd may commit the write after that."""
+    team.add_workload("holder")
+    eventually(team.admitted, ["holder"])
+    team.add_workload("first")
+    eventually(lambda: team.condition("first", "QuotaReserved"), ("False", "WaitingForQuota"))
+
+    proxy.fault = lambda call: "late" if reserves_quota(call) and "/first/" in call.path else None
+    team.api.delete(team.workload_path("holder"))
+    eventually(lambda: proxy.held)
+    team.add_workload("urgent", priority=10)
+    eventually(team.admitted, ["urgent"])
+
+    proxy.release()
+    eventually(lambda: len(proxy.late_answers), len(proxy.held))
+    assert set(proxy.late_answers) == {409}
+    assert (team.admitted(), team.pending()) == (["urgent"], ["first"])
