@@ -13,7 +13,7 @@ from tests.bench import noop
 from tests.bench.crowd import Crowd
 from tests.bench.report import Targets, table
 from tests.bench.subject import USER, reader
-from tests.support.cluster import eventually
+from tests.support.cluster import consistently, eventually
 from tests.support.product import OUR_API, Product
 from tests.support.team import Team
 from visibility.cluster import kinds
@@ -54,6 +54,8 @@ class Queue:
         self._product.api.patch(self._path("holder"), {"status": self._holding(ADMITTED)})
         server = self._product.serve(until="leading as")
         eventually(self._total, WAITING)
+        # The aggregator may still act on a failed check from when the server was down.
+        eventually(lambda: consistently(self._total, WAITING, duration=2, interval=0.2))
         with Crowd(self._product.sandbox.url, self._reader) as crowd:
             if load == WATCHED:
                 path = f"{OUR_API}/namespaces/{self._team.name}/queuepositions"
