@@ -56,8 +56,8 @@ def measure(page):
     print(f"from a jump until its rows show: median {statistics.median(jumps):.0f} ms")
 
     started = time.perf_counter()
-    page.get_by_role("searchbox").fill("ob99995")
-    expect(names(page)).to_have_text(["job99995"])
+    page.get_by_role("searchbox").fill("eep-99995")
+    expect(names(page)).to_have_text(["sweep-99995"])
     print(f"a search that reads every name: {time.perf_counter() - started:.1f} s")
 
 
