@@ -19,6 +19,17 @@ class Arrivals:
         self._snapshot = snapshot
         self._expected: dict[Key, tuple[list[Contest], int]] = {}
         self._stamps: dict[Contest, SortedList[int]] = {}
+        self._complete = True
+        self._has_held_all = False
+
+    def doubt(self) -> None:
+        """Until `complete`, any Job may be on its way."""
+        self._complete = False
+
+    def complete(self) -> None:
+        if self._has_held_all:
+            self._snapshot.stirred.all()
+        self._complete, self._has_held_all = True, False
 
     def expect(self, job: Job) -> None:
         """One without a stamp is running already, or slipped past the webhook: it goes first."""
@@ -41,6 +52,9 @@ class Arrivals:
                 self._snapshot.stirred.head(contest)
 
     def precede(self, head: Workload) -> bool:
+        if not self._complete and head.submitted_at is not None:
+            self._has_held_all = True
+            return True
         if not self._stamps or head.submitted_at is None:
             return False
         earliest = (self._stamps.get(c) for c in self._contests(head.local_queue, head.labels))

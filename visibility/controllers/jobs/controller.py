@@ -3,7 +3,10 @@
 import asyncio
 import time
 
+from sortedcontainers import SortedList
+
 from visibility.admission import limited, scope
+from visibility.cluster.pacing import Pacer
 from visibility.controllers.arrivals import Arrivals
 from visibility.controllers.jobs.border import Border, is_held
 from visibility.controllers.jobs.pairing import Pairing, runs_unheld
@@ -40,15 +43,47 @@ class JobController:
         term.follow(snapshot.priority_classes, self._priority_class_changed)
         term.follow_decisions(self._workload_decided)
         term.follow_scope(self._scope_changed)
-        jobs = sorted(snapshot.jobs.values(), key=lambda job: job.submitted_at or 0)
-        for job in jobs:
-            self._expect(job)
-            if workload := snapshot.workloads.find(job.workload_key):
-                self._workload_decided(None, workload)
-        self._queue.add_all(job.key for job in jobs)
+        self._rescoped: set[str] = set()
+        self._scope_has_changed = asyncio.Event()
+        arrivals.doubt()
 
     async def run(self) -> None:
-        await asyncio.gather(self._queue.run(), self._shrinking.run())
+        await self._take_stock()
+        await asyncio.gather(self._queue.run(), self._shrinking.run(), self._follow_scope())
+
+    async def _take_stock(self) -> None:
+        """Jobs that others wait for come first, in the order of their submission."""
+        snapshot, pacer = self._snapshot, Pacer()
+        keys, first = list(snapshot.jobs), SortedList[tuple[int, Key]]()
+        for key in keys:
+            if (job := snapshot.jobs.find(key)) and not job.outcome:
+                workload = snapshot.workloads.find(job.workload_key)
+                if workload is None or workload.reservation:
+                    first.add((job.submitted_at or 0, key))
+            await pacer.breathe()
+        for _, key in first:
+            if job := snapshot.jobs.find(key):
+                self._expect(job)
+                if workload := snapshot.workloads.find(job.workload_key):
+                    self._workload_decided(None, workload)
+                self._queue.add(key)
+            await pacer.breathe()
+        self._queue.add_all(keys)
+
+    async def _follow_scope(self) -> None:
+        jobs = self._snapshot.jobs
+        while True:
+            while self._rescoped:
+                namespaces, self._rescoped, pacer = self._rescoped, set(), Pacer()
+                for key in list(jobs):
+                    if ("" in namespaces or key[0] in namespaces) and (job := jobs.find(key)):
+                        if not job.stamped:
+                            self._expect(job)
+                        self._queue.add(key)
+                    await pacer.breathe()
+            self._arrivals.complete()
+            self._scope_has_changed.clear()
+            await self._scope_has_changed.wait()
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         key = either(old, new).key
@@ -61,11 +96,9 @@ class JobController:
         self._queue.add(key)
 
     def _scope_changed(self, namespace: str) -> None:
-        jobs = [job for job in self._snapshot.jobs.values() if namespace in ("", job.namespace)]
-        for job in jobs:
-            if not job.stamped:
-                self._expect(job)
-        self._queue.add_all(job.key for job in jobs)
+        self._rescoped.add(namespace)
+        self._arrivals.doubt()
+        self._scope_has_changed.set()
 
     def _expect(self, job: Job) -> None:
         if not job.outcome and job.workload_key not in self._snapshot.workloads:

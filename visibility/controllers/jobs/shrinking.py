@@ -10,6 +10,7 @@ from visibility.admission import transitions
 from visibility.admission.shrinking import is_paid_for
 from visibility.cluster import kinds
 from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.pacing import Pacer
 from visibility.cluster.schemas import Schemas
 from visibility.cluster.writes import METADATA_ONLY, update
 from visibility.controllers.jobs.containers import at_size
@@ -41,9 +42,13 @@ class ShrinkController:
         self._gate_off_until = -math.inf
         self._queue = WorkQueue("the minimum of Workload", self._recheck, workers=2)
         term.follow(term.snapshot.workloads, self._workload_changed)
-        self._queue.add_all(w.key for w in term.snapshot.workloads.values() if _in_doubt(w))
 
     async def run(self) -> None:
+        pacer = Pacer()
+        for workload in list(self._term.snapshot.workloads.values()):
+            if _in_doubt(workload):
+                self._queue.add(workload.key)
+            await pacer.breathe()
         await self._queue.run()
 
     async def first_mark(self, job: Job) -> dict[str, str]:

@@ -1,0 +1,168 @@
+"""A whole replica on a stand-in for kube-apiserver, for more objects than etcd can take in time."""
+
+import asyncio
+import contextlib
+import itertools
+import re
+import ssl
+import time
+import uuid
+from collections import defaultdict, deque
+
+import aiohttp
+import orjson
+
+from tests.apiservice.toy import Pki, issue
+from tests.support.objects import merged
+from tests.support.product import collection
+from visibility.cluster import kinds
+from visibility.cluster.client import Client
+from visibility.cluster.errors import ApiError
+from visibility.install.manifests import render
+from visibility.install.target import External
+from visibility.model.names import Mode
+from visibility.model.times import format_time
+from visibility.sandbox import free_port
+from visibility.server.serve import Replica
+
+_PATH = re.compile(
+    r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/status)?"
+)
+
+
+class MemoryCluster(Client):
+    """Lists, watches, resourceVersions and finalizers. It has no defaults and no controllers."""
+
+    host = "memory"
+
+    def __init__(self):
+        self.stored = defaultdict(dict)
+        """By plural, then by namespace and name."""
+        self._versions = itertools.count(1)
+        self._version = 0
+        self._unsent = defaultdict(dict)
+
+    def add(self, *documents):
+        for document in documents:
+            self._call("POST", collection(document), document)
+
+    def edit(self, path, merge):
+        self._call("PATCH", path, merge)
+
+    def remove(self, path):
+        self._call("DELETE", path, None)
+
+    @property
+    def is_quiet(self):
+        return not any(events for kind in self._unsent.values() for events, _ in kind.values())
+
+    async def request(self, method, path, *, params=None, body=None, **options):
+        await asyncio.sleep(0)
+        if path.endswith("/subjectaccessreviews"):
+            return {"status": {"allowed": True}}
+        if path.endswith("/events"):
+            return {}
+        if not (match := _PATH.fullmatch(path)):
+            raise ApiError(404, "NotFound", path)
+        is_list = method == "GET" and not match[3]
+        answer = self._list(path, params) if is_list else self._call(method, path, body)
+        return orjson.loads(orjson.dumps(answer))
+
+    async def stream(self, path, params, timeout):
+        """A list subscribes, so each list can be followed by one watcher."""
+        events, arrived = self._unsent[_PATH.fullmatch(path)[2]][_scope(path, params)]
+        ends = time.monotonic() + params["timeoutSeconds"]
+        while (left := ends - time.monotonic()) > 0:
+            while events:
+                yield orjson.loads(events.popleft())
+            arrived.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await arrived.wait()
+
+    def _list(self, path, params):
+        plural, scope = _PATH.fullmatch(path)[2], _scope(path, params)
+        start = int(params.get("continue", 0))
+        if not start and "labelSelector" not in params:
+            self._unsent[plural].setdefault(scope, (deque(), asyncio.Event()))
+        found = () if "labelSelector" in params else self.stored[plural].items()
+        page = list(itertools.islice(found, start, start + params["limit"]))
+        more = str(start + len(page)) if start + len(page) < len(found) else ""
+        items = [orjson.loads(item) for key, item in page if _covers(scope, key)]
+        return {
+            "metadata": {"resourceVersion": str(self._version), "continue": more},
+            "items": items,
+        }
+
+    def _call(self, method, path, body):
+        namespace, plural, name = _PATH.fullmatch(path).groups("")
+        key = (namespace, name or body["metadata"]["name"])
+        old = orjson.loads(self.stored[plural].get(key, b"null"))
+        if method == "POST":
+            if old:
+                raise ApiError(409, "AlreadyExists", path)
+            defaults = {"uid": str(uuid.uuid4()), "creationTimestamp": format_time(time.time())}
+            return self._store(plural, key, merged({"metadata": defaults}, body))
+        if old is None:
+            raise ApiError(404, "NotFound", path)
+        if method == "GET":
+            return old
+        if method == "DELETE":
+            body = {"metadata": {"deletionTimestamp": format_time(time.time())}}
+        version = body.get("metadata", {}).get("resourceVersion")
+        if version not in (None, old["metadata"]["resourceVersion"]):
+            raise ApiError(409, "Conflict", path)
+        return self._store(plural, key, body if method == "PUT" else merged(old, body))
+
+    def _store(self, plural, key, document):
+        self._version = next(self._versions)
+        metadata = document["metadata"] | {"resourceVersion": str(self._version)}
+        document = document | {"metadata": metadata}
+        type_ = b"MODIFIED" if key in self.stored[plural] else b"ADDED"
+        # As bytes, which the garbage collector does not have to look at.
+        encoded = self.stored[plural][key] = orjson.dumps(document)
+        if "deletionTimestamp" in metadata and not metadata.get("finalizers"):
+            type_ = b"DELETED"
+            del self.stored[plural][key]
+        for scope, (events, arrived) in self._unsent[plural].items():
+            if _covers(scope, key):
+                events.append(b'{"type":"%b","object":%b}' % (type_, encoded))
+                arrived.set()
+        return document
+
+
+def _scope(path, params):
+    field, _, value = params.get("fieldSelector", "").partition("=")
+    return _PATH.fullmatch(path)[1], value if field == "metadata.name" else None
+
+
+def _covers(scope, key):
+    return all(wanted in (None, part) for wanted, part in zip(scope, key, strict=True))
+
+
+@contextlib.asynccontextmanager
+async def serving(cluster):
+    """Yields a replica that is in sync, and an HTTP session with it as the aggregator."""
+    pki, port = Pki(), free_port()
+    for manifest in render(Mode.ADMIT, External("localhost", port)):
+        cluster._call("POST", manifest.kind.path(manifest.namespace), manifest.body)
+    metadata = {"name": "extension-apiserver-authentication", "namespace": "kube-system"}
+    authentication = {"metadata": metadata, "data": pki.config_map()}
+    cluster._call("POST", kinds.CONFIG_MAP.path("kube-system"), authentication)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    issue(pki.proxy_ca, "front-proxy").configure_cert(tls)
+
+    replica = Replica(cluster, Mode.ADMIT, "server")
+    async with (
+        asyncio.TaskGroup() as tasks,
+        aiohttp.ClientSession(
+            f"https://127.0.0.1:{port}",
+            connector=aiohttp.TCPConnector(ssl=tls),
+            headers={"X-Remote-User": "reader"},
+        ) as session,
+    ):
+        running = tasks.create_task(replica.run("127.0.0.1", port))
+        await replica.feeds.wait_until_synced()
+        yield replica, session
+        running.cancel()
