@@ -7,6 +7,7 @@ from visibility.cluster import kinds
 from visibility.controllers.term import Term
 from visibility.model.job import Job
 from visibility.model.meta import Record
+from visibility.model.workload import Workload
 from visibility.snapshot.table import Table
 
 
@@ -24,8 +25,13 @@ def report_notices(term: Term) -> None:
     for kind, table in tables.items():
         term.follow(table, functools.partial(_report, term, kind))
         for record in table.values():
-            if record.problem or record.unsupported:
+            if record.problem or record.unsupported or _malformed(record):
                 _report(term, kind, None, record)
+
+
+def _malformed(record: Record | None) -> list[str]:
+    pod_sets = record.pod_sets if isinstance(record, Workload) else ()
+    return [problem for pod_set in pod_sets for problem in pod_set.rules.malformed]
 
 
 def _report(term: Term, kind: kinds.Kind, old: Record | None, new: Record | None) -> None:
@@ -33,6 +39,9 @@ def _report(term: Term, kind: kinds.Kind, old: Record | None, new: Record | None
         return
     if new.problem and (old is None or old.problem != new.problem):
         term.events.record(kind, new, "Invalid", new.problem, warning=True)
+    if (malformed := _malformed(new)) and malformed != _malformed(old):
+        message = f"Left out of placement: {'; '.join(malformed)}"
+        term.events.record(kind, new, "MalformedConstraint", message, warning=True)
     if new.unsupported and (old is None or old.unsupported != new.unsupported):
         message = f"Not implemented, and without effect: {', '.join(new.unsupported)}"
         term.events.record(kind, new, "Unsupported", message, warning=True)

@@ -10,6 +10,7 @@ from visibility.model.meta import (
     render_conditions,
     set_condition,
 )
+from visibility.model.names import REQUIRE_PLACEMENT_ANNOTATION
 from visibility.model.quantity import format_amount
 from visibility.model.queues import ClusterQueue, LocalQueue, QueuePolicy
 from visibility.model.workload import Slot, Usage
@@ -22,8 +23,12 @@ _SUPPORTED = "FullySupported"
 
 def cluster_queue_status(snapshot: Snapshot, queue: ClusterQueue, now: float) -> Document:
     conditions = _with_activity(queue, cluster_queue_inactivity(snapshot, queue), now)
+    complaints = []
     if queue.unsupported:
-        message = f"Not implemented, and without effect: {', '.join(queue.unsupported)}"
+        complaints.append(f"Not implemented, and without effect: {', '.join(queue.unsupported)}")
+    if queue.policy.requires_placement and not snapshot.settings.placement.enabled:
+        complaints.append(f"{REQUIRE_PLACEMENT_ANNOTATION} needs the setting placement.enabled")
+    if message := "; ".join(complaints):
         unsupported = Condition(
             _SUPPORTED, "False", "Unsupported", message, int(now), queue.generation
         )
