@@ -85,7 +85,8 @@ class FaultyProxy:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _start(self):
-        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        connector = aiohttp.TCPConnector(ssl=self._trusting, limit=0)
+        self._session = aiohttp.ClientSession(connector=connector)
         self._released = asyncio.Event()
         self._runner = web.ServerRunner(web.Server(self._handle), shutdown_timeout=0.1)
         await self._runner.setup()
