@@ -15,6 +15,8 @@ from visibility.insight.memo import Memo
 
 _OURS = ("visibility.", "apiservice.")
 _FOREIGN = (type, types.ModuleType, types.CodeType, asyncio.AbstractEventLoop, logging.Logger)
+# A counter that starts to count gets a number object of its own, and is no leak.
+_FOREIGN += (int, float)
 _CAPPED = (cachetools.Cache, functools._lru_cache_wrapper, Memo, aiohttp.BaseConnector)
 
 
@@ -41,13 +43,7 @@ def census(replica):
 
 def _is_left_out(value):
     is_capped = isinstance(value, _CAPPED) or (isinstance(value, deque) and value.maxlen)
-    # A counter that starts to count gets a number object of its own, and is no leak.
-    return (
-        is_capped
-        or isinstance(value, int | float)
-        or isinstance(value, _FOREIGN)
-        or _module(value).startswith("tests.")
-    )
+    return is_capped or isinstance(value, _FOREIGN) or _module(value).startswith("tests.")
 
 
 def _module(value):
