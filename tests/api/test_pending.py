@@ -35,6 +35,7 @@ async def test_continue_neither_skips_nor_repeats_while_the_queue_moves(
     seed, spec, queue, selector, monkeypatch
 ):
     monkeypatch.setattr(listing, "_SCAN_SLICE", 4)
+    monkeypatch.setattr(listing, "_LONG_PAGE", seed)
     rng, world = random.Random(seed), World.with_queue(0, **spec)
     world.create(objects.local_queue("side"))
 

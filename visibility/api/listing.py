@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -10,10 +10,12 @@ import msgspec
 from apiservice import Request, StatusError
 from visibility.model.selectors import Selector, matches
 from visibility.model.workload import Workload
+from visibility.snapshot import excerpts
 from visibility.snapshot.order import Placed
 from visibility.snapshot.snapshot import Snapshot
 
 _SCAN_SLICE = 5000
+_LONG_PAGE = 5000
 
 
 class Cursor(msgspec.Struct, array_like=True, frozen=True):
@@ -27,7 +29,8 @@ class Cursor(msgspec.Struct, array_like=True, frozen=True):
 
 
 class Page(NamedTuple):
-    items: list[Placed]
+    items: Iterable[Placed]
+    """To be read once. Later changes to the snapshot do not affect it."""
     next: Cursor | None = None
 
 
@@ -63,9 +66,22 @@ class Listing:
         return self._order.walk_line(self._line, offset)
 
     def page(self, offset: int, limit: int) -> Page:
-        items = list(itertools.islice(self.walk(offset), limit))
-        more = items and offset + len(items) < self.total
-        return Page(items, self.cursor_at(items[-1][0]) if more else None)
+        count = min(limit, self.total - offset)
+        if count <= 0 or self._order is None:
+            return Page(())
+        items: Iterable[Placed]
+        if count <= _LONG_PAGE:
+            items = walked = list(itertools.islice(self.walk(offset), count))
+            last = walked[-1][0]
+        else:
+            order = self._snapshot.order
+            workloads, items = (
+                excerpts.of_queue(order, self._order, offset, count)
+                if self._line is None
+                else excerpts.of_line(order, self._order, self._line, offset, count)
+            )
+            last = workloads[-1]
+        return Page(items, self.cursor_at(last) if offset + count < self.total else None)
 
     def cursor_at(self, workload: Workload) -> Cursor:
         # A namespaced reader has no need of the figure, and the token is theirs to read.
@@ -101,7 +117,8 @@ async def select(
     while limit:
         listing = Listing(snapshot, request, group)
         scanned = listing.page(listing.offset_after(after) if after else 0, step)
-        for placed in scanned.items:
+        items = list(scanned.items)
+        for placed in items:
             workload = placed[0]
             if not matches(selector, workload.labels):
                 continue
@@ -110,7 +127,7 @@ async def select(
                 continue
             found.setdefault(workload.uid, placed)
             if len(found) == limit:
-                last = placed is scanned.items[-1] and scanned.next is None
+                last = placed is items[-1] and scanned.next is None
                 return Page(list(found.values()), None if last else listing.cursor_at(workload))
         if (after := scanned.next) is None:
             break

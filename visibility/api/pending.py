@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from apiservice import Request
 from visibility.api import render
@@ -23,7 +23,7 @@ _RENDER_SLICE = 5000
 async def get_kueue_pending(source: Source, request: Request) -> bytes:
     offset, limit = window(request)
     listing = Listing(source.read(), request, KUEUE_VISIBILITY_GROUP)
-    items = await _render(list(itertools.islice(listing.walk(offset), limit)))
+    items = await _render(listing.page(offset, limit).items)
     return _SUMMARY % (request.api_version.encode(), b"", b"", items)
 
 
@@ -47,7 +47,7 @@ async def get_pending(source: Source, request: Request) -> bytes:
     return _SUMMARY % (request.api_version.encode(), metadata, fields, items)
 
 
-async def _render_in_detail(source: Source, items: Sequence[Placed]) -> bytes:
+async def _render_in_detail(source: Source, items: Iterable[Placed]) -> bytes:
     insight, pacer, rendered = await source.insight(), Pacer(), []
     for workload, whole, local in items:
         queue = source.snapshot.cluster_queue_of(workload.local_queue)
@@ -61,11 +61,12 @@ async def _render_in_detail(source: Source, items: Sequence[Placed]) -> bytes:
     return b",".join(rendered)
 
 
-async def _render(items: Sequence[Placed]) -> bytes:
-    slices = []
-    for start in range(0, len(items), _RENDER_SLICE):
-        if start:
-            await asyncio.sleep(0)
-        part = items[start : start + _RENDER_SLICE]
-        slices.append(b",".join([_ITEM % (w.listing, whole, local) for w, whole, local in part]))
-    return b",".join(slices)
+async def _render(items: Iterable[Placed]) -> bytes:
+    slices, rest = [], iter(items)
+    while True:
+        part = itertools.islice(rest, _RENDER_SLICE)
+        if rendered := [_ITEM % (w.listing, whole, local) for w, whole, local in part]:
+            slices.append(b",".join(rendered))
+        if len(rendered) < _RENDER_SLICE:
+            return b",".join(slices)
+        await asyncio.sleep(0)
