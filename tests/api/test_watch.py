@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import time
 from dataclasses import replace
 
 import orjson
@@ -65,8 +66,14 @@ class Informer:
                 await asyncio.sleep(0.002)
 
     async def converge(self, served):
-        wanted = contents((await served.list(**self.query))["items"])
-        await self.until(lambda: contents(self.cache.values()) == wanted)
+        # Listed again and again, since a new forecast may still be on its way.
+        async with asyncio.timeout(60):
+            while contents((await served.list(**self.query))["items"]) != contents(
+                self.cache.values()
+            ):
+                if self.task.done():
+                    self.task.result()
+                await asyncio.sleep(0.005)
 
     def told(self):
         return [(type_, name) for type_, name, _ in self.events]
@@ -101,6 +108,7 @@ async def test_a_client_converges_through_paging_reconnects_and_replicas(
     monkeypatch.setattr(sweeps, "_FEW", few)
     monkeypatch.setattr(sweeps, "_HEAD", 3)
     rng, world = random.Random(seed), World.with_queue(3)
+    monkeypatch.setattr(time, "time", lambda: world.now)
     other = world.fresh_snapshot()
     world.snapshot.workloads.subscribe(
         lambda old, new: other.workloads.put(new) if new else other.workloads.remove(old.key)

@@ -10,13 +10,15 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from visibility.cluster.budget import Budget
+from visibility.insight.causes import Why
 from visibility.insight.estimates.estimator import Estimate, Estimator
-from visibility.insight.estimates.forecast import Basis
+from visibility.insight.estimates.forecast import FAR, Basis
 from visibility.insight.estimates.runs import limit_of
+from visibility.insight.estimates.scene import MOST_STARTS
 from visibility.insight.estimates.trees import Tree
-from visibility.insight.insight import Position
 from visibility.insight.preview import Preview
 from visibility.model.job import Job
+from visibility.model.workload import Workload
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +54,12 @@ class Forecaster:
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews = 0
 
-    async def estimate(self, position: Position, until: float) -> Estimate | None:
+    async def estimate(self, workload: Workload, why: Why, until: float) -> Estimate | None:
         """Waits only where there is no recent answer, and a new one may come in time."""
-        if position.phase != "Waiting":
+        if workload.reservation:
             return None
-        workload, estimator = position.workload, self.estimator
-        if timeless := estimator.without_time(workload, position.why):
+        estimator = self.estimator
+        if timeless := estimator.without_time(workload, why):
             return timeless
         while True:
             tree = estimator.trees.of(workload)
@@ -71,12 +73,12 @@ class Forecaster:
                 return estimate
             await asyncio.wait([demand.task], timeout=_POLL)
 
-    def for_watch(self, position: Position, trees: set[Tree]) -> Estimate | None:
-        """Never waits. The watch must `follow` the trees that this adds."""
-        if position.phase != "Waiting":
+    def at_once(self, workload: Workload, why: Why, trees: set[Tree]) -> Estimate | None:
+        """Never waits, and adds the tree that the answer depends on."""
+        if workload.reservation:
             return None
-        workload, estimator = position.workload, self.estimator
-        if timeless := estimator.without_time(workload, position.why):
+        estimator = self.estimator
+        if timeless := estimator.without_time(workload, why):
             return timeless
         trees.add(tree := estimator.trees.of(workload))
         self._ask(tree, by_clock=False)
@@ -84,30 +86,31 @@ class Forecaster:
 
     def follow(self, trees: set[Tree]) -> None:
         """For a watch, time alone is no reason for a new forecast."""
-        trees.intersection_update(list(filter(self.estimator.trees.exists, trees)))
+        trees -= {tree for tree in trees if not self.estimator.trees.exists(tree)}
         for tree in trees:
             self._ask(tree, by_clock=False)
 
     async def preview(self, preview: Preview, job: Job) -> Estimate | None:
         """The shared forecast does not know this Job, so it gets a short one of its own."""
-        position, estimator, now = preview.position, self.estimator, time.time()
+        position, estimator = preview.position, self.estimator
         if position.phase != "Waiting":
             return None
         limit = limit_of(position.workload, job) or None
         workload = replace(position.workload, max_execution_seconds=limit)
         if timeless := estimator.without_time(workload, position.why):
             return timeless
-        tree = estimator.trees.of(workload)
-        if not estimator.is_far(workload) and self._previews < _MOST_PREVIEWS:
+        tree, ahead = estimator.trees.of(workload), estimator.ahead_of(workload)
+        cheap = self._demands.get(tree, _Demand()).cost < self.budget.credit
+        if ahead < (MOST_STARTS if cheap else FAR) and self._previews < _MOST_PREVIEWS:
             self._previews += 1
             try:
                 async with asyncio.timeout(_PREVIEW_PATIENCE):
-                    return (await self.budget.run(estimator.single(tree, workload, now)))[0]
+                    return (await self.budget.run(estimator.single(tree, workload, time.time())))[0]
             except TimeoutError:
                 pass
             finally:
                 self._previews -= 1
-        return await self.estimate(position._replace(workload=workload), deadline())
+        return await self.estimate(workload, position.why, deadline())
 
     def _ask(self, tree: Tree, by_clock: bool) -> _Demand:
         if (demand := self._demands.get(tree)) is None:

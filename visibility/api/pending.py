@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from apiservice import Request
 from visibility.api import render
+from visibility.api.details import Details
 from visibility.api.listing import Cursor, Listing, select
 from visibility.api.paging import continued, encode_token, label_selector, window
 from visibility.api.source import Source
@@ -48,13 +49,9 @@ async def get_pending(source: Source, request: Request) -> bytes:
 
 
 async def _render_in_detail(source: Source, items: Iterable[Placed]) -> bytes:
-    insight, pacer, rendered = await source.insight(), Pacer(), []
+    details, pacer, rendered = Details(source, await source.insight()), Pacer(), []
     for workload, whole, local in items:
-        queue = source.snapshot.cluster_queue_of(workload.local_queue)
-        detail = {
-            "requests": render.amounts(insight.demands.of(workload, queue)),
-            "reason": insight.why(workload).reason,
-        }
+        detail = await details.of(workload)
         plain = _ITEM % (workload.listing, whole, local)
         rendered.append(b"%b,%b" % (plain[:-1], render.encode(detail)[1:]))
         await source.breathe(pacer)

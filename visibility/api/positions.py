@@ -6,12 +6,14 @@ from typing import Annotated
 import msgspec
 
 from apiservice import Request, StatusError
+from visibility.api.forecaster import deadline
 from visibility.api.paging import continued, encode_token, envelope, list_limit
 from visibility.api.render import Rendered
 from visibility.api.selection import Selection
 from visibility.api.source import Source
 from visibility.api.versions import UNKNOWN, Version
 from visibility.cluster.pacing import Pacer
+from visibility.insight.insight import Position
 from visibility.insight.journal import MODULUS
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
@@ -28,7 +30,8 @@ async def get_position(source: Source, request: Request) -> bytes:
     insight = await source.insight()
     if (workload := insight.directory.find((request.namespace, request.name))) is None:
         raise StatusError.not_found(GROUP, RESOURCE, request.name)
-    return _item(Rendered(insight.position(workload, time.time())))
+    position = await source.ask(lambda: insight.position(workload, time.time()))
+    return _item(await _rendered(source, position, deadline()))
 
 
 async def list_positions(source: Source, request: Request) -> bytes:
@@ -40,13 +43,15 @@ async def list_positions(source: Source, request: Request) -> bytes:
     mark, length = place.mark if place else journal.mark(selection.namespace), journal.length
 
     items: list[bytes] = []
+    until = deadline()
     content, last, token = 0, place.last if place else ("", ""), ""
     for key in selection.candidates(last):
         if workload := selection.find(key):
             if len(items) == limit:
                 token = encode_token(_Place(last, mark))
                 break
-            rendered, last = Rendered(insight.position(workload, time.time())), key
+            rendered = await _rendered(source, insight.position(workload, time.time()), until)
+            last = key
             items.append(_item(rendered))
             content = (content + rendered.fingerprint) % MODULUS
         await source.breathe(pacer)
@@ -55,6 +60,10 @@ async def list_positions(source: Source, request: Request) -> bytes:
     version = Version(mark, UNKNOWN) if paged else Version(mark, content, length == journal.length)
     metadata = {"resourceVersion": str(version), "continue": token}
     return envelope(request, "QueuePositionList", metadata, items)
+
+
+async def _rendered(source: Source, position: Position, until: float) -> Rendered:
+    return Rendered(position)
 
 
 def _item(rendered: Rendered) -> bytes:

@@ -4,7 +4,7 @@ import time
 
 from apiservice import Request
 from visibility.api.models.positions import QueuePreviewStatus
-from visibility.api.render import encode, position_fields
+from visibility.api.render import encode, estimate, position_fields
 from visibility.api.source import Source
 from visibility.api.submission import KIND, submitted_job
 from visibility.insight.preview import preview
@@ -12,9 +12,13 @@ from visibility.insight.preview import preview
 
 async def create_preview(source: Source, request: Request) -> bytes:
     job = submitted_job(request.body, request.namespace)
-    position, would_start, warnings = preview(await source.insight(), job, time.time())
+    insight = await source.insight()
+    outcome = await source.ask(lambda: preview(insight, job, time.time()))
     status = QueuePreviewStatus(
-        **position_fields(position), would_start=would_start, warnings=list(warnings)
+        **position_fields(outcome.position),
+        estimate=estimate(await source.forecaster.preview(outcome, job)),
+        would_start=outcome.would_start,
+        warnings=list(outcome.warnings),
     )
     metadata = {"name": job.name, "namespace": request.namespace}
     answer = {"metadata": metadata, "status": status}

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
-from visibility.api.models import common, why
+from visibility.api.models import common, estimates, why
 from visibility.api.models.positions import LimitStanding, QueuePosition
+from visibility.api.render_placement import placement
 from visibility.insight.causes import Cause, headline
 from visibility.insight.directory import identity
+from visibility.insight.estimates.estimator import Estimate
 from visibility.insight.insight import Position, Seating
 from visibility.insight.journal import digest
 from visibility.insight.suggestions import Suggestion
@@ -33,7 +35,7 @@ class Rendered:
 
     __slots__ = ("_rest", "fingerprint")
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: Position, when: Estimate | None = None) -> None:
         workload = position.workload
         metadata = {
             "name": workload.name,
@@ -42,7 +44,7 @@ class Rendered:
             "creationTimestamp": format_time(workload.created),
             "labels": dict(sorted(workload.labels.items())),
         }
-        body = encode(QueuePosition(**position_fields(position)))
+        body = encode(QueuePosition(**position_fields(position), estimate=estimate(when)))
         self._rest = b"%b,%b" % (encode(metadata)[1:], body[1:])
         self.fingerprint = digest(self._rest)
 
@@ -67,6 +69,7 @@ def position_fields(position: Position) -> dict[str, Any]:
         "suggestions": [_suggestion(suggestion) for suggestion in position.suggestions],
         "limits": [_limit(seating) for seating in position.limits],
         "assignments": assignments(position.grants),
+        "placement": placement(position.siting),
         "victims": position.victims,
         "approximate": position.approximate,
     }
@@ -79,6 +82,14 @@ def position_fields(position: Position) -> dict[str, Any]:
             "ahead": common.Work(count=standing.in_cluster_queue, requests=amounts(standing.ahead)),
         }
     return fields
+
+
+@functools.lru_cache(maxsize=1024)
+def estimate(when: Estimate | None) -> estimates.Estimate | None:
+    if when is None:
+        return None
+    p50, p90 = (format_time(moment) if moment else "" for moment in (when.p50, when.p90))
+    return estimates.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
 
 
 def _limit(seating: Seating) -> LimitStanding:

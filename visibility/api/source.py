@@ -1,11 +1,19 @@
 """How the API reads the snapshot."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from apiservice import StatusError
+from visibility.admission.placement.answers import in_slices
+from visibility.api.forecaster import Forecaster
+from visibility.api.render import Rendered
 from visibility.cluster.pacing import Pacer
-from visibility.insight.insight import Insight
+from visibility.insight.estimates.estimator import Estimator
+from visibility.insight.estimates.trees import Tree
+from visibility.insight.insight import Insight, Position
 from visibility.snapshot.snapshot import Snapshot
+
+T = TypeVar("T")
 
 
 class Source:
@@ -13,6 +21,8 @@ class Source:
         self.snapshot = snapshot
         self.is_fresh = is_fresh
         self._insight = Insight(snapshot)
+        self.estimator = Estimator(self._insight)
+        self.forecaster = Forecaster(self.estimator)
 
     def read(self) -> Snapshot:
         """Never a wrong answer in place of no answer."""
@@ -25,6 +35,20 @@ class Source:
         if self._insight.demands.stale:
             await self.breathe(Pacer())
         return self._insight
+
+    async def ask(self, question: Callable[[], T]) -> T:
+        """For a question that may need pods placed, which on many nodes is done in slices."""
+        steps, pacer = in_slices(self.snapshot, question), Pacer()
+        try:
+            while True:
+                next(steps)
+                await self.breathe(pacer)
+        except StopIteration as done:
+            answer: T = done.value
+            return answer
+
+    def render(self, position: Position, trees: set[Tree] | None = None) -> Rendered:
+        return Rendered(position)
 
     async def breathe(self, pacer: Pacer) -> None:
         """For between the steps of a long read. The snapshot may have changed on return."""

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Collection, Iterator
 
 from visibility.api.selection import Selection
+from visibility.insight.causes import Reason
 from visibility.insight.census import bunches
 from visibility.insight.insight import Insight
 from visibility.model.meta import Key
@@ -29,9 +30,18 @@ class Sweeps:
         self._selection = selection
         self._watched = watched
         self._reasons: dict[Group, str] = {}
+        self._unscheduled: set[Key] = set()
+        """Admitted, with pods that have no node, or had none when it was last told of."""
+
+    def is_unscheduled(self, key: Key) -> bool:
+        return key in self._unscheduled
 
     def told(self, workload: Workload, reason: str) -> None:
         """Its group's reason may change and change back between two sweeps."""
+        if reason in (Reason.UNSCHEDULABLE, Reason.SCALE_UP):
+            self._unscheduled.add(workload.key)
+        else:
+            self._unscheduled.discard(workload.key)
         lane = self._snapshot.backlog.lanes.get(workload.local_queue)
         group = lane.group(workload) if lane else None
         if group is None or self._reasons.get(group, reason) == reason:
@@ -41,9 +51,12 @@ class Sweeps:
 
     def reasons(self) -> Sweep:
         """Those whose reason may have changed: all of a shape only if that shape's has."""
+        unscheduled = self._unscheduled | self._snapshot.bookings.refused()
+        self._unscheduled = {key for key in unscheduled if key in self._watched}
         if len(self._watched) <= _FEW:
             yield from list(self._watched)
             return
+        yield from list(self._unscheduled)
         gone = set(self._reasons)
         for local_queue in self._selection.local_queues():
             for first, _, group in bunches(self._insight, local_queue):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from apiservice import Column
 from visibility.model.document import Document
+from visibility.model.expectation import in_words
 from visibility.model.times import parse_time
 
 _NONE = "<none>"
@@ -22,6 +23,11 @@ def _age(moment: str | None) -> str:
         if seconds // size < limit:
             return f"{seconds // size}{unit}"
     return f"{seconds // 86400}d"
+
+
+def _starts(item: Document) -> str:
+    estimate = item.get("estimate")
+    return in_words(estimate, time.time()) or f"<{estimate['basis']}>" if estimate else _NONE
 
 
 def _pairs(values: Mapping[str, object] | None) -> str:
@@ -55,6 +61,7 @@ POSITIONS = (
     ),
     Column("Reason", _field("reason"), description="Why it does not run."),
     Column("Since", lambda item: _age(item.get("since")), description="Time in this phase."),
+    Column("Starts", _starts, description="The median estimate and the 90% bound, or why not."),
     Column("ClusterQueue", _field("clusterQueueName"), wide=True),
     Column("Priority", lambda item: item["priority"], type="integer", wide=True),
     Column("Requests", lambda item: _pairs(item.get("requests")), wide=True),

@@ -23,6 +23,7 @@ from visibility.api.sweeps import Sweep, Sweeps
 from visibility.api.versions import Version, too_old
 from visibility.cluster.pacing import Pacer
 from visibility.insight.directory import shelf_of
+from visibility.insight.estimates.trees import Tree
 from visibility.insight.insight import Insight
 from visibility.model.meta import Key
 from visibility.model.workload import Workload
@@ -90,6 +91,7 @@ class _Watch:
         self._failure: StatusError | None = None
         self._mark, self._exact = self._present_mark(), False
         self._pacer = Pacer()
+        self._trees: set[Tree] = set()
 
     @contextlib.contextmanager
     def subscribed(self) -> Iterator[None]:
@@ -111,6 +113,7 @@ class _Watch:
         while True:
             round_ends = time.monotonic() + self._policy.round_seconds
             self._source.read()
+            self._source.forecaster.follow(self._trees)
             at_rest, version = version == self._version, self._version
             tail = self._policy.tail_events_at_rest if at_rest else self._policy.tail_events
             for pass_, budget in zip(
@@ -161,7 +164,8 @@ class _Watch:
 
     async def _sweep(self, pass_: _Pass, budget: int) -> AsyncIterator[Event]:
         """With a budget of 0 it looks only for changes of reason, which are never rationed."""
-        pass_.begin_if_due(self._version)
+        forecasts = self._source.estimator.trees.version if budget else 0
+        pass_.begin_if_due(self._version + forecasts)
         if pass_.keys is None:
             return
         self._sweeping.add(pass_)
@@ -181,7 +185,7 @@ class _Watch:
                 return
             told = None
             if key and (workload := self._waiting(key)):
-                phase, reason = "Waiting", self._insight.why(workload).reason
+                phase, reason = shelf_of(workload).phase, self._insight.why(workload).reason
                 urgent = not self._holdings.has_state(key, phase, reason)
                 if (urgent or budget) and (told := self._tell(workload)):
                     allowed -= not urgent
@@ -190,9 +194,11 @@ class _Watch:
                 yield told
 
     def _waiting(self, key: Key) -> Workload | None:
-        """The others change only when their stored object does."""
+        """For quota or for nodes. The others change only when their stored object does."""
         workload = self._insight.directory.find(key) if key in self._holdings else None
-        return workload if workload and shelf_of(workload).phase == "Waiting" else None
+        if workload and workload.reservation and not self._sweeps.is_unscheduled(key):
+            return None
+        return workload
 
     async def _drain(self) -> AsyncIterator[Event]:
         while self._queued and not self._failure:
@@ -212,7 +218,7 @@ class _Watch:
 
     def _tell(self, workload: Workload) -> Event | None:
         position = self._insight.position(workload, time.time())
-        key, rendered = workload.key, Rendered(position)
+        key, rendered = workload.key, self._source.render(position, self._trees)
         if self._holdings.has_content(key, rendered.fingerprint):
             return None
         known = key in self._holdings

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Iterable
 
 from visibility.cluster import kinds
 from visibility.cluster.client import Client
@@ -43,6 +44,8 @@ class HistoryKeeper:
         source.subscribe(lambda old, new: self._changed.set())
 
     async def read(self) -> None:
+        """Run it once the snapshot is in sync."""
+        await _paced(self._estimator.learn_from_finished())
         while True:
             await self._changed.wait()
             self._changed.clear()
@@ -112,9 +115,13 @@ class HistoryKeeper:
 
     async def _restore(self, data: dict[str, str]) -> None:
         if KEY in data:
-            pacer = Pacer()
-            for _ in self._estimator.restore(stored.decode(data[KEY])):
-                await pacer.breathe()
+            await _paced(self._estimator.restore(stored.decode(data[KEY])))
+
+
+async def _paced(steps: Iterable[None]) -> None:
+    pacer = Pacer()
+    for _ in steps:
+        await pacer.breathe()
 
 
 async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from visibility.api.models.common import Amounts, Assignment, Model, Owner, Time, Work, doc
 from visibility.api.models.estimates import Estimate
+from visibility.api.models.placement import Placement
 from visibility.api.models.why import Blocker, Suggestion
 
 
@@ -58,6 +59,9 @@ class QueuePosition(Model, kw_only=True):
     assignments: Annotated[
         list[Assignment], doc("The quota that it holds, or is about to be given.")
     ] = []
+    placement: Annotated[
+        Placement | None, doc("Whether its pods fit on the nodes. Needs placement.enabled.")
+    ] = None
     victims: Annotated[int, doc("How many running Workloads must stop to make room for it.")] = 0
     estimate: Annotated[Estimate | None, doc("When it will start. Set while it is Waiting.")] = None
     approximate: Annotated[

@@ -21,7 +21,7 @@ def summary(item: Document, *, qualified: bool = False) -> Line:
     """The headline, and the cause too where a position is missing or would mislead."""
     line = headline(item, qualified=qualified)
     unplaced = item["phase"] in ("Waiting", "Reserved") and "positionInClusterQueue" not in item
-    if item.get("message") and (unplaced or item.get("needsChange")):
+    if item.get("message") and (unplaced or item.get("needsChange") or _lacks_nodes(item)):
         return [*line, " ", Styled(sentence(item["message"]), tone(item))]
     return line
 
@@ -63,7 +63,12 @@ def on_flavors(item: Document) -> str:
 def tone(item: Document) -> Style:
     if item.get("needsChange") or item.get("reason") == "Failed":
         return Style.BAD
-    return Style.WAITING if item["phase"] in ("Waiting", "Reserved") else Style.GOOD
+    waits = item["phase"] in ("Waiting", "Reserved") or _lacks_nodes(item)
+    return Style.WAITING if waits else Style.GOOD
+
+
+def _lacks_nodes(item: Document) -> bool:
+    return item["phase"] == "Admitted" and bool(item.get("reason"))
 
 
 def _state(item: Document) -> list[Span]:
@@ -80,6 +85,8 @@ def _state(item: Document) -> list[Span]:
         return [f" {doing}: it has no {QUEUE_LABEL} label."]
     if phase == "Admitted":
         by = f" by {cluster_queue(item)}" if item.get("clusterQueueName") else ""
+        if _lacks_nodes(item):
+            return [f" was admitted{ago}{by}{on_flavors(item)}, but not all its pods have a node."]
         return [" is ", Styled("running", Style.GOOD), f", admitted{ago}{by}{on_flavors(item)}."]
     if phase == "Reserved":
         return [f" was given quota{ago} by {cluster_queue(item)}, but is not running."]
@@ -106,7 +113,7 @@ class Rows:
         return self._table.lines([self.cells(item) for item in items])
 
     def cells(self, item: Document) -> list[Span]:
-        status = "Running" if item["phase"] == "Admitted" else item.get("reason") or item["phase"]
+        status = item.get("reason") or ("Running" if item["phase"] == "Admitted" else item["phase"])
         cells: list[Span] = [
             name_of(item),
             _ordinal(item, "ClusterQueue"),

@@ -9,16 +9,18 @@ from typing import NamedTuple
 from visibility.insight.causes import PERMANENT, Reason, Why
 from visibility.insight.estimates.calibration import Guess
 from visibility.insight.estimates.durations import Durations
+from visibility.insight.estimates.extrapolation import places
 from visibility.insight.estimates.forecast import Basis, Forecast
 from visibility.insight.estimates.history import History, pool
 from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
 from visibility.insight.estimates.runs import run_of
-from visibility.insight.estimates.scene import capture
+from visibility.insight.estimates.scene import capture, places_pods
 from visibility.insight.estimates.scoring import MOST_PROMISES, Promise, Promises
 from visibility.insight.estimates.shortcut import VerdictCache
 from visibility.insight.estimates.stored import Stored
 from visibility.insight.estimates.trees import Tree, Trees
 from visibility.insight.insight import Insight
+from visibility.insight.jobs import is_stored
 from visibility.model.vocabulary import Waiting
 from visibility.model.workload import Workload
 from visibility.snapshot.table import either
@@ -53,7 +55,16 @@ class Estimator:
         self.score = self._promises.score
         self.trees = Trees(insight)
         self._verdicts = VerdictCache(self._snapshot) if use_shortcut else None
+        self._listed = False
         self._snapshot.workloads.subscribe(self._workload_changed)
+
+    def learn_from_finished(self) -> Iterator[None]:
+        """For the Workloads that were listed at start. Their Jobs must be known by now."""
+        self._listed = True
+        for workload in list(self._snapshot.workloads.values()):
+            self._learn(workload)
+            yield
+        self.trees.touch_all()
 
     def restore(self, stored: Stored) -> Iterator[None]:
         for queue in stored.queues:
@@ -71,17 +82,26 @@ class Estimator:
             return Estimate(Basis.HELD)
         if any(cause.head and cause.head.reason in PERMANENT for cause in why.causes):
             return Estimate(Basis.BLOCKED)
+        if why.reason == Waiting.FOR_NODES and not places_pods(self._snapshot):
+            return Estimate(Basis.BLOCKED)
         if not has_history(self.history, queue_of(self._snapshot, workload)):
             return Estimate(Basis.NOT_ENOUGH_HISTORY)
         return None
 
     def estimate(self, tree: Tree, workload: Workload) -> Estimate:
         """From the tree's latest forecast, for a Workload that `without_time` lets through."""
-        if tree.forecast is None:
+        stored = is_stored(workload)
+        if tree.forecast is None or (stored and not self._is_waiting(workload)):
             return Estimate(Basis.COMPUTING)
-        return self._read(tree.forecast, workload, self.trees.is_current(tree))
+        return self._read(tree.forecast, workload, stored and self.trees.is_current(tree))
 
-    def forecast(self, tree: Tree, now: float, quietly: bool = False) -> Iterator[None]:
+    def ahead_of(self, workload: Workload) -> float:
+        """How many go first, in the longest of its lines."""
+        return max((position for _, position in places(self._snapshot, workload)), default=0)
+
+    def forecast(
+        self, tree: Tree, now: float, quietly: bool = False
+    ) -> Generator[None, None, None]:
         """Gives the tree a new forecast. The snapshot may change at any pause."""
         if (root := self.trees.begin(tree)) is None:
             return
@@ -106,7 +126,7 @@ class Estimator:
         """What a new forecast would say of this one Workload, which need not be stored."""
         if (root := self.trees.root(tree)) is None:
             return Estimate(Basis.COMPUTING)
-        forecast, stored = self._blank(tree, now), self._is_waiting(workload)
+        forecast, stored = self._blank(tree, now), is_stored(workload)
         scene = yield from capture(self._snapshot, root, None if stored else workload)
         verdicts = self._verdicts.of(scene) if self._verdicts else None
         yield from forecast.play(scene, verdicts, lambda: None, only=workload)
@@ -149,14 +169,19 @@ class Estimator:
             self._promises[workload.uid] = promise
 
     def _is_waiting(self, workload: Workload) -> bool:
-        stored = self._snapshot.workloads.find(workload.key)
-        return stored is not None and stored.uid == workload.uid and stored.in_line
+        stored = self._snapshot.current(workload.key)
+        return stored is not None and stored.uid == workload.uid and stored.admissible
+
+    def _learn(self, workload: Workload) -> None:
+        if workload.admission and (run := run_of(self._snapshot, workload)):
+            self.history.add(workload.local_queue, (run,))
+            self.history.add(pool(workload.admission.cluster_queue), (run,))
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
-        if new and new.admission and (run := run_of(self._snapshot, new)):
-            self.history.add(new.local_queue, (run,))
-            self.history.add(pool(new.admission.cluster_queue), (run,))
+        # One that is listed at start is left until its Job, which has its deadline, is too.
+        if new and new.admission and (old or self._listed):
+            self._learn(new)
         promised = workload.uid in self._promises
         if not (promised or self.trees.any_current):
             return

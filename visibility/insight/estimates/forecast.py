@@ -17,7 +17,7 @@ from visibility.model.workload import Workload
 from visibility.snapshot.snapshot import Snapshot
 
 # From here on, a Workload that came after the forecast may be judged by its position alone.
-_FAR = 32
+FAR = 32
 _SHORTEST_LIFE = 5.0
 
 
@@ -108,7 +108,7 @@ class Forecast:
                 wait, end = self._extrapolate(workload, places, paces)
                 if current or self._was_waiting(workload):
                     wait = max(wait, end)
-                elif wait <= 0 or all(position < _FAR for _, position in places):
+                elif wait <= 0 or all(position < FAR for _, position in places):
                     return Basis.COMPUTING, None
                 if wait > 0:
                     waits.append(wait)

@@ -21,7 +21,7 @@ class Playback:
         self._scene = scene
         self._scenario = scenario
         self._began = began
-        self._fork = Fork(scene.base, scene.root)
+        self._fork = Fork(scene.base, scene.root, scene.placing)
         self._fork.local_queues = table_of(scene.base.local_queues.values())
         self._scheduler = Scheduler(self._fork)
         self._holders = {workload.uid: workload for workload in scene.holders}

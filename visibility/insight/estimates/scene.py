@@ -21,6 +21,7 @@ from visibility.snapshot.table import R, Table
 MOST_STARTS = 1000
 """The horizon of a scenario."""
 _MOST_BUNCHES, _LEAST_PER_QUEUE, _LEAST_PER_LANE = 1000, 16, 4
+_MOST_NODES = 250
 
 
 class Bunch:
@@ -46,6 +47,7 @@ class Scene(NamedTuple):
     base: Fork
     """Has the reservations, and no waiting Workload. Nothing is played on it."""
     root: Node
+    placing: bool
     holders: list[Workload]
     bunches: list[Bunch]
     waiting: int
@@ -57,10 +59,16 @@ def no_queue() -> Node:
     return Node("", {}, is_queue=False)
 
 
+def places_pods(snapshot: Snapshot) -> bool:
+    """On more nodes, placing one Workload would take longer than a slice."""
+    return len(snapshot.fleet.nodes) <= _MOST_NODES
+
+
 def capture(
     snapshot: Snapshot, root: Node, guest: Workload | None = None
 ) -> Generator[None, None, Scene]:
     """What runs is copied at once. What waits is added a LocalQueue at a time, between pauses."""
+    placing = places_pods(snapshot)
     base = _detached(snapshot, root)
     holders = [holder.workload for holder in base.ledger.holders.values()]
     lanes = [
@@ -80,7 +88,7 @@ def capture(
         bunches += yield from _first_bunches(snapshot, keys, most)
     running = {workload.key for workload in holders}
     bunches = [bunch for bunch in bunches if bunch.front.key not in running]
-    return Scene(base, root, holders, bunches, waiting)
+    return Scene(base, root, placing, holders, bunches, waiting)
 
 
 def _first_bunches(
@@ -109,7 +117,7 @@ def _first_bunches(
 
 def _detached(snapshot: Snapshot, root: Node) -> Fork:
     """A fork with queues of its own, which therefore outlasts any change to the original."""
-    fork = Fork(snapshot, root)
+    fork = Fork(snapshot, root, places_pods(snapshot))
     names = [node.name for node in root.queues()]
     fork.cluster_queues = table_of(snapshot.cluster_queues["", name] for name in names)
     fork.cohorts = table_of(snapshot.cohorts.values())

@@ -73,6 +73,7 @@ def _applies(scene: Scene) -> bool:
     return (
         len(queues) == 1
         and not (queues[0].policy.preempts or base.fair_sharing(queues[0]))
+        and not base.requires_placement(queues[0])
         and not any(workload.evicted for workload in scene.holders)
         and not any(b.front.awaits_victims or base.limits.seats(b.front) for b in scene.bunches)
     )
@@ -153,7 +154,7 @@ class Shortcut:
 
     def _decide(self, workload: Workload, usage: int) -> int:
         if self._fork is None:
-            self._fork = Fork(self._scene.base, self._scene.root)
+            self._fork = Fork(self._scene.base, self._scene.root, placing=False)
         node, mask = self._fork.quota.queues[self._queue.name], (1 << _BITS_PER_SLOT) - 1
         node.charge(dict(node.usage), -1)
         node.charge({slot: usage >> shift & mask for slot, shift in self._shifts.items()})

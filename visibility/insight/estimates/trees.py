@@ -45,10 +45,13 @@ class Trees:
             self._by_queue |= dict.fromkeys(tree.queues, tree)
         return tree
 
+    def exists(self, tree: Tree) -> bool:
+        return self._by_queue.get(tree.queues[0]) is tree
+
     def root(self, tree: Tree) -> Node | None:
         """None once the tree has other members. `of` then gives its successor."""
         first = tree.queues[0]
-        if self._by_queue.get(first) is not tree:
+        if not self.exists(tree):
             return None
         if not first:
             return no_queue()
@@ -81,6 +84,7 @@ class Trees:
 
     def touch_all(self) -> None:
         self._untouched.clear()
+        self.version += 1
 
     def _state(self, tree: Tree) -> object:
         queue = self._snapshot.cluster_queues.named(tree.queues[0])
