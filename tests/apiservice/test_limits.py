@@ -81,3 +81,30 @@ async def test_slow_readers_cannot_hold_many_large_responses(start, toy):
     unread = await alice.get(STOCK, headers={"Accept-Encoding": "identity"})
     assert (await alice.get(STOCK)).status == 429
     assert await unread.read() == toy.result
+
+
+@pytest.mark.parametrize("path", [WIDGETS, "/hook"])
+async def test_bodies_that_never_arrive_hold_a_bounded_amount_of_memory(start, path):
+    alice, finish = (await start(bodies_size=4 * MIB)).proxy(), asyncio.Event()
+
+    async def post():
+        async def slowly():
+            yield b"{}".ljust(MIB - 1)
+            await finish.wait()
+            yield b" "
+
+        headers = {"Content-Type": "application/json", "Content-Length": str(MIB)}
+        return (await alice.post(path, data=slowly(), headers=headers)).status
+
+    posts = [asyncio.ensure_future(post()) for _ in range(3)]
+    [refused], waiting = await asyncio.wait(posts, return_when=asyncio.FIRST_COMPLETED)
+    assert refused.result() == 429
+    finish.set()
+    assert max(await asyncio.gather(*waiting)) < 300
+    assert await post() < 300
+
+
+async def test_verdicts_on_very_long_questions_are_not_kept(alice, kube):
+    for selector in ("a" * 10, "a" * 10, "b" * 4000, "b" * 4000):
+        await alice.get(WIDGETS, params={"labelSelector": selector})
+    assert len(kube.specs) == 3
