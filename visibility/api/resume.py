@@ -5,7 +5,6 @@ import time
 from typing import NamedTuple
 
 from visibility.api.holdings import Holdings
-from visibility.api.render import Rendered
 from visibility.api.selection import Selection
 from visibility.api.source import Source
 from visibility.api.versions import UNKNOWN, Version, too_old
@@ -47,7 +46,7 @@ async def resume(
             keys.append(key)
             if version.content != UNKNOWN:
                 position = insight.position(workload, time.time())
-                fingerprint = Rendered(position).fingerprint
+                fingerprint = source.render(position).fingerprint
                 holdings.put(key, fingerprint, position.phase, position.why.reason)
         await source.breathe(pacer)
 
