@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 
 from visibility.model.times import parse_time
 
+OVERDUE = "later than expected"
+
 # Up to which wait each step is used. More digits would claim more than is known.
 _STEPS = ((15, 1), (90, 5), (1200, 60), (3600, 300), (3 * 3600, 600), (2 * 86400, 3600))
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -16,7 +18,7 @@ def in_words(estimate: Mapping[str, str], now: float) -> str:
     if not (p50 and p90):
         return ""
     if p90 - now < 1:
-        return "any moment now" if now - p90 < 60 else "later than expected"
+        return "any moment now" if now - p90 < 60 else OVERDUE
     median = f"in about {_roughly(p50 - now, round)}" if p50 - now >= 1 else "any moment now"
     return f"{median}, likely within {_roughly(p90 - now, math.ceil)}"
 

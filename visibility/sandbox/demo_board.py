@@ -1,15 +1,18 @@
 """Where the demo's Jobs stand: positions from the pendingworkloads API, the rest from the Jobs."""
 
+import time
 from enum import StrEnum
 from typing import NamedTuple
 
 from visibility.cluster.client import Client
 from visibility.cluster.kinds import JOB, Kind
 from visibility.model.document import Document
+from visibility.model.expectation import in_words
 from visibility.model.names import GROUP, PRIORITY_CLASS_LABEL
 from visibility.sandbox.demo_scene import DEMO_LABEL, Scene
 
 _CLUSTER_QUEUE = Kind(f"{GROUP}/v1", "ClusterQueue", "clusterqueues")
+_DETAIL = {"detail": "true"}
 
 
 class State(StrEnum):
@@ -27,6 +30,8 @@ class Row(NamedTuple):
     pods: int
     priority: str
     position: int | None
+    starts: str = ""
+    """The estimate in words, once there is one."""
 
 
 class Column(NamedTuple):
@@ -42,14 +47,14 @@ async def read_board(client: Client, scene: Scene) -> list[Column]:
     """One column for each ClusterQueue, its waiting Jobs in order."""
     board = []
     for queue, namespaces in scene.namespaces_by_queue.items():
-        pending = await client.get(_CLUSTER_QUEUE.path("", queue, "pendingworkloads"))
-        positions = {
-            owner["uid"]: item["positionInClusterQueue"]
+        pending = await client.get(_CLUSTER_QUEUE.path("", queue, "pendingworkloads"), _DETAIL)
+        items = {
+            owner["uid"]: item
             for item in pending["items"]
             for owner in item["metadata"].get("ownerReferences", [])
         }
         rows = [
-            _row(scene, job, positions.get(job["metadata"]["uid"]))
+            _row(scene, job, items.get(job["metadata"]["uid"], {}))
             for namespace in namespaces
             for job in await client.items(JOB.path(namespace), {"labelSelector": DEMO_LABEL})
         ]
@@ -62,7 +67,8 @@ def row_name(scene: Scene, job: Document) -> str:
     return f"{scene.short(job['metadata']['namespace'])}/{job['metadata']['name']}"
 
 
-def _row(scene: Scene, job: Document, position: int | None) -> Row:
+def _row(scene: Scene, job: Document, item: Document) -> Row:
+    position = item.get("positionInClusterQueue")
     conditions = job["status"].get("conditions") or []
     holds = {condition["type"] for condition in conditions if condition["status"] == "True"}
     if "Complete" in holds:
@@ -79,4 +85,5 @@ def _row(scene: Scene, job: Document, position: int | None) -> Row:
         pods=job["spec"]["parallelism"],
         priority=scene.short(job["metadata"]["labels"].get(PRIORITY_CLASS_LABEL, "")),
         position=position if state is State.QUEUED else None,
+        starts=in_words(item.get("estimate", {}), time.time()) if state is State.QUEUED else "",
     )

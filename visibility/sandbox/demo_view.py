@@ -26,6 +26,7 @@ class View:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._states: dict[str, State] = {}
+        self._estimated: set[str] = set()
         self._lines_to_keep_in_sight = 0
 
     def say(self, message: str, style: str = "") -> None:
@@ -65,9 +66,13 @@ class View:
     def _changes(self, board: list[Column]) -> Iterator[Text]:
         before = self._states
         self._states = {row.name: row.state for column in board for row in column.rows}
+        known, self._estimated = self._estimated, self._estimated & self._states.keys()
         for column in board:
             for row in column.rows:
-                if row.state in _STYLES and row.state != before.get(row.name):
+                first_estimate = row.starts and row.name not in known
+                if first_estimate:
+                    self._estimated.add(row.name)
+                if first_estimate or (row.state in _STYLES and row.state != before.get(row.name)):
                     yield _change(column, row)
 
     def _table(self, board: list[Column]) -> Table:
@@ -76,7 +81,7 @@ class View:
         height = min(max(room, _BOARD_HEIGHTS[0]), _BOARD_HEIGHTS[1])
         table = Table.grid(padding=(0, 2))
         for _ in board:
-            table.add_column(no_wrap=True, width=min(self._console.width // len(board) - 1, 44))
+            table.add_column(no_wrap=True, width=min(self._console.width // len(board) - 1, 48))
         table.add_row(*(Text("\n").join(_lines(column, height)) for column in board))
         return table
 
@@ -86,6 +91,8 @@ def _change(column: Column, row: Row) -> Text:
     line.append(f"{row.state:<8}", _STYLES[row.state]).append(f"  {row.name}")
     if row.position is not None:
         line.append(f", {_ordinal(row.position + 1)} of {column.total_waiting} in {column.queue}")
+    if row.starts:
+        line.append(f", starts {row.starts}")
     return line
 
 
@@ -102,8 +109,14 @@ def _line(row: Row) -> Text:
     place = "run" if row.position is None else _ordinal(row.position + 1)
     size = f"{row.pods} pod{'' if row.pods == 1 else 's'}"
     priority = "" if row.priority == "normal" else row.priority
+    # There is room for the median alone.
+    starts = row.starts.partition(",")[0].replace("in about ", "~")
+    starts = starts if starts.startswith("~") else "due" if starts else ""
     return Text.assemble(
-        (f"{place:>4}", _STYLES[row.state]), f" {row.name:<22} {size:<6} {priority}"
+        (f"{place:>4}", _STYLES[row.state]),
+        f" {row.name:<21} {size:<6} ",
+        (f"{starts:<6}", "bold"),
+        f" {priority}",
     )
 
 

@@ -1,5 +1,6 @@
 """Prints QueuePositions in the chosen form, and again whenever that would read differently."""
 
+import time
 from collections.abc import Callable
 
 from visibility.cli.plugin.options import Options
@@ -10,8 +11,11 @@ from visibility.cli.plugin.subjects import Subjects
 from visibility.cli.plugin.targets import key_of
 from visibility.cli.plugin.terminal import Line, note, show
 from visibility.model.document import Document
+from visibility.model.times import parse_time
 
 Describe = Callable[[Document], list[Line]]
+
+_LEAST_SHIFT = 60
 
 
 class Printer:
@@ -21,6 +25,7 @@ class Printer:
         self._options, self._describe = options, describe
         self._rows = Rows(options)
         self._shown: dict[tuple[str, str], object] = {}
+        self._expected: dict[tuple[str, str], int] = {}
         self._trouble = ""
         self._last_height = 0
 
@@ -38,6 +43,7 @@ class Printer:
 
     def forget(self, item: Document) -> None:
         self._shown.pop(key_of(item), None)
+        self._expected.pop(key_of(item), None)
 
     def has_shown(self, item: Document) -> bool:
         return key_of(item) in self._shown
@@ -46,10 +52,13 @@ class Printer:
         gist: object = {**item, "metadata": None}
         if not self._options.structured:
             # The passing of time alone is no news.
-            timeless = {**item, "since": None}
+            timeless: Document = {**item, "since": None, "estimate": {}}
             gist = self._describe(timeless) if self._describe else self._rows.cells(timeless)
         before, self._shown[key_of(item)] = self._shown.get(key_of(item)), gist
-        return before != gist
+        expected = parse_time(item.get("estimate", {}).get("p50StartTime"))
+        if news := before != gist or _differs(self._expected.get(key_of(item), 0), expected):
+            self._expected[key_of(item)] = expected
+        return news
 
     def _print(self, items: list[Document]) -> None:
         if self._options.structured:
@@ -62,6 +71,13 @@ class Printer:
                 apart = self._last_height and max(self._last_height, len(lines)) > 1
                 show([[], *lines] if apart else lines)
                 self._last_height = len(lines)
+
+
+def _differs(shown: int, expected: int) -> bool:
+    """Whether a start time has appeared, or has moved by enough to be worth a line."""
+    if not (shown and expected):
+        return bool(expected)
+    return abs(expected - shown) > max(_LEAST_SHIFT, (shown - time.time()) / 4)
 
 
 def report(options: Options, subjects: Subjects, describe: Describe | None) -> int:

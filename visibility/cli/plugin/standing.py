@@ -1,5 +1,7 @@
 """Where a Workload stands, as a sentence and as a row."""
 
+import time
+
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.output import Table
 from visibility.cli.plugin.outsiders import DELETED, FINISHED, NOT_QUEUED
@@ -7,14 +9,23 @@ from visibility.cli.plugin.targets import name_of
 from visibility.cli.plugin.terminal import Line, Span, Style, Styled
 from visibility.cli.plugin.words import age, joined, ordinal, pairs, sentence
 from visibility.model.document import Document
+from visibility.model.expectation import OVERDUE, in_words
 from visibility.model.names import QUEUE_LABEL
+
+_NO_TIME = {
+    "NotEnoughHistory": "too little history",
+    "Held": "held",
+    "NeverFits": "never",
+    "Blocked": "blocked",
+    "Computing": "computing",
+}
 
 
 def headline(item: Document, *, qualified: bool = False) -> Line:
     name = name_of(item)
     if qualified:
         name += f" in namespace {item['metadata']['namespace']}"
-    return [Styled(name, Style.BOLD), *_state(item)]
+    return [Styled(name, Style.BOLD), *_state(item), *start(item)]
 
 
 def summary(item: Document, *, qualified: bool = False) -> Line:
@@ -24,6 +35,17 @@ def summary(item: Document, *, qualified: bool = False) -> Line:
     if item.get("message") and (unplaced or item.get("needsChange") or _lacks_nodes(item)):
         return [*line, " ", Styled(sentence(item["message"]), tone(item))]
     return line
+
+
+def start(item: Document) -> list[Span]:
+    """A sentence to follow another, or nothing."""
+    estimate = item.get("estimate", {})
+    if estimate.get("basis") == "Computing":
+        return [" Its start time is being worked out."]
+    words = in_words(estimate, time.time())
+    if words == OVERDUE:
+        return [" It was expected to have started by now."]
+    return [" It should start ", Styled(words, Style.BOLD), "."] if words else []
 
 
 def place(item: Document, namespace: str) -> list[Span]:
@@ -102,17 +124,29 @@ class Rows:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        headers = ["NAME", "POSITION", "LOCALQUEUE", "CLUSTERQUEUE", "PRIORITY", "STATUS", "FOR"]
-        if options.all_namespaces:
-            headers.insert(0, "NAMESPACE")
-        if options.wide:
-            headers += ["IN LOCALQUEUE", "REQUESTS", "WORKLOAD", "MESSAGE"]
-        self._table = Table(() if options.no_headers else headers, blank="-")
+        self._table: Table | None = None
+        self._estimates = False
 
     def lines(self, items: list[Document]) -> list[Line]:
-        return self._table.lines([self.cells(item) for item in items])
+        if not items:
+            return []
+        if self._table is None:
+            # Kueue gives no estimates. On a watch, one may come with a later item.
+            self._estimates = self._options.watch or any("estimate" in item for item in items)
+            self._table = Table(() if self._options.no_headers else self._headers(), blank="-")
+        return self._table.lines([self.cells(item, self._estimates) for item in items])
 
-    def cells(self, item: Document) -> list[Span]:
+    def _headers(self) -> list[str]:
+        headers = ["NAME", "POSITION", "LOCALQUEUE", "CLUSTERQUEUE", "PRIORITY", "STATUS", "FOR"]
+        if self._options.all_namespaces:
+            headers.insert(0, "NAMESPACE")
+        if self._estimates:
+            headers.append("STARTS")
+        if self._options.wide:
+            headers += ["IN LOCALQUEUE", "REQUESTS", "WORKLOAD", "MESSAGE"]
+        return headers
+
+    def cells(self, item: Document, with_estimate: bool = False) -> list[Span]:
         status = item.get("reason") or ("Running" if item["phase"] == "Admitted" else item["phase"])
         cells: list[Span] = [
             name_of(item),
@@ -125,6 +159,9 @@ class Rows:
         ]
         if self._options.all_namespaces:
             cells.insert(0, item["metadata"]["namespace"])
+        if with_estimate:
+            estimate = item.get("estimate", {})
+            cells.append(in_words(estimate, time.time()) or _NO_TIME.get(estimate.get("basis"), ""))
         if self._options.wide:
             requests = pairs(item.get("requests", {}))
             workload, message = item["metadata"]["name"], item.get("message", "")
