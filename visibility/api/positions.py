@@ -63,7 +63,8 @@ async def list_positions(source: Source, request: Request) -> bytes:
 
 
 async def _rendered(source: Source, position: Position, until: float) -> Rendered:
-    return Rendered(position)
+    when = await source.forecaster.estimate(position.workload, position.why, until)
+    return Rendered(position, when)
 
 
 def _item(rendered: Rendered) -> bytes:

@@ -48,7 +48,11 @@ class Source:
             return answer
 
     def render(self, position: Position, trees: set[Tree] | None = None) -> Rendered:
-        return Rendered(position)
+        """For a watch, which must `follow` the trees that this adds."""
+        followed = set() if trees is None else trees
+        return Rendered(
+            position, self.forecaster.at_once(position.workload, position.why, followed)
+        )
 
     async def breathe(self, pacer: Pacer) -> None:
         """For between the steps of a long read. The snapshot may have changed on return."""
