@@ -37,7 +37,7 @@ async def lead(
                 return
             fence, arrivals = Fence(client, lease, feeds.workloads), Arrivals(snapshot)
             await fence.take_over()
-            report_notices(term)
+            await report_notices(term)
             workloads, limits = WorkloadController(term), LimitController(term)
             for controller in (
                 workloads,

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from visibility.cluster import kinds
+from visibility.cluster.pacing import Pacer
 from visibility.controllers.term import Term
 from visibility.model.job import Job
 from visibility.model.meta import Record
@@ -11,8 +12,8 @@ from visibility.model.workload import Workload
 from visibility.snapshot.table import Table
 
 
-def report_notices(term: Term) -> None:
-    snapshot = term.snapshot
+async def report_notices(term: Term) -> None:
+    snapshot, pacer = term.snapshot, Pacer()
     tables: dict[kinds.Kind, Table[Any]] = {
         kinds.ADMISSION_CHECK: snapshot.admission_checks,
         kinds.CLUSTER_QUEUE: snapshot.cluster_queues,
@@ -24,9 +25,10 @@ def report_notices(term: Term) -> None:
     }
     for kind, table in tables.items():
         term.follow(table, functools.partial(_report, term, kind))
-        for record in table.values():
+        for record in list(table.values()):
             if record.problem or record.unsupported or _malformed(record):
                 _report(term, kind, None, record)
+            await pacer.breathe()
 
 
 def _malformed(record: Record | None) -> list[str]:
