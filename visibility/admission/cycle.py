@@ -90,8 +90,12 @@ def cycle(
         head = _seated(snapshot, lambda: head_of(snapshot, queue))
         if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
             return None
-        epoch = snapshot.bookings.epoch if snapshot.requires_placement(queue) else None
-        return Offer(queue, head, decide(snapshot, queue, head), epoch)
+        if not snapshot.requires_placement(queue):
+            return Offer(queue, head, decide(snapshot, queue, head))
+        if head.awaits_victims and not snapshot.knows_nodes:
+            # A verdict now would cost it the head, after its victims have been evicted.
+            return None
+        return Offer(queue, head, decide(snapshot, queue, head), snapshot.bookings.epoch)
 
     tree = snapshot.quota
     offers = []

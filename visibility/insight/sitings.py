@@ -193,6 +193,8 @@ class Sitings:
         if len(workload.pod_sets) > 1:
             message = "; ".join(f"in pod set {s.wish.pod_set.name}, {s.message}" for s in worst)
         ignored = [name for pod_set in workload.pod_sets for name in unmodelled(pod_set)]
+        flavors = (self._snapshot.flavors.named(f) for each in found for f in each.wish.flavors)
+        ignored += (feature for flavor in flavors if flavor for feature in flavor.unsupported)
         if any(each.placement.new_nodes for each in found):
             ignored.append("the instance types that a NodePool can get")
         malformed = tuple(text for p in workload.pod_sets for text in p.rules.malformed)

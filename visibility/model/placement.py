@@ -11,6 +11,10 @@ from visibility.model.taints import Toleration
 
 Labels = tuple[tuple[str, str], ...]
 
+NEWCOMER = "(this Job)"
+"""In place of the name and UID of a Job that has no pod yet. No label has this value, and with it
+the Jobs of one sweep ask the same question."""
+
 
 class Ask(NamedTuple):
     """A pod as kube-scheduler will see it, once its Workload has been admitted."""

@@ -34,6 +34,8 @@ class Breed(msgspec.Struct, frozen=True, gc=False, eq=False):
     labels: tuple[tuple[str, str], ...]
     personal: tuple[str, ...]
     """The keys of its other labels."""
+    leaving: bool
+    """Being deleted: it takes room, but counts for no spread."""
 
 
 class Pod(Record, frozen=True, gc=False, kw_only=True):
@@ -88,13 +90,14 @@ def parse_pod(document: Document) -> Pod:
         else:
             shared.append((key, value))
     node = _shared(spec.get("nodeName") or "")
+    deleting = bool(metadata.get("deletionTimestamp"))
     return Pod(
         **fields,
         namespace=namespace,
-        deleting=bool(metadata.get("deletionTimestamp")),
+        deleting=deleting,
         node=node,
         refused=not node and any(map(_is_refusal, status.get("conditions") or ())),
-        breed=_breed(_amounts(spec, status), tuple(shared), tuple(personal)),
+        breed=_breed(_amounts(spec, status), tuple(shared), tuple(personal), deleting),
     )
 
 
@@ -117,10 +120,10 @@ def _origin(namespace: str, workload: str, pod_set: str, owner_uid: str, job_nam
 
 @lru_cache(maxsize=8192)
 def _breed(
-    amounts: Amounts, labels: tuple[tuple[str, str], ...], personal: tuple[str, ...]
+    amounts: Amounts, labels: tuple[tuple[str, str], ...], personal: tuple[str, ...], leaving: bool
 ) -> Breed:
     pairs = tuple((_shared(key), _shared(value)) for key, value in labels)
-    return Breed(amounts, pairs, tuple(map(_shared, personal)))
+    return Breed(amounts, pairs, tuple(map(_shared, personal)), leaving)
 
 
 def _amounts(spec: Document, status: Document) -> Amounts:

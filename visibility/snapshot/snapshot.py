@@ -139,6 +139,7 @@ class Snapshot:
         self.bookings.epoch = epoch + 1
         for holder in self.ledger.holders.values() if known else ():
             self.bookings.follow(None, holder.workload)
+        self.stirred.all()
         self._nodes_changed()
 
     def forget_nodes(self) -> None:

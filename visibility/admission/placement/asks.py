@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from visibility.admission.placement.trial import MOST_SPREAD_PODS
 from visibility.admission.totals import pod_nanos
 from visibility.model import names
-from visibility.model.placement import Ask
+from visibility.model.placement import NEWCOMER, Ask
 from visibility.model.pod_rules import Spread
 from visibility.model.pods import node_amounts
 from visibility.model.selectors import Requirement, Selector
@@ -18,9 +18,6 @@ from visibility.model.taints import Toleration
 from visibility.model.workload import Grant, PodSet, Workload
 from visibility.snapshot.snapshot import Snapshot
 
-# In place of the name and UID of a Job that has no pod yet. No label has this value, and with it
-# the Jobs of one sweep ask the same question.
-_NEWCOMER = "(this Job)"
 # Each is tried on every node.
 _MOST_REQUIREMENTS = 64
 
@@ -85,8 +82,8 @@ def pod_labels(
         labels[names.LOCAL_QUEUE_LABEL] = local_queue.name
         labels[names.CLUSTER_QUEUE_LABEL] = local_queue.cluster_queue
     if (owner := workload.owner) and owner.kind == "Job":
-        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if has_pods else _NEWCOMER)
-        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if has_pods else _NEWCOMER)
+        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if has_pods else NEWCOMER)
+        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if has_pods else NEWCOMER)
     return labels | dict(pod_set.rules.labels)
 
 

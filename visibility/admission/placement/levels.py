@@ -2,18 +2,16 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
-from operator import attrgetter
+from collections.abc import Generator, Sequence
 
+from visibility.admission.placement.census import census
 from visibility.admission.placement.pools import Supply
 from visibility.admission.placement.reach import Reach
 from visibility.model.placement import Ask, Distribution, NewNode
 from visibility.model.pod_rules import Spread
-from visibility.model.pods import Breed, Pod, personal_field
 from visibility.model.selectors import Selector, matches
 from visibility.snapshot.bookings import Bookings
 
-_PODS_AT_ONCE = 4096
 _MOST_SHOWN = 12
 
 
@@ -81,10 +79,9 @@ def levels_of(
     levels, labels, layout = [], dict(ask.labels), bookings.layout
     censuses: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
     for spread in ask.spreads:
-        # As in kube-scheduler, an empty selector counts no pod at all.
         selector = spread.selector or ()
         if selector not in censuses:
-            censuses[selector] = yield from _census(bookings, ask.namespace, selector)
+            censuses[selector] = yield from census(bookings, ask.namespace, selector)
         on_nodes, on_new_nodes = censuses[selector]
         domains, counted = layout.label(spread.key), reach.counted_by(spread)
         counts: dict[str, int] = dict.fromkeys(itertools.compress(domains, counted), 0)  # type: ignore[arg-type]
@@ -103,51 +100,3 @@ def levels_of(
         levels.append(Level(spread, domains, counted, counts, grows))
         yield
     return sorted(levels, key=lambda level: len(level.counts))
-
-
-def _census(
-    bookings: Bookings, namespace: str, selector: Selector
-) -> Generator[None, None, tuple[Counter[str], Counter[NewNode]]]:
-    """The pods that a selector matches, bound or planned, by node."""
-    on_nodes, on_new_nodes = Counter[str](), Counter[NewNode]()
-    if not selector:
-        return on_nodes, on_new_nodes
-    sieve, pods = _Sieve(selector), iter(bookings.fleet.pods.settled_in(namespace))
-    while some := list(itertools.islice(pods, _PODS_AT_ONCE)):
-        found = sieve.sift(some)
-        on_nodes.update([p.node for p in found if not (p.deleting or p.claim in bookings.gone)])
-        yield
-    for (its_namespace, _), plans in bookings.plans.items():
-        for plan in plans if its_namespace == namespace else ():
-            if matches(selector, dict(plan.labels)):
-                on_nodes.update(plan.placement.nodes)
-                on_new_nodes.update(plan.placement.new_nodes)
-    return on_nodes, on_new_nodes
-
-
-class _Sieve:
-    """Tries a selector once for each breed, and on single pods only for labels of their own."""
-
-    def __init__(self, selector: Selector) -> None:
-        self._selector = selector
-        self._left: dict[Breed, Selector | None] = {}
-        """What remains to be tried on each pod. None if no pod of the breed matches."""
-
-    def sift(self, pods: list[Pod]) -> Iterable[Pod]:
-        left, breeds = self._left, set(map(attrgetter("breed"), pods))
-        for breed in breeds.difference(left):
-            personal = tuple(r for r in self._selector if r.key in breed.personal)
-            shared = tuple(r for r in self._selector if r.key not in breed.personal)
-            left[breed] = personal if matches(shared, dict(breed.labels)) else None
-        for rest in {left[breed] for breed in breeds}:
-            if rest is not None:
-                alike = {breed for breed in breeds if left[breed] == rest}
-                found = [pod for pod in pods if pod.breed in alike]
-                for r in rest:
-                    values = list(map(attrgetter(personal_field(r.key)), found))
-                    if r.operator != "In":
-                        passing = {value for value in set(values) if r.matches({r.key: value})}
-                    else:
-                        passing = set(r.values)
-                    found = list(itertools.compress(found, map(passing.__contains__, values)))
-                yield from found
