@@ -1,0 +1,175 @@
+"""A 1,000-pod Job with zone and hostname spread, on 5,000 nodes: time, stalls and memory."""
+
+import gc
+import itertools
+import statistics
+import threading
+import time
+import tracemalloc
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import orjson
+
+from tests.support import fleet, objects
+from tests.support.cluster import eventually
+from tests.support.product import KUEUE_API, OUR_API, Product
+from tests.support.world import see_nodes
+from visibility.admission.decide import decide
+from visibility.admission.placement.answers import in_slices
+from visibility.model import names
+from visibility.model.job import workload_name
+from visibility.model.nodes import parse_node
+from visibility.model.pods import parse_pod
+from visibility.sandbox import Sandbox
+from visibility.snapshot.layout import Layout
+
+NODES = 5000
+PODS = 150_000
+JOB_PODS = 1000
+ROUNDS = 9
+TARGET_MS = 100
+TARGET_BYTES = 500
+QUOTAS = {"default": {"cpu": 10**6, "memory": "1Pi"}}
+
+
+def nodes():
+    return [fleet.node(f"{'abc'[n % 3]}-node-{n}", 64) for n in range(NODES)]
+
+
+def the_job(name="big", memory="1Gi"):
+    """Its selector matches every pod in the namespace, which is the most there is to count."""
+    spreads = (fleet.spread(), fleet.spread(fleet.HOSTNAME))
+    requests = {"cpu": "2", "memory": memory}
+    return fleet.job(name, JOB_PODS, *spreads, pod_spec={"requests": requests})
+
+
+def bound_pods(count, per_job):
+    """Those of Indexed Jobs that we have admitted. Each is decoded anew, as from a watch."""
+    for n in range(count):
+        number, index = divmod(n, per_job)
+        job, uid = f"training-run-{number:06}", str(uuid.UUID(int=number))
+        labels = {
+            **fleet.APP,
+            **dict.fromkeys(names.JOB_NAME_LABELS, job),
+            **dict.fromkeys(names.JOB_UID_LABELS, uid),
+            names.COMPLETION_INDEX_LABEL: str(index),
+            names.POD_SET_LABEL: "main",
+            names.LOCAL_QUEUE_LABEL: "lq",
+            names.CLUSTER_QUEUE_LABEL: "cq",
+        }
+        pod = fleet.pod(
+            f"{job}-{index}-x7k2p",
+            f"{'abc'[n % NODES % 3]}-node-{n % NODES}",
+            labels=labels,
+            annotations={names.WORKLOAD_ANNOTATION: workload_name(job, uid)},
+            ownerReferences=[{"kind": "Job", "name": job, "uid": uid, "controller": True}],
+        )
+        yield orjson.loads(orjson.dumps(pod))
+
+
+def empty_cluster():
+    world = fleet.cluster(required=True, quotas=QUOTAS)
+    for node in nodes():
+        world.snapshot.fleet.nodes.put(parse_node(node))
+    see_nodes(world.snapshot)
+    return world
+
+
+def fill(snapshot, per_job):
+    for number, pod in enumerate(bound_pods(PODS, per_job)):
+        snapshot.fleet.pods.put(parse_pod(pod))
+        if number % 1000 == 0:
+            see_nodes(snapshot)
+    see_nodes(snapshot)
+
+
+def bytes_per_pod(per_job):
+    snapshot = empty_cluster().snapshot
+    gc.collect()
+    tracemalloc.start()
+    fill(snapshot, per_job)
+    gc.collect()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(snapshot.fleet.pods) == PODS
+    return held / PODS
+
+
+def decision_times():
+    """Milliseconds for each whole decision, and for its longest step. Nothing is cached."""
+    world = empty_cluster()
+    snapshot = world.snapshot
+    fill(snapshot, per_job=10)
+    world.queue_job(the_job())
+    queue, wholes, steps = snapshot.cluster_queues.named("cq"), [], []
+    for _ in range(ROUNDS):
+        snapshot.fleet.layout = Layout(snapshot.fleet.nodes.values())
+        snapshot.know_nodes(False)
+        snapshot.know_nodes(True)
+        slices, marks = in_slices(snapshot, lambda: decide(snapshot, queue, world["big"])), []
+        marks.append(time.thread_time())
+        try:
+            while True:
+                next(slices)
+                marks.append(time.thread_time())
+        except StopIteration as done:
+            marks.append(time.thread_time())
+            assert done.value.grants[0].count == JOB_PODS
+        wholes.append((marks[-1] - marks[0]) * 1000)
+        steps.append(max(b - a for a, b in itertools.pairwise(marks)) * 1000)
+    return wholes, steps
+
+
+def latencies(call, seconds):
+    found, ends = [], time.monotonic() + seconds
+    while time.monotonic() < ends:
+        started = time.perf_counter()
+        call()
+        found.append((time.perf_counter() - started) * 1000)
+    return sorted(found)
+
+
+def served_times():
+    """Through the aggregator, on real Nodes: reads alone, and beside previews without a break."""
+    with Sandbox(scheduler=False, kubelet=False, nodes=()) as sandbox, Product(sandbox) as product:
+        queue = fleet.requiring(objects.cluster_queue(quotas=QUOTAS))
+        product.create(objects.namespace("ns"), objects.flavor(), queue, objects.local_queue())
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(product.create, nodes()))
+        product.configure(fleet.ON)
+        sizes, api = itertools.count(1000), product.api
+
+        def preview():
+            # Each asks for another size, so none is answered from a cache.
+            body = {"spec": {"job": the_job(memory=f"{next(sizes)}Mi")}}
+            assert api.create(f"{OUR_API}/namespaces/ns/queuepreviews", body)["status"][
+                "wouldStart"
+            ]
+
+        def read():
+            api.get(f"{KUEUE_API}/clusterqueues/cq/pendingworkloads")
+
+        eventually(lambda: preview() is None)
+        alone, previews = latencies(read, 5), []
+        beside = threading.Thread(target=lambda: previews.extend(latencies(preview, 10)))
+        beside.start()
+        disturbed = latencies(read, 10)
+        beside.join()
+    return alone, disturbed, previews
+
+
+def main():
+    wholes, steps = decision_times()
+    memory = {per_job: bytes_per_pod(per_job) for per_job in (10, 1)}
+    print(f"{JOB_PODS:,} pods on {NODES:,} nodes that run {PODS:,}, with nothing cached:")
+    print(f"  decision: median {statistics.median(wholes):.0f} ms of CPU, worst {max(wholes):.0f}")
+    print(f"  its longest step without a pause: median {statistics.median(steps):.1f} ms")
+    print(f"  memory per bound pod: {memory[10]:.0f} bytes in Jobs of 10, {memory[1]:.0f} of 1")
+    print(f"Through the aggregator, on {NODES:,} Nodes without pods:")
+    names_ = ("a read", "a read beside previews", "a preview")
+    for name, found in zip(names_, served_times(), strict=True):
+        median, p99 = statistics.median(found), found[len(found) * 99 // 100]
+        print(f"  {name}: median {median:.1f} ms, p99 {p99:.1f} ms")
+    print(f"The targets are {TARGET_MS} ms and {TARGET_BYTES} bytes.")
+    return statistics.median(wholes) < TARGET_MS and max(memory.values()) < TARGET_BYTES

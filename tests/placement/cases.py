@@ -1,0 +1,125 @@
+"""Seeded cases for the comparison with kube-scheduler.
+
+Each has topology keys of its own. A node without a constraint's key neither counts nor takes the
+pod, so hundreds of cases can share one cluster whatever their policies.
+"""
+
+import itertools
+import random
+from typing import NamedTuple
+
+from tests.support import fleet, objects
+from visibility.model import names
+
+POLICIES = (None, "Honor", "Ignore")
+# Every combination of the two policies, matchLabelKeys and minDomains.
+COMBINATIONS = list(itertools.product(POLICIES, POLICIES, (False, True), (False, True)))
+NAMESPACES = ("ns", "other")
+SOFT = {"key": "soft", "effect": "PreferNoSchedule"}
+GONE = {"key": "gone", "effect": "NoExecute"}
+
+
+class Case(NamedTuple):
+    name: str
+    nodes: list
+    pods: list
+    """Those whose name ends in -leaving are to be deleted, and in -done, to succeed."""
+    template: dict
+    parallelism: int
+
+    def job(self, suffix, parallelism):
+        name = f"{self.name}-{suffix}"
+        return objects.job(name, template=self.template, parallelism=parallelism)
+
+
+def cases(seed, count):
+    combinations = itertools.cycle(COMBINATIONS)
+    return [
+        _case(f"c{number}", random.Random(f"{seed}/{number}"), *next(combinations))
+        for number in range(count)
+    ]
+
+
+def _case(name, rng, affinity_policy, taints_policy, with_keys, with_min_domains):
+    zone, host = f"{name}.test/zone", f"{name}.test/host"
+    nodes = [_node(f"{name}-n{n}", rng, zone, host) for n in range(rng.randint(3, 6))]
+    pods = [_pod(f"{name}-p{n}", rng, rng.choice(nodes)) for n in range(rng.randint(0, 7))]
+
+    def constraint(key):
+        fields = {
+            "nodeAffinityPolicy": affinity_policy,
+            "nodeTaintsPolicy": taints_policy,
+            "minDomains": rng.randint(2, 4) if with_min_domains else None,
+            "labelSelector": rng.choices(_SELECTORS, (12, 3, 1, 1))[0],
+        }
+        if with_keys:
+            keys = ("track", "absent", names.CONTROLLER_UID_LABEL, *names.JOB_NAME_LABELS)
+            fields["matchLabelKeys"] = rng.choices(keys, (5, 1, 1, 1, 1))
+        return fleet.spread(key, rng.choice((1, 1, 1, 2))) | {
+            field: value for field, value in fields.items() if value is not None
+        }
+
+    spreads = [constraint(key) for key in rng.choice(([zone], [zone], [host], [zone, host]))]
+    if len(spreads) == 1 and rng.random() < 0.3:
+        other = host if spreads[0]["topologyKey"] == zone else zone
+        spreads.append(fleet.spread(other, whenUnsatisfiable="ScheduleAnyway"))
+    spec = _node_rules(rng, nodes)
+    if rng.random() < 0.2:
+        resources = {"requests": {"cpu": "2"}}
+        spec["initContainers"] = [{"name": "init", "image": "init:1", "resources": resources}]
+    labels = fleet.APP | {"track": "new"}
+    template = fleet.template(*spreads, cpu=rng.choice(("500m", 1, 2)), labels=labels, **spec)
+    return Case(name, nodes, pods, template, rng.randint(2, 7))
+
+
+_SELECTORS = (
+    {"matchLabels": fleet.APP},
+    {"matchExpressions": [{"key": "app", "operator": "In", "values": ["train", "serve"]}]},
+    {"matchLabels": {"app": "serve"}},
+    {},
+)
+
+
+def _node(name, rng, zone, host):
+    labels = {zone: rng.choice("abc"), host: name, "disk": rng.choice(("ssd", "ssd", "hdd"))}
+    labels["generation"] = str(rng.randint(1, 4))
+    if rng.random() < 0.07:
+        del labels[rng.choice((zone, host))]
+    return fleet.node(
+        name,
+        rng.choice((2, 4, 4, 8)),
+        pods=rng.choice((2, 110, 110, 110)),
+        labels=labels,
+        taints=rng.choices(([], [fleet.DEDICATED], [GONE], [SOFT]), (12, 4, 1, 1))[0],
+        unschedulable=rng.random() < 0.07,
+    )
+
+
+def _pod(name, rng, node):
+    labels = {"app": rng.choice(("train", "train", "serve")), "track": rng.choice(("new", "old"))}
+    name += rng.choices(("", "-leaving", "-done"), (12, 1, 1))[0]
+    namespace = rng.choices(NAMESPACES, (6, 1))[0]
+    cpu = rng.choice(("100m", "500m", 1))
+    return fleet.pod(name, node["metadata"]["name"], cpu, namespace=namespace, labels=labels)
+
+
+def _node_rules(rng, nodes):
+    def requiring(*terms):
+        required = {"nodeSelectorTerms": list(terms)}
+        node_affinity = {"requiredDuringSchedulingIgnoredDuringExecution": required}
+        return {"affinity": {"nodeAffinity": node_affinity}}
+
+    def term(key, operator, *values, field="matchExpressions"):
+        return {field: [{"key": key, "operator": operator, "values": list(values)}]}
+
+    first = nodes[0]["metadata"]["name"]
+    selections = (
+        {},
+        {"nodeSelector": {"disk": "ssd"}},
+        requiring(term("generation", "Gt", "1")),
+        requiring(term("disk", "NotIn", "ssd"), term("generation", "Lt", "3"), {}),
+        requiring(term("metadata.name", "NotIn", first, field="matchFields")),
+    )
+    tolerations = ([], [{"key": "dedicated", "value": "db"}], [{"operator": "Exists"}])
+    chosen = rng.choices(selections, (3, 3, 1, 1, 1))[0]
+    return chosen | {"tolerations": rng.choices(tolerations, (7, 2, 1))[0]}

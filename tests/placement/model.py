@@ -1,0 +1,43 @@
+"""Placement, one pod at a time and with the choice of node left to the caller."""
+
+from collections import Counter
+
+from visibility.admission.placement.asks import Wish, ask_for
+from visibility.admission.placement.trial import Trial
+
+
+def finished(steps):
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        return done.value
+
+
+def trial_for(snapshot, workload):
+    """For the first pod set of a Workload that has no quota yet."""
+    ask = ask_for(snapshot, workload, Wish(workload.pod_sets[0], (), 1))
+    return finished(Trial.begin(snapshot.bookings, ask))
+
+
+def allowed(snapshot, workload, placed=()):
+    """The nodes that may take the next pod, once a pod is on each of `placed`."""
+    trial = trial_for(snapshot, workload)
+    for node in map(trial.layout.index.get, placed):
+        trial.room[node] -= 1
+        for level in trial.levels:
+            level.add(level.domains[node])
+    return {trial.layout.nodes[n].name for n in trial.roomy() if trial.barring(n) is None}
+
+
+def allowed_order(snapshot, workload, nodes):
+    """An order in which each of these nodes was allowed when its pod came, or None."""
+    seen, paths = set(), [()]
+    while paths:
+        path = paths.pop()
+        if not (left := Counter(nodes) - Counter(path)):
+            return path
+        if (state := tuple(sorted(path))) not in seen:
+            seen.add(state)
+            paths += ((*path, node) for node in allowed(snapshot, workload, path) & set(left))
+    return None
