@@ -19,6 +19,7 @@ from visibility.cli.plugin.standing import (
     on_flavors,
     place,
     place_under,
+    start,
 )
 from visibility.cli.plugin.terminal import Line, Style, Styled, note, show
 from visibility.cli.plugin.words import amounts, counted, joined, sentence
@@ -135,7 +136,7 @@ def _describe(submission: Submission, status: Document, *, wide: bool) -> list[L
         where = [f" would get quota in {cluster_queue(status)}, but not start at once."]
     else:
         where = [" would have ", Styled("no place in line", Style.BOLD), "."]
-    return [[name, *where], *explain(status, wide=wide)]
+    return [[name, *where, *start(status)], *explain(status, wide=wide)]
 
 
 def _start(status: Document) -> Line:
