@@ -5,10 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-from tests.bench import admission, failover, freshness, scaling, stalls
+from tests.bench import admission, churn, failover, freshness, scaling, stalls
 from tests.bench.peer import Peer, PeerError
 
 PARTS = {
+    # First, since it measures the memory of this process.
+    "churn": churn.main,
     "reads": lambda: scaling.main(peer, options.plot),
     "stalls": stalls.main,
     "freshness": freshness.main,

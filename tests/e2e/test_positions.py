@@ -24,7 +24,7 @@ def rows(table):
 def test_a_user_follows_a_job_to_its_start(product, team, kubeconfig, tmp_path):
     kubectl = Kubectl(product.sandbox, kubeconfig)
     header, *listed = rows(kubectl("get", "qp").stdout)
-    assert header == ["NAME", "OWNER", "QUEUE", "PHASE", "POSITION", "REASON", "SINCE"]
+    assert header == ["NAME", "OWNER", "QUEUE", "PHASE", "POSITION", "REASON", "SINCE", "STARTS"]
     assert [row[1:6] for row in listed] == [
         ["job/first", "lq", "Admitted", "<none>", "<none>"],
         ["job/second", "lq", "Waiting", "1/2", "WaitingForQuota"],

@@ -211,6 +211,26 @@ class TestWithTheGate:
         eventually(team.running, ["big"])
         assert (usage(team, "big"), team.pending()) == ({"cpu": "2"}, ["small"])
 
+    def test_a_refused_restore_returns_the_quota_and_keeps_the_size(self, make_team, proxy):
+        if proxy is None:
+            pytest.skip("a real gate cannot be turned off meanwhile")
+        team = make_team(2)
+        team.submit("job", 4, annotations={names.MIN_REQUESTS_ANNOTATION: "cpu=1"})
+        eventually(lambda: usage(team, "job"), {"cpu": "2"})
+        eventually(team.running, ["job"])
+
+        proxy.gate = False
+        team.api.patch(team.workload_path("job"), {"spec": {"active": False}})
+        eventually(lambda: usage(team, "job"), None)
+        eventually(lambda: GATE in team.events("job").get("CannotRestore", ""))
+        assert (team.running(), resources(team, "job")["requests"]) == ([], {"cpu": "2"})
+
+        set_quota(team, 8)
+        team.api.patch(team.workload_path("job"), {"spec": {"active": True}})
+        eventually(team.running, ["job"])
+        assert usage(team, "job") == resources(team, "job")["requests"] == {"cpu": "2"}
+        proxy.gate = True
+
     def test_a_refused_start_returns_the_quota_and_keeps_the_place(self, product, make_team, proxy):
         if proxy is None:
             pytest.skip("a real gate cannot be turned off meanwhile")

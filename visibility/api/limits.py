@@ -5,6 +5,7 @@ from sortedcontainers import SortedList
 
 from apiservice import Request, StatusError
 from visibility.api import admitted, pending, render
+from visibility.api.details import Details
 from visibility.api.roster import Roster, page_of
 from visibility.api.source import Source
 from visibility.insight.directory import tenure
@@ -26,6 +27,8 @@ async def get_pending(source: Source, request: Request) -> bytes:
     insight, snapshot = await source.insight(), source.snapshot
     limit, limits, detail = _named(snapshot, request), snapshot.limits, request.query.flag("detail")
 
+    details = Details(source, insight)
+
     def waiter(rank: Rank) -> Workload | None:
         return snapshot.order.find(rank) if rank in limits.waiting.get(limit, ()) else None
 
@@ -38,11 +41,12 @@ async def get_pending(source: Source, request: Request) -> bytes:
         if placed := snapshot.order.place(workload):
             fields |= {"positionInClusterQueue": placed[1], "positionInLocalQueue": placed[2]}
         if detail:
-            queue = snapshot.cluster_queue_of(workload.local_queue)
-            fields["requests"] = render.amounts(insight.demands.of(workload, queue))
-            fields["reason"] = insight.why(workload).reason
+            fields |= details.at_once(workload)
         return b"%b,%b" % (workload.listing, render.encode(fields)[1:])
 
+    if detail and (ranks := limits.waiting.get(limit)) and (first := waiter(ranks[0])):
+        # Items cannot wait for a forecast, so this does.
+        await details.of(first)
     roster = Roster(lambda: limits.waiting.get(limit), waiter, item)
     return await page_of(source, request, pending.KIND, _Place, roster)
 

@@ -11,6 +11,7 @@ from visibility.controllers.admission_loop import AdmissionLoop
 from visibility.controllers.arrivals import Arrivals
 from visibility.controllers.fence import Fence
 from visibility.controllers.finalizers import FinalizerController
+from visibility.controllers.history import HistoryKeeper
 from visibility.controllers.jobs.controller import JobController
 from visibility.controllers.jobs.orphans import OrphanController
 from visibility.controllers.limits import LimitController
@@ -26,13 +27,19 @@ from visibility.snapshot.snapshot import Snapshot
 
 
 async def lead(
-    client: Client, snapshot: Snapshot, feeds: Feeds, lease: Lease, settings: SettingsLoader
+    client: Client,
+    snapshot: Snapshot,
+    feeds: Feeds,
+    lease: Lease,
+    settings: SettingsLoader,
+    history: HistoryKeeper,
 ) -> None:
     with contextlib.ExitStack() as cleanup:
         term = Term(client, snapshot, Events(client), cleanup)
         settings.report_during(term)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(term.events.run())
+            tasks.create_task(history.write_during(term))
             if snapshot.mode is Mode.OBSERVE:
                 return
             fence, arrivals = Fence(client, lease, feeds.workloads), Arrivals(snapshot)

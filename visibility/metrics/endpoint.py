@@ -12,7 +12,7 @@ from visibility.api.source import Source
 from visibility.cluster.pacing import Pacer
 from visibility.insight.causes import Reason
 from visibility.insight.census import Census
-from visibility.metrics import kueue
+from visibility.metrics import estimates, kueue
 from visibility.metrics.families import Gauge, Scrape
 from visibility.metrics.requests import Requests
 from visibility.metrics.transitions import Transitions
@@ -61,6 +61,7 @@ class Metrics:
         scrape.set(LEADER, health.leading)
         scrape.set(STALENESS, health.staleness)
         scrape.set(SETTINGS, health.settings_valid)
+        scrape.include(estimates.families(self._source))
         # A stale replica says that it is stale, and nothing about queues.
         if self._source.is_fresh():
             await self._report_queues(scrape, "leader" if health.leading else "follower")

@@ -18,6 +18,7 @@ from visibility.cluster.client import Client, connect
 from visibility.cluster.errors import ApiError, ClusterError
 from visibility.cluster.feeds import Feeds
 from visibility.cluster.lease import Lease
+from visibility.controllers import history
 from visibility.controllers.leader import lead
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.webhook.handler import JobWebhook
@@ -87,6 +88,8 @@ class Replica:
         )
         self._lease = Lease(client, lambda: self.feeds.fresh)
         source = Source(self.snapshot, lambda: self.feeds.fresh)
+        stored_history = self.feeds.config_map(names.NAMESPACE, history.NAME)
+        self._history = history.HistoryKeeper(source.estimator, stored_history)
         metrics = Metrics(source, version(names.APP), self._health)
         hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
         self._server = apiservice.Server(
@@ -134,7 +137,8 @@ class Replica:
                 listed = {"workloads": len(self.snapshot.workloads)}
                 log.info("in sync, with %(workloads)d Workloads", listed)
                 parts = (self._client, self.snapshot, self.feeds, self._lease, self._settings)
-                tasks.create_task(self._lease.run(functools.partial(lead, *parts)))
+                tasks.create_task(self._history.read())
+                tasks.create_task(self._lease.run(functools.partial(lead, *parts, self._history)))
                 await self._wait_until_uninstalled()
                 raise _UninstalledError
         except* _UninstalledError:
