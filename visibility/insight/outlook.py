@@ -14,6 +14,7 @@ from typing import NamedTuple
 from visibility.admission.cycle import Turn, steps_aside, turn
 from visibility.admission.decide import decide
 from visibility.admission.obstacles import cluster_queue_inactivity
+from visibility.admission.placement.answers import is_slow
 from visibility.admission.verdict import Verdict
 from visibility.insight.causes import PERMANENT, Cause, verdict_causes
 from visibility.insight.memo import Memo
@@ -178,11 +179,14 @@ class Outlook:
         return self._searches[queue.name]
 
     def _find_head(self, queue: ClusterQueue) -> _Search:
+        # On many nodes, a placement costs as much as a hundred verdicts on quota.
+        placements = _LEAST_DEPTH if is_slow(self._snapshot) else self._depth
         for tried, front in enumerate(self._fronts(queue)):
-            if tried == self._depth:
+            if tried == self._depth or not placements:
                 return _Search(complete=False)
-            if not steps_aside(queue, self.judge(queue, front).verdict):
+            if not steps_aside(queue, verdict := self.judge(queue, front).verdict):
                 return _Search(front, self._turn(queue, front))
+            placements -= verdict.hinges_on_nodes
         return _Search()
 
     def _fronts(self, queue: ClusterQueue) -> Iterator[Workload]:

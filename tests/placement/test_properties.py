@@ -1,0 +1,94 @@
+"""Whatever happens to nodes, pods and Jobs, in whatever order."""
+
+import random
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import fleet, objects
+from tests.support.fleet import HOSTNAME, job, node, node_pool, pod, pods_of, spread
+from visibility.admission.decide import decide
+from visibility.admission.placement.plans import planned
+from visibility.insight.insight import Insight
+from visibility.model.vocabulary import Waiting
+
+NODES = ("a1", "a2", "b1", "c1")
+
+
+class Play:
+    def __init__(self, rng):
+        self.rng = rng
+        preempts = {"preemption": {"withinClusterQueue": "LowerPriority"}}
+        high = objects.priority_class("high", 10)
+        self.world = fleet.cluster(high, *map(node, NODES[:2]), required=True, cpu=12, **preempts)
+
+    def names(self, kind):
+        return [name for its_kind, _, name in self.world.documents if its_kind == kind]
+
+    def submit(self, name):
+        rng = self.rng
+        spreads = rng.sample([spread(), spread(HOSTNAME, 2)], rng.randint(0, 2))
+        self.world.queue_job(
+            job(name, rng.randint(1, 5), *spreads, priority=rng.choice([None, "high"]))
+        )
+
+    def change_node(self, _):
+        taints = self.rng.choice([[], [], [fleet.DEDICATED]])
+        self.world.create(node(self.rng.choice(NODES), self.rng.randint(1, 6), taints=taints))
+
+    def add_pool(self, _):
+        self.world.create(node_pool(zones=["zone-c"], limits={"cpu": self.rng.randint(0, 4)}))
+
+    def squat(self, name):
+        self.world.create(pod(name, self.rng.choice(NODES), labels=fleet.APP))
+
+    def delete(self, _):
+        kind = self.rng.choice(["Node", "NodePool", "Pod", "Pod"])
+        if found := self.names(kind):
+            self.world.delete(kind, self.rng.choice(found))
+
+    def bind(self, _):
+        if admitted := self.world.admitted():
+            name = self.rng.choice(admitted)
+            nodes = self.rng.choices([*NODES, None], k=self.world[name].pod_sets[0].count)
+            self.world.create(*pods_of(self.world, name, *nodes))
+
+    def finish(self, _):
+        if admitted := self.world.admitted():
+            self.world.complete(self.rng.choice(admitted))
+
+    def step(self, number):
+        actions = [self.submit] * 3 + [self.change_node, self.squat, self.delete, self.bind] * 2
+        self.rng.choice([*actions, self.finish, self.add_pool])(f"n{number}")
+        self.world.wait(1)
+
+
+def recounted(snapshot):
+    """The cpu that is free on each node, from the records alone."""
+    free = Counter({n.name: n.allocatable["cpu"] for n in snapshot.fleet.nodes.values()})
+    for bound in snapshot.fleet.pods.settled_in("ns"):
+        free[bound.node] -= dict(bound.breed.amounts)["cpu"]
+    booked = Counter()
+    for plans in snapshot.bookings.plans.values():
+        for plan in plans:
+            booked.update({name: 1000 * pods for name, pods in plan.placement.nodes.items()})
+    assert all(amount <= free[name] for name, amount in booked.items())
+    return [free[n.name] - booked[n.name] for n in snapshot.fleet.layout.nodes]
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.integers())
+def test_the_books_add_up_and_nothing_that_fits_is_left_waiting(seed):
+    play = Play(random.Random(seed))
+    snapshot = play.world.snapshot
+    insight, queue = Insight(snapshot), snapshot.cluster_queues.named("cq")
+    for number in range(25):
+        play.step(number)
+        assert planned(snapshot, snapshot.bookings).free.get("cpu", []) == recounted(snapshot)
+        for workload in snapshot.workloads.values():
+            position = insight.position(workload, 0) if not workload.finished else None
+            if workload.admissible:
+                verdict = decide(snapshot, queue, workload)
+                assert position.why.reason == verdict.reason
+                assert verdict.reason in (Waiting.FOR_QUOTA, Waiting.FOR_NODES)
