@@ -1,7 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t NAME .
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/visibility && /opt/visibility/bin/pip install --no-cache-dir /source
+# The libraries have the versions that the tests ran with.
+RUN python -m venv /opt/visibility \
+ && /opt/visibility/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
 
 FROM python:3.11-slim
 COPY --from=build /opt/visibility /opt/visibility

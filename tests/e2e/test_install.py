@@ -279,6 +279,19 @@ async def test_uninstall_lets_go_of_everything_and_keeps_what_is_the_users(plane
         api.delete(path)
 
 
+async def test_uninstall_finishes_what_other_means_have_left(plane, api):
+    held = eventually(lambda: create(api, kinds.JOB, job(), "default"))
+    await plane.install()
+    flavor = finalized_flavor(api)
+    plane.wipe()
+    assert "1 waiting Job left suspended" in await plane.uninstall()
+    assert finalizers(api, flavor) == []
+    eventually(lambda: api.create(kinds.JOB.path("default"), job(), dryRun="All"))
+    await plane.uninstall(WaitingJobs.RELEASE)
+    assert api.get(held)["spec"]["suspend"] is False
+    api.delete(held)
+
+
 async def test_the_user_role_submits_and_reads_but_cannot_admit(plane, api):
     await plane.install()
     for example in ("queues.yaml", "users.yaml"):

@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
-from cryptography.x509.verification import PolicyBuilder, Store
+from cryptography.x509.verification import Criticality, ExtensionPolicy, PolicyBuilder, Store
 
+from tests.install.certificates import authority, provided_secret
 from visibility.cluster.errors import ApiError
 from visibility.cluster.kinds import API_SERVICE, SECRET
 from visibility.install.kinds import REGISTRATIONS
@@ -21,7 +22,15 @@ from visibility.server.pki import LIFETIME, OVERLAP, RENEW_BEFORE, Identity, par
 
 SERVICE_NAME = "queue-visibility.queue-visibility.svc"
 SECRET_PATH = SECRET.path(NAMESPACE, "certificate")
+PROVIDED_PATH = SECRET.path(NAMESPACE, "provided-certificate")
 MOMENT = timedelta(seconds=1)
+# Like kube-apiserver, it does not hold a private CA's certificates to the web's profile.
+POLICY = PolicyBuilder().extension_policies(
+    ca_policy=ExtensionPolicy.webpki_defaults_ca(),
+    ee_policy=ExtensionPolicy.permit_all().require_present(
+        x509.SubjectAlternativeName, Criticality.AGNOSTIC, None
+    ),
+)
 
 
 class Cluster:
@@ -35,6 +44,7 @@ class Cluster:
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.served = {}
         self.objects = {}
+        self._intermediates = []
         self._random = random.Random(seed)
         self._versions = itertools.count()
         manifests = render(Mode.ADMIT, External("gateway.example", 8082))
@@ -45,7 +55,8 @@ class Cluster:
 
     def replica(self, name):
         def on_certificate(certificate, key):
-            self.served[name] = x509.load_pem_x509_certificate(certificate)
+            self.served[name], *intermediates = x509.load_pem_x509_certificates(certificate)
+            self._intermediates += intermediates
             self._check_trust()
 
         return CertificateKeeper(self, Mode.ADMIT, on_certificate, clock=lambda: self.now)
@@ -76,7 +87,7 @@ class Cluster:
         stored = self.objects[path]
         if body["metadata"]["resourceVersion"] != stored["metadata"]["resourceVersion"]:
             raise ApiError(409, "Conflict", "changed")
-        self._write(path, {**stored, **body, "metadata": stored["metadata"]})
+        self._write(path, {**stored, **body, "metadata": stored["metadata"] | body["metadata"]})
 
     replace = patch
 
@@ -88,8 +99,9 @@ class Cluster:
     def _check_trust(self):
         for certificate in self.served.values():
             for bundle in self.bundles():
-                policy = PolicyBuilder().store(Store(bundle)).time(self.now)
-                policy.build_server_verifier(x509.DNSName(SERVICE_NAME)).verify(certificate, [])
+                policy = POLICY.store(Store(bundle)).time(self.now)
+                verifier = policy.build_server_verifier(x509.DNSName(SERVICE_NAME))
+                verifier.verify(certificate, self._intermediates)
 
     async def _delay(self):
         for _ in range(self._random.choice((0, 0, 1, 3, 30))):
@@ -116,10 +128,31 @@ def move_server(cluster):
     cluster.objects[SERVICE_PATH]["spec"]["externalName"] = "192.0.2.7"
 
 
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("cause", [age, delete_secret, damage_secret, move_server])
-async def test_racing_replicas_rotate_without_a_gap_in_trust(cause, seed):
+def provide(cluster):
+    root = authority()
+    cluster.objects[PROVIDED_PATH] = provided_secret(root.create_child_ca(), root)
+
+
+def withdraw(cluster):
+    del cluster.objects[PROVIDED_PATH]
+
+
+def damage_provided(cluster):
+    cluster.objects[PROVIDED_PATH]["data"]["tls.key"] = "AAAA"
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("provided", "cause"),
+    [
+        *((False, cause) for cause in (age, delete_secret, damage_secret, move_server, provide)),
+        *((True, cause) for cause in (provide, withdraw, damage_provided)),
+    ],
+)
+async def test_racing_replicas_rotate_without_a_gap_in_trust(provided, cause, seed):
     cluster = Cluster(seed)
+    if provided:
+        provide(cluster)
     replicas = [cluster.replica(name) for name in "abc"]
     await reconcile(replicas)
     (first,) = set(cluster.served.values())
@@ -158,8 +191,21 @@ async def test_a_slow_replica_does_not_publish_an_old_bundle_over_a_new_one():
     assert cluster.served["slow"] == cluster.served["fast"]
 
 
-async def test_a_restart_writes_nothing():
+async def test_a_provided_certificate_is_served_and_its_key_is_not_copied():
     cluster = Cluster()
+    provide(cluster)
+    given = copy.deepcopy(cluster.objects[PROVIDED_PATH])
+    await cluster.replica("a").start()
+    assert cluster.served["a"] == parse_bundle(b64decode(given["data"]["tls.crt"]))[0]
+    assert cluster.objects[PROVIDED_PATH] == given
+    assert cluster.objects[SECRET_PATH]["data"] == given["data"] | {"tls.key": ""}
+
+
+@pytest.mark.parametrize("provided", [False, True])
+async def test_a_restart_writes_nothing(provided):
+    cluster = Cluster()
+    if provided:
+        provide(cluster)
     await cluster.replica("a").start()
     before = copy.deepcopy(cluster.objects)
     await cluster.replica("b").start()

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from visibility.cluster import kinds
 from visibility.cluster.client import Client
+from visibility.controllers import history
 from visibility.errors import VisibilityError
 from visibility.install import handover, leases, permissions
 from visibility.install.install import remove
@@ -24,7 +25,7 @@ _LEASE_PATH = kinds.LEASE.path(NAMESPACE, LEASE)
 _SERVER_STATE = (
     (kinds.LEASE, LEASE),
     (kinds.SECRET, CERTIFICATE_SECRET),
-    (kinds.CONFIG_MAP, "history"),
+    (kinds.CONFIG_MAP, history.NAME),
 )
 _SERVER_STATE_ACCESS = [
     Access("get", kinds.LEASE, NAMESPACE, LEASE),

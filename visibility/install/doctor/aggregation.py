@@ -33,9 +33,7 @@ async def check_api_services(installation: Installation) -> str:
             message = available.get("message") or "kube-apiserver has not tried it yet"
             raise BrokenError(
                 f"{manifest} is not available, so no namespace can finish deleting: {message}",
-                installation.reinstall
-                if available.get("reason") == "ServicePortError"
-                else fix_for_call(installation, message),
+                fix_for_call(installation, message),
             )
     return f"{len(manifests)} available"
 
@@ -81,13 +79,15 @@ def fix_for_call(installation: Installation, message: str) -> str:
         )
     if says(r": 40[13]\b|remote error: tls"):
         return _REFUSED
+    if says("no service port|is not listening on port|service .* not found"):
+        return installation.reinstall
     if says("unsupported service type"):
         return "With --enable-aggregator-routing, the server must run in the cluster: use --image."
     if says("no such host|lookup "):
         return f"kube-apiserver cannot resolve {host or 'that name'}. Install with one that it can."
     if says("connection refused") and host:
         return f"Start 'visibility serve' on {host}, on that port and an address it is reached by."
-    if says("timeout|deadline exceeded|no answer in|no route to host|unreachable|refused"):
+    if says("timeout(?!=)|deadline exceeded|no answer in|no route to host|unreachable|refused"):
         target = f"{host}, on that port" if host else "TCP port 8082 of the server's pods"
         return (
             f"Let the control plane reach {target}. Look for a firewall (a private cluster often "
