@@ -68,9 +68,9 @@ async def check_rbac(installation: Installation) -> str:
             *(allowed({**_SERVER, "resourceAttributes": right}) for right in rights)
         )
         if refused := [right for right, yes in zip(rights, answers, strict=True) if not yes]:
-            more = f", and lacks {len(refused) - 1} more rights" if len(refused) > 1 else ""
             raise BrokenError(
-                f"The server may not {_describe(refused[0])}{more}. {binding} should allow that.",
+                f"The server may not {_describe(refused[0])}. It lacks {len(refused)} of the "
+                f"{len(rights)} rights that {binding} gives.",
                 installation.reinstall,
             )
         count += len(rights)
