@@ -161,3 +161,15 @@ def test_users_text_stays_text(browser, admin_url, team):
         go(page, "#/clusterqueues/<img%20src=x>%2F..")
         expect(page.locator("main")).to_contain_text("“<img src=x>/..” is not a Kubernetes name")
         expect(page.locator("main img")).to_have_count(0)
+
+
+def test_pods_that_find_no_node_are_not_called_running(browser, admin_url, make_team, settings):
+    settings("placement: {enabled: true}")
+    team = make_team(100)
+    team.submit("vast", 100)
+    with tab(browser, f"{admin_url}#/namespaces/{team.name}/jobs/vast") as page:
+        expect(page.locator(".heading .badge")).to_have_text("Admitted")
+        nodes = page.get_by_role("region", name="Nodes")
+        expect(nodes).to_contain_text(re.compile("Does not fit.*1without room.*No room: cpu"))
+        go(page, f"#/namespaces/{team.name}")
+        expect(page.locator("a.row .state")).to_have_text("Pods unschedulable")

@@ -11,7 +11,10 @@ class Description {
   }
 }
 
-/** h("a.quiet", { href, onclick, style: { "--x": 1 }, key }, ...children) */
+/**
+ * h("a.quiet", { href, onclick, style: { "--x": 1 }, key }, ...children)
+ * With `inputs`, the one child is a function, which is called again only when they have changed.
+ */
 export function h(selector, ...children) {
   const hasProperties = children[0]?.constructor === Object;
   return new Description(selector, hasProperties ? children.shift() : {}, children);
@@ -67,14 +70,16 @@ function update(old, child, parent) {
   const isSvg = tag === "svg" || parent.namespaceURI === SVG;
   const node =
     old?.node ?? (isSvg ? document.createElementNS(SVG, tag) : document.createElement(tag));
-  const { key, class: more, ...properties } = child.properties;
+  const { key, inputs, class: more, ...properties } = child.properties;
   properties.class = [...classes, more].filter(Boolean).join(" ") || null;
   const were = old?.properties ?? {};
   for (const name of Object.keys({ ...were, ...properties })) {
     if (were[name] !== properties[name]) set(node, name, properties[name], were[name]);
   }
-  render(node, ...child.children);
-  return { node, properties };
+  if (!inputs) render(node, ...child.children);
+  else if (inputs.some((input, index) => input !== old?.inputs?.[index]))
+    render(node, child.children[0]());
+  return { node, properties, inputs };
 }
 
 function set(node, name, value, was) {

@@ -6,23 +6,17 @@ import { redraw } from "../live.js";
 import { clock, number } from "../words.js";
 
 const MOST_LINES = 6;
+const SPARKLINE_POINTS = 40;
 const SHORTEST_SPAN = 10_000;
 
 export class DepthChart {
   /** Where the pointer is, from 0 to 1. */
   #pointer;
+  /** The queue that has each colour, which it keeps for as long as it is among the deepest. */
+  #colored = [];
 
   draw(summaries) {
-    const deepest = new Set(
-      summaries.toSorted((a, b) => b.pending.count - a.pending.count).slice(0, MOST_LINES),
-    );
-    const lines = summaries
-      .filter((summary) => deepest.has(summary))
-      .map(({ metadata }, index) => ({
-        name: metadata.name,
-        points: depthsOf(metadata),
-        color: `var(--series-${index})`,
-      }));
+    const lines = this.#linesOf(summaries);
     const frame = frameOf(lines.flatMap((line) => line.points));
     const time = this.#pointer === undefined ? undefined : frame.start + this.#pointer * frame.span;
     const point = (event) => {
@@ -64,11 +58,38 @@ export class DepthChart {
       ),
     );
   }
+
+  #linesOf(summaries) {
+    const deepest = summaries
+      .toSorted((a, b) => b.pending.count - a.pending.count)
+      .slice(0, MOST_LINES);
+    const names = deepest.map(({ metadata }) => metadata.name);
+    const kept = Array.from({ length: MOST_LINES }, (_, slot) => this.#colored[slot]);
+    const newcomers = names.filter((name) => !kept.includes(name));
+    this.#colored = kept.map((name) => (names.includes(name) ? name : newcomers.shift()));
+    return summaries
+      .filter((summary) => deepest.includes(summary))
+      .map(({ metadata }) => ({
+        name: metadata.name,
+        points: depthsOf(metadata),
+        color: `var(--series-${this.#colored.indexOf(metadata.name)})`,
+      }));
+  }
 }
 
 export function sparkline(queue) {
-  const line = { name: queue.name, points: depthsOf(queue), color: "var(--series-0)" };
-  return h("div.sparkline", plot([line], frameOf(line.points), describe(line)));
+  const all = depthsOf(queue);
+  return h("div.sparkline", { inputs: [all.at(-1)] }, () => {
+    const stride = Math.ceil(all.length / SPARKLINE_POINTS);
+    const points = all.filter(
+      (point, index) => index % stride === 0 || point[1] === null || point === all.at(-1),
+    );
+    return plot(
+      [{ points, color: "var(--series-0)" }],
+      frameOf(points),
+      describe({ name: queue.name, points: all }),
+    );
+  });
 }
 
 function frameOf(points) {

@@ -12,8 +12,7 @@ export function quotaBars(quotas = []) {
       .filter((quota) => quota.flavor === flavor)
       .sort((a, b) => column(a) - column(b))
       .map(bar);
-  return h(
-    "div.quotas",
+  return h("div.quotas", { inputs: [JSON.stringify(quotas)] }, () =>
     flavors.map((flavor) =>
       h(
         "div.flavor",

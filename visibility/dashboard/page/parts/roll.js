@@ -166,16 +166,12 @@ export class Roll {
       "aria-selected": String(index === this.#active),
       style: { top: `${index * this.#rowHeight + shift}px` },
     };
-    if (!item)
-      return h(
-        "div.row.pending",
-        properties,
-        cells(this.#columns.slice(0, 1), item, index, "gridcell"),
-        h("div.name"),
-      );
-    return h(
-      "a.row",
-      { ...properties, href, tabindex: -1 },
+    if (!item) {
+      const place = cells(this.#columns.slice(0, 1), item, index, "gridcell");
+      return h("div.row.pending", properties, place, h("div.name"));
+    }
+    const inputs = [item, Math.floor(Date.now() / 1000)];
+    return h("a.row", { ...properties, href, tabindex: -1, inputs }, () =>
       cells(this.#columns, item, index, "gridcell"),
     );
   }

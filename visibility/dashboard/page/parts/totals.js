@@ -24,6 +24,7 @@ export function totalTiles(summaries) {
       .flatMap((each) => each.quotas ?? [])
       .map((quota) => [quota.resource, quota.usedByLocalQueue ?? quota.used]),
   );
+  const waiting = total(summaries, (each) => each.pending.count);
   const stuck = total(summaries, stuckIn);
   const inactive = summaries.filter((each) => !each.active).length;
   const where =
@@ -32,11 +33,7 @@ export function totalTiles(summaries) {
       ? ["in ", h("a", { href: queueLink(oldest.metadata) }, oldest.metadata.name)]
       : "of those in line");
   return tiles(
-    tile(
-      "Waiting",
-      number(total(summaries, (each) => each.pending.count)),
-      wanted ? `for ${wanted}` : "nobody is in line",
-    ),
+    tile("Waiting", number(waiting), waiting ? wanted && `for ${wanted}` : "nobody is in line"),
     tile(
       "Running",
       number(total(summaries, (each) => each.admitted)),

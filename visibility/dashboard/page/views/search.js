@@ -28,7 +28,7 @@ export class SearchView {
     const text = (this.#text = (query.get("q") ?? "").trim());
     // A search scans, so it is repeated less often than other reads.
     this.#live = text
-      ? new Live(() => search(text), { every: 5000, delay: TYPING_PAUSE })
+      ? new Live(() => search(text), { every: 10_000, delay: TYPING_PAUSE })
       : undefined;
   }
 
