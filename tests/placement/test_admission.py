@@ -152,6 +152,15 @@ def test_it_is_admitted_in_part_as_far_as_the_nodes_allow():
     assert world["it"].admission.grants[0].count == 3
 
 
+def test_it_is_shrunk_as_far_as_the_nodes_need():
+    world = required(node("a1", 3))
+    world.queue_job(job("it", cpu=8, annotations={names.MIN_REQUESTS_ANNOTATION: "cpu=1"}))
+    mark = {"metadata": {"annotations": {names.SHRINKABLE_ANNOTATION: "true"}}}
+    world.patch("Workload", world["it"].name, mark)
+    world.settle()
+    assert [size.amount for size in world["it"].sizes] == [3000]
+
+
 def test_quota_rules_do_not_change_what_a_node_is_asked_for():
     world = required(node("a1"))
     world.configure(fleet.ON + "\nresources: {excludeResourcePrefixes: [cpu]}")

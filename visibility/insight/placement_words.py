@@ -94,15 +94,14 @@ def _skew(skew: Skew, amounts: Amounts) -> str:
         domains = f"{skew.domains} domain{'s' * (skew.domains != 1)}"
         return f"{spread.key} has {domains}, minDomains is {spread.min_domains} and {most}"
     clauses = [
-        f"{domain} depends on NodePool {bar.pool}, which {_clause(_OF_POOL, bar, amounts)},"
+        f"{domain} depends on NodePool {bar.pool}, which {_clause(_OF_POOL, bar, amounts)}"
         if bar.pool
         else f"{domain} {_clause(_OF_DOMAIN, bar, amounts)}"
         for domain, bar in skew.lowest
     ]
-    text = ", ".join(clause.rstrip(",") for clause in clauses) + "," * clauses[-1].endswith(",")
     if others := skew.all_lowest - len(clauses):
-        text = f"{text.rstrip(',')}, {others} more can take no pod either,"
-    return f"{text} and {most}"
+        clauses.append(f"{others} more can take no pod either")
+    return f"{', '.join(clauses)}{',' * (',' in clauses[-1] or len(clauses) > 1)} and {most}"
 
 
 def _clause(wordings: dict[Barred, str], bar: Bar, amounts: Amounts, count: int = 1) -> str:

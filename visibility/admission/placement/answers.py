@@ -30,16 +30,16 @@ class _NotYet(BaseException):
 def placement_of(bookings: Bookings, ask: Ask, count: int, naming_nodes: bool = False) -> Placement:
     # With spread, the nodes are named in any case.
     case = (ask, count, naming_nodes or bool(ask.spreads))
-    answers = bookings.answers
+    answers: dict[Hashable, Placement] = bookings.answers
     if (failure := answers.get(ask)) and count > failure.fitting:
-        return failure._replace(pods=count)  # type: ignore[no-any-return]
+        return failure._replace(pods=count)
     if case not in answers:
         steps = _work_out(bookings, case)
         if _slicing.get() and bookings.lasting:
             raise _NotYet(steps)
         for _ in steps:
             pass
-    return answers[case]  # type: ignore[no-any-return]
+    return answers[case]
 
 
 def failure_of(bookings: Bookings, ask: Ask, count: int) -> Placement | None:

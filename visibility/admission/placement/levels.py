@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Generator, Sequence
+from typing import cast
 
 from visibility.admission.placement.census import census
 from visibility.admission.placement.pools import Supply
@@ -19,7 +20,7 @@ class Level:
     def __init__(
         self,
         spread: Spread,
-        domains: Sequence[str | None],
+        domains: Sequence[str],
         counted: list[bool],
         counts: dict[str, int],
         grows: bool,
@@ -83,13 +84,14 @@ def levels_of(
         if selector not in censuses:
             censuses[selector] = yield from census(bookings, ask.namespace, selector)
         on_nodes, on_new_nodes = censuses[selector]
-        domains, counted = layout.label(spread.key), reach.counted_by(spread)
-        counts: dict[str, int] = dict.fromkeys(itertools.compress(domains, counted), 0)  # type: ignore[arg-type]
+        # A node without the key is neither counted nor usable, so its None is never read.
+        domains, counted = cast(Sequence[str], layout.label(spread.key)), reach.counted_by(spread)
+        counts = dict.fromkeys(itertools.compress(domains, counted), 0)
         yield
         for name, pods in on_nodes.items():
             index = layout.index.get(name)
             if index is not None and counted[index]:
-                counts[domains[index]] += pods  # type: ignore[index]
+                counts[domains[index]] += pods
         for node in (o.node for o in supply.offers if o.standing.counts_for(spread)):
             if (domain := dict(node.domains).get(spread.key)) is not None:
                 counts.setdefault(domain, 0)

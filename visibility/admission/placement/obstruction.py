@@ -24,7 +24,7 @@ def obstruction_of(trial: Trial) -> Generator[None, None, Obstruction]:
     roomy, offered, skews = trial.roomy(), trial.supply.usable(), []
     for level in trial.levels:
         counts, domains, ceiling = level.counts, level.domains, level.ceiling
-        others = [node for node in roomy if counts[domains[node]] <= ceiling]  # type: ignore[index]
+        others = [node for node in roomy if counts[domains[node]] <= ceiling]
         barred, roomy = len(roomy) - len(others), others
         bars[Bar(Barred.SPREAD, level.spread.key)] = barred
         if barred or any(trial.barring(node) is level for node in offered):

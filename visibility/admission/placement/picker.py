@@ -42,10 +42,10 @@ class Picker:
         level = self._levels[depth]
         children: dict[str, list[int]] = {}
         for node in nodes:
-            children.setdefault(level.domains[node], []).append(node)  # type: ignore[arg-type]
-        heap = list(zip(map(level.counts.__getitem__, children), self._turns, children))  # noqa: B905
+            children.setdefault(level.domains[node], []).append(node)
+        heap = [(level.counts[domain], next(self._turns), domain) for domain in children]
         heapq.heapify(heap)
-        return _Branch(heap, children)  # type: ignore[arg-type]
+        return _Branch(heap, dict(children))
 
     def _pick(self, branch: _Branch, depth: int) -> int | None:
         level, heap = self._levels[depth], branch.heap

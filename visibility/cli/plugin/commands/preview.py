@@ -11,7 +11,7 @@ from visibility.cli.plugin.kube.errors import ApiError, DeniedError
 from visibility.cli.plugin.manifests import Submission
 from visibility.cli.plugin.options import Options
 from visibility.cli.plugin.output import as_list, dump
-from visibility.cli.plugin.placement import does_not_fit, on_the_nodes
+from visibility.cli.plugin.placement import hitch, on_the_nodes
 from visibility.cli.plugin.routes import API_VERSION, BATCH, OURS, needing
 from visibility.cli.plugin.standing import (
     cluster_queue,
@@ -141,9 +141,11 @@ def _describe(submission: Submission, status: Document, *, wide: bool) -> list[L
 
 def _start(status: Document) -> Line:
     where = f" in {cluster_queue(status)}" if status.get("clusterQueueName") else ""
-    if does_not_fit(status):
-        admitted = Styled("would be admitted", Style.WAITING)
-        return [" ", admitted, where, on_flavors(status), ", but not all its pods would start."]
+    if but := hitch(status):
+        admitted = Styled("would be admitted" if where else "would not wait", Style.WAITING)
+        victims = status.get("victims")
+        after = f" after preempting {counted(victims, 'workload')}" if victims else ""
+        return [" ", admitted, where, on_flavors(status), f"{after}, but {but}."]
     if victims := status.get("victims"):
         after = f", after preempting {counted(victims, 'workload')}."
         return [" ", Styled("would start", Style.GOOD), where, on_flavors(status), after]
