@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tests.bench import admission, churn, failover, freshness, scaling, stalls
+from tests.bench import admission, churn, failover, freshness, placement, scaling, stalls
 from tests.bench.peer import Peer, PeerError
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "freshness": freshness.main,
     "admission": admission.main,
     "failover": failover.main,
+    "placement": placement.main,
 }
 
 parser = argparse.ArgumentParser(
