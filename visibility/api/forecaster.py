@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Generator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -27,6 +28,8 @@ CPU_SHARE, CPU_BURST = 0.07, 0.25
 
 _PATIENCE, _PREVIEW_PATIENCE, _POLL = 0.5, 1.0, 0.004
 _MOST_PREVIEWS = 4
+# With more at a time, all would finish late.
+_MOST_FORECASTS = 4
 # After this long without a question, the next is worth a short wait for a new forecast,
 _LULL = 2.0
 # and after this long, an outdated one is not shown at all.
@@ -53,6 +56,7 @@ class Forecaster:
         self._demands = WeakKeyDictionary[Tree, _Demand]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews = 0
+        self._room = asyncio.Semaphore(_MOST_FORECASTS)
 
     async def estimate(self, workload: Workload, why: Why, until: float) -> Estimate | None:
         """Waits only where there is no recent answer, and a new one may come in time."""
@@ -125,15 +129,19 @@ class Forecaster:
                 tree.forecast = None
             if silence > _LULL and demand.cost < self.budget.credit:
                 demand.awaited_until = now + _PATIENCE
-            demand.task = asyncio.create_task(self._refresh(tree, demand, quietly=not changed))
+            demand.task = asyncio.create_task(self._refresh(tree, demand))
             self._tasks.add(demand.task)
             demand.task.add_done_callback(self._tasks.discard)
         return demand
 
-    async def _refresh(self, tree: Tree, demand: _Demand, quietly: bool) -> None:
+    def _forecast(self, tree: Tree) -> Generator[None, None, None]:
+        # The time is read in the first slice, together with the state.
+        yield from self.estimator.forecast(tree, time.time())
+
+    async def _refresh(self, tree: Tree, demand: _Demand) -> None:
         try:
-            steps = self.estimator.forecast(tree, time.time(), quietly)
-            _, demand.cost = await self.budget.run(steps)
+            async with self._room:
+                _, demand.cost = await self.budget.run(self._forecast(tree))
         except Exception:
             # Positions and reasons must not suffer. The next change brings another try.
             log.exception("cannot forecast for ClusterQueue %s", tree.queues[0])

@@ -23,7 +23,6 @@ NAME = "history"
 KEY = "history.json"
 DAMAGED_KEY = "damaged.json"
 
-_PATH = kinds.CONFIG_MAP.path(names.NAMESPACE, NAME)
 _CONFIG_MAP_BYTES = 1000 << 10
 _LEAST_ROOM = 4 << 10
 _PAUSE, _PAUSE_AFTER_FAILURE, _LAST_TRY = 2.0, 10.0, 1.0
@@ -41,6 +40,7 @@ class HistoryKeeper:
         self._source = source
         self._changed = asyncio.Event()
         self._saved: object = None
+        self._refused = ""
         source.subscribe(lambda old, new: self._changed.set())
 
     async def read(self) -> None:
@@ -78,12 +78,14 @@ class HistoryKeeper:
         state = (history.revision, seen.resource_version if seen else "")
         if not history.revision or state == self._saved:
             return 0
-        document = await term.client.find(_PATH)
+        document = await term.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, NAME))
         try:
             data = await self._merged(term, document)
         except _NotWritableError as error:
             assert document is not None
-            _complain(term, document, "HistoryNotStored", f"It is left as it is: {error}")
+            if self._refused != (version := document["metadata"]["resourceVersion"]):
+                self._refused = version
+                _complain(term, document, "HistoryNotStored", f"It is left as it is: {error}")
             data = None
         if data and data != (document or {}).get("data"):
             written = await _write(term.client, document, data)
@@ -99,18 +101,19 @@ class HistoryKeeper:
     async def _merged(self, term: Term, document: Document | None) -> dict[str, str]:
         """Whatever is stored stays: merged if it can be read, or else beside what is written."""
         data: dict[str, str] = dict((document or {}).get("data") or {})
+        damage = ""
         try:
             await self._restore(data)
         except stored.NewerError as error:
             raise _NotWritableError(error) from error
         except stored.DamagedError as error:
-            assert document is not None
-            data[DAMAGED_KEY] = data[KEY]
-            _complain(term, document, "HistoryDamaged", f"It is moved to {DAMAGED_KEY}: {error}")
+            data[DAMAGED_KEY], damage = data[KEY], str(error)
         others = data | ((document or {}).get("binaryData") or {}) | {KEY: ""}
         room = _CONFIG_MAP_BYTES - sum(len(text.encode()) for text in others.values())
         if room < _LEAST_ROOM:
             raise _NotWritableError("what else it holds leaves no room")
+        if document and damage:
+            _complain(term, document, "HistoryDamaged", f"It is moved to {DAMAGED_KEY}: {damage}")
         return data | {KEY: stored.encode(self._estimator.history, min(room, stored.MOST_BYTES))}
 
     async def _restore(self, data: dict[str, str]) -> None:
@@ -126,7 +129,9 @@ async def _paced(steps: Iterable[None]) -> None:
 
 async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:
     if document:
-        return await client.replace(_PATH, document | {"data": data})
+        return await client.replace(
+            kinds.CONFIG_MAP.path(names.NAMESPACE, NAME), document | {"data": data}
+        )
     metadata = {"name": NAME, "labels": {"app.kubernetes.io/name": names.APP}}
     body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
     return await client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)

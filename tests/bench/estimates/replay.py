@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tests.estimates.office import finished
 from tests.support import objects
 from tests.support.world import World
 from visibility.admission import transitions
@@ -22,19 +23,12 @@ _RATE_WINDOW = 100
 class Outcome(NamedTuple):
     """Of a Job that had to wait. All times are seconds from its submission."""
 
+    number: int
     waited: float
     p50: float | None
     p90: float | None
     naive: float | None
     share: float
-
-
-def finished(steps):
-    try:
-        while True:
-            next(steps)
-    except StopIteration as done:
-        return done.value
 
 
 class Replay:
@@ -97,7 +91,7 @@ class Replay:
                 heapq.heappush(self._ends, (self._now + self._seconds.pop(new.key), new.key))
                 self._admissions.append(self._now)
                 if said := self._said.pop(new.key, None):
-                    self.outcomes.append(Outcome(self._now - new.created, *said))
+                    self.outcomes.append(Outcome(int(new.uid), self._now - new.created, *said))
 
     def _workload(self, number, entry):
         queue = f"user-{entry.user}" if entry.user >= 0 else "unknown"

@@ -69,7 +69,7 @@ def _text(path: Path) -> str:
 
 
 def _entry(fields: list[str]) -> Entry | None:
-    if len(fields) < FIELDS:
+    if len(fields) != FIELDS:
         raise ValueError(
             f"the Standard Workload Format has {FIELDS} fields, separated by spaces; "
             f"found {len(fields)}"

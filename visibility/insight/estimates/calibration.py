@@ -26,6 +26,8 @@ _RIDGE, _MOST_CORRECTION = 20.0, math.log(16)
 # Errors below this all count alike.
 _SMALL_ERROR = 0.2
 _MOST_SPREAD = 2.0
+# Few Workloads ask for more than this share, and their errors would be lost among the rest.
+_LARGE = 0.25
 # The histogram measures errors in units of a guess's own uncertainty.
 _BINS, _BIN_WIDTH = 80, 0.1
 # The bound before anything is scored, and how many outcomes that is worth.
@@ -33,6 +35,7 @@ _PRIOR_BOUND, _PRIOR_WEIGHT = 1.5, 10
 
 _Sum = Annotated[float, Meta(ge=-1e9, le=1e9)]
 _Weight = Annotated[float, Meta(ge=0, le=1e9)]
+_Histogram = Annotated[tuple[_Weight, ...], Meta(min_length=_BINS, max_length=_BINS)]
 
 
 class Guess(NamedTuple):
@@ -61,13 +64,17 @@ class Guess(NamedTuple):
         return (1, length, self.spread, math.sqrt(self.share), self.share**2)
 
     @property
+    def large(self) -> bool:
+        return self.share > _LARGE
+
+    @property
     def uncertainty(self) -> float:
         return _SMALL_ERROR + self.spread
 
 
 class Correction(NamedTuple):
     weights: Sequence[float] = (0.0,) * _FEATURES
-    bound: float = _PRIOR_BOUND
+    bounds: Sequence[float] = (_PRIOR_BOUND,) * 2
 
     def center(self, guess: Guess) -> float:
         shift: float = sum(map(operator.mul, self.weights, guess.features))
@@ -76,7 +83,7 @@ class Correction(NamedTuple):
     def waits(self, guess: Guess) -> tuple[float, float]:
         """The median and the bound, in seconds."""
         center = self.center(guess)
-        return _wait(center), _wait(center + self.bound * guess.uncertainty)
+        return _wait(center), _wait(center + self.bounds[guess.large] * guess.uncertainty)
 
 
 class Calibration(msgspec.Struct, frozen=True):
@@ -85,9 +92,8 @@ class Calibration(msgspec.Struct, frozen=True):
     count: Annotated[int, Meta(ge=0, le=2**53)] = 0
     moments: Annotated[tuple[_Sum, ...], Meta(min_length=30, max_length=30)] = (0.0,) * 30
     """The normal equations, row by row, each with its right-hand side."""
-    errors: Annotated[tuple[_Weight, ...], Meta(min_length=_BINS, max_length=_BINS)] = (
-        0.0,
-    ) * _BINS
+    errors: tuple[_Histogram, _Histogram] = ((0.0,) * _BINS,) * 2
+    """Of small Workloads and of large ones."""
 
     def after(self, guess: Guess, used: Correction, waited: float) -> "Calibration":
         features, actual, kept = guess.features, _log(waited), 1 - 1 / _MEMORY
@@ -96,17 +102,21 @@ class Calibration(msgspec.Struct, frozen=True):
         weight = 1 / max(abs(error), _SMALL_ERROR)
         news = (weight * a * b for a in features for b in (*features, actual - guess.center))
         moments = [round(kept * old + new, 3) for old, new in zip(self.moments, news, strict=True)]
-        errors = [round(kept * old, 5) for old in self.errors]
-        errors[max(0, min(math.ceil(error / guess.uncertainty / _BIN_WIDTH), _BINS - 1))] += 1
-        return Calibration(self.count + 1, tuple(moments), tuple(errors))
+        bins, errors = [round(kept * old, 5) for old in self.errors[guess.large]], list(self.errors)
+        bins[max(0, min(math.ceil(error / guess.uncertainty / _BIN_WIDTH), _BINS - 1))] += 1
+        errors[guess.large] = tuple(bins)
+        return Calibration(self.count + 1, tuple(moments), (errors[0], errors[1]))
 
     def correction(self) -> Correction:
         if not self.count:
             return Correction()
-        totals = list(itertools.accumulate(self.errors))
-        seen = bisect.bisect_left(totals, COVERAGE * totals[-1]) * _BIN_WIDTH
-        bound = (seen * totals[-1] + _PRIOR_BOUND * _PRIOR_WEIGHT) / (totals[-1] + _PRIOR_WEIGHT)
-        return Correction(_solve(self.moments), bound)
+        return Correction(_solve(self.moments), [_bound(bins) for bins in self.errors])
+
+
+def _bound(bins: Sequence[float]) -> float:
+    totals = list(itertools.accumulate(bins))
+    seen = bisect.bisect_left(totals, COVERAGE * totals[-1]) * _BIN_WIDTH
+    return (seen * totals[-1] + _PRIOR_BOUND * _PRIOR_WEIGHT) / (totals[-1] + _PRIOR_WEIGHT)
 
 
 def _solve(moments: Sequence[float]) -> list[float]:

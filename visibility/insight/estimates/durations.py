@@ -18,7 +18,7 @@ _RECENCY = [place**-0.5 for place in range(1, RUNS_PER_QUEUE + 1)]
 # What all the runs of the ClusterQueue count for together.
 _POOL = 0.05
 # What has outlasted every run is as likely as not to last as long again.
-_OUTLASTING = 0.01
+_OUTLASTING = 0.005
 _OUTLASTING_FACTORS = [1 / (1 - (n + 0.5) / SCENARIOS) for n in range(SCENARIOS)]
 _SHORTEST = 1.0
 
@@ -26,7 +26,8 @@ _SHORTEST = 1.0
 class Distribution:
     def __init__(self, weighted: list[tuple[float, float]]) -> None:
         self._weighted = sorted(weighted)
-        self.mean = sum(s * w for s, w in weighted) / sum(w for _, w in weighted)
+        self._total = sum(weight for _, weight in weighted)
+        self.mean = sum(seconds * weight for seconds, weight in weighted) / self._total
         self.quantiles = _quantiles(self._weighted)
 
     def remaining(self, elapsed: float, most: float) -> list[float]:
@@ -34,7 +35,8 @@ class Distribution:
         quantiles = self.quantiles
         if elapsed > 0:
             longer = self._weighted[bisect.bisect_left(self._weighted, (elapsed,)) :]
-            longer += [(elapsed * f, _OUTLASTING / SCENARIOS) for f in _OUTLASTING_FACTORS]
+            weight = self._total * _OUTLASTING / SCENARIOS
+            longer += [(elapsed * factor, weight) for factor in _OUTLASTING_FACTORS]
             quantiles = _quantiles(sorted(longer))
         return [max(_SHORTEST, min(seconds, most) - elapsed) for seconds in quantiles]
 

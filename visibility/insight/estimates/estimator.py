@@ -99,10 +99,9 @@ class Estimator:
         """How many go first, in the longest of its lines."""
         return max((position for _, position in places(self._snapshot, workload)), default=0)
 
-    def forecast(
-        self, tree: Tree, now: float, quietly: bool = False
-    ) -> Generator[None, None, None]:
+    def forecast(self, tree: Tree, now: float) -> Generator[None, None, None]:
         """Gives the tree a new forecast. The snapshot may change at any pause."""
+        quietly = self.trees.is_begun(tree)
         if (root := self.trees.begin(tree)) is None:
             return
         forecast = self._blank(tree, now)

@@ -9,7 +9,7 @@ from visibility.insight.estimates.calibration import Correction, Guess
 from visibility.insight.estimates.durations import SCENARIOS
 from visibility.insight.estimates.extrapolation import Pace, Work
 from visibility.insight.estimates.history import History
-from visibility.insight.estimates.playback import Playback
+from visibility.insight.estimates.playback import MOST_STEPS, Playback
 from visibility.insight.estimates.profiles import Line, Profiles
 from visibility.insight.estimates.scenario import Scenario
 from visibility.insight.estimates.scene import Scene
@@ -19,6 +19,8 @@ from visibility.snapshot.snapshot import Snapshot
 # From here on, a Workload that came after the forecast may be judged by its position alone.
 FAR = 32
 _SHORTEST_LIFE = 5.0
+# Where scenarios are this much work, there are fewer.
+_MOST_STEPS = 3 * MOST_STEPS
 
 
 class Basis(StrEnum):
@@ -73,7 +75,7 @@ class Forecast:
         quick = shortcut.Shortcut(scene, verdicts) if verdicts else None
         if quick:
             yield from quick.prepare()
-        soonest = []
+        soonest, steps = [], 0.0
         for index in range(SCENARIOS):
             scenario = Scenario(self._profiles, index, only.uid if only else "")
             yield from (
@@ -96,6 +98,8 @@ class Forecast:
             self._soonest = sorted(soonest)[len(soonest) // 2]
             if index == 0:
                 on_first()
+            if (steps := steps + scenario.steps) >= _MOST_STEPS:
+                return
 
     def guess(self, workload: Workload, queue: str, current: bool) -> tuple[Basis, Guess | None]:
         """`current` says that nothing has changed since the forecast was made."""
@@ -105,13 +109,13 @@ class Forecast:
                 waits.append(wait)
             elif _likeness(workload) not in stranded:
                 places = places or list(extrapolation.places(self._snapshot, workload))
-                wait, end = self._extrapolate(workload, places, paces)
-                if current or self._was_waiting(workload):
-                    wait = max(wait, end)
-                elif wait <= 0 or all(position < FAR for _, position in places):
+                reach = self._extrapolate(workload, places, paces)
+                known = current or self._was_waiting(workload)
+                if not known and not (reach and any(position >= FAR for _, position in places)):
                     return Basis.COMPUTING, None
-                if wait > 0:
-                    waits.append(wait)
+                if reach:
+                    wait, horizon = reach
+                    waits.append(max(wait, horizon if known else 0, 1))
                     extrapolated += 1
         if 2 * len(waits) <= len(self._scenarios):
             return Basis.BLOCKED, None
@@ -120,14 +124,14 @@ class Forecast:
 
     def _extrapolate(
         self, workload: Workload, places: list[tuple[Line, float]], paces: dict[Line, Pace]
-    ) -> tuple[float, float]:
-        """Its wait in the slowest of its lines, and the horizon. Both are 0 if none has moved."""
+    ) -> tuple[float, float] | None:
+        """Its wait in the slowest of its lines, and the horizon. None if none has moved."""
         waits = [
             (pace.wait(work, position, workload), pace.end)
             for line, position in places
             if (pace := paces.get(line)) and (work := self._work[line]).positions[-1]
         ]
-        return max(waits, default=(0, 0))
+        return max(waits, default=None)
 
     def _was_waiting(self, workload: Workload) -> bool:
         arrived = self._snapshot.ranking.arrival(workload)[0]

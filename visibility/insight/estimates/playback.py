@@ -15,6 +15,11 @@ from visibility.snapshot.sharing import Consumption, decayed
 MOST_STEPS = 1500
 """A scenario's other horizon, for when each start takes many verdicts."""
 
+# Looking for victims among this many costs as much as the rest of a verdict.
+_HOLDERS_PER_STEP = 100
+# Each end has every bunch decided anew. So where many run, this part of them ends together.
+_MANY, _TOGETHER = 64, 1 / 16
+
 
 class Playback:
     def __init__(self, scene: Scene, scenario: Scenario, began: float) -> None:
@@ -27,29 +32,36 @@ class Playback:
         self._holders = {workload.uid: workload for workload in scene.holders}
         self._were_running = set(self._holders)
         self._fronts: dict[str, tuple[Bunch, int]] = {}
+        self._stopping = [workload for workload in scene.holders if workload.evicted]
         self._sampled_at = 0.0
-        self._steps = 0
+        preempts = any(queue.policy.preempts for queue in scene.base.cluster_queues.values())
+        self._verdict = 1 + preempts * len(scene.holders) / _HOLDERS_PER_STEP
 
     def play(self) -> Iterator[None]:
         scenario = self._scenario
         for workload in self._scene.holders:
             scenario.hold(workload)
-            if workload.evicted:
-                self._release(workload)
             yield
         for bunch in self._scene.bunches:
             self._seat(bunch, 0)
             yield
         # The first round looks at every bunch, and must not use up the horizon by doing so.
-        self._steps = -len(self._scene.bunches)
+        horizon = MOST_STEPS + min(len(self._scene.bunches) * self._verdict, 2 * MOST_STEPS)
         while True:
             while not self._scheduler.idle:
-                if scenario.over or self._steps >= MOST_STEPS:
+                if scenario.over or scenario.steps >= horizon:
                     return
                 yield from self._cycle()
+            if self._stopping:
+                # Pods stop in no time, but only once the loop has done what it could before.
+                while self._stopping:
+                    self._release(self._stopping.pop(0))
+                    yield
+                continue
             if not self._fork.backlog.lanes:
                 return
-            if not (ended := scenario.advance()):
+            running = len(self._holders)
+            if not (ended := scenario.advance(running * _TOGETHER if running > _MANY else 1)):
                 scenario.stranded = [bunch for bunch, _ in self._fronts.values()]
                 return
             yield from self._sample_usage()
@@ -75,21 +87,20 @@ class Playback:
         cycle = self._scheduler.step(self._now)
         try:
             while True:
-                self._steps += 1
-                yield next(cycle)
+                next(cycle)
+                self._scenario.steps += self._verdict
+                yield
         except StopIteration as done:
             changes = done.value.changes
-        # A cycle pauses after each verdict, and so does not pause where it has none.
-        self._steps -= 1
         for old, new in changes:
             self._fork.workloads.put(new)
             if new.reservation and new.evicted:
-                self._release(new)
+                self._stopping.append(new)
             elif new.reservation:
                 self._start(old, new)
             if front := self._fronts.pop(new.uid, None):
                 self._seat(front[0], front[1] + 1)
-            self._steps += 1
+            self._scenario.steps += 1
             yield
 
     def _start(self, waiting: Workload, reserved: Workload) -> None:
@@ -103,13 +114,14 @@ class Playback:
 
     def _release(self, evicted: Workload) -> None:
         self._scenario.stop(evicted.uid)
+        del self._holders[evicted.uid]
         released = transitions.release(evicted, self._now)
         self._fork.workloads.put(released)
         if released.local_queue not in self._fork.local_queues:
             self._fork.workloads.remove(released.key)
 
     def _finish(self, workload: Workload) -> None:
-        self._steps += 1
+        self._scenario.steps += 1
         if workload.key not in self._fork.workloads:
             self._fork.workloads.put(transitions.finish(workload, "Succeeded", "", self._now))
         self._fork.workloads.remove(workload.key)

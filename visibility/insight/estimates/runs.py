@@ -47,8 +47,12 @@ def run_of(snapshot: Snapshot, workload: Workload) -> Run | None:
     if workload.admission is None:
         return None
     end = workload.when(vocabulary.FINISHED)
-    if evicted := workload.when(vocabulary.EVICTED):
-        end = evicted if evicted.reason.endswith(_OUT_OF_TIME) else None
+    if (
+        stopped := workload.when(vocabulary.DEACTIVATION_TARGET)
+    ) and stopped.reason == _OUT_OF_TIME:
+        end = stopped
+    elif workload.evicted:
+        return None
     start = workload.when(vocabulary.QUOTA_RESERVED)
     if not (end and start and workload.when(vocabulary.ADMITTED) and 0 < start.since <= end.since):
         return None

@@ -21,6 +21,8 @@ class Scenario:
         self._running: dict[str, tuple[float, Profile]] = {}
         self._spans: list[tuple[float, float, Profile]] = []
         self.now = 0.0
+        self.steps = 0.0
+        """The work that playing it has taken, in verdicts."""
         self.starts: dict[str, float] = {}
         """By UID."""
         self.stranded: list[Bunch] = []
@@ -45,10 +47,10 @@ class Scenario:
             end, profile = running
             self._spans.append((end - profile.seconds[self._index], self.now, profile))
 
-    def advance(self) -> list[str]:
-        """Moves to the next end, and returns the UIDs that end then. Empty if nothing runs."""
+    def advance(self, least: float = 1) -> list[str]:
+        """Moves on until at least so many have ended, and returns their UIDs."""
         ended: list[str] = []
-        while self._ends and not (ended and self._ends[0][0] > self.now):
+        while self._ends and (len(ended) < least or self._ends[0][0] <= self.now):
             end, uid = heapq.heappop(self._ends)
             # One that was preempted has left its old end behind.
             if uid in self._running and self._running[uid][0] == end:

@@ -18,7 +18,7 @@ from visibility.snapshot.ranking import Rank
 from visibility.snapshot.snapshot import Snapshot
 from visibility.snapshot.table import R, Table
 
-MOST_STARTS = 1000
+MOST_STARTS = 500
 """The horizon of a scenario."""
 _MOST_BUNCHES, _LEAST_PER_QUEUE, _LEAST_PER_LANE = 1000, 16, 4
 _MOST_NODES = 250

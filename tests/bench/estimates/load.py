@@ -1,0 +1,146 @@
+"""What estimates cost at 100,000 pending, while Jobs come and go and somebody keeps asking."""
+
+import argparse
+import asyncio
+import gc
+import itertools
+import random
+import statistics
+import sys
+import time
+
+from msgspec.structs import replace
+
+from tests.bench.estimates.__main__ import count
+from tests.support import objects
+from tests.support.world import World
+from visibility.admission import transitions
+from visibility.api.source import Source
+from visibility.model.workload_codec import parse_workload
+
+TARGET = 0.1
+_TICK = 0.05
+_PREEMPTING = {
+    "cohortName": "all",
+    "preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"},
+}
+# ClusterQueues, LocalQueues in each, shapes, and the ClusterQueues' spec.
+LAYOUTS = {
+    "one ClusterQueue, 4 shapes": (1, 10, 4, {}),
+    "one ClusterQueue, 5,000 shapes": (1, 10, 5000, {"queueingStrategy": "StrictFIFO"}),
+    "a cohort of 10 that preempt": (10, 4, 4, _PREEMPTING),
+    "100 separate ClusterQueues": (100, 1, 4, {}),
+}
+
+
+class Cluster:
+    """The admission loop and the API's side of estimates, in one event loop as in the server."""
+
+    def __init__(self, pending, cluster_queues, local_queues, shapes, spec):
+        self._random, self._serials = random.Random(0), itertools.count()
+        self._world = World(objects.namespace("ns"), objects.flavor())
+        self._snapshot, self._lanes = self._world.snapshot, []
+        for queue in (f"cq-{n}" for n in range(cluster_queues)):
+            lanes = [f"{queue}-{n}" for n in range(local_queues)]
+            self._world.create(objects.cluster_queue(queue, 1000 // cluster_queues, **spec))
+            self._world.create(*(objects.local_queue(lane, queue) for lane in lanes))
+            self._lanes += lanes
+        cpus = (f"{1000 + 3000 * n // shapes}m" for n in range(shapes))
+        self._templates = [
+            parse_workload(objects.workload("", cpu, count=1 + n % 2)) for n, cpu in enumerate(cpus)
+        ]
+        self.source = Source(self._snapshot, lambda: True)
+        self._keys = [self._submit() for _ in range(pending)]
+        self._admit()
+        while len(self._snapshot.workloads) - len(self._snapshot.ledger.holders) < pending:
+            self._keys.append(self._submit())
+        for _ in range(4):
+            for holder in list(self._snapshot.ledger.holders.values()):
+                self._finish(holder.workload, self._random.randint(60, 3600))
+            self._admit()
+
+    def churn(self):
+        holder = next(iter(self._snapshot.ledger.holders.values()))
+        self._finish(holder.workload, self._random.randint(60, 3600))
+        self._admit()
+
+    async def ask(self):
+        """Returns some waiting Workload's estimate, and the CPU seconds that reading it took."""
+        insight = await self.source.insight()
+        while not (
+            (w := self._snapshot.workloads.find(self._random.choice(self._keys))) and w.in_line
+        ):
+            pass
+        why, began = insight.why(w), time.thread_time()
+        estimate = self.source.forecaster.at_once(w, why, set())
+        return estimate, time.thread_time() - began
+
+    def _submit(self):
+        name = f"job-{next(self._serials):07d}"
+        fields = {"queue_name": self._random.choice(self._lanes), "created": int(time.time())}
+        workload = replace(self._random.choice(self._templates), name=name, uid=name, **fields)
+        self._snapshot.workloads.put(workload)
+        return workload.key
+
+    def _finish(self, workload, seconds):
+        ended = workload.when("QuotaReserved").since + seconds
+        self._snapshot.workloads.put(transitions.finish(workload, "Succeeded", "", ended))
+        self._snapshot.workloads.remove(workload.key)
+        self._keys.append(self._submit())
+
+    def _admit(self):
+        while not self._world.scheduler.idle:
+            for _, new in self._world.scheduler.run_step(time.time()).changes:
+                stopped = new.evicted and new.reservation
+                self._snapshot.workloads.put(new)
+                if stopped:
+                    self._snapshot.workloads.put(transitions.release(new, time.time()))
+
+
+async def measure(cluster, seconds):
+    await cluster.source.insight()
+    # A full collection costs what the whole heap does, whichever slice happens to set it off.
+    gc.collect()
+    gc.freeze()
+    budget, trees = cluster.source.forecaster.budget, cluster.source.estimator.trees
+    began, version, first, reads, timed = time.monotonic(), trees.version, None, [], 0
+    while time.monotonic() - began < seconds:
+        cluster.churn()
+        estimate, cost = await cluster.ask()
+        reads.append(cost)
+        timed += estimate.p50 is not None
+        if first is None and estimate.p50:
+            first = time.monotonic() - began
+        await asyncio.sleep(_TICK)
+    share = budget.spent / (time.monotonic() - began)
+    gc.unfreeze()
+    cells = (
+        f"{share:.1%}",
+        f"{budget.longest_slice * 1e3:.1f} ms",
+        f"{trees.version - version}",
+        "never" if first is None else f"{first:.1f} s",
+        f"{timed / len(reads):.0%}",
+        f"{statistics.median(reads) * 1e6:.0f} µs",
+    )
+    return cells, share <= TARGET and first is not None
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.bench.estimates.load", description=__doc__)
+    parser.add_argument("--pending", type=count, default=100_000)
+    parser.add_argument("--seconds", type=count, default=30, help="for each layout (30)")
+    options, met = parser.parse_args(), True
+    print(
+        f"| {options.pending:,} pending in | share of a core | longest slice | forecasts "
+        "| first time after | answers with a time | CPU per answer |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    for title, layout in LAYOUTS.items():
+        cells, good = asyncio.run(measure(Cluster(options.pending, *layout), options.seconds))
+        print(f"| {' | '.join((title, *cells))} |", flush=True)
+        met &= good
+    if not met:
+        sys.exit("missed: estimates within a tenth of a core")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The history's ConfigMap, on a real kube-apiserver."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from tests.estimates.office import Office
+from tests.support import objects
+from tests.support.cluster import unique
+from visibility.cluster import kinds
+from visibility.cluster.client import connect
+from visibility.controllers import history
+from visibility.controllers.history import DAMAGED_KEY, KEY, HistoryKeeper
+from visibility.controllers.term import Term
+from visibility.insight.estimates import stored
+from visibility.model import names
+from visibility.model.catalog import parse_config_map
+from visibility.snapshot.table import Table
+
+
+class Leader:
+    """With three runs that are not stored yet."""
+
+    def __init__(self, client):
+        self.client, self.reasons, self.table = client, [], Table()
+        self.office = Office().teach(600, 600, 600)
+        self.keeper = HistoryKeeper(self.office.estimator, self.table)
+        self.term = Term(client, self.office.world.snapshot, self, contextlib.ExitStack())
+
+    def record(self, kind, about, reason, message, warning):
+        self.reasons.append(reason)
+
+    async def given(self, data):
+        body = {"metadata": {"name": history.NAME, "annotations": {"kept": "yes"}}, "data": data}
+        await self.client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
+
+    async def save(self):
+        await self.keeper.save(self.term)
+        return await self.see()
+
+    async def see(self):
+        document = await self.client.get(kinds.CONFIG_MAP.path(names.NAMESPACE, history.NAME))
+        self.table.put(parse_config_map(document))
+        return document
+
+
+@pytest.fixture
+async def leader(sandbox, monkeypatch):
+    monkeypatch.setattr(names, "NAMESPACE", unique("history"))
+    async with connect(str(sandbox.kubeconfig), None) as client:
+        await client.create(kinds.NAMESPACE.path(), objects.namespace(names.NAMESPACE))
+        yield Leader(client)
+
+
+def seconds(document):
+    return sorted(run.seconds for run in stored.decode(document["data"][KEY]).queues[0].runs)
+
+
+async def test_it_is_written_only_when_it_has_changed_or_is_gone(leader):
+    first = await leader.save()
+    assert seconds(first) == [600] * 3
+    assert await leader.save() == first
+
+    await leader.client.delete(kinds.CONFIG_MAP.path(names.NAMESPACE, history.NAME))
+    leader.table.remove((names.NAMESPACE, history.NAME))
+    assert (await leader.save())["data"] == first["data"]
+
+
+async def test_what_another_leader_stored_is_merged(leader):
+    await leader.given({KEY: stored.encode(Office().teach(7).estimator.history), "note": "mine"})
+    document = await leader.save()
+    assert seconds(document) == [7, 600, 600, 600]
+    assert (document["data"]["note"], document["metadata"]["annotations"]) == (
+        "mine",
+        {"kept": "yes"},
+    )
+
+
+async def test_damaged_content_is_set_aside(leader):
+    await leader.given({KEY: '{"version": 1, "que'})
+    document = await leader.save()
+    assert (seconds(document), document["data"][DAMAGED_KEY]) == ([600] * 3, '{"version": 1, "que')
+    assert leader.reasons == ["HistoryDamaged"]
+
+
+@pytest.mark.parametrize("text", ['{"version": 2}', "x" * 1_040_000], ids=["newer", "no room"])
+async def test_content_that_cannot_be_kept_otherwise_is_left_alone(leader, text):
+    await leader.given({KEY: text})
+    await leader.see()
+    for _ in range(2):
+        leader.office.teach(5)
+        assert (await leader.save())["data"] == {KEY: text}
+    assert leader.reasons == ["HistoryNotStored"]
+
+
+async def test_a_leader_that_stops_saves_once_more(leader, monkeypatch):
+    monkeypatch.setattr(history, "_LAST_TRY", 60)
+    writing = asyncio.create_task(leader.keeper.write_during(leader.term))
+    await asyncio.sleep(0)
+    writing.cancel()
+    await asyncio.wait([writing])
+    assert seconds(await leader.see()) == [600] * 3
