@@ -46,6 +46,7 @@ async def list_positions(source: Source, request: Request) -> bytes:
     until = deadline()
     content, last, token = 0, place.last if place else ("", ""), ""
     for key in selection.candidates(last):
+        await source.prepare(key)
         if workload := selection.find(key):
             if len(items) == limit:
                 token = encode_token(_Place(last, mark))

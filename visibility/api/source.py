@@ -1,16 +1,18 @@
 """How the API reads the snapshot."""
 
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from apiservice import StatusError
-from visibility.admission.placement.answers import in_slices
+from visibility.admission.placement.answers import in_slices, is_slow
 from visibility.api.forecaster import Forecaster
 from visibility.api.render import Rendered
 from visibility.cluster.pacing import Pacer
 from visibility.insight.estimates.estimator import Estimator
 from visibility.insight.estimates.trees import Tree
 from visibility.insight.insight import Insight, Position
+from visibility.model.meta import Key
 from visibility.snapshot.snapshot import Snapshot
 
 T = TypeVar("T")
@@ -46,6 +48,11 @@ class Source:
         except StopIteration as done:
             answer: T = done.value
             return answer
+
+    async def prepare(self, key: Key) -> None:
+        """For a caller that cannot pause while it asks for this position. It may pause here."""
+        if is_slow(self.snapshot) and (workload := self._insight.directory.find(key)):
+            await self.ask(lambda: self._insight.position(workload, time.time()))
 
     def render(self, position: Position, trees: set[Tree] | None = None) -> Rendered:
         """For a watch, which must `follow` the trees that this adds."""

@@ -145,6 +145,7 @@ class _Watch:
             if current:
                 return
         for key in self._selection.candidates():
+            await self._source.prepare(key)
             async for event in self._drain():
                 yield event
             if (workload := self._selection.find(key)) and (told := self._tell(workload)):
@@ -158,6 +159,7 @@ class _Watch:
 
     async def _take_as_told(self) -> None:
         for key in self._selection.candidates():
+            await self._source.prepare(key)
             if workload := self._selection.find(key):
                 self._tell(workload)
             await self._source.breathe(self._pacer)
@@ -184,6 +186,10 @@ class _Watch:
                 self._sweeping.discard(pass_)
                 return
             told = None
+            if key and self._waiting(key):
+                await self._source.prepare(key)
+                async for event in self._drain():
+                    yield event
             if key and (workload := self._waiting(key)):
                 phase, reason = shelf_of(workload).phase, self._insight.why(workload).reason
                 urgent = not self._holdings.has_state(key, phase, reason)
