@@ -39,19 +39,23 @@ def scene_of(world, queue):
 
 def really(world, known):
     """When each Workload first gets quota, if each runs for its time."""
-    began, starts = world.now, {}
-    running = {w.uid for w in world.snapshot.workloads.values() if w.reservation}
-    while True:
-        holders = [holder.workload for holder in world.snapshot.ledger.holders.values()]
-        ends = {
-            w.key: max(began, w.when("QuotaReserved").since) + known.seconds(w) for w in holders
-        }
-        starts = {w.uid: world.now - began for w in holders if w.uid not in running} | starts
-        if not ends:
-            return starts
-        key = min(ends, key=ends.get)
-        world.now = ends[key]
-        world.finish("/".join(key))
+    began, starts, holders = world.now, {}, world.snapshot.ledger.holders
+    running = set(holders)
+
+    def note(old, new):
+        if new.reservation and new.key not in running:
+            starts.setdefault(new.uid, world.now - began)
+
+    def end(holder):
+        reserved = holder.workload.when("QuotaReserved").since
+        return max(began, reserved) + known.seconds(holder.workload)
+
+    world.snapshot.workloads.subscribe(note)
+    while holders:
+        first = min(holders.values(), key=end)
+        world.now = end(first)
+        world.finish("/".join(first.workload.key))
+    return starts
 
 
 def lone_queue(rng):

@@ -124,7 +124,7 @@ class Forecaster:
         if demand.task:
             return demand
         changed = not self.estimator.trees.is_begun(tree)
-        if changed or (by_clock and tree.forecast and tree.forecast.expires <= time.time()):
+        if changed or (by_clock and tree.has_expired(time.time())):
             if silence > _FORGOTTEN:
                 tree.forecast = None
             if silence > _LULL and demand.cost < self.budget.credit:

@@ -102,7 +102,7 @@ class Estimator:
     def forecast(self, tree: Tree, now: float) -> Generator[None, None, None]:
         """Gives the tree a new forecast. The snapshot may change at any pause."""
         quietly = self.trees.is_begun(tree)
-        if (root := self.trees.begin(tree)) is None:
+        if (root := self.trees.begin(tree, now)) is None:
             return
         forecast = self._blank(tree, now)
         scene = yield from capture(self._snapshot, root)

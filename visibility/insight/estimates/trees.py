@@ -15,8 +15,16 @@ class Tree:
         self.forecast: Forecast | None = None
         self.state: object = None
         """Stands for the usage and configuration that the latest forecast began with."""
+        self.unchanged_since = 0.0
         self.superseded = False
         """A later forecast than this one is under way."""
+
+    def has_expired(self, now: float) -> bool:
+        """The longer nothing changes, the less it says that nothing has."""
+        if self.forecast is None:
+            return False
+        made = self.forecast.made
+        return now >= max(self.forecast.expires, made + (made - self.unchanged_since) / 2)
 
 
 class Trees:
@@ -61,8 +69,10 @@ class Trees:
         self._dissolve(tree)
         return None
 
-    def begin(self, tree: Tree) -> Node | None:
+    def begin(self, tree: Tree, now: float) -> Node | None:
         if root := self.root(tree):
+            if not self.is_begun(tree):
+                tree.unchanged_since = now
             tree.state, tree.superseded = self._state(tree), True
             self._untouched.add(tree)
         return root
