@@ -41,9 +41,13 @@ def cases(seed, count):
 
 
 def _case(name, rng, affinity_policy, taints_policy, with_keys, with_min_domains):
-    zone, host = f"{name}.test/zone", f"{name}.test/host"
-    nodes = [_node(f"{name}-n{n}", rng, zone, host) for n in range(rng.randint(3, 6))]
-    pods = [_pod(f"{name}-p{n}", rng, rng.choice(nodes)) for n in range(rng.randint(0, 7))]
+    # Racks cut across zones, so that it matters which of the allowed nodes a pod gets.
+    zone, rack, host = keys = tuple(f"{name}.test/{key}" for key in ("zone", "rack", "host"))
+    nodes = [_node(f"{name}-n{n}", rng, keys) for n in range(rng.randint(3, 6))]
+    # The policies matter most where ordinary nodes are busy and the odd ones are empty.
+    ordinary = [n for n in nodes if _is_ordinary(n) or rng.random() < 0.15]
+    hosts = [*ordinary, *rng.choices(nodes, k=rng.randint(0, 2))] if rng.random() < 0.85 else []
+    pods = [_pod(f"{name}-p{n}", rng, node) for n, node in enumerate(hosts)]
 
     def constraint(key):
         fields = {
@@ -53,13 +57,13 @@ def _case(name, rng, affinity_policy, taints_policy, with_keys, with_min_domains
             "labelSelector": rng.choices(_SELECTORS, (12, 3, 1, 1))[0],
         }
         if with_keys:
-            keys = ("track", "absent", names.CONTROLLER_UID_LABEL, *names.JOB_NAME_LABELS)
-            fields["matchLabelKeys"] = rng.choices(keys, (5, 1, 1, 1, 1))
+            labels = ("track", "absent", names.CONTROLLER_UID_LABEL, *names.JOB_NAME_LABELS)
+            fields["matchLabelKeys"] = rng.choices(labels, (5, 1, 1, 1, 1))
         return fleet.spread(key, rng.choice((1, 1, 1, 2))) | {
             field: value for field, value in fields.items() if value is not None
         }
 
-    spreads = [constraint(key) for key in rng.choice(([zone], [zone], [host], [zone, host]))]
+    spreads = [constraint(key) for key in rng.choice(([zone], [host], [zone, host], [zone, rack]))]
     if len(spreads) == 1 and rng.random() < 0.3:
         other = host if spreads[0]["topologyKey"] == zone else zone
         spreads.append(fleet.spread(other, whenUnsatisfiable="ScheduleAnyway"))
@@ -80,11 +84,15 @@ _SELECTORS = (
 )
 
 
-def _node(name, rng, zone, host):
-    labels = {zone: rng.choice("abc"), host: name, "disk": rng.choice(("ssd", "ssd", "hdd"))}
-    labels["generation"] = str(rng.randint(1, 4))
+def _is_ordinary(node):
+    return node["metadata"]["labels"]["disk"] == "ssd" and not node["spec"]["taints"]
+
+
+def _node(name, rng, keys):
+    labels = dict(zip(keys, (rng.choice("abc"), rng.choice("xyz"), name), strict=True))
+    labels |= {"disk": rng.choice(("ssd", "ssd", "ssd", "hdd")), "generation": rng.choice("1234")}
     if rng.random() < 0.07:
-        del labels[rng.choice((zone, host))]
+        del labels[rng.choice(keys)]
     return fleet.node(
         name,
         rng.choice((2, 4, 4, 8)),
@@ -96,9 +104,9 @@ def _node(name, rng, zone, host):
 
 
 def _pod(name, rng, node):
-    labels = {"app": rng.choice(("train", "train", "serve")), "track": rng.choice(("new", "old"))}
-    name += rng.choices(("", "-leaving", "-done"), (12, 1, 1))[0]
-    namespace = rng.choices(NAMESPACES, (6, 1))[0]
+    labels = {"app": rng.choice(("train",) * 7 + ("serve",)), "track": rng.choice(("new", "old"))}
+    name += rng.choices(("", "-leaving", "-done"), (20, 1, 1))[0]
+    namespace = rng.choices(NAMESPACES, (12, 1))[0]
     cpu = rng.choice(("100m", "500m", 1))
     return fleet.pod(name, node["metadata"]["name"], cpu, namespace=namespace, labels=labels)
 
@@ -121,5 +129,5 @@ def _node_rules(rng, nodes):
         requiring(term("metadata.name", "NotIn", first, field="matchFields")),
     )
     tolerations = ([], [{"key": "dedicated", "value": "db"}], [{"operator": "Exists"}])
-    chosen = rng.choices(selections, (3, 3, 1, 1, 1))[0]
-    return chosen | {"tolerations": rng.choices(tolerations, (7, 2, 1))[0]}
+    chosen = rng.choices(selections, (2, 5, 1, 1, 1))[0]
+    return chosen | {"tolerations": rng.choices(tolerations, (10, 2, 1))[0]}
