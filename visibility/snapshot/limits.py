@@ -68,11 +68,11 @@ class Limits:
         current = {name: self._current_rules(name) for name in names}
         return {name: rules for name, rules in current.items() if rules != self._rules[name]}
 
-    def set_rules(self, namespace: str, rules: tuple[Rule, ...] | None) -> None:
-        if rules is None:
-            self._rules.pop(namespace, None)
-        else:
-            self._rules[namespace] = rules
+    def set_rules(self, namespace: str, rules: tuple[Rule, ...]) -> None:
+        self._rules[namespace] = rules
+
+    def forget_rules(self, is_gone: Callable[[str], bool]) -> None:
+        self._rules = {name: rules for name, rules in self._rules.items() if not is_gone(name)}
 
     def keep_rules(self, namespace: str, workloads: Iterable[Key]) -> None:
         # They are taken from the end, so the oldest is put last.
@@ -81,7 +81,8 @@ class Limits:
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> tuple[Seat, ...]:
         if (rules := self._rules.get(namespace)) is None:
-            rules = self._rules[namespace] = self._current_rules(namespace)
+            # Not kept: anyone can ask the webhook about a namespace that does not exist.
+            rules = self._current_rules(namespace)
         return _seats(rules, labels)
 
     def seats(self, workload: Workload) -> tuple[Seat, ...]:
@@ -91,7 +92,9 @@ class Limits:
         if self.unseated and (rules := self.unseated.get(workload.key)) is not None:
             seats = _seats(rules, workload.labels)
         else:
-            seats = self.matching(workload.namespace, workload.labels)
+            if (rules := self._rules.get(workload.namespace)) is None:
+                rules = self._rules[workload.namespace] = self._current_rules(workload.namespace)
+            seats = _seats(rules, workload.labels)
         if (reservation := workload.reservation) and reservation.seats:
             kept = {seat.limit: seat for seat in reservation.seats if self.find(seat.limit)}
             return (*kept.values(), *(seat for seat in seats if seat.limit not in kept))

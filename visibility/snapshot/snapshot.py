@@ -360,8 +360,10 @@ class Snapshot:
             name = either(old, new).name
             self._renew_rules(name)
             self._wake_namespace(name)
-            if new is None and not any(line[0] == name for line in self.unfinished):
-                self.limits.set_rules(name, None)
+            if new is None:
+                # Also of those that went earlier, whose Workloads were seen to go only after them.
+                busy = {namespace for namespace, _ in self.unfinished}
+                self.limits.forget_rules(lambda n: not (n in busy or self.namespaces.named(n)))
 
     def _limit_range_changed(self, old: LimitRange | None, new: LimitRange | None) -> None:
         record = either(old, new)
