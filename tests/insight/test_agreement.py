@@ -48,7 +48,17 @@ async def run(seed):
             check_suggestion(world, position, suggestion)
         if number % 4 == 3:
             follower = Served(world, world.fresh_snapshot())
-            assert (await follower.list(namespace=""))["items"] == positions
+            assert stored_facts((await follower.list(namespace=""))["items"]) == stored_facts(
+                positions
+            )
+
+
+def stored_facts(positions):
+    """Estimates, which also move the version, come from a history that a new replica lacks."""
+    return [
+        position | {"estimate": None, "metadata": position["metadata"] | {"resourceVersion": None}}
+        for position in positions
+    ]
 
 
 async def check_preview(served, job):
