@@ -7,7 +7,8 @@ RUN python -m venv /opt/visibility \
 
 FROM python:3.11-slim
 COPY --from=build /opt/visibility /opt/visibility
-ENV PATH=/opt/visibility/bin:$PATH PYTHONUNBUFFERED=1
+# The user has no entry in /etc/passwd, and the Kubernetes client fails without a home directory.
+ENV HOME=/ PATH=/opt/visibility/bin:$PATH PYTHONUNBUFFERED=1
 USER 65532:65532
 EXPOSE 8082
 ENTRYPOINT ["visibility"]

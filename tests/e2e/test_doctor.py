@@ -194,6 +194,7 @@ def test_no_pods(clinic):
     with clinic.patched(ENDPOINTS, {"endpoints": []}):
         with clinic.patched(f"{SERVER}/status", {"status": {"conditions": [refusal]}}):
             clinic.diagnoses("Service", "no pods: exceeded quota", "quota or policy")
+        clinic.diagnoses("Service", "has no pods.", "get events")
         with clinic.patched(SERVER, {"spec": {"replicas": 0}}):
             clinic.diagnoses("Service", "scaled to 0", "--replicas=2")
         helms = {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}
@@ -370,6 +371,9 @@ def test_observe_mode(clinic):
     clinic.server.stop()
     asyncio.run(clinic.install(Mode.OBSERVE))
     clinic.serve(mode=Mode.OBSERVE, address="127.0.0.1")
+    clinic.diagnoses("Kueue", "nothing admits", "Install Kueue")
+    path = kinds.CRD.path(name="workloads.kueue.x-k8s.io")
+    clinic.api.patch(path, {"metadata": {"labels": {OWNER_LABEL: "kueue"}}})
     assert "observe mode has none" in clinic.is_healthy()
-    clinic.api.delete(kinds.CRD.path(name="workloads.kueue.x-k8s.io"))
+    clinic.api.delete(path)
     clinic.diagnoses("CRDs", "to observe", "Install Kueue")

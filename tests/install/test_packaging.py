@@ -75,7 +75,9 @@ def test_the_server_is_hardened(mode):
     assert server["resources"]["requests"].keys() == {"cpu", "memory"}
     assert server["securityContext"]["readOnlyRootFilesystem"] is True
     user = pod(deployment)["securityContext"]["runAsUser"]
-    assert f"\nUSER {user}:" in (deploy_directory() / "Dockerfile").read_text()
+    dockerfile = (deploy_directory() / "Dockerfile").read_text()
+    assert f"\nUSER {user}:" in dockerfile
+    assert "\nENV HOME=/ " in dockerfile
 
 
 def test_the_chart_has_the_version_of_the_package():

@@ -1,9 +1,11 @@
 """Reads deploy/, and fills in the little that differs from one installation to the next."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import orjson
 import yaml
 
 from visibility.cluster.kinds import API_SERVICE, Kind
@@ -71,8 +73,14 @@ def load(mode: Mode, *, cert_manager: bool = False) -> list[Manifest]:
         for folder in folders
         for file in sorted((deploy_directory() / folder).rglob("*.yaml"))
         if file.name != "kustomization.yaml"
-        for body in yaml.load_all(file.read_bytes(), _LOADER)
+        for body in orjson.loads(_as_json(file))
     )
+
+
+@functools.cache
+def _as_json(file: Path) -> bytes:
+    """YAML is slow to parse, and each caller needs a copy that it can change."""
+    return orjson.dumps(list(yaml.load_all(file.read_bytes(), _LOADER)))
 
 
 def load_all() -> list[Manifest]:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from visibility.cluster.client import Client
-from visibility.cluster.kinds import Kind
+from visibility.cluster.kinds import SECRET, Kind
 from visibility.errors import VisibilityError
-from visibility.install.kinds import SELF_ACCESS_REVIEW
-from visibility.install.manifests import Manifest
+from visibility.install.kinds import CERTIFICATE, SELF_ACCESS_REVIEW
+from visibility.install.manifests import PROVIDED_SECRET, Manifest
 
 _SHOWN = 3
 
@@ -29,6 +29,16 @@ _EVERYTHING = Access("*", Kind("*/*", "*", "*"))
 def access_to(manifests: Iterable[Manifest], *verbs: str) -> list[Access]:
     return [
         Access(verb, each.kind, each.namespace, each.name) for each in manifests for verb in verbs
+    ]
+
+
+def access_to_remove(manifests: list[Manifest]) -> list[Access]:
+    """A Certificate's Secret goes with it."""
+    return access_to(manifests, "delete") + [
+        Access(verb, SECRET, each.namespace, PROVIDED_SECRET)
+        for each in manifests
+        if each.kind == CERTIFICATE
+        for verb in ("get", "delete")
     ]
 
 

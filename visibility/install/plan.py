@@ -12,7 +12,7 @@ from visibility.install import permissions
 from visibility.install.handover import FINALIZER_ACCESS, has_admitted
 from visibility.install.kinds import CERTIFICATE, REGISTRATIONS, SERVICE
 from visibility.install.manifests import Manifest, is_helms, is_ours, load_all, render
-from visibility.install.permissions import access_to
+from visibility.install.permissions import access_to, access_to_remove
 from visibility.install.rival import find_rival
 from visibility.install.state import kueue_version
 from visibility.install.target import External, Image
@@ -69,7 +69,7 @@ async def make_plan(
     stale = await installed_among(client, others)
     stops_admitting = has_admitted(stale) and not await find_rival(client)
     await permissions.require(
-        client, access_to(stale, "delete") + (FINALIZER_ACCESS if stops_admitting else [])
+        client, access_to_remove(stale) + (FINALIZER_ACCESS if stops_admitting else [])
     )
     steps = [(manifest, await _rehearse(client, manifest, live)) for manifest, live in found]
     return Plan(steps, stale, stops_admitting)

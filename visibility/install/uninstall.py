@@ -12,7 +12,7 @@ from visibility.install import handover, leases, permissions
 from visibility.install.install import remove
 from visibility.install.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
 from visibility.install.manifests import CERTIFICATE_SECRET, Manifest, load_all
-from visibility.install.permissions import Access, access_to
+from visibility.install.permissions import Access, access_to, access_to_remove
 from visibility.install.plan import installed_among
 from visibility.install.rival import find_rival
 from visibility.install.state import has_our_crds
@@ -55,7 +55,7 @@ async def uninstall(
 
     # In observe mode, and once Kueue has taken over, the finalizers and held Jobs are Kueue's.
     admitting = handover.has_admitted(installed) and not await find_rival(client)
-    needed = access_to(installed, "delete") + _SERVER_STATE_ACCESS
+    needed = access_to_remove(installed) + _SERVER_STATE_ACCESS
     await permissions.require(client, needed + (_access_to_let_go(choice) if admitting else []))
     if admitting and choice is None and (jobs := await handover.waiting_jobs(client)):
         raise VisibilityError(

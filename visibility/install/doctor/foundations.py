@@ -83,7 +83,12 @@ async def check_crds(installation: Installation) -> str:
 
 async def check_rival(installation: Installation) -> str:
     if installation.mode is Mode.OBSERVE:
-        return "it admits, and we only read"
+        if await find_rival(installation.client):
+            return "it admits, and we only read"
+        raise BrokenError(
+            "There is no sign of it, so nothing admits. The CRDs are those that admit mode left.",
+            "Install Kueue, or switch to admit mode.",
+        )
     if sign := await find_rival(installation.client):
         raise BrokenError(
             f"{sign}. Two admission loops would hand out the same quota twice.",

@@ -52,11 +52,11 @@ async def check_service(installation: Installation) -> str:
             installation.reinstall,
         )
     if not pods:
-        refusal = condition(deployment, "ReplicaFailure").get("message")
-        raise BrokenError(
-            f"{manifest} has no pods" + (f": {refusal}" if refusal else "."),
-            f"Allow them, in the quota or policy that refuses them. See: {KUBECTL} get events",
-        )
+        if refusal := condition(deployment, "ReplicaFailure").get("message"):
+            raise BrokenError(
+                f"{manifest} has no pods: {refusal}", "Change the quota or policy that says so."
+            )
+        raise BrokenError(f"{manifest} has no pods.", f"See why: {KUBECTL} get events")
     newest = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
     raise _why_unready(newest)
 
