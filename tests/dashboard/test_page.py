@@ -1,5 +1,6 @@
 """The page in Chromium, with a stand-in cluster for what is slow to arrange in a real one."""
 
+import itertools
 import re
 import threading
 import time
@@ -10,6 +11,7 @@ from playwright.sync_api import expect
 from tests.support.browser import chromium, go, names, tab, tile
 from visibility.dashboard.refusal import RefusalError
 from visibility.dashboard.server import Dashboard
+from visibility.model.expectation import in_words
 from visibility.model.times import format_time
 
 QUEUE = "#/clusterqueues/big"
@@ -134,7 +136,7 @@ def test_a_queue_that_drains_under_the_reader_shows_what_is_left(page, cluster):
 
 def test_an_estimate_is_a_range_or_says_why_there_is_none(page, cluster):
     start = row(page, 1).locator(".start")
-    likely, latest = (format_time(int(time.time()) + 60 * minutes + 25) for minutes in (25, 70))
+    likely, latest = (format_time(int(time.time()) + 60 * minutes) for minutes in (25, 70))
     cluster.estimate = {"p50StartTime": likely, "p90StartTime": latest, "basis": "Simulated"}
     hurry(page)
     expect(start.locator("> *")).to_have_text(["in about 25m", "likely within 1h10m"])
@@ -205,6 +207,20 @@ def test_figures_are_worded_as_on_the_command_line(page):
         "8 GPU · 2.5 CPU · 1.5Gi · 1,000 pods",
         "1Gi · 1,000 ephemeral-storage",
     ]
+
+
+def test_estimates_are_worded_as_on_the_command_line(page):
+    now, waits = 1_800_000_000, [-500, -30, 0, *(int(1.9**power) for power in range(23))]
+    estimates = [
+        {"p50StartTime": format_time(now + p50), "p90StartTime": format_time(now + p90)}
+        for p50, p90 in itertools.pairwise(waits)
+    ]
+    script = """async ([estimates, now]) => {
+        const { forecast, freezeAt } = await import("/words.js");
+        freezeAt(1000 * now);
+        return estimates.map((each) => Object.values(forecast(each)).join(", "));
+    }"""
+    assert page.evaluate(script, [estimates, now]) == [in_words(each, now) for each in estimates]
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(page):

@@ -65,6 +65,7 @@ def test_an_admin_sees_cohorts_quota_and_who_waits_and_runs(browser, admin_url, 
         expect(page.locator("a.row .size")).to_have_text(["2 CPU", "9 CPU"])
         expect(page.locator("a.row .state")).to_have_text(["Waiting for quota", "Exceeds quota"])
         expect(page.locator("a.row .age").first).to_have_text(re.compile(r"^\d+[sm]"))
+        expect(page.locator("a.row .start").last).to_have_text("never")
         expect(tile(page, "Stuck")).to_have_text("1")
 
         page.get_by_role("link", name="Running").click()

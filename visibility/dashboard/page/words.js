@@ -27,12 +27,22 @@ const LASTING = new Set([
   "Refused",
 ]);
 const NO_ESTIMATE = new Map([
-  ["NotEnoughHistory", "too few Jobs have finished to tell"],
-  ["Held", "it is held back"],
-  ["NeverFits", "it cannot start as it is"],
-  ["Blocked", "what is in its way has no known end"],
-  ["Computing", "still being worked out"],
+  ["NotEnoughHistory", ["too little history", "too few Jobs have finished to tell"]],
+  ["Held", ["held", "it is held back"]],
+  ["NeverFits", ["never", "it cannot start as it is"]],
+  ["Blocked", ["blocked", "what is in its way has no known end"]],
+  ["Computing", ["computing…", "still being worked out"]],
 ]);
+// Up to which wait each step is used. More digits would claim more than is known.
+const STEPS = [
+  [15, 1],
+  [90, 5],
+  [1200, 60],
+  [3600, 300],
+  [3 * 3600, 600],
+  [2 * 86400, 3600],
+  [Infinity, 86400],
+];
 
 let frozenAt;
 const now = () => frozenAt ?? Date.now();
@@ -82,20 +92,29 @@ export function reasonTone(reason) {
   return reason === "PendingEvaluation" ? "good" : "waiting";
 }
 
-/** `likely` and `latest`, or only `missing`, which says why there is no time. */
+/** `likely` and `latest`, or else `missing` and `because`, which say why there is no time. */
 export function forecast(estimate) {
   if (!estimate?.p50StartTime) {
-    return {
-      missing: estimate ? (NO_ESTIMATE.get(estimate.basis) ?? reasonLabel(estimate.basis)) : "",
-    };
+    const [missing, because] = NO_ESTIMATE.get(estimate?.basis) ?? [estimate?.basis];
+    return { missing, because };
   }
-  const [likely, latest] = [estimate.p50StartTime, estimate.p90StartTime].map(
+  const [p50, p90] = [estimate.p50StartTime, estimate.p90StartTime].map(
     (time) => (new Date(time) - now()) / 1000,
   );
+  if (p90 < 1) return { likely: p90 > -60 ? "any moment now" : "later than expected" };
   return {
-    likely: likely < 1 ? "any moment" : `in about ${roughly(likely)}`,
-    latest: latest < 1 ? "" : `likely within ${roughly(latest)}`,
+    likely: p50 < 1 ? "any moment now" : `in about ${roughly(p50, Math.round)}`,
+    latest: `likely within ${roughly(p90, Math.ceil)}`,
   };
 }
 
-const roughly = (seconds) => duration(seconds < 90 ? seconds : Math.round(seconds / 60) * 60);
+function roughly(seconds, round) {
+  const [, step] = STEPS.find(([most]) => seconds < most);
+  let left = round(seconds / step) * step;
+  const parts = UNITS.map(([unit, size]) => {
+    const count = Math.floor(left / size);
+    left %= size;
+    return count ? count + unit : "";
+  });
+  return parts.join("");
+}

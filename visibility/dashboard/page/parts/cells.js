@@ -16,16 +16,16 @@ function name(item) {
 }
 
 function start(item) {
-  const { likely, latest, missing } = forecast(item.estimate);
+  const { likely, latest, missing, because } = forecast(item.estimate);
   if (likely) return [h("span", likely), h("small", latest)];
-  return h("span.quiet.unknown", { title: missing && `No estimate: ${missing}` }, "–");
+  return missing && h("span.quiet", { title: because && `No estimate: ${because}` }, missing);
 }
 
 function holding(item) {
   if (item.evicted)
     return badge("Stopping", "waiting", "It has been evicted, and will give its quota back");
   return item.phase === "Admitted"
-    ? badge("Running", "good")
+    ? badge("Admitted", "good")
     : badge("Reserved", "waiting", "It awaits admission checks");
 }
 

@@ -13,7 +13,7 @@ export function standing(position) {
     phase
   ];
   return tiles(
-    phase === "Waiting" ? [placeTile(position), startTile(position)] : quotaTile(position),
+    phase === "Waiting" ? [placeTile(position), startTile(position)] : quotaTiles(position),
     since && tile(waited, age(since), `since ${clock(since)}`),
     tile("Size", h("span.modest", size(requests) || "–"), `priority ${number(position.priority)}`),
   );
@@ -46,17 +46,20 @@ export function placeTile(position) {
 
 export function startTile({ estimate, needsChange }) {
   if (needsChange) return tile("Starts", "Never", "unless it or the queues are changed", "bad");
-  const { likely, latest, missing } = forecast(estimate);
-  return tile("Starts", likely ?? h("span.quiet", "No estimate"), likely ? latest : missing);
+  const { likely, latest, because } = forecast(estimate);
+  return tile("Starts", likely ?? h("span.quiet", "No estimate"), latest ?? because);
 }
 
-function quotaTile({ clusterQueueName, assignments = [] }) {
+function quotaTiles({ clusterQueueName, localQueueName, assignments = [] }) {
   const flavors = new Set(assignments.flatMap((each) => Object.values(each.flavors ?? {})));
-  return tile(
-    "Quota from",
-    clusterQueueName ?? "–",
-    flavors.size > 0 && `on ${[...flavors].join(", ")}`,
-  );
+  return [
+    tile(
+      "Quota from",
+      clusterQueueName ?? "–",
+      localQueueName && `through LocalQueue ${localQueueName}`,
+    ),
+    tile(flavors.size > 1 ? "Flavors" : "Flavor", h("span.modest", [...flavors].join(", ") || "–")),
+  ];
 }
 
 export function obstacles(position) {
