@@ -7,8 +7,6 @@ from tests.support import objects
 from tests.support.world import World
 from visibility.model.times import parse_time
 
-_SERIALS = itertools.count()
-
 
 def finished(steps):
     try:
@@ -21,6 +19,7 @@ def finished(steps):
 class Office:
     def __init__(self, world=None, cpu=1, **spec):
         self.world = world or World.with_queue(cpu, **spec)
+        self._serials = itertools.count()
         self.served = Served(self.world)
         self.estimator = self.served.source.estimator
         finished(self.estimator.learn_from_finished())
@@ -28,7 +27,7 @@ class Office:
     def teach(self, *durations, name="past", make=objects.workload, **fields):
         """Runs one Workload after another, and deletes them. There must be room."""
         for seconds in durations:
-            document = make(f"{name}-{next(_SERIALS)}", **fields)
+            document = make(f"{name}-{next(self._serials)}", **fields)
             key = "/".join((document["metadata"]["namespace"], document["metadata"]["name"]))
             self.world.submit(document)
             assert self.world[key].admitted
@@ -45,7 +44,7 @@ class Office:
                 self.world.queue_job(document)
             else:
                 self.world.create(
-                    objects.merged(document, {"metadata": {"uid": f"{next(_SERIALS):09d}"}})
+                    objects.merged(document, {"metadata": {"uid": f"{next(self._serials):09d}"}})
                 )
             if len(documents) < 20:
                 self.world.settle()

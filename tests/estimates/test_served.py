@@ -120,6 +120,7 @@ async def test_a_failed_forecast_costs_only_the_estimate(o, monkeypatch, caplog)
     position = await o.served.position("c")
     assert (position["positionInClusterQueue"], o.wait_in(position)) == (1, "Computing")
     assert "cannot forecast for ClusterQueue cq" in caplog.text
+    assert o.wait_in(await o.served.preview(job("new"))) == "Computing"
 
 
 async def test_the_stored_history_names_no_workload(o):

@@ -112,6 +112,8 @@ class Forecaster:
                     return (await self.budget.run(estimator.single(tree, workload, time.time())))[0]
             except TimeoutError:
                 pass
+            except Exception:
+                log.exception("cannot forecast for a preview in ClusterQueue %s", tree.queues[0])
             finally:
                 self._previews -= 1
         return await self.estimate(workload, position.why, deadline())

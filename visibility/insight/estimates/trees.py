@@ -17,7 +17,7 @@ class Tree:
         """Stands for the usage and configuration that the latest forecast began with."""
         self.unchanged_since = 0.0
         self.superseded = False
-        """A later forecast than this one is under way."""
+        """Whether a later forecast is under way."""
 
     def has_expired(self, now: float) -> bool:
         """The longer nothing changes, the less it says that nothing has."""
