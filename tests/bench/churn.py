@@ -29,7 +29,10 @@ TOTAL, WAVE, CHECKPOINTS = 200_000, 500, 8
 TARGET = 8
 """Bytes for each Workload, which is less than one leaked reference apiece would take."""
 
-_SETTINGS = "admissionFairSharing: {usageHalfLifeTime: 1m, usageSamplingInterval: 1s}"
+_SETTINGS = """
+admissionFairSharing: {usageHalfLifeTime: 1m, usageSamplingInterval: 1s}
+placement: {enabled: true}
+"""
 _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 
 
@@ -83,20 +86,23 @@ class Churn:
             preemption={"withinClusterQueue": "LowerPriority"},
             admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"},
         )
-        room = {"cpu": "64", "memory": "1Ti", "pods": "110"}
-        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": team}}
+        room, ready = {"cpu": "64", "memory": "1Ti", "pods": "110"}, {"type": "Ready"}
+        metadata = {"name": team, "labels": {"pool": team}}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {}}
         self._cluster.add(
             objects.namespace(team),
             queue,
             objects.local_queue("lq", team, team),
             objects.limit("few", 3, team, perLabel="sweep"),
-            node | {"status": {"allocatable": room, "capacity": room}},
+            node | {"status": {"allocatable": room, "conditions": [ready | {"status": "True"}]}},
         )
 
     def _submit(self, team, number):
         name, sweep = f"{team}-{number}", f"{team}-{number // 25}"
         memory = f"{self._waves * 1000 + number // 25}Ki"
-        template = objects.pod_template(requests={"cpu": "1", "memory": memory})
+        template = objects.pod_template(
+            requests={"cpu": "1", "memory": memory}, nodeSelector={"pool": team}
+        )
         stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(time.time_ns() // 1000)}
         fields = {"namespace": team, "template": template, "annotations": stamp}
         labels = {"sweep": sweep, "id": name}
@@ -152,9 +158,11 @@ class Churn:
         headers = {"X-Remote-User": team, "Accept": f"{_TABLE},application/json;{team}"}
         new = objects.job("new", f"{self._waves}m", namespace=team)
         review = {"namespace": team, "userInfo": {"username": team}, "object": new}
+        stray = objects.job("stray", queue=None, namespace=f"no-{team}")
         posts = {
             f"{OUR_API}/namespaces/{team}/queuepreviews": {"spec": {"job": new}},
             names.MUTATE_JOBS_PATH: {"request": review},
+            names.VALIDATE_JOBS_PATH: {"request": review | {"object": stray}},
         }
         for path in [*paths, *posts]:
             method, body = ("POST", posts[path]) if path in posts else ("GET", None)

@@ -142,7 +142,9 @@ def nothing_crashed(logs, exit_codes, answers):
     violations += [
         f"{a.source} answered {a.status}" for a in direct if a.status not in (0, 200, 503)
     ]
-    return Verdict("no replica crashed or answered 500", f"{len(logs)} processes", violations)
+    return Verdict(
+        "no replica crashed, or gave an error but 503", f"{len(logs)} processes", violations
+    )
 
 
 def _may_wait(workload):

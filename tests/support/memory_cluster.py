@@ -160,6 +160,7 @@ async def serving(cluster):
             f"https://127.0.0.1:{port}",
             connector=aiohttp.TCPConnector(ssl=tls),
             headers={"X-Remote-User": "reader"},
+            timeout=aiohttp.ClientTimeout(),
         ) as session,
     ):
         running = tasks.create_task(replica.run("127.0.0.1", port))
