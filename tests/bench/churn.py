@@ -9,10 +9,12 @@ import asyncio
 import contextlib
 import gc
 import os
+import re
 import sys
 import time
 from collections import Counter
 
+import orjson
 import uvloop
 
 from tests.bench.census import census
@@ -25,7 +27,7 @@ from visibility.cluster import kinds
 from visibility.model import names
 from visibility.model.times import format_micros, format_time
 
-TOTAL, WAVE, CHECKPOINTS = 200_000, 500, 8
+TOTAL, WAVE, CHECKPOINTS = 200_000, 200, 8
 TARGET = 8
 """Bytes for each Workload, which is less than one leaked reference apiece would take."""
 
@@ -48,14 +50,15 @@ class Churn:
         team, cluster = f"team{self._waves}", self._cluster
         self._open(team)
         await self._until(lambda: (team, "lq") in self.replica.snapshot.local_queues)
-        watching = asyncio.create_task(self.watch(f"namespaces/{team}/"))
+        watching = asyncio.create_task(self.watch(f"namespaces/{team}/", f"sweep={team}-1"))
         for number in range(size):
             self._submit(team, number)
         await self._until(lambda: len(self.replica.snapshot.workloads) == size)
         await self._until(lambda: len(self.replica.snapshot.ledger.holders) >= 8)
+        self._finish_bare_workloads()
         cluster.add(objects.workload(f"urgent{self._waves}", 4, namespace=team, priority=9))
-        await self._read(team)
         await self._until(lambda: self._finish_jobs(team))
+        await self._read(team)
 
         for kind in (kinds.JOB, kinds.WORKLOAD, kinds.POD):
             for key in list(cluster.stored[kind.plural]):
@@ -70,9 +73,10 @@ class Churn:
         watching.cancel()
         await asyncio.wait([watching])
 
-    async def watch(self, scope=""):
+    async def watch(self, scope="", selector="app=batch"):
+        path, query = f"{OUR_API}/{scope}queuepositions", {"watch": 1, "labelSelector": selector}
         while True:
-            async with self._session.get(f"{OUR_API}/{scope}queuepositions?watch") as response:
+            async with self._session.get(path, params=query) as response:
                 assert response.status == 200
                 async for chunk in response.content.iter_any():
                     self.seen["watch events"] += chunk.count(b"\n")
@@ -98,8 +102,8 @@ class Churn:
         )
 
     def _submit(self, team, number):
-        name, sweep = f"{team}-{number}", f"{team}-{number // 25}"
-        memory = f"{self._waves * 1000 + number // 25}Ki"
+        name, sweep = f"{team}-{number}", f"{team}-{number // 20}"
+        memory = f"{self._waves * 1000 + number // 20}Ki"
         template = objects.pod_template(
             requests={"cpu": "1", "memory": memory}, nodeSelector={"pool": team}
         )
@@ -117,22 +121,24 @@ class Churn:
         """Plays the Job controller. Returns whether any Job was running."""
         cluster, snapshot = self._cluster, self.replica.snapshot
         running = [job for job in snapshot.jobs.values() if not job.suspended]
-        done = {
-            "type": "Complete",
-            "status": "True",
-            "lastTransitionTime": format_time(time.time()),
-        }
         for job in running:
             spec = objects.pod_template(nodeName=team)["spec"]
             metadata = {"name": job.name, "namespace": team}
             cluster.add({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-            cluster.edit(kinds.JOB.path(*job.key), {"status": {"conditions": [done]}})
+            cluster.edit(kinds.JOB.path(*job.key), {"status": {"conditions": [_true("Complete")]}})
             self.seen["Jobs that ran"] += 1
         if not running:
-            for key in list(snapshot.ledger.holders):
-                if key in cluster.stored["workloads"] and not snapshot.workloads[key].job_uid:
-                    cluster.remove(kinds.WORKLOAD.path(*key))
+            self._finish_bare_workloads()
         return bool(running)
+
+    def _finish_bare_workloads(self):
+        for key, stored in list(self._cluster.stored["workloads"].items()):
+            if b'"admission":{' in stored and not re.search(b"Finished|ownerReferences", stored):
+                conditions = [*orjson.loads(stored)["status"]["conditions"], _true("Finished")]
+                self._cluster.edit(
+                    kinds.WORKLOAD.path(*key), {"status": {"conditions": conditions}}
+                )
+                self.seen["Workloads that ran"] += 1
 
     def _sweep(self):
         """Plays the garbage collector, for Workloads that were created as their Job went."""
@@ -168,7 +174,7 @@ class Churn:
             method, body = ("POST", posts[path]) if path in posts else ("GET", None)
             async with self._session.request(method, path, json=body, headers=headers) as response:
                 assert response.ok, await response.text()
-                await response.read()
+                self.seen["answers with an estimate"] += b"p50StartTime" in await response.read()
                 self.seen["reads"] += 1
 
     async def _until(self, condition):
@@ -182,6 +188,10 @@ class Churn:
         while counts != (counts := census(self.replica)):  # noqa: ASYNC110
             await asyncio.sleep(1.1)
         return counts
+
+
+def _true(type_):
+    return {"type": type_, "status": "True", "lastTransitionTime": format_time(time.time())}
 
 
 @contextlib.asynccontextmanager
@@ -210,6 +220,7 @@ async def measure(total):
             gc.collect()
             gone = total // CHECKPOINTS * checkpoint
             rows.append((gone, resident_bytes(os.getpid()), sys.getallocatedblocks(), held))
+            print(f"{gone:,} Workloads gone, {rows[-1][1] / 1e6:.1f} MB", file=sys.stderr)
     return rows, churn.seen
 
 

@@ -17,7 +17,7 @@ parser = argparse.ArgumentParser(
 parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
 parser.add_argument("--rounds", type=int, choices=range(1, 21), default=2, metavar="1..20")
 parser.add_argument("--only", nargs="+", choices=sorted(FAULTS), help="inject just these")
-parser.add_argument("--logs", type=Path, metavar="DIRECTORY", help="keep every program's log here")
+parser.add_argument("--logs", type=Path, metavar="DIRECTORY", help="keep the logs and the record")
 parser.add_argument("--broken", action="store_true", help="plant bugs, which the checks must find")
 options = parser.parse_args()
 

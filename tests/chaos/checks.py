@@ -130,7 +130,7 @@ def answers_were_fresh(answers, writes):
         age = answer.asked_at - min(unseen_arrivals + unseen_departures, default=math.inf)
         worst = max(worst, age)
         if age > MAX_STALENESS:
-            violations.append(f"{answer.source} gave an answer that was {age:.0f} s old")
+            violations.append(f"{answer.source} showed {answer.queue} as it was {age:.0f} s before")
     return Verdict(f"no 200 was over {MAX_STALENESS} s stale", f"at most {worst:.1f} s", violations)
 
 

@@ -1,6 +1,7 @@
 """One run: the traffic, the faults in an order that the seed decides, and the checks."""
 
 import contextlib
+import json
 import random
 import shutil
 import time
@@ -54,6 +55,8 @@ def run(seed, steps, *, program="visibility", patience=120, health=False, logs=N
             part.check()
         if health:
             check_cluster_health(rig.api, Kubectl(rig.sandbox))
+        record = {"began": traffic.began_at, "writes": rig.etcd.writes, "answers": traffic.answers}
+        (rig.sandbox.directory / "logs/record.json").write_text(json.dumps(record))
         return _judge(rig, traffic)
 
 

@@ -13,7 +13,7 @@ from aiohttp import web
 from tests.apiservice.toy import until
 from tests.support.memory_cluster import MemoryCluster
 from visibility.cluster import client as client_module
-from visibility.cluster import lease, watch
+from visibility.cluster import lease, proof, watch
 from visibility.cluster.client import connect
 from visibility.cluster.errors import ApiError, UnreachableError
 
@@ -88,23 +88,29 @@ async def test_a_kubeconfig_that_is_no_good_any_more_changes_nothing(kube, damag
 async def test_events_do_not_make_a_watch_fresh_and_a_short_one_follows_a_failure(monkeypatch):
     monkeypatch.setattr(watch, "BACKOFF_SECONDS", (0, 0))
     clock, asked = [0.0], []
-    monkeypatch.setattr(watch, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    for module in (watch, proof):
+        monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
 
     class Lagging(MemoryCluster):
-        async def stream(self, path, params, timeout):
+        async def stream(self, path, params, timeout, on_open):
+            """The first overruns, and the second is answered only as its time is up."""
             asked.append(params["timeoutSeconds"])
+            on_open()
             clock[0] += params["timeoutSeconds"]
+            if len(asked) == 2:
+                on_open()
             yield {"type": "ADDED", "object": {"metadata": {"resourceVersion": "1"}}}
             if len(asked) == 1:
                 raise UnreachableError("it has overrun")
 
     async with contextlib.aclosing(watch.follow(Lagging(), "/api/v1/things")) as stream:
-        news = [await anext(stream) for _ in range(5)][1:]
+        news = [await anext(stream) for _ in range(6)][1:]
     assert [(n.signal.name, n.as_of) for n in news] == [
         ("LISTED", 0),
         ("PUT", 0),
         ("PUT", 0),
-        ("CURRENT", clock[0]),
+        ("PUT", 0),
+        ("CURRENT", clock[0] - 2),
     ]
     assert asked[0] >= watch.WATCH_SECONDS[0] > asked[1] == watch.CATCH_UP_SECONDS
 

@@ -68,8 +68,9 @@ class MemoryCluster(Client):
         answer = self._list(path, params) if is_list else self._call(method, path, body)
         return orjson.loads(orjson.dumps(answer))
 
-    async def stream(self, path, params, timeout):
+    async def stream(self, path, params, timeout, on_open):
         """A list subscribes, so each list can be followed by one watcher."""
+        on_open()
         events, arrived = self._unsent[_PATH.fullmatch(path)[2]][_scope(path, params)]
         ends = time.monotonic() + params["timeoutSeconds"]
         while (left := ends - time.monotonic()) > 0:

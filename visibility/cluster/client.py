@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 
 import aiohttp
 import orjson
@@ -130,9 +130,12 @@ class Client:
             raise UnreachableError(f"{self.host} does not answer like Kubernetes") from error
         return document
 
-    async def stream(self, path: str, params: Params, timeout: float) -> AsyncGenerator[Document]:
+    async def stream(
+        self, path: str, params: Params, timeout: float, on_open: Callable[[], None] = lambda: None
+    ) -> AsyncGenerator[Document]:
         """One document per line, until the server ends the response or `timeout` runs out."""
         async with self._open("GET", path, params, {"Accept": JSON}, None, timeout) as response:
+            on_open()
             rest = b""
             # Not readline: it refuses long lines, and an object may have megabytes.
             async for chunk in response.content.iter_any():

@@ -52,12 +52,10 @@ class Lease:
                 await self._acquire()
                 log.info("leading as %s", self.identity)
                 self.leading = True
-                try:
-                    async with asyncio.TaskGroup() as tasks:
-                        tasks.create_task(lead())
-                        tasks.create_task(self._keep())
-                except* LeadershipLostError as lost:
-                    log.warning("no longer leading: %s", lost.exceptions[0])
+                # A task group loses a cancellation that comes just as one of its tasks fails.
+                await asyncio.create_task(self._serve_term(lead))
+                if (this := asyncio.current_task()) and this.cancelling():
+                    raise asyncio.CancelledError
                 self.leading = False
                 if not self._is_fit():
                     await self._release()
@@ -68,6 +66,14 @@ class Lease:
     async def leave_note(self, note: str) -> None:
         """Returns only if we still led when the note was stored, so the next leader will see it."""
         await self._renew({_NOTE: note})
+
+    async def _serve_term(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(lead())
+                tasks.create_task(self._keep())
+        except* LeadershipLostError as lost:
+            log.warning("no longer leading: %s", lost.exceptions[0])
 
     async def _acquire(self) -> None:
         # Clocks differ between machines, so expiry counts from when we saw the last change.

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from visibility.cluster.client import Client, Params
 from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
+from visibility.cluster.proof import Proof
 from visibility.model.document import Document
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 # An event proves nothing of the kind: it may have been on its way for any length of time.
 WATCH_SECONDS = (8, 11)
 # After a failure or a long list, the next proof is needed sooner.
-CATCH_UP_SECONDS = 2
+CATCH_UP_SECONDS = 3
 OVERRUN_SECONDS = 4.0
 BACKOFF_SECONDS = (0.2, 5.0)
 
@@ -105,8 +106,9 @@ async def _watch(
         "resourceVersion": position,
         "timeoutSeconds": seconds,
     }
-    opened, opened_at = time.monotonic(), position
-    async with contextlib.aclosing(client.stream(path, query, seconds + OVERRUN_SECONDS)) as events:
+    proof, first_position = Proof(seconds), position
+    stream = client.stream(path, query, seconds + OVERRUN_SECONDS, proof.opened)
+    async with contextlib.aclosing(stream) as events:
         async for event in events:
             kind, document = event.get("type", ""), event.get("object") or {}
             if kind == "ERROR":
@@ -116,9 +118,9 @@ async def _watch(
                     document.get("message", "the watch failed"),
                 )
             position = document["metadata"]["resourceVersion"]
+            proof.received(is_bookmark=kind == "BOOKMARK")
             yield News(_SIGNALS.get(kind, Signal.PUT), document, position, as_of)
-    if time.monotonic() - opened >= seconds - 1:
-        # After a pause of this process, what waited in the socket is no newer than the watch.
-        yield News(Signal.CURRENT, {}, position, min(time.monotonic(), opened + seconds))
-    elif position == opened_at:
+    if (proven := proof.at_end()) is not None:
+        yield News(Signal.CURRENT, {}, position, proven)
+    elif position == first_position:
         raise UnreachableError("the watch ended early, without an event")
