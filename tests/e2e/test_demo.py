@@ -108,6 +108,7 @@ def test_jobs_flow_and_the_printed_commands_work(start_demo, dead_kubeconfig, tm
 
     demo.wait_for(r"queued +(\S+), \d+\w\w of \d+ in \w+$(?s:.*)started +\1$")
     demo.wait_for(r"started +(\S+)$(?s:.*)finished +\1$")
+    demo.wait_for(r"queued .*, starts in about \w+, likely within \w+$")
     assert_the_example_waits(demo)
     assert mentioning(tmp_path / "scratch")
 
