@@ -1,4 +1,7 @@
-"""Breaks each hop of one real installation in turn, and reads what `visibility doctor` says."""
+"""Breaks each hop of one real installation in turn, and reads what `visibility doctor` says.
+
+The tests that stop the server or change the installation come last.
+"""
 
 import asyncio
 import contextlib
@@ -26,6 +29,7 @@ from visibility.install.kinds import (
     ISSUER,
     ROLE_BINDING,
     SERVICE,
+    SERVICE_ACCOUNT,
 )
 from visibility.install.manifests import OWNER_LABEL
 from visibility.install.state import SERVICE_PATH
@@ -72,11 +76,11 @@ def webhook_with(clinic, path, change):
 
 
 @contextlib.contextmanager
-def answering(clinic, suffix, document):
+def answering(clinic, suffix, document, status=200):
     """For what only another kube-apiserver would say. Yields a kubeconfig."""
 
     async def answer(request):
-        return web.json_response(document)
+        return web.json_response(document, status=status)
 
     with FaultyProxy(clinic.sandbox, clinic.server_kubeconfig) as proxy:
         proxy.fault = lambda call: answer if call.path.endswith(suffix) else None
@@ -237,6 +241,25 @@ async def test_another_program_answers(clinic, status, hop, problem, fix):
             await asyncio.to_thread(clinic.diagnoses, hop, problem, fix)
 
 
+@pytest.mark.parametrize(
+    ("status", "message", "fix"),
+    [
+        (401, "Unauthorized", "--requestheader-allowed-names"),
+        (503, "dial tcp: lookup gateway.example: no such host", "cannot resolve"),
+        (503, 'unsupported service type "ExternalName"', "--enable-aggregator-routing"),
+        (503, "something new", "Read the server's log"),
+    ],
+)
+def test_failures_that_need_another_network(clinic, status, message, fix):
+    with answering(clinic, "/queue-visibility.dev/v1", {"message": message}, status) as kubeconfig:
+        clinic.diagnoses("Proxied request", message, fix, kubeconfig)
+
+
+def test_a_trial_job_that_a_quota_refuses_is_not_blamed_on_the_webhook(clinic):
+    with clinic.none_allowed("jobs.batch", "default"):
+        eventually(lambda: asyncio.run(clinic.examine()).endswith("could not check Webhook"))
+
+
 def test_verification_that_is_turned_off(clinic):
     with clinic.patched(OUR_API, {"spec": {"insecureSkipTLSVerify": True, "caBundle": None}}):
         clinic.diagnoses("Proxied request", "insecureSkipTLSVerify", "Remove that field")
@@ -281,10 +304,7 @@ def test_a_lease_that_is_stuck_and_its_cure(clinic, monkeypatch):
         clinic.serve()
         clinic.diagnoses("Leader", "gone has not renewed", "delete lease leader")
 
-        hard = {"count/leases.coordination.k8s.io": "0"}
-        quota = {"metadata": {"name": "none"}, "spec": {"hard": hard}}
-        kind = kinds.Kind("v1", "ResourceQuota", "resourcequotas")
-        with clinic.added(kind, quota, NAMESPACE, {"hard": hard, "used": hard}):
+        with clinic.none_allowed("leases.coordination.k8s.io", NAMESPACE):
             clinic.api.delete(LEASE)
             clinic.diagnoses("Leader", "No replica holds the Lease", "log")
     clinic.is_healthy()
@@ -375,5 +395,7 @@ def test_observe_mode(clinic):
     path = kinds.CRD.path(name="workloads.kueue.x-k8s.io")
     clinic.api.patch(path, {"metadata": {"labels": {OWNER_LABEL: "kueue"}}})
     assert "observe mode has none" in clinic.is_healthy()
+    clinic.api.delete(SERVICE_ACCOUNT.path(NAMESPACE, APP))
+    clinic.diagnoses("RBAC", "ServiceAccount queue-visibility/queue-visibility does not", AGAIN)
     clinic.api.delete(path)
     clinic.diagnoses("CRDs", "to observe", "Install Kueue")

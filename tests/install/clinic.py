@@ -116,6 +116,12 @@ class Clinic(Plane):
         finally:
             self.api.delete(path, missing_ok=True)
 
+    def none_allowed(self, resource, namespace):
+        hard = {f"count/{resource}": "0"}
+        quota = {"metadata": {"name": "none"}, "spec": {"hard": hard}}
+        kind = kinds.Kind("v1", "ResourceQuota", "resourcequotas")
+        return self.added(kind, quota, namespace, {"hard": hard, "used": hard})
+
     def pod(self, status):
         template = self.api.get(DEPLOYMENT.path(NAMESPACE, APP))["spec"]["template"]
         body = merged(template, {"metadata": {"name": "replica"}})
