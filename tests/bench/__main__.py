@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tests.bench import admission, churn, failover, freshness, placement, scaling, stalls
+from tests.bench import admission, churn, dashboard, failover, freshness, placement, scaling, stalls
 from tests.bench.peer import Peer, PeerError
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "admission": admission.main,
     "failover": failover.main,
     "placement": placement.main,
+    "dashboard": dashboard.main,
 }
 
 parser = argparse.ArgumentParser(
