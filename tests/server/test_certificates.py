@@ -201,6 +201,18 @@ async def test_a_provided_certificate_is_served_and_its_key_is_not_copied():
     assert cluster.objects[SECRET_PATH]["data"] == given["data"] | {"tls.key": ""}
 
 
+async def test_frequent_renewals_do_not_keep_an_earlier_authority_trusted():
+    cluster, root = Cluster(), authority()
+    replica = cluster.replica("a")
+    await replica.start()
+    for _ in range(4):
+        cluster.objects[PROVIDED_PATH] = provided_secret(root, root)
+        await replica.reconcile()
+        cluster.now += OVERLAP / 2
+        await replica.reconcile()
+    assert cluster.bundles() == [parse_bundle(root.cert_pem.bytes())] * 5
+
+
 @pytest.mark.parametrize("provided", [False, True])
 async def test_a_restart_writes_nothing(provided):
     cluster = Cluster()

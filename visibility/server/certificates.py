@@ -6,9 +6,6 @@ All replicas do this, with no leader. Three rules keep each one's certificate tr
 2. A replica serves a certificate only after it has seen that bundle published everywhere.
 3. A bundle is read after the object it goes into, and written with that object's resourceVersion,
    so a slow replica cannot put an older bundle over a newer one.
-
-A certificate that somebody provides takes the place of our own, under the same rules. Our Secret
-then holds the bundle and no key.
 """
 
 import asyncio
@@ -28,17 +25,15 @@ from visibility.cluster.watch import Signal, follow
 from visibility.install.kinds import REGISTRATIONS, SERVICE
 from visibility.install.manifests import (
     CERTIFICATE_SECRET,
-    OWNER_LABEL,
     PROVIDED_SECRET,
     endpoints,
     is_ours,
     load,
 )
-from visibility.install.provided import SERVICE_NAME, parse_provided
-from visibility.install.state import SERVICE_PATH
 from visibility.model.document import Document
-from visibility.model.names import APP, GROUP, NAMESPACE, Mode
-from visibility.server.pki import OVERLAP, Identity, parse_bundle
+from visibility.model.names import APP, NAMESPACE, Mode
+from visibility.server.certificate_store import CertificateStore
+from visibility.server.pki import Identity, parse_bundle
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +43,6 @@ SETTLE = timedelta(seconds=10)
 _IDLE_SECONDS = 120.0
 _RETRY_SECONDS = 2.0
 _RACES = 10
-_SECRET_PATH = SECRET.path(NAMESPACE, CERTIFICATE_SECRET)
-_PROVIDED_PATH = SECRET.path(NAMESPACE, PROVIDED_SECRET)
-_PROVIDED_SINCE = f"{GROUP}/provided-since"
-_KEYS = ("tls.crt", "tls.key", "ca.crt")
 
 
 class _Registration(NamedTuple):
@@ -78,7 +69,7 @@ class CertificateKeeper:
         ]
         self._served: Identity | None = None
         self._successor: tuple[bytes, datetime] | None = None
-        self._complaint = ""
+        self._store = CertificateStore(client, clock)
 
     async def start(self) -> None:
         """Returns once a certificate was handed over. Raises ClusterError if none can be."""
@@ -110,7 +101,7 @@ class CertificateKeeper:
         for attempt in range(1, _RACES + 1):
             try:
                 registrations = await self._registrations()
-                identity = await self._stored_identity(registrations)
+                identity = await self._store.identity(_published(registrations))
                 for registration in registrations:
                     await self._publish(registration, identity.bundle_pem)
             except ApiError as error:
@@ -134,75 +125,6 @@ class CertificateKeeper:
             for kind, name in self._targets
             if (live := await self._client.find(kind.path(name=name))) and is_ours(live)
         ]
-
-    async def _stored_identity(self, registrations: list[_Registration]) -> Identity:
-        secret = await self._client.find(_SECRET_PATH)
-        # Read after our own, for the reason of rule 3.
-        if provided := await self._provided():
-            return await self._record(provided, secret, registrations)
-        hosts = _hosts(await self._client.get(SERVICE_PATH))
-        stored = Identity.parse(*_contents(secret))
-        if stored:
-            identity = stored.maintained(hosts, self._clock())
-        else:
-            # The Secret is new, deleted or has no key; replicas may still serve what it held.
-            identity = Identity.issue(hosts, self._clock(), _published(registrations))
-        if identity != stored:
-            values = (identity.certificate_pem, identity.key_pem, identity.bundle_pem)
-            await self._store(values, secret)
-        return identity
-
-    async def _provided(self) -> Identity | None:
-        """An unusable one is passed over, since an APIService that fails harms the cluster."""
-        secret = await self._client.find(_PROVIDED_PATH)
-        try:
-            provided = parse_provided(secret, self._clock()) if secret else None
-        except ValueError as error:
-            if str(error) != self._complaint:
-                log.warning(
-                    "serving our own certificate, not Secret %s: %s", PROVIDED_SECRET, error
-                )
-            self._complaint = str(error)
-            return None
-        self._complaint = ""
-        if provided is None:
-            return None
-        certificate, *intermediates = provided.chain
-        return Identity(certificate, provided.key_pem, provided.authorities, tuple(intermediates))
-
-    async def _record(
-        self, identity: Identity, secret: Document | None, registrations: list[_Registration]
-    ) -> Identity:
-        """Adds the earlier CAs to a provided certificate's, for a day from when it came."""
-        now = self._clock()
-        certificate_pem, _, bundle_pem = stored = _contents(secret)
-        since = _provided_since(secret) if certificate_pem == identity.certificate_pem else None
-        if since is None:
-            identity = identity.also_trusting(_published(registrations), now)
-        if since is None or now < since + OVERLAP:
-            identity = identity.also_trusting(parse_bundle(bundle_pem), now)
-        values = (identity.certificate_pem, b"", identity.bundle_pem)
-        if since is None or values != stored:
-            await self._store(values, secret, since or now)
-        return identity
-
-    async def _store(
-        self, values: tuple[bytes, ...], secret: Document | None, since: datetime | None = None
-    ) -> None:
-        data = {key: b64encode(value).decode() for key, value in zip(_KEYS, values, strict=True)}
-        blank = {"name": CERTIFICATE_SECRET, "labels": {OWNER_LABEL: APP}}
-        metadata: Document = secret["metadata"] if secret else blank
-        annotations = metadata.setdefault("annotations", {})
-        annotations.pop(_PROVIDED_SINCE, None)
-        if since:
-            annotations[_PROVIDED_SINCE] = since.isoformat()
-        if secret:
-            await self._client.replace(_SECRET_PATH, {**secret, "data": data})
-        else:
-            await self._client.create(
-                SECRET.path(NAMESPACE),
-                {"metadata": metadata, "type": "kubernetes.io/tls", "data": data},
-            )
 
     async def _publish(self, registration: _Registration, bundle_pem: bytes) -> None:
         kind, live = registration
@@ -234,19 +156,6 @@ class CertificateKeeper:
         log.info("serving a certificate valid until %s", identity.certificate.not_valid_after_utc)
 
 
-def _contents(secret: Document | None) -> tuple[bytes, ...]:
-    data = (secret or {}).get("data") or {}
-    return tuple(b64decode(data.get(key) or "") for key in _KEYS)
-
-
-def _provided_since(secret: Document | None) -> datetime | None:
-    annotations = (secret["metadata"].get("annotations") if secret else None) or {}
-    try:
-        return datetime.fromisoformat(annotations.get(_PROVIDED_SINCE, "")).astimezone(UTC)
-    except ValueError:
-        return None
-
-
 def _published(registrations: list[_Registration]) -> list[x509.Certificate]:
     return [
         authority
@@ -254,9 +163,3 @@ def _published(registrations: list[_Registration]) -> list[x509.Certificate]:
         for endpoint in endpoints(*registration)
         for authority in parse_bundle(b64decode(endpoint.get("caBundle", "")))
     ]
-
-
-def _hosts(service: Document) -> list[str]:
-    """kube-apiserver checks the Service's name even where it dials the external host."""
-    external = service["spec"].get("externalName", "").rstrip(".")
-    return [SERVICE_NAME, *filter(None, [external])]
