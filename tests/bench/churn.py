@@ -27,7 +27,7 @@ from visibility.cluster import kinds
 from visibility.model import names
 from visibility.model.times import format_micros, format_time
 
-TOTAL, WAVE, CHECKPOINTS = 200_000, 200, 8
+TOTAL, WAVE, CHECKPOINTS = 200_000, 2500, 8
 TARGET = 8
 """Bytes for each Workload, which is less than one leaked reference apiece would take."""
 
@@ -45,7 +45,7 @@ class Churn:
         self.seen = Counter()
 
     async def wave(self, size):
-        """A tenth are Jobs. Some run to their end, some are preempted, most are deleted waiting."""
+        """A few are Jobs. Some run to their end, some are preempted, most are deleted waiting."""
         self._waves += 1
         team, cluster = f"team{self._waves}", self._cluster
         self._open(team)
@@ -110,8 +110,8 @@ class Churn:
         stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(time.time_ns() // 1000)}
         fields = {"namespace": team, "template": template, "annotations": stamp}
         labels = {"sweep": sweep, "id": name}
-        if number % 10:
-            queue = "lq" if number % 50 > 1 else f"missing-{name}"
+        if number % (10 if number < 100 else 100):
+            queue = "lq" if number % 250 > 1 else f"missing-{name}"
             self._cluster.add(objects.workload(name, queue=queue, labels=labels, **fields))
         else:
             labels |= {"app": "batch"}
@@ -183,11 +183,14 @@ class Churn:
                 await asyncio.sleep(0.01)
 
     async def at_rest(self):
-        """What the replica holds once that has stopped changing, as its queues of work run dry."""
-        counts = None
-        while counts != (counts := census(self.replica)):  # noqa: ASYNC110
+        """What the replica holds once that has stopped shrinking, as its queues of work run dry."""
+        least = None
+        while True:
             await asyncio.sleep(1.1)
-        return counts
+            counts = census(self.replica)
+            if least and counts.total() >= least.total():
+                return least & counts
+            least = counts
 
 
 def _true(type_):

@@ -37,5 +37,5 @@ for claim, figures, violations in verdicts:
     for violation in list(dict.fromkeys(violations))[:3]:
         say(f"        {violation[:200]}")
 failed = [bool(verdict.violations) for verdict in verdicts]
-# No bug is planted for the last check, which looks for crashes.
+# No crash is planted, so the last check need not fail.
 sys.exit(not all(failed[:-1]) if options.broken else any(failed))

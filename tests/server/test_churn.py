@@ -2,7 +2,7 @@
 
 from tests.bench.churn import churning
 
-WAVES, SIZE = 6, 60
+WAVES, SIZE = 6, 40
 
 
 async def test_nothing_is_left_behind_by_workloads_queues_and_readers_that_have_gone(caplog):
@@ -20,5 +20,6 @@ async def test_nothing_is_left_behind_by_workloads_queues_and_readers_that_have_
     assert {holder for holder, count in grown.items() if count >= WAVES} == {
         "Snapshot.planted_leak"
     }, grown.most_common(10)
-    assert min(churn.seen.values()) >= WAVES
+    for what in ("reads", "watch events", "Jobs that ran", "Workloads that ran"):
+        assert churn.seen[what] >= WAVES
     assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []

@@ -80,6 +80,9 @@ class MemoryCluster(Client):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await arrived.wait()
+        while events:
+            yield orjson.loads(events.popleft())
+        yield {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": str(self._version)}}}
 
     def _list(self, path, params):
         plural, scope = _PATH.fullmatch(path)[2], _scope(path, params)
