@@ -110,14 +110,24 @@ def workload(index, version):
     return document | {"status": {"conditions": [waiting]}}
 
 
-def holder():
-    """It has all the quota, which is why the others wait."""
-    document = objects.workload("holder", HOLDER_CPUS, namespace=namespace_of(0))
-    document["metadata"] |= {"uid": "holder", "resourceVersion": "1"}
+def holder(name="holder", ran_for=None):
+    """It has all the quota, which is why the others wait. Given `ran_for`, it has finished."""
+    document = objects.workload(name, HOLDER_CPUS, namespace=namespace_of(0))
+    document["metadata"] |= {"uid": name, "resourceVersion": "1"}
     grant = {"flavors": {"cpu": "default"}, "resourceUsage": {"cpu": HOLDER_CPUS}}
-    conditions = [{"type": type_, "status": "True"} for type_ in ("QuotaReserved", "Admitted")]
+    times = dict.fromkeys(("QuotaReserved", "Admitted"), time.time() - (ran_for or 0))
+    times |= {"Finished": time.time()} if ran_for else {}
+    conditions = [
+        {"type": type_, "status": "True", "lastTransitionTime": format_time(when)}
+        for type_, when in times.items()
+    ]
     admission = {"clusterQueue": "bench", "podSetAssignments": [grant]}
     return document | {"status": {"conditions": conditions, "admission": admission}}
+
+
+def history():
+    """Without finished Workloads, there would be no estimates to pay for."""
+    return [holder(f"past-{hours}", ran_for=hours * 3600) for hours in range(1, 9)]
 
 
 class Feed:
@@ -151,7 +161,7 @@ class Feed:
         assert self.changes == 0, "the server lost its watch"
         page = self._page(request, workload, self.lists + 1)
         if "continue" not in request.query:
-            page["items"].append(holder())
+            page["items"] += [holder(), *history()]
         elif not page["metadata"]["continue"]:
             self.lists += 1
         return web.Response(body=orjson.dumps(page))

@@ -41,6 +41,9 @@ def queue_position(size, rng):
         assert answer["pendingInClusterQueue"] in (size, size + 1)
         assert (answer["phase"], answer["priority"]) == ("Waiting", priority_of(index))
         assert answer["positionInLocalQueue"] <= answer["positionInClusterQueue"] <= size
+        estimate = answer["estimate"]
+        if estimate["basis"] != "Computing":
+            assert estimate["p50StartTime"] <= estimate["p90StartTime"]
 
     collection = f"{OUR_API}/namespaces/{namespace_of(index)}/queuepositions"
     return f"{collection}/{workload_name(index)}", check
