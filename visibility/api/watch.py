@@ -16,6 +16,7 @@ from typing import NamedTuple
 from apiservice import Event, Request, StatusError
 from visibility.api.holdings import Holdings
 from visibility.api.render import Rendered
+from visibility.api.renderings import Renderings
 from visibility.api.resume import resume
 from visibility.api.selection import Selection
 from visibility.api.source import Source
@@ -65,6 +66,7 @@ class Watches:
         self.source = source
         self.policy = policy or WatchPolicy()
         self.sweeping: set[_Pass] = set()
+        self.renderings = Renderings(source)
 
     async def watch(self, request: Request) -> AsyncIterator[Event]:
         watch = _Watch(self, await self.source.insight(), request)
@@ -80,7 +82,7 @@ class _Watch:
             watches.policy,
             watches.sweeping,
         )
-        self._insight, self._request = insight, request
+        self._insight, self._request, self._renderings = insight, request, watches.renderings
         self._journal = insight.directory.journal
         self._selection = Selection(insight, request)
         self._holdings = Holdings()
@@ -212,7 +214,7 @@ class _Watch:
             if self._exact:
                 self._mark = mark
             if new and self._selection.has(new):
-                if told := self._tell(new):
+                if told := self._tell(new, is_news=True):
                     yield told
             elif (last := new or old) and last.key in self._holdings:
                 self._holdings.discard(last.key)
@@ -222,9 +224,9 @@ class _Watch:
         if self._failure:
             raise self._failure
 
-    def _tell(self, workload: Workload) -> Event | None:
-        position = self._insight.position(workload, time.time())
-        key, rendered = workload.key, self._source.render(position, self._trees)
+    def _tell(self, workload: Workload, is_news: bool = False) -> Event | None:
+        render = self._renderings.of_news if is_news else self._renderings.anew
+        key, (position, rendered) = workload.key, render(self._insight, workload, self._trees)
         if self._holdings.has_content(key, rendered.fingerprint):
             return None
         known = key in self._holdings

@@ -152,6 +152,8 @@ class Scene:
             "parallelism": pods,
             "completions": pods,
             "backoffLimit": 0,
+            # Without a limit, the notebook would be expected to end as soon as the others do.
+            "activeDeadlineSeconds": 2 * seconds + 60,
             "ttlSecondsAfterFinished": 60,
             "template": template,
         }
