@@ -11,8 +11,9 @@ from apiservice.api import Resource
 from apiservice.limits import Limits
 from apiservice.logs import log
 from apiservice.negotiation import JSON, View
+from apiservice.outbox import Outbox
 from apiservice.request import INITIAL_EVENTS_END, Document, Event, Request, Result
-from apiservice.responses import UNCACHED, ClientGoneError, deliver
+from apiservice.responses import UNCACHED, deliver
 from apiservice.status import StatusError, internal_error
 from apiservice.turns import Turns
 from apiservice.views import Presenter, name_of
@@ -78,14 +79,15 @@ class Watches:
         duration = self._duration(request)
         framer = Framer(request, resource, view)
         response = web.StreamResponse(headers={"Content-Type": JSON, **UNCACHED})
-        events, begun = resource.watch(request), asyncio.Event()
+        events, begun, outbox = resource.watch(request), asyncio.Event(), Outbox()
 
         async def take_turns() -> None:
-            await self._turns.run(
-                request.user.name, self._pump(http, response, events, framer, begun)
-            )
+            await self._turns.run(request.user.name, _pump(events, framer, outbox, begun))
 
-        pump = asyncio.create_task(take_turns())
+        async def write(lines: bytes) -> None:
+            await deliver(response.write(lines), self._limits.write_timeout)
+
+        tasks = [pump := asyncio.create_task(take_turns())]
         pump.add_done_callback(lambda _: begun.set())
         self._pumps.add(pump)
         try:
@@ -93,48 +95,46 @@ class Watches:
             await begun.wait()
             if not pump.done():
                 await response.prepare(http)
-                await asyncio.wait([pump], timeout=duration)
+                tasks.append(asyncio.create_task(outbox.send(write)))
+                await asyncio.wait(tasks, timeout=duration, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._pumps.discard(pump)
-            pump.cancel()
-            [outcome] = await asyncio.gather(pump, return_exceptions=True)
-        last_line = b""
+            for task in tasks:
+                task.cancel()
+            outcome, *of_writing = await asyncio.gather(*tasks, return_exceptions=True)
+        if of_writing and isinstance(of_writing[0], Exception):
+            raise of_writing[0]
+        last_lines = outbox.take()
         if isinstance(outcome, Exception):
-            if not response.prepared or isinstance(outcome, ClientGoneError):
+            if not (response.prepared or last_lines):
                 raise outcome
-            last_line = _error_line(outcome, resource)
+            last_lines += _error_line(outcome, resource)
         await response.prepare(http)
-        await deliver(response.write_eof(last_line), self._limits.write_timeout)
+        await deliver(response.write_eof(last_lines), self._limits.write_timeout)
         return response
-
-    async def _pump(
-        self,
-        http: web.BaseRequest,
-        response: web.StreamResponse,
-        events: AsyncIterator[Event],
-        framer: Framer,
-        begun: asyncio.Event,
-    ) -> None:
-        """Asks for an event only once the last is written, so nothing piles up for a client."""
-        begun.set()
-        count = 0
-        try:
-            async for event in events:
-                if line := framer.frame(event):
-                    await response.prepare(http)
-                    await deliver(response.write(line), self._limits.write_timeout)
-                count += 1
-                if count % _EVENTS_PER_TURN == 0:
-                    await asyncio.sleep(0)
-        finally:
-            if isinstance(events, AsyncGenerator):
-                await events.aclose()
 
     def _duration(self, request: Request) -> float:
         # The spread keeps clients that connected together from returning together.
         usual = self._limits.watch_timeout
         asked = request.query.int64("timeoutSeconds")
         return min(asked, 2 * usual) if asked > 0 else usual * random.uniform(1, 2)
+
+
+async def _pump(
+    events: AsyncIterator[Event], framer: Framer, outbox: Outbox, begun: asyncio.Event
+) -> None:
+    begun.set()
+    count = 0
+    try:
+        async for event in events:
+            if line := framer.frame(event):
+                await outbox.put(line)
+            count += 1
+            if count % _EVENTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+    finally:
+        if isinstance(events, AsyncGenerator):
+            await events.aclose()
 
 
 def _check_initial_events(request: Request, resource: Resource) -> None:
