@@ -194,6 +194,9 @@ class Feed:
                     await response.write(orjson.dumps(self._change()) + b"\n")
                 due += 1 / CHANGES_PER_SECOND
                 await asyncio.sleep(due - time.monotonic())
+            else:
+                mark = {"metadata": {"resourceVersion": str(self.changes + self.lists)}}
+                await response.write(orjson.dumps({"type": "BOOKMARK", "object": mark}) + b"\n")
         return response
 
     def _change(self):

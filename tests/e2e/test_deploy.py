@@ -156,9 +156,7 @@ def test_a_dry_run_and_the_restricted_level_accept_everything(plane, mode, tmp_p
 
 async def test_no_way_of_upgrading_changes_what_is_the_users(plane, tmp_path, monkeypatch):
     api, kind_named = plane.api, {kind.name: kind for kind in INSTALL_ORDER}
-    waiting = api.create(
-        kinds.JOB.path("a"), waiting_job("waits")
-    )
+    waiting = api.create(kinds.JOB.path("a"), waiting_job("waits"))
     async with plane.client() as client:
         for body in orjson.loads(gzip.decompress(EARLIER.read_bytes())):
             await client.apply(Manifest(kind_named[body["kind"]], body).path, body)

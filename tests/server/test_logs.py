@@ -30,6 +30,11 @@ def test_named_values_become_fields():
     }
 
 
+def test_an_exception_becomes_a_field():
+    line = JsonLines().format(record("cannot %s: %s", "write", OSError("it is full")))
+    assert json.loads(line)["error"] == "it is full"
+
+
 @pytest.mark.parametrize("formatter", [JsonLines(), PlainLines()])
 def test_a_users_text_stays_on_its_line_and_drives_no_terminal(formatter):
     line = formatter.format(record("%s", 'a\n{"level":"ERROR"}\x1b[2J\x9b\u202e\udc80'))

@@ -50,7 +50,7 @@ class Lease:
         try:
             while True:
                 await self._acquire()
-                log.info("leading as %s", self.identity)
+                log.info("leading as %(identity)s", {"identity": self.identity})
                 self.leading = True
                 # A task group loses a cancellation that comes just as one of its tasks fails.
                 await asyncio.create_task(self._serve_term(lead))

@@ -89,6 +89,7 @@ class Mirror(Generic[R]):
             record = self._parse(news.document)
         # Parsers report what they can foresee on the record. The rest must not stop other objects.
         except Exception as error:
-            log.error("cannot read %r, so its last readable version stays: %r", key, error)
+            fields = {"object": "/".join(key).strip("/"), "error": repr(error)}
+            log.error("cannot read %(object)s, so its last good version stays: %(error)s", fields)
         else:
             self._table.put(record)

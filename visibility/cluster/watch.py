@@ -68,12 +68,12 @@ async def follow(client: Client, path: str, params: Params | None = None) -> Asy
                     yield news
         except ClusterError as error:
             if _needs_relist(error):
-                log.info("listing %s again: %s", path, error)
+                log.info("listing %(path)s again: %(error)s", {"path": path, "error": error})
                 position = ""
             else:
                 # One failure is routine, as when kube-apiserver restarts; a run of them is not.
                 level = logging.WARNING if delay >= 1 else logging.INFO
-                log.log(level, "cannot follow %s: %s", path, error)
+                log.log(level, "cannot follow %(path)s: %(error)s", {"path": path, "error": error})
             delay = min(max(delay * 2, BACKOFF_SECONDS[0]), BACKOFF_SECONDS[1])
             await asyncio.sleep(delay * random.uniform(0.7, 1.0))
 

@@ -126,7 +126,8 @@ class AdmissionLoop:
             await asyncio.sleep(1)
             if not self._stands(new):
                 return
-        log.warning("cannot update Workload %s/%s: %s", old.namespace, old.name, failure)
+        fields = {"object": "/".join(old.key), "error": failure}
+        log.warning("cannot update Workload %(object)s: %(error)s", fields)
         if not isinstance(failure, ApiError) or failure.code >= 500:
             # Even after a 500 it may still land, until it is fenced or its deadline has passed.
             with contextlib.suppress(TimeoutError):

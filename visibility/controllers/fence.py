@@ -68,5 +68,6 @@ class Fence:
                 await update(self._client, kinds.WORKLOAD, record, touch)
             except ClusterError as error:
                 if not (isinstance(error, ApiError) and error.outdated):
-                    log.warning("admission waits until %s/%s is fenced: %s", namespace, name, error)
+                    fields = {"object": f"{namespace}/{name}", "error": error}
+                    log.warning("admission waits until %(object)s is fenced: %(error)s", fields)
                     await asyncio.sleep(1)

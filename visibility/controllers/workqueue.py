@@ -105,12 +105,16 @@ class WorkQueue:
         except ClusterError as error:
             routine = isinstance(error, ApiError) and error.outdated
             level = logging.DEBUG if routine else logging.WARNING
-            log.log(level, "%s %s will be retried: %s", self._name, "/".join(key).strip("/"), error)
+            fields = self._describe(key) | {"error": error}
+            log.log(level, "%(kind)s %(object)s will be retried: %(error)s", fields)
         # One object must never stop the others, whatever is wrong with it or with us.
         except Exception:
-            log.exception("%s %s will be retried", self._name, "/".join(key).strip("/"))
+            log.exception("%(kind)s %(object)s will be retried", self._describe(key))
         else:
             self._failures.pop(key, None)
             return
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         self.add_after(key, min(_FIRST_RETRY * 2 ** min(failures - 1, 16), longest))
+
+    def _describe(self, key: Key) -> dict[str, object]:
+        return {"kind": self._name, "object": "/".join(key).strip("/")}

@@ -1,7 +1,7 @@
 """Logging: one line for each record, whatever its text holds, and never a credential.
 
 A call that passes a mapping, as in `log.info("read %(count)d", {"count": 3})`, gets its values
-as fields of their own.
+as fields of their own. An exception among the arguments becomes the field `error`.
 """
 
 import json
@@ -32,7 +32,10 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": _redacted(record.getMessage()),
         }
-        for name, value in record.args.items() if isinstance(record.args, Mapping) else ():
+        named = record.args or ()
+        if not isinstance(named, Mapping):
+            named = {"error": value for value in named if isinstance(value, BaseException)}
+        for name, value in named.items():
             fields.setdefault(name, value if isinstance(value, int) else _redacted(str(value)))
         if record.exc_info:
             fields["traceback"] = _redacted(self.formatException(record.exc_info))
