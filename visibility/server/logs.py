@@ -34,7 +34,8 @@ class JsonLines(logging.Formatter):
         }
         named = record.args or ()
         if not isinstance(named, Mapping):
-            named = {"error": value for value in named if isinstance(value, BaseException)}
+            errors = [value for value in named if isinstance(value, BaseException)]
+            named = {"error": errors[0]} if errors else {}
         for name, value in named.items():
             fields.setdefault(name, value if isinstance(value, int) else _redacted(str(value)))
         if record.exc_info:
