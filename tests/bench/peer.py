@@ -48,7 +48,7 @@ class Peer:
             list(pool.map(lambda index: self._create(_bare(index)), range(self._size, size)))
         self._size = size
         last = f"{KUEUE_API}/{PENDING}?offset={size - 1}"
-        eventually(lambda: self.api.items(last), timeout=600, interval=2)
+        eventually(lambda: self.api.items(last), timeout=120, interval=2)
         eventually(self._is_at_rest, timeout=1800)
 
     def _create(self, *documents):
@@ -75,9 +75,9 @@ def first_page(size, rng):
 
 
 def _bare(index):
-    # Without its Job, an owner reference would have it collected as garbage.
+    # Without its Job, Kueue would finish a Workload that has any sign of one.
     document = feed.workload(index, 1)
-    kept = {key: document["metadata"][key] for key in ("name", "namespace", "labels")}
+    kept = {key: document["metadata"][key] for key in ("name", "namespace")}
     return document | {"metadata": kept, "status": {}}
 
 

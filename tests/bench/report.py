@@ -1,5 +1,12 @@
 """Figures beside their targets, as the tables of docs/performance.md."""
 
+import sys
+import time
+
+
+def progress(step):
+    print(time.strftime("%T"), step, file=sys.stderr, flush=True)
+
 
 def table(*rows):
     header, *body = rows

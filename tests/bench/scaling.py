@@ -6,7 +6,7 @@ import time
 from tests.bench import noop, plot
 from tests.bench import peer as kueue
 from tests.bench.reads import FIRST_PAGE, LONG_PAGE, POSITION, READS, nothing
-from tests.bench.report import Targets, table
+from tests.bench.report import Targets, progress, table
 from tests.bench.sampling import Samples
 from tests.bench.subject import USER, Subject, prepare
 from tests.bench.usage import resident_bytes
@@ -15,7 +15,7 @@ from tests.support.product import Product
 from visibility.sandbox import Sandbox
 
 SMALL, MEDIUM, LARGE = SIZES = (1000, 10_000, 100_000)
-ROUNDS = 15
+ROUNDS = 9
 REQUESTS = 200
 PEER_ROUNDS = 5
 PEER_REQUESTS = 30
@@ -24,12 +24,14 @@ PEER_REQUESTS = 30
 def measure(samples, subjects, api, floor):
     # By turns, so that a noisy moment does not fall on one size alone.
     for subject in subjects * ROUNDS:
+        progress(f"reading at {subject.size:,}")
         subject.take_the_traffic(api)
         # The aggregator fetches discovery and OpenAPI anew, which is not the cost of a read.
         time.sleep(0.5)
         size, changes, subject.feed.changing = subject.size, subject.feed.changes, True
         for name, read in READS.items():
-            samples.take((name, size), api, read, size, REQUESTS, subject.server.pid)
+            requests = REQUESTS // 4 if name == LONG_PAGE else REQUESTS
+            samples.take((name, size), api, read, size, requests, subject.server.pid)
             samples.take(("no-op", size), api, nothing, size, REQUESTS // 2, floor.pid)
         subject.feed.changing = False
         assert subject.feed.changes > changes
@@ -39,6 +41,7 @@ def measure_peer(samples, peer):
     """Returns its memory by size, if its process is known."""
     memory = {}
     for size in kueue.SIZES:
+        progress(f"filling Kueue's queue to {size:,}")
         peer.grow_to(size)
         for _ in range(PEER_ROUNDS):
             samples.take(("Kueue", size), peer.api, kueue.first_page, size, PEER_REQUESTS, peer.pid)
@@ -49,6 +52,7 @@ def measure_peer(samples, peer):
 
 def main(peer=None, plot_to=None):
     samples = Samples()
+    peer_memory = measure_peer(samples, peer) if peer else {}
     with contextlib.ExitStack() as stack:
         sandbox = stack.enter_context(Sandbox(scheduler=False, kubelet=False))
         product = Product(sandbox)
@@ -57,7 +61,6 @@ def main(peer=None, plot_to=None):
         subjects = [Subject(product, size, stack) for size in SIZES]
         measure(samples, subjects, api, floor)
         memory = {subject.size: resident_bytes(subject.server.pid) for subject in subjects}
-    peer_memory = measure_peer(samples, peer) if peer else {}
 
     rows = [(name, SIZES) for name in (*READS, "no-op")] + [("Kueue", kueue.SIZES)] * bool(peer)
     table(
