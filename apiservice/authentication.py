@@ -1,5 +1,6 @@
 """Who sent a request: by the front proxy's headers, a client certificate or a bearer token."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Iterable
@@ -94,6 +95,7 @@ def user_from_headers(headers: Headers, trust: Trust) -> User | None:
     return User(name, tuple(groups), _first(headers, trust.uid_headers), freeze_extra(extra))
 
 
+@functools.lru_cache(maxsize=64)
 def _extra_key(encoded: str) -> str:
     return encoded if _MALFORMED_ESCAPE.search(encoded) else unquote(encoded)
 

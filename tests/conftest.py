@@ -1,3 +1,5 @@
+import gc
+import os
 import signal
 
 import pytest
@@ -8,6 +10,8 @@ from visibility.sandbox import Sandbox
 
 # A shell starts background jobs with Ctrl-C ignored, and programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The suite is bound by CPU, and the control planes spend much of theirs on collecting garbage.
+os.environ.setdefault("GOGC", "300")
 
 
 @pytest.fixture(scope="session")
@@ -48,3 +52,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "shared" if "sandbox" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    """Spares every later collection the test modules and all that they import."""
+    gc.collect()
+    gc.freeze()

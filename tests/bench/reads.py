@@ -67,6 +67,7 @@ READS = {
     FIRST_PAGE: cluster_queue_page(10, lambda last, rng: 0),
     "`limit=10`, any offset": cluster_queue_page(10, lambda last, rng: rng.randrange(last)),
     "`limit=10` of a LocalQueue, any offset": local_queue_page,
-    POSITION: queue_position,
     LONG_PAGE: cluster_queue_page(1000, lambda last, rng: 0),
+    # Last, since it sets off a simulation that outlives it.
+    POSITION: queue_position,
 }

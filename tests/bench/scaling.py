@@ -17,6 +17,7 @@ from visibility.sandbox import Sandbox
 SMALL, MEDIUM, LARGE = SIZES = (1000, 10_000, 100_000)
 ROUNDS = 9
 REQUESTS = 200
+FIRST_POSITIONS = f"the same, the first {REQUESTS} after a silence"
 PEER_ROUNDS = 5
 PEER_REQUESTS = 30
 
@@ -30,6 +31,9 @@ def measure(samples, subjects, api, floor):
         time.sleep(0.5)
         size, changes, subject.feed.changing = subject.size, subject.feed.changes, True
         for name, read in READS.items():
+            if name == POSITION:
+                # After a silence the simulation may run flat out for a while. Polling has none.
+                samples.take((FIRST_POSITIONS, size), api, read, size, REQUESTS, subject.server.pid)
             requests = REQUESTS // 4 if name == LONG_PAGE else REQUESTS
             samples.take((name, size), api, read, size, requests, subject.server.pid)
             samples.take(("no-op", size), api, nothing, size, REQUESTS // 2, floor.pid)
@@ -62,7 +66,9 @@ def main(peer=None, plot_to=None):
         measure(samples, subjects, api, floor)
         memory = {subject.size: resident_bytes(subject.server.pid) for subject in subjects}
 
-    rows = [(name, SIZES) for name in (*READS, "no-op")] + [("Kueue", kueue.SIZES)] * bool(peer)
+    rows = [(name, SIZES) for name in (*READS, FIRST_POSITIONS, "no-op")] + [
+        ("Kueue", kueue.SIZES)
+    ] * bool(peer)
     table(
         ("median latency (server CPU), in ms", *(f"{size:,} pending" for size in SIZES)),
         *(
