@@ -149,8 +149,8 @@ class Feed:
     def __call__(self, call):
         if call.path == "/apis/kueue.x-k8s.io/v1beta2/workloads":
             return self._watch if "watch" in call.query else self._list
-        if call.path == "/apis/batch/v1/jobs" and self._jobs and "watch" not in call.query:
-            return self._list_jobs
+        if call.path == "/apis/batch/v1/jobs" and self._jobs:
+            return _quiet_watch if "watch" in call.query else self._list_jobs
         return None
 
     def expire(self):
@@ -167,8 +167,7 @@ class Feed:
         return web.Response(body=orjson.dumps(page))
 
     async def _list_jobs(self, request):
-        # Version 0 lets the real kube-apiserver, which has no Jobs, answer the watch that follows.
-        return web.Response(body=orjson.dumps(self._page(request, job, 0)))
+        return web.Response(body=orjson.dumps(self._page(request, job, 1)))
 
     def _page(self, request, build, version):
         start = int(request.query.get("continue", 0))
@@ -207,3 +206,10 @@ class Feed:
         slot = self._random.randrange(len(self._leavers))
         self._leavers[slot], self._leavers[-1] = self._leavers[-1], self._leavers[slot]
         return {"type": "DELETED", "object": workload(self._leavers.pop(), self.changes + 1)}
+
+
+async def _quiet_watch(request):
+    response = web.StreamResponse()
+    await response.prepare(request)
+    await asyncio.sleep(int(request.query["timeoutSeconds"]))
+    return response
