@@ -10,6 +10,7 @@ from tests.support import objects
 from tests.support.world import World
 from visibility.api import listing, pending
 from visibility.api.source import Source
+from visibility.snapshot import excerpts
 
 FAIR = {
     "settings": "admissionFairSharing: {usageHalfLifeTime: 1h}",
@@ -35,7 +36,8 @@ async def test_continue_neither_skips_nor_repeats_while_the_queue_moves(
     seed, spec, queue, selector, monkeypatch
 ):
     monkeypatch.setattr(listing, "_SCAN_SLICE", 4)
-    monkeypatch.setattr(listing, "_LONG_PAGE", seed)
+    monkeypatch.setattr(excerpts, "_LONGEST_WALK", seed)
+    monkeypatch.setattr(pending, "_RENDER_SLICE", 2)
     rng, world = random.Random(seed), World.with_queue(0, **spec)
     world.create(objects.local_queue("side"))
 

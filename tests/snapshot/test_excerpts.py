@@ -10,8 +10,12 @@ from visibility.snapshot import excerpts
 SHARING = "admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1m}"
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_an_excerpt_equals_a_walk_even_when_it_is_read_after_the_next_change(seed):
+@pytest.mark.parametrize("longest_walk", [0, 100], ids=["as a long one", "as a short one"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_excerpt_equals_a_walk_even_when_it_is_read_after_the_next_change(
+    seed, longest_walk, monkeypatch
+):
+    monkeypatch.setattr(excerpts, "_LONGEST_WALK", longest_walk)
     rng, world, longest = random.Random(seed), World(settings=SHARING * (seed % 3 > 0)), 0
     order = world.snapshot.order
     for _ in range(500):

@@ -49,7 +49,7 @@ def answer(snapshot, queue):
     return [
         orjson.loads(workload.listing + b"}")
         | {"positionInClusterQueue": whole, "positionInLocalQueue": local}
-        for workload, whole, local in listing.walk(0)
+        for workload, whole, local in listing.excerpt(0, listing.total).placed
     ]
 
 

@@ -1,8 +1,6 @@
 """One view of both queue kinds, and paging through it."""
 
 import asyncio
-import itertools
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -11,11 +9,11 @@ from apiservice import Request, StatusError
 from visibility.model.selectors import Selector, matches
 from visibility.model.workload import Workload
 from visibility.snapshot import excerpts
+from visibility.snapshot.excerpts import Excerpt
 from visibility.snapshot.order import Placed
 from visibility.snapshot.snapshot import Snapshot
 
 _SCAN_SLICE = 5000
-_LONG_PAGE = 5000
 
 
 class Cursor(msgspec.Struct, array_like=True, frozen=True):
@@ -29,8 +27,7 @@ class Cursor(msgspec.Struct, array_like=True, frozen=True):
 
 
 class Page(NamedTuple):
-    items: Iterable[Placed]
-    """To be read once. Later changes to the snapshot do not affect it."""
+    items: Excerpt
     next: Cursor | None = None
 
 
@@ -58,30 +55,18 @@ class Listing:
         self._order = None if self._line is None else self._line.queue
         self.total = 0 if self._line is None or self._order is None else len(self._line)
 
-    def walk(self, offset: int) -> Iterator[Placed]:
-        if self._order is None:
-            return iter(())
-        if self._line is None:
-            return self._order.walk(offset)
-        return self._order.walk_line(self._line, offset)
-
-    def page(self, offset: int, limit: int) -> Page:
+    def excerpt(self, offset: int, limit: int) -> Excerpt:
         count = min(limit, self.total - offset)
         if count <= 0 or self._order is None:
-            return Page(())
-        items: Iterable[Placed]
-        if count <= _LONG_PAGE:
-            items = walked = list(itertools.islice(self.walk(offset), count))
-            last = walked[-1][0]
-        else:
-            order = self._snapshot.order
-            workloads, items = (
-                excerpts.of_queue(order, self._order, offset, count)
-                if self._line is None
-                else excerpts.of_line(order, self._order, self._line, offset, count)
-            )
-            last = workloads[-1]
-        return Page(items, self.cursor_at(last) if offset + count < self.total else None)
+            return Excerpt()
+        if self._line is None:
+            return excerpts.of_queue(self._snapshot.order, self._order, offset, count)
+        return excerpts.of_line(self._snapshot.order, self._order, self._line, offset, count)
+
+    def page(self, offset: int, limit: int) -> Page:
+        items = self.excerpt(offset, limit)
+        goes_on = items.workloads and offset + limit < self.total
+        return Page(items, self.cursor_at(items.workloads[-1]) if goes_on else None)
 
     def cursor_at(self, workload: Workload) -> Cursor:
         # A namespaced reader has no need of the figure, and the token is theirs to read.
@@ -117,7 +102,7 @@ async def select(
     while limit:
         listing = Listing(snapshot, request, group)
         scanned = listing.page(listing.offset_after(after) if after else 0, step)
-        items = list(scanned.items)
+        items = list(scanned.items.placed)
         for placed in items:
             workload = placed[0]
             if not matches(selector, workload.labels):
@@ -128,8 +113,9 @@ async def select(
             found.setdefault(workload.uid, placed)
             if len(found) == limit:
                 last = placed is items[-1] and scanned.next is None
-                return Page(list(found.values()), None if last else listing.cursor_at(workload))
+                cursor = None if last else listing.cursor_at(workload)
+                return Page(Excerpt.of(found.values()), cursor)
         if (after := scanned.next) is None:
             break
         await asyncio.sleep(0)
-    return Page(list(found.values()))
+    return Page(Excerpt.of(found.values()))

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterable
+from operator import attrgetter
 
 from apiservice import Request
 from visibility.api import render
@@ -12,7 +12,7 @@ from visibility.api.paging import continued, encode_token, label_selector, windo
 from visibility.api.source import Source
 from visibility.cluster.pacing import Pacer
 from visibility.model.names import GROUP, KUEUE_VISIBILITY_GROUP
-from visibility.snapshot.order import Placed
+from visibility.snapshot.excerpts import Excerpt
 
 KIND = "PendingWorkloadsSummary"
 
@@ -20,11 +20,13 @@ _ITEM = b'%b,"positionInClusterQueue":%d,"positionInLocalQueue":%d}'
 _SUMMARY = b'{"kind":"' + KIND.encode() + b'","apiVersion":"%b","metadata":{%b},%b"items":[%b]}'
 _RENDER_SLICE = 5000
 
+_listing = attrgetter("listing")
+
 
 async def get_kueue_pending(source: Source, request: Request) -> bytes:
     offset, limit = window(request)
     listing = Listing(source.read(), request, KUEUE_VISIBILITY_GROUP)
-    items = await _render(listing.page(offset, limit).items)
+    items = await _render(listing.excerpt(offset, limit))
     return _SUMMARY % (request.api_version.encode(), b"", b"", items)
 
 
@@ -48,9 +50,9 @@ async def get_pending(source: Source, request: Request) -> bytes:
     return _SUMMARY % (request.api_version.encode(), metadata, fields, items)
 
 
-async def _render_in_detail(source: Source, items: Iterable[Placed]) -> bytes:
+async def _render_in_detail(source: Source, items: Excerpt) -> bytes:
     details, pacer, rendered = Details(source, await source.insight()), Pacer(), []
-    for workload, whole, local in items:
+    for workload, whole, local in items.placed:
         detail = await details.of(workload)
         plain = _ITEM % (workload.listing, whole, local)
         rendered.append(b"%b,%b" % (plain[:-1], render.encode(detail)[1:]))
@@ -58,12 +60,17 @@ async def _render_in_detail(source: Source, items: Iterable[Placed]) -> bytes:
     return b",".join(rendered)
 
 
-async def _render(items: Iterable[Placed]) -> bytes:
-    slices, rest = [], iter(items)
-    while True:
-        part = itertools.islice(rest, _RENDER_SLICE)
-        if rendered := [_ITEM % (w.listing, whole, local) for w, whole, local in part]:
-            slices.append(b",".join(rendered))
-        if len(rendered) < _RENDER_SLICE:
-            return b",".join(slices)
-        await asyncio.sleep(0)
+async def _render(items: Excerpt) -> bytes:
+    """One format for a whole slice takes less than half the time of one for each item."""
+    slices, workloads = [], items.workloads
+    whole, local = iter(items.in_cluster_queue), iter(items.in_local_queue)
+    for start in range(0, len(workloads), _RENDER_SLICE):
+        if start:
+            await asyncio.sleep(0)
+        part = workloads[start : start + _RENDER_SLICE]
+        values: list[object] = [None] * (3 * len(part))
+        values[::3] = map(_listing, part)
+        values[1::3] = itertools.islice(whole, len(part))
+        values[2::3] = itertools.islice(local, len(part))
+        slices.append(b",".join([_ITEM] * len(part)) % tuple(values))
+    return b",".join(slices)

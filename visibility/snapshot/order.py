@@ -114,13 +114,16 @@ class QueueOrder:
                 weight += peers_weight
         return Spot(count, local, weight)
 
+    def ranks_from(self, offset: int) -> Iterator[Rank]:
+        """Valid only until the next change."""
+        if offset >= len(self):
+            return iter(())
+        return self.ranks.islice(offset) if self.level else self._by_usage(offset)
+
     def walk(self, offset: int) -> Iterator[Placed]:
         """The ClusterQueue from `offset` on. Valid only until the next change."""
-        if offset >= len(self):
-            return
-        ranks = self.ranks.islice(offset) if self.level else self._by_usage(offset)
         following: dict[Key, int] = {}
-        for position, rank in enumerate(ranks, offset):
+        for position, rank in enumerate(self.ranks_from(offset), offset):
             workload = self._workloads[rank]
             key = (workload.namespace, workload.queue_name)
             local = following.get(key)
