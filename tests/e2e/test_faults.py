@@ -3,10 +3,12 @@
 import pytest
 
 from tests.support.cluster import eventually
+from tests.support.history import history, start_order
 from tests.support.proxy import FaultyProxy, reserves_quota
+from visibility.cluster import kinds
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def proxy(product):
     with FaultyProxy(product.sandbox, product.kubeconfig) as proxy:
         restart(product, proxy.kubeconfig)
@@ -38,3 +40,23 @@ def test_a_reservation_that_got_500_cannot_land_once_its_quota_has_gone_to_anoth
     eventually(lambda: len(proxy.late_answers), len(proxy.held))
     assert set(proxy.late_answers) == {409}
     assert (team.admitted(), team.pending()) == (["urgent"], ["first"])
+
+
+def test_a_job_whose_reservation_meets_another_write_still_starts_first(proxy, make_team):
+    team, order = make_team(3, stopPolicy="Hold"), ["first", "second", "third"]
+    with history(team, kinds.JOB) as jobs:
+        for name in order:
+            team.submit(name)
+        eventually(lambda: all(team.condition(name, "QuotaReserved") for name in order))
+        contested = [team.workloads()["first"]["metadata"]["name"]]
+
+        def touch_it_first(call):
+            if reserves_quota(call) and contested and contested[0] in call.path:
+                path = kinds.WORKLOAD.path(team.name, contested.pop())
+                team.api.patch(path, {"metadata": {"annotations": {"touched": "yes"}}})
+
+        proxy.fault = touch_it_first
+        resume = {"spec": {"stopPolicy": "None"}}
+        team.api.patch(kinds.CLUSTER_QUEUE.path(name=team.cluster_queue), resume)
+        eventually(team.running, order)
+    assert (contested, start_order(jobs)) == ([], order)

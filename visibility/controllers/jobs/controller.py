@@ -119,9 +119,10 @@ class JobController:
         job = workload.owner and self._snapshot.jobs.find((workload.namespace, workload.owner.name))
         if not job or job.uid != workload.job_uid:
             return
-        if not (new and new.admitted and not new.evicted):
+        # One whose reservation met another write is admissible again, and keeps its turn.
+        if new is None or new.evicted or not (new.admitted or new.admissible):
             self._line.leave(job.key)
-        elif job.suspended and not (old and old.admitted):
+        elif new.admitted and job.suspended and not (old and old.admitted):
             self._line.join(job.key, new)
 
     def _priority_class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
