@@ -27,6 +27,16 @@ def pool_flavors(*pools):
     return [objects.flavor(pool, nodeLabels={"pool": pool}) for pool in pools]
 
 
+def test_a_job_that_fills_the_emptiest_zone_lets_an_earlier_one_spread():
+    world = required(node("a1"), node("b1", 1))
+    world.submit(job("wide", 4, spread()))
+    assert world["wide"].waiting_reason == "WaitingForNodes"
+    world.submit(
+        job("filler", 1, spread(), cpu=0, pod_spec={"nodeSelector": {fleet.ZONE: "zone-b"}})
+    )
+    assert world.admitted() == ["filler", "wide"]
+
+
 async def test_it_waits_for_nodes_and_says_so():
     world = required(node("a1"), node("b1"), node("c1", taints=[DEDICATED]))
     world.submit(job("it", 8, spread()), job("small", 1, pod_spec={"labels": {}}, cpu=0))

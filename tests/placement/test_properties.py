@@ -3,10 +3,10 @@
 import random
 from collections import Counter
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 
 from tests.support import fleet, objects
+from tests.support.depth import share
 from tests.support.fleet import HOSTNAME, job, node, node_pool, pod, pods_of, spread
 from visibility.admission.decide import decide
 from visibility.admission.placement.plans import planned
@@ -22,6 +22,7 @@ class Play:
         preempts = {"preemption": {"withinClusterQueue": "LowerPriority"}}
         high = objects.priority_class("high", 10)
         self.world = fleet.cluster(high, *map(node, NODES[:2]), required=True, cpu=12, **preempts)
+        self.world.slow_pods = True
 
     def names(self, kind):
         return [name for its_kind, _, name in self.world.documents if its_kind == kind]
@@ -62,6 +63,18 @@ class Play:
         actions = [self.submit] * 3 + [self.change_node, self.squat, self.delete, self.bind] * 2
         self.rng.choice([*actions, self.finish, self.add_pool])(f"n{number}")
         self.world.wait(1)
+        for _ in range(10):
+            if not (victims := [name for name in self.running() if self.world[name].evicted]):
+                return
+            for pod_name in self.names("Pod"):
+                if pod_name.partition("-")[0] in victims:
+                    self.world.delete("Pod", pod_name)
+            self.world.stop_pods(*victims)
+            self.world.settle()
+        raise AssertionError("it preempts for ever")
+
+    def running(self):
+        return [name for name in self.names("Job") if self.world[name].reservation]
 
 
 def recounted(snapshot):
@@ -77,8 +90,7 @@ def recounted(snapshot):
     return [free[n.name] - booked[n.name] for n in snapshot.fleet.layout.nodes]
 
 
-@settings(max_examples=60, deadline=None)
-@given(st.integers())
+@pytest.mark.parametrize("seed", [*share(range(600), one_in=20), 13158])
 def test_the_books_add_up_and_nothing_that_fits_is_left_waiting(seed):
     play = Play(random.Random(seed))
     snapshot = play.world.snapshot

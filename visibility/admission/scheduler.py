@@ -45,8 +45,10 @@ class Scheduler:
             if any(reserves(*change) for change in outcome.changes):
                 self._grown.add(root)
         elif root in self._grown:
-            # A queue that has begun to borrow exposes its older Workloads to preemption too.
             self._grown.remove(root)
+            # New pods in the emptiest domain leave others more room to spread.
+            self._snapshot.wake_for_nodes()
+            # A queue that has begun to borrow exposes its older Workloads to preemption too.
             queues = self._snapshot.cluster_queues
             if not root.is_queue:
                 self._wake(root, (n for n in root.queues() if queues["", n.name].policy.preempts))

@@ -63,7 +63,7 @@ class Fork(Snapshot):
         if old and not new:
             self.bookings.vacate([old])
         if freed or not new:
-            self._wake_for_nodes()
+            self.wake_for_nodes()
 
 
 def _ledger_for(original: Ledger, cluster_queues: list[str]) -> Ledger:

@@ -147,17 +147,17 @@ class Snapshot:
         self.bookings.fleet = self.fleet = Fleet()
 
     def _nodes_changed(self) -> None:
-        self._wake_for_nodes()
+        self.wake_for_nodes()
         for listener in self.on_nodes:
             listener()
 
-    def _wake_for_nodes(self) -> None:
+    def wake_for_nodes(self) -> None:
         for key in self.backlog.wake_for_nodes():
             self._stir_head(key)
 
     def _follow_on_nodes(self, old: Workload | None, new: Workload | None) -> None:
         if self.bookings.follow(old, new):
-            self._wake_for_nodes()
+            self.wake_for_nodes()
         if old and old.evicted and not (new and new.reservation):
             # Its preemptor is decided next, and must not find the nodes still full.
             self.absorb_some()
