@@ -5,7 +5,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help demo test lint format bench bench-estimates chaos constraints
+# Container images often set this, and every program would then compile itself at each start.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo test test-all lint format bench bench-estimates chaos constraints
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -16,6 +19,9 @@ demo: $(INSTALLED) ## watch Jobs queue, start and finish on a local control plan
 # End-to-end tests mostly wait, so more workers than cores still pay.
 test: $(INSTALLED) ## run every test, the end-to-end ones included
 	$(BIN)/pytest -n 3 $(ARGS)
+
+test-all: $(INSTALLED) ## the same, with every seed, recording and case
+	THOROUGH=1 $(BIN)/pytest -n 3 $(ARGS)
 
 lint: $(INSTALLED) ## check style, types and the layers of imports
 	$(BIN)/ruff check .
@@ -48,5 +54,6 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile \
+		--constraint constraints.txt --editable '.[dev]'
 	@touch $@

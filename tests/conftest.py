@@ -2,9 +2,11 @@ import gc
 import os
 import signal
 
+import hypothesis
 import pytest
 
 from tests.support.cluster import Api, Kubectl, unique
+from tests.support.depth import THOROUGH
 from visibility.cluster.kinds import NAMESPACE
 from visibility.sandbox import Sandbox
 
@@ -12,6 +14,8 @@ from visibility.sandbox import Sandbox
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The suite is bound by CPU, and the control planes spend much of theirs on collecting garbage.
 os.environ.setdefault("GOGC", "300")
+hypothesis.settings.register_profile("ours", derandomize=not THOROUGH, deadline=None)
+hypothesis.settings.load_profile("ours")
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support import objects
+from tests.support.depth import share
 from tests.support.objects import job, limit
 from tests.support.world import World, name_of
 from visibility.insight.insight import Insight
@@ -168,7 +169,7 @@ def test_a_position_names_the_limit_with_its_figures():
     assert [seating[1:] for seating in position.limits] == [(1, 1, 2, 1)]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", share(range(30), one_in=3))
 def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
     rng, world = random.Random(seed), World.with_queue(6)
     world.create(objects.namespace("two"), objects.local_queue(namespace="two"))

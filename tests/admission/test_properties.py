@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support import objects
+from tests.support.depth import share
 from tests.support.world import World
 from visibility.admission.decide import decide
 from visibility.admission.obstacles import obstacles
@@ -17,7 +18,7 @@ from visibility.model.workload import Admission
 FLAVORS = ("near", "far")
 QUEUES = ("a", "b", "c", "d")
 # The last three once led to endless preemption, or to a restart that changed the outcome.
-SEEDS = [*range(70), 155, 267, 476]
+SEEDS = [*share(range(120), one_in=5), 155, 267, 476]
 SEEN = Counter()
 
 
@@ -29,7 +30,7 @@ def test_invariants_hold_over_random_events(seed):
 def test_the_events_reach_the_cases_that_matter():
     """Or the invariants would hold for want of anything to check."""
     if not SEEN:
-        for seed in SEEDS[:40]:
+        for seed in SEEDS:
             run(seed)
     wanted = ("InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing")
     assert all(SEEN[case] for case in (*wanted, "borrowed", "partial", "several victims")), SEEN

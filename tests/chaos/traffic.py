@@ -127,7 +127,7 @@ class Traffic:
             name = f"job{number}"
             self._create(objects.job(name, namespace=team, priority=priority, template=template))
             self.submitted.append(f"{team}/{name}")
-            yield 0.4
+            yield 0.7
 
     def _churn(self):
         rng = random.Random(f"{self._seed} parked")
@@ -150,7 +150,7 @@ class Traffic:
     def _read(self, source):
         for queue in itertools.cycle((PARKED, TEAMS[0], PARKED, TEAMS[1])):
             self.answers.append(self._ask(source, queue))
-            yield 0.1
+            yield 0.25
 
     def _ask(self, source, queue):
         path, asked_at = f"{OUR_API}/clusterqueues/{queue}/pendingworkloads", time.monotonic()

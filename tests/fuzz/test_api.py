@@ -53,7 +53,7 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_schema(
         operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode
     )
 
-    @fuzz(25)
+    @fuzz(15)
     @given(cases, st.data())
     def attempt(case, data):
         # Made-up names alone would get no further than 404, and made-up text no further than 400.
@@ -153,7 +153,7 @@ def test_the_documents_are_good_before_they_are_damaged(server):
         assert "allowed" in server.api.create(path, review())["response"]
 
 
-@fuzz(400)
+@fuzz(200)
 @given(damaged({"spec": {"job": elaborate_job()}}))
 def test_a_damaged_job_gets_a_preview_or_a_clear_refusal(server, body):
     response = server.api.request("POST", f"{OUR_API}/namespaces/x/queuepreviews", body)
@@ -169,7 +169,7 @@ def review():
     return {"request": {"uid": "1", "namespace": "x", "userInfo": user, "object": job}}
 
 
-@fuzz(400)
+@fuzz(200)
 @given(
     st.sampled_from([names.MUTATE_JOBS_PATH, names.VALIDATE_JOBS_PATH]),
     damaged(review()),

@@ -1,7 +1,6 @@
 """Our placement against the real kube-scheduler and Job controller. `-s` prints the figures.
 
-PLACEMENT_SEED and PLACEMENT_CASES choose other cases, and PLACEMENT_JOBS how many of them are also
-tried as whole Jobs.
+PLACEMENT_SEED chooses other cases.
 """
 
 import os
@@ -14,6 +13,7 @@ from tests.placement.cases import COMBINATIONS, NAMESPACES, cases
 from tests.placement.model import allowed, allowed_order
 from tests.support import fleet, objects
 from tests.support.cluster import Api, eventually
+from tests.support.depth import THOROUGH
 from tests.support.product import collection
 from visibility.admission.decide import decide
 from visibility.cluster import kinds
@@ -21,8 +21,8 @@ from visibility.model import names
 from visibility.sandbox import Sandbox
 
 SEED = int(os.environ.get("PLACEMENT_SEED", "0"))
-CASES = cases(SEED, int(os.environ.get("PLACEMENT_CASES", 6 * len(COMBINATIONS))))
-JOBS = CASES[: int(os.environ.get("PLACEMENT_JOBS", 2 * len(COMBINATIONS)))]
+CASES = cases(SEED, (6 if THOROUGH else 2) * len(COMBINATIONS))
+JOBS = CASES if THOROUGH else CASES[: len(COMBINATIONS)]
 LIVE = "status.phase!=Succeeded,status.phase!=Failed"
 PATIENCE = 240
 

@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from tests.support import objects
+from tests.support.depth import share
 from tests.support.world import World
 from visibility.model import names
 from visibility.model.names import Mode
@@ -22,7 +23,7 @@ START = 1_800_000_000
 
 
 @pytest.mark.parametrize("mode", Mode)
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", share(range(25), one_in=3))
 def test_incremental_order_equals_a_plain_sort(seed, mode):
     rng, world, settings = random.Random(seed), World(mode=mode, seed=seed), ""
     longest = 0

@@ -209,13 +209,14 @@ class Api:
 _TRUTHY = object()
 
 
-def eventually(probe, equals=_TRUTHY, *, timeout=60, interval=0.05):
+def eventually(probe, equals=_TRUTHY, *, timeout=60, interval=None):
     """Polls until `probe()` equals `equals` (by default: is true), and returns its value.
 
     A failed assertion, HTTP error or connection error in the probe counts as "not yet".
     """
     __tracebackhide__ = True
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
+    deadline = began + timeout
     while True:
         try:
             value, error = probe(), None
@@ -226,10 +227,11 @@ def eventually(probe, equals=_TRUTHY, *, timeout=60, interval=0.05):
         if time.monotonic() > deadline:
             seen = f"it raised {error!r}" if error else _mismatch(value, equals)
             raise AssertionError(f"{_describe(probe)}\nafter {timeout:g} s {seen}") from error
-        time.sleep(interval)
+        # Eager polling would take the CPU from what it waits for.
+        time.sleep(interval or min(0.05 + (time.monotonic() - began) / 8, 0.5))
 
 
-def consistently(probe, equals=_TRUTHY, *, duration=1, interval=0.05):
+def consistently(probe, equals=_TRUTHY, *, duration=1, interval=0.1):
     """Polls for `duration` seconds, and fails as soon as `probe()` does not match."""
     __tracebackhide__ = True
     start = time.monotonic()
