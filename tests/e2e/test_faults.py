@@ -32,14 +32,15 @@ def test_a_reservation_that_got_500_cannot_land_once_its_quota_has_gone_to_anoth
 
     proxy.fault = lambda call: "late" if reserves_quota(call) and "/first/" in call.path else None
     team.api.delete(team.workload_path("holder"))
-    eventually(lambda: proxy.held)
-    team.add_workload("urgent", priority=10)
-    eventually(team.admitted, ["urgent"])
+    team.add_workload("second", priority=-1)
+    eventually(team.admitted, ["second"])
+    # It was tried in its place, and then made way.
+    assert len(proxy.held) >= 4
 
     proxy.release()
     eventually(lambda: len(proxy.late_answers), len(proxy.held))
     assert set(proxy.late_answers) == {409}
-    assert (team.admitted(), team.pending()) == (["urgent"], ["first"])
+    assert (team.admitted(), team.pending()) == (["second"], ["first"])
 
 
 def test_a_job_whose_reservation_meets_another_write_still_starts_first(proxy, make_team):

@@ -52,6 +52,7 @@ class AdmissionLoop:
         self._wake = asyncio.Event()
         self._writers = asyncio.Semaphore(_WRITERS)
         self._failures: TTLCache[str, int] = TTLCache(10_000, 10 * _LONGEST_PAUSE)
+        self._must_make_way: TTLCache[str, bool] = TTLCache(10_000, _LONGEST_PAUSE)
         self._pausing: set[Key] = set()
 
     async def run(self) -> None:
@@ -112,6 +113,9 @@ class AdmissionLoop:
 
     async def _store(self, change: Change) -> None:
         old, new = change
+        if self._stands(new) and self._must_make_way.pop(old.uid, False):
+            await self._make_way(change)
+            return
         async with self._writers:
             if not self._stands(new):
                 return
@@ -128,39 +132,58 @@ class AdmissionLoop:
                 return
         fields = {"object": "/".join(old.key), "error": failure}
         log.warning("cannot update Workload %(object)s: %(error)s", fields)
-        if not isinstance(failure, ApiError) or failure.code >= 500:
-            # Even after a 500 it may still land, until it is fenced or its deadline has passed.
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(sent + TIMEOUT + 1 - time.monotonic()):
-                    if (failures := self._failures.get(old.uid, 0)) < _TRIES_IN_PLACE:
-                        self._failures[old.uid] = failures + 1
-                        await self._fence.void(old.namespace, old.name, old.resource_version)
-                        return
-                    await asyncio.Event().wait()
-        await self._recover(change)
+        self._failures[old.uid] = self._failures.get(old.uid, 0) + 1
+        may_land = not isinstance(failure, ApiError) or failure.code >= 500
+        if not (may_land and await self._void(old, sent + TIMEOUT + 1)):
+            await self._recover(change)
+
+    async def _void(self, old: Workload, deadline: float) -> bool:
+        """Even after a 500 a write may land. If it cannot be fenced, its deadline must pass."""
+        # The touch has it decided anew at once, so it is the next decision that makes way.
+        if self._has_failed_often(old):
+            self._must_make_way[old.uid] = True
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await self._fence.void(old.namespace, old.name, old.resource_version)
+        except TimeoutError:
+            self._must_make_way.pop(old.uid, None)
+            return False
+        return True
 
     async def _recover(self, change: Change) -> None:
         """Returns the quota of a failed write, but only once it is sure not to have landed."""
         old, new = change
-        failures = self._failures[old.uid] = self._failures.get(old.uid, 0) + 1
-        pause = min(0.1 * 2 ** min(failures, 16), _LONGEST_PAUSE)
-        await asyncio.sleep(min(pause, 1))
+        await asyncio.sleep(min(self._pause_of(old), 1))
         if not await self._is_unchanged(change):
             return
-        if failures > _TRIES_IN_PLACE:
-            # It keeps its position, but stops holding up those behind it.
-            aside = replace(old, requeue_at=0) if old.reservation is None else old
-            self._snapshot.assume(aside)
-            self._pausing.add(old.key)
-            self._wake.set()
-            try:
-                await asyncio.sleep(pause)
-            finally:
-                self._pausing.discard(old.key)
-            new = aside
-        if self._stands(new):
-            self._snapshot.retract(old.key)
+        if self._has_failed_often(old):
+            await self._make_way(change)
+        else:
+            self._retract(new)
+
+    async def _make_way(self, change: Change) -> None:
+        """It keeps its position, but for a while stops holding up those behind it."""
+        old, _ = change
+        aside = replace(old, requeue_at=0) if old.reservation is None else old
+        self._snapshot.assume(aside)
+        self._pausing.add(old.key)
+        self._wake.set()
+        try:
+            await asyncio.sleep(self._pause_of(old))
+        finally:
+            self._pausing.discard(old.key)
+        self._retract(aside)
+
+    def _retract(self, assumption: Workload) -> None:
+        if self._stands(assumption):
+            self._snapshot.retract(assumption.key)
             self._snapshot.stirred.all()
+
+    def _has_failed_often(self, workload: Workload) -> bool:
+        return self._failures.get(workload.uid, 0) > _TRIES_IN_PLACE
+
+    def _pause_of(self, workload: Workload) -> float:
+        return min(0.1 * 2.0 ** min(self._failures.get(workload.uid, 0), 16), _LONGEST_PAUSE)
 
     async def _is_unchanged(self, change: Change) -> bool:
         old, new = change
