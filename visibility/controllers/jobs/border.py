@@ -34,6 +34,7 @@ class Border:
         self._snapshot = term.snapshot
         self._switch = switch
         self._sightings: TTLCache[str, _Sighting] = TTLCache(100_000, 120)
+        self._latest_micros = 0
         term.follow(term.snapshot.jobs, self._job_changed)
         term.follow_limits(self._limit_changed)
 
@@ -54,7 +55,6 @@ class Border:
         """Does what the webhook would have done."""
         namespace = scope.namespace_labels(self._snapshot, job.namespace)
         queued = scope.with_default_queue(self._snapshot, job, namespace)
-        # Within its second, the order in which we first saw such Jobs is the order they came in.
         micros = min(
             max(self._sighting(job).micros, job.created * 10**6), job.created * 10**6 + 999_999
         )
@@ -117,11 +117,17 @@ class Border:
         return self._sightings.get(record.uid) or _Sighting(int(record.resource_version), 0)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if new and old is None and not new.stamped and time.time() < new.created + _NEW_FOR_SECONDS:
+        if old or new is None or time.time() >= new.created + _NEW_FOR_SECONDS:
+            return
+        if new.submitted_at is not None:
             now = time.time_ns() // 1000
-            self._sightings[new.uid] = _Sighting(
-                int(new.resource_version), now, self._is_claimed(new)
-            )
+            self._latest_micros = max(self._latest_micros, min(new.submitted_at, now))
+            return
+        # It follows the last Job seen. If the watch lags, our clock would put it behind later ones.
+        self._latest_micros = max(self._latest_micros + 1, new.created * 10**6)
+        self._sightings[new.uid] = _Sighting(
+            int(new.resource_version), self._latest_micros, self._is_claimed(new)
+        )
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
         if new and old is None:
