@@ -80,8 +80,7 @@ class WorkQueue:
             key = await self._ready.get()
             self._dirty.discard(key)
             self._busy.add(key)
-            if timer := self._timers.pop(key, None):
-                timer.cancel()
+            self._cancel_timer(key)
             await self._attempt(key)
             self._busy.discard(key)
             if key in self._dirty:
@@ -92,6 +91,10 @@ class WorkQueue:
                     self._slice_is_over = True
                     asyncio.get_running_loop().call_soon(self._begin_slice)
                 await asyncio.sleep(0)
+
+    def _cancel_timer(self, key: Key) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
 
     def _begin_slice(self) -> None:
         self._slice_ends, self._slice_is_over = time.monotonic() + _SLICE_SECONDS, False
