@@ -1,6 +1,7 @@
 """The `pendingworkloads` subresources: Kueue's, and ours with its additions."""
 
 import asyncio
+import io
 import itertools
 from operator import attrgetter
 
@@ -17,7 +18,7 @@ from visibility.snapshot.excerpts import Excerpt
 KIND = "PendingWorkloadsSummary"
 
 _ITEM = b'%b,"positionInClusterQueue":%d,"positionInLocalQueue":%d}'
-_SUMMARY = b'{"kind":"' + KIND.encode() + b'","apiVersion":"%b","metadata":{%b},%b"items":[%b]}'
+_OPENING = b'{"kind":"' + KIND.encode() + b'","apiVersion":"%b","metadata":{%b},%b"items":['
 _RENDER_SLICE = 5000
 
 _listing = attrgetter("listing")
@@ -26,8 +27,7 @@ _listing = attrgetter("listing")
 async def get_kueue_pending(source: Source, request: Request) -> bytes:
     offset, limit = window(request)
     listing = Listing(source.read(), request, KUEUE_VISIBILITY_GROUP)
-    items = await _render(listing.excerpt(offset, limit))
-    return _SUMMARY % (request.api_version.encode(), b"", b"", items)
+    return await _render(_begin(request), listing.excerpt(offset, limit))
 
 
 async def get_pending(source: Source, request: Request) -> bytes:
@@ -45,32 +45,47 @@ async def get_pending(source: Source, request: Request) -> bytes:
     fields = b'"total":%d,' % listing.total
     if snapshot.is_approximate(listing.cluster_queue):
         fields += b'"approximate":true,'
-    detail = request.query.flag("detail")
-    items = await (_render_in_detail(source, page.items) if detail else _render(page.items))
-    return _SUMMARY % (request.api_version.encode(), metadata, fields, items)
+    body = _begin(request, metadata, fields)
+    if request.query.flag("detail"):
+        return await _render_in_detail(body, source, page.items)
+    return await _render(body, page.items)
 
 
-async def _render_in_detail(source: Source, items: Excerpt) -> bytes:
-    details, pacer, rendered = Details(source, await source.insight()), Pacer(), []
+def _begin(request: Request, metadata: bytes = b"", fields: bytes = b"") -> io.BytesIO:
+    """It grows in place. Joining tens of megabytes at the end would stall the event loop."""
+    body = io.BytesIO()
+    body.write(_OPENING % (request.api_version.encode(), metadata, fields))
+    return body
+
+
+def _end(body: io.BytesIO) -> bytes:
+    body.write(b"]}")
+    return body.getvalue()
+
+
+async def _render_in_detail(body: io.BytesIO, source: Source, items: Excerpt) -> bytes:
+    details, pacer, comma = Details(source, await source.insight()), Pacer(), b""
     for workload, whole, local in items.placed:
         detail = await details.of(workload)
         plain = _ITEM % (workload.listing, whole, local)
-        rendered.append(b"%b,%b" % (plain[:-1], render.encode(detail)[1:]))
+        body.write(b"%b%b,%b" % (comma, plain[:-1], render.encode(detail)[1:]))
+        comma = b","
         await source.breathe(pacer)
-    return b",".join(rendered)
+    return _end(body)
 
 
-async def _render(items: Excerpt) -> bytes:
+async def _render(body: io.BytesIO, items: Excerpt) -> bytes:
     """One format for a whole slice takes less than half the time of one for each item."""
-    slices, workloads = [], items.workloads
+    workloads = items.workloads
     whole, local = iter(items.in_cluster_queue), iter(items.in_local_queue)
     for start in range(0, len(workloads), _RENDER_SLICE):
         if start:
+            body.write(b",")
             await asyncio.sleep(0)
         part = workloads[start : start + _RENDER_SLICE]
         values: list[object] = [None] * (3 * len(part))
         values[::3] = map(_listing, part)
         values[1::3] = itertools.islice(whole, len(part))
         values[2::3] = itertools.islice(local, len(part))
-        slices.append(b",".join([_ITEM] * len(part)) % tuple(values))
-    return b",".join(slices)
+        body.write(b",".join([_ITEM] * len(part)) % tuple(values))
+    return _end(body)
