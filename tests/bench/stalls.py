@@ -8,7 +8,7 @@ import sys
 from tests.bench.report import Targets
 from tests.bench.subject import PENDING, Subject, prepare
 from tests.bench.usage import resident_bytes
-from tests.support.cluster import Api, eventually
+from tests.support.cluster import Api, consistently, eventually
 from tests.support.product import KUEUE_API, OUR_API, Product
 from visibility.sandbox import Sandbox
 
@@ -58,10 +58,14 @@ def main():
         each = (resident_bytes(subject.server.pid) - baseline) / (SIZE - 1000)
         subject.take_the_traffic(api)
 
+        def status():
+            return api.status(f"{KUEUE_API}/{PENDING}", limit=1)
+
         def relist():
             subject.feed.expire()
             eventually(lambda: subject.feed.lists, 2, timeout=600)
-            eventually(lambda: api.status(f"{KUEUE_API}/{PENDING}", limit=1), 200)
+            # A list this long is stale by the time it ends, until the next watch has caught up.
+            eventually(lambda: consistently(status, 200, duration=5, interval=0.5))
 
         def read(path):
             assert len(api.items(path, limit=SIZE)) == SIZE

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import gc
 import logging
 import signal
 from importlib.metadata import version
@@ -30,7 +29,7 @@ from visibility.model import names
 from visibility.model.catalog import ConfigMap
 from visibility.model.document import Document
 from visibility.model.names import Mode
-from visibility.server import logs
+from visibility.server import collector, logs
 from visibility.server.certificates import CertificateKeeper
 from visibility.server.routes import webhook_routes
 from visibility.snapshot.snapshot import Snapshot
@@ -65,9 +64,7 @@ def serve(
         with contextlib.suppress(asyncio.CancelledError):
             async with connect(kubeconfig, context) as client:
                 replica = await Replica.prepare(client, mode)
-                # Modules are half of what a full collection would otherwise go through.
-                gc.collect()
-                gc.freeze()
+                collector.tune()
                 await replica.run(bind_address, port)
 
     uvloop.run(main())
