@@ -94,6 +94,15 @@ async def test_nothing_is_simulated_unless_something_changed_and_somebody_asks(o
     assert o.wait_in(await o.served.position("c")) == near(540)
 
 
+async def test_a_forecast_is_given_up_once_its_queue_is_gone(o):
+    source = o.served.source
+    await source.insight()
+    steps = source.forecaster._forecast(source.estimator.trees.of(o.world["c"]))
+    next(steps)
+    o.world.delete("ClusterQueue", "cq")
+    assert list(steps) == []
+
+
 async def test_time_alone_renews_a_read_and_sends_no_event(o):
     informer = Informer()
     await informer.list(o.served)

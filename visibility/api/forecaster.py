@@ -138,7 +138,10 @@ class Forecaster:
 
     def _forecast(self, tree: Tree) -> Generator[None, None, None]:
         # The time is read in the first slice, together with the state.
-        yield from self.estimator.forecast(tree, time.time())
+        for _ in self.estimator.forecast(tree, time.time()):
+            yield
+            if not self.estimator.trees.exists(tree):
+                return
 
     async def _refresh(self, tree: Tree, demand: _Demand) -> None:
         try:
