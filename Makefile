@@ -17,7 +17,7 @@ demo: $(INSTALLED) ## watch Jobs queue, start and finish on a local control plan
 	@$(BIN)/visibility demo $(ARGS)
 
 # End-to-end tests mostly wait, so more workers than cores still pay.
-test: $(INSTALLED) ## run every test, the end-to-end ones included
+test: $(INSTALLED) ## run the tests, the end-to-end ones included
 	$(BIN)/pytest -n 3 $(ARGS)
 
 test-all: $(INSTALLED) ## the same, with every seed, recording and case
