@@ -234,7 +234,7 @@ def main(total=TOTAL):
         *((f"{n:,}", f"{b / 1e6:.1f} MB", f"{o:,}", f"{h.total():,}") for n, b, o, h in rows),
     )
     print(f"\nMeanwhile: {', '.join(f'{count:,} {what}' for what, count in seen.items())}.")
-    # The capped caches fill up during the first half.
+    # The first half is left to the capped caches, which are filling up.
     (half, before, _, held_before), (whole, after, _, held_after) = (
         rows[len(rows) // 2 - 1],
         rows[-1],
