@@ -12,7 +12,7 @@ from apiservice.negotiation import JSON, YAML, View, negotiate
 from apiservice.yaml_codec import from_yaml, to_yaml
 from tests.apiservice.toy import TABLE
 
-fuzz = settings(max_examples=150, deadline=None, database=None, derandomize=True)
+fuzz = settings(max_examples=150, database=None, derandomize=True)
 VIEWS = (View.OBJECT, View.TABLE)
 
 

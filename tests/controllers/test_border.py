@@ -1,10 +1,10 @@
 """A stand-in for kube-apiserver lets the watch lag by exactly as much as a test needs."""
 
-import asyncio
 import time
 
 import orjson
 
+from tests.apiservice.toy import until
 from tests.support import objects
 from tests.support.memory_cluster import MemoryCluster, serving
 from visibility.model import names
@@ -14,12 +14,6 @@ from visibility.model.times import format_micros, format_time
 def running(cluster):
     jobs = map(orjson.loads, cluster.stored["jobs"].values())
     return [job["metadata"]["name"] for job in jobs if not job["spec"].get("suspend")]
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
 
 
 async def test_a_job_that_slipped_past_the_webhook_stays_ahead_of_the_next_one_that_did_not():

@@ -333,7 +333,7 @@ async def test_a_malformed_constraint_is_reported_and_blocks_nothing(constraints
     assert problem in reported
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.integers(0, 10**6), st.integers(0, 35))
 def test_each_pod_goes_where_it_is_allowed_until_none_is(seed, combination):
     """The fast way of placing many, against the plain rule for one."""
