@@ -6,14 +6,15 @@ import os
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+from tests.support.depth import THOROUGH
+
 _FACTOR = int(os.environ.get("FUZZ", "0"))
 
 
 def fuzz(examples):
     return settings(
-        max_examples=examples * (_FACTOR or 1),
+        max_examples=examples * (_FACTOR or (2 if THOROUGH else 1)),
         derandomize=not _FACTOR,
-        deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
