@@ -11,6 +11,7 @@ from tests.support.world import World
 from visibility.admission.scope import namespace_labels
 from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
 from visibility.model import names
+from visibility.model.times import parse_micros
 from visibility.snapshot.snapshot import Snapshot
 
 STAMP, OLD_STAMP = names.SUBMITTED_AT_ANNOTATION, "2026-01-01T00:00:00.000000Z"
@@ -38,7 +39,10 @@ def containers(*requests):
 
 async def review(old, new, user="alice", manager="kubectl", world=None):
     """The Job as it would be stored, and the message if it is refused."""
+    return (await review_with_warnings(old, new, user, manager, world))[:2]
 
+
+async def review_with_warnings(old, new, user="alice", manager="kubectl", world=None):
     async def untrusted(user_info, namespace):
         return False
 
@@ -54,12 +58,12 @@ async def review(old, new, user="alice", manager="kubectl", world=None):
         "object": new,
     }
     request |= {"userInfo": {"username": user}, "options": {"fieldManager": manager}}
-    patch = (await webhook.mutate({"request": request}))["response"].get("patch", "W10=")
-    for operation in orjson.loads(base64.b64decode(patch)):
+    mutated = (await webhook.mutate({"request": request}))["response"]
+    for operation in orjson.loads(base64.b64decode(mutated.get("patch", "W10="))):
         _, section, field = operation["path"].split("/")
         new = new | {section: new[section] | {field: operation["value"]}}
     answer = (await webhook.validate({"request": request | {"object": new}}))["response"]
-    return new, None if answer["allowed"] else answer["status"]["message"]
+    return new, None if answer["allowed"] else answer["status"]["message"], mutated["warnings"]
 
 
 def stored(*patches):
@@ -140,7 +144,6 @@ FINISHED = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
         ([RUNNING], label(names.MAX_EXECUTION_TIME_LABEL, "9"), False),
         ([], label(names.MAX_EXECUTION_TIME_LABEL, "9"), True),
         ([GATED], annotation(names.GATES_ANNOTATION, "b.example/y"), True),
-        ([], GATED, False),
         ([RUNNING], annotation(MINIMUM, "cpu=1"), False),
         ([annotation(MINIMUM, "cpu=1")], requests(cpu="1"), True),
         ([annotation(MINIMUM, "cpu=1")], requests(cpu="500m"), False),
@@ -157,12 +160,108 @@ async def test_what_may_change_when(state, patch, allowed):
 
 
 @pytest.mark.parametrize(
-    ("user", "manager", "allowed"),
+    ("user", "manager", "resumed"),
     [("server", names.APP, True), ("server", "kubectl", False), ("alice", names.APP, False)],
 )
-async def test_only_the_server_resumes_a_job(user, manager, allowed):
-    _, message = await review(stored(), stored(RUNNING), user, manager)
-    assert (message is None) is allowed
+async def test_only_the_server_resumes_a_job(user, manager, resumed):
+    job, message = await review(stored(), stored(RUNNING), user, manager)
+    assert (message, job["spec"]["suspend"]) == (None, not resumed)
+
+
+SUSPENDED = {"spec": {"suspend": True}}
+BY_DEFAULT = label(names.QUEUE_LABEL, "default")
+
+
+@pytest.mark.parametrize(
+    ("state", "patch", "warning"),
+    [
+        ([], RUNNING, "resumed when it is admitted"),
+        ([], {"spec": {"suspend": None}}, "resumed when it is admitted"),
+        ([RUNNING], SUSPENDED, "set spec.active to false"),
+        ([], annotation(STAMP, "2001-01-01T00:00:00.000000Z"), "cannot be edited"),
+        ([], annotation(names.COVERED_BY_ANNOTATION, "x"), "cannot be edited"),
+        ([], GATED, "gates can only be removed"),
+        ([annotation(names.GATES_ANNOTATION, "b.example/y")], GATED, "gates can only be removed"),
+        ([], annotation(STAMP, None), None),
+        ([], {"metadata": {"annotations": None}}, None),
+        ([BY_DEFAULT], label(names.QUEUE_LABEL, None), None),
+    ],
+)
+async def test_our_values_are_kept_with_a_warning_where_the_user_may_have_meant_it(
+    state, patch, warning
+):
+    old = stored(*state)
+    job, message, warnings = await review_with_warnings(old, stored(*state, patch))
+    assert (job, message) == (old, None)
+    assert [warning in text for text in warnings] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("change", "stops"),
+    [
+        ({"spec": {"parallelism": 5}}, True),
+        (label(names.QUEUE_LABEL, "other"), True),
+        (annotation(MINIMUM, "cpu=1"), True),
+        ({"spec": {"parallelism": 2}}, False),
+        (label("version", "2"), False),
+    ],
+)
+async def test_a_changed_manifest_stops_a_job_only_if_the_change_needs_that(change, stops):
+    job, message = await review(stored(RUNNING), stored(change))
+    assert (message, job["spec"]["suspend"]) == (None, stops)
+    assert merged(job, change) == job
+
+
+@pytest.mark.parametrize("later", [{}, SUSPENDED, FINISHED], ids=["runs", "stops", "finished"])
+@pytest.mark.parametrize("smaller", [PARTIAL, annotation(MINIMUM, "cpu=250m")])
+async def test_a_job_that_started_smaller_and_on_a_flavor_stays_as_it_is(smaller, later):
+    world = World.with_queue(2)
+    flavor = {"nodeLabels": {"pool": "a"}, "tolerations": [{"key": "a", "operator": "Exists"}]}
+    world.patch("ResourceFlavor", "default", {"spec": flavor})
+    pod = {"nodeSelector": {"disk": "ssd"}, "tolerations": [{"key": "own", "operator": "Exists"}]}
+    manifest = objects.job(
+        "j", template=objects.pod_template(1, **pod), parallelism=4, suspend=True
+    )
+    world.queue_job(merged(manifest, smaller))
+    world.patch("Workload", world["j"].name, annotation(names.SHRINKABLE_ANNOTATION, "true"))
+    world.settle()
+    waiting, started = world.documents["Job", "ns", "j"], world.start_patch(world["j"])
+    assert sum(world["j"].usage.values()) == 2000
+
+    old = merged(started, later)
+    job, message = await review(old, waiting | {"status": old.get("status")}, world=world)
+    assert message is None
+    assert job["metadata"] == old["metadata"]
+    assert job["spec"] == old["spec"] | (SUSPENDED["spec"] if later else {})
+
+
+async def test_our_own_writes_take_no_field_from_the_users_manager():
+    def managed(*managers):
+        return {"metadata": {"managedFields": [{"manager": name} for name in managers]}}
+
+    old, new = stored(managed("argocd")), stored(RUNNING, managed(names.APP))
+    job, _ = await review(old, new, "server", names.APP)
+    assert job == stored(RUNNING, managed("argocd"))
+
+
+async def test_managed_fields_too_deep_to_encode_do_not_keep_us_from_stopping_a_job():
+    deep = orjson.loads(b'{"f:a":' * 500 + b"{}" + b"}" * 500)
+    old = stored(RUNNING)
+    old["metadata"]["managedFields"] = [{"manager": "x", "fieldsV1": deep}]
+    new = old | {"spec": old["spec"] | SUSPENDED["spec"]}
+    job, message = await review(old, new, "server", names.APP)
+    assert (job["spec"]["suspend"], message) == (True, None)
+
+
+@pytest.mark.parametrize(("step_back", "follows"), [(0.5, False), (86_400, True)])
+def test_stamps_rise_through_a_small_step_of_the_clock_and_follow_a_large_one(
+    monkeypatch, step_back, follows
+):
+    webhook, stamps = JobWebhook(Snapshot(), "server", None, None), []
+    for seconds in (1_800_000_000 + step_back, 1_800_000_000):
+        monkeypatch.setattr("time.time_ns", lambda seconds=seconds: int(seconds * 10**9))
+        stamps.append(parse_micros(webhook._stamp()))
+    assert stamps[1] == (1_800_000_000 * 10**6 if follows else stamps[0] + 1)
 
 
 @pytest.mark.parametrize("body", [{}, {"request": []}, {"request": {"object": {"metadata": 1}}}])
@@ -180,7 +279,7 @@ UNSTAMPED = annotation(STAMP, None)
     ("state", "patch", "outcome"),
     [
         (None, RUNNING, "held anew"),
-        ([], RUNNING, "refused"),
+        ([], RUNNING, "held"),
         ([], {"spec": {"parallelism": 9}}, "held"),
         ([RUNNING], {"spec": {"parallelism": 9}}, "runs"),
         ([RUNNING], label(names.QUEUE_LABEL, "lq"), "refused"),

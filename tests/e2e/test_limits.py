@@ -168,7 +168,7 @@ def test_deleting_a_limit_releases_its_jobs_and_its_place_in_the_webhook(team):
     submit(team, "a", "b", "c")
     eventually(lambda: counts(team, path), (1, 2))
     assert team.name in scope()
-    assert team.api.request("PATCH", team.job_path("c"), {"spec": {"suspend": False}}).status == 403
+    assert team.api.patch(team.job_path("c"), {"spec": {"suspend": False}})["spec"]["suspend"]
 
     team.api.delete(path)
     eventually(lambda: (team.running(), team.workloads()), (["a", "b", "c"], {}))

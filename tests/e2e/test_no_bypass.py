@@ -51,16 +51,10 @@ RESUME = {"spec": {"suspend": False}}
 @pytest.mark.parametrize(
     ("job", "patch", "refusal"),
     [
-        ("second", RESUME, "resumed when it is admitted"),
-        ("second", {"spec": {"suspend": None}}, "resumed when it is admitted"),
         ("second", labels(queue=None), "cannot be removed"),
         ("second", labels(queue=None) | RESUME, "cannot be removed"),
         ("second", {"metadata": {"labels": None}}, "cannot be removed"),
-        ("second", labels(queue="roomy") | RESUME, "resumed when it is admitted"),
         ("second", labels(queue=""), "not a lower-case DNS name"),
-        ("second", annotations({STAMP: LONG_AGO}), "cannot be edited"),
-        ("second", annotations({STAMP: None}), "cannot be edited"),
-        ("second", annotations({names.COVERED_BY_ANNOTATION: "x"}), "cannot be edited"),
         ("running", {"spec": {"parallelism": 5}}, "raised only while the Job is suspended"),
         ("running", labels(queue="roomy"), "only while the Job is suspended"),
         ("running", labels(queue=None), "cannot be removed"),
@@ -71,6 +65,36 @@ def test_an_edit_is_refused(full, editor, job, patch, refusal):
     answer = editor.request("PATCH", full.job_path(job), patch, params={"fieldManager": names.APP})
     assert (answer.status, refusal in answer.text) == (403, True), answer.text
     assert (full.running(), full.pending()) == (["running"], ["first", "second"])
+
+
+@pytest.mark.parametrize(
+    ("job", "patch", "warning"),
+    [
+        ("second", RESUME, "resumed when it is admitted"),
+        ("second", {"spec": {"suspend": None}}, "resumed when it is admitted"),
+        ("second", annotations({STAMP: LONG_AGO}), "cannot be edited"),
+        ("second", annotations({STAMP: None}), ""),
+        ("second", annotations({names.COVERED_BY_ANNOTATION: "x"}), "cannot be edited"),
+        ("running", {"spec": {"suspend": True}}, "admitted and runs on"),
+    ],
+)
+def test_an_edit_of_our_values_changes_nothing(full, editor, job, patch, warning):
+    before = full.job(job)
+    answer = editor.request("PATCH", full.job_path(job), patch, params={"fieldManager": names.APP})
+    assert (answer.status, warning in answer.headers.get("Warning", "")) == (200, True), answer.text
+    assert answer.json()["spec"] == before["spec"]
+    assert answer.json()["metadata"]["annotations"] == before["metadata"]["annotations"]
+    assert (full.running(), full.pending()) == (["running"], ["first", "second"])
+
+
+def test_moving_and_resuming_at_once_only_moves(full, editor):
+    path, patch = full.job_path("second"), labels(queue="roomy") | RESUME
+    moved = editor.patch(path, patch, dryRun="All")
+    assert (moved["spec"]["suspend"], moved["metadata"]["labels"][names.QUEUE_LABEL]) == (
+        True,
+        "roomy",
+    )
+    assert moved["metadata"]["annotations"][STAMP] > full.stamp("second")
 
 
 def forged_owner(full):
@@ -194,7 +218,8 @@ def test_a_preemptor_does_not_wait_for_pods_that_nobody_can_stop(product, make_t
 def test_suspending_by_hand_stacks_no_pods(team, as_editor):
     team.submit("job", pod_annotations={TERMINATE_SECONDS: "600"})
     (pod,) = eventually(lambda: [p for p in team.pods("job") if p["status"]["phase"] == "Running"])
-    as_editor(team).patch(team.job_path("job"), {"spec": {"suspend": True}})
+    limit = {"metadata": {"labels": {names.MAX_EXECUTION_TIME_LABEL: "900"}}}
+    as_editor(team).patch(team.job_path("job"), limit | {"spec": {"suspend": True}})
     eventually(lambda: team.job("job")["status"].get("terminating"), 1)
     consistently(lambda: (team.running(), len(team.pods("job"))), ([], 1))
     team.api.delete(kinds.POD.path(team.name, pod["metadata"]["name"]), gracePeriodSeconds=0)

@@ -93,7 +93,7 @@ def _marks_kept(edit: Edit, old: Job, new: Job) -> Iterator[str]:
         yield f"annotation {names.COVERED_BY_ANNOTATION} cannot be edited"
     if old.sent_to != new.sent_to:
         yield f"annotation {names.SENT_TO_ANNOTATION} cannot be edited"
-    if not _gates(new) <= _gates(old):
+    if not gates_of(new) <= gates_of(old):
         yield f"annotation {names.GATES_ANNOTATION}: gates can only be removed"
     if old.priority_class and not new.priority_class:
         yield f"label {names.PRIORITY_CLASS_LABEL} can be changed, but not removed"
@@ -103,11 +103,21 @@ def _admission_kept(old: Job, new: Job) -> Iterator[str]:
     if new.suspended:
         return
     if old.suspended:
-        where = f"in LocalQueue {old.queue_name}" if old.labelled else "its turn"
-        yield f"spec.suspend: this Job waits {where} and is resumed when it is admitted"
+        yield f"spec.suspend: {awaits_admission(old)}"
         return
+    for change in changes_needing_suspension(old, new):
+        yield f"{change} only while the Job is suspended, which queues it again"
+
+
+def awaits_admission(job: Job) -> str:
+    where = f"in LocalQueue {job.queue_name}" if job.labelled else "its turn"
+    return f"this Job waits {where} and is resumed when it is admitted"
+
+
+def changes_needing_suspension(old: Job, new: Job) -> list[str]:
+    """The parts of an edit that a running Job's admission would not cover."""
     if not new.labelled:
-        return
+        return []
     frozen = {
         f"label {names.QUEUE_LABEL} can change": old.queue_name != new.queue_name,
         f"label {names.PRIORITY_CLASS_LABEL} can be added": (
@@ -121,10 +131,11 @@ def _admission_kept(old: Job, new: Job) -> Iterator[str]:
             old.min_count and old.parallelism != new.parallelism
         ),
         "spec.parallelism can be raised": _grows(old, new),
+        f"annotation {names.MIN_REQUESTS_ANNOTATION} can change": (
+            old.min_requests != new.min_requests
+        ),
     }
-    for change, attempted in frozen.items():
-        if attempted:
-            yield f"{change} only while the Job is suspended, which queues it again"
+    return [change for change, attempted in frozen.items() if attempted]
 
 
 def _grows(old: Job, new: Job) -> bool:
@@ -143,5 +154,5 @@ def _requested_by_each(job: Job) -> set[tuple[int, str]]:
     return {(index, r) for index, each in containers for r, _ in (*each.requests, *each.limits)}
 
 
-def _gates(job: Job) -> set[str]:
+def gates_of(job: Job) -> set[str]:
     return {gate.strip() for gate in job.gates.split(",")} - {""}

@@ -20,8 +20,6 @@ _Sizes = tuple[Size, ...]
 
 def minimum_refusals(old: Job | None, new: Job) -> Iterator[str]:
     subject = f"annotation {MIN_REQUESTS_ANNOTATION}"
-    if old and not new.suspended and old.min_requests != new.min_requests:
-        yield f"{subject} can change only while the Job is suspended, which queues it again"
     if old and (old.minimums, old.shape.demand) == (new.minimums, new.shape.demand):
         return
     for size in new.minimums:

@@ -77,7 +77,8 @@ class Border:
         await update(self._term.client, kinds.JOB, job, {"metadata": metadata})
 
     async def let_go(self, job: Job, workload: Workload | None) -> None:
-        if time.time() < (job.submitted_at or 0) / 10**6 + _SPREAD_SECONDS:
+        # A stamp from far in the future tells of a wrong clock, not of a new Job.
+        if -_NEW_FOR_SECONDS < time.time() - (job.submitted_at or 0) / 10**6 < _SPREAD_SECONDS:
             # The replica that stamped it may know of a rule that we have not seen yet.
             raise NotYetError
         await self._confirm_namespace(job.namespace)

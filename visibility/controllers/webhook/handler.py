@@ -1,14 +1,20 @@
 """Answers AdmissionReviews. Every replica does, whether or not it leads."""
 
 import base64
+import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 import orjson
 from msgspec import ValidationError
 
 from visibility.admission import scope
 from visibility.admission.job_rules import Edit, needs_stamp, refusals
+from visibility.controllers.webhook.reapply import (
+    MARKS,
+    keep_our_values,
+    managed_fields_without_us,
+)
 from visibility.controllers.webhook.review import check_types
 from visibility.model import names
 from visibility.model.document import Document
@@ -18,11 +24,20 @@ from visibility.model.selectors import is_subdomain
 from visibility.model.times import format_micros
 from visibility.snapshot.snapshot import Snapshot
 
-_MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.SENT_TO_ANNOTATION)
+# A clock that is set back by more than this was wrong, and the stamps follow it back.
+_LONGEST_STEP_BACK = 2_000_000
 
 
 class MalformedReviewError(ValueError):
     pass
+
+
+@contextlib.contextmanager
+def _malformed() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError, ValidationError) as error:
+        raise MalformedReviewError("the body is not an AdmissionReview of a Job") from error
 
 
 class JobWebhook:
@@ -42,31 +57,51 @@ class JobWebhook:
 
     async def mutate(self, review: Document) -> Document:
         request, edit = await self._read(review, fill_in=True)
-        if edit.exempt:
-            return _answer(request, {"allowed": True})
-        metadata, marks = request["object"]["metadata"], dict[str, str | None]()
-        patch: dict[str, object] = {}
+        sent, warnings = request["object"], list[str]()
+        if edit.by_us and edit.was_held:
+            with _malformed():
+                managers = managed_fields_without_us(request["oldObject"])
+            patch = {} if managers is None else {"/metadata/managedFields": managers}
+            return _patched(request, patch, warnings)
+
+        job = sent
+        if edit.old and edit.was_held:
+            workload = self._snapshot.workloads.find(edit.old.workload_key)
+            with _malformed():
+                job, warnings = keep_our_values(edit, request["oldObject"], sent, workload)
+            if job != sent:
+                _, edit = await self._read({"request": request | {"object": job}})
+        patch = {
+            f"/{part}/{field}": value
+            for part in ("metadata", "spec")
+            for field, value in job.get(part, {}).items()
+            if value != sent.get(part, {}).get(field)
+        }
+        if not edit.exempt:
+            patch |= await self._marks(request, job, edit)
+        return _patched(request, patch, warnings)
+
+    async def _marks(self, request: Document, job: Document, edit: Edit) -> Document:
+        """What a Job gets as it enters a queue or takes a new place, by JSON pointer."""
+        marks: dict[str, str | None] = {}
+        patch: Document = {}
         if not edit.was_held:
             # Whatever it bears was not put there by us.
-            marks = dict.fromkeys(_MARKS)
+            marks = dict.fromkeys(MARKS)
         if needs_stamp(edit):
             marks[names.SUBMITTED_AT_ANNOTATION] = self._stamp()
         if edit.old is None:
             marks[names.SENT_TO_ANNOTATION] = edit.new.sent_to or None
             marks[names.COVERED_BY_ANNOTATION] = await self._cover(request)
-            if edit.new.labels != (metadata.get("labels") or {}):
+            if edit.new.labels != (job["metadata"].get("labels") or {}):
                 patch["/metadata/labels"] = edit.new.labels
         queued_by_hand = edit.old is not None and edit.new.labelled
         if edit.enters and not (queued_by_hand or marks[names.COVERED_BY_ANNOTATION]):
             patch["/spec/suspend"] = True
         if marks:
-            merged = _annotations(request["object"]) | marks
+            merged = _annotations(job) | marks
             patch["/metadata/annotations"] = {k: v for k, v in merged.items() if v is not None}
-        if not patch:
-            return _answer(request, {"allowed": True})
-        operations = [{"op": "add", "path": path, "value": value} for path, value in patch.items()]
-        encoded = base64.b64encode(orjson.dumps(operations)).decode()
-        return _answer(request, {"allowed": True, "patchType": "JSONPatch", "patch": encoded})
+        return patch
 
     async def validate(self, review: Document) -> Document:
         request, edit = await self._read(review)
@@ -107,7 +142,7 @@ class JobWebhook:
         )
 
     def _parse(self, review: Document) -> tuple[Document, Edit]:
-        try:
+        with _malformed():
             request = review["request"]
             check_types(request)
             new, old = request["object"], request.get("oldObject")
@@ -127,12 +162,12 @@ class JobWebhook:
                 new_stamp=_annotations(new).get(names.SUBMITTED_AT_ANNOTATION),
                 by_us=author == (self._own_username, names.APP),
             )
-        except (AttributeError, KeyError, TypeError, ValueError, ValidationError) as error:
-            raise MalformedReviewError("the body is not an AdmissionReview of a Job") from error
 
     def _stamp(self) -> str:
-        # Strictly increasing, even if the clock is set back.
-        self._last_stamp = max(self._last_stamp + 1, time.time_ns() // 1000)
+        now = time.time_ns() // 1000
+        # Strictly increasing through the small corrections that clocks get all the time.
+        near = self._last_stamp - now < _LONGEST_STEP_BACK
+        self._last_stamp = max(self._last_stamp + 1, now) if near else now
         return format_micros(self._last_stamp)
 
     async def _cover(self, request: Document) -> str | None:
@@ -158,6 +193,14 @@ class JobWebhook:
 
 def _annotations(document: Document) -> dict[str, str]:
     return document["metadata"].get("annotations") or {}
+
+
+def _patched(request: Document, patch: Document, warnings: list[str]) -> Document:
+    response: Document = {"allowed": True, "warnings": warnings}
+    if operations := [{"op": "add", "path": path, "value": v} for path, v in patch.items()]:
+        encoded = base64.b64encode(orjson.dumps(operations)).decode()
+        response |= {"patchType": "JSONPatch", "patch": encoded}
+    return _answer(request, response)
 
 
 def _answer(request: Document, response: Document) -> Document:
