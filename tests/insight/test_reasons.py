@@ -10,6 +10,7 @@ from tests.insight.served import Served
 from tests.support import fleet, objects
 from tests.support.objects import job, pod_template, workload
 from tests.support.world import World
+from visibility.admission import transitions
 from visibility.api.models.positions import QueuePosition
 from visibility.insight.causes import Reason
 from visibility.model import names
@@ -231,6 +232,13 @@ def admitted_without_room(*pools):
     world = fleet.cluster(fleet.node("a1", cpu=1), *pools)
     world.submit(fleet.job("it", 2))
     world.create(*fleet.pods_of(world, "it", "a1", None))
+    return world
+
+
+@case("StartRefused", "The cluster refuses to start the Job: not on Fridays.")
+def start_refused():
+    world = settled(job("it"))
+    world.write(world["it"], transitions.refuse_start(world["it"], "not on Fridays", world.now))
     return world
 
 

@@ -84,6 +84,8 @@ def stands_for(workload: Workload, job: Job) -> bool:
 
 def with_progress(workload: Workload, job: Job, now: float) -> Workload:
     """Carries over from the Job which pods are needed no more, and whether the rest are ready."""
+    if not job.suspended:
+        workload = transitions.without_condition(workload, vocabulary.START_REFUSED)
     if not workload.queue_name:
         return workload
     count = workload.pod_sets[0].count
@@ -97,20 +99,25 @@ def with_progress(workload: Workload, job: Job, now: float) -> Workload:
     workload = replace(workload, reclaimable=((POD_SET, spare),) if spare > 0 else ())
     if job.suspended or not workload.admitted:
         return workload
+    return _with_readiness(workload, job, now)
+
+
+def _with_readiness(workload: Workload, job: Job, now: float) -> Workload:
     ready = workload.condition(vocabulary.PODS_READY)
-    was_ready = ready is not None and ready.true
-    if job.ready_pods >= job.count and not was_ready:
+    # Eviction would cost a Job that gets no more pods its last ones, and could mend nothing.
+    is_ready = job.ready_pods >= job.count or not job.replaces_pods
+    if ready and ready.true == is_ready:
+        return workload
+    if is_ready:
         reason = "Recovered" if ready and ready.reason == "WaitForRecovery" else "Started"
-        message = "All pods are ready or succeeded"
-        return transitions.with_condition(
-            workload, vocabulary.PODS_READY, True, reason, message, now
-        )
-    if job.ready_pods < job.count and was_ready:
+        message = "All pods that the Job still needs are ready or succeeded"
+    elif ready:
         reason, message = "WaitForRecovery", "A pod is no longer ready"
-        return transitions.with_condition(
-            workload, vocabulary.PODS_READY, False, reason, message, now
-        )
-    return workload
+    else:
+        reason, message = "WaitForStart", "Not all pods are ready or succeeded"
+    return transitions.with_condition(
+        workload, vocabulary.PODS_READY, is_ready, reason, message, now
+    )
 
 
 def _pods_needed(job: Job, count: int) -> int:

@@ -15,12 +15,8 @@ from visibility.model.workload import Workload
 from visibility.snapshot.backlog import Explanation
 from visibility.snapshot.snapshot import Snapshot
 
-_REQUEUE_REASONS: dict[str, str] = {
-    Eviction.PODS_READY_TIMEOUT: "BackoffFinished",
-    Eviction.ADMISSION_CHECK: "BackoffFinished",
-    Eviction.CLUSTER_QUEUE_STOPPED: "ClusterQueueRestarted",
-    Eviction.LOCAL_QUEUE_STOPPED: "LocalQueueRestarted",
-}
+# How long a Job keeps its quota while the cluster refuses to start it.
+_REFUSED_START_SECONDS = 60
 _EVALUATING = Explanation(Waiting.PENDING_EVALUATION, "waiting for its turn to be evaluated")
 # These are stored while something stands in the way, and must not outlive it.
 _PASSING_REASONS = (
@@ -109,11 +105,7 @@ def _requeue(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     requeued = workload.condition(vocabulary.REQUEUED)
     if requeued is None or requeued.true or _stop(snapshot, workload):
         return Step(workload)
-    reason = _REQUEUE_REASONS.get(requeued.reason, "Reactivated")
-    message = "The Workload is back in its queue"
-    return Step(
-        transitions.with_condition(workload, vocabulary.REQUEUED, True, reason, message, now)
-    )
+    return Step(transitions.requeue(workload, now))
 
 
 def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
@@ -159,8 +151,16 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     patience = snapshot.settings.wait_for_pods_ready
     not_ready = _pods_ready_deadline(workload, admitted.since, patience) + 1
     if now >= not_ready:
-        return Step(_back_off(workload, patience, now))
-    return Step(workload, min(out_of_time, not_ready))
+        why = Explanation(Eviction.PODS_READY_TIMEOUT, "Its pods were not ready in time")
+        return Step(_back_off(workload, why, patience, now))
+
+    refused_for_long = math.inf
+    if refused := workload.when(vocabulary.START_REFUSED):
+        refused_for_long = refused.since + 1 + _REFUSED_START_SECONDS
+        if now >= refused_for_long:
+            why = Explanation(Eviction.START_REFUSED, refused.message)
+            return Step(_back_off(workload, why, patience, now))
+    return Step(workload, min(out_of_time, not_ready, refused_for_long))
 
 
 def _pods_ready_deadline(workload: Workload, admitted: int, patience: WaitForPodsReady) -> float:
@@ -168,21 +168,23 @@ def _pods_ready_deadline(workload: Workload, admitted: int, patience: WaitForPod
     if not (patience.enable and workload.queue_name) or ready is None or ready.true:
         return math.inf
     if ready.reason != "WaitForRecovery":
-        return admitted + patience.timeout
+        # One that Kueue admitted without this condition has its full time from when it got it.
+        return max(admitted, ready.since) + patience.timeout
     recovery = patience.timeout if patience.recovery_timeout is None else patience.recovery_timeout
     return ready.since + recovery if recovery else math.inf
 
 
-def _back_off(workload: Workload, patience: WaitForPodsReady, now: float) -> Workload:
+def _back_off(
+    workload: Workload, why: Explanation, patience: WaitForPodsReady, now: float
+) -> Workload:
     strategy, count = patience.requeuing_strategy, workload.requeue_count + 1
     if strategy.backoff_limit_count is not None and count > strategy.backoff_limit_count:
-        message = f"Its pods were not ready in time, after {workload.requeue_count} retries"
+        message = f"{why.message}, after {workload.requeue_count} retries"
         return _mark_for_deactivation(workload, "RequeuingLimitExceeded", message, now)
     delay = min(
         strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds
     )
     # Up to 1% more, so that Workloads that failed together do not all return together.
     jitter = delay * (zlib.crc32(workload.uid.encode()) % 100) // 10_000
-    message = "Its pods were not ready in time"
-    evicted = transitions.evict(workload, Eviction.PODS_READY_TIMEOUT, message, now)
+    evicted = transitions.evict(workload, *why, now)
     return replace(evicted, requeue_count=count, requeue_at=math.ceil(now) + delay + jitter)

@@ -8,6 +8,14 @@ from visibility.model.vocabulary import CheckState, Eviction, Preemption, Waitin
 from visibility.model.workload import Admission, Check, Workload
 from visibility.snapshot.backlog import Explanation
 
+_REQUEUE_REASONS: dict[str, str] = {
+    Eviction.PODS_READY_TIMEOUT: "BackoffFinished",
+    Eviction.ADMISSION_CHECK: "BackoffFinished",
+    Eviction.START_REFUSED: "BackoffFinished",
+    Eviction.CLUSTER_QUEUE_STOPPED: "ClusterQueueRestarted",
+    Eviction.LOCAL_QUEUE_STOPPED: "LocalQueueRestarted",
+}
+
 
 def with_condition(
     workload: Workload, type_: str, true: bool, reason: str, message: str, now: float
@@ -40,7 +48,7 @@ def reserve(workload: Workload, admission: Admission, checks: list[str], now: fl
         if past := workload.when(type_):
             message = f"Previously: {past.message}"
             workload = with_condition(workload, type_, False, reason, message, now)
-    workload = replace(workload, admission=admission)
+    workload = replace(requeue(workload, now), admission=admission)
     if workload.job_uid and admission.cluster_queue:
         workload = _await_pods(workload, now)
     return settle_checks(_reset_checks(workload, now), checks, now)
@@ -85,7 +93,7 @@ def release(workload: Workload, now: float) -> Workload:
         ran = workload.past_execution_seconds + max(0, int(now) - admitted.since)
         # Whoever reactivates a Workload means it to have its full time again.
         workload = replace(workload, past_execution_seconds=ran if workload.active else 0)
-    workload = replace(workload, admission=None)
+    workload = without_condition(replace(workload, admission=None), vocabulary.START_REFUSED)
     reason = Waiting.PENDING_EVALUATION if workload.active else Waiting.DEACTIVATED
     for type_, true, why, message in (
         (vocabulary.QUOTA_RESERVED, False, reason, evicted.message),
@@ -101,8 +109,26 @@ def release(workload: Workload, now: float) -> Workload:
     return _await_pods(workload, now) if workload.condition(vocabulary.PODS_READY) else workload
 
 
+def requeue(workload: Workload, now: float) -> Workload:
+    """Records that the cause of its last eviction has passed."""
+    requeued = workload.condition(vocabulary.REQUEUED)
+    if requeued is None or requeued.true:
+        return workload
+    reason = _REQUEUE_REASONS.get(requeued.reason, "Reactivated")
+    message = "The Workload is back in its queue"
+    return with_condition(workload, vocabulary.REQUEUED, True, reason, message, now)
+
+
 def finish(workload: Workload, reason: str, message: str, now: float) -> Workload:
     return with_condition(workload, vocabulary.FINISHED, True, reason, message, now)
+
+
+def refuse_start(workload: Workload, refusal: str, now: float) -> Workload:
+    """Keeps the first refusal. Its wording may differ each time, and each write brings a retry."""
+    if workload.when(vocabulary.START_REFUSED):
+        return workload
+    message = f"The cluster refuses to start the Job: {refusal}"[:2000]
+    return with_condition(workload, vocabulary.START_REFUSED, True, "Refused", message, now)
 
 
 def orphan(workload: Workload, now: float) -> Workload:

@@ -3,6 +3,8 @@
 Workloads are created in parallel, so a later Job's may appear first. It must not start first.
 """
 
+import asyncio
+
 from sortedcontainers import SortedList
 
 from visibility.model.job import Job
@@ -13,12 +15,15 @@ from visibility.snapshot.snapshot import Snapshot
 Contest = str | Key
 """What Jobs compete for: a ClusterQueue by name, or a limit by key."""
 
+_UPDATE_SECONDS = 5.0
+
 
 class Arrivals:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._expected: dict[Key, tuple[list[Contest], int]] = {}
         self._stamps: dict[Contest, SortedList[int]] = {}
+        self._outdated: dict[Key, asyncio.TimerHandle] = {}
         self._complete = True
         self._has_held_all = False
 
@@ -51,7 +56,20 @@ class Arrivals:
             elif self._snapshot.cluster_queues.named(contest):
                 self._snapshot.stirred.head(contest)
 
+    def expect_update(self, workload: Workload) -> None:
+        """It is back in its place, but its Job has changed. It waits there, for a few seconds."""
+        if workload.key not in self._outdated:
+            later = asyncio.get_running_loop().call_later
+            self._outdated[workload.key] = later(_UPDATE_SECONDS, self.settle_update, workload)
+
+    def settle_update(self, workload: Workload) -> None:
+        if timer := self._outdated.pop(workload.key, None):
+            timer.cancel()
+            self._snapshot.stir_head(workload.local_queue)
+
     def precede(self, head: Workload) -> bool:
+        if self._outdated and head.key in self._outdated:
+            return True
         if not self._complete and head.submitted_at is not None:
             self._has_held_all = True
             return True

@@ -27,6 +27,7 @@ class Reason(StrEnum):
     REFUSED = "Refused"
     CANNOT_SHRINK = "CannotShrink"
     UNSCHEDULABLE = "PodsUnschedulable"
+    START_REFUSED = "StartRefused"
     SCALE_UP = "NeedsScaleUp"
 
 

@@ -192,6 +192,8 @@ def _reserved(workload: Workload) -> Iterator[Cause]:
             yield Cause(Reason.CHECKS, message + note, admission_check=check.name)
         if not unready:
             yield Cause(Waiting.PENDING_EVALUATION, "it has its quota, and is about to be admitted")
+    elif refused := workload.when(vocabulary.START_REFUSED):
+        yield Cause(Reason.START_REFUSED, refused.message[:500])
 
 
 def _pauses(workload: Workload) -> Iterator[Cause]:
@@ -207,6 +209,8 @@ def _pauses(workload: Workload) -> Iterator[Cause]:
         evicted = workload.condition(vocabulary.EVICTED)
         after = f" after an eviction ({evicted.reason})" if evicted else ""
         yield Cause(Reason.BACKOFF, f"it backs off{after} until {format_time(until)}", until=until)
+        if evicted and evicted.reason == Eviction.START_REFUSED:
+            yield Cause(Reason.START_REFUSED, evicted.message[:500])
 
 
 def _deactivation(workload: Workload) -> str:

@@ -21,6 +21,8 @@ POD_SET = "main"
 _MAX_INT32 = 2**31 - 1
 # A stamp older than its Job by more seconds than this did not come from the webhook.
 _STAMP_SLACK = 60
+# The Job's end is certain, and it only waits for its pods to stop.
+_DECIDED = ("FailureTarget", "SuccessCriteriaMet")
 _TOPOLOGY_ANNOTATION = re.compile(r"kueue\.x-k8s\.io/podset-.*topology")
 
 
@@ -63,6 +65,8 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     """Ready, or `completed`."""
     completed: int = 0
     """Completions that need no further pod: succeeded ones, and indexes that failed for good."""
+    replaces_pods: bool = True
+    """False once the Job controller will create no more pods, though some may still run."""
     outcome: Outcome | None = None
 
     @property
@@ -149,6 +153,7 @@ def parse_job(document: Document) -> Job:
         live_pods=status.get("active", 0) + (status.get("terminating") or 0),
         ready_pods=(status.get("ready") or 0) + completed + len(uncounted),
         completed=completed,
+        replaces_pods=_replaces_pods(spec, status, status.get("succeeded", 0) + len(uncounted)),
         outcome=_outcome(status),
     )
 
@@ -200,6 +205,14 @@ def _count_indexes(intervals: str) -> int:
     """The size of a set such as `1,3-5`."""
     found = re.findall("([0-9]{1,10})(?:-([0-9]{1,10}))?", intervals)
     return sum(int(last or first) - int(first) + 1 for first, last in found)
+
+
+def _replaces_pods(spec: Document, status: Document, succeeded: int) -> bool:
+    # In a work queue, the first success means that the work has run out.
+    if spec.get("completions") is None and succeeded:
+        return False
+    conditions = status.get("conditions") or ()
+    return not any(c["type"] in _DECIDED and c["status"] == "True" for c in conditions)
 
 
 def _outcome(status: Document) -> Outcome | None:

@@ -13,7 +13,12 @@ PODS_READY = "PodsReady"
 PREEMPTED = "Preempted"
 QUOTA_RESERVED = "QuotaReserved"
 REQUEUED = "Requeued"
+START_REFUSED = "StartRefused"
+"""Ours: it is admitted, and the cluster has refused the write that would start its Job."""
 WAITING_FOR_REPLACEMENT_PODS = "WaitingForReplacementPods"
+
+CLAIMS_REFUSED = "Inadmissible"
+"""The reason of Requeued, where Kueue cannot resolve a Workload's device claims."""
 
 
 class Waiting(StrEnum):
@@ -47,6 +52,8 @@ class Eviction(StrEnum):
     """Ours: Kueue deletes the Workload instead, and its history with it."""
     CANNOT_SHRINK = "CannotShrink"
     """Ours: it was given quota for a smaller size, and then the cluster refused that size."""
+    START_REFUSED = "StartRefused"
+    """Ours: the cluster went on refusing to start its Job."""
 
 
 class Preemption(StrEnum):

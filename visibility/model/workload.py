@@ -170,12 +170,16 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
 
     @property
     def admissible(self) -> bool:
-        """Whether the admission loop may look at it."""
+        """Whether the admission loop may look at it.
+
+        One that has a position again does not wait for Requeued to turn True. Those behind it would
+        be admitted during that write.
+        """
         requeued = self.condition(vocabulary.REQUEUED)
         return (
             self.in_line
             and not self.deleting
-            and (requeued is None or requeued.true)
+            and (requeued is None or requeued.true or requeued.reason != vocabulary.CLAIMS_REFUSED)
             and not self.when(vocabulary.DEACTIVATION_TARGET)
         )
 

@@ -9,8 +9,6 @@ from visibility.model.workload import Workload
 from visibility.snapshot.index import Index
 from visibility.snapshot.table import Table, either
 
-_CLAIMS_REFUSED = "Inadmissible"
-
 
 class Doubts:
     def __init__(self, cluster_queues: Table[ClusterQueue], workloads: Table[Workload]) -> None:
@@ -54,6 +52,10 @@ def _doubtful_in(workload: Workload | None) -> Key | None:
         or workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS) is not None
         or any(pod_set.shape.claims_devices for pod_set in workload.pod_sets)
         # An extended resource may stand for devices too, which shows only once Kueue refuses it.
-        or (requeued is not None and not requeued.true and requeued.reason == _CLAIMS_REFUSED)
+        or (
+            requeued is not None
+            and not requeued.true
+            and requeued.reason == vocabulary.CLAIMS_REFUSED
+        )
     )
     return workload.local_queue if doubtful else None

@@ -153,7 +153,7 @@ class Snapshot:
 
     def wake_for_nodes(self) -> None:
         for key in self.backlog.wake_for_nodes():
-            self._stir_head(key)
+            self.stir_head(key)
 
     def _follow_on_nodes(self, old: Workload | None, new: Workload | None) -> None:
         if self.bookings.follow(old, new):
@@ -223,7 +223,7 @@ class Snapshot:
             if reserves(old, assumed) and not (new and new.admission):
                 self._charge_entry(assumed, -1)
             # A cycle may have held something back until this write was seen.
-            self._stir_head(old.local_queue)
+            self.stir_head(old.local_queue)
         self.order.update(old, new)
         self.limits.update_waiter(old, new)
         self.unfinished.move(
@@ -244,7 +244,7 @@ class Snapshot:
             self._rank_may_change.discard(key)
         if self.backlog.update(old, new):
             for workload in filter(None, (old, new)):
-                self._stir_head(workload.local_queue)
+                self.stir_head(workload.local_queue)
         for seat in self.limits.update_holder(key, new):
             self.wake_limit(seat.limit, seat)
         was_blocking = bool(self.ledger.unready)
@@ -297,9 +297,9 @@ class Snapshot:
             for queue in filter(None, (old, new)):
                 self._free(queue.cluster_queue)
         elif (old.consumed, old.weight) != (new.consumed, new.weight):
-            self._stir_head(key)
+            self.stir_head(key)
 
-    def _stir_head(self, local_queue: Key) -> None:
+    def stir_head(self, local_queue: Key) -> None:
         if queue := self.cluster_queue_of(local_queue):
             self.stirred.head(queue.name)
         elif not local_queue[1]:
@@ -312,7 +312,7 @@ class Snapshot:
         for key in (*([first.local_queue] if first else ()), *self.limits.lanes.get(limit, ())):
             if lane := self.backlog.lanes.get(key):
                 lane.wake()
-                self._stir_head(key)
+                self.stir_head(key)
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
         limit = either(old, new)
@@ -347,7 +347,7 @@ class Snapshot:
         self.backlog.update(None, current)
         for seat in self.limits.update_holder(key, current):
             self.wake_limit(seat.limit, seat)
-        self._stir_head(stored.local_queue)
+        self.stir_head(stored.local_queue)
         for listener in self.on_accounted:
             listener(current, current)
 
@@ -376,7 +376,7 @@ class Snapshot:
         for key, lane in self.backlog.lanes.items():
             if key[0] == namespace:
                 lane.wake()
-                self._stir_head(key)
+                self.stir_head(key)
 
     def _route(self, key: Key) -> None:
         local, cluster = self.local_queues.find(key), self.cluster_queue_of(key)

@@ -6,6 +6,7 @@ import time
 from sortedcontainers import SortedList
 
 from visibility.admission import limited, scope
+from visibility.admission.job_workload import stands_for
 from visibility.cluster.pacing import Pacer
 from visibility.controllers.arrivals import Arrivals
 from visibility.controllers.jobs.border import Border, is_held
@@ -112,6 +113,11 @@ class JobController:
             # One that runs already has arrived only once it is counted.
             if new and job and job.uid == new.job_uid and (job.stamped or new.reservation):
                 self._arrivals.settle(key)
+            if new and job and new.evicted and not new.reservation:
+                if stands_for(new, job):
+                    self._arrivals.settle_update(new)
+                elif old and old.reservation:
+                    self._arrivals.expect_update(new)
             self._queue.add(key)
 
     def _workload_decided(self, old: Workload | None, new: Workload | None) -> None:

@@ -17,6 +17,9 @@ from visibility.model.job import Job, parse_job
 from visibility.model.quantity import format_amount
 from visibility.model.workload import Workload
 
+# What validation, a policy or another webhook answers.
+_REFUSALS = (400, 403, 422)
+
 
 class Switch:
     def __init__(self, term: Term) -> None:
@@ -32,6 +35,19 @@ class Switch:
 
     async def start(self, job: Job, workload: Workload) -> bool:
         """Takes the next step. True if it was the last, whether the Job runs or never will."""
+        try:
+            return await self._start(job, workload)
+        except ApiError as error:
+            if error.code not in _REFUSALS or error.outdated:
+                raise
+            # A policy may be lifted, and Kubernetes 1.36.0 refuses until the Job is Suspended.
+            refused = transitions.refuse_start(workload, str(error), time.time())
+            if refused is not workload:
+                await store(self._term, workload, refused)
+                self._term.events.record(kinds.JOB, job, "StartRefused", str(error), warning=True)
+            raise NotYetError from error
+
+    async def _start(self, job: Job, workload: Workload) -> bool:
         assert workload.admission is not None
         if not workload.admission.cluster_queue:
             await update(self._client, kinds.JOB, job, {"spec": {"suspend": False}})
@@ -50,13 +66,13 @@ class Switch:
                 raise documents.ConflictingValuesError("one of its flavors has been deleted")
             patch = documents.start_patch(job, document, workload, original, filter(None, flavors))
             await update(self._client, kinds.JOB, job, patch)
-        except (documents.ConflictingValuesError, ApiError) as error:
-            if isinstance(error, ApiError) and workload.sizes:
-                await shrinking.set_mark(self._term, workload, shrinking.refusal(error, document))
-                return False
-            # Trying again could not help, and would hold the quota for ever.
-            if isinstance(error, ApiError) and error.reason != "Invalid":
+        except ApiError as error:
+            if not workload.sizes:
                 raise
+            await shrinking.set_mark(self._term, workload, shrinking.refusal(error, document))
+            return False
+        except documents.ConflictingValuesError as error:
+            # Trying again could not help, and would hold the quota for ever.
             failed = transitions.finish(workload, "FailedToStart", str(error)[:2000], time.time())
             await store(self._term, workload, failed)
             self._term.events.record(kinds.JOB, job, "FailedToStart", str(error), warning=True)
