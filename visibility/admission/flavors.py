@@ -91,6 +91,8 @@ class FlavorSearch:
         return Verdict(self._fit(victims), tuple(grants), borrowing, victims, reason, (*blockers,))
 
     def _uncovered(self, pod_set: PodSet, requests: Requests) -> list[Blocker]:
+        if self._snapshot.settings.resources.ignores_undeclared:
+            return []
         return [
             Blocker(
                 Waiting.NO_MATCHING_FLAVOR,

@@ -35,6 +35,8 @@ class Demands:
         """Empty if no such pod could be created."""
         charges_pods = queue is not None and PODS in _covered(queue)
         requests = self._measure(workload)[0]
+        if queue and self._rules.ignores_undeclared:
+            requests = {r: requests[r] for r in _covered(queue) if r in requests}
         return {r: n for r, n in requests.items() if n and (r != PODS or charges_pods)}
 
     def anonymous(self, workload: Workload, queue: ClusterQueue) -> Requests:

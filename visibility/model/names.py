@@ -12,6 +12,7 @@ class Mode(StrEnum):
 APP = "queue-visibility"
 NAMESPACE = APP
 SETTINGS_CONFIG_MAP = "config"
+LAST_GOOD_SETTINGS_CONFIG_MAP = "last-good-config"
 SETTINGS_KEY = "config.yaml"
 LEASE = "leader"
 UNMANAGED_NAMESPACES = frozenset({"kube-system", NAMESPACE})

@@ -5,8 +5,18 @@ from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
+_UNITS = {
+    "ns": 1e-9,
+    "us": 1e-6,
+    "\u00b5s": 1e-6,
+    "\u03bcs": 1e-6,
+    "ms": 0.001,
+    "s": 1,
+    "m": 60,
+    "h": 3600,
+}
+_DURATION_PART = rf"([0-9]++\.?[0-9]*+|\.[0-9]++)({'|'.join(_UNITS)})"
+_LONGEST_DURATION = 2**63 / 1e9
 
 
 def parse_micros(text: str) -> int:
@@ -35,9 +45,11 @@ def format_micros(micros: int) -> str:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from Go's notation: 90s, 1h30m."""
-    if text == "0":
-        return 0.0
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
-        raise ValueError(f"{text!r} is not a duration such as 90s or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, text))
+    """Seconds, from Go's notation: 90s, 1h30m. Raises ValueError for a negative one too."""
+    if not re.fullmatch(f"[-+]?(?:0|(?:{_DURATION_PART})++)", text):
+        raise ValueError(f"{text[:80]!r} is not a duration such as 90s or 1h30m")
+    parts = re.findall(_DURATION_PART, text)
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+    if seconds > _LONGEST_DURATION or (seconds and text.startswith("-")):
+        raise ValueError(f"{text[:80]!r} is not a duration between 0s and 292 years")
+    return float(seconds)

@@ -30,6 +30,8 @@ class Waiting(StrEnum):
     FOR_VICTIMS = "WaitingForPreemptedWorkloads"
     FOR_PODS_READY = "WaitingForPodsReady"
     MISCONFIGURED = "Misconfigured"
+    INVALID_SETTINGS = "InvalidSettings"
+    """Ours."""
     SUSPENDED = "Suspended"
     GATED = "AdmissionGated"
     DEACTIVATED = "Deactivated"

@@ -1,0 +1,113 @@
+"""Turns a Configuration of Kueue, in either version, into a document of our settings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from visibility.model.document import Document
+
+_V1BETA1, _V1BETA2 = "config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"
+KIND = "Configuration"
+MOST_LISTED = 4000
+
+# Nothing inside these is read, so nothing inside them is checked.
+_UNIMPLEMENTED = (
+    "clientConnection",
+    "controller",
+    "fairSharing",
+    "health",
+    "integrations",
+    "internalCertManagement",
+    "leaderElection",
+    "metrics",
+    "multiKueue",
+    "namespace",
+    "pprofBindAddress",
+    "resources.deviceClassMappings",
+    "tls",
+    "visibilityServer",
+    "webhook",
+)
+# For each feature gate that is honoured: the value that turns a setting off, and that setting.
+_GATES = {
+    "AdmissionFairSharing": (False, "admissionFairSharing"),
+    "DisableWaitForPodsReady": (True, "waitForPodsReady"),
+    "ObjectRetentionPolicies": (False, "objectRetentionPolicies"),
+    "QuotaCheckStrategy": (False, "resources.quotaCheckStrategy"),
+}
+# Kueue no longer reads queueVisibility, and so accepts any number there.
+_UNCHECKED_IN_V1BETA1 = {
+    "queueVisibility.clusterQueues.maxCount": range(MOST_LISTED + 1),
+    "queueVisibility.updateIntervalSeconds": range(1, 2**31),
+}
+
+
+def lookup(document: Document, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    value: Any = document
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def remove(document: Document, path: str) -> bool:
+    """Removes the key at a dotted path, and returns whether it was there."""
+    parent, _, key = path.rpartition(".")
+    section = lookup(document, parent) if parent else document
+    if found := isinstance(section, dict) and key in section:
+        del section[key]
+    return found
+
+
+class KueueConfiguration:
+    """Takes from a document what only Kueue knows, and applies it to the rest later."""
+
+    def __init__(self, document: Document) -> None:
+        version, kind = document.pop("apiVersion", None), document.pop("kind", None)
+        gates = document.pop("featureGates", None) or {}
+        self._v1beta1 = version == _V1BETA1
+        self._gates = gates if isinstance(gates, dict) else {}
+        self.unread = [path for path in _UNIMPLEMENTED if remove(document, path)]
+        """The keys that were taken out and decide nothing."""
+        self.unread += [
+            f"featureGates.{gate}"
+            for gate, value in self._gates.items()
+            if gate not in _GATES or not isinstance(value, bool)
+        ]
+        if gates and not self._gates:
+            self.unread.append("featureGates")
+        if version not in (None, _V1BETA1, _V1BETA2):
+            self.unread.append("apiVersion (unknown, so the file is read as v1beta2)")
+        if kind not in (None, KIND):
+            self.unread.append(f"kind (it is not {KIND})")
+
+    def remove_disabled(self, document: Document) -> list[str]:
+        """Removes the settings that are turned off, or that Kueue ignores, and returns them."""
+        voided = []
+        for gate, (off, path) in _GATES.items():
+            if self._gates.get(gate) is off:
+                if remove(document, path):
+                    voided.append(f"{path} (the feature gate {gate} turns it off)")
+                if path == "waitForPodsReady":
+                    document[path] = {"enable": False}
+        if self._v1beta1:
+            for path, valid in _UNCHECKED_IN_V1BETA1.items():
+                if isinstance(value := lookup(document, path), int) and value not in valid:
+                    remove(document, path)
+                    voided.append(f"{path} (out of range, so the default applies)")
+        if isinstance(section := document.setdefault("waitForPodsReady", {}), dict):
+            voided += self._disable_wait_for_pods_ready(section)
+        return voided
+
+    def with_defaults(self, document: Document) -> Document:
+        """A copy with the defaults of its version, where they differ from ours."""
+        section = document["waitForPodsReady"]
+        if self._v1beta1 and isinstance(section, dict) and section["enable"]:
+            defaults = {"timeout": "5m", "blockAdmission": True}
+            return document | {"waitForPodsReady": defaults | section}
+        return document
+
+    def _disable_wait_for_pods_ready(self, section: Document) -> Iterator[str]:
+        if section.setdefault("enable", not self._v1beta1) is False:
+            for key in sorted(section.keys() - {"enable"}):
+                del section[key]
+                yield f"waitForPodsReady.{key} (waitForPodsReady.enable is not true)"
