@@ -121,6 +121,8 @@ def cycle_without_queue(
     snapshot: Snapshot, now: float, premature: Callable[[Workload], bool]
 ) -> Outcome:
     """The same for Workloads that name no queue, of which only those under a limit ever start."""
+    if snapshot.admission_paused:
+        return Outcome()
     head = _seated(snapshot, lambda: limited.head_without_queue(snapshot, premature))
     return _Round(snapshot, now).settle_without_queue(head) if head else Outcome()
 

@@ -5,12 +5,19 @@ from collections.abc import Iterator
 from visibility.admission.limited import needs_no_queue
 from visibility.admission.verdict import Blocker
 from visibility.model.meta import Key
-from visibility.model.names import QUEUE_LABEL
+from visibility.model.names import NAMESPACE, QUEUE_LABEL, SETTINGS_CONFIG_MAP
 from visibility.model.queues import ClusterQueue, LocalQueue
 from visibility.model.vocabulary import StopPolicy, Waiting
 from visibility.model.workload import Workload
 from visibility.snapshot.backlog import Explanation
 from visibility.snapshot.snapshot import Snapshot
+
+# Tenants read this, so it does not quote the settings.
+SETTINGS_UNKNOWN = Explanation(
+    Waiting.INVALID_SETTINGS,
+    f"the settings in ConfigMap {NAMESPACE}/{SETTINGS_CONFIG_MAP} are invalid and no earlier ones "
+    "are known, so nothing is admitted until an administrator corrects them",
+)
 
 
 def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explanation | None:
@@ -33,7 +40,7 @@ def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explana
         return Explanation("AdmissionCheckInactive", message)
     if snapshot.quota.queues[queue.name].cyclic:
         return Explanation("CohortCycle", f"the parents of cohort {policy.cohort} form a cycle")
-    return None
+    return SETTINGS_UNKNOWN if snapshot.admission_paused else None
 
 
 def local_queue_inactivity(snapshot: Snapshot, queue: LocalQueue) -> Explanation | None:
@@ -51,13 +58,15 @@ def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
     """For a Workload without quota; the first is the reason that is stored."""
     if not workload.active:
         yield Blocker(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
+    if snapshot.admission_paused:
+        yield Blocker(Waiting.INVALID_SETTINGS, SETTINGS_UNKNOWN.message)
     if workload.problem:
         yield Blocker(Waiting.MISCONFIGURED, workload.problem)
     if workload.gates:
         yield Blocker(Waiting.GATED, f"admission is gated by {workload.gates[:500]}")
     if workload.queue_name:
         yield from queue_obstacles(snapshot, workload.local_queue)
-    elif not needs_no_queue(snapshot, workload):
+    elif not (snapshot.admission_paused or needs_no_queue(snapshot, workload)):
         field = f"the label {QUEUE_LABEL}" if workload.owner else "spec.queueName"
         yield Blocker(Waiting.MISCONFIGURED, f"no LocalQueue is named; set {field}")
 
@@ -71,6 +80,6 @@ def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Blocker]:
         yield Blocker(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")
     if (queue := snapshot.cluster_queues.named(local.cluster_queue)) is None:
         yield Blocker(Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist")
-    elif inactive := cluster_queue_inactivity(snapshot, queue):
+    elif (inactive := cluster_queue_inactivity(snapshot, queue)) and inactive != SETTINGS_UNKNOWN:
         detail = f"ClusterQueue {queue.name} is not active: {inactive.message}"
         yield Blocker(Waiting.SUSPENDED, detail)

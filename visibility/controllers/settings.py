@@ -1,58 +1,124 @@
-"""Applies the settings ConfigMap on every replica, and reports a bad edit."""
+"""Applies the settings on every replica, reports on them, and keeps a copy of the last good ones.
+
+Any replica writes the copy, since it may be the only one that saw the last good edit.
+"""
 
 import logging
 
 from visibility.cluster import kinds
+from visibility.cluster.client import Client
 from visibility.controllers.term import Term
+from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.model import names
-from visibility.model.catalog import ConfigMap
-from visibility.model.settings import parse_settings
+from visibility.model.catalog import ConfigMap, parse_config_map
+from visibility.model.document import Document
+from visibility.model.meta import Key, Record
+from visibility.model.settings import Settings, unknown_settings
+from visibility.model.stored_settings import (
+    GoodSettings,
+    consequence,
+    newest,
+    read_copy,
+    read_settings,
+)
 from visibility.snapshot.snapshot import Snapshot
 from visibility.snapshot.table import Table
 
 log = logging.getLogger(__name__)
 
 _INVALID = "InvalidSettings"
+_SOURCE = (names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
+_COPY = (names.NAMESPACE, names.LAST_GOOD_SETTINGS_CONFIG_MAP)
+_SERVICE_PATH = kinds.Kind("v1", "Service", "services").path(names.NAMESPACE, names.APP)
 
 
 class SettingsLoader:
-    def __init__(self, snapshot: Snapshot, source: Table[ConfigMap]) -> None:
+    def __init__(
+        self, client: Client, snapshot: Snapshot, source: Table[ConfigMap], copy: Table[ConfigMap]
+    ) -> None:
+        self._client = client
         self._snapshot = snapshot
         self._source = source
-        self._ever_good = False
+        self._copy = copy
+        self._last_good: GoodSettings | None = None
+        self._synced = False
+        self._saves = WorkQueue("ConfigMap", self._save, workers=1)
         self.complaint: tuple[str, str] | None = None
         """An Event's reason and message, while the stored settings are not all in force."""
         source.subscribe(self._load)
+        copy.subscribe(self._load)
 
     @property
     def valid(self) -> bool:
         return self.complaint is None or self.complaint[0] != _INVALID
 
+    async def run(self) -> None:
+        """Run it once both tables are in sync. Until then, a complaint may be premature."""
+        self._synced, self.complaint = True, None
+        self._load(None, None)
+        await self._saves.run()
+
     def report_during(self, term: Term) -> None:
+        reported: object = None
+
         def report(old: ConfigMap | None, new: ConfigMap | None) -> None:
-            if new and self.complaint:
-                term.events.record(kinds.CONFIG_MAP, new, *self.complaint, warning=True)
+            nonlocal reported
+            about = self._source.find(_SOURCE) or Record(namespace=_SOURCE[0], name=_SOURCE[1])
+            if self.complaint and reported != (about, self.complaint):
+                term.events.record(kinds.CONFIG_MAP, about, *self.complaint, warning=True)
+            reported = (about, self.complaint)
 
         term.follow(self._source, report)
-        report(None, self._source.find((names.NAMESPACE, names.SETTINGS_CONFIG_MAP)))
+        term.follow(self._copy, report)
+        report(None, None)
 
     def _load(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        data = new.data if new else {}
-        self.complaint = None
-        try:
-            if data and names.SETTINGS_KEY not in data:
-                raise ValueError(f"the ConfigMap has no key {names.SETTINGS_KEY}")
-            settings, ignored = parse_settings(data.get(names.SETTINGS_KEY, ""))
-        except ValueError as error:
-            self.complaint = (_INVALID, f"The last good settings stay: {error}")
-            self._snapshot.settings_known = self._ever_good
-        else:
-            was_known, self._snapshot.settings_known = self._snapshot.settings_known, True
-            self._ever_good = True
-            if ignored:
-                self.complaint = ("Unsupported", f"Settings without effect: {', '.join(ignored)}")
-            if settings != self._snapshot.settings or not was_known:
+        mode, copy = self._snapshot.mode, read_copy(self._copy.find(_COPY))
+        good, problem, ignored = read_settings(self._source.find(_SOURCE), mode)
+        last_good = self._last_good = good or newest(copy, self._last_good)
+
+        complaint, settings = None, last_good.settings if last_good else Settings()
+        if problem and (effect := consequence(problem, last_good, mode)):
+            complaint = (_INVALID, f"{effect}: {problem}")
+            settings = settings if last_good else unknown_settings(mode)
+        elif ignored:
+            complaint = ("Unsupported", f"Settings without effect: {', '.join(ignored)}")
+        if settings != self._snapshot.settings:
+            self._snapshot.configure(settings)
+            if self._snapshot.settings_known:
                 log.info("new settings are in force")
-                self._snapshot.configure(settings)
-        if self.complaint:
-            log.warning("%s", self.complaint[1])
+        if self._synced and complaint and complaint != self.complaint:
+            log.warning("%s", complaint[1])
+        self.complaint = complaint
+        if last_good and last_good != copy:
+            self._saves.add(_COPY)
+
+    async def _save(self, key: Key) -> None:
+        """Writes the copy on the version that it read first, so older never replaces newer."""
+        stored = await self._client.find(kinds.CONFIG_MAP.path(*_COPY))
+        source = await self._client.find(kinds.CONFIG_MAP.path(*_SOURCE))
+        copy = read_copy(parse_config_map(stored) if stored else None)
+        live = read_settings(parse_config_map(source) if source else None, self._snapshot.mode)
+        wanted = live.good or newest(copy, self._last_good)
+        if wanted is None or wanted == copy:
+            return
+        if (service := await self._client.find(_SERVICE_PATH)) is None:
+            # We are being uninstalled, and must leave nothing behind.
+            raise NotYetError
+        body = _copy_of(wanted, service)
+        if stored:
+            body["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
+            await self._client.replace(kinds.CONFIG_MAP.path(*_COPY), body)
+        else:
+            await self._client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
+
+
+def _copy_of(good: GoodSettings, service: Document) -> Document:
+    # With an owner, the copy goes however we are removed, and no later installation inherits it.
+    owner = {"apiVersion": "v1", "kind": "Service", "name": names.APP}
+    metadata = {
+        "name": names.LAST_GOOD_SETTINGS_CONFIG_MAP,
+        "labels": {"app.kubernetes.io/name": names.APP},
+        "ownerReferences": [owner | {"uid": service["metadata"]["uid"]}],
+    }
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": good.data}

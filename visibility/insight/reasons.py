@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from visibility.admission.job_workload import WORKLOAD_PRIORITY_CLASS
 from visibility.admission.limited import decide_without_queue, limit_blockers
-from visibility.admission.obstacles import obstacles, queue_obstacles
+from visibility.admission.obstacles import SETTINGS_UNKNOWN, obstacles, queue_obstacles
 from visibility.admission.scope import manages
 from visibility.insight.causes import (
     PERMANENT,
@@ -34,6 +34,9 @@ _ITS_TURN = Cause(
 )
 _RETURNING = Cause(Waiting.PENDING_EVALUATION, "it is about to be put back in its queue")
 _RELEASED = Cause(Waiting.PENDING_EVALUATION, "nothing holds it any more, and it is about to start")
+_ABOUT_TO_BE_ADMITTED = Cause(
+    Waiting.PENDING_EVALUATION, "it has its quota, and is about to be admitted"
+)
 _KEPT = Cause(Waiting.FOR_QUOTA, "the free quota is kept for a Workload in another ClusterQueue")
 _PODS_NOT_READY = Cause(
     Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
@@ -57,6 +60,9 @@ class Reasons:
 
     def why(self, workload: Workload) -> Why:
         """The Workload need not be stored, nor be the latest version of one that is."""
+        paused = self._snapshot.admission_paused
+        if paused and workload.reservation and not (workload.admitted or workload.evicted):
+            return Why((Cause(*SETTINGS_UNKNOWN), *_unready_checks(workload)))
         if workload.reservation:
             return Why(tuple(_reserved(workload)) or tuple(self._sitings.unscheduled(workload)))
         if workload.key in self._snapshot.ledger.holders:
@@ -69,7 +75,8 @@ class Reasons:
         if not causes:
             return self._in_queue(queue, workload) if queue else self._without_queue(workload)
         permanent = any(cause.reason in PERMANENT for cause in causes)
-        if queue and not (queue.problem or workload.problem):
+        # What a Workload is charged depends on the settings, so without them there is no verdict.
+        if queue and not (paused or queue.problem or workload.problem):
             later = self._outlooks.of(queue).judge(queue, workload)
             causes += later.causes
             permanent |= later.needs_change
@@ -79,7 +86,9 @@ class Reasons:
 
     def _is_being_released(self, workload: Workload) -> bool:
         job = job_of(self._snapshot, workload)
-        return job is not None and workload.active and not manages(self._snapshot, job)
+        if job is None or self._snapshot.admission_paused:
+            return False
+        return workload.active and not manages(self._snapshot, job)
 
     def _without_queue(self, workload: Workload) -> Why:
         if full := self._full_limits(workload):
@@ -185,13 +194,20 @@ def _reserved(workload: Workload) -> Iterator[Cause]:
         message = f"it is evicted ({evicted.reason}), and keeps its quota until its pods are gone"
         yield Cause(Reason.EVICTED, message)
     elif not workload.admitted:
-        unready = [check for check in workload.checks if check.state != CheckState.READY]
-        for check in unready:
-            message = f"admission check {check.name} is {check.state}"
-            note = f": {check.message[:500]}" if check.message else ""
-            yield Cause(Reason.CHECKS, message + note, admission_check=check.name)
-        if not unready:
-            yield Cause(Waiting.PENDING_EVALUATION, "it has its quota, and is about to be admitted")
+        yield from _unready_checks(workload) or (_ABOUT_TO_BE_ADMITTED,)
+
+
+def _unready_checks(workload: Workload) -> list[Cause]:
+    return [
+        Cause(
+            Reason.CHECKS,
+            f"admission check {check.name} is {check.state}"
+            + (f": {check.message[:500]}" if check.message else ""),
+            admission_check=check.name,
+        )
+        for check in workload.checks
+        if check.state != CheckState.READY
+    ]
 
 
 def _pauses(workload: Workload) -> Iterator[Cause]:

@@ -37,7 +37,7 @@ class Suggestions:
         self, workload: Workload, job: Job | None, why: Why, now: float
     ) -> tuple[Suggestion, ...]:
         """`job` is the Job behind it, if that is known."""
-        if job and (job.started or not job.suspended):
+        if self._snapshot.admission_paused or (job and (job.started or not job.suspended)):
             return ()
         checked = (
             self._check(change, changed)

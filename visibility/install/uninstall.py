@@ -18,7 +18,7 @@ from visibility.install.rival import find_rival
 from visibility.install.state import has_our_crds
 from visibility.install.waiting import POLL_SECONDS, Report
 from visibility.model.document import Document
-from visibility.model.names import LEASE, NAMESPACE, SETTINGS_KEY
+from visibility.model.names import LAST_GOOD_SETTINGS_CONFIG_MAP, LEASE, NAMESPACE, SETTINGS_KEY
 
 _LEASE_PATH = kinds.LEASE.path(NAMESPACE, LEASE)
 # What the server makes for itself.
@@ -26,6 +26,7 @@ _SERVER_STATE = (
     (kinds.LEASE, LEASE),
     (kinds.SECRET, CERTIFICATE_SECRET),
     (kinds.CONFIG_MAP, history.NAME),
+    (kinds.CONFIG_MAP, LAST_GOOD_SETTINGS_CONFIG_MAP),
 )
 _SERVER_STATE_ACCESS = [
     Access("get", kinds.LEASE, NAMESPACE, LEASE),

@@ -16,7 +16,7 @@ from visibility.model.limits import Limit, Seat
 from visibility.model.meta import Key
 from visibility.model.names import Mode
 from visibility.model.queues import ClusterQueue, Cohort, LocalQueue
-from visibility.model.settings import AdmissionFairSharing, Settings
+from visibility.model.settings import AdmissionFairSharing, Settings, UnknownSettings
 from visibility.model.vocabulary import ORPHANED
 from visibility.model.workload import Workload
 from visibility.snapshot.backlog import Backlog
@@ -44,8 +44,6 @@ class Snapshot:
     def __init__(self, mode: Mode = Mode.ADMIT) -> None:
         self.mode = mode
         self.settings = Settings()
-        self.settings_known = True
-        """False while the stored settings are invalid and no good ones were ever read."""
 
         self.workloads = Table[Workload]()
         self.jobs = Table[Job]()
@@ -99,6 +97,16 @@ class Snapshot:
             table.subscribe(lambda old, new: self.stirred.all())
 
     @property
+    def settings_known(self) -> bool:
+        """False while the stored settings are invalid and no good ones are known."""
+        return not isinstance(self.settings, UnknownSettings)
+
+    @property
+    def admission_paused(self) -> bool:
+        """Whether nothing is admitted for want of settings. In observe mode, Kueue has its own."""
+        return not self.settings_known and self.mode is Mode.ADMIT
+
+    @property
     def quota(self) -> QuotaTree:
         # Built on demand, so that listing n queues does not build it n times.
         if self._quota is None:
@@ -112,7 +120,9 @@ class Snapshot:
         return self.cluster_queues.named(queue.cluster_queue) if queue else None
 
     def is_approximate(self, name: str) -> bool:
-        """Whether this ClusterQueue's order may depend on what only Kueue's memory holds."""
+        """Whether this ClusterQueue's order may depend on what only Kueue knows."""
+        if self.mode is Mode.OBSERVE and not self.settings_known:
+            return True
         return self.doubts is not None and self.doubts.about(name, self.local_queues_of[name])
 
     def requires_placement(self, queue: ClusterQueue) -> bool:

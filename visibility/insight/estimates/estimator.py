@@ -26,7 +26,9 @@ from visibility.model.workload import Workload
 from visibility.snapshot.table import either
 
 _NEVER_FITS = frozenset[str]({Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR})
-_HOLDS = frozenset[str]({Waiting.GATED, Waiting.SUSPENDED, Waiting.ON_HOLD, Reason.BACKOFF})
+_HOLDS = frozenset[str](
+    {Waiting.GATED, Waiting.SUSPENDED, Waiting.INVALID_SETTINGS, Waiting.ON_HOLD, Reason.BACKOFF}
+)
 # Times are rounded by at most a fiftieth of the wait, so that a new forecast mostly changes none.
 _GRIDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 _GRID_STEPS = 25

@@ -19,7 +19,8 @@ from visibility.install.manifests import PROVIDED_SECRET
 from visibility.install.provided import parse_provided
 from visibility.install.waiting import POLL_SECONDS
 from visibility.model import names
-from visibility.model.settings import parse_settings
+from visibility.model.catalog import ConfigMap, parse_config_map
+from visibility.model.stored_settings import MISSING, consequence, read_copy, read_settings
 
 # Longer than a leader takes to renew the Lease, or a waiting replica to take a free one.
 RENEWAL_SECONDS = 5.0
@@ -82,15 +83,19 @@ async def check_certificate(installation: Installation) -> str:
 
 
 async def check_settings(installation: Installation) -> str:
-    path = kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
-    data = (await installation.client.find(path) or {}).get("data") or {}
-    try:
-        if data and names.SETTINGS_KEY not in data:
-            raise ValueError(f"the ConfigMap has no key {names.SETTINGS_KEY}")
-        _, ignored = parse_settings(data.get(names.SETTINGS_KEY, ""))
-    except ValueError as error:
-        raise BrokenError(
-            f"They are not in force: {error}",
-            f"Run: {KUBECTL} edit configmap {names.SETTINGS_CONFIG_MAP}",
-        ) from error
+    source = await _config_map(installation, names.SETTINGS_CONFIG_MAP)
+    _, problem, ignored = read_settings(source, installation.mode)
+    if problem:
+        copy = read_copy(await _config_map(installation, names.LAST_GOOD_SETTINGS_CONFIG_MAP))
+        if effect := consequence(problem, copy, installation.mode):
+            verb = "create" if problem == MISSING else "edit"
+            fix = f"Run: {KUBECTL} {verb} configmap {names.SETTINGS_CONFIG_MAP}"
+            if copy:
+                fix += f" (ConfigMap {names.LAST_GOOD_SETTINGS_CONFIG_MAP} has those in force)"
+            raise BrokenError(f"{effect}: {problem}", fix)
     return "valid" + (f"; without effect: {', '.join(ignored)}" if ignored else "")
+
+
+async def _config_map(installation: Installation, name: str) -> ConfigMap | None:
+    document = await installation.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, name))
+    return parse_config_map(document) if document else None
