@@ -9,6 +9,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, patch]
+  # Used only under the setting objectRetentionPolicies.workloads.afterDeactivatedByKueue.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [delete]
   # To clear startTime, without which a stopped Job's template cannot be restored.
   - apiGroups: [batch]
     resources: [jobs/status]

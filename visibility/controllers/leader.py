@@ -18,6 +18,7 @@ from visibility.controllers.limits import LimitController
 from visibility.controllers.notices import report_notices
 from visibility.controllers.queue_heads import QueueHeadController
 from visibility.controllers.queues import QueueController
+from visibility.controllers.retention import RetentionController
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.term import Term
 from visibility.controllers.webhook.registrar import Registrar
@@ -55,6 +56,7 @@ async def lead(
                 QueueController(term),
                 QueueHeadController(term, feeds),
                 FinalizerController(term),
+                RetentionController(term),
                 AdmissionLoop(term, fence, arrivals, lambda: feeds.fresh, workloads.explain),
             ):
                 tasks.create_task(controller.run())
