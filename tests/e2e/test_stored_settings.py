@@ -8,7 +8,13 @@ from tests.support import objects
 from tests.support.cluster import consistently, eventually
 from tests.support.team import condition, is_running, is_true
 from visibility.cluster import kinds
+from visibility.cluster.client import connect
+from visibility.controllers.settings import SettingsLoader
 from visibility.model import names
+from visibility.model.catalog import parse_config_map
+from visibility.model.meta import key_of
+from visibility.snapshot.snapshot import Snapshot
+from visibility.snapshot.table import Table
 
 SETTINGS = kinds.CONFIG_MAP.path(names.NAMESPACE, "config")
 COPY = kinds.CONFIG_MAP.path(names.NAMESPACE, "last-good-config")
@@ -55,6 +61,20 @@ def test_the_last_good_settings_outlive_a_restart(product, make_team, settings):
     service = team.api.get(f"/api/v1/namespaces/{names.NAMESPACE}/services/{names.APP}")
     (owner,) = team.api.get(COPY)["metadata"]["ownerReferences"]
     assert owner["uid"] == service["metadata"]["uid"]
+
+
+async def test_a_replica_that_is_behind_never_stores_older_settings(product, settings):
+    api, source = product.api, Table()
+    async with connect(str(product.kubeconfig)) as client:
+        behind = SettingsLoader(client, Snapshot(), source, Table())
+        source.put(parse_config_map(api.get(SETTINGS)))
+        settings(TRIPLED)
+        eventually(lambda: copied(api), TRIPLED)
+        stored = api.get(COPY)
+        await behind._save(key_of(stored))
+        api.patch(SETTINGS, {"data": {"config.yaml": TYPO}})
+        await behind._save(key_of(stored))
+    assert api.get(COPY) == stored
 
 
 def test_with_no_good_settings_nothing_is_admitted_and_everything_says_why(
