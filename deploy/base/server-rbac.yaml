@@ -63,6 +63,11 @@ rules:
     resources: [configmaps]
     resourceNames: [history]
     verbs: [get, list, watch, update, patch]
+  # The last good settings, for a replica that starts while the stored ones are invalid.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [last-good-config]
+    verbs: [get, list, watch, update]
   # To learn the installed mode, and the host name that the certificate must cover.
   - apiGroups: [""]
     resources: [services]

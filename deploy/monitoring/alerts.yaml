@@ -42,4 +42,4 @@ spec:
             severity: warning
           annotations:
             summary: The stored settings of Queue Visibility are refused.
-            description: The last good ones stay until a replica restarts. Run `kubectl -n queue-visibility describe configmap config`.
+            description: The last good ones stay; if none are known, nothing is admitted. Run `kubectl -n queue-visibility describe configmap config`.

@@ -5,7 +5,7 @@ go of finalizers and Jobs. Its account exists only meanwhile, and may delete onl
 {{- $name := "queue-visibility-uninstall" }}
 {{- $flags := dict "refuse" list "keep" (list "--keep-suspended") "release" (list "--release-jobs") }}
 
-{{- $inside := dict "/secrets" (list "certificate" "provided-certificate") "/configmaps" (list "history") "coordination.k8s.io/leases" (list "leader") }}
+{{- $inside := dict "/secrets" (list "certificate" "provided-certificate") "/configmaps" (list "history" "last-good-config") "coordination.k8s.io/leases" (list "leader") }}
 {{- $outside := dict }}
 {{- range include "queue-visibility.read" (list . "{base,admit,cert-manager}/*.yaml") | fromJsonArray }}
   {{- if ne .kind "Namespace" }}

@@ -242,6 +242,13 @@ async def test_an_outage_blocks_only_changes_to_queued_jobs(plane, api):
     assert api.find(path) is None
 
 
+async def test_uninstall_removes_the_last_good_settings_from_a_namespace_that_stays(plane, api):
+    await plane.install()
+    copy = create(api, kinds.CONFIG_MAP, {"metadata": {"name": "last-good-config"}}, NAMESPACE)
+    await plane.uninstall(WaitingJobs.KEEP, keep_namespace=True)
+    assert api.find(copy) is None
+
+
 @pytest.mark.parametrize("choice", list(WaitingJobs))
 async def test_uninstall_lets_go_of_everything_and_keeps_what_is_the_users(plane, api, choice):
     held, stopped = (eventually(lambda: create(api, kinds.JOB, job(), "default")) for _ in "ab")

@@ -153,7 +153,7 @@ class Observing:
             resources = {call["objectRef"]["resource"] for call in writes}
             return {resource for resource in resources if not resource.endswith("reviews")}
 
-        eventually(written, {"apiservices", "leases", "secrets"})
+        eventually(written, {"apiservices", "configmaps", "leases", "secrets"})
         assert [call for call in calls() if call["responseStatus"]["code"] == 403] == []
         assert "forbidden" not in observer.server.output().lower()
 

@@ -257,7 +257,8 @@ def test_every_reason_is_tested_and_documented():
     every = {*Waiting, *Reason}
     # Only a preview can be refused; test_previews.py has that. CannotShrink never comes first.
     # Only admit mode waits for nodes; test_placement.py has that.
-    elsewhere = {Reason.REFUSED, Reason.CANNOT_SHRINK, Waiting.FOR_NODES}
+    # Nor does observe mode wait for settings; see test_unknown_settings.py.
+    elsewhere = {Reason.REFUSED, Reason.CANNOT_SHRINK, Waiting.FOR_NODES, Waiting.INVALID_SETTINGS}
     assert {reason for _, reason, *_ in CASES.values()} == every - elsewhere
     manual = (Path(__file__).parents[2] / "docs/reference/reasons.md").read_text()
     assert every <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))

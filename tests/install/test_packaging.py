@@ -122,7 +122,7 @@ def test_values_reach_the_server_and_the_hook():
 
 def test_settings_keep_their_types():
     strategy = {"backoffMaxSeconds": 10_000_000}
-    settings = {"waitForPodsReady": {"enable": False, "requeuingStrategy": strategy}}
+    settings = {"waitForPodsReady": {"blockAdmission": True, "requeuingStrategy": strategy}}
     text = only(helm_template({"settings": settings}), "ConfigMap")["data"]["config.yaml"]
     assert parse_settings(text) == parse_settings(yaml.safe_dump(settings))
 

@@ -29,6 +29,7 @@ _PASSING_REASONS = (
     Waiting.GATED,
     Waiting.DEACTIVATED,
     Waiting.FOR_LIMIT,
+    Waiting.INVALID_SETTINGS,
 )
 
 
@@ -144,7 +145,7 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
         return Step(replace(evicted, requeue_at=resume if resume > now else None))
     if (admitted := workload.when(vocabulary.ADMITTED)) is None:
         queue = snapshot.cluster_queues.named(workload.admission.cluster_queue)
-        if queue is None or queue.problem:
+        if queue is None or queue.problem or snapshot.admission_paused:
             return Step(workload)
         required = queue.policy.checks_for(workload.admission.flavors)
         return Step(transitions.settle_checks(workload, required, now))

@@ -100,4 +100,5 @@ def _apply_rules(requests: Requests, rules: ResourceRules) -> Requests:
             produced.append({r: -(-units * each // NANO) for r, each in rule.outputs.items()})
             if rule.strategy == "Replace":
                 result.pop(rule.input, None)
-    return added(result, *produced)
+    # A negative output is an allowance: it offsets other outputs, and never the pod's own request.
+    return added(result, {r: max(0, nanos) for r, nanos in added({}, *produced).items()})

@@ -109,7 +109,12 @@ def parse_limit_range(document: Document) -> LimitRange:
 
 class ConfigMap(Record, frozen=True, kw_only=True):
     data: dict[str, str] = {}
+    binary_keys: tuple[str, ...] = ()
 
 
 def parse_config_map(document: Document) -> ConfigMap:
-    return ConfigMap(**record_fields(document), data=document.get("data") or {})
+    return ConfigMap(
+        **record_fields(document),
+        data=document.get("data") or {},
+        binary_keys=tuple(document.get("binaryData") or ()),
+    )

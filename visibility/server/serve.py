@@ -79,7 +79,8 @@ class Replica:
         self.snapshot = Snapshot(mode)
         self.feeds = Feeds(client, self.snapshot)
         self.feeds.config_map(*_AUTHENTICATION).subscribe(self._authentication_changed)
-        self._settings = SettingsLoader(self.snapshot, self.feeds.settings)
+        last_good = self.feeds.config_map(names.NAMESPACE, names.LAST_GOOD_SETTINGS_CONFIG_MAP)
+        self._settings = SettingsLoader(client, self.snapshot, self.feeds.settings, last_good)
         webhook = JobWebhook(
             self.snapshot, username, self._may_create_workloads, self._read_namespace
         )
@@ -134,6 +135,7 @@ class Replica:
                 listed = {"workloads": len(self.snapshot.workloads)}
                 log.info("in sync, with %(workloads)d Workloads", listed)
                 parts = (self._client, self.snapshot, self.feeds, self._lease, self._settings)
+                tasks.create_task(self._settings.run())
                 tasks.create_task(self._history.read())
                 tasks.create_task(self._lease.run(functools.partial(lead, *parts, self._history)))
                 await self._wait_until_uninstalled()
