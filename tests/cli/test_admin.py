@@ -122,7 +122,7 @@ def test_a_closed_pipe_ends_quietly():
 
 
 def test_nothing_heavy_is_imported_up_front():
-    heavy = {"aiohttp", "asyncio", "cryptography", "kubernetes_asyncio", "rich", "yaml"}
+    heavy = {"aiohttp", "asyncio", "cryptography", "rich", "yaml"}
     script = "import sys, visibility.cli.admin; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert heavy & set(loaded) == set()

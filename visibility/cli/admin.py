@@ -1,6 +1,7 @@
 """The `visibility` command. Each subcommand imports what it needs only when it runs."""
 
 import ipaddress
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -109,7 +110,7 @@ def doctor(kubeconfig: KubeconfigOption = None, context: ContextOption = None) -
     """Check each hop of an installation, and name the first that fails. Changes nothing."""
     from visibility.install.doctor.doctor import doctor
 
-    _on_cluster(kubeconfig, context, lambda client: doctor(client, _say))
+    _on_cluster(kubeconfig, context, lambda client: doctor(client, _say), writes=False)
 
 
 @app.command()
@@ -159,7 +160,11 @@ def _target(ctx: typer.Context, image: str | None, external: str | None) -> Imag
 
 
 def _on_cluster(
-    kubeconfig: str | None, context: str | None, action: "Callable[[Client], Awaitable[None]]"
+    kubeconfig: str | None,
+    context: str | None,
+    action: "Callable[[Client], Awaitable[None]]",
+    *,
+    writes: bool = True,
 ) -> None:
     import asyncio
 
@@ -167,6 +172,8 @@ def _on_cluster(
 
     async def connected() -> None:
         async with connect(kubeconfig, context) as client:
+            if writes:
+                print(client.notice, file=sys.stderr)
             await action(client)
 
     asyncio.run(connected())

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from visibility.errors import VisibilityError
 from visibility.install.target import External, Image
 
 _LOOPBACK = ipaddress.ip_address("127.0.0.1")
@@ -51,13 +52,20 @@ def demo(
     from visibility.sandbox.demo_server import Target
 
     if kubeconfig or context:
-        files = (kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-        absolute = os.pathsep.join(
-            str(Path(file).expanduser().absolute()) for file in files if file
-        )
-        run_on_cluster(Target(absolute, context), placement, bind_address, duration)
+        run_on_cluster(Target(*_pinned(kubeconfig, context)), placement, bind_address, duration)
     else:
         run_in_sandbox(duration)
+
+
+def _pinned(kubeconfig: str | None, context: str | None) -> tuple[str, str]:
+    """The files and the context, so that `kubectl config use-context` cannot move the clean-up."""
+    from visibility.kube.config import Kubeconfig
+
+    merged = Kubeconfig(kubeconfig)
+    name = context or merged.current_context
+    if not merged.entry("cluster", merged.entry("context", name).get("cluster")).get("server"):
+        raise VisibilityError("the kubeconfig selects no cluster; name one with --context")
+    return os.pathsep.join(str(Path(file).absolute()) for file in merged.files), name
 
 
 def _placement(

@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import logging
+import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 
 import aiohttp
+import aiohttp_socks
 import orjson
 
 from visibility.cluster.credentials import Credentials, CredentialSource
 from visibility.cluster.decoding import decode
 from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
+from visibility.kube.proxy import Proxy
 from visibility.model.document import Document
 from visibility.model.names import APP
 
@@ -25,6 +28,14 @@ PAGE_SIZE = 500
 _CREDENTIALS_LIFETIME = 60.0
 _REFUSED_LIFETIME = 1.0
 _ATTEMPTS = 4
+_CONNECTION_ERRORS = (
+    aiohttp.ClientError,
+    OSError,
+    asyncio.IncompleteReadError,
+    aiohttp_socks.ProxyError,
+    aiohttp_socks.ProxyConnectionError,
+    aiohttp_socks.ProxyTimeoutError,
+)
 
 
 class Client:
@@ -36,11 +47,18 @@ class Client:
         self._session = session
         self._source = source
         self._credentials = credentials
+        self._endpoint = credentials.endpoint
         self._loaded_at = time.monotonic()
+        self._reloading: asyncio.Task[None] | None = None
 
     @property
     def host(self) -> str:
-        return self._credentials.host
+        return self._endpoint.url
+
+    @property
+    def notice(self) -> str:
+        """Names the context and the server, for a command to print before it writes."""
+        return self._endpoint.notice
 
     async def get(self, path: str, params: Params | None = None, accept: str = JSON) -> Document:
         return await self.request("GET", path, params=params, accept=accept)
@@ -159,20 +177,18 @@ class Client:
         data: bytes | None,
         timeout: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        credentials = await self._current_credentials(_CREDENTIALS_LIFETIME)
+        credentials = await self._current_credentials(timeout)
+        proxy = self._endpoint.proxy
         try:
             for attempt in range(1, _ATTEMPTS + 1):
-                if credentials.authorization:
-                    headers["Authorization"] = credentials.authorization
                 async with self._session.request(
                     method,
-                    credentials.host + path,
+                    self.host + path,
                     params=params,
-                    headers=headers,
+                    headers=[*headers.items(), *credentials.headers],
                     data=data,
-                    ssl=credentials.tls,
-                    server_hostname=credentials.server_name,
-                    proxy=credentials.proxy,
+                    ssl=credentials.tls or True,
+                    proxy=proxy.url if proxy and not proxy.is_socks else None,
                     allow_redirects=False,
                     timeout=aiohttp.ClientTimeout(total=timeout),
                 ) as response:
@@ -185,29 +201,58 @@ class Client:
                     raise error
                 if error.code == 401:
                     refused = credentials
-                    credentials = await self._current_credentials(_REFUSED_LIFETIME)
+                    if self._credentials == refused:
+                        await self._reload(_REFUSED_LIFETIME, timeout, refused=True)
+                    credentials = self._credentials
                     if credentials == refused:
                         raise error
                     continue
                 delay = response.headers.get("Retry-After", "")
                 await asyncio.sleep(min(int(delay), 5) if delay.isdecimal() else 1)
-        except (aiohttp.ClientError, OSError) as cause:
-            if isinstance(cause, aiohttp.ClientSSLError):
-                await self._current_credentials(_REFUSED_LIFETIME)
+        except _CONNECTION_ERRORS as cause:
+            if isinstance(cause, aiohttp.ClientSSLError | ssl.SSLError):
+                await self._reload(_REFUSED_LIFETIME, timeout)
             detail = str(cause) or f"no answer in {timeout:g} s"
-            raise UnreachableError(f"cannot reach {credentials.host}: {detail}") from cause
+            if isinstance(cause, aiohttp.ClientHttpProxyError):
+                # Its own text has the proxy's URL, with the password.
+                detail = f"the proxy answered {cause.status} {cause.message}"
+            raise UnreachableError(f"cannot reach {self._endpoint}: {detail}") from cause
 
-    async def _current_credentials(self, lifetime: float) -> Credentials:
-        if time.monotonic() - self._loaded_at > lifetime:
-            self._loaded_at = time.monotonic()
-            try:
-                loaded = await self._source.load()
-                if loaded.host != self.host:
-                    raise ClusterError(f"the new ones are for {loaded.host}; that takes a restart")
-                self._credentials = loaded
-            except ClusterError as error:
-                log.warning("keeping the previous credentials: %s", error)
+    async def _current_credentials(self, timeout: float) -> Credentials:
+        if self._credentials.expires <= time.time():
+            await self._reload(_REFUSED_LIFETIME, timeout)
+        elif not self._reloading:
+            await self._reload(_CREDENTIALS_LIFETIME, timeout)
         return self._credentials
+
+    async def _reload(self, lifetime: float, timeout: float, *, refused: bool = False) -> None:
+        """Reads credentials older than `lifetime` again. Callers share one run of a plugin."""
+        if not self._reloading and time.monotonic() - self._loaded_at > lifetime:
+            self._reloading = asyncio.create_task(self._load(refused))
+        if self._reloading:
+            await asyncio.wait([self._reloading], timeout=timeout)
+
+    async def _load(self, refused: bool) -> None:
+        try:
+            self._credentials = await self._source.load(refused=refused)
+        except ClusterError as error:
+            log.warning("keeping the previous credentials: %s", error)
+        finally:
+            self._loaded_at, self._reloading = time.monotonic(), None
+
+
+def _connector(proxy: Proxy | None) -> aiohttp.TCPConnector:
+    # Callers bound their own concurrency; a shared cap would let writes starve the Lease.
+    if not (proxy and proxy.is_socks):
+        return aiohttp.TCPConnector(limit=0)
+    return aiohttp_socks.ProxyConnector(
+        proxy.host,
+        proxy.port,
+        username=proxy.username or None,
+        password=proxy.password or None,
+        rdns=True,
+        limit=0,
+    )
 
 
 def _as_us(params: Params | None) -> Params:
@@ -221,7 +266,6 @@ async def connect(
     """A client configured as kubectl would be, or from the service account inside a pod."""
     source = CredentialSource(kubeconfig, context)
     credentials = await source.load()
-    # Callers bound their own concurrency; a shared cap would let writes starve the Lease.
-    connector = aiohttp.TCPConnector(limit=0)
+    connector = _connector(credentials.endpoint.proxy)
     async with aiohttp.ClientSession(connector=connector, headers={"User-Agent": APP}) as session:
         yield Client(session, source, credentials)

@@ -1,90 +1,99 @@
-"""Where kube-apiserver is and how to prove who we are, from a kubeconfig or the pod's own files."""
+"""The asynchronous client's credentials, which it reads again as they rotate."""
 
-import os
+import asyncio
+import concurrent.futures
 import ssl
-from dataclasses import dataclass
-from pathlib import Path
-
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_incluster_config, load_kube_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+import threading
+import time
+from dataclasses import dataclass, field
 
 from visibility.cluster.errors import ClusterError
+from visibility.errors import VisibilityError
+from visibility.kube import auth_provider, config, credentials
+from visibility.kube.endpoint import Endpoint
+from visibility.kube.tls import TlsSettings
 
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
-    host: str
-    tls: ssl.SSLContext
-    server_name: str | None
-    proxy: str | None
-    authorization: str | None
+    endpoint: Endpoint = field(compare=False)
+    tls: ssl.SSLContext | None
+    headers: list[tuple[str, str]] = field(repr=False)
+    expires: float = field(compare=False)
 
 
 class CredentialSource:
-    """Reads the credentials anew on each load, since tokens, certificates and CAs all rotate."""
+    """Reads the files anew on each load, and keeps to the cluster of the first."""
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
-        self._context = context
-        self._loader: KubeConfigLoader | None = None
-        self._loaded_from: list[bytes] = []
-        self._tls: tuple[list[bytes], ssl.SSLContext] | None = None
+        self._flags = {"kubeconfig": kubeconfig, "context": context}
+        self._first: Endpoint | None = None
+        self._config: config.Config | None = None
+        self._issued: credentials.Credentials | None = None
+        self._provider: tuple[config.Entry, config.Entry] = ({}, {})
+        self._tls: tuple[TlsSettings, ssl.SSLContext] | None = None
 
-    async def load(self) -> Credentials:
-        config = Configuration()
-        in_cluster = not (self._kubeconfig or self._context) and (
-            "KUBERNETES_SERVICE_HOST" in os.environ
-        )
-        path = self._kubeconfig or "~/.kube/config"
+    async def load(self, *, refused: bool = False) -> Credentials:
+        """One call at a time. `refused` says that the server did not accept the last ones."""
+        result = concurrent.futures.Future[Credentials]()
+        result.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                result.set_result(self._load(refused))
+            except Exception as error:
+                result.set_exception(error)
+
+        # Not asyncio.to_thread: the program could not end while a credential plugin hangs.
+        threading.Thread(target=work, daemon=True).start()
         try:
-            if in_cluster:
-                load_incluster_config(client_configuration=config)
-            else:
-                await self._load_kubeconfig(path, config)
-            tls = self._tls_context(config)
-        # The loader has no error type of its own for bad YAML, wrong types or failing plugins.
-        except Exception as error:
-            source = "the pod's service account" if in_cluster else f"kubeconfig {path}"
-            raise ClusterError(f"cannot use {source}: {' '.join(str(error).split())}") from error
-        return Credentials(
-            host=config.host or "",
-            tls=tls,
-            server_name=config.tls_server_name,
-            proxy=config.proxy,
-            authorization=config.api_key.get("BearerToken", "").strip() or None,
-        )
+            return await asyncio.wrap_future(result)
+        except VisibilityError as error:
+            raise ClusterError(str(error)) from error
 
-    async def _load_kubeconfig(self, path: str, config: Configuration) -> None:
-        contents = _read_all(path)
-        # The loader is kept, since it remembers what a plugin gave for as long as that is valid.
-        if self._loader is None or (contents and contents != self._loaded_from):
-            if not contents:
-                raise FileNotFoundError("no such file")
-            self._loader = await load_kube_config(path, self._context, config, persist_config=False)
-            self._loaded_from = contents
-            # `kubectl config use-context` must not move a running server to another cluster.
-            self._context = (self._loader.current_context or {}).get("name")
-        else:
-            await self._loader.load_and_set(config)
+    def _load(self, refused: bool) -> Credentials:
+        current = self._read_config()
+        endpoint = Endpoint(current)
+        first = self._first = self._first or endpoint
+        # The same address may be another cluster behind another proxy.
+        if (endpoint.context, endpoint.url, endpoint.proxy) != (
+            first.context,
+            first.url,
+            first.proxy,
+        ):
+            raise VisibilityError(f"the new ones are for {endpoint}; that takes a restart")
+        if refused or current != self._config:
+            self._config, self._issued = current, None
+        headers = credentials.impersonation(current.user)
+        held = self._obtain(current)
+        if held.authorization:
+            headers.append(("Authorization", held.authorization))
+        tls = self._tls_context(current.cluster, held.certificate) if endpoint.secure else None
+        return Credentials(endpoint, tls, headers, held.expires)
 
-    def _tls_context(self, config: Configuration) -> ssl.SSLContext:
-        files = (config.ssl_ca_cert, config.cert_file, config.key_file)
-        contents = [Path(file).read_bytes() if file else b"" for file in files]
-        # Pooled connections are keyed by context, so a new one is made only for new files.
-        if self._tls is None or self._tls[0] != contents:
-            tls = ssl.create_default_context(cafile=config.ssl_ca_cert)
-            # Python 3.13 wants extensions that many cluster CAs lack; Go does not.
-            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            if config.cert_file:
-                tls.load_cert_chain(config.cert_file, config.key_file)
-            if not config.verify_ssl:
-                tls.check_hostname = False
-                tls.verify_mode = ssl.CERT_NONE
-            self._tls = (contents, tls)
+    def _read_config(self) -> config.Config:
+        if self._config is None:
+            return config.load(self._flags)
+        # Neither `kubectl config use-context` nor a new kubeconfig may move a running server.
+        if self._config.context:
+            return config.load(self._flags | {"context": self._config.context})
+        return self._config
+
+    def _obtain(self, current: config.Config) -> credentials.Credentials:
+        if self._issued and time.time() < self._issued.expires:
+            return self._issued
+        if stored := current.user.get("auth-provider"):
+            # An issuer may take each refresh token only once, so the latest one is kept.
+            known, latest = self._provider
+            self._provider = stored, auth_provider.renewed(latest if stored == known else stored)
+            current = current._replace(user=current.user | {"auth-provider": self._provider[1]})
+        held = credentials.obtain(current)
+        self._issued = held if held.from_plugin else None
+        return held
+
+    def _tls_context(self, cluster: config.Entry, certificate: bytes) -> ssl.SSLContext:
+        settings = TlsSettings.of(cluster, certificate)
+        # Pooled connections are keyed by context, so a new one is made only for new settings.
+        if self._tls is None or self._tls[0] != settings:
+            self._tls = settings, settings.context()
         return self._tls[1]
-
-
-def _read_all(paths: str) -> list[bytes]:
-    files = (Path(path).expanduser() for path in paths.split(os.pathsep))
-    return [file.read_bytes() for file in files if file.is_file()]

@@ -1,6 +1,7 @@
 """The care that the demo takes on a cluster that it did not start."""
 
 import contextlib
+import sys
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
@@ -39,6 +40,7 @@ async def installation(
     client: Client, server: Server, placement: External | Image | None, view: View
 ) -> AsyncIterator[None]:
     """Uses the installation that is there, or else makes one for the length of the block."""
+    print(client.notice, file=sys.stderr)
     if await server.installed():
         if placement:
             raise VisibilityError(

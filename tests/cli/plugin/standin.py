@@ -86,14 +86,14 @@ def job(name="train-7", ended=None, suspend=True, queue="main"):
 class StandIn(ThreadingHTTPServer):
     """`routes` and `watches` map a path to an answer, or to a function of the request."""
 
-    def __init__(self, name="127.0.0.1", *, secure=True):
+    def __init__(self, name="127.0.0.1", *, secure=True, issuer=CA):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.routes, self.watches, self.requests = {}, {}, []
         self.closing = threading.Event()
         self.url = f"{'https' if secure else 'http'}://127.0.0.1:{self.server_port}"
         if secure:
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            CA.issue_cert(name).configure_cert(tls)
+            issuer.issue_cert(name).configure_cert(tls)
             CA.configure_trust(tls)
             tls.verify_mode = ssl.CERT_OPTIONAL
             self.socket = tls.wrap_socket(self.socket, server_side=True)

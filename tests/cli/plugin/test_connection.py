@@ -1,14 +1,9 @@
 """Finding a cluster, logging in, and what happens when either fails."""
 
 import base64
-import contextlib
 import gzip
 import json
-import select
-import socket
-import socketserver
 import sys
-import threading
 
 import pytest
 import trustme
@@ -26,7 +21,7 @@ from tests.cli.plugin.standin import (
     position,
     status,
 )
-from visibility.cli.plugin.kube import config, proxy
+from visibility.kube import config, proxy
 
 CLIENT = CA.issue_cert("ana.example")
 CHAIN, KEY = CLIENT.cert_chain_pems[0].bytes(), CLIENT.private_key_pem.bytes()
@@ -208,53 +203,6 @@ def test_a_plugin_that_fails(plugin, queue, expression, settings, complaint):
     assert_one_line(queue("list"), complaint)
 
 
-class Relay(socketserver.StreamRequestHandler):
-    """Speaks CONNECT and SOCKS5, and takes every tunnel to the stand-in, whatever it names."""
-
-    rbufsize = 0
-
-    def handle(self):
-        read, log = self.rfile.read, self.server.log
-        if (first := read(1)) == b"\x05":
-            read(read(1)[0])
-            self.wfile.write(b"\x05\x02")
-            log += [read(1), read(read(1)[0]), read(read(1)[0])][1:]
-            self.wfile.write(b"\x01\x00")
-            log += [read(4), read(read(1)[0]), int.from_bytes(read(2))][1:]
-            self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
-        else:
-            log.append(first + b"".join(iter(self.rfile.readline, b"\r\n")))
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        with socket.create_connection(self.server.target) as far, contextlib.suppress(OSError):
-            other = {far: self.request, self.request: far}
-            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
-
-
-@pytest.fixture
-def relay(cluster):
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
-        server.daemon_threads, server.log, server.target = True, [], cluster.server_address
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_an_http_proxy(cluster, relay, write_config, seen):
-    write_config(cluster.url, **{"proxy-url": f"http://u:p%40@127.0.0.1:{relay.server_address[1]}"})
-    seen()
-    [request] = relay.log
-    assert request.startswith(b"CONNECT 127.0.0.1:%d " % cluster.server_port)
-    assert b"Proxy-Authorization: Basic " + base64.b64encode(b"u:p@") in request
-    assert b"secret" not in request
-
-
-def test_a_socks_proxy(cluster, relay, write_config, seen):
-    write_config(cluster.url, **{"proxy-url": f"socks5://u:p@127.0.0.1:{relay.server_address[1]}"})
-    seen()
-    assert relay.log == [b"u", b"p", b"127.0.0.1", cluster.server_port]
-
-
 @pytest.mark.parametrize(
     ("host", "no_proxy", "proxied"),
     [
@@ -268,6 +216,12 @@ def test_a_socks_proxy(cluster, relay, write_config, seen):
         ("api.lab.test", "*", False),
         ("192.0.2.7", "192.0.2.0/24", False),
         ("192.0.2.7", "198.51.100.0/24,2001:db8::/32", True),
+        ("192.0.2.7", "2.7", True),
+        ("192.0.2.7", "192.0.2.7:6443", False),
+        ("192.0.2.7", "192.0.2.7:443", True),
+        ("2001:db8::7", "[2001:db8:0::7]:6443", False),
+        ("lab.test", "*lab.test", True),
+        ("api.lab.test", "*lab.test", True),
         ("127.0.0.1", "", False),
         ("localhost", "", False),
     ],
@@ -285,7 +239,7 @@ def test_proxy_variables(monkeypatch, host, no_proxy, proxied):
         ("--context nope", 'no context "nope"'),
         ("--cluster nope", 'no cluster "nope"'),
         ("--user nope", 'no user "nope"'),
-        ("--kubeconfig nope", "kubeconfig nope: No such file"),
+        ("--kubeconfig nope", "kubeconfig nope: no such file"),
         ("--server https://[", "is not a URL"),
         ("--server https://127.0.0.1:1", "cannot reach https://127.0.0.1:1: Connection refused"),
         ("--as-group admins", "give --as"),

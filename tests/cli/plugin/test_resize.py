@@ -50,10 +50,14 @@ def test_limits_stay_valid_and_other_containers_are_untouched(queue, serve, requ
     assert patch["spec"] == {"template": {"spec": {"containers": expected}}}
 
 
-def test_a_job_that_starts_meanwhile_is_left_alone(queue, serve):
+def test_a_job_that_starts_meanwhile_is_left_alone(cluster, queue, serve):
     patches = serve(stored(), stored(version="2", suspend=False), answers=[status(409)])
     result = queue("resize train-7 --parallelism 2")
-    assert (result.code, result.err) == (1, "error: train-7 has started, so it was not resized\n")
+    assert result.code == 1
+    assert result.err.splitlines() == [
+        f"Cluster: context 'lab', server {cluster.url}",
+        "error: train-7 has started, so it was not resized",
+    ]
     assert [patch["metadata"]["resourceVersion"] for patch in patches()] == ["1"]
 
 

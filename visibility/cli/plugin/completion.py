@@ -79,8 +79,8 @@ def _connection(words: list[str]) -> dict[str, Any]:
 
 
 def _values(flag: str, connection: dict[str, Any]) -> list[str]:
-    from visibility.cli.plugin.kube.config import Kubeconfig
     from visibility.cli.plugin.routes import OURS
+    from visibility.kube.config import Kubeconfig
 
     if flag in ("context", "cluster", "user"):
         return list(Kubeconfig(connection.get("kubeconfig")).entries[flag])

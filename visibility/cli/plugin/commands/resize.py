@@ -1,5 +1,6 @@
 """`kubectl queue resize`."""
 
+import sys
 import time
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ def run(options: Options) -> int:
     if not options.operands or len(targets := targets_of(options)) != 1:
         raise UsageError("name one Job or Workload, as in 'kubectl queue resize job/NAME --to-fit'")
     wish, positions = wish_of(options), Positions(options)
+    if not options.dry_run:
+        print(positions.client.notice, file=sys.stderr)
     before, changes, new_stamp = _resize(positions, targets[0], wish, options)
     name = Styled(name_of(before), Style.BOLD)
     if not changes:

@@ -12,10 +12,12 @@ from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from visibility.cli.plugin.kube import config, credentials
 from visibility.cli.plugin.kube.errors import ApiError, UnreachableError, from_response
-from visibility.cli.plugin.kube.transport import Connection, Endpoint
+from visibility.cli.plugin.kube.transport import Connection
 from visibility.errors import VisibilityError
+from visibility.kube import config, credentials
+from visibility.kube.endpoint import Endpoint
+from visibility.kube.tls import TlsSettings
 from visibility.model.document import Document
 
 Query = Mapping[str, str | int]
@@ -48,7 +50,8 @@ class Client:
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self._config = config.load(flags)
         self.namespace = self._config.namespace
-        self._endpoint = Endpoint(self._config.cluster)
+        self._endpoint = Endpoint(self._config)
+        self.notice = self._endpoint.notice
         self._impersonation = credentials.impersonation(self._config.user)
         self._timeout: float = flags.get("request-timeout") or _SILENCE
         self._patience: float = flags.get("request-timeout") or _PATIENCE
@@ -175,8 +178,6 @@ class Client:
             headers.append(("Authorization", self._credentials.authorization))
         connection.putrequest(method, self._endpoint.prefix + url, skip_accept_encoding=True)
         for name, value in headers:
-            if not value.isprintable():
-                raise VisibilityError(f"the value for the {name} header has a control character")
             connection.putheader(name, value.encode())
         connection.endheaders(body)
         return connection.getresponse()
@@ -203,7 +204,12 @@ class Client:
                 current = self._login.current
                 if not current or current[0] is self._credentials or _expired(current[0]):
                     fresh = credentials.obtain(self._config)
-                    current = self._login.current = fresh, self._endpoint.tls(fresh.certificate)
+                    tls = TlsSettings.of(self._config.cluster, fresh.certificate)
+                    if tls.insecure and tls.authority:
+                        raise VisibilityError(
+                            "give a certificate authority or skip the check, not both"
+                        )
+                    current = self._login.current = fresh, tls.context()
                 self._credentials, self._tls = current
         self._connection = Connection(self._endpoint, self._tls, self._timeout)
 

@@ -7,11 +7,13 @@ import os
 import subprocess
 import sys
 
-from visibility.cli.plugin.kube.config import Entry, material
 from visibility.errors import VisibilityError
+from visibility.kube.config import Entry, material
 from visibility.model.times import parse_time
 
 _EXTENSION = "client.authentication.k8s.io/exec"
+# Long enough to sign in with a browser. Without an end, a server would never try again.
+_TIMEOUT = 600
 _SHARED_KEYS = (
     "server",
     "tls-server-name",
@@ -39,7 +41,12 @@ def run_plugin(plugin: Entry, cluster: Entry) -> tuple[str, bytes, float]:
             env=os.environ | variables | {"KUBERNETES_EXEC_INFO": json.dumps(request, default=str)},
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
+            timeout=None if interactive else _TIMEOUT,
         )
+    except subprocess.TimeoutExpired:
+        raise VisibilityError(f"credential plugin {command} did not end in {_TIMEOUT} s") from None
+    except ValueError as error:
+        raise VisibilityError(f"credential plugin {command}: {error}") from None
     except OSError as error:
         hint = " ".join(str(plugin.get("installHint") or "").split())
         raise VisibilityError(

@@ -26,7 +26,7 @@ _USER_FLAGS = ("token", "client-certificate", "client-key", "as", "as-uid")
 _SHAPES: dict[str, Any] = {
     "proxy-url": str,
     "as-groups": list,
-    "as-user-extra": dict,
+    "as-user-extra": {str: list},
     "auth-provider": {"config": dict},
     "exec": {"command": str, "args": list, "env": [dict]},
     "extensions": [dict],
@@ -48,44 +48,48 @@ class Kubeconfig:
     def __init__(self, explicit: str | None) -> None:
         self.current_context = ""
         self.entries: dict[str, dict[str, Entry]] = {"cluster": {}, "user": {}, "context": {}}
-        # Path.home() raises for a user with no home, as in many pods.
-        listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
-        self.files = [explicit] if explicit else [f for f in listed.split(os.pathsep) if f]
+        self.files = _files(explicit)
+        self.found = any(map(os.path.exists, self.files))
         for file in self.files:
             try:
                 self._merge(Path(file).absolute())
             except OSError as error:
-                if explicit or not isinstance(error, FileNotFoundError):
-                    raise VisibilityError(f"kubeconfig {file}: {error.strerror}") from None
+                if not isinstance(error, FileNotFoundError) or (explicit and not self.found):
+                    raise _unusable(file, str(error.strerror).lower()) from None
+            except yaml.reader.ReaderError as error:
+                cause = f"{error.reason} at byte {error.position}; save it as UTF-8"
+                raise _unusable(file, cause) from None
             except yaml.YAMLError as error:
                 # The parser's own message may quote the line, and the line may hold a token.
                 mark = getattr(error, "problem_mark", None)
                 where = f" at line {mark.line + 1}" if mark else ""
-                raise VisibilityError(f"kubeconfig {file} is not valid YAML{where}") from None
+                raise _unusable(file, f"not valid YAML{where}") from None
             except (AttributeError, KeyError, TypeError, ValueError):
-                raise VisibilityError(f"{file} is not a kubeconfig") from None
+                raise _unusable(file, "it is not a kubeconfig") from None
 
     def _merge(self, file: Path) -> None:
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        document = yaml.load(file.read_bytes(), loader) or {}
+        # kubectl reads only the first document.
+        document = next(yaml.load_all(file.read_bytes(), loader), None) or {}
         self.current_context = self.current_context or str(document.get("current-context") or "")
         for kind, entries in self.entries.items():
             for item in document.get(f"{kind}s") or ():
                 entry = item.get(kind) or {}
                 for key, shape in _SHAPES.items():
                     if not _fits(entry.get(key), shape):
-                        raise VisibilityError(f"kubeconfig {file}: {key} is malformed")
+                        raise _unusable(file, f"{key} is malformed")
                 entries.setdefault(str(item["name"]), _anchored(entry, file.parent))
 
     def entry(self, kind: str, name: object) -> Entry:
         if not name:
             return {}
         if (found := self.entries[kind].get(str(name))) is None:
-            raise VisibilityError(f'the kubeconfig has no {kind} "{name}"')
+            raise _unusable(", ".join(self.files), f'it has no {kind} "{name}"')
         return dict(found)
 
 
 def load(flags: Mapping[str, Any]) -> Config:
+    """Flags have kubectl's long names. A pod's service account is the last resort."""
     kubeconfig = Kubeconfig(flags.get("kubeconfig"))
     name = flags.get("context") or kubeconfig.current_context
     context = kubeconfig.entry("context", name)
@@ -114,8 +118,25 @@ def material(entry: Entry, key: str) -> bytes | None:
         raise VisibilityError(f"{key} {entry[key]}: {error.strerror}") from None
 
 
+def _files(explicit: str | None) -> list[str]:
+    listed = explicit or os.environ.get("KUBECONFIG") or ""
+    files = [file for file in listed.split(os.pathsep) if file]
+    literal = [explicit] if explicit else files
+    if any(map(os.path.exists, literal)):
+        return literal
+    # kubectl expands no ~ and takes no list in the flag, so these count only where it finds no
+    # file. Path.expanduser raises for a user with no home, as in many pods.
+    return list(map(os.path.expanduser, files if listed else ["~/.kube/config"])) or literal
+
+
+def _unusable(file: object, cause: str) -> VisibilityError:
+    return VisibilityError(f"cannot use kubeconfig {file}: {cause}")
+
+
 def _fits(value: object, shape: Any) -> bool:
     if isinstance(shape, dict) and isinstance(value, dict):
+        if str in shape:
+            return all(_fits(inner, shape[str]) for inner in value.values())
         return all(_fits(value.get(key), inner) for key, inner in shape.items())
     if isinstance(shape, list) and isinstance(value, list):
         return all(isinstance(item, shape[0]) for item in value)
@@ -125,11 +146,16 @@ def _fits(value: object, shape: Any) -> bool:
 def _anchored(entry: Entry, directory: Path) -> Entry:
     for key in _PATHS:
         if entry.get(key):
-            entry[key] = str(directory / entry[key])
+            entry[key] = _resolved(directory, entry[key])
     # A bare command is looked up in PATH instead.
     if os.sep in (entry.get("exec") or {}).get("command", ""):
-        entry["exec"]["command"] = str(directory / entry["exec"]["command"])
+        entry["exec"]["command"] = _resolved(directory, entry["exec"]["command"])
     return entry
+
+
+def _resolved(directory: Path, path: str) -> str:
+    """As in Go, .. undoes the name before it, even that of a symbolic link."""
+    return path if Path(path).is_absolute() else os.path.normpath(directory / path)
 
 
 def _override(cluster: Entry, user: Entry, flags: Mapping[str, Any]) -> None:
@@ -156,8 +182,9 @@ def _in_cluster(kubeconfig: Kubeconfig) -> Config:
     if not (host and port and (SERVICE_ACCOUNT / "token").is_file()):
         if kubeconfig.entries["context"]:
             raise VisibilityError("the kubeconfig selects no cluster; name one with --context")
+        absent = "" if kubeconfig.found else " (no such file)"
         raise VisibilityError(
-            f"no cluster is configured in {', '.join(kubeconfig.files)}; "
+            f"no cluster is configured in {', '.join(kubeconfig.files)}{absent}; "
             "set KUBECONFIG or give --kubeconfig"
         )
     cluster = {
