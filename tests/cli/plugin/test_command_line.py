@@ -112,6 +112,6 @@ def test_nothing_heavy_is_imported(cluster, line, also_heavy):
     )
     command = [sys.executable, "-c", script, *line.split()]
     loaded = set(subprocess.run(command, check=True, capture_output=True, text=True).stderr.split())
-    heavy = {"aiohttp", "asyncio", "cryptography", "kubernetes_asyncio", "msgspec", "rich", "typer"}
+    heavy = {"aiohttp", "asyncio", "cryptography", "msgspec", "rich", "typer", "urllib3"}
     assert "argparse" in loaded
     assert (heavy | also_heavy) & loaded == set()

@@ -280,6 +280,7 @@ def test_a_bad_kubeconfig(queue, tmp_path, content, complaint):
         ),
         (status(400, "labelSelector: \x1b[2J"), "labelSelector: \\x1b[2J"),
         (Reply(200, b"<html>Sign in</html>"), "not Kubernetes JSON"),
+        (Reply(200, b"{}", {"Content-Encoding": "gzip"}), "not Kubernetes JSON"),
         (Reply(500, b"<h1>\nOops"), "HTTP 500: <h1> Oops"),
         (None, "cannot reach"),
     ],

@@ -5,7 +5,6 @@ import http.client
 import json
 import ssl
 import time
-import zlib
 from _thread import allocate_lock  # Most commands start without `threading`.
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -13,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from visibility.cli.plugin.kube.errors import ApiError, UnreachableError, from_response
-from visibility.cli.plugin.kube.transport import Connection
+from visibility.cli.plugin.kube.transport import Connection, content_of
 from visibility.errors import VisibilityError
 from visibility.kube import config, credentials
 from visibility.kube.endpoint import Endpoint
@@ -156,9 +155,7 @@ class Client:
                     raise
                 self._connection.close()
                 response = self._send(self._connection, method, url, headers, body)
-            content = response.read()
-            if response.getheader("Content-Encoding") == "gzip":
-                content = zlib.decompress(content, wbits=zlib.MAX_WBITS | 16)
+            content = content_of(response)
             if response.status >= 300:
                 raise _refusal(response, content)
             if not isinstance(document := json.loads(content), dict):
@@ -190,7 +187,7 @@ class Client:
             raise VisibilityError(
                 f"the certificate of {self._endpoint} is not trusted: {error.verify_message}"
             ) from None
-        except (OSError, http.client.HTTPException, ValueError, KeyError, zlib.error) as error:
+        except (OSError, http.client.HTTPException, ValueError, KeyError) as error:
             self._connection.close()
             raise UnreachableError(f"cannot reach {self._endpoint}: {_cause(error)}") from None
 

@@ -1,57 +1,61 @@
-"""Opens a tunnel through a proxy."""
+"""Opens a tunnel through a proxy, with urllib3."""
 
-import http.client
 import socket
+import ssl
+from contextlib import ExitStack
+from typing import Any
+
+from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
+from urllib3.exceptions import HTTPError
+from urllib3.util import parse_url
 
 from visibility.kube.credentials import basic
+from visibility.kube.endpoint import Endpoint
 from visibility.kube.proxy import Proxy
 
 
-def tunnel(proxy: Proxy, host: str, port: int, timeout: float) -> socket.socket:
-    if proxy.scheme == "https":
-        raise OSError("an https:// proxy is not supported")
-    address = (proxy.host, proxy.port)
-    login = (proxy.username, proxy.password) if proxy.username else None
-    connection = socket.create_connection(address, timeout)
-    try:
-        (_connect if proxy.scheme == "http" else _socks5)(connection, host, port, login)
-    except BaseException:
-        connection.close()
-        raise
+def tunnel(
+    proxy: Proxy, endpoint: Endpoint, tls: ssl.SSLContext | None, timeout: float
+) -> socket.socket:
+    """A socket that leads to the server, its TLS handshake done. Raises OSError."""
+    options: dict[str, Any] = {"timeout": timeout}
+    if tls:
+        options |= {"ssl_context": tls, "server_hostname": endpoint.server_name}
+    connection = (_socks if proxy.is_socks else _connect)(proxy, endpoint, options)
+    with ExitStack() as on_failure:
+        on_failure.callback(connection.close)
+        try:
+            connection.connect()
+        except HTTPError as error:
+            # Its own text names urllib3's objects.
+            cause = error.__context__
+            raise cause if isinstance(cause, OSError) else OSError(str(error)) from None
+        on_failure.pop_all()
+    sock: socket.socket = connection.sock
+    return sock
+
+
+def _connect(proxy: Proxy, endpoint: Endpoint, options: dict[str, Any]) -> HTTPConnection:
+    if proxy.scheme == "https" and not endpoint.secure:
+        raise OSError("an https:// proxy needs an https:// server")
+    # As in kubectl, a proxy's certificate is checked against the cluster's authority.
+    trust = ProxyConfig(options.get("ssl_context"), False, None, None)
+    connection = (HTTPSConnection if endpoint.secure else HTTPConnection)(
+        proxy.host, proxy.port, proxy=parse_url(proxy.url), proxy_config=trust, **options
+    )
+    login = {"Proxy-Authorization": basic(proxy.username, proxy.password)} if proxy.username else {}
+    connection.set_tunnel(endpoint.host, endpoint.port, login, proxy.scheme)
     return connection
 
 
-def _connect(sock: socket.socket, host: str, port: int, login: tuple[str, str] | None) -> None:
-    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    authorization = f"Proxy-Authorization: {basic(*login)}\r\n" if login else ""
-    sock.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{authorization}\r\n".encode())
-    with http.client.HTTPResponse(sock, method="CONNECT") as response:
-        response.begin()
-        if response.status != 200:
-            raise OSError(f"the proxy answered {response.status} {response.reason}")
+def _socks(proxy: Proxy, endpoint: Endpoint, options: dict[str, Any]) -> HTTPConnection:
+    from urllib3.contrib.socks import SOCKSProxyManager
 
-
-def _socks5(sock: socket.socket, host: str, port: int, login: tuple[str, str] | None) -> None:
-    """RFC 1928, with the login of RFC 1929. The proxy resolves the name."""
-
-    def ask(request: bytes, length: int) -> bytes:
-        sock.sendall(request)
-        answer = b""
-        while len(answer) < length:
-            if not (more := sock.recv(length - len(answer))):
-                raise OSError("the proxy closed the connection")
-            answer += more
-        return answer
-
-    def counted(text: str) -> bytes:
-        return bytes([len(text.encode())]) + text.encode()
-
-    method = ask(b"\x05\x02\x00\x02" if login else b"\x05\x01\x00", 2)[1]
-    if method == 2 and login:
-        method = ask(b"\x01" + counted(login[0]) + counted(login[1]), 2)[1]
-    if method:
-        raise OSError("the proxy refused the login")
-    _, failure, _, address_type = ask(b"\x05\x01\x00\x03" + counted(host) + port.to_bytes(2), 4)
-    if failure:
-        raise OSError(f"the proxy could not connect (SOCKS reply {failure})")
-    ask(b"", ({1: 4, 4: 16}.get(address_type) or ask(b"", 1)[0]) + 2)
+    url = parse_url(proxy.url)._replace(scheme="socks5h", auth=None, port=proxy.port).url
+    manager = SOCKSProxyManager(url, proxy.username or None, proxy.password or None)
+    pools: dict[str, Any] = manager.pool_classes_by_scheme
+    kind = pools["https" if endpoint.secure else "http"].ConnectionCls
+    connection: HTTPConnection = kind(
+        host=endpoint.host, port=endpoint.port, **manager.connection_pool_kw, **options
+    )
+    return connection

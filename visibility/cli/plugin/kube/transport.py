@@ -1,10 +1,13 @@
-"""Connections to kube-apiserver."""
+"""Connections to kube-apiserver.
+
+Importing urllib3 adds a third to the time of a command, so that happens only for a proxy or for
+a compressed answer.
+"""
 
 import http.client
-import socket
+import io
 import ssl
 
-from visibility.cli.plugin.kube import proxy
 from visibility.kube.endpoint import Endpoint
 
 _CONNECT_TIMEOUT = 10.0
@@ -13,16 +16,31 @@ _CONNECT_TIMEOUT = 10.0
 class Connection(http.client.HTTPConnection):
     def __init__(self, endpoint: Endpoint, tls: ssl.SSLContext | None, timeout: float) -> None:
         self.default_port = 443 if tls else 80
-        super().__init__(endpoint.host, endpoint.port)
+        super().__init__(endpoint.host, endpoint.port, min(timeout, _CONNECT_TIMEOUT))
         self._endpoint, self._tls, self._timeout = endpoint, tls, timeout
 
     def connect(self) -> None:
-        timeout = min(self._timeout, _CONNECT_TIMEOUT)
-        if self._endpoint.proxy:
-            self.sock = proxy.tunnel(self._endpoint.proxy, self.host, self.port, timeout)
+        if proxy := self._endpoint.proxy:
+            from visibility.cli.plugin.kube.proxy import tunnel
+
+            timeout = min(self._timeout, _CONNECT_TIMEOUT)
+            self.sock = tunnel(proxy, self._endpoint, self._tls, timeout)
         else:
-            self.sock = socket.create_connection((self.host, self.port), timeout)
-        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._tls:
-            self.sock = self._tls.wrap_socket(self.sock, server_hostname=self._endpoint.server_name)
+            super().connect()
+            if self._tls:
+                name = self._endpoint.server_name
+                self.sock = self._tls.wrap_socket(self.sock, server_hostname=name)
         self.sock.settimeout(self._timeout)
+
+
+def content_of(response: http.client.HTTPResponse) -> bytes:
+    """The whole body, decompressed. Raises ValueError if it is garbled."""
+    content = response.read()
+    if not (encoding := response.getheader("Content-Encoding")):
+        return content
+    import urllib3
+
+    try:
+        return urllib3.HTTPResponse(io.BytesIO(content), {"Content-Encoding": encoding}).data
+    except urllib3.exceptions.DecodeError as error:
+        raise ValueError from error
