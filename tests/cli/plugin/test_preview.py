@@ -60,7 +60,7 @@ FORMS = {
     "plain": TEXT,
     "crlf and bom": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "utf-16": TEXT.encode("utf-16"),
-    "windows-1252": TEXT.encode("cp1252"),
+    "json in utf-16": json.dumps(JOB).encode("utf-16"),
     "empty documents": f"---\n---\n{TEXT}---\n# end\n",
     "joined with other kinds": f"\ufeff{SETTINGS}---\n\ufeff{TEXT}",
     "json with tabs": json.dumps(JOB, indent="\t"),
@@ -137,6 +137,10 @@ UNUSABLE = {
     "it is a template": TEXT.replace("train", "{{ .Name }}-x"),
     "not valid JSON at line 1": json.dumps(JOB)[:-9],
     "not a text file": b"PK\x03\x04\x00\x00\x00\x09\xff",
+    "line 5 has the byte 0xf6; save it as UTF-8": TEXT.replace("größe", "size")
+    .replace("train", "größe")
+    .encode("cp1252"),
+    "line 1 has the byte 0x00": json.dumps(JOB).encode("utf-16-le"),
     "metadata must be a mapping": "kind: Job\nmetadata: [a]",
     "has no pod template": "kind: Job",
     "at most 3 MiB": f"{TEXT}x0: &a0 {'x' * 1000}\n{BOMB}",

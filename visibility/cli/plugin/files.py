@@ -1,4 +1,4 @@
-"""Reads the objects in manifest files, however they were saved."""
+"""Reads the objects in manifest files."""
 
 import json
 import math
@@ -21,6 +21,14 @@ _LOOKALIKE = re.compile(
     r"^[ -]*([\xa0\u200b])|^[^#'\"\n]*:(\xa0)|^[^#'\"\n]*: +([\u201c\u2018])", re.M
 )
 _STRAYS = {r"^```": "a Markdown fence", r"^ {0,4}(//|/\*) ": "a comment that JSON does not allow"}
+
+
+class _Reader(yaml.reader.Reader):
+    """PyYAML's decoding of bytes. It is left to the parsers which characters they take."""
+
+    def check_printable(self, data: str) -> None:
+        if "\0" in data:
+            super().check_printable(data)
 
 
 class _Loader(yaml.CSafeLoader):
@@ -101,12 +109,13 @@ def _read(name: str) -> bytes:
 
 def _decode(content: bytes) -> str:
     try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        # Nothing that decides admission can be outside ASCII, so the guess does no harm.
-        text = content.decode("cp1252", "replace")
-    if "\0" in text:
-        raise ValueError("is not a text file")
+        text = _Reader(content).prefix(len(content)).removesuffix("\0")
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise ValueError(
+            f"is not a text file in UTF-8: line {line} has the byte {error.character:#04x}; "
+            "save it as UTF-8"
+        ) from None
     # Files that were joined with cat have a byte-order mark each.
     return re.sub("\r+\n|\r", "\n", text.replace("\ufeff", "").rstrip("\x1a"))
 
