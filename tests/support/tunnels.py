@@ -10,7 +10,7 @@ import threading
 
 
 class Tunnels(socketserver.ThreadingTCPServer):
-    """Takes every tunnel to 127.0.0.1, whichever host it names. `log` has (login, host) pairs."""
+    """Takes every tunnel to 127.0.0.1, whichever host it names. Logs protocol, login and host."""
 
     daemon_threads = True
 
@@ -33,7 +33,7 @@ class _Handler(socketserver.StreamRequestHandler):
     def handle(self):
         is_socks = self.rfile.read(1) == b"\x05"
         login, host, port = self._socks() if is_socks else self._connect()
-        self.server.log.append((login, host))
+        self.server.log.append(("SOCKS" if is_socks else "CONNECT", login, host))
         refusing = self.server.refusing
         if is_socks:
             self.wfile.write(bytes([5, 2 if refusing else 0, 0, 1]) + bytes(6))
