@@ -6,9 +6,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_kube_config
-
 from visibility.cluster.client import Client
 from visibility.cluster.errors import ClusterError
 from visibility.cluster.kinds import CRD
@@ -18,6 +15,7 @@ from visibility.install.manifests import Manifest, load_all
 from visibility.install.plan import installed_among
 from visibility.install.target import External, Image
 from visibility.install.waiting import unreadiness
+from visibility.kube import config
 from visibility.model.names import APP, NAMESPACE
 from visibility.sandbox.demo_waiting import until
 from visibility.sandbox.kubeconfig import write_kubeconfig
@@ -105,23 +103,14 @@ class Server:
 
     async def _service_account_kubeconfig(self) -> Path:
         """So that the server has the shipped RBAC, and not the rights of whoever runs the demo."""
-        config = Configuration()
-        target = self._target
-        await load_kube_config(target.kubeconfig, target.context, config, persist_config=False)
-        cluster = {
-            "server": config.host,
-            "certificate-authority": config.ssl_ca_cert,
-            "insecure-skip-tls-verify": not config.verify_ssl,
-            "tls-server-name": config.tls_server_name,
-            "proxy-url": config.proxy,
-        }
+        flags = {"kubeconfig": self._target.kubeconfig, "context": self._target.context}
         request = await self._client.create(
             SERVICE_ACCOUNT.path(NAMESPACE, APP, "token"),
             {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}},
         )
         return write_kubeconfig(
             self._supervisor.directory / "server.kubeconfig",
-            {key: value for key, value in cluster.items() if value},
+            config.load(flags).cluster,
             {"token": request["status"]["token"]},
             NAMESPACE,
         )

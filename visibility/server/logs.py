@@ -62,7 +62,5 @@ def configure(verbose: bool) -> None:
     handler.setFormatter(PlainLines() if sys.stderr.isatty() else JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
-    # The kubeconfig loader logs what it then raises, and that is reported once already.
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
     for package in ("visibility", "apiservice"):
         logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)

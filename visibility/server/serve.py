@@ -121,6 +121,7 @@ class Replica:
         try:
             self._server.set_authentication(authentication.get("data") or {})
             port = await self._server.start(bind_address, port)
+            log.info("%s", self._client.notice)
             await self._certificates.start()
         except (apiservice.ConfigurationError, apiservice.ListenError) as error:
             raise VisibilityError(str(error)) from error
