@@ -5,17 +5,18 @@ import http.client
 import json
 import ssl
 import time
-import zlib
 from _thread import allocate_lock  # Most commands start without `threading`.
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from visibility.cli.plugin.kube import config, credentials
 from visibility.cli.plugin.kube.errors import ApiError, UnreachableError, from_response
-from visibility.cli.plugin.kube.transport import Connection, Endpoint
+from visibility.cli.plugin.kube.transport import Connection, content_of
 from visibility.errors import VisibilityError
+from visibility.kube import config, credentials
+from visibility.kube.endpoint import Endpoint
+from visibility.kube.tls import TlsSettings
 from visibility.model.document import Document
 
 Query = Mapping[str, str | int]
@@ -48,7 +49,8 @@ class Client:
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self._config = config.load(flags)
         self.namespace = self._config.namespace
-        self._endpoint = Endpoint(self._config.cluster)
+        self._endpoint = Endpoint(self._config)
+        self.notice = self._endpoint.notice
         self._impersonation = credentials.impersonation(self._config.user)
         self._timeout: float = flags.get("request-timeout") or _SILENCE
         self._patience: float = flags.get("request-timeout") or _PATIENCE
@@ -153,9 +155,7 @@ class Client:
                     raise
                 self._connection.close()
                 response = self._send(self._connection, method, url, headers, body)
-            content = response.read()
-            if response.getheader("Content-Encoding") == "gzip":
-                content = zlib.decompress(content, wbits=zlib.MAX_WBITS | 16)
+            content = content_of(response)
             if response.status >= 300:
                 raise _refusal(response, content)
             if not isinstance(document := json.loads(content), dict):
@@ -175,8 +175,6 @@ class Client:
             headers.append(("Authorization", self._credentials.authorization))
         connection.putrequest(method, self._endpoint.prefix + url, skip_accept_encoding=True)
         for name, value in headers:
-            if not value.isprintable():
-                raise VisibilityError(f"the value for the {name} header has a control character")
             connection.putheader(name, value.encode())
         connection.endheaders(body)
         return connection.getresponse()
@@ -189,7 +187,7 @@ class Client:
             raise VisibilityError(
                 f"the certificate of {self._endpoint} is not trusted: {error.verify_message}"
             ) from None
-        except (OSError, http.client.HTTPException, ValueError, KeyError, zlib.error) as error:
+        except (OSError, http.client.HTTPException, ValueError, KeyError) as error:
             self._connection.close()
             raise UnreachableError(f"cannot reach {self._endpoint}: {_cause(error)}") from None
 
@@ -203,7 +201,12 @@ class Client:
                 current = self._login.current
                 if not current or current[0] is self._credentials or _expired(current[0]):
                     fresh = credentials.obtain(self._config)
-                    current = self._login.current = fresh, self._endpoint.tls(fresh.certificate)
+                    tls = TlsSettings.of(self._config.cluster, fresh.certificate)
+                    if tls.insecure and tls.authority:
+                        raise VisibilityError(
+                            "give a certificate authority or skip the check, not both"
+                        )
+                    current = self._login.current = fresh, tls.context()
                 self._credentials, self._tls = current
         self._connection = Connection(self._endpoint, self._tls, self._timeout)
 
