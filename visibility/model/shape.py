@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from visibility.model.document import Document
-from visibility.model.quantity import Quantities, parse_quantities
+from visibility.model.quantity import NANO, Quantities, parse_quantities
 from visibility.model.selectors import Selector, parse_requirement
 from visibility.model.taints import Toleration
 
@@ -98,7 +98,7 @@ def _interned(encoded: bytes) -> PodShape:
                     for c in spec.init_containers or ()
                 ),
                 pod=_resources(spec.resources),
-                overhead=parse_quantities(spec.overhead),
+                overhead=_rounded(spec.overhead),
                 runtime_class=spec.runtime_class_name or "",
             ),
             node_selector=tuple(sorted((spec.node_selector or {}).items())),
@@ -112,7 +112,12 @@ def _interned(encoded: bytes) -> PodShape:
 
 def _resources(given: _Requirements | None, sidecar: bool = False) -> Resources:
     given = given or _Requirements()
-    return Resources(parse_quantities(given.requests), parse_quantities(given.limits), sidecar)
+    return Resources(_rounded(given.requests), _rounded(given.limits), sidecar)
+
+
+def _rounded(values: dict[str, Any] | None) -> Quantities:
+    """kube-apiserver rounds each of a pod's quantities up to thousandths, before any are added."""
+    return tuple((r, nanos + -nanos % (NANO // 1000)) for r, nanos in parse_quantities(values))
 
 
 def _affinity_terms(affinity: _Affinity | None) -> tuple[Selector, ...]:
