@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from multidict import CIMultiDictProxy
 
+from apiservice.connection import Connection
 from apiservice.logs import Warnings
 from apiservice.reviews import Post, ReviewError, ReviewPolicy, VerdictCache, review
 from apiservice.status import StatusError
-from apiservice.tls import Connection
 from apiservice.trust import Trust
 from apiservice.user import ANONYMOUS, User, freeze_extra
 

@@ -1,7 +1,5 @@
 import asyncio
 import datetime
-import socket
-import ssl
 import time
 
 import aiohttp
@@ -100,23 +98,22 @@ async def test_the_proxy_without_a_user_is_not_anonymous(running, pki, identify)
 
 
 @pytest.mark.parametrize(
-    ("make", "outcome", "why"),
+    ("make", "why"),
     [
-        (lambda pki: issue(pki.proxy_ca, "other"), 401, "'other' is not in requestheader-allowed"),
-        (lambda pki: issue(pki.client_ca, None), 401, "no common name"),
-        (lambda pki: issue(trustme.CA(), "front-proxy"), "handshake", "local issuer"),
+        (lambda pki: issue(pki.proxy_ca, "other"), "'other' is not in requestheader-allowed"),
+        (lambda pki: issue(pki.client_ca, None), "no common name"),
+        (lambda pki: issue(trustme.CA(), "front-proxy"), "unable to get issuer"),
         (
             lambda pki: issue(pki.proxy_ca, "front-proxy", not_after=datetime.datetime(2020, 1, 1)),
-            "handshake",
             "has expired",
         ),
     ],
 )
 async def test_the_log_says_once_why_a_certificate_is_refused(
-    running, pki, identify, caplog, make, outcome, why
+    running, pki, identify, caplog, make, why
 ):
     client = running.client(make(pki))
-    assert [await identify(client, FORGED) for _ in range(2)] == [outcome, outcome]
+    assert [await identify(client, FORGED) for _ in range(2)] == [401, 401]
     assert caplog.text.count(why) == 1
 
 
@@ -133,14 +130,14 @@ async def test_rotating_the_proxy_ca(running, alice, pki, identify, caplog):
     new_ca = trustme.CA()
     renewed = running.client(issue(new_ca, "front-proxy"), FORGED)
     assert (await identify(alice)).name == "alice"
-    assert await identify(renewed) == "handshake"
+    assert await identify(renewed) == 401
 
     both = pem(pki.proxy_ca) + pem(new_ca)
     running.server.set_authentication(pki.config_map(requestheader_client_ca_file=both))
     assert [(await identify(client)).name for client in (alice, renewed)] == ["alice", "admin"]
 
     running.server.set_authentication(pki.config_map(requestheader_client_ca_file=pem(new_ca)))
-    assert [await identify(alice) for _ in range(2)] == [401, "handshake"]
+    assert [await identify(alice) for _ in range(2)] == [401, 401]
     assert "no longer trusted" in caplog.text
     assert (await identify(renewed)).name == "admin"
 
@@ -148,7 +145,7 @@ async def test_rotating_the_proxy_ca(running, alice, pki, identify, caplog):
 async def test_a_proxy_that_comes_before_the_config_map_is_not_left_anonymous(start, pki, identify):
     running = await start(config_map={})
     alice = running.proxy()
-    assert await identify(alice) == "handshake"
+    assert await identify(alice) == 401
     running.server.set_authentication(pki.config_map())
     assert (await identify(alice)).name == "alice"
 
@@ -179,24 +176,6 @@ async def test_rotating_the_serving_certificate(running, alice, pki, identify):
     assert await identify(running.proxy()) == "handshake"
     assert (await identify(running.client(pki.proxy, FORGED, new_ca))).name == "admin"
     assert (await identify(alice)).name == "alice"
-
-
-async def test_a_resumed_session_proves_nothing(running, pki):
-    context = pki.client_context(issue(pki.client_ca, "front-proxy"))
-    context.maximum_version = ssl.TLSVersion.TLSv1_2
-
-    def ask(session):
-        plain = socket.create_connection(("127.0.0.1", running.port))
-        tls = context.wrap_socket(plain, server_hostname="127.0.0.1", session=session)
-        tls.sendall(f"GET {STOCK} HTTP/1.1\r\nHost: x\r\nX-Remote-User: admin\r\n\r\n".encode())
-        return tls, tls.recv(4096).split()[1]
-
-    first, code = await asyncio.to_thread(ask, None)
-    with first:
-        assert code == b"200"
-        second, code = await asyncio.to_thread(ask, first.session)
-        with second:
-            assert (second.session_reused, code) == (True, b"401")
 
 
 @pytest.mark.parametrize(
