@@ -14,12 +14,17 @@ from apiservice.yaml_codec import from_yaml
 _ANSWER_DEPTH = 32
 
 
-def reserve(seats: Seats, holder: str, http: web.BaseRequest, limit: int) -> Seat:
-    """Room for the body among all that are held in memory. An unknown length counts in full."""
+def expected_size(http: web.BaseRequest, limit: int) -> int:
+    """The most that the body can take of memory. An unknown length counts in full."""
     length = limit if http.content_length is None and http.body_exists else http.content_length
     if length and length > limit:
         raise _too_large(limit)
-    return seats.take(holder, length or 1)
+    return length or 1
+
+
+def reserve(seats: Seats, holder: str, http: web.BaseRequest, limit: int) -> Seat:
+    """Room for the body among all that are held in memory."""
+    return seats.take(holder, expected_size(http, limit))
 
 
 async def read_object(http: web.BaseRequest, limit: int, *, allow_yaml: bool) -> Document:

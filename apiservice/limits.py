@@ -1,5 +1,7 @@
 """How much the server takes on, and how that is shared between users."""
 
+import asyncio
+from collections import OrderedDict
 from dataclasses import dataclass
 
 from apiservice.status import StatusError
@@ -29,6 +31,8 @@ class Limits:
     """An AdmissionReview holds two objects."""
     bodies_size: int = 64 * MIB
     """Of all bodies that are being received. Public routes have as much again."""
+    waiting_size: int = 128 * MIB
+    """Of the requests to public routes that wait for a seat, or for room for their body."""
     head_size: int = 256 << 10
     """Of the request line and all headers together."""
     headers: int = 1024
@@ -55,11 +59,13 @@ class Seats:
         self._held: dict[str, int] = {}
         self._what = what
 
+    def has_room(self, holder: str, count: int) -> bool:
+        return self._held.get(holder, 0) + count <= self._free
+
     def take(self, holder: str, count: int = 1) -> "Seat":
-        held = self._held.get(holder, 0)
-        if held + count > self._free:
+        if not self.has_room(holder, count):
             raise StatusError.too_many_requests(f"too many {self._what}; try again later")
-        self._held[holder] = held + count
+        self._held[holder] = self._held.get(holder, 0) + count
         self._free -= count
         return Seat(self, holder, count)
 
@@ -67,6 +73,47 @@ class Seats:
         self._free += count
         if held := self._held.pop(holder) - count:
             self._held[holder] = held
+
+
+class QueuedSeats(Seats):
+    """Seats that can be waited for. Each holder is served in order, whoever holds least first."""
+
+    def __init__(self, total: int, what: str) -> None:
+        super().__init__(total, what)
+        self._total = total
+        self._queues: dict[str, OrderedDict[asyncio.Future[Seat], int]] = {}
+
+    async def wait_for(self, holder: str, count: int = 1) -> "Seat":
+        """Refuses only what could never fit. The caller bounds how many wait, and for how long."""
+        if count > self._total or (holder not in self._queues and self.has_room(holder, count)):
+            return self.take(holder, count)
+        granted: asyncio.Future[Seat] = asyncio.get_running_loop().create_future()
+        queue = self._queues.setdefault(holder, OrderedDict())
+        queue[granted] = count
+        try:
+            return await granted
+        except asyncio.CancelledError:
+            if granted.cancelled():
+                queue.pop(granted, None)
+                self._grant(holder)
+            else:
+                self.release(holder, count)
+            raise
+
+    def release(self, holder: str, count: int = 1) -> None:
+        super().release(holder, count)
+        for waiting in sorted(self._queues, key=lambda name: self._held.get(name, 0)):
+            self._grant(waiting)
+
+    def _grant(self, holder: str) -> None:
+        while queue := self._queues.get(holder):
+            granted, count = next(iter(queue.items()))
+            if not granted.cancelled():
+                if not self.has_room(holder, count):
+                    return
+                granted.set_result(self.take(holder, count))
+            del queue[granted]
+        self._queues.pop(holder, None)
 
 
 @dataclass(slots=True)

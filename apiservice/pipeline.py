@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 
@@ -15,13 +16,13 @@ from apiservice.body import read_object, reserve
 from apiservice.catalog import Catalog
 from apiservice.limits import Limits, Seats
 from apiservice.logs import log
+from apiservice.public import PublicRequests
 from apiservice.query import Query
 from apiservice.request import Request
 from apiservice.resources import Resources
 from apiservice.responses import ClientGoneError, failure, respond
 from apiservice.slices import encode
 from apiservice.status import StatusError, internal_error, method_not_allowed, no_such_path
-from apiservice.turns import Turns
 from apiservice.user import ANONYMOUS, User
 
 HEALTH_PATHS = ("/healthz", "/livez", "/readyz")
@@ -63,8 +64,7 @@ class Pipeline:
         self._ready = ready
         self._on_served = on_served
         self._request_seats = Seats(limits.requests, "requests in flight")
-        self._public_seats = Seats(limits.requests, "requests in flight")
-        self._public_turns = Turns(limits)
+        self._public = PublicRequests(limits)
         self._route_bodies = Seats(limits.bodies_size, "request bodies in flight")
         self._watch_seats = Seats(limits.watches, "watches")
 
@@ -98,10 +98,9 @@ class Pipeline:
                 return self._health(access.path)
             route = self._routes.get(access.path)
             if route and route.public:
-                with self._public_seats.take(http.remote or ""):
-                    async with asyncio.timeout(self._limits.request_timeout):
-                        answer = self._serve_route(http, route, ANONYMOUS, query)
-                        return await self._public_turns.run(http.remote or "", answer)
+                _check_method(http, route)
+                answer = partial(self._serve_route, http, route, ANONYMOUS, query)
+                return await self._public.serve(http, answer)
 
         if (connection := http.get_extra_info("ssl_object")) is None:
             raise ClientGoneError
@@ -122,18 +121,16 @@ class Pipeline:
                     return await self._resources.serve(http, access, user, query)
                 if route is None:
                     raise no_such_path()
-                return await self._serve_route(http, route, user, query)
+                _check_method(http, route)
+                with reserve(self._route_bodies, user.name, http, self._limits.route_body_size):
+                    return await self._serve_route(http, route, user, query)
 
     async def _serve_route(
         self, http: web.BaseRequest, route: Route, user: User, query: Query
     ) -> web.StreamResponse:
-        if route.method != ("GET" if http.method == "HEAD" else http.method):
-            raise method_not_allowed(http.method)
         request = Request(user, query)
         if route.method == "POST":
-            limit = self._limits.route_body_size
-            with reserve(self._route_bodies, http.remote or "", http, limit):
-                request.body = await read_object(http, limit, allow_yaml=False)
+            request.body = await read_object(http, self._limits.route_body_size, allow_yaml=False)
         body = await encode(await route.handler(request))
         return await respond(http, body, route.content_type, self._limits.write_timeout)
 
@@ -153,6 +150,11 @@ class Pipeline:
         ):
             endpoint = access.path
         return access.verb if access and access.verb in _KNOWN_VERBS else "other", endpoint
+
+
+def _check_method(http: web.BaseRequest, route: Route) -> None:
+    if route.method != ("GET" if http.method == "HEAD" else http.method):
+        raise method_not_allowed(http.method)
 
 
 def _explain(http: web.BaseRequest, error: Exception) -> web.Response | None:

@@ -1,5 +1,7 @@
 """The server an application creates, feeds with certificates, starts and stops."""
 
+import asyncio
+import contextlib
 import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +26,11 @@ from apiservice.watch import Watches
 # Longer than the aggregator's 90 s, so it never sends a request on a connection being closed.
 _KEEPALIVE = 120
 _BACKLOG = 1024
+# uvloop accepts one connection for each listener in each round of the loop. With only one, a burst
+# of webhook calls keeps the aggregator's probe waiting until it marks the API unavailable.
+_LISTENERS = 32
+# aiohttp stops reading from a connection that holds twice this much of an unread body.
+_READ_BUFFER = 64 << 10
 _DEFAULT_LIMITS = Limits()
 _DEFAULT_REVIEWS = ReviewPolicy()
 
@@ -89,6 +96,7 @@ class Server:
             access_log=None,
             logger=http_log,
             auto_decompress=False,
+            read_bufsize=_READ_BUFFER,
             keepalive_timeout=_KEEPALIVE,
             max_headers=limits.headers,
             max_line_size=limits.line_size,
@@ -98,13 +106,21 @@ class Server:
         runner = web.ServerRunner(http, shutdown_timeout=limits.shutdown_timeout / 2)
         await runner.setup()
         try:
-            await web.TCPSite(runner, host, port, ssl_context=self._tls, backlog=_BACKLOG).start()
+            await self._listen(runner, host, port)
         except (OSError, OverflowError) as error:
             await runner.cleanup()
             where = host or "all interfaces"
             raise ListenError(f"cannot listen on port {port} of {where}: {_why(error)}") from error
         self._runner = runner
         return int(runner.addresses[0][1])
+
+    async def _listen(self, runner: web.ServerRunner, host: str | None, port: int) -> None:
+        loop = asyncio.get_running_loop()
+        bound = await loop.create_server(asyncio.Protocol, host, port, start_serving=False)
+        with contextlib.closing(bound):
+            for each in [*bound.sockets] * _LISTENERS:
+                site = web.SockSite(runner, each.dup(), ssl_context=self._tls, backlog=_BACKLOG)
+                await site.start()
 
     async def stop(self) -> None:
         """Ends watches, stops listening, and gives requests in flight a moment to finish."""

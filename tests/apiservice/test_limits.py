@@ -83,8 +83,7 @@ async def test_slow_readers_cannot_hold_many_large_responses(start, toy):
     assert await unread.read() == toy.result
 
 
-@pytest.mark.parametrize("path", [WIDGETS, "/hook"])
-async def test_bodies_that_never_arrive_hold_a_bounded_amount_of_memory(start, path):
+async def test_bodies_that_never_arrive_hold_a_bounded_amount_of_memory(start):
     alice, finish = (await start(bodies_size=4 * MIB)).proxy(), asyncio.Event()
 
     async def post():
@@ -94,7 +93,7 @@ async def test_bodies_that_never_arrive_hold_a_bounded_amount_of_memory(start, p
             yield b" "
 
         headers = {"Content-Type": "application/json", "Content-Length": str(MIB)}
-        return (await alice.post(path, data=slowly(), headers=headers)).status
+        return (await alice.post(WIDGETS, data=slowly(), headers=headers)).status
 
     posts = [asyncio.ensure_future(post()) for _ in range(3)]
     [refused], waiting = await asyncio.wait(posts, return_when=asyncio.FIRST_COMPLETED)

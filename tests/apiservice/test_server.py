@@ -1,5 +1,8 @@
 import asyncio
+import contextlib
 import dataclasses
+import select
+import socket
 
 import pytest
 
@@ -79,3 +82,24 @@ def test_the_proxy_is_recognized_on_uvloop(toy, kube, pki):
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         assert runner.run(ask()) == b"HTTP/1.1 200 OK\r\n"
     assert toy.requests[0].user.name == "a\N{REPLACEMENT CHARACTER}"
+
+
+def test_a_new_connection_does_not_wait_a_round_of_the_loop_for_each_one_before_it():
+    uvloop = pytest.importorskip("uvloop")
+
+    async def rounds_to_answer(count):
+        server = server_of([])
+        address = ("127.0.0.1", await server.start("127.0.0.1", 0))
+        with contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(socket.create_connection(address)) for _ in range(count)]
+            clients[-1].sendall(b"This is not TLS, so the server hangs up.")
+            answered, rounds = select.poll(), 0
+            answered.register(clients[-1], select.POLLIN)
+            while not answered.poll(1):
+                rounds += 1
+                await asyncio.sleep(0)
+        await server.stop()
+        return rounds
+
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        assert runner.run(rounds_to_answer(120)) < 60

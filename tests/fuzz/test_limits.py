@@ -116,6 +116,7 @@ LOAD = {
     f"requests under way that have taken over {LIMITS.long_request_time} s": LIMITS.long_requests,
     f"responses over {LIMITS.large_response_size // MIB} MiB being sent": LIMITS.large_responses,
     "bodies being received": LIMITS.bodies_size,
+    "webhook calls that wait": LIMITS.waiting_size,
     "watches": LIMITS.watches,
     "the time of a request": LIMITS.request_timeout,
     "the time that a client may take nothing": LIMITS.write_timeout,
