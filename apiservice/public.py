@@ -13,6 +13,7 @@ from typing import Any
 from aiohttp import web
 
 from apiservice.body import expected_size
+from apiservice.heads import size_of_head
 from apiservice.limits import MIB, Limits, QueuedSeats, Seats
 from apiservice.turns import Turns
 
@@ -38,8 +39,7 @@ class PublicRequests:
     ) -> web.StreamResponse:
         """Awaits `answer()` once there is room, or raises TimeoutError at the deadline."""
         client, size = http.remote or "", expected_size(http, self._limits.route_body_size)
-        headers = sum(len(name) + len(value) for name, value in http.raw_headers)
-        held = _CONNECTION_SIZE + headers + min(size, _MOST_BUFFERED)
+        held = _CONNECTION_SIZE + size_of_head(http) + min(size, _MOST_BUFFERED)
         async with asyncio.timeout(self._timeout(http)):
             with contextlib.ExitStack() as seats:
                 with self._waiting.take(client, held):

@@ -92,7 +92,6 @@ class Server:
         http = BoundedServer(
             self._pipeline.handle,
             head_size=limits.head_size,
-            handler_cancellation=True,
             access_log=None,
             logger=http_log,
             auto_decompress=False,
