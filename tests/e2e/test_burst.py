@@ -10,7 +10,6 @@ import trustme
 import yaml
 
 from tests.support.cluster import Api, client_tls
-from tests.support.depth import THOROUGH
 from tests.support.exposition import Exposition
 from tests.support.product import KUEUE_API, Product
 from tests.support.team import Team
@@ -18,7 +17,7 @@ from visibility.cluster import kinds
 from visibility.model import names
 from visibility.sandbox import Sandbox
 
-JOBS, AT_ONCE = 2000 if THOROUGH else 600, 300
+JOBS, AT_ONCE = 2000, 300
 
 
 def presenting_a_certificate(directory):
