@@ -1,12 +1,12 @@
 """Connections to kube-apiserver.
 
-Importing urllib3 adds a third to the time of a command, so that happens only for a proxy or for
-a compressed answer.
+Importing urllib3 adds a third to the time of a command, so that happens only for a proxy.
 """
 
+import gzip
 import http.client
-import io
 import ssl
+import zlib
 
 from visibility.kube.endpoint import Endpoint
 
@@ -36,11 +36,9 @@ class Connection(http.client.HTTPConnection):
 def content_of(response: http.client.HTTPResponse) -> bytes:
     """The whole body, decompressed. Raises ValueError if it is garbled."""
     content = response.read()
-    if not (encoding := response.getheader("Content-Encoding")):
+    if response.getheader("Content-Encoding") != "gzip":
         return content
-    import urllib3
-
     try:
-        return urllib3.HTTPResponse(io.BytesIO(content), {"Content-Encoding": encoding}).data
-    except urllib3.exceptions.DecodeError as error:
+        return gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
         raise ValueError from error
