@@ -50,6 +50,11 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [queue-visibility]
     verbs: [get, list, watch, patch]
+  # A copy that sorts last, for Jobs whose queue label comes from another webhook.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [zzzzzzzz-queue-visibility]
+    verbs: [create, patch]
 
   # To notice Kueue, and not admit against it: its Lease, its webhooks and its CRDs.
   - apiGroups: [coordination.k8s.io]

@@ -22,6 +22,7 @@ POLICY_GROUP = "policy.queue-visibility.dev"
 KUEUE_GROUP = "kueue.x-k8s.io"
 KUEUE_VISIBILITY_GROUP = "visibility.kueue.x-k8s.io"
 
+LAST_WEBHOOK_CONFIGURATION = f"zzzzzzzz-{APP}"
 MUTATE_JOBS_PATH = "/webhooks/mutate-jobs"
 VALIDATE_JOBS_PATH = "/webhooks/validate-jobs"
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 
 from visibility.cluster import kinds
 from visibility.controllers.term import Term
+from visibility.controllers.webhook.last_call import register_last_call
 from visibility.controllers.webhook.registration import Entry, coverage, webhooks
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.model import names
@@ -63,6 +64,8 @@ class Registrar:
             self._on_covered(set())
             raise NotYetError
         wanted = webhooks(self._snapshot, shipped, entries, kind == kinds.MUTATING_WEBHOOKS)
+        if kind == kinds.MUTATING_WEBHOOKS:
+            await register_last_call(self._client, live, wanted)
         if stored == {webhook["name"]: webhook for webhook in wanted}:
             return False
         metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}

@@ -1,0 +1,42 @@
+"""A copy of the mutating webhook that kube-apiserver calls after all others.
+
+Another webhook may give a Job its queue label. kube-apiserver calls configurations in the order of
+their names, and never goes back to one whose selector did not match at its turn.
+"""
+
+import logging
+
+from visibility.cluster import kinds
+from visibility.cluster.client import Client
+from visibility.cluster.errors import ApiError
+from visibility.model import names
+from visibility.model.document import Document
+
+log = logging.getLogger(__name__)
+
+_LABELS_ARE_NEW = {
+    "name": "labels-are-new",
+    "expression": (
+        "request.operation == 'CREATE' || object.metadata.?labels != oldObject.metadata.?labels"
+    ),
+}
+
+
+async def register_last_call(client: Client, shipped: Document, webhooks: list[Document]) -> None:
+    """The shipped configuration owns the copy, so that it goes however we are removed."""
+    kind = kinds.MUTATING_WEBHOOKS
+    type_ = {"apiVersion": kind.api_version, "kind": kind.name}
+    metadata = {
+        "name": names.LAST_WEBHOOK_CONFIGURATION,
+        "ownerReferences": [type_ | {"name": names.APP, "uid": shipped["metadata"]["uid"]}],
+    }
+    # Its caBundle follows a moment later. The validating webhook refuses a Job that it misses.
+    changes = {"failurePolicy": "Ignore", "matchConditions": [_LABELS_ARE_NEW]}
+    copies = [each | changes | {"name": f"last.{each['name']}"} for each in webhooks]
+    body = type_ | {"metadata": metadata, "webhooks": copies}
+    try:
+        await client.apply(kind.path(name=names.LAST_WEBHOOK_CONFIGURATION), body)
+    except ApiError as error:
+        if error.code not in (400, 403, 413, 422):
+            raise
+        log.warning("a Job that another webhook labels will be refused: %s", error)
