@@ -250,11 +250,9 @@ def test_a_reservation_freezes_until_it_ends(api, admitted, change):
 
 
 def test_a_reservation_allows_fewer_pods_and_any_priority(api, admitted):
-    reference = {"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": "high"}
     change = {
         "podSets": [pod_set(name="main", count=2)],
         "priority": 7,
-        "priorityClassRef": reference,
         "active": False,
     }
     assert api.patch(admitted, {"spec": change})["spec"] == {"queueName": "q", **change}

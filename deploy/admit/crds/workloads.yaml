@@ -19,6 +19,8 @@ spec:
       storage: true
       subresources:
         status: {}
+      selectableFields:
+        - jsonPath: .status.admission.clusterQueue
       additionalPrinterColumns:
         - name: Queue
           type: string
@@ -40,6 +42,7 @@ spec:
           description: A request for quota. One is made for each queued Job.
           type: object
           required: [spec]
+          # More rules are in ../policies.yaml.
           # These also run on every status write, so each starts with the test that usually ends it.
           # Optional values are not compared with ==, whose estimated cost has no bound.
           x-kubernetes-validations:
@@ -69,7 +72,9 @@ spec:
               rule: >-
                 !self.?status.admission.hasValue() ||
                 (has(self.status.admission.podSetAssignments) &&
-                size(self.status.admission.podSetAssignments) == size(self.spec.podSets))
+                size(self.status.admission.podSetAssignments) == size(self.spec.podSets)) ||
+                !has(self.status.conditions) ||
+                !self.status.conditions.exists(c, c.type == 'QuotaReserved' && c.status == 'True')
           properties:
             apiVersion: {type: string}
             kind: {type: string}
