@@ -194,6 +194,11 @@ spec:
         !variables.reserved || object.spec.podSets.all(p, variables.oldPodSets.all(old,
         old.name != p.name ||
         (old.?minCount == p.?minCount && old.?topologyRequest == p.?topologyRequest)))
+    - message: "spec.podSets: a count cannot be lowered below status.reclaimablePods"
+      expression: >-
+        oldObject == null || oldObject.?status.?reclaimablePods.orValue([]).all(r,
+        object.spec.podSets.all(p, p.name != r.name || p.count >= r.count ||
+        variables.oldPodSets.exists(old, old.name == p.name && old.count <= p.count)))
     # During an upgrade, a replica of an earlier release still carries over any label of a Job.
     - message: >-
         spec.priorityClassRef: cannot change while quota is reserved, except from one
@@ -303,6 +308,7 @@ spec:
         variables.old.reclaimablePods.all(old, object.spec.podSets.all(p, p.name != old.name ||
         variables.status.?reclaimablePods.orValue([]).exists(r,
         r.name == p.name && (r.count >= old.count || r.count == p.count))))
+    # An eviction's reason may end in that of an older condition.
     - message: "status.conditions: a reason must be one word, such as QuotaReserved"
       expression: >-
         variables.status.?conditions.orValue([]).all(c,

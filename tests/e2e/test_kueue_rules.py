@@ -251,6 +251,9 @@ def test_other_changes(api):
         api, gated, {"metadata": {"annotations": {GATES: "a.io/d"}}}
     )
     assert "cannot change" in refusal(api, gated, {"spec": workload(min_count=1)["spec"]})
+    reclaiming = create(api, workload(), reclaimable(3))
+    assert refusal(api, reclaiming, {"spec": workload(count=3)["spec"]}) == ""
+    assert "below" in refusal(api, reclaiming, {"spec": workload(count=2)["spec"]})
     policy = {"concurrentAdmissionPolicy": {"migration": {"mode": "TryPreferredFlavors"}}}
     assert "cannot change" in refusal(api, create(api, objects.cluster_queue()), {"spec": policy})
 

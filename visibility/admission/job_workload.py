@@ -15,6 +15,8 @@ POD_PRIORITY_CLASS = "PriorityClass"
 # kube-apiserver adds these to a Job's template, and insists that they stay.
 JOB_IDENTITY = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
 
+_PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
+
 
 class MissingPriorityClassError(LookupError):
     def __init__(self, reference: PriorityClassRef) -> None:
@@ -45,6 +47,23 @@ def copied_labels(labels: dict[str, str]) -> dict[str, str]:
     return {
         key: value for key, value in labels.items() if not key.startswith(names.UNCOPIED_LABELS)
     }
+
+
+def copied_annotations(annotations: dict[str, str]) -> dict[str, str]:
+    """A new Workload takes these from its Job: they are parameters for admission checks."""
+    return {k: v for k, v in annotations.items() if k.startswith(_PROVISIONING_PREFIX)}
+
+
+def takes_priority_label(workload: Workload, job: Job) -> bool:
+    """Whether the Job's label names another priority class, and the Workload may take it now.
+
+    While quota is reserved, only one WorkloadPriorityClass may replace another.
+    """
+    current = workload.priority_class
+    if not job.priority_class or current == (WORKLOAD_PRIORITY_CLASS, job.priority_class):
+        return False
+    own = current is not None and current.kind == WORKLOAD_PRIORITY_CLASS
+    return own or not workload.when(vocabulary.QUOTA_RESERVED)
 
 
 def min_count(job: Job, count: int) -> int | None:

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from visibility.admission import transitions
 from visibility.admission.obstacles import obstacles
+from visibility.admission.totals import InvalidResourcesError, pod_requests
 from visibility.model import vocabulary
+from visibility.model.quantity import format_amount
 from visibility.model.settings import WaitForPodsReady
 from visibility.model.vocabulary import CheckState, Eviction, StopPolicy, Waiting
-from visibility.model.workload import Workload
+from visibility.model.workload import ResourceRequests, Workload
 from visibility.snapshot.backlog import Explanation
 from visibility.snapshot.snapshot import Snapshot
 
@@ -42,6 +44,9 @@ class Step(NamedTuple):
 def advance(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     if workload.finished:
         return Step(workload)
+    if workload.admission and workload.waiting_reason:
+        # Another controller has released it by an apply, which cannot remove what we patched in.
+        return Step(replace(workload, admission=None))
     if not workload.active:
         step = Step(_deactivated(workload, now))
     elif workload.when(vocabulary.DEACTIVATION_TARGET):
@@ -67,14 +72,38 @@ def explain(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
     if workload.finished or workload.reservation or workload.waiting_reason == Waiting.ON_HOLD:
         return workload
     if obstacle := next(obstacles(snapshot, workload), None):
-        return transitions.wait(workload, Explanation(obstacle.reason, obstacle.detail), now)
+        return _wait(snapshot, workload, Explanation(obstacle.reason, obstacle.detail), now)
     if workload.awaits_victims:
         return workload
     if why := snapshot.backlog.explanation(workload):
-        return transitions.wait(workload, why, now)
+        return _wait(snapshot, workload, why, now)
     if workload.waiting_reason in _PASSING_REASONS and not _has_a_head(snapshot, workload):
-        return transitions.wait(workload, _EVALUATING, now)
+        return _wait(snapshot, workload, _EVALUATING, now)
     return workload
+
+
+def _wait(snapshot: Snapshot, workload: Workload, why: Explanation, now: float) -> Workload:
+    """Stores, with the reason, what the Workload would be charged."""
+    workload = transitions.wait(workload, why, now)
+    if workload.condition(vocabulary.ADMITTED) is None:
+        # An earlier release stored this reason. An upgrade does not rewrite a whole backlog.
+        return workload
+    requests = _resource_requests(snapshot, workload)
+    if requests == workload.resource_requests:
+        return workload
+    return replace(workload, resource_requests=requests)
+
+
+def _resource_requests(snapshot: Snapshot, workload: Workload) -> ResourceRequests:
+    requests = []
+    for pod_set in workload.pod_sets:
+        try:
+            each = sorted(pod_requests(snapshot, workload.namespace, pod_set.shape).items())
+        except InvalidResourcesError:
+            return ()
+        pods = workload.remaining(pod_set)
+        requests.append((pod_set.name, tuple((r, format_amount(r, n * pods)) for r, n in each)))
+    return tuple(requests)
 
 
 def _has_a_head(snapshot: Snapshot, workload: Workload) -> bool:
@@ -102,6 +131,9 @@ def _mark_for_deactivation(workload: Workload, reason: str, message: str, now: f
 
 
 def _requeue(snapshot: Snapshot, workload: Workload, now: float) -> Step:
+    # A check may ask for its delay only after another one has had the Workload evicted.
+    if (resume := _retry_time(workload)) > max(now, workload.requeue_at or 0):
+        return Step(replace(workload, requeue_at=resume), resume)
     if workload.requeue_at is not None and workload.requeue_at > now:
         return Step(workload, workload.requeue_at)
     if workload.requeue_at is not None:
@@ -109,11 +141,29 @@ def _requeue(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     requeued = workload.condition(vocabulary.REQUEUED)
     if requeued is None or requeued.true or _stop(snapshot, workload):
         return Step(workload)
-    reason = _REQUEUE_REASONS.get(requeued.reason, "Reactivated")
+    reason = _REQUEUE_REASONS.get(requeued.reason, requeued.reason)
+    if reason.startswith(Eviction.DEACTIVATED):
+        reason = "Reactivated"
     message = "The Workload is back in its queue"
     return Step(
         transitions.with_condition(workload, vocabulary.REQUEUED, True, reason, message, now)
     )
+
+
+def _retry_time(workload: Workload) -> int:
+    """The latest time that a check in state Retry has asked to wait for; 0 if none has."""
+    retries = (check for check in workload.checks if check.state == CheckState.RETRY)
+    return max((c.since + c.requeue_after for c in retries if c.requeue_after), default=0)
+
+
+def _lost_queue(snapshot: Snapshot, workload: Workload, cluster_queue: str) -> str:
+    """Which queue of a reservation is gone or going; empty if neither is."""
+    queue = snapshot.cluster_queues.named(cluster_queue)
+    if queue is None or queue.deleting:
+        return f"ClusterQueue {cluster_queue} {'is being deleted' if queue else 'does not exist'}"
+    if workload.local_queue not in snapshot.local_queues:
+        return f"LocalQueue {workload.queue_name} does not exist"
+    return ""
 
 
 def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
@@ -138,11 +188,13 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     if stop := _stop(snapshot, workload):
         return Step(transitions.evict(workload, *stop, now))
     if retries := [check for check in workload.checks if check.state == CheckState.RETRY]:
-        resume = max(check.since + (check.requeue_after or 0) for check in retries)
+        resume = _retry_time(workload)
         message = f"Admission check {', '.join(check.name for check in retries)} asked to retry"
         evicted = transitions.evict(workload, Eviction.ADMISSION_CHECK, message, now)
         return Step(replace(evicted, requeue_at=resume if resume > now else None))
     if (admitted := workload.when(vocabulary.ADMITTED)) is None:
+        if lost := _lost_queue(snapshot, workload, workload.admission.cluster_queue):
+            return Step(transitions.cancel(workload, Explanation(Waiting.MISCONFIGURED, lost), now))
         queue = snapshot.cluster_queues.named(workload.admission.cluster_queue)
         if queue is None or queue.problem:
             return Step(workload)

@@ -27,7 +27,7 @@ def wait(workload: Workload, why: Explanation, now: float) -> Workload:
     """Changes nothing while the reason stays the same, which spares etcd a write."""
     if workload.waiting_reason == why.reason:
         return workload
-    return with_condition(workload, vocabulary.QUOTA_RESERVED, False, *why, now)
+    return _without_quota(workload, *why, now)
 
 
 def reserve(workload: Workload, admission: Admission, checks: list[str], now: float) -> Workload:
@@ -40,7 +40,7 @@ def reserve(workload: Workload, admission: Admission, checks: list[str], now: fl
         if past := workload.when(type_):
             message = f"Previously: {past.message}"
             workload = with_condition(workload, type_, False, reason, message, now)
-    workload = replace(workload, admission=admission)
+    workload = replace(workload, admission=admission, resource_requests=())
     if workload.job_uid and admission.cluster_queue:
         workload = _await_pods(workload, now)
     return settle_checks(_reset_checks(workload, now), checks, now)
@@ -85,20 +85,18 @@ def release(workload: Workload, now: float) -> Workload:
         ran = workload.past_execution_seconds + max(0, int(now) - admitted.since)
         # Whoever reactivates a Workload means it to have its full time again.
         workload = replace(workload, past_execution_seconds=ran if workload.active else 0)
-    workload = replace(workload, admission=None)
     reason = Waiting.PENDING_EVALUATION if workload.active else Waiting.DEACTIVATED
-    for type_, true, why, message in (
-        (vocabulary.QUOTA_RESERVED, False, reason, evicted.message),
-        (vocabulary.ADMITTED, False, "NoReservation", "The Workload holds no quota"),
-        (
-            vocabulary.REQUEUED,
-            evicted.reason == Eviction.PREEMPTED,
-            evicted.reason,
-            evicted.message,
-        ),
-    ):
-        workload = with_condition(workload, type_, true, why, message, now)
+    workload = _without_quota(workload, reason, evicted.message, now)
+    at_once = evicted.reason == Eviction.PREEMPTED
+    workload = with_condition(
+        workload, vocabulary.REQUEUED, at_once, evicted.reason, evicted.message, now
+    )
     return _await_pods(workload, now) if workload.condition(vocabulary.PODS_READY) else workload
+
+
+def cancel(workload: Workload, why: Explanation, now: float) -> Workload:
+    """Gives back the quota of a Workload that is not admitted yet, and so has no pods."""
+    return _reset_checks(_without_quota(workload, *why, now), now)
 
 
 def finish(workload: Workload, reason: str, message: str, now: float) -> Workload:
@@ -108,6 +106,13 @@ def finish(workload: Workload, reason: str, message: str, now: float) -> Workloa
 def orphan(workload: Workload, now: float) -> Workload:
     message = "Its Job is deleted. It holds quota, and is not preempted, until its pods are too"
     return with_condition(workload, vocabulary.ORPHANED, True, "PodsRemain", message, now)
+
+
+def _without_quota(workload: Workload, reason: str, message: str, now: float) -> Workload:
+    workload = replace(workload, admission=None)
+    workload = with_condition(workload, vocabulary.QUOTA_RESERVED, False, reason, message, now)
+    message = "The Workload holds no quota"
+    return with_condition(workload, vocabulary.ADMITTED, False, "NoReservation", message, now)
 
 
 def _await_pods(workload: Workload, now: float) -> Workload:
@@ -124,6 +129,7 @@ def _reset_checks(workload: Workload, now: float) -> Workload:
             CheckState.PENDING,
             int(now),
             f"Reset after state {check.state}",
+            requeue_after=check.requeue_after,
             retries=(check.retries or 0) + 1 if check.state == CheckState.RETRY else check.retries,
         )
         for check in workload.checks

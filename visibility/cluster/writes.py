@@ -18,6 +18,22 @@ async def update(
     await client.patch(path, merge | {"metadata": metadata}, accept=METADATA_ONLY)
 
 
+async def apply_status(
+    client: Client, kind: kinds.Kind, record: Record, status: Document, manager: str
+) -> None:
+    """A server-side apply: what `manager` applied before and `status` leaves out is removed."""
+    metadata = {"name": record.name, "resourceVersion": record.resource_version}
+    body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    await client.request(
+        "PATCH",
+        kind.path(record.namespace, record.name, "status"),
+        body=body | {"status": status},
+        params={"fieldManager": manager, "force": "true"},
+        content_type="application/apply-patch+yaml",
+        accept=METADATA_ONLY,
+    )
+
+
 async def set_finalizer(client: Client, kind: kinds.Kind, record: Record, wanted: bool) -> None:
     if wanted != (IN_USE_FINALIZER in record.finalizers):
         others = [name for name in record.finalizers if name != IN_USE_FINALIZER]

@@ -26,6 +26,10 @@ def cluster_queue_status(snapshot: Snapshot, queue: ClusterQueue, now: float) ->
     complaints = []
     if queue.unsupported:
         complaints.append(f"Not implemented, and without effect: {', '.join(queue.unsupported)}")
+    for rule in queue.policy.checks:
+        if (check := snapshot.admission_checks.named(rule.name)) and check.unsupported:
+            needs = ", ".join(check.unsupported)
+            complaints.append(f"AdmissionCheck {check.name} needs what is not implemented: {needs}")
     if queue.policy.requires_placement and not snapshot.settings.placement.enabled:
         complaints.append(f"{REQUIRE_PLACEMENT_ANNOTATION} needs the setting placement.enabled")
     if message := "; ".join(complaints):

@@ -4,15 +4,16 @@ import time
 
 from visibility.admission.transitions import finish
 from visibility.cluster import kinds
-from visibility.cluster.writes import set_finalizer, update
+from visibility.cluster.writes import apply_status, set_finalizer, update
 from visibility.controllers.term import Term
 from visibility.model import vocabulary
 from visibility.model.meta import Record
 from visibility.model.names import IN_USE_FINALIZER
-from visibility.model.vocabulary import Waiting
+from visibility.model.vocabulary import Eviction, Waiting
 from visibility.model.workload import Workload
-from visibility.model.workload_codec import status_patch
+from visibility.model.workload_codec import applied_status, status_patch
 
+_ADMISSION_MANAGER = "kueue-admission"
 _ANNOUNCED = (vocabulary.QUOTA_RESERVED, vocabulary.ADMITTED, vocabulary.PREEMPTED)
 _HOPELESS = (Waiting.MISCONFIGURED, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR)
 
@@ -20,6 +21,9 @@ _HOPELESS = (Waiting.MISCONFIGURED, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHI
 async def store(term: Term, old: Workload, new: Workload) -> None:
     if new.active != old.active:
         await update(term.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
+    elif status := applied_status(old, new):
+        await apply_status(term.client, kinds.WORKLOAD, old, status, _ADMISSION_MANAGER)
+        _announce(term, old, new)
     elif status := status_patch(old, new):
         await update(term.client, kinds.WORKLOAD, old, {"status": status}, "status")
         _announce(term, old, new)
@@ -41,6 +45,12 @@ def _announce(term: Term, old: Workload, new: Workload) -> None:
             record(kinds.WORKLOAD, new, type_, condition.message)
     if (evicted := new.when(vocabulary.EVICTED)) and not old.evicted:
         record(kinds.WORKLOAD, new, f"EvictedDueTo{evicted.reason}", evicted.message)
+    target = new.when(vocabulary.DEACTIVATION_TARGET)
+    if target and target.reason == Eviction.ADMISSION_CHECK and not old.when(target.type):
+        record(kinds.WORKLOAD, new, "AdmissionCheckRejected", target.message, warning=True)
+    if new.awaits_victims and not old.awaits_victims:
+        # They may belong to another tenant, so they are not named.
+        record(kinds.WORKLOAD, new, "PreemptedWorkload", "Other Workloads are preempted for it")
     waiting = new.condition(vocabulary.QUOTA_RESERVED)
     if waiting and new.waiting_reason not in ("", old.waiting_reason, Waiting.PENDING_EVALUATION):
         # People look at their Job first, so it hears of this too.

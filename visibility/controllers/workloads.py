@@ -10,9 +10,9 @@ from visibility.cluster import kinds
 from visibility.cluster.writes import update
 from visibility.controllers.term import Term
 from visibility.controllers.workload_store import store
-from visibility.controllers.workqueue import WorkQueue
+from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.model.catalog import PriorityClass
-from visibility.model.meta import Key
+from visibility.model.meta import Key, Record, record_fields
 from visibility.model.queues import ClusterQueue, LocalQueue
 from visibility.model.workload import PriorityClassRef, Workload
 from visibility.snapshot.table import either
@@ -107,7 +107,29 @@ class WorkloadController:
             now = time.time()
             step = advance(self._snapshot, workload, now)
             self._lives.add_after(key, step.due - now)
+            if step.workload.admitted and not workload.admitted:
+                await self._confirm_queues(step.workload)
             await store(self._term, workload, step.workload)
+
+    async def _confirm_queues(self, workload: Workload) -> None:
+        """Returns only if the Workload's queues are still as the snapshot has them.
+
+        Each kind has a watch of its own, so a check can be seen to turn Ready before its queue
+        is seen to have been deleted or stopped.
+        """
+        assert workload.admission is not None
+        snapshot = self._snapshot
+        queues: dict[kinds.Kind, Record | None] = {
+            kinds.CLUSTER_QUEUE: snapshot.cluster_queues.named(workload.admission.cluster_queue),
+            kinds.LOCAL_QUEUE: snapshot.local_queues.find(workload.local_queue),
+        }
+        for kind, known in queues.items():
+            assert known is not None
+            document = await self._term.client.find(kind.path(*known.key))
+            live = Record(**record_fields(document)) if document else None
+            # The start of a deletion counts as a generation too.
+            if live is None or (live.uid, live.generation) != (known.uid, known.generation):
+                raise NotYetError
 
     async def _explain(self, key: Key) -> None:
         workload = self._snapshot.workloads.find(key)

@@ -9,6 +9,11 @@ from visibility.model.quantity import Quantities, parse_quantities
 from visibility.model.taints import Taint, Toleration
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+# These run inside Kueue, so nobody can bring them along.
+_KUEUE_CONTROLLERS = {
+    MULTIKUEUE: ("MultiKueue",),
+    "kueue.x-k8s.io/provisioning-request": ("Kueue's ProvisioningRequest controller",),
+}
 
 
 class Flavor(Record, frozen=True, kw_only=True):
@@ -35,10 +40,10 @@ class AdmissionCheck(Record, frozen=True, kw_only=True):
 
 def parse_admission_check(document: Document) -> AdmissionCheck:
     active = find_condition(parse_conditions(document.get("status") or {}), vocabulary.ACTIVE)
-    controller = (document.get("spec") or {}).get("controllerName")
+    controller = (document.get("spec") or {}).get("controllerName", "")
     return AdmissionCheck(
         **record_fields(document),
-        unsupported=("MultiKueue",) if controller == MULTIKUEUE else (),
+        unsupported=_KUEUE_CONTROLLERS.get(controller, ()),
         active=active is not None and active.true,
     )
 

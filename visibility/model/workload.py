@@ -24,6 +24,8 @@ class Slot(NamedTuple):
 
 
 Usage = dict[Slot, int]
+ResourceRequests = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
+"""Quantities as they are stored, by pod set and resource."""
 
 
 class PodSet(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
@@ -102,6 +104,9 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     requeue_count: int = 0
     requeue_at: int | None = None
     past_execution_seconds: int = 0
+    resource_requests: ResourceRequests = ()
+    other_status: Document | None = None
+    """Fields that only Kueue's library writes, and that an apply in its name must repeat."""
 
     @property
     def local_queue(self) -> Key:

@@ -1,11 +1,11 @@
-"""Workload records from API objects, and their status back into a merge patch."""
+"""Workload records from API objects, and their status back into a patch."""
 
 from sys import intern
 
 import orjson
 from msgspec.structs import replace
 
-from visibility.model import names
+from visibility.model import names, vocabulary
 from visibility.model.document import Document
 from visibility.model.limits import Seat, limit_kind
 from visibility.model.meta import (
@@ -29,6 +29,7 @@ from visibility.model.workload import (
     Grant,
     PodSet,
     PriorityClassRef,
+    ResourceRequests,
     Slot,
     Workload,
 )
@@ -37,6 +38,26 @@ from visibility.model.workload import (
 _UNREADABLE_AMOUNT = 2**63
 _pod_sets = pool(4096)
 _seconds = pool(64)
+_requests = pool(4096)
+
+# What Kueue's library sends with every apply, as the field manager of admissions.
+_APPLIED_CONDITIONS = frozenset(
+    {
+        vocabulary.ADMITTED,
+        vocabulary.DEACTIVATION_TARGET,
+        vocabulary.EVICTED,
+        vocabulary.FINISHED,
+        vocabulary.PODS_READY,
+        vocabulary.PREEMPTED,
+        vocabulary.QUOTA_RESERVED,
+        vocabulary.REQUEUED,
+        "BlockedOnPreemptionGates",
+    }
+)
+_OTHER_STATUS = frozenset(
+    {"clusterName", "nominatedClusterNames", "preemptionGates", "schedulingStats", "unhealthyNodes"}
+)
+_NO_STATUS = Workload(name="")
 
 
 def parse_workload(document: Document) -> Workload:
@@ -90,6 +111,8 @@ def parse_workload(document: Document) -> Workload:
         requeue_count=requeue.get("count") or 0,
         requeue_at=parse_time(requeue.get("requeueAt")) or None,
         past_execution_seconds=status.get("accumulatedPastExecutionTimeSeconds") or 0,
+        resource_requests=_parse_requests(status.get("resourceRequests")),
+        other_status={key: status[key] for key in _OTHER_STATUS.intersection(status)} or None,
     )
 
 
@@ -173,6 +196,14 @@ def _amount(resource: str, value: object) -> int:
         return _UNREADABLE_AMOUNT
 
 
+def _parse_requests(entries: list[Document] | None) -> ResourceRequests:
+    if not entries:
+        return ()
+    return _requests(
+        tuple((e["name"], tuple(sorted((e.get("resources") or {}).items()))) for e in entries)
+    )
+
+
 def _parse_check(document: Document) -> Check:
     return Check(
         name=document["name"],
@@ -192,6 +223,9 @@ def status_patch(old: Workload, new: Workload) -> Document:
         patch["conditions"] = render_conditions(new.conditions)
     if new.admission != old.admission:
         patch["admission"] = _render_admission(new.admission) if new.admission else None
+        if old.admission and new.admission and old.admission.grants == new.admission.grants:
+            # They cannot change, and another writer may have put more in them than we keep.
+            del patch["admission"]["podSetAssignments"]
     if new.checks != old.checks:
         patch["admissionChecks"] = [_render_check(check) for check in new.checks] or None
     if new.reclaimable != old.reclaimable:
@@ -204,7 +238,38 @@ def status_patch(old: Workload, new: Workload) -> Document:
         patch["requeueState"] = state if any(state.values()) else None
     if new.past_execution_seconds != old.past_execution_seconds:
         patch["accumulatedPastExecutionTimeSeconds"] = new.past_execution_seconds or None
+    if new.resource_requests != old.resource_requests:
+        requests = [{"name": n, "resources": dict(r)} for n, r in new.resource_requests]
+        patch["resourceRequests"] = requests or None
     return patch
+
+
+def applied_status(old: Workload, new: Workload) -> Document | None:
+    """The status to send by server-side apply; None if the change takes a merge patch.
+
+    Kueue's library releases an admission by leaving it out of an apply, which removes only what
+    the same field manager has applied. So reservations are applied, and so are the
+    resourceRequests that they replace. But an apply cannot remove what others wrote, and the
+    library's next one would drop the fields that Kueue does not have.
+    """
+    admission = new.admission
+    if old.admission or not (admission or new.resource_requests != old.resource_requests):
+        return None
+    if (old.checks and old.checks != new.checks) or new.sizes:
+        return None
+    if admission and (admission.seats or not admission.cluster_queue):
+        return None
+    conditions = tuple(c for c in new.conditions if c.type in _APPLIED_CONDITIONS)
+    status = status_patch(_NO_STATUS, replace(new, conditions=conditions, reclaimable=()))
+    return _without_nulls(status) | (new.other_status or {})
+
+
+def _without_nulls(patch: Document) -> Document:
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in patch.items()
+        if value is not None
+    }
 
 
 def _render_admission(admission: Admission) -> Document:

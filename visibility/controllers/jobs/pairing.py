@@ -12,9 +12,11 @@ from visibility.admission import scope, transitions
 from visibility.admission.job_workload import (
     WORKLOAD_PRIORITY_CLASS,
     MissingPriorityClassError,
+    copied_annotations,
     copied_labels,
     job_priority,
     stands_for,
+    takes_priority_label,
     with_progress,
 )
 from visibility.cluster import kinds
@@ -76,7 +78,9 @@ class Pairing:
             return False
         try:
             body = documents.new_workload(job, document, priority)
-            body["metadata"]["annotations"] |= await self._shrinking.first_mark(job)
+            annotations = body["metadata"]["annotations"]
+            annotations |= copied_annotations(document["metadata"].get("annotations") or {})
+            annotations |= await self._shrinking.first_mark(job)
             await self._client.create(kinds.WORKLOAD.path(job.namespace), body)
         except ApiError as error:
             if error.code == 409:
@@ -149,9 +153,7 @@ class Pairing:
         if job.gates != workload.gates:
             annotations = {names.GATES_ANNOTATION: job.gates or None}
             merge["metadata"] = merge.get("metadata", {}) | {"annotations": annotations}
-        labelled = (WORKLOAD_PRIORITY_CLASS, job.priority_class)
-        relabelled = job.priority_class and workload.priority_class != labelled
-        if relabelled and (priority := self._priority(job)):
+        if takes_priority_label(workload, job) and (priority := self._priority(job)):
             merge["spec"] = priority
         if merge:
             await update(self._client, kinds.WORKLOAD, workload, merge)
@@ -162,15 +164,18 @@ class Pairing:
         try:
             priority = job_priority(self._snapshot, job)
         except MissingPriorityClassError as error:
-            self.complain(job, str(error))
+            own = error.reference.kind == WORKLOAD_PRIORITY_CLASS
+            self.complain(job, str(error), also=("WorkloadPriorityClassNotFound",) if own else ())
             return None
         self.complaints.pop(job.key, None)
         return documents.priority_fields(*priority)
 
-    def complain(self, job: Job, complaint: str) -> None:
+    def complain(self, job: Job, complaint: str, also: tuple[str, ...] = ()) -> None:
+        """Tells the Job once, in a CannotQueue Event and one for each reason in `also`."""
         if self.complaints.get(job.key) != complaint:
             self.complaints[job.key] = complaint
-            self._term.events.record(kinds.JOB, job, "CannotQueue", complaint, warning=True)
+            for reason in ("CannotQueue", *also):
+                self._term.events.record(kinds.JOB, job, reason, complaint, warning=True)
 
 
 def runs_unheld(job: Job) -> bool:
