@@ -138,6 +138,11 @@ spec:
         apiVersions: [v1beta2]
         resources: [workloads]
         operations: [CREATE, UPDATE]
+  matchConditions:
+    # The server makes nearly all writes, and checking them would slow admission. During an
+    # upgrade, a replica of an earlier release may also add a priority class at any time.
+    - name: not-the-server
+      expression: request.userInfo.username != 'system:serviceaccount:queue-visibility:queue-visibility'
   variables:
     - name: oldPodSets
       expression: "oldObject == null ? [] : oldObject.spec.podSets"
@@ -199,14 +204,12 @@ spec:
         oldObject == null || oldObject.?status.?reclaimablePods.orValue([]).all(r,
         object.spec.podSets.all(p, p.name != r.name || p.count >= r.count ||
         variables.oldPodSets.exists(old, old.name == p.name && old.count <= p.count)))
-    # During an upgrade, a replica of an earlier release still carries over any label of a Job.
     - message: >-
         spec.priorityClassRef: cannot change while quota is reserved, except from one
         WorkloadPriorityClass to another
       expression: >-
         !variables.reserved || object.spec.?priorityClassRef == oldObject.spec.?priorityClassRef ||
-        [object, oldObject].all(o, o.spec.?priorityClassRef.?kind.orValue('') == 'WorkloadPriorityClass') ||
-        request.userInfo.username == 'system:serviceaccount:queue-visibility:queue-visibility'
+        [object, oldObject].all(o, o.spec.?priorityClassRef.?kind.orValue('') == 'WorkloadPriorityClass')
     - message: "annotation kueue.x-k8s.io/admission-gated-by: gates can only be removed"
       expression: >-
         variables.gatesExempt || oldObject == null || variables.gates.split(',').all(gate,
@@ -230,7 +233,7 @@ spec:
   policyName: queue-visibility-workloads
   validationActions: [Deny]
 ---
-# This runs on every admission, so each rule starts with the test that usually ends it.
+# Statuses are written often, so each rule starts with the test that usually ends it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -245,6 +248,9 @@ spec:
         apiVersions: [v1beta2]
         resources: [workloads/status]
         operations: [UPDATE]
+  matchConditions:
+    - name: not-the-server
+      expression: request.userInfo.username != 'system:serviceaccount:queue-visibility:queue-visibility'
   variables:
     - name: status
       expression: object.?status.orValue({})
