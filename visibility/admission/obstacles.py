@@ -73,4 +73,9 @@ def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Blocker]:
         yield Blocker(Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist")
     elif inactive := cluster_queue_inactivity(snapshot, queue):
         detail = f"ClusterQueue {queue.name} is not active: {inactive.message}"
-        yield Blocker(Waiting.SUSPENDED, detail)
+        checks = (snapshot.admission_checks.named(rule.name) for rule in queue.policy.checks)
+        if stuck := next((c for c in checks if c and c.unsupported and not c.active), None):
+            detail += f"; {stuck.name} needs what is not implemented: {stuck.unsupported[0]}"
+        # Waiting helps with neither.
+        lasting = stuck or queue.deleting
+        yield Blocker(Waiting.MISCONFIGURED if lasting else Waiting.SUSPENDED, detail)
