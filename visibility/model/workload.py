@@ -24,6 +24,8 @@ class Slot(NamedTuple):
 
 
 Usage = dict[Slot, int]
+ResourceRequests = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
+"""Quantities as they are stored, by pod set and resource."""
 
 
 class PodSet(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
@@ -102,6 +104,9 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     requeue_count: int = 0
     requeue_at: int | None = None
     past_execution_seconds: int = 0
+    resource_requests: ResourceRequests = ()
+    other_status: Document | None = None
+    """Fields that only Kueue's library writes, and that an apply in its name must repeat."""
 
     @property
     def local_queue(self) -> Key:
@@ -175,13 +180,13 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         One that has a position again does not wait for Requeued to turn True. Those behind it would
         be admitted during that write.
         """
-        requeued = self.condition(vocabulary.REQUEUED)
-        return (
-            self.in_line
-            and not self.deleting
-            and (requeued is None or requeued.true or requeued.reason != vocabulary.CLAIMS_REFUSED)
-            and not self.when(vocabulary.DEACTIVATION_TARGET)
-        )
+        if not self.in_line or self.deleting or self.when(vocabulary.DEACTIVATION_TARGET):
+            return False
+        if (requeued := self.condition(vocabulary.REQUEUED)) is None or requeued.true:
+            return True
+        # A check that says Retry may ask for a delay, which is not in `requeue_at` yet.
+        delayed = any(check.state == vocabulary.CheckState.RETRY for check in self.checks)
+        return not delayed and requeued.reason != vocabulary.CLAIMS_REFUSED
 
     def remaining(self, pod_set: PodSet) -> int:
         """The pods that still need quota."""
