@@ -1,4 +1,4 @@
-"""Stands in for the Service: one loopback port that leads to the replicas that are in service."""
+"""Stands in for a Service: one loopback port that leads to those in `ports`, while `flowing`."""
 
 import contextlib
 import itertools
@@ -15,6 +15,8 @@ class Balancer(socketserver.ThreadingTCPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", port), None)
         self.ports = set()
+        self.flowing = threading.Event()
+        self.flowing.set()
         self._turns = itertools.count()
 
     def __enter__(self):
@@ -34,7 +36,11 @@ class Balancer(socketserver.ThreadingTCPServer):
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while port in self.ports:
+                if not self.flowing.wait(0.5):
+                    continue
                 for source in select.select([near, far], [], [], 0.5)[0]:
+                    if not self.flowing.is_set():
+                        break
                     if not (data := source.recv(1 << 16)):
                         return
                     (far if source is near else near).sendall(data)

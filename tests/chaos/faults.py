@@ -9,8 +9,10 @@ from base64 import b64decode, b64encode
 from collections import Counter
 
 from tests.chaos.etcd import JOB
+from tests.chaos.rig import STORE_JSON
 from tests.chaos.traffic import PARKED
 from tests.support.cluster import Api, eventually
+from tests.support.partition import second_apiserver
 from tests.support.product import OUR_API
 from tests.support.proxy import reserves_quota
 from visibility.cluster import kinds
@@ -72,6 +74,37 @@ def compact_etcd(rig, rng):
     return f"up to revision {revision}; both replicas got 410 and listed the Jobs again"
 
 
+def cut_off_etcd(rig, rng):
+    """A second kube-apiserver loses etcd, and goes on serving watches from its cache.
+
+    It has all the leader's connections, though new ones go to the healthy one. It also has the
+    follower's watches, old and new, while the healthy one answers all its other calls.
+    """
+    (leader, follower), healthy = rig.roles(), rig.sandbox.url
+    with second_apiserver(rig.sandbox, [STORE_JSON]) as second:
+        try:
+            leader.proxy.upstream = second.url
+            follower.proxy.detour = lambda call: "watch" in call.query and second.url
+            for replica in rig.replicas:
+                replica.proxy.cut_connections()
+            # The watches get 410 there first, and list again.
+            time.sleep(2)
+            workloads = (second.url, kinds.WORKLOAD.path())
+            eventually(lambda: all(workloads in r.proxy.watching for r in rig.replicas))
+            rig.wait_until_all_answer()
+            second.reaches_etcd.clear()
+            leader.proxy.upstream = healthy
+            refusal = _wait_for_refusal(follower, _BLIND_SECONDS)
+            with Api.from_kubeconfig(rig.sandbox.kubeconfig, second.url) as api:
+                assert api.status(kinds.WORKLOAD.path(), resourceVersion=0, limit=1) == 200
+                assert api.status(kinds.WORKLOAD.path(), timeout="1s", limit=1) == 504
+            follower.proxy.detour = _no_fault
+            rig.wait_until_all_answer()
+        finally:
+            leader.proxy.upstream, follower.proxy.detour = healthy, _no_fault
+    return f"for {_BLIND_SECONDS} s; {refusal}; both answered again before it was back"
+
+
 def stall_followers_watch(rig, rng):
     follower = rig.roles()[1]
     return _blind(rig, follower, "muted")
@@ -91,26 +124,31 @@ def stall_leaders_watch(rig, rng):
 
 
 def _blind(rig, replica, how, seconds=_BLIND_SECONDS):
-    workloads, struck, refused_after = _is_about(kinds.WORKLOAD), set(), None
+    workloads, struck = _is_about(kinds.WORKLOAD), set()
 
     def strike(call):
         struck.update([id(call)] if workloads(call) else [])
         return workloads(call)
 
     setattr(replica.proxy, how, strike)
-    began = time.monotonic()
     try:
-        while (elapsed := time.monotonic() - began) < seconds:
-            if refused_after is None and replica.api.status(_QUEUE) == 503:
-                refused_after = elapsed
-            time.sleep(0.5)
-        for path in ("/readyz", OUR_API):
-            assert replica.api.status(path) == 200, f"a stale replica does not answer {path}"
+        refusal = _wait_for_refusal(replica, seconds)
     finally:
         setattr(replica.proxy, how, _no_fault)
     assert struck
-    refusal = "never answered 503" if refused_after is None else f"503 after {refused_after:.0f} s"
-    return f"for {seconds} s, on open connections; {replica.name}: {refusal}"
+    return f"for {seconds} s, on open connections; {refusal}"
+
+
+def _wait_for_refusal(replica, seconds):
+    """Takes all these seconds. Returns when the replica first answered 503, in words."""
+    began, refusal = time.monotonic(), None
+    while (elapsed := time.monotonic() - began) < seconds:
+        if not refusal and replica.api.status(_QUEUE) == 503:
+            refusal = f"503 after {elapsed:.0f} s"
+        time.sleep(0.5)
+    for path in ("/readyz", OUR_API):
+        assert replica.api.status(path) == 200, f"a stale replica does not answer {path}"
+    return f"{replica.name}: {refusal or 'never answered 503'}"
 
 
 def fail_writes(rig, rng):

@@ -19,9 +19,10 @@ from visibility.sandbox import Sandbox, free_port
 
 READER = "reader"
 _ENVIRONMENT = {"PYTHONPATH": str(Path(__file__).parents[2])}
+# So that the record of etcd's writes can be read.
+STORE_JSON = "--storage-media-type=application/json"
 _APISERVER_FLAGS = (
-    # So that the record of etcd's writes can be read.
-    "--storage-media-type=application/json",
+    STORE_JSON,
     # The watch cache would hide a compaction. It cannot be turned off for custom resources alone.
     "--watch-cache-sizes=jobs.batch#0",
 )

@@ -26,7 +26,7 @@ def plan(seed, rounds):
     """Steps, whose faults strike at the same time. The first round is the short form."""
     rng, steps = random.Random(seed), []
     for number in range(rounds):
-        this = [(fault,) for fault in (*_ALONE, faults.rotate_cluster_ca)]
+        this = [(fault,) for fault in (*_ALONE, faults.rotate_cluster_ca, faults.cut_off_etcd)]
         this += [(fault,) for fault in _ONCE_TOGETHER + _LONG] if number else [_ONCE_TOGETHER]
         steps += rng.sample(this, len(this))
     return steps

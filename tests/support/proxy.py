@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ssl
 import threading
+import weakref
 from typing import NamedTuple
 
 import aiohttp
@@ -28,6 +29,8 @@ class FaultyProxy:
     "lose" to pass it on and drop the answer; or a request handler.
     `muted` and `slowed` are functions of a Call too: while they are true, that watch delivers
     nothing, or one event a second.
+    A connection leads to the kube-apiserver that `upstream` named when it was first used, as
+    through a Service. `detour` is a function of a Call that may name another for just that call.
     With `tls`, it serves kube-apiserver's own certificate.
     """
 
@@ -35,7 +38,11 @@ class FaultyProxy:
         self._sandbox = sandbox
         self._original = kubeconfig
         self._serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if tls else None
-        self.fault = self.muted = self.slowed = lambda call: None
+        self.fault = self.muted = self.slowed = self.detour = lambda call: None
+        self.upstream = sandbox.url
+        self._upstreams = weakref.WeakKeyDictionary()
+        self.watching = []
+        """The open watches, each as its kube-apiserver's URL and its path."""
         self.expired = []
         """The watches that kube-apiserver has ended with 410."""
         self.held = []
@@ -86,7 +93,7 @@ class FaultyProxy:
 
     async def _start(self):
         connector = aiohttp.TCPConnector(ssl=self._trusting, limit=0)
-        self._session = aiohttp.ClientSession(connector=connector)
+        self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
         self._released = asyncio.Event()
         self._runner = web.ServerRunner(web.Server(self._handle), shutdown_timeout=0.1)
         await self._runner.setup()
@@ -103,6 +110,8 @@ class FaultyProxy:
 
     async def _handle(self, request):
         call = Call(request.method, request.path, dict(request.query), await request.read())
+        pinned = self._upstreams.setdefault(request.transport or request.task, self.upstream)
+        url = self.detour(call) or pinned
         fault = self.fault(call)
         if isinstance(fault, int):
             return web.json_response({"message": "an injected fault"}, status=fault)
@@ -123,10 +132,13 @@ class FaultyProxy:
             if k in request.headers
         }
         answer = web.StreamResponse()
-        with contextlib.suppress(aiohttp.ClientError, ConnectionError):
+        with (
+            contextlib.suppress(aiohttp.ClientError, ConnectionError),
+            contextlib.ExitStack() as end,
+        ):
             async with self._session.request(
                 call.method,
-                self._sandbox.url + request.raw_path,
+                url + request.raw_path,
                 data=call.body,
                 headers=headers,
                 ssl=self._trusting,
@@ -136,6 +148,9 @@ class FaultyProxy:
                 if fault not in ("lose", "late"):
                     answer.set_status(upstream.status)
                     await answer.prepare(request)
+                    if "watch" in call.query and upstream.ok:
+                        self.watching.append((url, call.path))
+                        end.callback(self.watching.remove, (url, call.path))
                     async for chunk in upstream.content.iter_any():
                         await self._go_quiet_if_muted(call)
                         await self._pass_on(call, chunk, answer)

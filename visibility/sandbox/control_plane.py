@@ -87,7 +87,8 @@ class Sandbox:
         with contextlib.ExitStack() as stack:
             self.supervisor = stack.enter_context(Supervisor())
             self.directory = self.supervisor.directory
-            self._configure_apiserver(self._start_etcd())
+            self._start_etcd()
+            self._configure_apiserver()
             self.start_apiserver()
             for node in self._nodes:
                 self._admin.call("POST", NODE.path(), node.manifest())
@@ -144,13 +145,24 @@ class Sandbox:
 
     def start_apiserver(self) -> None:
         """Returns once it is ready, on the same port and with the same data as before."""
+        arguments = self._apiserver_flags(self._port, self.etcd.url, self._extra_apiserver_flags)
+        self._wait_until_ready(self._start("kube-apiserver", arguments), self._admin)
 
-        def ready() -> bool:
-            self._components["etcd"].check()
-            paths = ("/readyz", NAMESPACE.path(name="default"), _AUTHENTICATION)
-            return all(self._admin.answers(path) for path in paths)
-
-        self._start("kube-apiserver", self._apiserver_flags).wait_until(ready, "become ready")
+    @contextlib.contextmanager
+    def another_apiserver(
+        self, etcd_url: str, apiserver_flags: Sequence[str] = ()
+    ) -> Iterator[str]:
+        """Yields the URL of one more kube-apiserver, which reaches the same etcd at `etcd_url`."""
+        port = free_port()
+        arguments = self._apiserver_flags(port, etcd_url, apiserver_flags)
+        command: Command = [self._binaries / "kube-apiserver", *arguments]
+        process = self.supervisor.start("another-apiserver", command, _BARE_ENVIRONMENT)
+        try:
+            pair = self.certificate_for("sandbox", ["system:masters"])
+            self._wait_until_ready(process, Admin(port, self.ca, pair))
+            yield f"https://{LOOPBACK}:{port}"
+        finally:
+            process.kill()
 
     def restart_apiserver(self) -> None:
         self.stop_apiserver()
@@ -200,8 +212,15 @@ class Sandbox:
         # kube-apiserver only ever adds to this bundle; retiring a CA is the administrator's job.
         self._admin.call("PATCH", _AUTHENTICATION, {"data": {key: ca.read_text()}})
 
-    def _start_etcd(self) -> list[str]:
-        """Returns the flags that lead kube-apiserver to it."""
+    def _wait_until_ready(self, apiserver: Process, admin: Admin) -> None:
+        def ready() -> bool:
+            self._components["etcd"].check()
+            paths = ("/readyz", NAMESPACE.path(name="default"), _AUTHENTICATION)
+            return all(admin.answers(path) for path in paths)
+
+        apiserver.wait_until(ready, "become ready")
+
+    def _start_etcd(self) -> None:
         authority = Authority("etcd", self.directory)
         pair = authority.issue("etcd", serving=True)
         url, peer_url = (f"https://{LOOPBACK}:{free_port()}" for _ in range(2))
@@ -210,9 +229,8 @@ class Sandbox:
             "etcd", flags.etcd(data, url, peer_url, authority.cert, pair, self._etcd_json_api)
         )
         self.etcd = Etcd(url, authority.cert, authority.issue("kube-apiserver"))
-        return flags.apiserver_storage(*self.etcd)
 
-    def _configure_apiserver(self, storage_flags: list[str]) -> None:
+    def _configure_apiserver(self) -> None:
         self._port = free_port()
         self.url = f"https://{LOOPBACK}:{self._port}"
         self._authority = Authority("cluster", self.directory)
@@ -221,13 +239,18 @@ class Sandbox:
         self.serving = _replace(self.directory / "kube-apiserver.pem", *pair)
         self._issue_administrators()
         write_signing_key(signing_key := self.directory / "service-accounts.key")
-        self._apiserver_flags = [
-            *storage_flags,
-            *flags.apiserver_serving(self._port, self.serving),
+        self._shared_apiserver_flags = [
             *flags.apiserver_access(self.ca, signing_key),
             *flags.apiserver_front_proxy(*self._issue_front_proxy()),
             *flags.apiserver_admission(self._with_controller_manager),
-            *self._extra_apiserver_flags,
+        ]
+
+    def _apiserver_flags(self, port: int, etcd_url: str, extra: Sequence[str]) -> list[str]:
+        return [
+            *flags.apiserver_storage(etcd_url, self.etcd.ca, self.etcd.client),
+            *flags.apiserver_serving(port, self.serving),
+            *self._shared_apiserver_flags,
+            *extra,
         ]
 
     def _issue_administrators(self) -> None:
