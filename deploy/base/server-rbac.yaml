@@ -40,6 +40,18 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [get, list, watch]
+  # To tell an optional kind that has no CRD from one that is just not served.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - admissionchecks.kueue.x-k8s.io
+      - clusterconcurrencylimits.policy.queue-visibility.dev
+      - cohorts.kueue.x-k8s.io
+      - concurrencylimits.policy.queue-visibility.dev
+      - nodepools.karpenter.sh
+      - resourceflavors.kueue.x-k8s.io
+      - workloadpriorityclasses.kueue.x-k8s.io
+    verbs: [list, watch]
   # To set caBundle.
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
@@ -79,7 +91,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [leader]
-    verbs: [get, update]
+    verbs: [get, list, watch, update]
   # RBAC cannot narrow create to a name.
   - apiGroups: [""]
     resources: [configmaps, secrets]

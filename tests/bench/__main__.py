@@ -5,7 +5,17 @@ import os
 import sys
 from pathlib import Path
 
-from tests.bench import admission, churn, dashboard, failover, freshness, placement, scaling, stalls
+from tests.bench import (
+    admission,
+    churn,
+    dashboard,
+    failover,
+    freshness,
+    idle,
+    placement,
+    scaling,
+    stalls,
+)
 from tests.bench.peer import Peer, PeerError
 
 PARTS = {
@@ -14,6 +24,7 @@ PARTS = {
     "reads": lambda: scaling.main(peer, options.plot),
     "stalls": stalls.main,
     "freshness": freshness.main,
+    "idle": idle.main,
     "admission": admission.main,
     "failover": failover.main,
     "placement": placement.main,

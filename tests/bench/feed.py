@@ -158,6 +158,9 @@ class Feed:
         self._expired = True
 
     async def _list(self, request):
+        if _is_check(request):
+            version = str(self.changes + self.lists)
+            return web.json_response({"metadata": {"resourceVersion": version, "continue": "1"}})
         assert self.changes == 0, "the server lost its watch"
         page = self._page(request, workload, self.lists + 1)
         if "continue" not in request.query:
@@ -181,8 +184,9 @@ class Feed:
     async def _watch(self, request):
         response = web.StreamResponse()
         await response.prepare(request)
-        due = time.monotonic()
-        ends = due + int(request.query["timeoutSeconds"])
+        due, seconds = time.monotonic(), int(request.query["timeoutSeconds"])
+        # A short watch is part of a check, and must not take changes from the long one.
+        ends = due + seconds if seconds >= 10 else due
         with contextlib.suppress(ConnectionError):
             while due < ends:
                 if self._expired:
@@ -206,6 +210,10 @@ class Feed:
         slot = self._random.randrange(len(self._leavers))
         self._leavers[slot], self._leavers[-1] = self._leavers[-1], self._leavers[slot]
         return {"type": "DELETED", "object": workload(self._leavers.pop(), self.changes + 1)}
+
+
+def _is_check(request):
+    return "PartialObjectMetadata" in request.headers["Accept"]
 
 
 async def _quiet_watch(request):

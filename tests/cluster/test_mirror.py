@@ -76,7 +76,7 @@ def play(aiohttp_server, tmp_path, monkeypatch):
                 lambda old, new: changes.append(f"+{new.uid}" if new else f"-{old.uid}")
             )
             subject = mirror.Mirror(
-                table, parse, functools.partial(watch.follow, client, "/things")
+                table, parse, functools.partial(watch.follow, client, "/things", None)
             )
             task = asyncio.create_task(subject.run())
             await done.wait()
@@ -140,7 +140,7 @@ async def test_a_broken_watch_is_resumed_and_proves_nothing(play, fault, monkeyp
         assert subject.as_of < listed_at[0]
 
 
-async def test_an_idle_watch_that_ends_on_time_proves_freshness(play, monkeypatch):
+async def test_a_watch_that_sends_a_bookmark_and_ends_on_time_proves_nothing(play, monkeypatch):
     monkeypatch.setattr(watch, "WATCH_SECONDS", (1, 1))
     listed_at = []
 
@@ -148,8 +148,9 @@ async def test_an_idle_watch_that_ends_on_time_proves_freshness(play, monkeypatc
         listed_at.append(watch.time.monotonic())
         return parse_namespace(document)
 
-    async with play(page(10, item("a", 1)), [], parse=parse) as (subject, _, _, _):
-        assert subject.as_of > listed_at[0]
+    bookmark = [event("BOOKMARK", item("", 10))]
+    async with play(page(10, item("a", 1)), bookmark, parse=parse) as (subject, _, _, _):
+        assert subject.as_of < listed_at[0]
 
 
 async def test_an_object_that_cannot_be_read_affects_no_other(play):

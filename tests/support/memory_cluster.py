@@ -28,6 +28,7 @@ from visibility.server.serve import Replica
 _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/status)?"
 )
+_KINDS = [kind for kind in vars(kinds).values() if isinstance(kind, kinds.Kind)]
 
 
 class MemoryCluster(Client):
@@ -38,8 +39,8 @@ class MemoryCluster(Client):
     def __init__(self):
         self.stored = defaultdict(dict)
         """By plural, then by namespace and name."""
-        self._versions = itertools.count(1)
-        self._version = 0
+        self._versions = itertools.count(2)
+        self._version = 1
         self._unsent = defaultdict(dict)
 
     def add(self, *documents):
@@ -62,27 +63,39 @@ class MemoryCluster(Client):
             return {"status": {"allowed": True}}
         if path.endswith("/events"):
             return {}
+        if served := [k for k in _KINDS if path == f"/apis/{k.api_version}"]:
+            defined = {name.split(".")[0] for _, name in self.stored[kinds.CRD.plural]}
+            return {"resources": [{"name": k.plural} for k in served if k.plural in defined]}
         if not (match := _PATH.fullmatch(path)):
             raise ApiError(404, "NotFound", path)
         is_list = method == "GET" and not match[3]
         answer = self._list(path, params) if is_list else self._call(method, path, body)
         return orjson.loads(orjson.dumps(answer))
 
+    def close_idle_connections(self):
+        pass
+
+    @contextlib.asynccontextmanager
+    async def dedicated(self):
+        yield self
+
     async def stream(self, path, params, timeout, on_open):
-        """A list subscribes, so each list can be followed by one watcher."""
+        """A list subscribes, so each list can be followed by one long watch.
+
+        A short one sees the events that are still unsent, and leaves them.
+        """
         on_open()
         events, arrived = self._unsent[_PATH.fullmatch(path)[2]][_scope(path, params)]
-        ends = time.monotonic() + params["timeoutSeconds"]
-        while (left := ends - time.monotonic()) > 0:
+        if params["timeoutSeconds"] < 10:
+            if events:
+                yield orjson.loads(events[-1])
+            yield {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "1"}}}
+            return
+        while True:
             while events:
                 yield orjson.loads(events.popleft())
             arrived.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(left):
-                    await arrived.wait()
-        while events:
-            yield orjson.loads(events.popleft())
-        yield {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": str(self._version)}}}
+            await arrived.wait()
 
     def _list(self, path, params):
         plural, scope = _PATH.fullmatch(path)[2], _scope(path, params)

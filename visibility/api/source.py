@@ -1,7 +1,7 @@
 """How the API reads the snapshot."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from apiservice import StatusError
@@ -19,9 +19,16 @@ T = TypeVar("T")
 
 
 class Source:
-    def __init__(self, snapshot: Snapshot, is_fresh: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        is_fresh: Callable[[], bool],
+        behind: Callable[[], Sequence[str]] = tuple,
+    ) -> None:
+        """`behind` names the kinds that keep the snapshot from being fresh."""
         self.snapshot = snapshot
         self.is_fresh = is_fresh
+        self._behind = behind
         self._insight = Insight(snapshot)
         self.estimator = Estimator(self._insight)
         self.forecaster = Forecaster(self.estimator)
@@ -29,7 +36,10 @@ class Source:
     def read(self) -> Snapshot:
         """Never a wrong answer in place of no answer."""
         if not self.is_fresh():
-            raise StatusError.unavailable("the server has not caught up with the cluster yet")
+            message = "the server has not caught up with the cluster yet"
+            if kinds := self._behind():
+                message += f"; it is behind on {', '.join(kinds)}"
+            raise StatusError.unavailable(message)
         return self.snapshot
 
     async def insight(self) -> Insight:

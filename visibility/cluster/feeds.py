@@ -1,19 +1,17 @@
 """All the watches that feed one snapshot."""
 
 import asyncio
-import logging
 import time
-from collections.abc import AsyncGenerator, Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from visibility.cluster import kinds
-from visibility.cluster.absent import DISCOVERY_SECONDS, nothing
-from visibility.cluster.client import Client, Params
-from visibility.cluster.errors import ClusterError
+from visibility.cluster.client import Client
+from visibility.cluster.feed import Feed
 from visibility.cluster.fleet_feeds import FleetFeeds
 from visibility.cluster.mirror import Mirror
-from visibility.cluster.served import served_versions
-from visibility.cluster.watch import News, follow
+from visibility.cluster.served import KUEUE_VERSIONS
+from visibility.cluster.watch import only
 from visibility.model import catalog, names, queues, v1beta1
 from visibility.model.document import Document
 from visibility.model.job import parse_job
@@ -22,12 +20,11 @@ from visibility.model.workload_codec import parse_workload
 from visibility.snapshot.snapshot import Snapshot
 from visibility.snapshot.table import R, Table
 
-log = logging.getLogger(__name__)
-
 MAX_STALENESS = 30.0
-
-# Without one of these there is no order, so its absence must not pass for an empty list.
-_ESSENTIAL = (kinds.WORKLOAD, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE)
+# Seconds between the checks of each kind. While Workloads change, kube-apiserver and this process
+# may be slow, so a check gets more time to succeed.
+IDLE_PERIOD, BUSY_PERIOD = 25.0, 10.0
+_BACKGROUND_PERIOD = 120.0
 
 _UPGRADES: dict[kinds.Kind, Callable[[Document], Document]] = {
     kinds.CLUSTER_QUEUE: v1beta1.upgrade_cluster_queue,
@@ -36,22 +33,15 @@ _UPGRADES: dict[kinds.Kind, Callable[[Document], Document]] = {
 }
 
 
-class _Feed(NamedTuple):
-    kind: kinds.Kind
-    namespace: str
-    params: Params
-    mirror: Mirror[Any]
-
-
 class Feeds:
     def __init__(self, client: Client, snapshot: Snapshot) -> None:
         self._client = client
         self._snapshot = snapshot
         self._observing = snapshot.mode is names.Mode.OBSERVE
-        self._feeds: list[_Feed] = []
+        self._feeds: dict[str, Feed[Any]] = {}
+        """Those that answers and decisions depend on, by the name that a 503 gives them."""
+        self._background: list[Feed[Any]] = []
         self._fresh_until = 0.0
-        self._served_as: dict[kinds.Kind, str | None] = {}
-        """The apiVersion to ask Kueue for; None for a kind that it does not have."""
 
         self.workloads = self._feed(kinds.WORKLOAD, snapshot.workloads, parse_workload)
         self._feed(kinds.CLUSTER_QUEUE, snapshot.cluster_queues, queues.parse_cluster_queue)
@@ -73,39 +63,39 @@ class Feeds:
             self._feed(kinds.CLUSTER_CONCURRENCY_LIMIT, snapshot.limits.cluster_wide, parse_limit)
         self.settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
 
-    def config_map(self, namespace: str, name: str) -> Table[catalog.ConfigMap]:
-        """Follows one more ConfigMap. Call it before `run`."""
-        table = Table[catalog.ConfigMap]()
-        only = {"fieldSelector": f"metadata.name={name}"}
-        self._feed(kinds.CONFIG_MAP, table, catalog.parse_config_map, only, namespace)
+    def config_map(
+        self, namespace: str, name: str, background: bool = False
+    ) -> Table[catalog.ConfigMap]:
+        """Follows one more ConfigMap. Call it before `run`.
+
+        One in the `background` is checked less often, and does not count for freshness.
+        """
+        table, kind = Table[catalog.ConfigMap](), kinds.CONFIG_MAP
+        parse = catalog.parse_config_map
+        feed = Feed(self._client, kind, table, parse, namespace=namespace, params=only(name))
+        if background:
+            self._background.append(feed)
+        else:
+            self._feeds[f"{kind.plural}/{name}"] = feed
         return table
 
     async def probe(self) -> None:
         """Raises ClusterError unless everything can be listed. Call it before `run`."""
-        if self._observing:
-            await self._discover()
-        for feed in self._feeds:
-            if path := self._path(feed.kind, feed.namespace):
-                await self._client.get(path, {**feed.params, "limit": 1})
+        for feed in (*self._feeds.values(), *self._background):
+            await feed.probe()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            running = [tasks.create_task(feed.mirror.run()) for feed in self._feeds]
+            for feed in self._feeds.values():
+                tasks.create_task(feed.run(self._period))
+            for feed in self._background:
+                tasks.create_task(feed.run(lambda: _BACKGROUND_PERIOD))
             tasks.create_task(self._reseat())
-            tasks.create_task(FleetFeeds(self._client, self._snapshot, MAX_STALENESS).run())
-            # Kueue may be upgraded under us. The tables keep answering while they are listed anew.
-            while self._observing:
-                await asyncio.sleep(DISCOVERY_SECONDS)
-                try:
-                    moved = await self._discover()
-                except ClusterError as error:
-                    log.info("cannot ask which versions Kueue serves: %s", error)
-                    continue
-                for index, feed in enumerate(self._feeds):
-                    if feed.kind in moved:
-                        running[index].cancel()
-                        await asyncio.wait([running[index]])
-                        running[index] = tasks.create_task(feed.mirror.run())
+            await FleetFeeds(self._client, self._snapshot, MAX_STALENESS, self._period).run()
+
+    def _period(self) -> float:
+        is_busy = time.monotonic() - self.workloads.changed_at < MAX_STALENESS
+        return BUSY_PERIOD if is_busy else IDLE_PERIOD
 
     async def _reseat(self) -> None:
         """Does the rest of the work that a change of limits brings, in slices."""
@@ -115,58 +105,39 @@ class Feeds:
             await asyncio.sleep(0.1)
 
     async def wait_until_synced(self) -> None:
-        for feed in self._feeds:
+        for feed in (*self._feeds.values(), *self._background):
             await feed.mirror.synced.wait()
 
     @property
     def fresh(self) -> bool:
-        """Every kind has been listed in full, and none is known to lag by more than 30 s."""
+        """Every kind is known to hold all that etcd held 30 s ago."""
         now = time.monotonic()
         if now >= self._fresh_until:
-            self._fresh_until = min(feed.mirror.as_of for feed in self._feeds) + MAX_STALENESS
+            self._fresh_until = self._as_of + MAX_STALENESS
         return now < self._fresh_until
+
+    @property
+    def behind(self) -> list[str]:
+        """The kinds that are not fresh."""
+        oldest = time.monotonic() - MAX_STALENESS
+        return sorted(name for name, feed in self._feeds.items() if feed.mirror.as_of <= oldest)
 
     @property
     def staleness(self) -> float:
         """Seconds since the kind that lags most was known to be complete; infinite at first."""
-        return time.monotonic() - min(feed.mirror.as_of for feed in self._feeds)
+        return time.monotonic() - self._as_of
 
-    def _feed(
-        self,
-        kind: kinds.Kind,
-        table: Table[R],
-        parse: Callable[[Document], R],
-        params: Params | None = None,
-        namespace: str = "",
-    ) -> Mirror[R]:
+    @property
+    def _as_of(self) -> float:
+        return min(feed.mirror.as_of for feed in self._feeds.values())
+
+    def _feed(self, kind: kinds.Kind, table: Table[R], parse: Callable[[Document], R]) -> Mirror[R]:
         def read(document: Document) -> R:
             if kind in _UPGRADES and document.get("apiVersion") != kind.api_version:
                 document = _UPGRADES[kind](document)
             return parse(document)
 
-        def news() -> AsyncGenerator[News]:
-            path = self._path(kind, namespace)
-            return follow(self._client, path, params) if path else nothing()
-
-        mirror = Mirror(table, read, news)
-        self._feeds.append(_Feed(kind, namespace, params or {}, mirror))
-        return mirror
-
-    def _path(self, kind: kinds.Kind, namespace: str) -> str | None:
-        version = self._served_as.get(kind, kind.api_version)
-        return kind._replace(api_version=version).path(namespace) if version else None
-
-    async def _discover(self) -> set[kinds.Kind]:
-        """Returns the kinds whose version has changed."""
-        served, moved = await served_versions(self._client), set()
-        for kind in (feed.kind for feed in self._feeds):
-            version = served.get(kind.plural)
-            if kind.api_version != kinds.WORKLOAD.api_version:
-                continue
-            if version is None and kind in _ESSENTIAL:
-                continue
-            if version != self._served_as.get(kind, kind.api_version):
-                log.info("Kueue serves %s in %s", kind.plural, version or "no version")
-                self._served_as[kind] = version
-                moved.add(kind)
-        return moved
+        is_kueues = self._observing and kind.api_version == kinds.WORKLOAD.api_version
+        feed = Feed(self._client, kind, table, read, versions=KUEUE_VERSIONS if is_kueues else ())
+        self._feeds[kind.plural] = feed
+        return feed.mirror

@@ -59,3 +59,18 @@ VALIDATING_WEBHOOKS = Kind(
     "ValidatingWebhookConfiguration",
     "validatingwebhookconfigurations",
 )
+
+# Deleting a CRD deletes its objects, so these are truly empty without one. A queue that names a
+# missing flavor or check is inactive, and a cohort without its object has no quota of its own.
+# Workloads and queues are not here: without them there is no order to tell, and no usage to count.
+OPTIONAL = frozenset(
+    {
+        ADMISSION_CHECK,
+        CLUSTER_CONCURRENCY_LIMIT,
+        COHORT,
+        CONCURRENCY_LIMIT,
+        NODE_POOL,
+        RESOURCE_FLAVOR,
+        WORKLOAD_PRIORITY_CLASS,
+    }
+)

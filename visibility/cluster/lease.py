@@ -1,16 +1,18 @@
 """Leader election on a Lease, which also carries a note from each leader to the next."""
 
 import asyncio
+import contextlib
 import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
 from visibility.cluster import kinds
 from visibility.cluster.client import Client
 from visibility.cluster.errors import ApiError, ClusterError
+from visibility.cluster.watch import on_change, suggests_another_server
 from visibility.model import names
 from visibility.model.document import Document
 from visibility.model.times import format_micros
@@ -18,9 +20,10 @@ from visibility.model.times import format_micros
 log = logging.getLogger(__name__)
 
 DURATION = 12
-RENEW_DEADLINE = 8.0
-RENEW_PERIOD = 2.0
+RENEW_DEADLINE = 10.0
+RENEW_PERIOD = 4.0
 POLL_PERIOD = 1.0
+_TIMEOUT = 4.0
 _NOTE = f"{names.GROUP}/in-flight"
 _PATH = kinds.LEASE.path(names.NAMESPACE, names.LEASE)
 
@@ -76,17 +79,28 @@ class Lease:
             log.warning("no longer leading: %s", lost.exceptions[0])
 
     async def _acquire(self) -> None:
+        changed, watching = asyncio.Event(), None
+        async with asyncio.TaskGroup() as tasks, contextlib.aclosing(self._campaign()) as attempts:
+            async for quiet_seconds in attempts:
+                path = kinds.LEASE.path(names.NAMESPACE)
+                watching = watching or tasks.create_task(
+                    on_change(self._client, path, names.LEASE, changed.set)
+                )
+                await asyncio.sleep(POLL_PERIOD)
+                # The watch only saves reads. Once a renewal is overdue, the Lease is polled.
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), RENEW_PERIOD - quiet_seconds)
+                changed.clear()
+            if watching:
+                watching.cancel()
+
+    async def _campaign(self) -> AsyncGenerator[float]:
+        """Ends once the Lease is ours. Until then, yields for how long it has not changed."""
         # Clocks differ between machines, so expiry counts from when we saw the last change.
         seen, seen_at, complaint = None, 0.0, ""
         while True:
             try:
-                current = await self._client.find(_PATH)
-                if current is None:
-                    metadata = {"name": names.LEASE, "namespace": names.NAMESPACE}
-                    blank = {"apiVersion": kinds.LEASE.api_version, "kind": kinds.LEASE.name}
-                    current = await self._client.create(
-                        kinds.LEASE.path(names.NAMESPACE), blank | {"metadata": metadata}
-                    )
+                current = await self._read_or_create()
                 spec = current.setdefault("spec", {})
                 if spec != seen:
                     seen, seen_at = dict(spec), time.monotonic()
@@ -101,25 +115,46 @@ class Lease:
                 if str(error) != complaint and not (isinstance(error, ApiError) and error.outdated):
                     log.warning("cannot take part in leader election: %s", error)
                 complaint = str(error)
-            await asyncio.sleep(POLL_PERIOD)
+                self._reconnect_after(error)
+            yield time.monotonic() - seen_at
+
+    async def _read_or_create(self) -> Document:
+        try:
+            return await self._client.request("GET", _PATH, timeout=_TIMEOUT)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+        metadata = {"name": names.LEASE, "namespace": names.NAMESPACE}
+        blank = {"apiVersion": kinds.LEASE.api_version, "kind": kinds.LEASE.name}
+        return await self._client.create(
+            kinds.LEASE.path(names.NAMESPACE), blank | {"metadata": metadata}
+        )
+
+    def _reconnect_after(self, error: ClusterError) -> None:
+        if suggests_another_server(error):
+            self._client.close_idle_connections()
 
     async def _keep(self) -> None:
         while True:
-            await asyncio.sleep(RENEW_PERIOD)
+            # Leaving a note renews too.
+            due_in = self._renewed_at + RENEW_PERIOD - time.monotonic()
+            await asyncio.sleep(min(due_in, POLL_PERIOD))
             if not self._is_fit():
                 raise LeadershipLostError("this replica has fallen behind the cluster")
-            await self._renew({})
+            if due_in <= POLL_PERIOD:
+                await self._renew({})
 
     async def _renew(self, annotations: dict[str, str]) -> None:
         async with self._writing:
             problem = "this process was not running"
-            while time.monotonic() - self._renewed_at < RENEW_DEADLINE:
+            while (age := time.monotonic() - self._renewed_at) < RENEW_DEADLINE:
                 try:
                     self._document["metadata"].setdefault("annotations", {}).update(annotations)
-                    await self._store(self._document, self.identity)
+                    await self._store(self._document, self.identity, min(_TIMEOUT, DURATION - age))
                     return
                 except ClusterError as error:
                     problem = str(error)
+                    self._reconnect_after(error)
                     if isinstance(error, ApiError) and error.code in (403, 404):
                         break
                 await asyncio.sleep(0.25)
@@ -131,7 +166,7 @@ class Lease:
 
     async def _still_ours(self) -> bool:
         try:
-            current = await self._client.request("GET", _PATH, timeout=RENEW_PERIOD)
+            current = await self._client.request("GET", _PATH, timeout=_TIMEOUT / 2)
         except ClusterError:
             return True
         if _term(current) != _term(self._document):
@@ -139,11 +174,11 @@ class Lease:
         self._document = current
         return True
 
-    async def _store(self, document: Document, holder: str) -> None:
+    async def _store(self, document: Document, holder: str, timeout: float = _TIMEOUT) -> None:
         started = time.monotonic()
         spec = {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": _now()}
         body = document | {"spec": document["spec"] | spec}
-        self._document = await self._client.replace(_PATH, body, timeout=RENEW_DEADLINE / 2)
+        self._document = await self._client.replace(_PATH, body, timeout=round(timeout, 1))
         self._renewed_at = started
 
     async def _release(self) -> None:

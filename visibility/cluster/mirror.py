@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import logging
 import math
+import time
+from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from typing import Generic
 
@@ -23,17 +25,23 @@ class Mirror(Generic[R]):
         self,
         table: Table[R],
         parse: Callable[[Document], R],
-        follow: Callable[[], AsyncGenerator[News]],
+        follow: Callable[[str], AsyncGenerator[News]],
     ) -> None:
-        self._table = table
+        """`follow` takes the position to resume from, or "" to list. It may end to start over."""
+        self.table = table
         self._parse = parse
         self._follow = follow
-        self._relist = asyncio.Event()
+        self._restart = asyncio.Event()
+        self._relist = False
         self._unlisted: set[Key] = set()
-        self._position = 0
+        self._expected: deque[tuple[int, float]] = deque(maxlen=32)
+        self.position = 0
+        """The table holds every change up to this resourceVersion. 0 until a list is complete."""
         self.synced = asyncio.Event()
         self.as_of = -math.inf
         """When the table was last known to be complete, on the monotonic clock."""
+        self.changed_at = -math.inf
+        """When the watch last brought a change, on the same clock."""
         self.newest = 0
         """The highest resourceVersion of any object or deletion seen."""
 
@@ -41,48 +49,73 @@ class Mirror(Generic[R]):
         while True:
             async with asyncio.TaskGroup() as tasks:
                 following = tasks.create_task(self._consume())
-                await self._relist.wait()
+                await self._restart.wait()
                 following.cancel()
-            self._relist.clear()
-            self.synced.clear()
+            if self._relist:
+                self.position = 0
+                self.synced.clear()
+            self._relist = False
+            self._restart.clear()
+
+    def restart(self, relist: bool = False) -> None:
+        """Drops the watch, and opens another."""
+        self._relist |= relist
+        self._restart.set()
+
+    def expect(self, version: int, as_of: float) -> None:
+        """Notes that the table is complete as of this time, once it has reached this version."""
+        self._expected.append((version, as_of))
+        self._advance(self.position)
 
     async def catch_up(self, version: int) -> None:
         """Returns once the table holds every change up to this resourceVersion."""
         for _ in range(int(_CATCH_UP_SECONDS / 0.05)):
-            if self._position >= version:
+            if self.position >= version:
                 return
             await asyncio.sleep(0.05)
         # The watch is stuck, or etcd was restored and counts from lower down. A list is current.
-        self._relist.set()
-        while self._relist.is_set():  # noqa: ASYNC110
+        self.restart(relist=True)
+        while self._relist:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         await self.synced.wait()
 
     async def _consume(self) -> None:
         pacer = Pacer()
-        async with contextlib.aclosing(self._follow()) as stream:
-            async for news in stream:
-                if news.signal is Signal.LISTING:
-                    self._unlisted, self.newest = self._table.copy_keys(), 0
-                elif news.signal is Signal.LISTED:
-                    while self._unlisted:
-                        self._table.remove(self._unlisted.pop())
-                        await pacer.breathe()
-                    self.synced.set()
-                elif news.signal is not Signal.CURRENT:
-                    self._apply(news)
-                if news.position:
-                    self._position, self.as_of = int(news.position), news.as_of
-                await pacer.breathe()
+        while True:
+            async with contextlib.aclosing(self._follow(str(self.position or ""))) as stream:
+                async for news in stream:
+                    if news.signal is Signal.LISTING:
+                        self._unlisted, self.newest, self.position = self.table.copy_keys(), 0, 0
+                        self._expected.clear()
+                    elif news.signal is Signal.LISTED:
+                        while self._unlisted:
+                            self.table.remove(self._unlisted.pop())
+                            await pacer.breathe()
+                        self.as_of = news.as_of
+                        self.synced.set()
+                    elif news.signal is not Signal.BOOKMARK:
+                        self._apply(news)
+                    if news.position:
+                        self._advance(int(news.position))
+                    await pacer.breathe()
+            self.position = 0
+
+    def _advance(self, position: int) -> None:
+        self.position = position
+        for reached in [each for each in self._expected if each[0] <= position]:
+            self._expected.remove(reached)
+            self.as_of = max(self.as_of, reached[1])
 
     def _apply(self, news: News) -> None:
         key, version = key_of(news.document), news.document["metadata"]["resourceVersion"]
         self.newest = max(self.newest, int(version))
         self._unlisted.discard(key)
+        if news.position:
+            self.changed_at = time.monotonic()
         if news.signal is Signal.DELETED:
-            self._table.remove(key)
+            self.table.remove(key)
             return
-        known = self._table.find(key)
+        known = self.table.find(key)
         if known is not None and known.resource_version == version:
             return
         try:
@@ -92,4 +125,4 @@ class Mirror(Generic[R]):
             fields = {"object": "/".join(key).strip("/"), "error": repr(error)}
             log.error("cannot read %(object)s, so its last good version stays: %(error)s", fields)
         else:
-            self._table.put(record)
+            self.table.put(record)

@@ -1,39 +1,171 @@
-"""What a watch that has ended cleanly shows about how up to date we are."""
+"""Proves, with reads that reach etcd, that a mirror has missed nothing; or reconnects its watch.
 
+No watch can prove that. A kube-apiserver that has lost etcd still sends bookmarks and ends watches
+on time, and a dead connection looks like a quiet cluster. Nor can a read of something else, which
+another kube-apiserver may answer. So each mirror is compared with a consistent list of its kind.
+"""
+
+import asyncio
+import contextlib
+import logging
 import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+from visibility.cluster.client import Client, Params
+from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
+from visibility.cluster.mirror import Mirror
+from visibility.cluster.watch import Signal, needs_relist, suggests_another_server, watch
+from visibility.model.document import Document
+from visibility.model.meta import key_of
+
+log = logging.getLogger(__name__)
+
+# Up to this many objects are compared one by one.
+MOST_COMPARED = 100
 # Allowed for a write to get from etcd into a watch.
-_LAG_SECONDS = 2.0
-# Far fewer than it takes to fill a connection's buffers.
-_MOST_LATE_EVENTS = 16
+LAG_SECONDS = 2.0
+RETRY_SECONDS = 0.5
+_LONGEST_RETRY = 4.0
+# The first is short, to leave time for a second try before the mirror is stale.
+_TIMEOUTS = (3.0, 3.0, 6.0, 10.0)
+# kube-apiserver sends a bookmark two seconds before a watch ends.
+_REPLAY_SECONDS = 3
+_POLL_SECONDS = 0.1
+_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
-class Proof:
-    """Make it just before asking for a watch of this many seconds."""
+class Target(NamedTuple):
+    """What a mirror lists and watches."""
 
-    def __init__(self, seconds: int) -> None:
-        self._seconds = seconds
-        self._asked = self._opened = time.monotonic()
-        self._late_events = 0
-        self._has_bookmark = False
+    path: str
+    params: Params
 
-    def opened(self) -> None:
-        self._opened = time.monotonic()
 
-    def received(self, is_bookmark: bool) -> None:
-        self._has_bookmark |= is_bookmark
-        self._late_events += time.monotonic() > self._opened + self._seconds
+class _BehindError(ClusterError):
+    pass
 
-    def at_end(self) -> float | None:
-        """The time before which every change has been received, if there is any telling."""
-        # After a pause of this process, what waited in the socket is no newer than the watch.
-        ended = min(time.monotonic(), self._asked + self._seconds)
-        lasted = ended - self._asked >= self._seconds - 1
-        # A struggling server may use up the time before it answers, and then send nothing.
-        was_open = ended - self._opened >= min(self._seconds - 1, _LAG_SECONDS)
-        # If the buffers were full when the time was up, the server has dropped what came next.
-        kept_up = self._late_events <= _MOST_LATE_EVENTS
-        if lasted and was_open and kept_up:
-            return max(self._asked, ended - _LAG_SECONDS)
-        # A bookmark is sent only after all that had happened when the watch began.
-        return self._asked if self._has_bookmark else None
+
+class FreshnessCheck:
+    """Moves a mirror's `as_of` on, each time that it is `period()` seconds old."""
+
+    def __init__(
+        self,
+        client: Client,
+        mirror: Mirror[Any],
+        target: Callable[[], Target],
+        period: Callable[[], float],
+    ) -> None:
+        self._client = client
+        self._mirror = mirror
+        self._target = target
+        self._period = period
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            await self._wait_until_due()
+            target = self._target()
+            try:
+                await self.check(target, _TIMEOUTS[min(failures, len(_TIMEOUTS) - 1)])
+                failures = 0
+            except ClusterError as error:
+                level = logging.WARNING if failures > 1 else logging.INFO
+                fields = {"path": target.path, "error": error}
+                log.log(level, "reconnecting the watch of %(path)s: %(error)s", fields)
+                if suggests_another_server(error):
+                    self._client.close_idle_connections()
+                # A list that has begun meanwhile is left to finish.
+                if self._mirror.position:
+                    self._mirror.restart(relist=needs_relist(error))
+                await asyncio.sleep(min(RETRY_SECONDS * failures, _LONGEST_RETRY) + _POLL_SECONDS)
+                failures += 1
+
+    async def check(self, target: Target, timeout: float) -> None:
+        """Raises ClusterError unless the mirror has all that etcd had at the time of the call."""
+        mirror, asked = self._mirror, time.monotonic()
+        if self._is_small:
+            page = await self._read(self._client, target, MOST_COMPARED + 1, timeout)
+            if not page["metadata"].get("continue"):
+                await self._compare(page.get("items") or [], asked)
+                return
+        # One connection leads to one kube-apiserver, so the read vouches for the replay after it.
+        async with self._client.dedicated() as client:
+            await self._read(client, target, 1, timeout)
+            position = mirror.position
+            await self._until(lambda: mirror.as_of >= asked, LAG_SECONDS / 4)
+            if mirror.as_of >= asked:
+                return
+            # On a busy kind the next events tell, and a replay would only add to the backlog.
+            if mirror.position != position and await self._until(lambda: mirror.as_of >= asked):
+                return
+            asked -= LAG_SECONDS
+            mirror.expect(await _replay(client, target, mirror.position), asked)
+        if not await self._until(lambda: mirror.as_of >= asked):
+            raise _BehindError("it has not delivered changes that another watch has")
+
+    @property
+    def _is_small(self) -> bool:
+        return len(self._mirror.table) <= MOST_COMPARED
+
+    async def _wait_until_due(self) -> None:
+        while True:
+            # The check of a large kind takes longer, and proves less.
+            early = 0 if self._is_small else _REPLAY_SECONDS
+            left = self._mirror.as_of + self._period() - early - time.monotonic()
+            if left <= 0 and self._mirror.position:
+                return
+            await asyncio.sleep(min(max(left, _POLL_SECONDS), 1))
+
+    async def _read(self, client: Client, target: Target, limit: int, timeout: float) -> Document:
+        """A list with no resourceVersion is consistent: kube-apiserver has to ask etcd."""
+        asked, position = time.monotonic(), self._mirror.position
+        params = {**target.params, "limit": limit}
+        page = await client.request(
+            "GET", target.path, params=params, accept=_METADATA, timeout=timeout
+        )
+        revision = int(page["metadata"]["resourceVersion"])
+        if revision < position:
+            raise ApiError(410, "Expired", "etcd has gone back in time, as after a restore")
+        self._mirror.expect(revision, asked)
+        return page
+
+    async def _compare(self, items: list[Document], asked: float) -> None:
+        """Takes a whole list. The mirror is past its last write, and has no object beyond it."""
+        mirror, keys = self._mirror, {key_of(item) for item in items}
+        last_write = max((int(item["metadata"]["resourceVersion"]) for item in items), default=1)
+
+        def matches() -> bool:
+            return mirror.position >= last_write and keys.issuperset(mirror.table)
+
+        if not await self._until(lambda: mirror.as_of >= asked or matches()):
+            raise _BehindError("it has not delivered changes that a list shows")
+        mirror.as_of = max(mirror.as_of, asked)
+
+    async def _until(self, condition: Callable[[], bool], seconds: float | None = None) -> bool:
+        for _ in range(round((seconds or LAG_SECONDS) / _POLL_SECONDS)):
+            if condition():
+                return True
+            await asyncio.sleep(_POLL_SECONDS)
+        return condition()
+
+
+async def _replay(client: Client, target: Target, position: int) -> int:
+    """The resourceVersion of the last change after `position`, or else that position."""
+    if not position:
+        raise _BehindError("it is being listed again")
+    last, opened = position, []
+    stream = watch(
+        client, *target, str(position), _REPLAY_SECONDS, lambda: opened.append(time.monotonic())
+    )
+    async with contextlib.aclosing(stream):
+        async for news in stream:
+            # A bookmark is sent only after all that had happened when the watch began.
+            if news.signal is Signal.BOOKMARK:
+                return last
+            last = int(news.position)
+    # Without a watch cache there are no bookmarks. A struggling server may also use up the time
+    # before it answers, and then send nothing.
+    if last != position or time.monotonic() - opened[-1] < LAG_SECONDS:
+        raise UnreachableError("a second watch ended before it had caught up")
+    return last

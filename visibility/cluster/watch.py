@@ -1,29 +1,27 @@
-"""List and watch one kind, for ever, as one stream of news."""
+"""List and watch one kind, as one stream of news.
+
+A watch brings changes at once, but its silence shows nothing. proof.py finds out what it missed.
+"""
 
 import asyncio
 import contextlib
 import logging
 import random
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
 from visibility.cluster.client import Client, Params
 from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
-from visibility.cluster.proof import Proof
 from visibility.model.document import Document
 
 log = logging.getLogger(__name__)
 
-# HTTP/1.1 has no ping, and a dead connection looks just like a quiet cluster. So watches are
-# short: one that the server ends on time proves that nothing was missed, one that overruns is dead.
-# An event proves nothing of the kind: it may have been on its way for any length of time.
-WATCH_SECONDS = (8, 11)
-# After a failure or a long list, the next proof is needed sooner.
-CATCH_UP_SECONDS = 3
+WATCH_SECONDS = (600, 1200)
 OVERRUN_SECONDS = 4.0
 BACKOFF_SECONDS = (0.2, 5.0)
+_SHORTEST_WATCH = 1.0
 
 
 class Signal(Enum):
@@ -33,11 +31,11 @@ class Signal(Enum):
     """What the list did not hold is gone."""
     PUT = auto()
     DELETED = auto()
-    CURRENT = auto()
-    """Nothing happened, and nothing was missed."""
+    BOOKMARK = auto()
+    """Only the position has moved."""
 
 
-_SIGNALS = {"BOOKMARK": Signal.CURRENT, "DELETED": Signal.DELETED}
+_SIGNALS = {"BOOKMARK": Signal.BOOKMARK, "DELETED": Signal.DELETED}
 
 
 class News(NamedTuple):
@@ -46,42 +44,74 @@ class News(NamedTuple):
     position: str = ""
     """The resourceVersion up to which everything has been told; empty during a list."""
     as_of: float = 0.0
-    """With a position: everything before this time, on the monotonic clock, has been told."""
+    """With LISTED: when the list was asked for, on the monotonic clock."""
 
 
-async def follow(client: Client, path: str, params: Params | None = None) -> AsyncGenerator[News]:
-    """Never ends and never raises: failures are logged and retried."""
-    params = params or {}
-    position, as_of = "", 0.0
-    delay = 0.0
+def only(name: str) -> Params:
+    """The parameters that narrow a list or watch to one object."""
+    return {"fieldSelector": f"metadata.name={name}"}
+
+
+async def follow(
+    client: Client, path: str, params: Params | None = None, position: str = ""
+) -> AsyncGenerator[News]:
+    """Lists, unless given a position, and then watches. Failures are logged and retried.
+
+    It ends when the position has expired or the path is not served. The caller then starts over.
+    """
+    params, delay = params or {}, 0.0
     while True:
         if position:
-            source = _watch(client, path, params, position, as_of)
+            source = watch(client, path, params, position, random.randint(*WATCH_SECONDS))
         else:
             source = _list(client, path, params)
+        began, first_position = time.monotonic(), position
         try:
             async with contextlib.aclosing(source):
                 async for news in source:
-                    position, as_of = news.position, news.as_of
-                    if position:
+                    if position := news.position:
                         delay = 0.0
                     yield news
+            if position == first_position and time.monotonic() - began < _SHORTEST_WATCH:
+                raise UnreachableError("the watch ended early, without an event")
         except ClusterError as error:
-            if _needs_relist(error):
-                log.info("listing %(path)s again: %(error)s", {"path": path, "error": error})
-                position = ""
+            fields = {"path": path, "error": error}
+            is_over = needs_relist(error)
+            if is_over and position:
+                log.info("listing %(path)s again: %(error)s", fields)
             else:
                 # One failure is routine, as when kube-apiserver restarts; a run of them is not.
                 level = logging.WARNING if delay >= 1 else logging.INFO
-                log.log(level, "cannot follow %(path)s: %(error)s", {"path": path, "error": error})
+                log.log(level, "cannot follow %(path)s: %(error)s", fields)
             delay = min(max(delay * 2, BACKOFF_SECONDS[0]), BACKOFF_SECONDS[1])
+            if is_over and not position:
+                delay = BACKOFF_SECONDS[1] / 4
             await asyncio.sleep(delay * random.uniform(0.7, 1.0))
+            if is_over:
+                return
 
 
-def _needs_relist(error: ClusterError) -> bool:
+async def on_change(client: Client, path: str, name: str, notify: Callable[[], None]) -> None:
+    """Calls `notify` whenever the named object may have changed, for ever.
+
+    Nothing checks this watch, so the caller also reads the object from time to time.
+    """
+    while True:
+        async with contextlib.aclosing(follow(client, path, only(name))) as stream:
+            async for news in stream:
+                if news.signal in (Signal.PUT, Signal.DELETED, Signal.LISTED):
+                    notify()
+
+
+def needs_relist(error: ClusterError) -> bool:
     return isinstance(error, ApiError) and (
-        error.code == 410 or (error.code == 504 and "resource version" in str(error).lower())
+        error.code in (404, 410) or (error.code == 504 and "resource version" in str(error).lower())
     )
+
+
+def suggests_another_server(error: ClusterError) -> bool:
+    """Whether a new connection, which may lead to another kube-apiserver, could do better."""
+    return not isinstance(error, ApiError) or error.code >= 500
 
 
 async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[News]:
@@ -94,11 +124,15 @@ async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[New
     yield News(Signal.LISTED, {}, position, started)
 
 
-async def _watch(
-    client: Client, path: str, params: Params, position: str, as_of: float
+async def watch(
+    client: Client,
+    path: str,
+    params: Params,
+    position: str,
+    seconds: int,
+    on_open: Callable[[], None] = lambda: None,
 ) -> AsyncGenerator[News]:
-    is_behind = time.monotonic() - as_of > 2 * CATCH_UP_SECONDS
-    seconds = CATCH_UP_SECONDS if is_behind else random.randint(*WATCH_SECONDS)
+    """One watch request. Raises ClusterError unless the server ends it cleanly."""
     query = {
         **params,
         "watch": "true",
@@ -106,8 +140,7 @@ async def _watch(
         "resourceVersion": position,
         "timeoutSeconds": seconds,
     }
-    proof, first_position = Proof(seconds), position
-    stream = client.stream(path, query, seconds + OVERRUN_SECONDS, proof.opened)
+    stream = client.stream(path, query, seconds + OVERRUN_SECONDS, on_open)
     async with contextlib.aclosing(stream) as events:
         async for event in events:
             kind, document = event.get("type", ""), event.get("object") or {}
@@ -118,9 +151,4 @@ async def _watch(
                     document.get("message", "the watch failed"),
                 )
             position = document["metadata"]["resourceVersion"]
-            proof.received(is_bookmark=kind == "BOOKMARK")
-            yield News(_SIGNALS.get(kind, Signal.PUT), document, position, as_of)
-    if (proven := proof.at_end()) is not None:
-        yield News(Signal.CURRENT, {}, position, proven)
-    elif position == first_position:
-        raise UnreachableError("the watch ended early, without an event")
+            yield News(_SIGNALS.get(kind, Signal.PUT), document, position)

@@ -1,8 +1,14 @@
 """What is installed in a cluster."""
 
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
 from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError
+from visibility.cluster.errors import ApiError, ClusterError
 from visibility.cluster.kinds import CRD, WORKLOAD
+from visibility.cluster.watch import on_change
 from visibility.errors import VisibilityError
 from visibility.install.kinds import SERVICE
 from visibility.install.manifests import MODE_ANNOTATION, is_ours
@@ -11,12 +17,41 @@ from visibility.model.names import APP, KUEUE_GROUP, NAMESPACE, Mode
 
 SERVICE_PATH = SERVICE.path(NAMESPACE, APP)
 KUEUE_VERSIONS = ("v1beta2", "v1beta1")
+_POLL_SECONDS = 2.0
+_IDLE_SECONDS = 120.0
+_REFUSALS_UNTIL_UNINSTALLED = 5
 
 
 async def installed_mode(client: Client) -> Mode | None:
     """None when not installed. Uninstalling makes it so before it touches any user's object."""
     service = await client.find(SERVICE_PATH)
     return mode_of(service) if service else None
+
+
+async def wait_until_uninstalled(client: Client, mode: Mode, is_fresh: Callable[[], bool]) -> None:
+    """Returns once the installation in this mode, or our right to it, is gone.
+
+    A server outside the cluster has no Deployment whose removal would stop it. No watch tells of
+    lost rights, but they make the server stale, and a stale one polls.
+    """
+    changed, refusals, due = asyncio.Event(), 0, 0.0
+    async with asyncio.TaskGroup() as tasks:
+        watching = tasks.create_task(on_change(client, SERVICE.path(NAMESPACE), APP, changed.set))
+        while refusals < _REFUSALS_UNTIL_UNINSTALLED:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _POLL_SECONDS)
+            if not changed.is_set() and is_fresh() and time.monotonic() < due:
+                continue
+            changed.clear()
+            try:
+                if await installed_mode(client) is not mode:
+                    break
+                refusals, due = 0, time.monotonic() + _IDLE_SECONDS
+            except ClusterError as error:
+                # Uninstalling takes our rights too. So does, briefly, a kube-apiserver that starts.
+                forbidden = isinstance(error, ApiError) and error.code in (401, 403)
+                refusals, due = refusals + 1 if forbidden else 0, 0.0
+        watching.cancel()
 
 
 def mode_of(service: Document) -> Mode | None:

@@ -21,7 +21,7 @@ from cryptography import x509
 from visibility.cluster.client import Client
 from visibility.cluster.errors import ApiError, ClusterError
 from visibility.cluster.kinds import API_SERVICE, SECRET, Kind
-from visibility.cluster.watch import Signal, follow
+from visibility.cluster.watch import on_change
 from visibility.install.kinds import REGISTRATIONS, SERVICE
 from visibility.install.manifests import (
     CERTIFICATE_SECRET,
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 # How long every kube-apiserver gets to pick up a new bundle before it is relied on.
 SETTLE = timedelta(seconds=10)
 # Well within the margin at which a provided certificate counts as expired.
-_IDLE_SECONDS = 120.0
+_IDLE_SECONDS = 300.0
 _RETRY_SECONDS = 2.0
 _RACES = 10
 
@@ -77,12 +77,14 @@ class CertificateKeeper:
 
     async def run(self) -> NoReturn:
         changed = asyncio.Event()
+        watched = [(kind.path(), name) for kind, name in self._targets]
+        watched += [
+            (SECRET.path(NAMESPACE), name) for name in (CERTIFICATE_SECRET, PROVIDED_SECRET)
+        ]
+        watched += [(SERVICE.path(NAMESPACE), APP)]
         async with asyncio.TaskGroup() as watches:
-            for kind, name in self._targets:
-                watches.create_task(self._watch(kind.path(), name, changed))
-            for name in (CERTIFICATE_SECRET, PROVIDED_SECRET):
-                watches.create_task(self._watch(SECRET.path(NAMESPACE), name, changed))
-            watches.create_task(self._watch(SERVICE.path(NAMESPACE), APP, changed))
+            for path, name in watched:
+                watches.create_task(on_change(self._client, path, name, changed.set))
             while True:
                 changed.clear()
                 try:
@@ -110,13 +112,6 @@ class CertificateKeeper:
             else:
                 self._adopt(identity)
                 return
-
-    async def _watch(self, path: str, name: str, changed: asyncio.Event) -> None:
-        stream = follow(self._client, path, {"fieldSelector": f"metadata.name={name}"})
-        async with contextlib.aclosing(stream):
-            async for news in stream:
-                if news.signal in (Signal.PUT, Signal.DELETED, Signal.LISTED):
-                    changed.set()
 
     async def _registrations(self) -> list[_Registration]:
         """Those that exist, unless Kueue has taken one over."""

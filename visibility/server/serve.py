@@ -14,7 +14,6 @@ from visibility.api.groups import TITLE, groups
 from visibility.api.source import Source
 from visibility.cluster import kinds
 from visibility.cluster.client import Client, connect
-from visibility.cluster.errors import ApiError, ClusterError
 from visibility.cluster.feeds import Feeds
 from visibility.cluster.lease import Lease
 from visibility.controllers import history
@@ -23,7 +22,7 @@ from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.webhook.handler import JobWebhook
 from visibility.errors import VisibilityError
 from visibility.install.rival import find_rival
-from visibility.install.state import installed_mode, require_installation
+from visibility.install.state import require_installation, wait_until_uninstalled
 from visibility.metrics.endpoint import Health, Metrics
 from visibility.model import names
 from visibility.model.catalog import ConfigMap
@@ -37,8 +36,6 @@ from visibility.snapshot.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 _AUTHENTICATION = (apiservice.AUTHENTICATION_NAMESPACE, apiservice.AUTHENTICATION_CONFIG_MAP)
-_INSTALLATION_POLL = 2.0
-_REFUSALS_UNTIL_UNINSTALLED = 5
 
 
 class _UninstalledError(Exception):
@@ -78,14 +75,16 @@ class Replica:
         self._synced = False
         self.snapshot = Snapshot(mode)
         self.feeds = Feeds(client, self.snapshot)
-        self.feeds.config_map(*_AUTHENTICATION).subscribe(self._authentication_changed)
+        self.feeds.config_map(*_AUTHENTICATION, background=True).subscribe(
+            self._authentication_changed
+        )
         self._settings = SettingsLoader(self.snapshot, self.feeds.settings)
         webhook = JobWebhook(
             self.snapshot, username, self._may_create_workloads, self._read_namespace
         )
         self._lease = Lease(client, lambda: self.feeds.fresh)
-        source = Source(self.snapshot, lambda: self.feeds.fresh)
-        stored_history = self.feeds.config_map(names.NAMESPACE, history.NAME)
+        source = Source(self.snapshot, lambda: self.feeds.fresh, lambda: self.feeds.behind)
+        stored_history = self.feeds.config_map(names.NAMESPACE, history.NAME, background=True)
         self._history = history.HistoryKeeper(source.estimator, stored_history)
         metrics = Metrics(source, version(names.APP), self._health)
         hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
@@ -136,7 +135,9 @@ class Replica:
                 parts = (self._client, self.snapshot, self.feeds, self._lease, self._settings)
                 tasks.create_task(self._history.read())
                 tasks.create_task(self._lease.run(functools.partial(lead, *parts, self._history)))
-                await self._wait_until_uninstalled()
+                await wait_until_uninstalled(
+                    self._client, self.snapshot.mode, lambda: self.feeds.fresh
+                )
                 raise _UninstalledError
         except* _UninstalledError:
             log.info(
@@ -145,20 +146,6 @@ class Replica:
             )
         finally:
             await self._server.stop()
-
-    async def _wait_until_uninstalled(self) -> None:
-        """A server outside the cluster has no Deployment whose removal would stop it."""
-        refusals = 0
-        while refusals < _REFUSALS_UNTIL_UNINSTALLED:
-            await asyncio.sleep(_INSTALLATION_POLL)
-            try:
-                if await installed_mode(self._client) is not self.snapshot.mode:
-                    return
-                refusals = 0
-            except ClusterError as error:
-                # Uninstalling takes our rights too. So does, briefly, a kube-apiserver that starts.
-                forbidden = isinstance(error, ApiError) and error.code in (401, 403)
-                refusals = refusals + 1 if forbidden else 0
 
     def _health(self) -> Health:
         return Health(self._lease.leading, self.feeds.staleness, self._settings.valid)

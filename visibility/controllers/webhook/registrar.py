@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 
 from visibility.cluster import kinds
+from visibility.cluster.watch import on_change
 from visibility.controllers.term import Term
 from visibility.controllers.webhook.registration import Entry, coverage, webhooks
 from visibility.controllers.workqueue import NotYetError, WorkQueue
@@ -17,8 +18,8 @@ _KEY = ("", names.APP)
 _SHIPPED = {kinds.MUTATING_WEBHOOKS: "mutate-jobs", kinds.VALIDATING_WEBHOOKS: "validate-jobs"}
 # kube-apiserver learns of a configuration through a watch of its own.
 _SETTLE_SECONDS = 0.5
-# Installing again, or an admin, may have reset the configurations.
-_RESYNC_SECONDS = 5.0
+# For a change that the watches have missed.
+_RESYNC_SECONDS = 120.0
 
 
 class Registrar:
@@ -33,7 +34,13 @@ class Registrar:
         self._queue.add(_KEY)
 
     async def run(self) -> None:
-        await self._queue.run()
+        async with asyncio.TaskGroup() as tasks:
+            # Installing again, or an admin, may reset the configurations.
+            for kind in _SHIPPED:
+                tasks.create_task(
+                    on_change(self._client, kind.path(), names.APP, lambda: self._queue.add(_KEY))
+                )
+            await self._queue.run()
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         same = old and new and old.stopped == new.stopped
