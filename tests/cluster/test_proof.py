@@ -68,12 +68,11 @@ async def check(mirror, cluster):
     [
         pytest.param(LargeKind(10), True, id="nothing was written"),
         pytest.param(LargeKind(20, [event("BOOKMARK", 15)]), True, id="only other kinds were"),
-        pytest.param(LargeKind(20, open_for=0.15), True, id="the same, with no watch cache"),
+        pytest.param(LargeKind(20, open_for=0.15), True, id="the same, with no bookmark"),
         pytest.param(LargeKind(20), False, id="answered as its time was up"),
         pytest.param(
             LargeKind(20, [event("DELETED", 11), event("BOOKMARK", 20)]), False, id="one is missing"
         ),
-        pytest.param(LargeKind(20, [event("ADDED", 11)], 0.15), False, id="more may be missing"),
     ],
 )
 async def test_what_a_second_watch_proves(mirror, cluster, is_fresh):

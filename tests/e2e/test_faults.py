@@ -6,6 +6,7 @@ from tests.support.cluster import eventually
 from tests.support.history import history, start_order
 from tests.support.proxy import FaultyProxy, reserves_quota
 from visibility.cluster import kinds
+from visibility.model import names
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +62,14 @@ def test_a_job_whose_reservation_meets_another_write_still_starts_first(proxy, m
         team.api.patch(kinds.CLUSTER_QUEUE.path(name=team.cluster_queue), resume)
         eventually(team.running, order)
     assert (contested, start_order(jobs)) == ([], order)
+
+
+def test_webhook_entries_that_somebody_removes_come_back(product):
+    path = kinds.MUTATING_WEBHOOKS.path(name=names.APP)
+
+    def entries():
+        return [webhook["name"] for webhook in product.api.get(path)["webhooks"]]
+
+    removed = eventually(lambda: entries()[1:])[0]
+    product.api.patch(path, [{"op": "remove", "path": "/webhooks/1"}])
+    eventually(lambda: removed in entries())

@@ -112,7 +112,7 @@ async def test_a_quiet_kind_stays_fresh_on_one_list_and_one_watch(subject):
 async def test_a_healthy_apiserver_does_not_vouch_for_a_watch_on_one_without_etcd(
     cluster, subject, change, caplog
 ):
-    caplog.set_level("INFO")
+    caplog.set_level("INFO", proof.log.name)
     subject.proxy.detour = lambda call: is_long_watch(call) and cluster.second.url
     async with subject.running():
         cluster.second.reaches_etcd.clear()

@@ -24,7 +24,7 @@ SUMMARIES = f"{OUR_API}/clusterqueuesummaries"
 def own():
     with Sandbox(scheduler=False, kubelet=False, nodes=()) as sandbox, Product(sandbox) as product:
         yield product
-    assert not any("Traceback" in server.output() for server in product.servers)
+        assert not any("Traceback" in server.output() for server in product.servers)
 
 
 def crd_path(kind):

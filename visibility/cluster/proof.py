@@ -27,10 +27,11 @@ MOST_COMPARED = 100
 LAG_SECONDS = 2.0
 RETRY_SECONDS = 0.5
 _LONGEST_RETRY = 4.0
+# A watch that is behind, but delivers, keeps its connection for this long.
+_LONGEST_BACKLOG = 20.0
 # The first is short, to leave time for a second try before the mirror is stale.
 _TIMEOUTS = (3.0, 3.0, 6.0, 10.0)
-# kube-apiserver sends a bookmark two seconds before a watch ends.
-_REPLAY_SECONDS = 3
+_SHORT_WATCH = 3
 _POLL_SECONDS = 0.1
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
@@ -65,21 +66,27 @@ class FreshnessCheck:
         failures = 0
         while True:
             await self._wait_until_due()
-            target = self._target()
+            target, began = self._target(), time.monotonic()
             try:
                 await self.check(target, _TIMEOUTS[min(failures, len(_TIMEOUTS) - 1)])
                 failures = 0
             except ClusterError as error:
-                level = logging.WARNING if failures > 1 else logging.INFO
-                fields = {"path": target.path, "error": error}
-                log.log(level, "reconnecting the watch of %(path)s: %(error)s", fields)
-                if suggests_another_server(error):
-                    self._client.close_idle_connections()
-                # A list that has begun meanwhile is left to finish.
-                if self._mirror.position:
-                    self._mirror.restart(relist=needs_relist(error))
+                is_moving = self._mirror.changed_at > began
+                is_late = time.monotonic() - self._mirror.as_of > _LONGEST_BACKLOG
+                if is_late or not (is_moving and isinstance(error, _BehindError)):
+                    self._reconnect(target, error, failures)
                 await asyncio.sleep(min(RETRY_SECONDS * failures, _LONGEST_RETRY) + _POLL_SECONDS)
                 failures += 1
+
+    def _reconnect(self, target: Target, error: ClusterError, failures: int) -> None:
+        level = logging.WARNING if failures > 1 else logging.INFO
+        fields = {"path": target.path, "error": error}
+        log.log(level, "reconnecting the watch of %(path)s: %(error)s", fields)
+        if suggests_another_server(error):
+            self._client.close_idle_connections()
+        # A list that has begun meanwhile is left to finish.
+        if self._mirror.position:
+            self._mirror.restart(relist=needs_relist(error))
 
     async def check(self, target: Target, timeout: float) -> None:
         """Raises ClusterError unless the mirror has all that etcd had at the time of the call."""
@@ -89,18 +96,16 @@ class FreshnessCheck:
             if not page["metadata"].get("continue"):
                 await self._compare(page.get("items") or [], asked)
                 return
-        # One connection leads to one kube-apiserver, so the read vouches for the replay after it.
+        # One connection leads to one kube-apiserver, so the read vouches for the watch after it.
         async with self._client.dedicated() as client:
             await self._read(client, target, 1, timeout)
-            position = mirror.position
-            await self._until(lambda: mirror.as_of >= asked, LAG_SECONDS / 4)
-            if mirror.as_of >= asked:
+            # On a busy kind the next event tells.
+            if await self._until(lambda: mirror.as_of >= asked, LAG_SECONDS / 4):
                 return
-            # On a busy kind the next events tell, and a replay would only add to the backlog.
-            if mirror.position != position and await self._until(lambda: mirror.as_of >= asked):
+            if (position := mirror.position) and await _is_quiet(client, target, position):
+                mirror.expect(position, asked - LAG_SECONDS)
                 return
-            asked -= LAG_SECONDS
-            mirror.expect(await _replay(client, target, mirror.position), asked)
+        # The watch may be working through a backlog. It counts when it gets there, even if late.
         if not await self._until(lambda: mirror.as_of >= asked):
             raise _BehindError("it has not delivered changes that another watch has")
 
@@ -111,7 +116,7 @@ class FreshnessCheck:
     async def _wait_until_due(self) -> None:
         while True:
             # The check of a large kind takes longer, and proves less.
-            early = 0 if self._is_small else _REPLAY_SECONDS
+            early = 0 if self._is_small else _SHORT_WATCH
             left = self._mirror.as_of + self._period() - early - time.monotonic()
             if left <= 0 and self._mirror.position:
                 return
@@ -150,22 +155,17 @@ class FreshnessCheck:
         return condition()
 
 
-async def _replay(client: Client, target: Target, position: int) -> int:
-    """The resourceVersion of the last change after `position`, or else that position."""
-    if not position:
-        raise _BehindError("it is being listed again")
-    last, opened = position, []
+async def _is_quiet(client: Client, target: Target, position: int) -> bool:
+    """Whether a short watch finds no change after this position."""
+    opened: list[float] = []
     stream = watch(
-        client, *target, str(position), _REPLAY_SECONDS, lambda: opened.append(time.monotonic())
+        client, *target, str(position), _SHORT_WATCH, lambda: opened.append(time.monotonic())
     )
     async with contextlib.aclosing(stream):
         async for news in stream:
-            # A bookmark is sent only after all that had happened when the watch began.
-            if news.signal is Signal.BOOKMARK:
-                return last
-            last = int(news.position)
-    # Without a watch cache there are no bookmarks. A struggling server may also use up the time
-    # before it answers, and then send nothing.
-    if last != position or time.monotonic() - opened[-1] < LAG_SECONDS:
-        raise UnreachableError("a second watch ended before it had caught up")
-    return last
+            # A bookmark comes after all that had happened when the watch began, if it comes at all.
+            return news.signal is Signal.BOOKMARK
+    # A struggling server may use up the time before it answers, and then send nothing.
+    if time.monotonic() - opened[-1] < LAG_SECONDS:
+        raise UnreachableError("a second watch ended too soon to show anything")
+    return True
