@@ -159,8 +159,8 @@ async def test_an_object_that_cannot_be_read_affects_no_other(play):
             raise TypeError
         return parse_namespace(document)
 
-    async with play(page(10, item("bad", 1), item("good", 2)), parse=parse) as (_, changes, _, _):
-        assert changes == ["+good"]
+    async with play(page(10, item("bad", 1), item("good", 2)), parse=parse) as (it, changes, _, _):
+        assert (changes, it.count) == (["+good"], 2)
 
 
 async def test_catching_up_falls_back_on_a_list_when_the_watch_stays_behind(play, monkeypatch):

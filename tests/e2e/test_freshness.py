@@ -125,6 +125,21 @@ async def test_a_healthy_apiserver_does_not_vouch_for_a_watch_on_one_without_etc
         await subject.becomes_fresh()
 
 
+@pytest.mark.parametrize("subject", ["large"], indirect=True)
+async def test_a_missing_object_is_noticed_even_if_every_watch_goes_astray(
+    cluster, subject, caplog
+):
+    """As behind a proxy that routes each request by itself."""
+    caplog.set_level("INFO", proof.log.name)
+    subject.proxy.detour = lambda call: "watch" in call.query and cluster.second.url
+    async with subject.running():
+        cluster.second.reaches_etcd.clear()
+        CHANGES["created"](subject.api, subject.path)
+        changed_at = time.monotonic()
+        await asyncio.to_thread(eventually, lambda: "has not delivered" in caplog.text)
+        assert subject.mirror.as_of < changed_at
+
+
 @pytest.mark.parametrize("subject", ["small", "large"], indirect=True)
 async def test_it_leaves_an_apiserver_that_has_lost_etcd(cluster, subject):
     subject.proxy.upstream = cluster.second.url

@@ -34,6 +34,7 @@ class Mirror(Generic[R]):
         self._restart = asyncio.Event()
         self._relist = False
         self._unlisted: set[Key] = set()
+        self._unreadable: set[Key] = set()
         self._expected: deque[tuple[int, float]] = deque(maxlen=32)
         self.position = 0
         """The table holds every change up to this resourceVersion. 0 until a list is complete."""
@@ -44,6 +45,11 @@ class Mirror(Generic[R]):
         """When the watch last brought a change, on the same clock."""
         self.newest = 0
         """The highest resourceVersion of any object or deletion seen."""
+
+    @property
+    def count(self) -> int:
+        """How many objects there are, with those that could never be read."""
+        return len(self.table) + len(self._unreadable)
 
     async def run(self) -> None:
         while True:
@@ -87,6 +93,7 @@ class Mirror(Generic[R]):
                     if news.signal is Signal.LISTING:
                         self._unlisted, self.newest, self.position = self.table.copy_keys(), 0, 0
                         self._expected.clear()
+                        self._unreadable.clear()
                     elif news.signal is Signal.LISTED:
                         while self._unlisted:
                             self.table.remove(self._unlisted.pop())
@@ -110,6 +117,7 @@ class Mirror(Generic[R]):
         key, version = key_of(news.document), news.document["metadata"]["resourceVersion"]
         self.newest = max(self.newest, int(version))
         self._unlisted.discard(key)
+        self._unreadable.discard(key)
         if news.position:
             self.changed_at = time.monotonic()
         if news.signal is Signal.DELETED:
@@ -124,5 +132,7 @@ class Mirror(Generic[R]):
         except Exception as error:
             fields = {"object": "/".join(key).strip("/"), "error": repr(error)}
             log.error("cannot read %(object)s, so its last good version stays: %(error)s", fields)
+            if known is None:
+                self._unreadable.add(key)
         else:
             self.table.put(record)

@@ -22,7 +22,7 @@ from visibility.model.meta import key_of
 log = logging.getLogger(__name__)
 
 # Up to this many objects are compared one by one.
-MOST_COMPARED = 100
+MOST_COMPARED = 500
 # Allowed for a write to get from etcd into a watch.
 LAG_SECONDS = 2.0
 RETRY_SECONDS = 0.5
@@ -98,16 +98,19 @@ class FreshnessCheck:
                 return
         # One connection leads to one kube-apiserver, so the read vouches for the watch after it.
         async with self._client.dedicated() as client:
-            await self._read(client, target, 1, timeout)
+            page = await self._read(client, target, 1, timeout)
             # On a busy kind the next event tells.
             if await self._until(lambda: mirror.as_of >= asked, LAG_SECONDS / 4):
                 return
-            if (position := mirror.position) and await _is_quiet(client, target, position):
+            # A proxy that routes each request by itself may break that tie. A count holds even so.
+            others, position = page["metadata"].get("remainingItemCount"), mirror.position
+            is_same_size = others in (None, mirror.count - 1)
+            if position and is_same_size and await _is_quiet(client, target, position):
                 mirror.expect(position, asked - LAG_SECONDS)
                 return
         # The watch may be working through a backlog. It counts when it gets there, even if late.
         if not await self._until(lambda: mirror.as_of >= asked):
-            raise _BehindError("it has not delivered changes that another watch has")
+            raise _BehindError("it has not delivered changes that another read shows")
 
     @property
     def _is_small(self) -> bool:
