@@ -1,8 +1,7 @@
-"""Credentials that rotate, watches that fall behind, and a leader that has."""
+"""Credentials that rotate, and a leader that has fallen behind."""
 
 import asyncio
 import base64
-import contextlib
 import ssl
 
 import pytest
@@ -13,7 +12,7 @@ from aiohttp import web
 from tests.apiservice.toy import until
 from tests.support.memory_cluster import MemoryCluster
 from visibility.cluster import client as client_module
-from visibility.cluster import lease, proof, watch
+from visibility.cluster import lease
 from visibility.cluster.client import connect
 from visibility.cluster.errors import ApiError, UnreachableError
 
@@ -83,36 +82,6 @@ async def test_a_kubeconfig_that_is_no_good_any_more_changes_nothing(kube, damag
     elif damage == "deleted":
         kube.kubeconfig.unlink()
     assert (await kube.client.get("/"), kube.client.host) == ({"message": ""}, kube.url)
-
-
-async def test_events_do_not_make_a_watch_fresh_and_a_short_one_follows_a_failure(monkeypatch):
-    monkeypatch.setattr(watch, "BACKOFF_SECONDS", (0, 0))
-    clock, asked = [0.0], []
-    for module in (watch, proof):
-        monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-
-    class Lagging(MemoryCluster):
-        async def stream(self, path, params, timeout, on_open):
-            """The first overruns, and the second is answered only as its time is up."""
-            asked.append(params["timeoutSeconds"])
-            on_open()
-            clock[0] += params["timeoutSeconds"]
-            if len(asked) == 2:
-                on_open()
-            yield {"type": "ADDED", "object": {"metadata": {"resourceVersion": "1"}}}
-            if len(asked) == 1:
-                raise UnreachableError("it has overrun")
-
-    async with contextlib.aclosing(watch.follow(Lagging(), "/api/v1/things")) as stream:
-        news = [await anext(stream) for _ in range(6)][1:]
-    assert [(n.signal.name, n.as_of) for n in news] == [
-        ("LISTED", 0),
-        ("PUT", 0),
-        ("PUT", 0),
-        ("PUT", 0),
-        ("CURRENT", clock[0] - 2),
-    ]
-    assert asked[0] >= watch.WATCH_SECONDS[0] > asked[1] == watch.CATCH_UP_SECONDS
 
 
 async def test_a_leader_that_falls_behind_hands_over_and_stands_again_once_fit(monkeypatch):

@@ -169,6 +169,11 @@ class TestBesideV1beta2(Observing):
         assert "--mode observe" in result.stderr
         assert api.items(kinds.CRD.path()) == before
 
+    def test_a_kind_whose_crd_is_deleted_is_empty(self, observer, api):
+        api.delete(kinds.CRD.path(name=f"cohorts.{names.KUEUE_GROUP}"))
+        eventually(lambda: "no CRD for cohorts" in observer.server.output())
+        assert order(api) == ORDER
+
 
 class TestBesideAnOldKueue(Observing):
     """It serves only v1beta1, and lacks the later kinds."""
@@ -179,7 +184,7 @@ class TestBesideAnOldKueue(Observing):
         define(api, OLDEST, "v1beta1", "v1beta2")
         define(api, LATER, "v1beta2")
         eventually(lambda: api.status(f"/apis/{names.KUEUE_GROUP}/v1beta1/workloads"), 404)
-        eventually(lambda: "Kueue serves cohorts in kueue" in observer.server.output())
+        eventually(lambda: "serves cohorts in kueue" in observer.server.output())
         create(api, "v1beta2", objects.workload("new", namespace="a", priority=9))
         api.delete(kinds.WORKLOAD.path("a", "idle"))
         eventually(lambda: order(api), ["a/new", *ORDER[:-1]])

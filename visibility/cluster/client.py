@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -41,6 +42,22 @@ class Client:
     @property
     def host(self) -> str:
         return self._credentials.host
+
+    def close_idle_connections(self) -> None:
+        """The next calls connect anew, and so may reach another kube-apiserver."""
+        assert self._session.connector is not None
+        # aiohttp has no public way to do this.
+        for connections in self._session.connector._conns.values():
+            for protocol, _ in connections:
+                protocol.close()
+
+    @contextlib.asynccontextmanager
+    async def dedicated(self) -> AsyncIterator["Client"]:
+        """A client with a new connection of its own, so its calls reach one kube-apiserver."""
+        await self._current_credentials(_CREDENTIALS_LIFETIME)
+        other = copy.copy(self)
+        async with _new_session() as other._session:
+            yield other
 
     async def get(self, path: str, params: Params | None = None, accept: str = JSON) -> Document:
         return await self.request("GET", path, params=params, accept=accept)
@@ -180,6 +197,9 @@ class Client:
                         yield response
                         return
                     error = ApiError.from_response(response.status, await response.read())
+                # That is how a kube-apiserver without etcd answers, and its connection is pooled.
+                if error.code in (500, 504):
+                    self.close_idle_connections()
                 # After 401 or 429 it was not carried out, so even a write is safe to repeat.
                 if error.code not in (401, 429) or attempt == _ATTEMPTS:
                     raise error
@@ -221,7 +241,11 @@ async def connect(
     """A client configured as kubectl would be, or from the service account inside a pod."""
     source = CredentialSource(kubeconfig, context)
     credentials = await source.load()
+    async with _new_session() as session:
+        yield Client(session, source, credentials)
+
+
+def _new_session() -> aiohttp.ClientSession:
     # Callers bound their own concurrency; a shared cap would let writes starve the Lease.
     connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(connector=connector, headers={"User-Agent": APP}) as session:
-        yield Client(session, source, credentials)
+    return aiohttp.ClientSession(connector=connector, headers={"User-Agent": APP})

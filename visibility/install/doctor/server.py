@@ -22,7 +22,7 @@ from visibility.model import names
 from visibility.model.settings import parse_settings
 
 # Longer than a leader takes to renew the Lease, or a waiting replica to take a free one.
-RENEWAL_SECONDS = 5.0
+RENEWAL_SECONDS = 7.0
 
 
 async def check_sync(installation: Installation) -> str:
