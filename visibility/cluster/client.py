@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import logging
 import ssl
 import time
@@ -14,6 +15,7 @@ import orjson
 from visibility.cluster.credentials import Credentials, CredentialSource
 from visibility.cluster.decoding import decode
 from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
+from visibility.kube.endpoint import Endpoint
 from visibility.kube.proxy import Proxy
 from visibility.model.document import Document
 from visibility.model.names import APP
@@ -59,6 +61,22 @@ class Client:
     def notice(self) -> str:
         """Names the context and the server, for a command to print before it writes."""
         return self._endpoint.notice
+
+    def close_idle_connections(self) -> None:
+        """The next calls connect anew, and so may reach another kube-apiserver."""
+        assert self._session.connector is not None
+        # aiohttp has no public way to do this.
+        for connections in self._session.connector._conns.values():
+            for protocol, _ in connections:
+                protocol.close()
+
+    @contextlib.asynccontextmanager
+    async def dedicated(self) -> AsyncIterator["Client"]:
+        """A client with a new connection of its own, so its calls reach one kube-apiserver."""
+        await self._current_credentials(TIMEOUT)
+        other = copy.copy(self)
+        async with _new_session(self._endpoint) as other._session:
+            yield other
 
     async def get(self, path: str, params: Params | None = None, accept: str = JSON) -> Document:
         return await self.request("GET", path, params=params, accept=accept)
@@ -196,6 +214,9 @@ class Client:
                         yield response
                         return
                     error = ApiError.from_response(response.status, await response.read())
+                # That is how a kube-apiserver without etcd answers, and its connection is pooled.
+                if error.code in (500, 504):
+                    self.close_idle_connections()
                 # After 401 or 429 it was not carried out, so even a write is safe to repeat.
                 if error.code not in (401, 429) or attempt == _ATTEMPTS:
                     raise error
@@ -266,6 +287,9 @@ async def connect(
     """A client configured as kubectl would be, or from the service account inside a pod."""
     source = CredentialSource(kubeconfig, context)
     credentials = await source.load()
-    connector = _connector(credentials.endpoint.proxy)
-    async with aiohttp.ClientSession(connector=connector, headers={"User-Agent": APP}) as session:
+    async with _new_session(credentials.endpoint) as session:
         yield Client(session, source, credentials)
+
+
+def _new_session(endpoint: Endpoint) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(connector=_connector(endpoint.proxy), headers={"User-Agent": APP})

@@ -23,7 +23,7 @@ from visibility.model.catalog import ConfigMap, parse_config_map
 from visibility.model.stored_settings import MISSING, consequence, read_copy, read_settings
 
 # Longer than a leader takes to renew the Lease, or a waiting replica to take a free one.
-RENEWAL_SECONDS = 5.0
+RENEWAL_SECONDS = 7.0
 
 
 async def check_sync(installation: Installation) -> str:
