@@ -1,21 +1,21 @@
 """A Kubernetes extension API server on aiohttp, for any API."""
 
-from apiservice.access import PathAccess, ResourceAccess
 from apiservice.api import Column, GroupVersion, Model, Parameter, Resource, Route, Subresource
-from apiservice.authorization import Authorizer
+from apiservice.auth.access import PathAccess, ResourceAccess
+from apiservice.auth.authorization import Authorizer
+from apiservice.auth.reviews import Post, ReviewPolicy
+from apiservice.auth.trust import AUTHENTICATION_CONFIG_MAP, AUTHENTICATION_NAMESPACE
+from apiservice.auth.user import User
+from apiservice.discovery.openapi import openapi_v2, openapi_v3
 from apiservice.errors import ConfigurationError, ListenError
 from apiservice.fields import FieldRequirement, FieldSelector
-from apiservice.limits import Limits
+from apiservice.http.limits import Limits
 from apiservice.meta import ListMeta, ObjectMeta, OwnerReference
-from apiservice.openapi import openapi_v2, openapi_v3
 from apiservice.pipeline import Served
 from apiservice.query import Query
 from apiservice.request import Event, Handler, Request, Result, WatchHandler
-from apiservice.reviews import Post, ReviewPolicy
 from apiservice.server import Server
 from apiservice.status import StatusError
-from apiservice.trust import AUTHENTICATION_CONFIG_MAP, AUTHENTICATION_NAMESPACE
-from apiservice.user import User
 
 __all__ = [
     "AUTHENTICATION_CONFIG_MAP",

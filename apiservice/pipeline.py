@@ -8,22 +8,22 @@ from functools import partial
 
 from aiohttp import web
 
-from apiservice.access import Access, PathAccess, ResourceAccess, access_of
 from apiservice.api import Route
-from apiservice.authentication import Authenticator
-from apiservice.authorization import Authorizer
-from apiservice.body import read_object, reserve
-from apiservice.catalog import Catalog
-from apiservice.limits import Limits, Seats
+from apiservice.auth.access import Access, PathAccess, ResourceAccess, access_of
+from apiservice.auth.authentication import Authenticator
+from apiservice.auth.authorization import Authorizer
+from apiservice.auth.user import ANONYMOUS, User
+from apiservice.discovery.catalog import Catalog
+from apiservice.http.body import read_object, reserve
+from apiservice.http.limits import Limits, Seats
+from apiservice.http.public import PublicRequests
+from apiservice.http.responses import ClientGoneError, failure, respond
+from apiservice.http.slices import encode
 from apiservice.logs import log
-from apiservice.public import PublicRequests
 from apiservice.query import Query
 from apiservice.request import Request
 from apiservice.resources import Resources
-from apiservice.responses import ClientGoneError, failure, respond
-from apiservice.slices import encode
 from apiservice.status import StatusError, internal_error, method_not_allowed, no_such_path
-from apiservice.user import ANONYMOUS, User
 
 HEALTH_PATHS = ("/healthz", "/livez", "/readyz")
 _CLIENT_GONE = 499

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
+from apiservice.auth.user import User
 from apiservice.fields import EVERYTHING, FieldSelector
 from apiservice.query import Query
-from apiservice.user import User
 
 Document = dict[str, Any]
 Result = Document | bytes

@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from apiservice.access import ResourceAccess
 from apiservice.api import GroupVersion, Resource, Subresource
-from apiservice.body import read_object, reserve
+from apiservice.auth.access import ResourceAccess
+from apiservice.auth.user import User
 from apiservice.fields import FieldRequirement, FieldSelector
-from apiservice.limits import Limits, Seats
-from apiservice.negotiation import JSON, YAML, Format, View, negotiate
+from apiservice.http.body import read_object, reserve
+from apiservice.http.flow_control import Turns
+from apiservice.http.limits import Limits, Seats
+from apiservice.http.negotiation import JSON, YAML, Format, View, negotiate
+from apiservice.http.responses import respond
+from apiservice.http.slices import encode, rebuild, split
+from apiservice.http.yaml_codec import to_yaml
 from apiservice.query import Query
 from apiservice.request import Handler, Request
-from apiservice.responses import respond
-from apiservice.slices import encode, rebuild, split
 from apiservice.status import StatusError, method_not_allowed, no_such_path
-from apiservice.turns import Turns
-from apiservice.user import User
 from apiservice.views import Presenter, name_of
 from apiservice.watch import Watches, invalid_option
-from apiservice.yaml_codec import to_yaml
 
 _NO_SEAT = contextlib.nullcontext()
 

@@ -9,18 +9,18 @@ from collections.abc import Callable, Mapping, Sequence
 from aiohttp import web
 
 from apiservice.api import GroupVersion, Route, check_unique
-from apiservice.authentication import Authenticator
-from apiservice.authorization import Authorizer
-from apiservice.catalog import Catalog
+from apiservice.auth.authentication import Authenticator
+from apiservice.auth.authorization import Authorizer
+from apiservice.auth.reviews import Post, ReviewPolicy
+from apiservice.auth.trust import Trust
+from apiservice.discovery.catalog import Catalog
 from apiservice.errors import ConfigurationError, ListenError
-from apiservice.heads import BoundedServer
-from apiservice.limits import Limits
+from apiservice.http.heads import BoundedServer
+from apiservice.http.limits import Limits
+from apiservice.http.tls import ReloadingContext
 from apiservice.logs import http_log, log
 from apiservice.pipeline import HEALTH_PATHS, Pipeline, Served
 from apiservice.resources import Resources
-from apiservice.reviews import Post, ReviewPolicy
-from apiservice.tls import ReloadingContext
-from apiservice.trust import Trust
 from apiservice.watch import Watches
 
 # Longer than the aggregator's 90 s, so it never sends a request on a connection being closed.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import orjson
 
 from apiservice.api import Column
-from apiservice.negotiation import View
+from apiservice.http.negotiation import View
+from apiservice.http.slices import rebuild, split
 from apiservice.query import Query
 from apiservice.request import Document
-from apiservice.slices import rebuild, split
 from apiservice.status import StatusError
 
 _META = "meta.k8s.io/v1"

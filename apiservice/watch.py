@@ -8,14 +8,14 @@ import orjson
 from aiohttp import web
 
 from apiservice.api import Resource
-from apiservice.limits import Limits
+from apiservice.http.flow_control import Turns
+from apiservice.http.limits import Limits
+from apiservice.http.negotiation import JSON, View
+from apiservice.http.outbox import Outbox
+from apiservice.http.responses import UNCACHED, deliver
 from apiservice.logs import log
-from apiservice.negotiation import JSON, View
-from apiservice.outbox import Outbox
 from apiservice.request import INITIAL_EVENTS_END, Document, Event, Request, Result
-from apiservice.responses import UNCACHED, deliver
 from apiservice.status import StatusError, internal_error
-from apiservice.turns import Turns
 from apiservice.views import Presenter, name_of
 
 _EVENTS_PER_TURN = 64

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cluster import Api, Kubectl, unique
 from tests.support.depth import THOROUGH
-from visibility.cluster.kinds import NAMESPACE
+from visibility.model.kinds import NAMESPACE
 from visibility.sandbox import Sandbox
 
 # A shell starts background jobs with Ctrl-C ignored, and programs under test would inherit that.

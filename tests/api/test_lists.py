@@ -8,7 +8,7 @@ from tests.insight.served import Served, names
 from tests.support import objects
 from tests.support.objects import job, workload
 from tests.support.world import World
-from visibility.api import selection
+from visibility.api.lists import selection
 from visibility.api.models.members import AdmittedWorkloadsSummary
 from visibility.api.models.summaries import ClusterQueueSummary, LocalQueueSummary
 

@@ -8,9 +8,10 @@ import pytest
 from apiservice import Query, Request, StatusError, User
 from tests.support import objects
 from tests.support.world import World
-from visibility.api import listing, pending
+from visibility.api.lists import listing
+from visibility.api.resources import pending
 from visibility.api.source import Source
-from visibility.snapshot import excerpts
+from visibility.cache.queues import columns
 
 FAIR = {
     "settings": "admissionFairSharing: {usageHalfLifeTime: 1h}",
@@ -36,7 +37,7 @@ async def test_continue_neither_skips_nor_repeats_while_the_queue_moves(
     seed, spec, queue, selector, monkeypatch
 ):
     monkeypatch.setattr(listing, "_SCAN_SLICE", 4)
-    monkeypatch.setattr(excerpts, "_LONGEST_WALK", seed)
+    monkeypatch.setattr(columns, "_LONGEST_WALK", seed)
     monkeypatch.setattr(pending, "_RENDER_SLICE", 2)
     rng, world = random.Random(seed), World.with_queue(0, **spec)
     world.create(objects.local_queue("side"))

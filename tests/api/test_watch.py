@@ -14,9 +14,9 @@ from tests.insight.served import Served, request
 from tests.support import objects
 from tests.support.objects import workload
 from tests.support.world import World
-from visibility.api import resume, sweeps
-from visibility.api.watch import Watches, WatchPolicy
-from visibility.insight import journal
+from visibility.api.watch import resume, scans
+from visibility.api.watch.stream import Watches, WatchPolicy
+from visibility.insight.positions import journal
 
 QUICK = WatchPolicy(round_seconds=0.002, cpu_share=1000)
 
@@ -105,8 +105,8 @@ def short_patience(monkeypatch):
 async def test_a_client_converges_through_paging_reconnects_and_replicas(
     seed, query, few, monkeypatch
 ):
-    monkeypatch.setattr(sweeps, "_FEW", few)
-    monkeypatch.setattr(sweeps, "_HEAD", 3)
+    monkeypatch.setattr(scans, "_FEW", few)
+    monkeypatch.setattr(scans, "_HEAD", 3)
     rng, world = random.Random(seed), World.with_queue(3)
     monkeypatch.setattr(time, "time", lambda: world.now)
     other = world.fresh_snapshot()

@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from apiservice.limits import MIB
+from apiservice.http.limits import MIB
 from tests.apiservice.toy import until
 
 HEADER = b"X: %b\r\n" % (b"a" * 8000)

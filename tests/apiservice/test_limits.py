@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from apiservice import StatusError
-from apiservice.limits import MIB, Seats
+from apiservice.http.limits import MIB, Seats
 from tests.apiservice.toy import ROOT, STOCK, WIDGETS, until
 
 

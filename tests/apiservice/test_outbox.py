@@ -1,6 +1,6 @@
 import asyncio
 
-from apiservice.outbox import Outbox
+from apiservice.http.outbox import Outbox
 
 
 async def test_the_first_line_goes_at_once_and_those_that_follow_go_together():

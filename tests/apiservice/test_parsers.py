@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apiservice import FieldRequirement, FieldSelector, Query, ResourceAccess, StatusError
-from apiservice.access import access_of
-from apiservice.negotiation import JSON, YAML, View, negotiate
-from apiservice.yaml_codec import from_yaml, to_yaml
+from apiservice.auth.access import access_of
+from apiservice.http.negotiation import JSON, YAML, View, negotiate
+from apiservice.http.yaml_codec import from_yaml, to_yaml
 from tests.apiservice.toy import TABLE
 
 fuzz = settings(max_examples=150, database=None, derandomize=True)

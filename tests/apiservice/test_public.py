@@ -6,7 +6,7 @@ import io
 import pytest
 
 from apiservice import StatusError
-from apiservice.limits import MIB, QueuedSeats
+from apiservice.http.limits import MIB, QueuedSeats
 from tests.apiservice.toy import STOCK, until
 
 JSON = {"Content-Type": "application/json"}

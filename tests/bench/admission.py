@@ -16,7 +16,7 @@ from tests.bench.subject import USER, reader
 from tests.support.cluster import consistently, eventually
 from tests.support.product import OUR_API, Product
 from tests.support.team import Team
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.model.times import format_time
 from visibility.sandbox import Sandbox
 

@@ -11,7 +11,7 @@ from collections import Counter, deque
 import aiohttp
 import cachetools
 
-from visibility.insight.estimates.history import History
+from visibility.insight.estimates.learning.history import History
 from visibility.insight.memo import Memo
 
 _OURS = ("visibility.", "apiservice.")

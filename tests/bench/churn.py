@@ -23,8 +23,7 @@ from tests.bench.usage import resident_bytes
 from tests.support import objects
 from tests.support.memory_cluster import MemoryCluster, serving
 from tests.support.product import KUEUE_API, OUR_API
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.model.times import format_micros, format_time
 
 TOTAL, WAVE, CHECKPOINTS = 200_000, 2500, 8

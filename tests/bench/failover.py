@@ -8,7 +8,7 @@ from tests.bench.report import Targets
 from tests.support.cluster import eventually
 from tests.support.product import OUR_API, Product
 from tests.support.team import Team
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.sandbox import Sandbox, free_port
 
 WAITING = 1000

@@ -9,7 +9,7 @@ from tests.bench.subject import reader
 from tests.support.cluster import Api, eventually
 from tests.support.product import KUEUE_API, Product
 from tests.support.team import Team
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.sandbox import Sandbox
 
 WAITING = 1000

@@ -13,8 +13,7 @@ import uvloop
 from aiohttp import web
 
 from tests.support.cluster import eventually
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox import free_port
 
 GROUP = "noop.example.com"

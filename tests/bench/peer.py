@@ -13,7 +13,7 @@ from tests.bench.usage import cpu_seconds
 from tests.support import objects
 from tests.support.cluster import Api, eventually
 from tests.support.product import KUEUE_API, collection
-from visibility.cluster import kinds
+from visibility.model import kinds
 
 SIZES = (1000, 10_000)
 

@@ -11,18 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import orjson
 
-from tests.support import fleet, objects
+from tests.support import objects, on_nodes
 from tests.support.cluster import eventually
 from tests.support.product import KUEUE_API, OUR_API, Product
 from tests.support.world import see_nodes
-from visibility.admission.decide import decide
-from visibility.admission.placement.answers import in_slices
+from visibility.cache.nodes.columns import Layout
 from visibility.model import names
+from visibility.model.core.nodes import parse_node
+from visibility.model.core.pods import parse_pod
 from visibility.model.job import workload_name
-from visibility.model.nodes import parse_node
-from visibility.model.pods import parse_pod
 from visibility.sandbox import Sandbox
-from visibility.snapshot.layout import Layout
+from visibility.scheduler.decide import decide
+from visibility.scheduler.placement.results import in_slices
 
 NODES = 5000
 PODS = 150_000
@@ -34,14 +34,14 @@ QUOTAS = {"default": {"cpu": 10**6, "memory": "1Pi"}}
 
 
 def nodes():
-    return [fleet.node(f"{'abc'[n % 3]}-node-{n}", 64) for n in range(NODES)]
+    return [on_nodes.node(f"{'abc'[n % 3]}-node-{n}", 64) for n in range(NODES)]
 
 
 def the_job(name="big", memory="1Gi"):
     """Its selector matches every pod in the namespace, which is the most there is to count."""
-    spreads = (fleet.spread(), fleet.spread(fleet.HOSTNAME))
+    spreads = (on_nodes.spread(), on_nodes.spread(on_nodes.HOSTNAME))
     requests = {"cpu": "2", "memory": memory}
-    return fleet.job(name, JOB_PODS, *spreads, pod_spec={"requests": requests})
+    return on_nodes.job(name, JOB_PODS, *spreads, pod_spec={"requests": requests})
 
 
 def bound_pods(count, per_job):
@@ -50,7 +50,7 @@ def bound_pods(count, per_job):
         number, index = divmod(n, per_job)
         job, uid = f"training-run-{number:06}", str(uuid.UUID(int=number))
         labels = {
-            **fleet.APP,
+            **on_nodes.APP,
             **dict.fromkeys(names.JOB_NAME_LABELS, job),
             **dict.fromkeys(names.JOB_UID_LABELS, uid),
             names.COMPLETION_INDEX_LABEL: str(index),
@@ -58,7 +58,7 @@ def bound_pods(count, per_job):
             names.LOCAL_QUEUE_LABEL: "lq",
             names.CLUSTER_QUEUE_LABEL: "cq",
         }
-        pod = fleet.pod(
+        pod = on_nodes.pod(
             f"{job}-{index}-x7k2p",
             f"{'abc'[n % NODES % 3]}-node-{n % NODES}",
             labels=labels,
@@ -69,7 +69,7 @@ def bound_pods(count, per_job):
 
 
 def empty_cluster():
-    world = fleet.cluster(required=True, quotas=QUOTAS)
+    world = on_nodes.cluster(required=True, quotas=QUOTAS)
     for node in nodes():
         world.snapshot.fleet.nodes.put(parse_node(node))
     see_nodes(world.snapshot)
@@ -133,11 +133,11 @@ def latencies(call, seconds):
 def served_times():
     """Through the aggregator, on real Nodes: reads alone, and beside previews without a break."""
     with Sandbox(scheduler=False, kubelet=False, nodes=()) as sandbox, Product(sandbox) as product:
-        queue = fleet.requiring(objects.cluster_queue(quotas=QUOTAS))
+        queue = on_nodes.requiring(objects.cluster_queue(quotas=QUOTAS))
         product.create(objects.namespace("ns"), objects.flavor(), queue, objects.local_queue())
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(product.create, nodes()))
-        product.configure(fleet.ON)
+        product.configure(on_nodes.ON)
         sizes, api = itertools.count(1000), product.api
 
         def preview():

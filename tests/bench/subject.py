@@ -7,8 +7,7 @@ from tests.support import objects
 from tests.support.cluster import eventually, unique
 from tests.support.product import KUEUE_API, OUR_API
 from tests.support.proxy import FaultyProxy
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox import free_port
 
 USER = "bench"

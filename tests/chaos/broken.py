@@ -1,14 +1,14 @@
 """`visibility` with a bug for each check to find: `make chaos ARGS=--broken`."""
 
+from visibility.cache.table import Table
 from visibility.cli.admin import main
-from visibility.cluster import feeds
-from visibility.controllers.jobs.pairing import Pairing
-from visibility.model import queues
-from visibility.snapshot.table import Table
+from visibility.controllers.jobs.reconciler import Pairing
+from visibility.kube.informers import informers
+from visibility.model.kueue import queues
 
 
 def answer_whatever_is_known():
-    feeds.Feeds.fresh = property(lambda self: True)
+    informers.Feeds.fresh = property(lambda self: True)
 
 
 def miss_a_deletion():

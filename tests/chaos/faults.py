@@ -16,9 +16,8 @@ from tests.support.cluster import Api, eventually
 from tests.support.partition import second_apiserver
 from tests.support.product import OUR_API
 from tests.support.proxy import reserves_quota
-from visibility.cluster import kinds
 from visibility.install.manifests import CERTIFICATE_SECRET
-from visibility.model import names
+from visibility.model import kinds, names
 
 _QUEUE = f"{OUR_API}/clusterqueues/{PARKED}/pendingworkloads"
 _WRITE_FAULTS = (429, 500, "lose", "late")

@@ -12,9 +12,8 @@ from tests.chaos.etcd import Etcd
 from tests.support.cluster import Api, eventually, unique
 from tests.support.product import OUR_API, Product
 from tests.support.proxy import FaultyProxy
-from visibility.cluster import kinds
 from visibility.install.kinds import SERVICE_ACCOUNT
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox import Sandbox, free_port
 
 READER = "reader"

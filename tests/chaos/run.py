@@ -14,7 +14,7 @@ from tests.chaos.traffic import CEILINGS, PARKED, TEAMS, Traffic
 from tests.support.cluster import Kubectl, eventually
 from tests.support.health import check_cluster_health
 from tests.support.product import OUR_API
-from visibility.cluster import kinds
+from visibility.model import kinds
 
 _ROTATIONS = (faults.rotate_serving_certificate, faults.rotate_front_proxy_ca, faults.rotate_token)
 _ALONE = (faults.restart_apiserver, faults.compact_etcd, faults.kill_leader, faults.pause_leader)

@@ -13,7 +13,7 @@ from tests.support import objects
 from tests.support.cluster import eventually
 from tests.support.product import OUR_API, collection
 from tests.support.team import is_running, is_true
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.sandbox.pods import RUN_SECONDS
 
 # Each is a namespace, with a LocalQueue on the ClusterQueue of the same name.

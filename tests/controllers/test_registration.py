@@ -4,9 +4,9 @@ import pytest
 
 from tests.support import objects
 from tests.support.world import World
-from visibility.admission import scope
 from visibility.controllers.webhook import registration
 from visibility.install.manifests import load
+from visibility.jobframework import scope
 from visibility.model import names
 from visibility.model.job import parse_job
 from visibility.model.selectors import matches, parse_selector

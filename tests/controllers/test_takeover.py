@@ -8,7 +8,7 @@ import pytest
 from tests.apiservice.toy import until
 from tests.support import objects
 from tests.support.memory_cluster import MemoryCluster, serving
-from visibility.cluster import pacing
+from visibility import pacing
 from visibility.controllers.jobs import controller, documents
 from visibility.model import names
 from visibility.model.job import parse_job

@@ -6,14 +6,14 @@ from tests.insight.served import Served
 from tests.support import objects
 from tests.support.objects import job, pod_template
 from tests.support.world import World
-from visibility.admission import scope
+from visibility.cache.cache import Snapshot
+from visibility.cache.table import Table
 from visibility.controllers.settings import SettingsLoader
+from visibility.jobframework import scope
 from visibility.model import names
-from visibility.model.catalog import parse_config_map
 from visibility.model.job import parse_job
+from visibility.model.kueue.catalog import parse_config_map
 from visibility.model.names import Mode
-from visibility.snapshot.snapshot import Snapshot
-from visibility.snapshot.table import Table
 
 TYPO = "waitForPodReady: {}"
 

@@ -8,11 +8,11 @@ import pytest
 from tests.support import objects
 from tests.support.objects import merged
 from tests.support.world import World
-from visibility.admission.scope import namespace_labels
+from visibility.cache.cache import Snapshot
 from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
+from visibility.jobframework.scope import namespace_labels
 from visibility.model import names
 from visibility.model.times import parse_micros
-from visibility.snapshot.snapshot import Snapshot
 
 STAMP, OLD_STAMP = names.SUBMITTED_AT_ANNOTATION, "2026-01-01T00:00:00.000000Z"
 RUNNING = {"spec": {"suspend": False}}

@@ -1,8 +1,8 @@
 import asyncio
 
-from visibility.cluster.errors import ApiError
 from visibility.controllers import workqueue
 from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.kube.errors import ApiError
 
 
 async def run_until(queue, done):

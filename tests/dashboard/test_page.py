@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.support.browser import chromium, go, names, tab, tile
 from visibility.dashboard.refusal import RefusalError
 from visibility.dashboard.server import Dashboard
-from visibility.model.expectation import in_words
+from visibility.model.estimate_text import in_words
 from visibility.model.times import format_time
 
 QUEUE = "#/clusterqueues/big"

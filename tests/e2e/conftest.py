@@ -4,7 +4,7 @@ from tests.support import objects
 from tests.support.cluster import eventually
 from tests.support.product import Product
 from tests.support.team import Team
-from visibility.cluster import kinds
+from visibility.model import kinds
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cluster import Api, eventually
 from tests.support.product import KUEUE_API, OUR_API
-from visibility.cluster import kinds
+from visibility.model import kinds
 
 FORGED = {"X-Remote-User": "admin", "X-Remote-Group": "system:masters"}
 

@@ -6,8 +6,7 @@ from tests.support import objects
 from tests.support.cluster import consistently, eventually, unique
 from tests.support.product import KUEUE_API
 from tests.support.team import condition
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.model.times import format_time
 from visibility.sandbox.pods import READY, TERMINATE_SECONDS
 

@@ -8,7 +8,7 @@ from tests.support.cluster import eventually
 from tests.support.health import check_cluster_health
 from tests.support.product import KUEUE_API, OUR_API
 from tests.support.team import Team
-from visibility.cluster import kinds
+from visibility.model import kinds
 
 
 @pytest.fixture(scope="module")

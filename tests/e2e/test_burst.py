@@ -13,8 +13,7 @@ from tests.support.cluster import Api, client_tls
 from tests.support.exposition import Exposition
 from tests.support.product import KUEUE_API, Product
 from tests.support.team import Team
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox import Sandbox
 
 JOBS, AT_ONCE = 2000, 300

@@ -14,11 +14,11 @@ from tests.support import objects
 from tests.support.cluster import Api, eventually
 from tests.support.depth import THOROUGH
 from tests.support.world import World
-from visibility.admission.totals import InvalidResourcesError, pod_requests
-from visibility.cluster import kinds
+from visibility.model import kinds
+from visibility.model.core.shape import parse_shape
 from visibility.model.quantity import parse_quantity, to_amount
-from visibility.model.shape import parse_shape
 from visibility.sandbox import Sandbox
+from visibility.workload.pod_requests import InvalidResourcesError, pod_requests
 
 SEEDS = range(200 if THOROUGH else 40)
 TEMPLATES_PER_SEED = 25

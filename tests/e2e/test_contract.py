@@ -11,8 +11,7 @@ from tests.support.cluster import consistently, eventually, unique
 from tests.support.product import Product
 from tests.support.proxy import FaultyProxy
 from tests.support.team import Team, condition
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.model.times import format_time
 
 CASE = Path(__file__).parents[1] / "cases" / "provisioning-check.yaml"

@@ -7,7 +7,8 @@ import pytest
 from tests.install.plane import Plane
 from tests.support.cluster import HttpError, eventually, unique
 from tests.support.objects import merged
-from visibility.cluster.kinds import (
+from visibility.install.manifests import deploy_directory
+from visibility.model.kinds import (
     ADMISSION_CHECK,
     CLUSTER_QUEUE,
     COHORT,
@@ -16,7 +17,6 @@ from visibility.cluster.kinds import (
     WORKLOAD,
     Kind,
 )
-from visibility.install.manifests import deploy_directory
 
 TOPOLOGY = Kind(WORKLOAD.api_version, "Topology", "topologies")
 NOW = "2030-01-01T00:00:00Z"

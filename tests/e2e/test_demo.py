@@ -12,10 +12,10 @@ import pytest
 from tests.support.cluster import Api, Commands, eventually
 from tests.support.processes import mentioning
 from tests.support.product import OUR_API
-from visibility.cluster import kinds
+from visibility.demo.objects import DEMO_LABEL
+from visibility.model import kinds
 from visibility.model.names import APP
 from visibility.sandbox import Sandbox, free_port
-from visibility.sandbox.demo_scene import DEMO_LABEL
 from visibility.sandbox.kubeconfig import write_kubeconfig
 
 DEMO = [sys.executable, "-m", "visibility", "demo"]

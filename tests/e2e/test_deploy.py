@@ -27,12 +27,12 @@ from tests.install.tools import (
 from tests.support import objects
 from tests.support.cluster import Api, HttpError, eventually, unique
 from tests.support.product import collection
-from visibility.cluster import kinds
 from visibility.errors import VisibilityError
 from visibility.install import install
 from visibility.install.kinds import ACCESS_REVIEW, DEPLOYMENT, FLOW_SCHEMA, INSTALL_ORDER
 from visibility.install.manifests import OWNER_LABEL, Manifest, deploy_directory, load, load_all
 from visibility.install.target import Image
+from visibility.model import kinds
 from visibility.model.names import APP, IN_USE_FINALIZER, NAMESPACE, SUBMITTED_AT_ANNOTATION, Mode
 from visibility.model.times import format_micros
 from visibility.sandbox import free_port

@@ -18,7 +18,6 @@ from tests.install.plane import bare_sandbox
 from tests.support import objects
 from tests.support.cluster import Api, eventually
 from tests.support.proxy import FaultyProxy
-from visibility.cluster import kinds
 from visibility.errors import VisibilityError
 from visibility.install.doctor import server as server_checks
 from visibility.install.kinds import (
@@ -33,6 +32,7 @@ from visibility.install.kinds import (
 )
 from visibility.install.manifests import OWNER_LABEL
 from visibility.install.state import SERVICE_PATH
+from visibility.model import kinds
 from visibility.model.names import APP, NAMESPACE, Mode
 from visibility.sandbox import free_port
 

@@ -6,9 +6,8 @@ import orjson
 
 from tests.support.cluster import Kubectl, eventually
 from tests.support.product import OUR_API
-from visibility.cluster import kinds
 from visibility.controllers import history
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.model.times import parse_time
 
 PATH = kinds.CONFIG_MAP.path(names.NAMESPACE, history.NAME)

@@ -5,8 +5,7 @@ import pytest
 from tests.support.cluster import eventually
 from tests.support.history import history, start_order
 from tests.support.proxy import FaultyProxy, reserves_quota
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 
 
 @pytest.fixture(scope="module")

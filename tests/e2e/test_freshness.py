@@ -9,12 +9,13 @@ import pytest
 from tests.support.cluster import Api, eventually, unique
 from tests.support.partition import second_apiserver
 from tests.support.proxy import FaultyProxy
-from visibility.cluster import kinds, proof
-from visibility.cluster.client import connect
-from visibility.cluster.feed import Feed
-from visibility.model.catalog import parse_config_map
+from visibility.cache.table import Table
+from visibility.kube.client import connect
+from visibility.kube.informers import freshness
+from visibility.kube.informers.informer import Feed
+from visibility.model import kinds
+from visibility.model.kueue.catalog import parse_config_map
 from visibility.sandbox import Sandbox
-from visibility.snapshot.table import Table
 
 CHANGES = {
     "created": lambda api, path: api.create(path, {"metadata": {"name": "new"}}),
@@ -79,10 +80,10 @@ class Subject:
 
 @pytest.fixture
 def subject(cluster, request, monkeypatch):
-    monkeypatch.setattr(proof, "LAG_SECONDS", 0.4)
-    monkeypatch.setattr(proof, "_TIMEOUTS", (1, 2, 4))
+    monkeypatch.setattr(freshness, "LAG_SECONDS", 0.4)
+    monkeypatch.setattr(freshness, "_TIMEOUTS", (1, 2, 4))
     if request.param == "large":
-        monkeypatch.setattr(proof, "MOST_COMPARED", 0)
+        monkeypatch.setattr(freshness, "MOST_COMPARED", 0)
     with FaultyProxy(cluster.sandbox, cluster.kubeconfig) as proxy:
         yield Subject(cluster, proxy)
     cluster.second.reaches_etcd.set()
@@ -112,7 +113,7 @@ async def test_a_quiet_kind_stays_fresh_on_one_list_and_one_watch(subject):
 async def test_a_healthy_apiserver_does_not_vouch_for_a_watch_on_one_without_etcd(
     cluster, subject, change, caplog
 ):
-    caplog.set_level("INFO", proof.log.name)
+    caplog.set_level("INFO", freshness.log.name)
     subject.proxy.detour = lambda call: is_long_watch(call) and cluster.second.url
     async with subject.running():
         cluster.second.reaches_etcd.clear()
@@ -130,7 +131,7 @@ async def test_a_missing_object_is_noticed_even_if_every_watch_goes_astray(
     cluster, subject, caplog
 ):
     """As behind a proxy that routes each request by itself."""
-    caplog.set_level("INFO", proof.log.name)
+    caplog.set_level("INFO", freshness.log.name)
     subject.proxy.detour = lambda call: "watch" in call.query and cluster.second.url
     async with subject.running():
         cluster.second.reaches_etcd.clear()

@@ -11,16 +11,16 @@ from aiohttp import web
 
 from tests.install.plane import Plane
 from tests.support.cluster import HttpError, eventually, unique
-from visibility.cluster import kinds
-from visibility.cluster.errors import ApiError
 from visibility.errors import VisibilityError
 from visibility.install import waiting
+from visibility.install.find_kueue import KUEUE_LEASE, find_rival
 from visibility.install.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, REGISTRATIONS
 from visibility.install.manifests import OWNER_LABEL, deploy_directory, load, render
-from visibility.install.rival import KUEUE_LEASE, find_rival
 from visibility.install.state import SERVICE_PATH, require_installation
 from visibility.install.target import Image
 from visibility.install.uninstall import WaitingJobs
+from visibility.kube.errors import ApiError
+from visibility.model import kinds
 from visibility.model.names import APP, IN_USE_FINALIZER, NAMESPACE, QUEUE_LABEL, Mode
 from visibility.server.certificates import CertificateKeeper
 

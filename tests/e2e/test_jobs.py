@@ -7,8 +7,7 @@ from tests.support.cluster import consistently, eventually
 from tests.support.history import history, start_order
 from tests.support.product import KUEUE_API
 from tests.support.team import condition
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox.pods import EXIT_CODE
 
 

@@ -9,9 +9,8 @@ from tests.support.cluster import Api, consistently, eventually, unique
 from tests.support.history import history, peak, start_order
 from tests.support.product import OUR_API
 from tests.support.team import condition, is_running, is_true
-from visibility.cluster import kinds
 from visibility.install.manifests import deploy_directory
-from visibility.model import names
+from visibility.model import kinds, names
 
 BATCH = {"app": "batch"}
 

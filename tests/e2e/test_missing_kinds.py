@@ -7,7 +7,7 @@ from tests.support.cluster import consistently, eventually
 from tests.support.product import OUR_API, Product
 from tests.support.proxy import FaultyProxy
 from tests.support.team import Team
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.sandbox import Sandbox
 
 UNUSED = (

@@ -11,8 +11,7 @@ import pytest
 import yaml
 
 from tests.support.cluster import eventually, unique
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.model.times import format_micros
 from visibility.sandbox import free_port
 from visibility.sandbox.binaries import find_tool

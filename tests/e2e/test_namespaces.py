@@ -3,9 +3,8 @@
 from tests.support import objects
 from tests.support.cluster import consistently, eventually
 from tests.support.product import OUR_API
-from visibility.cluster import kinds
 from visibility.install.manifests import deploy_directory
-from visibility.model import names
+from visibility.model import kinds, names
 
 OPT_IN = "managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}"
 

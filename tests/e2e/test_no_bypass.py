@@ -6,8 +6,7 @@ import pytest
 from tests.support import objects
 from tests.support.cluster import Api, consistently, eventually
 from tests.support.team import Team
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox.pods import TERMINATE_SECONDS
 
 STAMP = names.SUBMITTED_AT_ANNOTATION

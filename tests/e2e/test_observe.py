@@ -7,8 +7,7 @@ from tests.install.plane import Plane
 from tests.support import objects
 from tests.support.cluster import Api, eventually
 from tests.support.product import OUR_API, Product, collection
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox import Sandbox
 
 SERVER = f"system:serviceaccount:{names.NAMESPACE}:{names.APP}"

@@ -10,8 +10,7 @@ import pytest
 import trustme
 
 from tests.support.cluster import eventually
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 
 
 class Labeller(http.server.BaseHTTPRequestHandler):

@@ -5,12 +5,11 @@ import subprocess
 
 import pytest
 
-from tests.support import fleet, objects
+from tests.support import objects, on_nodes
 from tests.support.cluster import eventually, unique
-from tests.support.fleet import DEDICATED, spread
+from tests.support.on_nodes import DEDICATED, spread
 from tests.support.product import OUR_API
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox.pods import FOREVER, RUN_SECONDS
 
 NODE_POOLS = {
@@ -46,11 +45,11 @@ def site(product, make_team, settings):
     """A team whose flavor has a node in each of three zones. That in zone-c is tainted."""
     pool = unique("pool")
     nodes = [
-        fleet.node(f"{zone}-{pool}", pool=pool, taints=[DEDICATED] * (zone == "c"))
+        on_nodes.node(f"{zone}-{pool}", pool=pool, taints=[DEDICATED] * (zone == "c"))
         for zone in "abc"
     ]
     product.create(objects.flavor(pool, nodeLabels={"pool": pool}), *nodes)
-    settings(fleet.ON)
+    settings(on_nodes.ON)
     team = make_team(100, flavor=pool)
     eventually(lambda: known(team))
     yield team
@@ -60,7 +59,7 @@ def site(product, make_team, settings):
 
 def job(team, name, pods=4):
     constraint = spread(matchLabelKeys=[names.CONTROLLER_UID_LABEL])
-    made = fleet.job(name, pods, constraint, namespace=team.name)
+    made = on_nodes.job(name, pods, constraint, namespace=team.name)
     forever = {"metadata": {"annotations": {RUN_SECONDS: FOREVER}}}
     return objects.merged(made, {"spec": {"template": forever}})
 
@@ -120,7 +119,7 @@ def test_a_queue_that_requires_placement_admits_when_the_nodes_change(product, s
     said = product.kubectl("queue", "why", "train", "-n", site.name).stdout
     assert said.count(STUCK) == 1
 
-    broken = fleet.template(spread(max_skew=0), cpu=0)
+    broken = on_nodes.template(spread(max_skew=0), cpu=0)
     site.add_workload("odd", template=broken)
     eventually(site.admitted, ["odd"])
     assert "maxSkew" in eventually(lambda: site.events("odd").get("MalformedConstraint"))
@@ -132,7 +131,7 @@ def test_a_queue_that_requires_placement_admits_when_the_nodes_change(product, s
 def test_node_pools_are_found_when_karpenter_is_installed_later(product, site):
     product.create(NODE_POOLS)
     try:
-        pool = fleet.node_pool(zones=["zone-c"], labels={"pool": site.flavor})
+        pool = on_nodes.node_pool(zones=["zone-c"], labels={"pool": site.flavor})
         eventually(lambda: product.create(pool))
         eventually(lambda: known(site)["result"], "NeedsScaleUp")
         assert known(site)["podSets"][0]["nodePools"] == ["auto"]
@@ -155,7 +154,7 @@ def test_nodes_and_pods_are_watched_only_while_it_is_on(product, team, settings)
     path = require_placement(team)
     assert "placement.enabled" in eventually(complaints)[0]
     before = watches()
-    settings(fleet.ON)
+    settings(on_nodes.ON)
     eventually(watches, [count + 1 for count in before], interval=0.5)
     eventually(complaints, [])
     settings("waitForPodsReady: {timeout: 1h}")

@@ -4,9 +4,8 @@ import contextlib
 import itertools
 
 from tests.support.cluster import consistently, eventually
-from visibility.cluster import kinds
 from visibility.install.manifests import deploy_directory
-from visibility.model import names
+from visibility.model import kinds, names
 
 FIELD = "pendingWorkloadsStatus"
 EVERY_SECOND = "queueVisibility: {updateIntervalSeconds: 1}"

@@ -10,7 +10,7 @@ from tests.support.depth import share
 from tests.support.product import KUEUE_API, Product, collection
 from tests.support.recordings import RECORDINGS
 from tests.support.team import is_running
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.model.times import format_time
 from visibility.sandbox import Sandbox
 

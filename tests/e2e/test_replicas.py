@@ -12,7 +12,7 @@ from tests.support.history import history, peak, start_order
 from tests.support.product import OUR_API
 from tests.support.proxy import FaultyProxy, reserves_quota
 from tests.support.team import holds_quota, is_running, is_true
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.sandbox import free_port
 
 

@@ -12,10 +12,9 @@ from tests.support.cluster import consistently, eventually
 from tests.support.mutable_jobs import MutableJobs, shown
 from tests.support.product import OUR_API
 from tests.support.team import condition
-from visibility.cluster import kinds
 from visibility.install.manifests import deploy_directory
-from visibility.model import names
-from visibility.model.resizing import GATE
+from visibility.model import kinds, names
+from visibility.model.core.resizing import GATE
 from visibility.sandbox.pods import FOREVER, RUN_SECONDS
 
 GPU = "nvidia.com/gpu"

@@ -8,7 +8,7 @@ from tests.support.health import check_cluster_health
 from tests.support.product import KUEUE_API, Product
 from tests.support.proxy import FaultyProxy
 from tests.support.team import Team
-from visibility.cluster import kinds
+from visibility.model import kinds
 from visibility.sandbox import Sandbox, free_port
 
 

@@ -7,14 +7,13 @@ import yaml
 from tests.support import objects
 from tests.support.cluster import consistently, eventually
 from tests.support.team import condition, is_running, is_true
-from visibility.cluster import kinds
-from visibility.cluster.client import connect
+from visibility.cache.cache import Snapshot
+from visibility.cache.table import Table
 from visibility.controllers.settings import SettingsLoader
-from visibility.model import names
-from visibility.model.catalog import parse_config_map
+from visibility.kube.client import connect
+from visibility.model import kinds, names
+from visibility.model.kueue.catalog import parse_config_map
 from visibility.model.meta import key_of
-from visibility.snapshot.snapshot import Snapshot
-from visibility.snapshot.table import Table
 
 SETTINGS = kinds.CONFIG_MAP.path(names.NAMESPACE, "config")
 COPY = kinds.CONFIG_MAP.path(names.NAMESPACE, "last-good-config")

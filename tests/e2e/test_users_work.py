@@ -5,8 +5,7 @@ import yaml
 
 from tests.support import objects
 from tests.support.cluster import consistently, eventually, unique
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox.pods import EXIT_CODE, RUN_SECONDS
 
 POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"

@@ -8,13 +8,13 @@ from tests.estimates.office import Office, finished
 from tests.insight.clusters import path, random_job, random_world, stir
 from tests.support import objects
 from tests.support.world import World
-from visibility.insight.estimates.durations import SCENARIOS
-from visibility.insight.estimates.history import pool
+from visibility.insight.estimates.inputs import capture
+from visibility.insight.estimates.learning.durations import SCENARIOS
+from visibility.insight.estimates.learning.history import pool
+from visibility.insight.estimates.learning.runs import Run
 from visibility.insight.estimates.playback import Playback
 from visibility.insight.estimates.profiles import Profile
-from visibility.insight.estimates.runs import Run
 from visibility.insight.estimates.scenario import Scenario
-from visibility.insight.estimates.scene import capture
 from visibility.insight.estimates.shortcut import Shortcut, VerdictCache
 
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from visibility.insight.estimates.calibration import Calibration, Guess
+from visibility.insight.estimates.learning.calibration import Calibration, Guess
 
 
 def trained(outcome, count=1200):

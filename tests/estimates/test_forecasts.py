@@ -6,7 +6,7 @@ from tests.estimates.office import Office, finished
 from tests.support import objects
 from tests.support.objects import job, workload
 from tests.support.world import World
-from visibility.insight.estimates import extrapolation, scenario, scene
+from visibility.insight.estimates import extrapolation, inputs, scenario
 from visibility.model import names
 
 FAIR = {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}
@@ -180,7 +180,7 @@ def test_a_concurrency_limit_counts_with_or_without_a_queue(queue):
 
 @pytest.fixture
 def near_horizon(monkeypatch):
-    for module in (scene, scenario):
+    for module in (inputs, scenario):
         monkeypatch.setattr(module, "MOST_STARTS", 20)
     monkeypatch.setattr(extrapolation, "_STARVING_AFTER", 10)
 

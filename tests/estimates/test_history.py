@@ -6,11 +6,11 @@ import pytest
 from tests.estimates.office import Office, finished
 from tests.support.objects import workload
 from tests.support.world import World
-from visibility.insight.estimates import history as history_module
-from visibility.insight.estimates import stored
-from visibility.insight.estimates.calibration import Calibration
-from visibility.insight.estimates.history import History
-from visibility.insight.estimates.runs import Run, _family
+from visibility.insight.estimates.learning import history as history_module
+from visibility.insight.estimates.learning import stored
+from visibility.insight.estimates.learning.calibration import Calibration
+from visibility.insight.estimates.learning.history import History
+from visibility.insight.estimates.learning.runs import Run, _family
 
 
 def run(number):

@@ -8,15 +8,14 @@ import pytest
 from tests.estimates.office import Office
 from tests.support import objects
 from tests.support.cluster import unique
-from visibility.cluster import kinds
-from visibility.cluster.client import connect
+from visibility.cache.table import Table
 from visibility.controllers import history
+from visibility.controllers.context import Term
 from visibility.controllers.history import DAMAGED_KEY, KEY, HistoryKeeper
-from visibility.controllers.term import Term
-from visibility.insight.estimates import stored
-from visibility.model import names
-from visibility.model.catalog import parse_config_map
-from visibility.snapshot.table import Table
+from visibility.insight.estimates.learning import stored
+from visibility.kube.client import connect
+from visibility.model import kinds, names
+from visibility.model.kueue.catalog import parse_config_map
 
 
 class Leader:

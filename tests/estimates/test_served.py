@@ -12,15 +12,16 @@ from tests.estimates.office import Office
 from tests.insight.served import Served
 from tests.support import objects
 from tests.support.objects import job, workload
-from visibility.api import forecaster, tables
-from visibility.cli.plugin import report, standing
-from visibility.cli.plugin.terminal import text_of
-from visibility.cluster import budget
-from visibility.insight.estimates import stored
-from visibility.model.expectation import in_words
+from visibility.api import budget, forecaster
+from visibility.api.render import tables
+from visibility.cache.cache import Snapshot
+from visibility.cli.plugin.printing import position as standing
+from visibility.cli.plugin.printing import report
+from visibility.cli.plugin.printing.terminal import text_of
+from visibility.insight.estimates.learning import stored
+from visibility.model.estimate_text import in_words
 from visibility.model.names import Mode
 from visibility.model.times import format_time
-from visibility.snapshot.snapshot import Snapshot
 
 
 @pytest.fixture

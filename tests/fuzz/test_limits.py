@@ -11,10 +11,10 @@ import orjson
 import pytest
 
 from apiservice import Limits
-from apiservice.limits import MIB
+from apiservice.http.limits import MIB
 from tests.support import objects
 from tests.support.product import OUR_API
-from visibility.api import paging
+from visibility.api.lists import paging
 from visibility.model import names
 
 PAGE = Path(__file__).parents[2] / "docs/reference/limits.md"

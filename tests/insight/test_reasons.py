@@ -7,15 +7,15 @@ import msgspec
 import pytest
 
 from tests.insight.served import Served
-from tests.support import fleet, objects
+from tests.support import objects, on_nodes
 from tests.support.objects import job, pod_template, workload
 from tests.support.world import World
-from visibility.admission import transitions
 from visibility.api.models.positions import QueuePosition
-from visibility.insight.causes import Reason
+from visibility.insight.explain.causes import Reason
 from visibility.model import names
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
+from visibility.workload import transitions
 
 CHECKED = {"admissionChecksStrategy": {"admissionChecks": [{"name": "budget"}]}}
 PREEMPTS = {"preemption": {"withinClusterQueue": "LowerPriority"}}
@@ -229,9 +229,9 @@ def being_deleted():
 
 @case("PodsUnschedulable", "1 of 2 pods are scheduled, and no more fit")
 def admitted_without_room(*pools):
-    world = fleet.cluster(fleet.node("a1", cpu=1), *pools)
-    world.submit(fleet.job("it", 2))
-    world.create(*fleet.pods_of(world, "it", "a1", None))
+    world = on_nodes.cluster(on_nodes.node("a1", cpu=1), *pools)
+    world.submit(on_nodes.job("it", 2))
+    world.create(*on_nodes.pods_of(world, "it", "a1", None))
     return world
 
 
@@ -244,7 +244,7 @@ def start_refused():
 
 @case("NeedsScaleUp", "1 on new nodes from NodePool auto")
 def admitted_before_its_node_exists():
-    return admitted_without_room(fleet.node_pool())
+    return admitted_without_room(on_nodes.node_pool())
 
 
 @pytest.mark.parametrize("mode", Mode)

@@ -14,13 +14,13 @@ from tests.install.certificates import authority
 from tests.install.plane import Plane
 from tests.support.cluster import eventually, unique
 from tests.support.objects import merged
-from visibility.cluster import kinds
 from visibility.errors import VisibilityError
 from visibility.install.doctor.doctor import doctor
 from visibility.install.kinds import DEPLOYMENT, ENDPOINT_SLICE
 from visibility.install.manifests import OWNER_LABEL, load
 from visibility.install.provided import SERVICE_NAME
 from visibility.install.state import SERVICE_PATH
+from visibility.model import kinds
 from visibility.model.names import APP, NAMESPACE, Mode
 
 CLUSTER_IP = "127.96.0.10"

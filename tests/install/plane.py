@@ -5,12 +5,12 @@ import contextlib
 import pytest
 
 from tests.support.cluster import Api, Kubectl, eventually
-from visibility.cluster import kinds
-from visibility.cluster.client import connect
 from visibility.install.install import install
 from visibility.install.manifests import load_all
 from visibility.install.target import External
 from visibility.install.uninstall import uninstall
+from visibility.kube.client import connect
+from visibility.model import kinds
 from visibility.model.names import APP, NAMESPACE, Mode
 from visibility.sandbox import Sandbox, free_port
 

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support import objects
-from visibility.cluster.errors import ApiError
 from visibility.errors import VisibilityError
 from visibility.install.handover import is_waiting
 from visibility.install.kinds import DEPLOYMENT
@@ -10,6 +9,7 @@ from visibility.install.plan import require_version
 from visibility.install.state import SERVICE_PATH, kueue_version, require_installation
 from visibility.install.target import External, Image
 from visibility.install.waiting import unreadiness
+from visibility.kube.errors import ApiError
 from visibility.model.names import SUBMITTED_AT_ANNOTATION as STAMP
 from visibility.model.names import Mode
 

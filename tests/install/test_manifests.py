@@ -1,6 +1,5 @@
 import pytest
 
-from visibility.cluster.kinds import API_SERVICE, CRD, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from visibility.install.handover import ADMIT_ROLE
 from visibility.install.kinds import CLUSTER_ROLE, DEPLOYMENT, REGISTRATIONS, SERVICE
 from visibility.install.manifests import (
@@ -14,6 +13,7 @@ from visibility.install.manifests import (
 )
 from visibility.install.target import External, Image
 from visibility.model import names
+from visibility.model.kinds import API_SERVICE, CRD, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from visibility.model.names import Mode
 
 

@@ -13,10 +13,10 @@ from tests.support import objects
 from tests.support.exposition import Exposition
 from tests.support.objects import workload
 from tests.support.world import World
-from visibility.admission import transitions
 from visibility.api.source import Source
 from visibility.metrics.endpoint import Health, Metrics
 from visibility.model.names import Mode
+from visibility.workload import transitions
 
 ROOT = Path(__file__).parents[2]
 NAME = re.compile(r"\b(?:kueue|queue_visibility)_\w+")

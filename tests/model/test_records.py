@@ -3,9 +3,9 @@ import pytest
 from tests.support import objects
 from visibility.model import names
 from visibility.model.job import parse_job, workload_name
-from visibility.model.queues import parse_cluster_queue
+from visibility.model.kueue.queues import parse_cluster_queue
+from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.times import format_micros
-from visibility.model.workload_codec import parse_workload
 
 
 def test_a_sweep_shares_one_shape_whatever_its_arguments():

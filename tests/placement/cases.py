@@ -8,7 +8,7 @@ import itertools
 import random
 from typing import NamedTuple
 
-from tests.support import fleet, objects
+from tests.support import objects, on_nodes
 from visibility.model import names
 
 POLICIES = (None, "Honor", "Ignore")
@@ -59,25 +59,25 @@ def _case(name, rng, affinity_policy, taints_policy, with_keys, with_min_domains
         if with_keys:
             labels = ("track", "absent", names.CONTROLLER_UID_LABEL, *names.JOB_NAME_LABELS)
             fields["matchLabelKeys"] = rng.choices(labels, (5, 1, 1, 1, 1))
-        return fleet.spread(key, rng.choice((1, 1, 1, 2))) | {
+        return on_nodes.spread(key, rng.choice((1, 1, 1, 2))) | {
             field: value for field, value in fields.items() if value is not None
         }
 
     spreads = [constraint(key) for key in rng.choice(([zone], [host], [zone, host], [zone, rack]))]
     if len(spreads) == 1 and rng.random() < 0.3:
         other = host if spreads[0]["topologyKey"] == zone else zone
-        spreads.append(fleet.spread(other, whenUnsatisfiable="ScheduleAnyway"))
+        spreads.append(on_nodes.spread(other, whenUnsatisfiable="ScheduleAnyway"))
     spec = _node_rules(rng, nodes)
     if rng.random() < 0.2:
         resources = {"requests": {"cpu": "2"}}
         spec["initContainers"] = [{"name": "init", "image": "init:1", "resources": resources}]
-    labels = fleet.APP | {"track": "new"}
-    template = fleet.template(*spreads, cpu=rng.choice(("500m", 1, 2)), labels=labels, **spec)
+    labels = on_nodes.APP | {"track": "new"}
+    template = on_nodes.template(*spreads, cpu=rng.choice(("500m", 1, 2)), labels=labels, **spec)
     return Case(name, nodes, pods, template, rng.randint(2, 7))
 
 
 _SELECTORS = (
-    {"matchLabels": fleet.APP},
+    {"matchLabels": on_nodes.APP},
     {"matchExpressions": [{"key": "app", "operator": "In", "values": ["train", "serve"]}]},
     {"matchLabels": {"app": "serve"}},
     {},
@@ -93,12 +93,12 @@ def _node(name, rng, keys):
     labels |= {"disk": rng.choice(("ssd", "ssd", "ssd", "hdd")), "generation": rng.choice("1234")}
     if rng.random() < 0.07:
         del labels[rng.choice(keys)]
-    return fleet.node(
+    return on_nodes.node(
         name,
         rng.choice((2, 4, 4, 8)),
         pods=rng.choice((2, 110, 110, 110)),
         labels=labels,
-        taints=rng.choices(([], [fleet.DEDICATED], [GONE], [SOFT]), (12, 4, 1, 1))[0],
+        taints=rng.choices(([], [on_nodes.DEDICATED], [GONE], [SOFT]), (12, 4, 1, 1))[0],
         unschedulable=rng.random() < 0.07,
     )
 
@@ -108,7 +108,7 @@ def _pod(name, rng, node):
     name += rng.choices(("", "-leaving", "-done"), (20, 1, 1))[0]
     namespace = rng.choices(NAMESPACES, (12, 1))[0]
     cpu = rng.choice(("100m", "500m", 1))
-    return fleet.pod(name, node["metadata"]["name"], cpu, namespace=namespace, labels=labels)
+    return on_nodes.pod(name, node["metadata"]["name"], cpu, namespace=namespace, labels=labels)
 
 
 def _node_rules(rng, nodes):

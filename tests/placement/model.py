@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from visibility.admission.placement.asks import Wish, ask_for
-from visibility.admission.placement.trial import Trial
+from visibility.scheduler.placement.pod_requirements import Wish, ask_for
+from visibility.scheduler.placement.run import Trial
 
 
 def finished(steps):

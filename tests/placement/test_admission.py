@@ -3,24 +3,25 @@
 import pytest
 
 from tests.insight.served import Served
-from tests.support import fleet, objects
-from tests.support.fleet import DEDICATED, job, node, node_pool, pod, pods_of, requiring, spread
+from tests.support import objects, on_nodes
+from tests.support.on_nodes import DEDICATED, job, node, node_pool, pod, pods_of, requiring, spread
 from tests.support.world import World
-from visibility.admission import cycle, transitions
-from visibility.admission.placement.answers import in_slices
-from visibility.admission.scheduler import Scheduler
+from visibility.cache.snapshot import Fork
 from visibility.insight.insight import Insight
 from visibility.model import names
+from visibility.model.core.pods import parse_pod
 from visibility.model.names import Mode
-from visibility.model.pods import parse_pod
-from visibility.snapshot.fork import Fork
+from visibility.scheduler import cycle
+from visibility.scheduler.placement.results import in_slices
+from visibility.scheduler.scheduler import Scheduler
+from visibility.workload import transitions
 
 PREEMPTS = {"preemption": {"withinClusterQueue": "LowerPriority"}}
 HIGH = objects.priority_class("high", 10)
 
 
 def required(*documents, **spec):
-    return fleet.cluster(*documents, required=True, **spec)
+    return on_nodes.cluster(*documents, required=True, **spec)
 
 
 def pool_flavors(*pools):
@@ -32,7 +33,7 @@ def test_a_job_that_fills_the_emptiest_zone_lets_an_earlier_one_spread():
     world.submit(job("wide", 4, spread()))
     assert world["wide"].waiting_reason == "WaitingForNodes"
     world.submit(
-        job("filler", 1, spread(), cpu=0, pod_spec={"nodeSelector": {fleet.ZONE: "zone-b"}})
+        job("filler", 1, spread(), cpu=0, pod_spec={"nodeSelector": {on_nodes.ZONE: "zone-b"}})
     )
     assert world.admitted() == ["filler", "wide"]
 
@@ -52,7 +53,7 @@ async def test_it_waits_for_nodes_and_says_so():
 
 
 async def test_without_the_annotation_it_is_admitted_and_only_told():
-    world = fleet.cluster(node("a1"))
+    world = on_nodes.cluster(node("a1"))
     status = await Served(world).preview(job("it", 8))
     world.submit(job("it", 8))
 
@@ -137,7 +138,7 @@ def test_the_next_flavor_is_tried():
 
 
 def test_flavors_of_two_groups_must_meet_on_one_node():
-    zones = [objects.flavor(z, nodeLabels={fleet.ZONE: z}) for z in ("zone-a", "zone-b")]
+    zones = [objects.flavor(z, nodeLabels={on_nodes.ZONE: z}) for z in ("zone-a", "zone-b")]
     quotas = {"zone-a": {"cpu": 9}, "zone-b": {"cpu": 9}, "big": {"memory": "9Gi"}}
     world = required(
         *zones, *pool_flavors("big"), node("a1"), node("b1", pool="big"), quotas=quotas
@@ -173,7 +174,7 @@ def test_it_is_shrunk_as_far_as_the_nodes_need():
 
 def test_quota_rules_do_not_change_what_a_node_is_asked_for():
     world = required(node("a1"))
-    world.configure(fleet.ON + "\nresources: {excludeResourcePrefixes: [cpu]}")
+    world.configure(on_nodes.ON + "\nresources: {excludeResourcePrefixes: [cpu]}")
     world.submit(job("it", cpu=5))
     assert world["it"].waiting_reason == "WaitingForNodes"
 
@@ -278,14 +279,14 @@ def test_in_a_fork_pods_leave_with_their_workload(bound):
 
 async def test_verdicts_are_not_shared_across_namespaces_that_count_other_pods():
     others = (objects.namespace("x"), objects.local_queue(namespace="x"))
-    nodes = (node("a1"), node("b1", taints=[DEDICATED]), pod("p", "a1", labels=fleet.APP))
+    nodes = (node("a1"), node("b1", taints=[DEDICATED]), pod("p", "a1", labels=on_nodes.APP))
     served = Served(required(*others, *nodes))
     previews = [await served.preview(job("it", 1, spread(), namespace=n)) for n in ("ns", "x")]
     assert [status["wouldStart"] for status in previews] == [False, True]
 
 
 async def test_an_admitted_job_says_why_its_pods_have_no_node():
-    world = fleet.cluster(node("a1"), node("b1"), node("c1", taints=[DEDICATED]))
+    world = on_nodes.cluster(node("a1"), node("b1"), node("c1", taints=[DEDICATED]))
     served = Served(world)
     world.submit(job("it", 4, spread(matchLabelKeys=[names.CONTROLLER_UID_LABEL])))
     assert not {"reason", "placement"} & (await served.position("it")).keys()
@@ -305,7 +306,7 @@ async def test_an_admitted_job_says_why_its_pods_have_no_node():
 
 
 async def test_another_frameworks_pods_are_found_by_their_annotation():
-    world = fleet.cluster(node("a1", 1))
+    world = on_nodes.cluster(node("a1", 1))
     owner = {"kind": "RayJob", "name": "ray", "uid": "1", "controller": True}
     workload = objects.workload("it", count=2)
     world.submit(objects.merged(workload, {"metadata": {"ownerReferences": [owner]}}))

@@ -11,14 +11,13 @@ import pytest
 
 from tests.placement.cases import COMBINATIONS, NAMESPACES, cases
 from tests.placement.model import allowed, allowed_order
-from tests.support import fleet, objects
+from tests.support import objects, on_nodes
 from tests.support.cluster import Api, eventually
 from tests.support.depth import THOROUGH
 from tests.support.product import collection
-from visibility.admission.decide import decide
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox import Sandbox
+from visibility.scheduler.decide import decide
 
 SEED = int(os.environ.get("PLACEMENT_SEED", "0"))
 CASES = cases(SEED, (6 if THOROUGH else 2) * len(COMBINATIONS))
@@ -55,7 +54,7 @@ class Cluster:
         jobs = self.create(objects.merged(c.job(suffix, parallelism(c)), marked) for c in chosen)
         views = {}
         for case, job in zip(chosen, jobs, strict=True):
-            world = fleet.cluster(*nodes[case.name], *pods[case.name], required=True)
+            world = on_nodes.cluster(*nodes[case.name], *pods[case.name], required=True)
             world.queue_job(job)
             views[case.name] = world.snapshot, world[job["metadata"]["name"]]
         return views
@@ -107,9 +106,9 @@ def cluster():
             elif name.endswith("-done"):
                 api.patch(f"{path}/{name}/status", {"status": {"phase": "Succeeded"}})
         # Once the scheduler has put the last pod on the last node, it knows of all the others.
-        last = fleet.pod("last") | {"status": {}}
-        last["spec"]["nodeSelector"] = {fleet.HOSTNAME: "last"}
-        cluster.create([fleet.node("last")])
+        last = on_nodes.pod("last") | {"status": {}}
+        last["spec"]["nodeSelector"] = {on_nodes.HOSTNAME: "last"}
+        cluster.create([on_nodes.node("last")])
         cluster.create([last])
         eventually(lambda: nodes_of([api.get(kinds.POD.path("ns", "last"))]), timeout=PATIENCE)
         yield cluster
@@ -188,7 +187,7 @@ def assert_nothing_more_fits(cluster, judged):
     for name, pods in judged.items():
         if left := [pod for pod in pods if not nodes_of([pod])]:
             labels = left[0]["metadata"]["labels"] | {"round": "probe"}
-            probe = fleet.pod(f"{name}-probe", labels=labels, ownerReferences=[owner])
+            probe = on_nodes.pod(f"{name}-probe", labels=labels, ownerReferences=[owner])
             spec = left[0]["spec"] | {"topologySpreadConstraints": unmerged(left[0])}
             probes.append(probe | {"spec": spec, "status": {}})
     cluster.create(probes)

@@ -5,13 +5,13 @@ from collections import Counter
 
 import pytest
 
-from tests.support import fleet, objects
+from tests.support import objects, on_nodes
 from tests.support.depth import share
-from tests.support.fleet import HOSTNAME, job, node, node_pool, pod, pods_of, spread
-from visibility.admission.decide import decide
-from visibility.admission.placement.plans import planned
+from tests.support.on_nodes import HOSTNAME, job, node, node_pool, pod, pods_of, spread
 from visibility.insight.insight import Insight
 from visibility.model.vocabulary import Waiting
+from visibility.scheduler.decide import decide
+from visibility.scheduler.placement.assume import planned
 
 NODES = ("a1", "a2", "b1", "c1")
 
@@ -21,7 +21,9 @@ class Play:
         self.rng = rng
         preempts = {"preemption": {"withinClusterQueue": "LowerPriority"}}
         high = objects.priority_class("high", 10)
-        self.world = fleet.cluster(high, *map(node, NODES[:2]), required=True, cpu=12, **preempts)
+        self.world = on_nodes.cluster(
+            high, *map(node, NODES[:2]), required=True, cpu=12, **preempts
+        )
         self.world.slow_pods = True
 
     def names(self, kind):
@@ -35,14 +37,14 @@ class Play:
         )
 
     def change_node(self, _):
-        taints = self.rng.choice([[], [], [fleet.DEDICATED]])
+        taints = self.rng.choice([[], [], [on_nodes.DEDICATED]])
         self.world.create(node(self.rng.choice(NODES), self.rng.randint(1, 6), taints=taints))
 
     def add_pool(self, _):
         self.world.create(node_pool(zones=["zone-c"], limits={"cpu": self.rng.randint(0, 4)}))
 
     def squat(self, name):
-        self.world.create(pod(name, self.rng.choice(NODES), labels=fleet.APP))
+        self.world.create(pod(name, self.rng.choice(NODES), labels=on_nodes.APP))
 
     def delete(self, _):
         kind = self.rng.choice(["Node", "NodePool", "Pod", "Pod"])

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from tests.insight.served import Served
 from tests.placement.cases import cases
 from tests.placement.model import allowed, allowed_order
-from tests.support import fleet, objects
-from tests.support.fleet import APP, DEDICATED, HOSTNAME, ZONE, job, node, node_pool, pod, spread
-from visibility.admission.placement.asks import Wish
-from visibility.admission.placement.attempts import attempt
+from tests.support import objects, on_nodes
+from tests.support.on_nodes import APP, DEDICATED, HOSTNAME, ZONE, job, node, node_pool, pod, spread
 from visibility.model import names
+from visibility.scheduler.placement.attempts import attempt
+from visibility.scheduler.placement.pod_requirements import Wish
 
 TWO_ZONES = [node("a1"), node("b1")]
 TAINTED_ZONE = [*TWO_ZONES, node("c1", taints=[DEDICATED])]
@@ -244,7 +244,9 @@ CASES = {
 
 async def placement(documents, submitted):
     quotas = {"default": {"cpu": 2**40, "example.com/fpga": 8}}
-    return (await Served(fleet.cluster(*documents, quotas=quotas)).preview(submitted))["placement"]
+    return (await Served(on_nodes.cluster(*documents, quotas=quotas)).preview(submitted))[
+        "placement"
+    ]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -299,7 +301,7 @@ async def test_the_numbers_name_no_pod():
     ],
 )
 async def test_what_is_not_modelled_is_named_and_blocks_nothing(spec, named):
-    status = await Served(fleet.cluster(*TAINTED_ZONE, required=True)).preview(
+    status = await Served(on_nodes.cluster(*TAINTED_ZONE, required=True)).preview(
         job("it", 4, pod_spec=spec)
     )
     assert (status["wouldStart"], status["placement"]["notModelled"]) == (True, [named])
@@ -324,8 +326,8 @@ async def test_what_is_not_modelled_is_named_and_blocks_nothing(spec, named):
     ],
 )
 async def test_a_malformed_constraint_is_reported_and_blocks_nothing(constraints, problem):
-    world = fleet.cluster(*TAINTED_ZONE, required=True, cpu=4)
-    template = fleet.template(topologySpreadConstraints=constraints)
+    world = on_nodes.cluster(*TAINTED_ZONE, required=True, cpu=4)
+    template = on_nodes.template(topologySpreadConstraints=constraints)
     world.submit(*(objects.workload(name, count=4, template=template) for name in ("it", "next")))
 
     assert world.admitted() == ["it"]
@@ -338,7 +340,7 @@ async def test_a_malformed_constraint_is_reported_and_blocks_nothing(constraints
 def test_each_pod_goes_where_it_is_allowed_until_none_is(seed, combination):
     """The fast way of placing many, against the plain rule for one."""
     case = cases(seed, combination + 1)[-1]
-    world = fleet.cluster(*case.nodes, *case.pods)
+    world = on_nodes.cluster(*case.nodes, *case.pods)
     world.queue_job(case.job("it", 12))
     snapshot, workload = world.snapshot, world[f"{case.name}-it"]
 
@@ -349,7 +351,7 @@ def test_each_pod_goes_where_it_is_allowed_until_none_is(seed, combination):
 
 
 def test_the_jobs_of_a_sweep_share_their_rules():
-    world = fleet.cluster()
+    world = on_nodes.cluster()
     for name in ("one", "two"):
         by_name = spread(HOSTNAME, labelSelector={"matchLabels": {"job-name": name}})
         by_uid = spread(matchLabelKeys=[names.CONTROLLER_UID_LABEL])

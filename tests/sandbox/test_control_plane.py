@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.cluster import Api, eventually
 from tests.support.processes import command_lines, mentioning
-from visibility.cluster.errors import ApiError
-from visibility.cluster.kinds import CONFIG_MAP, JOB, NODE, POD
+from visibility.kube.errors import ApiError
+from visibility.model.kinds import CONFIG_MAP, JOB, NODE, POD
 from visibility.sandbox import Node, Sandbox
 
 AUTHENTICATION = CONFIG_MAP.path("kube-system", "extension-apiserver-authentication")

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.cluster import consistently, eventually
-from visibility.cluster.kinds import JOB, POD
+from visibility.model.kinds import JOB, POD
 from visibility.sandbox import pods
 from visibility.sandbox.nodes import GPU
 

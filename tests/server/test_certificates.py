@@ -10,12 +10,12 @@ from cryptography import x509
 from cryptography.x509.verification import Criticality, ExtensionPolicy, PolicyBuilder, Store
 
 from tests.install.certificates import authority, provided_secret
-from visibility.cluster.errors import ApiError
-from visibility.cluster.kinds import API_SERVICE, SECRET
 from visibility.install.kinds import REGISTRATIONS
 from visibility.install.manifests import endpoints, render
 from visibility.install.state import SERVICE_PATH
 from visibility.install.target import External
+from visibility.kube.errors import ApiError
+from visibility.model.kinds import API_SERVICE, SECRET
 from visibility.model.names import NAMESPACE, Mode
 from visibility.server.certificates import SETTLE, CertificateKeeper
 from visibility.server.pki import LIFETIME, OVERLAP, RENEW_BEFORE, Identity, parse_bundle

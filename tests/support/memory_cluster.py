@@ -15,11 +15,11 @@ import orjson
 from tests.apiservice.toy import Pki, issue
 from tests.support.objects import merged
 from tests.support.product import collection
-from visibility.cluster import kinds
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError
 from visibility.install.manifests import render
 from visibility.install.target import External
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError
+from visibility.model import kinds
 from visibility.model.names import Mode
 from visibility.model.times import format_time
 from visibility.sandbox import free_port

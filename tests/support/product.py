@@ -4,8 +4,7 @@ import sys
 
 from tests.support.cluster import Api, Kubectl, eventually, unique
 from tests.support.objects import job
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox import free_port
 
 KUEUE_API = "/apis/visibility.kueue.x-k8s.io/v1beta2"

@@ -3,8 +3,7 @@
 from tests.support import objects
 from tests.support.cluster import eventually, unique
 from tests.support.product import KUEUE_API
-from visibility.cluster import kinds
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.sandbox.pods import FOREVER, RUN_SECONDS
 
 

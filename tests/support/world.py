@@ -9,22 +9,23 @@ from operator import attrgetter
 
 from tests.support import objects
 from tests.support.objects import merged
-from visibility.admission import transitions
-from visibility.admission.job_workload import job_priority, stands_for, with_progress
-from visibility.admission.lifecycle import advance, explain
-from visibility.admission.scheduler import Scheduler
+from visibility.cache.cache import Snapshot
 from visibility.controllers.jobs import documents
-from visibility.model import catalog, names, queues
+from visibility.jobframework.job_workload import job_priority, stands_for, with_progress
+from visibility.model import names
+from visibility.model.core.nodes import parse_node, parse_node_pool
+from visibility.model.core.pods import parse_pod
 from visibility.model.job import parse_job
-from visibility.model.limits import parse_limit
+from visibility.model.kueue import catalog, queues
+from visibility.model.kueue.limits import parse_limit
+from visibility.model.kueue.workload_codec import parse_workload, status_patch
 from visibility.model.meta import key_of
 from visibility.model.names import Mode
-from visibility.model.nodes import parse_node, parse_node_pool
-from visibility.model.pods import parse_pod
 from visibility.model.settings import parse_settings
 from visibility.model.times import format_micros, format_time
-from visibility.model.workload_codec import parse_workload, status_patch
-from visibility.snapshot.snapshot import Snapshot
+from visibility.scheduler.scheduler import Scheduler
+from visibility.workload import transitions
+from visibility.workload.lifecycle import advance, explain
 
 TABLES = {
     "AdmissionCheck": ("admission_checks", catalog.parse_admission_check),

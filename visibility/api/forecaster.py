@@ -10,16 +10,16 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from visibility.cluster.budget import Budget
-from visibility.insight.causes import Why
+from visibility.api.budget import Budget
+from visibility.insight.estimates.cohorts import Tree
 from visibility.insight.estimates.estimator import Estimate, Estimator
 from visibility.insight.estimates.forecast import FAR, Basis
-from visibility.insight.estimates.runs import limit_of
-from visibility.insight.estimates.scene import MOST_STARTS
-from visibility.insight.estimates.trees import Tree
+from visibility.insight.estimates.inputs import MOST_STARTS
+from visibility.insight.estimates.learning.runs import limit_of
+from visibility.insight.explain.causes import Why
 from visibility.insight.preview import Preview
 from visibility.model.job import Job
-from visibility.model.workload import Workload
+from visibility.model.kueue.workload import Workload
 
 log = logging.getLogger(__name__)
 

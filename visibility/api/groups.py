@@ -5,22 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 from apiservice import GroupVersion, Parameter, Resource, Subresource
-from visibility.api import (
-    admitted,
-    limits,
-    paging,
-    pending,
-    positions,
-    previews,
-    submission,
-    tables,
-)
+from visibility.api.lists import paging
+from visibility.api.lists.selection import SHELF_FIELDS
 from visibility.api.models import members
 from visibility.api.models.positions import QueuePosition, QueuePreview
-from visibility.api.selection import SHELF_FIELDS
+from visibility.api.render import tables
+from visibility.api.resources import admitted, limits, pending, positions, previews, submission
+from visibility.api.resources.summaries import Summaries
 from visibility.api.source import Source
-from visibility.api.summaries import Summaries
-from visibility.api.watch import Watches
+from visibility.api.watch.stream import Watches
 from visibility.model.names import GROUP, KUEUE_VISIBILITY_GROUP, Mode
 
 TITLE = "Queue Visibility"

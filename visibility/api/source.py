@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from apiservice import StatusError
-from visibility.admission.placement.answers import in_slices, is_slow
 from visibility.api.forecaster import Forecaster
 from visibility.api.render import Rendered
-from visibility.cluster.pacing import Pacer
+from visibility.cache.cache import Snapshot
+from visibility.insight.estimates.cohorts import Tree
 from visibility.insight.estimates.estimator import Estimator
-from visibility.insight.estimates.trees import Tree
 from visibility.insight.insight import Insight, Position
 from visibility.model.meta import Key
-from visibility.snapshot.snapshot import Snapshot
+from visibility.pacing import Pacer
+from visibility.scheduler.placement.results import in_slices, is_slow
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ import orjson
 from apiservice import openapi_v2, openapi_v3
 from visibility.api.groups import TITLE, groups
 from visibility.api.source import Source
+from visibility.cache.cache import Snapshot
 from visibility.model.names import APP
-from visibility.snapshot.snapshot import Snapshot
 
 
 def specs() -> dict[str, bytes]:

@@ -13,7 +13,7 @@ from visibility.install.target import External, Image
 from visibility.model.names import APP, Mode
 
 if TYPE_CHECKING:
-    from visibility.cluster.client import Client
+    from visibility.kube.client import Client
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
@@ -168,7 +168,7 @@ def _on_cluster(
 ) -> None:
     import asyncio
 
-    from visibility.cluster.client import connect
+    from visibility.kube.client import connect
 
     async def connected() -> None:
         async with connect(kubeconfig, context) as client:

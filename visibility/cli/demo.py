@@ -48,8 +48,8 @@ def demo(
     if placement and not (kubeconfig or context):
         raise typer.BadParameter("--image and --external need --kubeconfig or --context")
 
-    from visibility.sandbox.demo import run_in_sandbox, run_on_cluster
-    from visibility.sandbox.demo_server import Target
+    from visibility.demo.run import run_in_sandbox, run_on_cluster
+    from visibility.demo.server import Target
 
     if kubeconfig or context:
         run_on_cluster(Target(*_pinned(kubeconfig, context)), placement, bind_address, duration)
@@ -59,7 +59,7 @@ def demo(
 
 def _pinned(kubeconfig: str | None, context: str | None) -> tuple[str, str]:
     """The files and the context, so that `kubectl config use-context` cannot move the clean-up."""
-    from visibility.kube.config import Kubeconfig
+    from visibility.kube.kubeconfig.loader import Kubeconfig
 
     merged = Kubeconfig(kubeconfig)
     name = context or merged.current_context

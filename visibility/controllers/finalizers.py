@@ -2,14 +2,14 @@
 
 import asyncio
 
-from visibility.cluster import kinds
-from visibility.cluster.writes import set_finalizer
-from visibility.controllers.term import Term
+from visibility.cache.table import either
+from visibility.controllers.context import Term
 from visibility.controllers.workqueue import WorkQueue
+from visibility.kube.writes import set_finalizer
+from visibility.model import kinds
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key, Record
-from visibility.model.queues import ClusterQueue
-from visibility.model.workload import Workload
-from visibility.snapshot.table import either
 
 
 class FinalizerController:

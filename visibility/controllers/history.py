@@ -5,17 +5,16 @@ import contextlib
 import logging
 from collections.abc import Iterable
 
-from visibility.cluster import kinds
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.pacing import Pacer
-from visibility.controllers.term import Term
-from visibility.insight.estimates import stored
+from visibility.cache.table import Table
+from visibility.controllers.context import Term
 from visibility.insight.estimates.estimator import Estimator
-from visibility.model import names
-from visibility.model.catalog import ConfigMap, parse_config_map
+from visibility.insight.estimates.learning import stored
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError, ClusterError
+from visibility.model import kinds, names
 from visibility.model.document import Document
-from visibility.snapshot.table import Table
+from visibility.model.kueue.catalog import ConfigMap, parse_config_map
+from visibility.pacing import Pacer
 
 log = logging.getLogger(__name__)
 

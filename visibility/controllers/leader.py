@@ -3,28 +3,28 @@
 import asyncio
 import contextlib
 
-from visibility.cluster.client import Client
-from visibility.cluster.events import Events
-from visibility.cluster.feeds import Feeds
-from visibility.cluster.lease import Lease
-from visibility.controllers.admission_loop import AdmissionLoop
-from visibility.controllers.arrivals import Arrivals
-from visibility.controllers.fence import Fence
+from visibility.cache.cache import Snapshot
+from visibility.controllers.context import Term
 from visibility.controllers.finalizers import FinalizerController
 from visibility.controllers.history import HistoryKeeper
 from visibility.controllers.jobs.controller import JobController
 from visibility.controllers.jobs.orphans import OrphanController
-from visibility.controllers.limits import LimitController
 from visibility.controllers.notices import report_notices
-from visibility.controllers.queue_heads import QueueHeadController
-from visibility.controllers.queues import QueueController
-from visibility.controllers.retention import RetentionController
+from visibility.controllers.scheduling.admission_loop import AdmissionLoop
+from visibility.controllers.scheduling.expectations import Arrivals
+from visibility.controllers.scheduling.fence import Fence
 from visibility.controllers.settings import SettingsLoader
-from visibility.controllers.term import Term
+from visibility.controllers.status.limits import LimitController
+from visibility.controllers.status.queue_heads import QueueHeadController
+from visibility.controllers.status.queues import QueueController
 from visibility.controllers.webhook.registrar import Registrar
-from visibility.controllers.workloads import WorkloadController
+from visibility.controllers.workloads.controller import WorkloadController
+from visibility.controllers.workloads.retention import RetentionController
+from visibility.kube.client import Client
+from visibility.kube.events import Events
+from visibility.kube.informers.informers import Feeds
+from visibility.kube.lease import Lease
 from visibility.model.names import Mode
-from visibility.snapshot.snapshot import Snapshot
 
 
 async def lead(

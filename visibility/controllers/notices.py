@@ -3,13 +3,13 @@
 import functools
 from typing import Any
 
-from visibility.cluster import kinds
-from visibility.cluster.pacing import Pacer
-from visibility.controllers.term import Term
+from visibility.cache.table import Table
+from visibility.controllers.context import Term
+from visibility.model import kinds
 from visibility.model.job import Job
+from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Record
-from visibility.model.workload import Workload
-from visibility.snapshot.table import Table
+from visibility.pacing import Pacer
 
 
 async def report_notices(term: Term) -> None:

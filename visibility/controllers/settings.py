@@ -5,24 +5,23 @@ Any replica writes the copy, since it may be the only one that saw the last good
 
 import logging
 
-from visibility.cluster import kinds
-from visibility.cluster.client import Client
-from visibility.controllers.term import Term
+from visibility.cache.cache import Snapshot
+from visibility.cache.table import Table
+from visibility.controllers.context import Term
 from visibility.controllers.workqueue import NotYetError, WorkQueue
-from visibility.model import names
-from visibility.model.catalog import ConfigMap, parse_config_map
+from visibility.kube.client import Client
+from visibility.model import kinds, names
 from visibility.model.document import Document
+from visibility.model.kueue.catalog import ConfigMap, parse_config_map
 from visibility.model.meta import Key, Record
 from visibility.model.settings import Settings, unknown_settings
-from visibility.model.stored_settings import (
+from visibility.model.settings.stored import (
     GoodSettings,
     consequence,
     newest,
     read_copy,
     read_settings,
 )
-from visibility.snapshot.snapshot import Snapshot
-from visibility.snapshot.table import Table
 
 log = logging.getLogger(__name__)
 

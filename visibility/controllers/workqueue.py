@@ -6,9 +6,9 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.pacing import Pacer
+from visibility.kube.errors import ApiError, ClusterError
 from visibility.model.meta import Key
+from visibility.pacing import Pacer
 
 log = logging.getLogger(__name__)
 

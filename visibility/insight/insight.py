@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from visibility.admission.totals import Requests
-from visibility.insight.causes import Why
-from visibility.insight.demands import Demands
-from visibility.insight.directory import Directory, Phase, shelf_of
-from visibility.insight.jobs import is_stored, job_of
-from visibility.insight.outlooks import Outlooks
-from visibility.insight.precedents import Precedents
-from visibility.insight.reasons import Reasons
-from visibility.insight.sitings import Siting, Sitings
-from visibility.insight.suggestions import Suggestion, Suggestions
+from visibility.cache.cache import Snapshot
+from visibility.insight.explain.causes import Why
+from visibility.insight.explain.evaluations import Outlooks
+from visibility.insight.explain.placement_status import Siting, Sitings
+from visibility.insight.explain.reasons import Reasons
+from visibility.insight.explain.suggestions import Suggestion, Suggestions
+from visibility.insight.positions.index import Directory, Phase, shelf_of
+from visibility.insight.request_totals import Demands
+from visibility.insight.resize_support import Precedents
+from visibility.insight.stand_ins import is_stored, job_of
 from visibility.model import vocabulary
 from visibility.model.job import Job
-from visibility.model.limits import Seat
+from visibility.model.kueue.limits import Seat
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Grant, Workload
 from visibility.model.names import Mode
-from visibility.model.queues import ClusterQueue
-from visibility.model.workload import Grant, Workload
-from visibility.snapshot.snapshot import Snapshot
+from visibility.workload.pod_requests import Requests
 
 
 class Standing(NamedTuple):

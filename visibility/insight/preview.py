@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.admission import limited, scope, transitions
-from visibility.admission.job_rules import Edit, refusals
-from visibility.insight.causes import Cause, Reason, Why
+from visibility.cache.cache import Snapshot
+from visibility.insight.explain.causes import Cause, Reason, Why
 from visibility.insight.insight import Insight, Position
-from visibility.insight.jobs import missing_class, stand_in
+from visibility.insight.stand_ins import missing_class, stand_in
+from visibility.jobframework import scope
+from visibility.jobframework.validation import Edit, refusals
 from visibility.model import names
 from visibility.model.job import Job
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
-from visibility.snapshot.snapshot import Snapshot
+from visibility.scheduler import concurrency_limits
+from visibility.workload import transitions
 
 _NO_PRECEDENT = (
     f"this is for its full size: no stored Job with {names.MIN_REQUESTS_ANNOTATION} "
@@ -66,7 +68,7 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
         if position.why.verdict is None:
             return position, False
         return insight.describe(
-            limited.seat(insight.snapshot, workload, now), job, False, now
+            concurrency_limits.seat(insight.snapshot, workload, now), job, False, now
         ), True
 
     queue = insight.snapshot.cluster_queues["", position.cluster_queue]

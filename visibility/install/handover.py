@@ -3,16 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
-from visibility.cluster import kinds
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError
-from visibility.cluster.kinds import JOB, WORKLOAD, Kind
 from visibility.errors import VisibilityError
 from visibility.install.manifests import Manifest
 from visibility.install.permissions import Access
 from visibility.install.waiting import Report
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError
+from visibility.model import kinds
 from visibility.model.document import Document
 from visibility.model.job import parse_job
+from visibility.model.kinds import JOB, WORKLOAD, Kind
 from visibility.model.names import APP, IN_USE_FINALIZER, QUEUE_LABEL, UNMANAGED_NAMESPACES
 
 # This ClusterRole is removed last, so that a second attempt knows that there is work left.

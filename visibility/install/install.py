@@ -1,13 +1,13 @@
 """`visibility install`: checks, then applies deploy/ in an order that is safe to interrupt."""
 
-from visibility.cluster.client import Client
-from visibility.cluster.kinds import CRD, SECRET
 from visibility.install import handover
 from visibility.install.kinds import CERTIFICATE, DEPLOYMENT, REGISTRATIONS
 from visibility.install.manifests import PROVIDED_SECRET, Manifest, is_ours
 from visibility.install.plan import Action, Plan, make_plan
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_ready
+from visibility.kube.client import Client
+from visibility.model.kinds import CRD, SECRET
 from visibility.model.names import NAMESPACE, Mode
 
 _ASK_DOCTOR = ". Run 'visibility doctor' to learn why, then install again"

@@ -1,7 +1,7 @@
 """The kinds that only installation deals with."""
 
-from visibility.cluster import kinds
-from visibility.cluster.kinds import Kind
+from visibility.model import kinds
+from visibility.model.kinds import Kind
 
 _RBAC = "rbac.authorization.k8s.io/v1"
 _ADMISSION = "admissionregistration.k8s.io/v1"

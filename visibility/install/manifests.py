@@ -8,7 +8,6 @@ from pathlib import Path
 import orjson
 import yaml
 
-from visibility.cluster.kinds import API_SERVICE, Kind
 from visibility.install.kinds import (
     DEPLOYMENT,
     DISRUPTION_BUDGET,
@@ -18,6 +17,7 @@ from visibility.install.kinds import (
 )
 from visibility.install.target import External, Image
 from visibility.model.document import Document
+from visibility.model.kinds import API_SERVICE, Kind
 from visibility.model.names import APP, GROUP, Mode
 
 # Kueue's manifests set this label too, so it stops being ours once Kueue is applied over us.

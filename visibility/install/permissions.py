@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from visibility.cluster.client import Client
-from visibility.cluster.kinds import SECRET, Kind
 from visibility.errors import VisibilityError
 from visibility.install.kinds import CERTIFICATE, SELF_ACCESS_REVIEW
 from visibility.install.manifests import PROVIDED_SECRET, Manifest
+from visibility.kube.client import Client
+from visibility.model.kinds import SECRET, Kind
 
 _SHOWN = 3
 

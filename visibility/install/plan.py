@@ -4,20 +4,20 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError
-from visibility.cluster.kinds import CONFIG_MAP, CRD, NAMESPACE
 from visibility.errors import VisibilityError
 from visibility.install import permissions
+from visibility.install.find_kueue import find_rival
 from visibility.install.handover import FINALIZER_ACCESS, has_admitted
 from visibility.install.kinds import CERTIFICATE, REGISTRATIONS, SERVICE
 from visibility.install.manifests import Manifest, is_helms, is_ours, load_all, render
 from visibility.install.permissions import access_to, access_to_remove
-from visibility.install.rival import find_rival
 from visibility.install.state import kueue_version
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_gone
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError
 from visibility.model.document import Document
+from visibility.model.kinds import CONFIG_MAP, CRD, NAMESPACE
 from visibility.model.names import KUEUE_GROUP, Mode
 
 OLDEST_KUBERNETES = (1, 30)

@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from apiservice import ConfigurationError
-from apiservice.tls import ReloadingContext
+from apiservice.http.tls import ReloadingContext
 from visibility.model.document import Document
 from visibility.model.names import APP, NAMESPACE
 

@@ -5,14 +5,14 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.kinds import CRD, WORKLOAD
-from visibility.cluster.watch import on_change
 from visibility.errors import VisibilityError
 from visibility.install.kinds import SERVICE
 from visibility.install.manifests import MODE_ANNOTATION, is_ours
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError, ClusterError
+from visibility.kube.informers.watch import on_change
 from visibility.model.document import Document
+from visibility.model.kinds import CRD, WORKLOAD
 from visibility.model.names import APP, KUEUE_GROUP, NAMESPACE, Mode
 
 SERVICE_PATH = SERVICE.path(NAMESPACE, APP)

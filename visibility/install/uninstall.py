@@ -4,19 +4,19 @@ import asyncio
 import time
 from enum import Enum, auto
 
-from visibility.cluster import kinds
-from visibility.cluster.client import Client
 from visibility.controllers import history
 from visibility.errors import VisibilityError
 from visibility.install import handover, leases, permissions
+from visibility.install.find_kueue import find_rival
 from visibility.install.install import remove
 from visibility.install.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
 from visibility.install.manifests import CERTIFICATE_SECRET, Manifest, load_all
 from visibility.install.permissions import Access, access_to, access_to_remove
 from visibility.install.plan import installed_among
-from visibility.install.rival import find_rival
 from visibility.install.state import has_our_crds
 from visibility.install.waiting import POLL_SECONDS, Report
+from visibility.kube.client import Client
+from visibility.model import kinds
 from visibility.model.document import Document
 from visibility.model.names import LAST_GOOD_SETTINGS_CONFIG_MAP, LEASE, NAMESPACE, SETTINGS_KEY
 

@@ -4,12 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from visibility.cluster.client import Client
-from visibility.cluster.kinds import API_SERVICE, CRD
 from visibility.errors import VisibilityError
 from visibility.install.kinds import DEPLOYMENT
 from visibility.install.manifests import Manifest, endpoints
+from visibility.kube.client import Client
 from visibility.model.document import Document
+from visibility.model.kinds import API_SERVICE, CRD
 
 Report = Callable[[str], None]
 """Takes one line of progress for the user."""

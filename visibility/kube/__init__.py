@@ -1,1 +1,1 @@
-"""The kubeconfig, as every client reads it. Nothing is imported here, so the plugin starts fast."""
+"""Talking to kube-apiserver. It imports nothing, so that the plugin starts fast."""

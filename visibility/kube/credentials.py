@@ -1,92 +1,99 @@
-"""What a kubeconfig user proves its identity with, and whom it impersonates."""
+"""The asynchronous client's credentials, which it reads again as they rotate."""
 
-import base64
-import math
-from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+import asyncio
+import concurrent.futures
+import ssl
+import threading
+import time
+from dataclasses import dataclass, field
 
 from visibility.errors import VisibilityError
-from visibility.kube.config import Config, Entry, material
+from visibility.kube.errors import ClusterError
+from visibility.kube.kubeconfig import auth_provider, credentials, loader
+from visibility.kube.kubeconfig.endpoint import Endpoint
+from visibility.kube.kubeconfig.tls import TlsSettings
 
 
-class Credentials(NamedTuple):
-    authorization: str = ""
-    certificate: bytes = b""
-    """The chain and its key, in PEM."""
-    expires: float = math.inf
-    from_plugin: bool = False
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    endpoint: Endpoint = field(compare=False)
+    tls: ssl.SSLContext | None
+    headers: list[tuple[str, str]] = field(repr=False)
+    expires: float = field(compare=False)
 
 
-def obtain(config: Config) -> Credentials:
-    """Reads the user's files, or runs its exec plugin if it has no other credentials."""
-    user = config.user
-    authorization, certificate = _authorization(user), _certificate(user)
-    if not (authorization or certificate):
-        if user.get("exec"):
-            from visibility.kube.exec_plugin import run_plugin
+class CredentialSource:
+    """Reads the files anew on each load, and keeps to the cluster of the first."""
 
-            token, certificate, expires = run_plugin(user["exec"], config.cluster)
-            return Credentials(_bearer(token), certificate, expires, from_plugin=True)
-        if provider := user.get("auth-provider"):
-            raise VisibilityError(
-                f"auth-provider {provider.get('name')} has no token to use; use an exec plugin"
-            )
-    url = urlsplit(str(config.cluster["server"]))
-    if url.username and not authorization:
-        authorization = basic(unquote(url.username), unquote(url.password or ""))
-    return Credentials(authorization, certificate)
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        self._flags = {"kubeconfig": kubeconfig, "context": context}
+        self._first: Endpoint | None = None
+        self._config: loader.Config | None = None
+        self._issued: credentials.Credentials | None = None
+        self._provider: tuple[loader.Entry, loader.Entry] = ({}, {})
+        self._tls: tuple[TlsSettings, ssl.SSLContext] | None = None
 
+    async def load(self, *, refused: bool = False) -> Credentials:
+        """One call at a time. `refused` says that the server did not accept the last ones."""
+        result = concurrent.futures.Future[Credentials]()
+        result.set_running_or_notify_cancel()
 
-def impersonation(user: Entry) -> list[tuple[str, str]]:
-    headers = [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
-    if user.get("as-uid"):
-        headers.append(("Impersonate-Uid", user["as-uid"]))
-    for key, values in (user.get("as-user-extra") or {}).items():
-        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values or ()]
-    if user.get("as"):
-        headers.append(("Impersonate-User", user["as"]))
-    elif headers:
-        raise VisibilityError("impersonating a group or UID needs a user too: set as, or give --as")
-    return [(name, _header_value(name, value)) for name, value in headers]
+        def work() -> None:
+            try:
+                result.set_result(self._load(refused))
+            except Exception as error:
+                result.set_exception(error)
 
-
-def basic(name: object, password: object) -> str:
-    return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
-
-
-def _authorization(user: Entry) -> str:
-    token = user.get("token")
-    if file := user.get("tokenFile"):
+        # Not asyncio.to_thread: the program could not end while a credential plugin hangs.
+        threading.Thread(target=work, daemon=True).start()
         try:
-            token = Path(file).read_text("utf-8").strip() or token
-        except UnicodeDecodeError:
-            raise VisibilityError(f"tokenFile {file} is not UTF-8 text") from None
-        except OSError as error:
-            if not token:
-                raise VisibilityError(f"tokenFile {file}: {error.strerror}") from None
-    if not token and (provider := user.get("auth-provider")):
-        key = "access-token" if provider.get("name") == "gcp" else "id-token"
-        token = (provider.get("config") or {}).get(key)
-    if token:
-        return _bearer(token)
-    return basic(user["username"], user.get("password", "")) if user.get("username") else ""
+            return await asyncio.wrap_future(result)
+        except VisibilityError as error:
+            raise ClusterError(str(error)) from error
 
+    def _load(self, refused: bool) -> Credentials:
+        current = self._read_config()
+        endpoint = Endpoint(current)
+        first = self._first = self._first or endpoint
+        # The same address may be another cluster behind another proxy.
+        if (endpoint.context, endpoint.url, endpoint.proxy) != (
+            first.context,
+            first.url,
+            first.proxy,
+        ):
+            raise VisibilityError(f"the new ones are for {endpoint}; that takes a restart")
+        if refused or current != self._config:
+            self._config, self._issued = current, None
+        headers = credentials.impersonation(current.user)
+        held = self._obtain(current)
+        if held.authorization:
+            headers.append(("Authorization", held.authorization))
+        tls = self._tls_context(current.cluster, held.certificate) if endpoint.secure else None
+        return Credentials(endpoint, tls, headers, held.expires)
 
-def _certificate(user: Entry) -> bytes:
-    if not (chain := material(user, "client-certificate")):
-        return b""
-    key = material(user, "client-key") or b""
-    if not key and b"PRIVATE KEY" not in chain:
-        raise VisibilityError("a client certificate needs its key")
-    return chain + b"\n" + key
+    def _read_config(self) -> loader.Config:
+        if self._config is None:
+            return loader.load(self._flags)
+        # Neither `kubectl config use-context` nor a new kubeconfig may move a running server.
+        if self._config.context:
+            return loader.load(self._flags | {"context": self._config.context})
+        return self._config
 
+    def _obtain(self, current: loader.Config) -> credentials.Credentials:
+        if self._issued and time.time() < self._issued.expires:
+            return self._issued
+        if stored := current.user.get("auth-provider"):
+            # An issuer may take each refresh token only once, so the latest one is kept.
+            known, latest = self._provider
+            self._provider = stored, auth_provider.renewed(latest if stored == known else stored)
+            current = current._replace(user=current.user | {"auth-provider": self._provider[1]})
+        held = credentials.obtain(current)
+        self._issued = held if held.from_plugin else None
+        return held
 
-def _bearer(token: object) -> str:
-    return _header_value("Authorization", f"Bearer {token}".strip()) if token else ""
-
-
-def _header_value(name: str, value: object) -> str:
-    if not (text := str(value)).isprintable():
-        raise VisibilityError(f"the value for the {name} header has a control character")
-    return text
+    def _tls_context(self, cluster: loader.Entry, certificate: bytes) -> ssl.SSLContext:
+        settings = TlsSettings.of(cluster, certificate)
+        # Pooled connections are keyed by context, so a new one is made only for new settings.
+        if self._tls is None or self._tls[0] != settings:
+            self._tls = settings, settings.context()
+        return self._tls[1]

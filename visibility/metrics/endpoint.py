@@ -9,9 +9,8 @@ import prometheus_client
 
 from apiservice import Request, Route
 from visibility.api.source import Source
-from visibility.cluster.pacing import Pacer
-from visibility.insight.causes import Reason
-from visibility.insight.census import Census
+from visibility.insight.explain.causes import Reason
+from visibility.insight.positions.reason_counts import Census
 from visibility.metrics import estimates, kueue
 from visibility.metrics.families import Gauge, Scrape
 from visibility.metrics.requests import Requests
@@ -19,6 +18,7 @@ from visibility.metrics.transitions import Transitions
 from visibility.metrics.waiting import Waits
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
+from visibility.pacing import Pacer
 
 PATH = "/metrics"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

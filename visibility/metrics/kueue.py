@@ -1,9 +1,9 @@
 """The state of ClusterQueues under Kueue's names and labels, so that its dashboards work."""
 
-from visibility.admission.obstacles import cluster_queue_inactivity
+from visibility.cache.cache import Snapshot
 from visibility.metrics.families import Gauge, Scrape
-from visibility.model.queues import ClusterQueue
-from visibility.snapshot.snapshot import Snapshot
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.workload.obstacles import cluster_queue_inactivity
 
 _QUEUE = ("cluster_queue", "replica_role")
 _STATUS = ("cluster_queue", "status", "replica_role")

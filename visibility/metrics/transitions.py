@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
+from visibility.cache.cache import Snapshot
 from visibility.model import vocabulary
+from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Condition, Record
 from visibility.model.vocabulary import Eviction
-from visibility.model.workload import Workload
-from visibility.snapshot.snapshot import Snapshot
 
 _LABELS = ("cluster_queue", "priority_class", "replica_role")
 _DEACTIVATED_DUE_TO = f"{Eviction.DEACTIVATED}DueTo"

@@ -1,13 +1,13 @@
 """How long Workloads have waited in each ClusterQueue, and why."""
 
-from visibility.insight.census import Census
-from visibility.insight.heads import head_of
+from visibility.cache.cache import Snapshot
 from visibility.insight.insight import Insight
+from visibility.insight.positions.heads import head_of
+from visibility.insight.positions.reason_counts import Census
 from visibility.metrics.families import Gauge, Scrape
 from visibility.model import vocabulary
-from visibility.model.queues import ClusterQueue
-from visibility.model.workload import Workload
-from visibility.snapshot.snapshot import Snapshot
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Workload
 
 BY_REASON = Gauge(
     "queue_visibility_pending_workloads",

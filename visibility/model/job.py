@@ -6,16 +6,16 @@ from sys import intern
 from typing import NamedTuple
 
 from visibility.model import names
-from visibility.model.catalog import MULTIKUEUE
+from visibility.model.core.pod_rules import NO_RULES, PodRules, parse_rules
+from visibility.model.core.shape import PodShape, parse_shape
+from visibility.model.core.sizes import Size, parse_minimums
 from visibility.model.document import Document
+from visibility.model.kueue.catalog import MULTIKUEUE
+from visibility.model.kueue.workload import PodSet
+from visibility.model.kueue.workload_codec import parse_stamp
 from visibility.model.meta import Key, Record, record_fields
-from visibility.model.pod_rules import NO_RULES, PodRules, parse_rules
 from visibility.model.selectors import is_subdomain
-from visibility.model.shape import PodShape, parse_shape
-from visibility.model.sizes import Size, parse_minimums
 from visibility.model.times import parse_time
-from visibility.model.workload import PodSet
-from visibility.model.workload_codec import parse_stamp
 
 POD_SET = "main"
 _MAX_INT32 = 2**31 - 1

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from visibility.model.document import Document
-from visibility.model.pools import pool
+from visibility.model.interning import pool
 from visibility.model.times import format_time, parse_time
 
 Key = tuple[str, str]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import orjson
 
-from visibility.cluster.errors import ApiError, ClusterError, UnreachableError
+from visibility.kube.errors import ApiError, ClusterError, UnreachableError
 from visibility.model.document import Document
 from visibility.sandbox.pki import KeyPair
 from visibility.sandbox.processes import LOOPBACK

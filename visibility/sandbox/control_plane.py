@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from visibility.cluster.kinds import CONFIG_MAP, NAMESPACE, NODE
 from visibility.install.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT
 from visibility.model.document import Document
+from visibility.model.kinds import CONFIG_MAP, NAMESPACE, NODE
 from visibility.sandbox import flags
 from visibility.sandbox.admin import Admin
 from visibility.sandbox.binaries import find_binaries

@@ -6,10 +6,10 @@ import math
 import sys
 import time
 
-from visibility.cluster.client import Client, connect
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.kinds import POD
+from visibility.kube.client import Client, connect
+from visibility.kube.errors import ApiError, ClusterError
 from visibility.model.document import Document
+from visibility.model.kinds import POD
 from visibility.sandbox import pods
 
 log = logging.getLogger(__name__)

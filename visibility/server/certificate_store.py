@@ -10,8 +10,6 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 
-from visibility.cluster.client import Client
-from visibility.cluster.kinds import SECRET
 from visibility.install.manifests import (
     CERTIFICATE_SECRET,
     OWNER_LABEL,
@@ -19,7 +17,9 @@ from visibility.install.manifests import (
 )
 from visibility.install.provided import SERVICE_NAME, parse_provided
 from visibility.install.state import SERVICE_PATH
+from visibility.kube.client import Client
 from visibility.model.document import Document
+from visibility.model.kinds import SECRET
 from visibility.model.names import APP, GROUP, NAMESPACE
 from visibility.server.pki import OVERLAP, Identity, parse_bundle
 

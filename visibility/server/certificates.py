@@ -18,10 +18,6 @@ from typing import NamedTuple, NoReturn
 
 from cryptography import x509
 
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.kinds import API_SERVICE, SECRET, Kind
-from visibility.cluster.watch import on_change
 from visibility.install.kinds import REGISTRATIONS, SERVICE
 from visibility.install.manifests import (
     CERTIFICATE_SECRET,
@@ -30,7 +26,11 @@ from visibility.install.manifests import (
     is_ours,
     load,
 )
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError, ClusterError
+from visibility.kube.informers.watch import on_change
 from visibility.model.document import Document
+from visibility.model.kinds import API_SERVICE, SECRET, Kind
 from visibility.model.names import APP, NAMESPACE, Mode
 from visibility.server.certificate_store import CertificateStore
 from visibility.server.pki import Identity, parse_bundle

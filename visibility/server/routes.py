@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from apiservice import Request, Route, StatusError
-from visibility.cluster.errors import ClusterError
 from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
+from visibility.kube.errors import ClusterError
 from visibility.model import names
 from visibility.model.document import Document
 

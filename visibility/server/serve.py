@@ -12,26 +12,25 @@ import uvloop
 import apiservice
 from visibility.api.groups import TITLE, groups
 from visibility.api.source import Source
-from visibility.cluster import kinds
-from visibility.cluster.client import Client, connect
-from visibility.cluster.feeds import Feeds
-from visibility.cluster.lease import Lease
+from visibility.cache.cache import Snapshot
 from visibility.controllers import history
 from visibility.controllers.leader import lead
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.webhook.handler import JobWebhook
 from visibility.errors import VisibilityError
-from visibility.install.rival import find_rival
+from visibility.install.find_kueue import find_rival
 from visibility.install.state import require_installation, wait_until_uninstalled
+from visibility.kube.client import Client, connect
+from visibility.kube.informers.informers import Feeds
+from visibility.kube.lease import Lease
 from visibility.metrics.endpoint import Health, Metrics
-from visibility.model import names
-from visibility.model.catalog import ConfigMap
+from visibility.model import kinds, names
 from visibility.model.document import Document
+from visibility.model.kueue.catalog import ConfigMap
 from visibility.model.names import Mode
 from visibility.server import collector, logs
 from visibility.server.certificates import CertificateKeeper
 from visibility.server.routes import webhook_routes
-from visibility.snapshot.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 

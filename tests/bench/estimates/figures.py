@@ -3,7 +3,7 @@
 import statistics
 from typing import NamedTuple
 
-from visibility.insight.estimates.scoring import SLACK, Score
+from visibility.insight.estimates.learning.scoring import SLACK, Score
 
 LEAST_WAIT = 60
 

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from tests.bench.estimates.__main__ import count
 from tests.support import objects
 from tests.support.world import World
-from visibility.admission import transitions
 from visibility.api.source import Source
-from visibility.model.workload_codec import parse_workload
+from visibility.model.kueue.workload_codec import parse_workload
+from visibility.workload import transitions
 
 TARGET = 0.1
 _TICK = 0.05

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from tests.estimates.office import finished
 from tests.support import objects
 from tests.support.world import World
-from visibility.admission import transitions
 from visibility.insight.estimates.estimator import Estimator
 from visibility.insight.insight import Insight
+from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.meta import Owner
-from visibility.model.workload_codec import parse_workload
+from visibility.workload import transitions
 
 # The estimate to beat goes by this many of the latest admissions.
 _RATE_WINDOW = 100

@@ -10,7 +10,7 @@ import pytest
 
 from tests.cli.plugin.standin import POSITIONS, listing, position, status
 from visibility.cli.plugin import completion
-from visibility.cli.plugin.grammar import COMMANDS, CONNECTION
+from visibility.cli.plugin.arguments.grammar import COMMANDS, CONNECTION
 
 REFERENCE = Path(__file__).parents[3] / "docs/reference/cli.md"
 

@@ -21,7 +21,7 @@ from tests.cli.plugin.standin import (
     position,
     status,
 )
-from visibility.kube import config, proxy
+from visibility.kube.kubeconfig import loader, proxy
 
 CLIENT = CA.issue_cert("ana.example")
 CHAIN, KEY = CLIENT.cert_chain_pems[0].bytes(), CLIENT.private_key_pem.bytes()
@@ -115,7 +115,7 @@ def test_in_a_pod_the_service_account_is_used(cluster, seen, monkeypatch, tmp_pa
     for name, text in {"token": "pod", "namespace": "vision\n"}.items():
         (tmp_path / name).write_text(text)
     CA.cert_pem.write_to_path(tmp_path / "ca.crt")
-    monkeypatch.setattr(config, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(loader, "SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.server_port))
     assert seen().headers["Authorization"] == "Bearer pod"

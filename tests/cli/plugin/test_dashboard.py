@@ -15,7 +15,7 @@ import pytest
 from tests.cli.plugin.standin import OURS, POSITIONS, Reply, denied, listing, status
 from tests.support.cluster import Response, eventually
 from visibility.cli.plugin.kube.client import Client
-from visibility.cli.plugin.relay import Relay
+from visibility.cli.plugin.reading.relay import Relay
 from visibility.dashboard.server import Dashboard
 
 SPEC = Path(__file__).parents[3] / "openapi" / "v3-queue-visibility.dev-v1.json"
@@ -229,8 +229,8 @@ def test_requests_side_by_side_renew_their_credentials_once(cluster, serve, writ
 
 
 def test_unanswered_requests_do_not_pile_up(cluster, serve, monkeypatch):
-    monkeypatch.setattr("visibility.cli.plugin.relay._CONNECTIONS", 1)
-    monkeypatch.setattr("visibility.cli.plugin.relay._SECONDS_IN_LINE", 0.01)
+    monkeypatch.setattr("visibility.cli.plugin.reading.relay._CONNECTIONS", 1)
+    monkeypatch.setattr("visibility.cli.plugin.reading.relay._SECONDS_IN_LINE", 0.01)
     visit, answering = serve(), threading.Event()
     cluster.routes[POSITIONS] = lambda _: answering.wait(30) and listing()
     with ThreadPoolExecutor() as pool:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.cli.plugin.standin import JOBS, OURS, POSITIONS, denied, in_turn, job, listing
-from visibility.cli.plugin import follow, kueue
+from visibility.cli.plugin.reading import follow, kueue
 
 
 def pending(index):

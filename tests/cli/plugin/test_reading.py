@@ -17,7 +17,7 @@ from tests.cli.plugin.standin import (
     position,
     status,
 )
-from visibility.cli.plugin import words
+from visibility.cli.plugin.printing import words
 from visibility.model.times import format_time
 
 GPU = "nvidia.com/gpu"

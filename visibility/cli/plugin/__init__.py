@@ -24,7 +24,7 @@ def _run(arguments: Sequence[str] | None) -> int:
     if is_whole_process := arguments is None:
         # What is imported lives to the end, so collecting it, now or on exit, only costs time.
         gc.disable()
-    from visibility.cli.plugin.parser import parse
+    from visibility.cli.plugin.arguments.parser import parse
 
     options = parse(sys.argv[1:] if arguments is None else arguments)
     command = import_module(f"{__name__}.commands.{options.command}")

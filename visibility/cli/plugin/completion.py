@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from visibility.cli.plugin.grammar import COMMANDS, CONNECTION, SHELLS, Flag
-from visibility.cli.plugin.parser import FLAGS, operand_indexes
+from visibility.cli.plugin.arguments.grammar import COMMANDS, CONNECTION, SHELLS, Flag
+from visibility.cli.plugin.arguments.parser import FLAGS, operand_indexes
 from visibility.cli.reporting import exit_after
 from visibility.errors import VisibilityError
 
@@ -79,8 +79,8 @@ def _connection(words: list[str]) -> dict[str, Any]:
 
 
 def _values(flag: str, connection: dict[str, Any]) -> list[str]:
-    from visibility.cli.plugin.routes import OURS
-    from visibility.kube.config import Kubeconfig
+    from visibility.cli.plugin.reading.routes import OURS
+    from visibility.kube.kubeconfig.loader import Kubeconfig
 
     if flag in ("context", "cluster", "user"):
         return list(Kubeconfig(connection.get("kubeconfig")).entries[flag])
@@ -101,8 +101,8 @@ def _queues(connection: dict[str, Any], partial: str) -> list[str]:
 
 
 def _targets(connection: dict[str, Any], partial: str) -> list[str]:
-    from visibility.cli.plugin.routes import OURS
-    from visibility.cli.plugin.targets import name_of, target_for
+    from visibility.cli.plugin.reading.routes import OURS
+    from visibility.cli.plugin.reading.targets import name_of, target_for
 
     items = _page(connection, OURS, "queuepositions", namespaced=True)
     if partial.startswith("workload/"):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from visibility.model.core.resizing import requested, resized
+from visibility.model.core.sizes import Size
 from visibility.model.document import Document
 from visibility.model.quantity import parse_quantity
-from visibility.model.resizing import requested, resized
-from visibility.model.sizes import Size
 
 
 def at_size(containers: list[Document], sizes: Iterable[Size]) -> list[Document]:

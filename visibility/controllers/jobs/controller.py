@@ -5,23 +5,24 @@ import time
 
 from sortedcontainers import SortedList
 
-from visibility.admission import limited, scope
-from visibility.admission.job_workload import stands_for
-from visibility.cluster.pacing import Pacer
-from visibility.controllers.arrivals import Arrivals
-from visibility.controllers.jobs.border import Border, is_held
-from visibility.controllers.jobs.pairing import Pairing, runs_unheld
+from visibility.cache.table import either
+from visibility.controllers.context import Term
+from visibility.controllers.jobs.adopter import Border, is_held
+from visibility.controllers.jobs.control import Switch
+from visibility.controllers.jobs.reconciler import Pairing, runs_unheld
 from visibility.controllers.jobs.shrinking import ShrinkController
-from visibility.controllers.jobs.starting_line import StartingLine
-from visibility.controllers.jobs.switch import Switch
-from visibility.controllers.term import Term
-from visibility.controllers.workload_store import store
+from visibility.controllers.jobs.start_order import StartingLine
+from visibility.controllers.scheduling.expectations import Arrivals
+from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
-from visibility.model.catalog import PriorityClass
+from visibility.jobframework import scope
+from visibility.jobframework.job_workload import stands_for
 from visibility.model.job import Job
+from visibility.model.kueue.catalog import PriorityClass
+from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
-from visibility.model.workload import Workload
-from visibility.snapshot.table import either
+from visibility.pacing import Pacer
+from visibility.scheduler import concurrency_limits
 
 
 class JobController:
@@ -174,7 +175,9 @@ class JobController:
         elif (
             runs_unheld(job) and not (workload.reservation or workload.deleting) and workload.active
         ):
-            await store(self._term, workload, limited.seat(snapshot, workload, time.time()))
+            await store(
+                self._term, workload, concurrency_limits.seat(snapshot, workload, time.time())
+            )
             return True
         else:
             await self._pairing.tend(job, workload)

@@ -4,22 +4,21 @@ from collections.abc import Iterable
 
 import msgspec
 
-from visibility.admission.job_workload import (
+from visibility.controllers.jobs.containers import at_full_size, at_size
+from visibility.jobframework.job_workload import (
     JOB_IDENTITY,
     WORKLOAD_PRIORITY_CLASS,
     copied_labels,
     min_count,
 )
-from visibility.cluster import kinds
-from visibility.cluster.writes import difference
-from visibility.controllers.jobs.containers import at_full_size, at_size
-from visibility.model import names
-from visibility.model.catalog import Flavor
+from visibility.kube.writes import difference
+from visibility.model import kinds, names
+from visibility.model.core.sizes import Size
 from visibility.model.document import Document
 from visibility.model.job import POD_SET, Job
-from visibility.model.sizes import Size
+from visibility.model.kueue.catalog import Flavor
+from visibility.model.kueue.workload import PriorityClassRef, Workload
 from visibility.model.times import format_micros
-from visibility.model.workload import PriorityClassRef, Workload
 
 _ADMISSION_LABELS = (names.POD_SET_LABEL, names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL)
 _SCHEDULING_FIELDS = ("nodeSelector", "tolerations", "schedulingGates")

@@ -4,17 +4,18 @@ import time
 
 from cachetools import TTLCache
 
-from visibility.admission import scope, transitions
-from visibility.cluster import kinds
-from visibility.cluster.writes import set_finalizer
-from visibility.controllers.jobs.border import is_held
+from visibility.controllers.context import Term
+from visibility.controllers.jobs.adopter import is_held
 from visibility.controllers.jobs.pods import has_pods
-from visibility.controllers.term import Term
-from visibility.controllers.workload_store import let_end, store
+from visibility.controllers.workloads.writes import let_end, store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.jobframework import scope
+from visibility.kube.writes import set_finalizer
+from visibility.model import kinds
 from visibility.model.job import Job, parse_job
+from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
-from visibility.model.workload import Workload
+from visibility.workload import transitions
 
 # The garbage collector normally deletes a Job's pods well within this many seconds.
 _LINGERING = 3.0

@@ -1,8 +1,7 @@
 """Asks kube-apiserver whether a Job still has pods."""
 
-from visibility.cluster import kinds
-from visibility.cluster.client import Client
-from visibility.model import names
+from visibility.kube.client import Client
+from visibility.model import kinds, names
 
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 

@@ -6,25 +6,24 @@ The admission loop shrinks only a Workload that is marked so, and every replica 
 import math
 import time
 
-from visibility.admission import transitions
-from visibility.admission.shrinking import is_paid_for
-from visibility.cluster import kinds
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.pacing import Pacer
-from visibility.cluster.schemas import Schemas
-from visibility.cluster.writes import METADATA_ONLY, update
+from visibility.controllers.context import Term
 from visibility.controllers.jobs.containers import at_size
-from visibility.controllers.term import Term
-from visibility.controllers.workload_store import store
+from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
-from visibility.model import names
+from visibility.kube.errors import ApiError, ClusterError
+from visibility.kube.schemas import Schemas
+from visibility.kube.writes import METADATA_ONLY, update
+from visibility.model import kinds, names
+from visibility.model.core.resizing import GATE_IS_OFF, is_immutable, may_be_resized
+from visibility.model.core.sizes import savings
 from visibility.model.document import Document
 from visibility.model.job import Job, parse_job
+from visibility.model.kueue.workload import SHRINKABLE, Workload
 from visibility.model.meta import Key, Record
-from visibility.model.resizing import GATE_IS_OFF, is_immutable, may_be_resized
-from visibility.model.sizes import savings
 from visibility.model.vocabulary import Eviction
-from visibility.model.workload import SHRINKABLE, Workload
+from visibility.pacing import Pacer
+from visibility.scheduler.flavors.shrinking import is_paid_for
+from visibility.workload import transitions
 
 # A cluster may be upgraded, or a policy lifted, while a Job waits.
 _RECHECK_SECONDS = 300.0

@@ -8,21 +8,21 @@ from collections.abc import Awaitable, Callable, Iterator
 import orjson
 from msgspec import ValidationError
 
-from visibility.admission import scope
-from visibility.admission.job_rules import Edit, needs_stamp, refusals
+from visibility.cache.cache import Snapshot
 from visibility.controllers.webhook.reapply import (
     MARKS,
     keep_our_values,
     managed_fields_without_us,
 )
 from visibility.controllers.webhook.review import check_types
+from visibility.jobframework import scope
+from visibility.jobframework.validation import Edit, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.document import Document
 from visibility.model.job import Job, parse_job
 from visibility.model.meta import controller_of
 from visibility.model.selectors import is_subdomain
 from visibility.model.times import format_micros
-from visibility.snapshot.snapshot import Snapshot
 
 # A clock that is set back by more than this was wrong, and the stamps follow it back.
 _LONGEST_STEP_BACK = 2_000_000

@@ -6,10 +6,9 @@ their names, and never goes back to one whose selector did not match at its turn
 
 import logging
 
-from visibility.cluster import kinds
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError
-from visibility.model import names
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError
+from visibility.model import kinds, names
 from visibility.model.document import Document
 
 log = logging.getLogger(__name__)

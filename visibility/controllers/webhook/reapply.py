@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import orjson
 
-from visibility.admission.job_rules import (
+from visibility.jobframework.validation import (
     Edit,
     awaits_admission,
     changes_needing_suspension,
     gates_of,
 )
 from visibility.model import names
+from visibility.model.core.sizes import shrunk
 from visibility.model.document import Document
 from visibility.model.job import Job, parse_job
-from visibility.model.sizes import shrunk
-from visibility.model.workload import Workload
+from visibility.model.kueue.workload import Workload
 
 MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.SENT_TO_ANNOTATION)
 """The annotations that only the webhook sets."""

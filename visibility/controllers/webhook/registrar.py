@@ -3,17 +3,16 @@
 import asyncio
 from collections.abc import Callable, Hashable
 
-from visibility.cluster import kinds
-from visibility.cluster.watch import on_change
-from visibility.controllers.term import Term
+from visibility.cache.table import either
+from visibility.controllers.context import Term
 from visibility.controllers.webhook.last_call import register_last_call
 from visibility.controllers.webhook.registration import Entry, coverage, webhooks
 from visibility.controllers.workqueue import NotYetError, WorkQueue
-from visibility.model import names
-from visibility.model.limits import Limit
+from visibility.kube.informers.watch import on_change
+from visibility.model import kinds, names
+from visibility.model.kueue.limits import Limit
+from visibility.model.kueue.queues import LocalQueue
 from visibility.model.meta import Key
-from visibility.model.queues import LocalQueue
-from visibility.snapshot.table import either
 
 _KEY = ("", names.APP)
 _SHIPPED = {kinds.MUTATING_WEBHOOKS: "mutate-jobs", kinds.VALIDATING_WEBHOOKS: "validate-jobs"}

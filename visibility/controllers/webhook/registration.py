@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from visibility.admission.scope import managed_namespaces
+from visibility.cache.cache import Snapshot
+from visibility.jobframework.scope import managed_namespaces
 from visibility.model import names
 from visibility.model.document import Document
-from visibility.model.limits import Limit
+from visibility.model.kueue.limits import Limit
 from visibility.model.selectors import Requirement, Selector, render_selector
-from visibility.snapshot.snapshot import Snapshot
 
 # Each entry repeats the CA bundle, and the whole configuration must fit in one object.
 MOST_LIMIT_ENTRIES = 200

@@ -6,24 +6,24 @@ from collections.abc import Generator, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from visibility.insight.causes import PERMANENT, Reason, Why
-from visibility.insight.estimates.calibration import Guess
-from visibility.insight.estimates.durations import Durations
+from visibility.cache.table import either
+from visibility.insight.estimates.cohorts import Tree, Trees
 from visibility.insight.estimates.extrapolation import places
 from visibility.insight.estimates.forecast import Basis, Forecast
-from visibility.insight.estimates.history import History, pool
+from visibility.insight.estimates.inputs import capture, places_pods
+from visibility.insight.estimates.learning.calibration import Guess
+from visibility.insight.estimates.learning.durations import Durations
+from visibility.insight.estimates.learning.history import History, pool
+from visibility.insight.estimates.learning.runs import run_of
+from visibility.insight.estimates.learning.scoring import MOST_PROMISES, Promise, Promises
+from visibility.insight.estimates.learning.stored import Stored
 from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
-from visibility.insight.estimates.runs import run_of
-from visibility.insight.estimates.scene import capture, places_pods
-from visibility.insight.estimates.scoring import MOST_PROMISES, Promise, Promises
 from visibility.insight.estimates.shortcut import VerdictCache
-from visibility.insight.estimates.stored import Stored
-from visibility.insight.estimates.trees import Tree, Trees
+from visibility.insight.explain.causes import PERMANENT, Reason, Why
 from visibility.insight.insight import Insight
-from visibility.insight.jobs import is_stored
+from visibility.insight.stand_ins import is_stored
+from visibility.model.kueue.workload import Workload
 from visibility.model.vocabulary import Waiting
-from visibility.model.workload import Workload
-from visibility.snapshot.table import either
 
 _NEVER_FITS = frozenset[str]({Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR})
 _HOLDS = frozenset[str](

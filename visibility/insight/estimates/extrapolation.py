@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
+from visibility.cache.cache import Snapshot
+from visibility.cache.queues.ranking import Rank
+from visibility.insight.estimates.inputs import Scene
 from visibility.insight.estimates.profiles import Line, Profiles
 from visibility.insight.estimates.scenario import Scenario
-from visibility.insight.estimates.scene import Scene
-from visibility.model.workload import PodSet, Workload
-from visibility.snapshot.ranking import Rank
-from visibility.snapshot.snapshot import Snapshot
+from visibility.model.kueue.workload import PodSet, Workload
 
 # Each sample stands for this part of the line before it: 300 samples for 100,000 Workloads.
 _STRIDE = 0.03

@@ -4,17 +4,17 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from enum import StrEnum
 
+from visibility.cache.cache import Snapshot
 from visibility.insight.estimates import extrapolation, shortcut
-from visibility.insight.estimates.calibration import Correction, Guess
-from visibility.insight.estimates.durations import SCENARIOS
 from visibility.insight.estimates.extrapolation import Pace, Work
-from visibility.insight.estimates.history import History
+from visibility.insight.estimates.inputs import Scene
+from visibility.insight.estimates.learning.calibration import Correction, Guess
+from visibility.insight.estimates.learning.durations import SCENARIOS
+from visibility.insight.estimates.learning.history import History
 from visibility.insight.estimates.playback import MOST_STEPS, Playback
 from visibility.insight.estimates.profiles import Line, Profiles
 from visibility.insight.estimates.scenario import Scenario
-from visibility.insight.estimates.scene import Scene
-from visibility.model.workload import Workload
-from visibility.snapshot.snapshot import Snapshot
+from visibility.model.kueue.workload import Workload
 
 # From here on, a Workload that came after the forecast may be judged by its position alone.
 FAR = 32

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from visibility.admission import transitions
-from visibility.admission.scheduler import Scheduler
+from visibility.cache.queues.fair_sharing import Consumption, decayed
+from visibility.cache.snapshot import Fork
+from visibility.insight.estimates.inputs import Bunch, Scene, table_of
 from visibility.insight.estimates.scenario import Scenario
-from visibility.insight.estimates.scene import Bunch, Scene, table_of
-from visibility.model.workload import Workload
-from visibility.snapshot.fork import Fork
-from visibility.snapshot.sharing import Consumption, decayed
+from visibility.model.kueue.workload import Workload
+from visibility.scheduler.scheduler import Scheduler
+from visibility.workload import transitions
 
 MOST_STEPS = 1500
 """A scenario's other horizon, for when each start takes many verdicts."""

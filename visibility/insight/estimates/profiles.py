@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from visibility.insight.demands import Demands
-from visibility.insight.estimates.durations import SCENARIOS, Durations
-from visibility.insight.estimates.history import History, pool
-from visibility.insight.estimates.runs import traits_of
+from visibility.cache.cache import Snapshot
+from visibility.insight.estimates.learning.durations import SCENARIOS, Durations
+from visibility.insight.estimates.learning.history import History, pool
+from visibility.insight.estimates.learning.runs import traits_of
 from visibility.insight.memo import Memo
+from visibility.insight.request_totals import Demands
 from visibility.model import vocabulary
-from visibility.model.limits import Seat
+from visibility.model.kueue.limits import Seat
+from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
-from visibility.model.workload import Workload
-from visibility.snapshot.snapshot import Snapshot
 
 LEAST_RUNS = 3
 

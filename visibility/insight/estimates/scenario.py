@@ -4,9 +4,9 @@ import heapq
 from collections import defaultdict
 from collections.abc import Generator
 
+from visibility.insight.estimates.inputs import MOST_STARTS, Bunch
 from visibility.insight.estimates.profiles import Line, Profile, Profiles
-from visibility.insight.estimates.scene import MOST_STARTS, Bunch
-from visibility.model.workload import Workload
+from visibility.model.kueue.workload import Workload
 
 
 class Scenario:

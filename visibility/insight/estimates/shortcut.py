@@ -7,15 +7,15 @@ The starts are those of `Playback`, at a small part of the cost.
 import heapq
 from collections.abc import Hashable, Iterator
 
-from visibility.admission.cycle import steps_aside
-from visibility.admission.decide import decide
+from visibility.cache.cache import Snapshot
+from visibility.cache.snapshot import Fork
+from visibility.insight.estimates.inputs import Scene
 from visibility.insight.estimates.playback import MOST_STEPS
 from visibility.insight.estimates.scenario import Scenario
-from visibility.insight.estimates.scene import Scene
-from visibility.model.queues import QueuePolicy
-from visibility.model.workload import Usage, Workload
-from visibility.snapshot.fork import Fork
-from visibility.snapshot.snapshot import Snapshot
+from visibility.model.kueue.queues import QueuePolicy
+from visibility.model.kueue.workload import Usage, Workload
+from visibility.scheduler.cycle import steps_aside
+from visibility.scheduler.decide import decide
 
 _STEPS_ASIDE, _BLOCKS = -1, -2
 _MOST_VERDICTS = 30_000

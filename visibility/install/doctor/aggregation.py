@@ -3,9 +3,9 @@
 import re
 
 from apiservice import AUTHENTICATION_CONFIG_MAP, AUTHENTICATION_NAMESPACE
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.kinds import API_SERVICE, CONFIG_MAP
 from visibility.install.doctor.findings import READ_LOG, BrokenError, Installation, condition
+from visibility.kube.errors import ApiError, ClusterError
+from visibility.model.kinds import API_SERVICE, CONFIG_MAP
 from visibility.model.names import APP, NAMESPACE
 
 

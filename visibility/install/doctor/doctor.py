@@ -2,12 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError, ClusterError
 from visibility.errors import VisibilityError
 from visibility.install.doctor import aggregation, foundations, rbac, server, service, webhook
 from visibility.install.doctor.findings import BrokenError, Installation, UncheckedError
 from visibility.install.waiting import Report
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError, ClusterError
 
 # Each returns what it found to be in order.
 CHECKS: dict[str, Callable[[Installation], Awaitable[str]]] = {

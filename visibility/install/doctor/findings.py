@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from visibility.cluster.client import Client
-from visibility.cluster.kinds import Kind
 from visibility.install.manifests import Manifest
+from visibility.kube.client import Client
 from visibility.model.document import Document
+from visibility.model.kinds import Kind
 from visibility.model.names import APP, NAMESPACE, Mode
 
 KUBECTL = f"kubectl -n {NAMESPACE}"

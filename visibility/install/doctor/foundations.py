@@ -1,13 +1,13 @@
 """What must hold before a server can start."""
 
-from visibility.cluster.client import Client
-from visibility.cluster.errors import ApiError, ClusterError
-from visibility.cluster.kinds import API_SERVICE, CRD
 from visibility.install.doctor.findings import BrokenError, Installation, condition
+from visibility.install.find_kueue import find_rival
 from visibility.install.manifests import is_helms, load
 from visibility.install.plan import OLDEST_KUBERNETES, is_new_enough
-from visibility.install.rival import find_rival
 from visibility.install.state import SERVICE_PATH, kueue_version, mode_of
+from visibility.kube.client import Client
+from visibility.kube.errors import ApiError, ClusterError
+from visibility.model.kinds import API_SERVICE, CRD
 from visibility.model.names import APP, GROUP, KUEUE_GROUP, NAMESPACE, Mode
 
 

@@ -4,8 +4,6 @@ import asyncio
 import time
 from datetime import UTC, datetime
 
-from visibility.cluster import kinds
-from visibility.cluster.errors import ApiError
 from visibility.install import leases
 from visibility.install.doctor.findings import (
     KUBECTL,
@@ -18,9 +16,10 @@ from visibility.install.kinds import CERTIFICATE
 from visibility.install.manifests import PROVIDED_SECRET
 from visibility.install.provided import parse_provided
 from visibility.install.waiting import POLL_SECONDS
-from visibility.model import names
-from visibility.model.catalog import ConfigMap, parse_config_map
-from visibility.model.stored_settings import MISSING, consequence, read_copy, read_settings
+from visibility.kube.errors import ApiError
+from visibility.model import kinds, names
+from visibility.model.kueue.catalog import ConfigMap, parse_config_map
+from visibility.model.settings.stored import MISSING, consequence, read_copy, read_settings
 
 # Longer than a leader takes to renew the Lease, or a waiting replica to take a free one.
 RENEWAL_SECONDS = 7.0

@@ -1,6 +1,5 @@
 """Whether the Service leads to a ready replica, and if not, what keeps the pods down."""
 
-from visibility.cluster.kinds import POD
 from visibility.install.doctor.findings import (
     KUBECTL,
     READ_LOG,
@@ -11,6 +10,7 @@ from visibility.install.doctor.findings import (
 from visibility.install.kinds import DEPLOYMENT, ENDPOINT_SLICE
 from visibility.install.manifests import OWNER_LABEL
 from visibility.model.document import Document
+from visibility.model.kinds import POD
 from visibility.model.names import APP, NAMESPACE
 
 _IMAGE_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")

@@ -1,10 +1,9 @@
 """Submits a Job as a dry run, to see both webhooks answer."""
 
-from visibility.cluster import kinds
-from visibility.cluster.errors import ApiError
 from visibility.install.doctor.aggregation import fix_for_call
 from visibility.install.doctor.findings import BrokenError, Installation, UncheckedError
-from visibility.model import names
+from visibility.kube.errors import ApiError
+from visibility.model import kinds, names
 from visibility.model.document import Document
 from visibility.model.selectors import matches, parse_selector
 

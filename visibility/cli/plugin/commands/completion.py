@@ -1,6 +1,6 @@
 """`kubectl queue completion`: for calling `kubectl-queue` directly, without kubectl."""
 
-from visibility.cli.plugin.options import Options
+from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.reporting import UsageError
 
 _SCRIPTS = {

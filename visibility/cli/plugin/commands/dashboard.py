@@ -7,13 +7,13 @@ import threading
 import webbrowser
 from urllib.parse import quote
 
+from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client
 from visibility.cli.plugin.kube.errors import ApiError
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.relay import Relay
-from visibility.cli.plugin.routes import require
-from visibility.cli.plugin.targets import WORKLOAD, targets_of
-from visibility.cli.plugin.terminal import note, show
+from visibility.cli.plugin.printing.terminal import note, show
+from visibility.cli.plugin.reading.relay import Relay
+from visibility.cli.plugin.reading.routes import require
+from visibility.cli.plugin.reading.targets import WORKLOAD, targets_of
 from visibility.cli.reporting import UsageError
 from visibility.dashboard.server import Dashboard
 

@@ -1,10 +1,10 @@
 """`kubectl queue list`."""
 
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.positions import Positions
-from visibility.cli.plugin.report import Printer
-from visibility.cli.plugin.targets import Scope
-from visibility.cli.plugin.terminal import note
+from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.printing.report import Printer
+from visibility.cli.plugin.printing.terminal import note
+from visibility.cli.plugin.reading.positions import Positions
+from visibility.cli.plugin.reading.targets import Scope
 from visibility.model.document import Document
 
 _GONE = "Gone"
@@ -28,7 +28,7 @@ def run(options: Options) -> int:
         printer.once(items)
         return 0
 
-    from visibility.cli.plugin.follow import follow
+    from visibility.cli.plugin.reading.follow import follow
 
     for update in follow(positions, scope):
         printer.news(list(filter(is_wanted, update.changed)), update.trouble)

@@ -1,9 +1,9 @@
 """`kubectl queue position`."""
 
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.report import report
-from visibility.cli.plugin.standing import summary
-from visibility.cli.plugin.subjects import Subjects
+from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.printing.position import summary
+from visibility.cli.plugin.printing.report import report
+from visibility.cli.plugin.reading.subjects import Subjects
 
 
 def run(options: Options) -> int:

@@ -4,16 +4,15 @@ import json
 import re
 from collections.abc import Iterable
 
-from visibility.cli.plugin import files, manifests
-from visibility.cli.plugin.explanation import explain
+from visibility.cli.plugin.arguments import files, manifests
+from visibility.cli.plugin.arguments.manifests import Submission
+from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
 from visibility.cli.plugin.kube.errors import ApiError, DeniedError
-from visibility.cli.plugin.manifests import Submission
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.output import as_list, dump
-from visibility.cli.plugin.placement import hitch, on_the_nodes
-from visibility.cli.plugin.routes import API_VERSION, BATCH, OURS, needing
-from visibility.cli.plugin.standing import (
+from visibility.cli.plugin.printing.explanation import explain
+from visibility.cli.plugin.printing.output import as_list, dump
+from visibility.cli.plugin.printing.placement import hitch, on_the_nodes
+from visibility.cli.plugin.printing.position import (
     cluster_queue,
     limit_waited_for,
     on_flavors,
@@ -21,8 +20,9 @@ from visibility.cli.plugin.standing import (
     place_under,
     start,
 )
-from visibility.cli.plugin.terminal import Line, Style, Styled, note, show
-from visibility.cli.plugin.words import amounts, counted, joined, sentence
+from visibility.cli.plugin.printing.terminal import Line, Style, Styled, note, show
+from visibility.cli.plugin.printing.words import amounts, counted, joined, sentence
+from visibility.cli.plugin.reading.routes import API_VERSION, BATCH, OURS, needing
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
 from visibility.model.document import Document

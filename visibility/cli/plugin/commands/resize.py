@@ -4,26 +4,33 @@ import sys
 import time
 from typing import NamedTuple
 
-from visibility.cli.plugin.kube.client import Client, path
-from visibility.cli.plugin.kube.errors import ApiError, UnreachableError
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.positions import Positions
-from visibility.cli.plugin.resizing import (
+from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.arguments.resizing import (
     Wish,
     plan_for_job,
     plan_for_workload,
     wish_of,
     wish_to_fit,
 )
-from visibility.cli.plugin.routes import BATCH, kueue_api
-from visibility.cli.plugin.standing import headline, limit_waited_for, summary
-from visibility.cli.plugin.targets import JOB, WORKLOAD, Target, name_of, target_for, targets_of
-from visibility.cli.plugin.terminal import Style, Styled, show, text_of
+from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.errors import ApiError, UnreachableError
+from visibility.cli.plugin.printing.position import headline, limit_waited_for, summary
+from visibility.cli.plugin.printing.terminal import Style, Styled, show, text_of
+from visibility.cli.plugin.reading.positions import Positions
+from visibility.cli.plugin.reading.routes import BATCH, kueue_api
+from visibility.cli.plugin.reading.targets import (
+    JOB,
+    WORKLOAD,
+    Target,
+    name_of,
+    target_for,
+    targets_of,
+)
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
 from visibility.model import names
+from visibility.model.core.resizing import GATE_IS_OFF, is_immutable, may_be_resized
 from visibility.model.document import Document
-from visibility.model.resizing import GATE_IS_OFF, is_immutable, may_be_resized
 from visibility.model.times import parse_time
 
 _PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.5)

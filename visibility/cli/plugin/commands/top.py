@@ -2,14 +2,14 @@
 
 import time
 
+from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
 from visibility.cli.plugin.kube.errors import ApiError, DeniedError, is_passing
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.output import as_list, dump
-from visibility.cli.plugin.overview import Overview
-from visibility.cli.plugin.routes import API_VERSION, OURS, needing
-from visibility.cli.plugin.terminal import Line, Live, Style, Styled, is_live, note, show
-from visibility.cli.plugin.words import sentence
+from visibility.cli.plugin.printing.output import as_list, dump
+from visibility.cli.plugin.printing.overview import Overview
+from visibility.cli.plugin.printing.terminal import Line, Live, Style, Styled, is_live, note, show
+from visibility.cli.plugin.printing.words import sentence
+from visibility.cli.plugin.reading.routes import API_VERSION, OURS, needing
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
 from visibility.model.document import Document

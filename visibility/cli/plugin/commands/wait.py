@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable
 from enum import IntEnum
 
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.outsiders import NOT_QUEUED, has_ended, has_started
-from visibility.cli.plugin.report import Printer
-from visibility.cli.plugin.standing import headline, tone
-from visibility.cli.plugin.subjects import Change, Subjects
-from visibility.cli.plugin.targets import name_of
-from visibility.cli.plugin.terminal import Line, Live, Style, Styled, is_live, note, show
-from visibility.cli.plugin.words import duration, sentence
+from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.printing.position import headline, tone
+from visibility.cli.plugin.printing.report import Printer
+from visibility.cli.plugin.printing.terminal import Line, Live, Style, Styled, is_live, note, show
+from visibility.cli.plugin.printing.words import duration, sentence
+from visibility.cli.plugin.reading.subjects import Change, Subjects
+from visibility.cli.plugin.reading.targets import name_of
+from visibility.cli.plugin.reading.unqueued import NOT_QUEUED, has_ended, has_started
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
 

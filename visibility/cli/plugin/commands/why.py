@@ -1,11 +1,11 @@
 """`kubectl queue why`."""
 
-from visibility.cli.plugin.explanation import explain
-from visibility.cli.plugin.options import Options
-from visibility.cli.plugin.report import report
-from visibility.cli.plugin.standing import headline
-from visibility.cli.plugin.subjects import Subjects
-from visibility.cli.plugin.terminal import Line
+from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.printing.explanation import explain
+from visibility.cli.plugin.printing.position import headline
+from visibility.cli.plugin.printing.report import report
+from visibility.cli.plugin.printing.terminal import Line
+from visibility.cli.plugin.reading.subjects import Subjects
 from visibility.model.document import Document
 
 

@@ -14,9 +14,9 @@ from urllib.parse import quote, urlencode
 from visibility.cli.plugin.kube.errors import ApiError, UnreachableError, from_response
 from visibility.cli.plugin.kube.transport import Connection, content_of
 from visibility.errors import VisibilityError
-from visibility.kube import config, credentials
-from visibility.kube.endpoint import Endpoint
-from visibility.kube.tls import TlsSettings
+from visibility.kube.kubeconfig import credentials, loader
+from visibility.kube.kubeconfig.endpoint import Endpoint
+from visibility.kube.kubeconfig.tls import TlsSettings
 from visibility.model.document import Document
 
 Query = Mapping[str, str | int]
@@ -47,7 +47,7 @@ class Client:
     """For one thread at a time."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
-        self._config = config.load(flags)
+        self._config = loader.load(flags)
         self.namespace = self._config.namespace
         self._endpoint = Endpoint(self._config)
         self.notice = self._endpoint.notice

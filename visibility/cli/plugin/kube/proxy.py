@@ -9,9 +9,9 @@ from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError
 from urllib3.util import parse_url
 
-from visibility.kube.credentials import basic
-from visibility.kube.endpoint import Endpoint
-from visibility.kube.proxy import Proxy
+from visibility.kube.kubeconfig.credentials import basic
+from visibility.kube.kubeconfig.endpoint import Endpoint
+from visibility.kube.kubeconfig.proxy import Proxy
 
 
 def tunnel(

@@ -8,7 +8,7 @@ import http.client
 import ssl
 import zlib
 
-from visibility.kube.endpoint import Endpoint
+from visibility.kube.kubeconfig.endpoint import Endpoint
 
 _CONNECT_TIMEOUT = 10.0
 

@@ -1,0 +1,1 @@
+"""Discovery and OpenAPI, derived from the declarations of what is served."""

@@ -1,0 +1,1 @@
+"""Connections, bodies, encodings and the limits on load."""

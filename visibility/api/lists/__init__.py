@@ -1,0 +1,1 @@
+"""Selecting and paging, for every list."""

@@ -1,0 +1,121 @@
+"""One view of both queue kinds, and paging through it."""
+
+import asyncio
+from typing import NamedTuple
+
+import msgspec
+
+from apiservice import Request, StatusError
+from visibility.cache.cache import Snapshot
+from visibility.cache.queues import columns
+from visibility.cache.queues.columns import Excerpt
+from visibility.cache.queues.order import Placed
+from visibility.model.kueue.workload import Workload
+from visibility.model.selectors import Selector, matches
+
+_SCAN_SLICE = 5000
+
+
+class Cursor(msgspec.Struct, array_like=True, frozen=True):
+    """A place in the order, not a number, so it stays put while others come and go."""
+
+    queue: tuple[str, str]
+    local_queue: tuple[str, str]
+    usage: float
+    """Used only if that LocalQueue is gone; otherwise the place moves with it."""
+    rank: bytes
+
+
+class Page(NamedTuple):
+    items: Excerpt
+    next: Cursor | None = None
+
+
+class Listing:
+    """The pending Workloads of the queue that a request names, until the snapshot next changes."""
+
+    __slots__ = ("_key", "_line", "_order", "_snapshot", "cluster_queue", "total")
+
+    def __init__(self, snapshot: Snapshot, request: Request, group: str) -> None:
+        self._snapshot = snapshot
+        self._key = (request.namespace, request.name)
+        self._line = None
+        if not request.namespace:
+            self.cluster_queue = request.name
+            self._order = snapshot.order.queues.get(request.name)
+            if self._order is None:
+                raise StatusError.not_found(group, "clusterqueue", request.name)
+            self.total = len(self._order)
+            return
+        local = snapshot.local_queues.find(self._key)
+        if local is None or local.stopped:
+            raise StatusError.not_found(group, "localqueue", request.name)
+        self.cluster_queue = local.cluster_queue
+        self._line = snapshot.order.lines.get(self._key)
+        self._order = None if self._line is None else self._line.queue
+        self.total = 0 if self._line is None or self._order is None else len(self._line)
+
+    def excerpt(self, offset: int, limit: int) -> Excerpt:
+        count = min(limit, self.total - offset)
+        if count <= 0 or self._order is None:
+            return Excerpt()
+        if self._line is None:
+            return columns.of_queue(self._snapshot.order, self._order, offset, count)
+        return columns.of_line(self._snapshot.order, self._order, self._line, offset, count)
+
+    def page(self, offset: int, limit: int) -> Page:
+        items = self.excerpt(offset, limit)
+        goes_on = items.workloads and offset + limit < self.total
+        return Page(items, self.cursor_at(items.workloads[-1]) if goes_on else None)
+
+    def cursor_at(self, workload: Workload) -> Cursor:
+        # A namespaced reader has no need of the figure, and the token is theirs to read.
+        usage = self._snapshot.order.lines[workload.local_queue].usage if self._line is None else 0
+        return Cursor(self._key, workload.local_queue, usage, self._snapshot.ranking.rank(workload))
+
+    def offset_after(self, cursor: Cursor) -> int:
+        if cursor.queue != self._key:
+            raise StatusError.bad_request("continue is a token of another queue")
+        if self._order is None:
+            return 0
+        if self._line is not None:
+            return self._line.ranks.bisect_right(cursor.rank)
+        line = self._snapshot.order.lines.get(cursor.local_queue)
+        still_here = line is not None and line.queue is self._order
+        usage = line.usage if line is not None and still_here else cursor.usage
+        return self._order.count_through(usage, cursor.rank)
+
+
+async def select(
+    snapshot: Snapshot,
+    request: Request,
+    group: str,
+    selector: Selector,
+    after: Cursor | None,
+    offset: int,
+    limit: int,
+) -> Page:
+    """The one read that scans. It does so in slices, between which the queue may move."""
+    found: dict[str, Placed] = {}
+    # A selector of many terms costs more for each Workload, so its slices are shorter.
+    step = _SCAN_SLICE // sum(1 + len(requirement.values) // 16 for requirement in selector)
+    while limit:
+        listing = Listing(snapshot, request, group)
+        scanned = listing.page(listing.offset_after(after) if after else 0, step)
+        items = list(scanned.items.placed)
+        for placed in items:
+            workload = placed[0]
+            if not matches(selector, workload.labels):
+                continue
+            if offset:
+                offset -= 1
+                continue
+            found.setdefault(workload.uid, placed)
+            if len(found) == limit:
+                last = placed is items[-1] and scanned.next is None
+                cursor = None if last else listing.cursor_at(workload)
+                return Page(Excerpt.of(found.values()), cursor)
+        if (after := scanned.next) is None:
+            break
+        await asyncio.sleep(0)
+    return Page(Excerpt.of(found.values()))

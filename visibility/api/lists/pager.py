@@ -1,0 +1,62 @@
+"""Paging through a sorted list of Workloads that may change between one step and the next."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from sortedcontainers import SortedList
+
+from apiservice import Request, StatusError
+from visibility.api.lists.paging import continued, encode_token, envelope, label_selector, window
+from visibility.api.source import Source
+from visibility.model.kueue.workload import Workload
+from visibility.model.selectors import matches
+from visibility.pacing import Pacer
+
+K = TypeVar("K", bound=bytes | tuple[Any, ...])
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Roster(Generic[K]):
+    keys: "Callable[[], SortedList[K] | None]"
+    find: Callable[[K], Workload | None]
+    render: Callable[[Workload], bytes]
+
+    def after(self, last: K | None) -> Iterator[tuple[K, Workload]]:
+        while keys := self.keys():
+            batch = list(itertools.islice(keys.irange(last, inclusive=(False, True)), _BATCH))
+            if not batch:
+                return
+            for last in batch:
+                if workload := self.find(last):
+                    yield last, workload
+
+
+async def page_of(
+    source: Source, request: Request, kind: str, token_type: type[Any], roster: Roster[K]
+) -> bytes:
+    """`token_type` is a Struct of `queue` and `last`, a key of the roster."""
+    (offset, limit), selector = window(request), label_selector(request)
+    place, queue = continued(request, token_type), (request.namespace, request.name)
+    if place and place.queue != queue:
+        raise StatusError.bad_request("continue is a token of another queue")
+    keys, pacer = roster.keys(), Pacer()
+    total, last = len(keys or ()), None
+    if place:
+        offset, last = 0, place.last
+    elif offset and keys and not selector:
+        offset, last = 0, keys[min(offset, total) - 1]
+    items: list[bytes] = []
+    token = ""
+    for key, workload in roster.after(last) if limit else ():
+        if matches(selector, workload.labels) and (offset := offset - 1) < 0:
+            if len(items) == limit:
+                token = encode_token(token_type(queue, last))
+                break
+            items.append(roster.render(workload))
+            last = key
+        await source.breathe(pacer)
+    return envelope(request, kind, {"continue": token}, items, total=total)

@@ -1,0 +1,100 @@
+"""The QueuePositions that a list or a watch asks for."""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+
+from apiservice import FieldSelector, Request
+from visibility.api.lists.paging import label_selector
+from visibility.insight.insight import Insight
+from visibility.insight.positions.index import Shelf, shelf_of
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.selectors import matches
+
+SHELF_FIELDS = ("phase", "localQueueName", "clusterQueueName")
+_BATCH = 256
+
+
+class Selection:
+    def __init__(self, insight: Insight, request: Request) -> None:
+        self._insight = insight
+        self._directory = insight.directory
+        self._labels = label_selector(request)
+        self._text = request.query.get("nameContains").lower()
+        self._fields = fields = request.field_selector
+        self._shelf_fields = FieldSelector(
+            tuple(r for r in fields.requirements if r.field in SHELF_FIELDS)
+        )
+        self.namespace = request.namespace or fields.exact("metadata.namespace") or ""
+        self.name = fields.exact("metadata.name")
+        self.follows_routes = any(r.field == "clusterQueueName" for r in fields.requirements)
+
+    def has(self, workload: Workload) -> bool:
+        if self.namespace not in ("", workload.namespace) or self.name not in (None, workload.name):
+            return False
+        if self._text and not _is_called(workload, self._text):
+            return False
+        if self._fields.requirements:
+            values = self._values(workload.namespace, shelf_of(workload)) | {
+                "metadata.name": workload.name,
+                "metadata.namespace": workload.namespace,
+                "owner.name": workload.owner.name if workload.owner else "",
+            }
+            if not self._fields.matches(values.__getitem__):
+                return False
+        return matches(self._labels, workload.labels)
+
+    def find(self, key: Key) -> Workload | None:
+        workload = self._directory.find(key)
+        return workload if workload and self.has(workload) else None
+
+    def candidates(self, after: Key = ("", "")) -> Iterator[Key]:
+        """In order, and a superset: `find` has the last word. Objects may come and go meanwhile."""
+        namespace: str | None = self.namespace or after[0]
+        while namespace is not None:
+            name = after[1] if namespace == after[0] else ""
+            while names := list(itertools.islice(self._names(namespace, name), _BATCH)):
+                yield from ((namespace, name) for name in names)
+                name = names[-1]
+            if self.namespace:
+                return
+            following = self._directory.shelves.irange(namespace, inclusive=(False, True))
+            namespace = next(following, None)
+
+    def local_queues(self) -> list[Key]:
+        """Those that have Workloads without quota which the field selectors allow."""
+        shelves = self._directory.shelves
+        return [
+            (namespace, shelf.local_queue)
+            for namespace in ([self.namespace] if self.namespace else shelves)
+            for shelf in self._shelves(namespace)
+            if shelf.phase == "Waiting"
+        ]
+
+    def _names(self, namespace: str, after: str) -> Iterator[str]:
+        if self.name is not None:
+            return iter([self.name] if self.name > after else [])
+        if owner := self._fields.exact("owner.name"):
+            bounds = (namespace, owner, after + "\0"), (namespace, owner + "\0", "")
+            return (name for _, _, name in self._directory.owned.irange(*bounds))
+        shelves = self._directory.shelves.get(namespace, {})
+        return heapq.merge(*(shelves[s].irange(after + "\0") for s in self._shelves(namespace)))
+
+    def _shelves(self, namespace: str) -> Iterator[Shelf]:
+        for shelf in self._directory.shelves.get(namespace, ()):
+            if self._shelf_fields.matches(self._values(namespace, shelf).__getitem__):
+                yield shelf
+
+    def _values(self, namespace: str, shelf: Shelf) -> dict[str, str]:
+        queue = self._insight.cluster_queue_name(namespace, shelf.local_queue, shelf.reserved_in)
+        return {
+            "phase": shelf.phase,
+            "localQueueName": shelf.local_queue,
+            "clusterQueueName": queue,
+        }
+
+
+def _is_called(workload: Workload, text: str) -> bool:
+    """A Job's Workload has a prefix and a hash in its name, which nobody means to search."""
+    return text in (workload.owner.name if workload.owner else workload.name)

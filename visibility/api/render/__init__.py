@@ -1,0 +1,180 @@
+"""What insight finds, in the shape of the published schemas."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from visibility.api.models import common, estimates, why
+from visibility.api.models.positions import LimitStanding, QueuePosition
+from visibility.api.render.placement import placement
+from visibility.insight.estimates.estimator import Estimate
+from visibility.insight.explain.causes import Cause, headline
+from visibility.insight.explain.suggestions import Suggestion
+from visibility.insight.insight import Position, Seating
+from visibility.insight.positions.index import identity
+from visibility.insight.positions.journal import digest
+from visibility.model.kueue.limits import limit_kind
+from visibility.model.kueue.workload import Grant, Workload
+from visibility.model.names import GROUP
+from visibility.model.quantity import format_amount
+from visibility.model.times import format_time
+
+API_VERSION = f"{GROUP}/v1"
+
+encode = msgspec.json.Encoder().encode
+_quantity = functools.lru_cache(maxsize=4096)(format_amount)
+_POSITION = b'{"kind":"QueuePosition","apiVersion":"%b","metadata":{"resourceVersion":"%%b",%%b' % (
+    API_VERSION.encode()
+)
+
+
+class Rendered:
+    """A QueuePosition but for its resourceVersion, which depends on who is told of it."""
+
+    __slots__ = ("_rest", "fingerprint")
+
+    def __init__(self, position: Position, when: Estimate | None = None) -> None:
+        workload = position.workload
+        metadata = {
+            "name": workload.name,
+            "namespace": workload.namespace,
+            "uid": identity(workload),
+            "creationTimestamp": format_time(workload.created),
+            "labels": dict(sorted(workload.labels.items())),
+        }
+        body = encode(QueuePosition(**position_fields(position), estimate=estimate(when)))
+        self._rest = b"%b,%b" % (encode(metadata)[1:], body[1:])
+        self.fingerprint = digest(self._rest)
+
+    def at(self, resource_version: str) -> bytes:
+        return _POSITION % (resource_version.encode(), self._rest)
+
+
+def position_fields(position: Position) -> dict[str, Any]:
+    workload, causes = position.workload, position.why.causes
+    fields: dict[str, Any] = {
+        "phase": position.phase,
+        "owner": owner(workload),
+        "local_queue_name": workload.queue_name,
+        "cluster_queue_name": position.cluster_queue,
+        "priority": workload.priority,
+        "since": format_time(position.since),
+        "requests": amounts(position.requests),
+        "reason": position.why.reason,
+        "message": headline(causes),
+        "needs_change": position.why.needs_change,
+        "blockers": blockers(causes),
+        "suggestions": [_suggestion(suggestion) for suggestion in position.suggestions],
+        "limits": [_limit(seating) for seating in position.limits],
+        "assignments": assignments(position.grants),
+        "placement": placement(position.siting),
+        "victims": position.victims,
+        "approximate": position.approximate,
+    }
+    if standing := position.standing:
+        fields |= {
+            "position_in_cluster_queue": standing.in_cluster_queue,
+            "position_in_local_queue": standing.in_local_queue,
+            "pending_in_cluster_queue": standing.pending_in_cluster_queue,
+            "pending_in_local_queue": standing.pending_in_local_queue,
+            "ahead": common.Work(count=standing.in_cluster_queue, requests=amounts(standing.ahead)),
+        }
+    return fields
+
+
+@functools.lru_cache(maxsize=1024)
+def estimate(when: Estimate | None) -> estimates.Estimate | None:
+    if when is None:
+        return None
+    p50, p90 = (format_time(moment) if moment else "" for moment in (when.p50, when.p90))
+    return estimates.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
+
+
+def _limit(seating: Seating) -> LimitStanding:
+    (key, value), running, max_running, waiting, position = seating
+    return LimitStanding(
+        kind=limit_kind(key),
+        name=key[1],
+        value=value,
+        position=position,
+        waiting=waiting,
+        running=running,
+        max_running=max_running,
+    )
+
+
+def amounts(requests: Mapping[str, int]) -> common.Amounts:
+    return {resource: _quantity(resource, requests[resource]) for resource in sorted(requests)}
+
+
+def owner(workload: Workload) -> common.Owner | None:
+    given = workload.owner
+    return common.Owner(kind=given.kind, name=given.name) if given else None
+
+
+def assignments(grants: Iterable[Grant]) -> list[common.Assignment]:
+    return [
+        common.Assignment(
+            pod_set=grant.pod_set,
+            count=grant.count,
+            flavors={slot.resource: slot.flavor for slot, _ in grant.usage},
+            usage=amounts({slot.resource: amount for slot, amount in grant.usage}),
+        )
+        for grant in grants
+    ]
+
+
+def blockers(causes: Iterable[Cause]) -> list[why.Blocker]:
+    return [_blocker(cause) for cause in causes]
+
+
+@functools.lru_cache(maxsize=1024)
+def _blocker(cause: Cause) -> why.Blocker:
+    blocker = why.Blocker(
+        reason=str(cause.reason),
+        message=cause.message,
+        pod_set=cause.pod_set,
+        flavor=cause.flavor,
+        resource=cause.resource,
+        taint=cause.taint,
+        node_label=cause.node_label,
+        admission_check=cause.admission_check,
+        concurrency_limit=cause.concurrency_limit,
+        did_you_mean=cause.did_you_mean,
+        until=format_time(cause.until) if cause.until else "",
+    )
+    quantity = functools.partial(_quantity, cause.resource)
+    if cause.resource:
+        blocker.requested = quantity(cause.requested)
+    if short := cause.shortage:
+        blocker.free, blocker.limit = quantity(short.free), quantity(short.limit)
+        blocker.nominal = quantity(short.nominal)
+        blocker.lent = quantity(short.lent) if short.lent else ""
+        blocker.borrowed = quantity(short.borrowed) if short.borrowed else ""
+    if head := cause.head:
+        requests = amounts(dict(head.requests))
+        blocker.head = why.Rival(priority=head.priority, requests=requests, reason=head.reason)
+    return blocker
+
+
+@functools.lru_cache(maxsize=1024)
+def _suggestion(suggestion: Suggestion) -> why.Suggestion:
+    change = suggestion.change
+    return why.Suggestion(
+        type=change.type,
+        message=suggestion.message,
+        pod_set=change.pod_set,
+        count=change.pods,
+        container_index=change.container_index,
+        requests=amounts(dict(change.requests)),
+        tolerations=[
+            why.Toleration(key=t.key, operator=t.operator, value=t.value, effect=t.effect)
+            for t in change.tolerations
+        ],
+        node_selector_keys=list(change.node_selector_keys),
+        local_queue_name=change.local_queue,
+        priority_class_name=change.priority_class,
+        flavors=list(suggestion.flavors),
+    )

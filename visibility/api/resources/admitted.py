@@ -1,0 +1,63 @@
+"""The `admittedworkloads` subresource of both queue kinds, and of concurrency limits."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import msgspec
+from sortedcontainers import SortedList
+
+from apiservice import Request, StatusError
+from visibility.api import render
+from visibility.api.lists.pager import Roster, page_of
+from visibility.api.source import Source
+from visibility.insight.positions.index import Directory, Tenure, shelf_of, tenure
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.names import GROUP
+from visibility.model.times import format_time
+
+KIND = "AdmittedWorkloadsSummary"
+
+
+class _Place(msgspec.Struct, array_like=True, frozen=True, tag="admitted"):
+    queue: Key
+    last: Tenure
+
+
+async def get_admitted(source: Source, request: Request) -> bytes:
+    directory, snapshot = (await source.insight()).directory, source.snapshot
+    queue = (request.namespace, request.name)
+    if queue not in (snapshot.local_queues if request.namespace else snapshot.cluster_queues):
+        kind = "localqueue" if request.namespace else "clusterqueue"
+        raise StatusError.not_found(GROUP, kind, request.name)
+    return await holders_page(source, request, directory, lambda: directory.tenures.get(queue))
+
+
+async def holders_page(
+    source: Source,
+    request: Request,
+    directory: Directory,
+    tenures: "Callable[[], SortedList[Tenure] | None]",
+) -> bytes:
+    def holder(key: Tenure) -> Workload | None:
+        workload = directory.find(key[1:])
+        return workload if workload and workload.reservation and tenure(workload) == key else None
+
+    return await page_of(source, request, KIND, _Place, Roster(tenures, holder, _item))
+
+
+def _item(workload: Workload) -> bytes:
+    assert workload.admission is not None
+    usage = Counter[str]()
+    for slot, amount in workload.usage.items():
+        usage[slot.resource] += amount
+    fields = {
+        "phase": shelf_of(workload).phase,
+        "since": format_time(tenure(workload)[0]),
+        "flavors": sorted(workload.admission.flavors),
+        "usage": render.amounts(usage),
+        "assignments": render.assignments(workload.admission.grants),
+        "evicted": workload.evicted,
+    }
+    given = {name: value for name, value in fields.items() if value}
+    return b"%b,%b" % (workload.listing, render.encode(given)[1:])

@@ -1,0 +1,67 @@
+"""Both subresources of a ConcurrencyLimit or ClusterConcurrencyLimit."""
+
+import msgspec
+from sortedcontainers import SortedList
+
+from apiservice import Request, StatusError
+from visibility.api import render
+from visibility.api.lists.pager import Roster, page_of
+from visibility.api.resources import admitted, pending
+from visibility.api.resources.details import Details
+from visibility.api.source import Source
+from visibility.cache.cache import Snapshot
+from visibility.cache.queues.ranking import Rank
+from visibility.insight.positions.index import tenure
+from visibility.model.document import Document
+from visibility.model.kueue.limits import limit_kind
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.names import GROUP
+
+
+class _Place(msgspec.Struct, array_like=True, frozen=True, tag="limited"):
+    queue: Key
+    last: Rank
+
+
+async def get_pending(source: Source, request: Request) -> bytes:
+    insight, snapshot = await source.insight(), source.snapshot
+    limit, limits, detail = _named(snapshot, request), snapshot.limits, request.query.flag("detail")
+
+    details = Details(source, insight)
+
+    def waiter(rank: Rank) -> Workload | None:
+        return snapshot.order.find(rank) if rank in limits.waiting.get(limit, ()) else None
+
+    def item(workload: Workload) -> bytes:
+        seat = next(seat for seat in limits.seats(workload) if seat.limit == limit)
+        ahead = limits.waiting_for[seat].bisect_left(snapshot.ranking.rank(workload))
+        fields: Document = {"positionInLimit": ahead} | (
+            {"value": seat.value} if seat.value else {}
+        )
+        if placed := snapshot.order.place(workload):
+            fields |= {"positionInClusterQueue": placed[1], "positionInLocalQueue": placed[2]}
+        if detail:
+            fields |= details.at_once(workload)
+        return b"%b,%b" % (workload.listing, render.encode(fields)[1:])
+
+    if detail and (ranks := limits.waiting.get(limit)) and (first := waiter(ranks[0])):
+        # Items cannot wait for a forecast, so this does.
+        await details.of(first)
+    roster = Roster(lambda: limits.waiting.get(limit), waiter, item)
+    return await page_of(source, request, pending.KIND, _Place, roster)
+
+
+async def get_admitted(source: Source, request: Request) -> bytes:
+    directory, snapshot = (await source.insight()).directory, source.snapshot
+    # Sorted on request: there are only about as many as the limit lets run.
+    holders = map(snapshot.workloads.find, snapshot.limits.holders[_named(snapshot, request)])
+    tenures = SortedList(tenure(w) for w in holders if w and w.reservation)
+    return await admitted.holders_page(source, request, directory, lambda: tenures)
+
+
+def _named(snapshot: Snapshot, request: Request) -> Key:
+    key = (request.namespace, request.name)
+    if snapshot.limits.find(key) is None:
+        raise StatusError.not_found(GROUP, limit_kind(key).lower(), request.name)
+    return key

@@ -1,0 +1,72 @@
+"""Getting and listing `queuepositions`."""
+
+import time
+from typing import Annotated
+
+import msgspec
+
+from apiservice import Request, StatusError
+from visibility.api.forecaster import deadline
+from visibility.api.lists.paging import continued, encode_token, envelope, list_limit
+from visibility.api.lists.selection import Selection
+from visibility.api.lists.versions import UNKNOWN, Version
+from visibility.api.render import Rendered
+from visibility.api.source import Source
+from visibility.insight.insight import Position
+from visibility.insight.positions.journal import MODULUS
+from visibility.model.meta import Key
+from visibility.model.names import GROUP
+from visibility.pacing import Pacer
+
+RESOURCE = "queuepositions"
+
+
+class _Place(msgspec.Struct, array_like=True, frozen=True, tag="positions"):
+    last: Key
+    mark: Annotated[int, msgspec.Meta(ge=0)]
+
+
+async def get_position(source: Source, request: Request) -> bytes:
+    insight = await source.insight()
+    if (workload := insight.directory.find((request.namespace, request.name))) is None:
+        raise StatusError.not_found(GROUP, RESOURCE, request.name)
+    position = await source.ask(lambda: insight.position(workload, time.time()))
+    return _item(await _rendered(source, position, deadline()))
+
+
+async def list_positions(source: Source, request: Request) -> bytes:
+    insight, pacer = await source.insight(), Pacer()
+    selection, journal = Selection(insight, request), insight.directory.journal
+    limit, place = list_limit(request), continued(request, _Place)
+    if place and selection.namespace not in ("", place.last[0]):
+        raise StatusError.bad_request("continue is a token of another list")
+    mark, length = place.mark if place else journal.mark(selection.namespace), journal.length
+
+    items: list[bytes] = []
+    until = deadline()
+    content, last, token = 0, place.last if place else ("", ""), ""
+    for key in selection.candidates(last):
+        await source.prepare(key)
+        if workload := selection.find(key):
+            if len(items) == limit:
+                token = encode_token(_Place(last, mark))
+                break
+            rendered = await _rendered(source, insight.position(workload, time.time()), until)
+            last = key
+            items.append(_item(rendered))
+            content = (content + rendered.fingerprint) % MODULUS
+        await source.breathe(pacer)
+    # Every page of one list has the same version.
+    paged = place or token
+    version = Version(mark, UNKNOWN) if paged else Version(mark, content, length == journal.length)
+    metadata = {"resourceVersion": str(version), "continue": token}
+    return envelope(request, "QueuePositionList", metadata, items)
+
+
+async def _rendered(source: Source, position: Position, until: float) -> Rendered:
+    when = await source.forecaster.estimate(position.workload, position.why, until)
+    return Rendered(position, when)
+
+
+def _item(rendered: Rendered) -> bytes:
+    return rendered.at(str(Version(0, rendered.fingerprint)))

@@ -1,0 +1,187 @@
+"""Getting and listing `clusterqueuesummaries` and `localqueuesummaries`."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from apiservice import Request, StatusError
+from visibility.api import render
+from visibility.api.lists.paging import (
+    continued,
+    encode_token,
+    envelope,
+    label_selector,
+    list_limit,
+)
+from visibility.api.models.common import Work
+from visibility.api.models.summaries import ClusterQueueSummary, Head, LocalQueueSummary, QuotaUse
+from visibility.api.source import Source
+from visibility.cache.queues.backlog import Explanation
+from visibility.cache.queues.order import Placed
+from visibility.cache.queues.rank_tree import RankTree
+from visibility.cache.quota.reservations import Account
+from visibility.insight.explain.causes import headline, shortage
+from visibility.insight.insight import Insight
+from visibility.insight.positions.heads import head_of
+from visibility.insight.positions.reason_counts import Census
+from visibility.model.kueue.queues import ClusterQueue, LocalQueue
+from visibility.model.kueue.workload import Usage
+from visibility.model.meta import Key
+from visibility.model.names import GROUP
+from visibility.model.quantity import format_amount
+from visibility.model.selectors import matches
+from visibility.model.times import format_time
+from visibility.pacing import Pacer
+from visibility.workload.obstacles import cluster_queue_inactivity, local_queue_inactivity
+
+
+class _Place(msgspec.Struct, array_like=True, frozen=True, tag="summaries"):
+    last: Key
+
+
+class Summaries:
+    """Of one kind of queue."""
+
+    def __init__(self, source: Source, *, namespaced: bool) -> None:
+        self._source = source
+        self._namespaced = namespaced
+        self.model = LocalQueueSummary if namespaced else ClusterQueueSummary
+        self.kind = self.model.__name__
+        self.resource = "localqueuesummaries" if namespaced else "clusterqueuesummaries"
+
+    async def get(self, request: Request) -> bytes:
+        if (summary := await self._summary((request.namespace, request.name), Pacer())) is None:
+            raise StatusError.not_found(GROUP, self.resource, request.name)
+        return summary
+
+    async def list(self, request: Request) -> bytes:
+        insight, pacer = await self._source.insight(), Pacer()
+        labels, fields = label_selector(request), request.field_selector
+        limit, place = list_limit(request), continued(request, _Place)
+        items, token = [], ""
+        keys = [key for key in self._keys(insight, request) if place is None or key > place.last]
+        for key in keys:
+            values = {"metadata.namespace": key[0], "metadata.name": key[1]}
+            queue = self._queue(key)
+            selected = (
+                queue and matches(labels, queue.labels) and fields.matches(values.__getitem__)
+            )
+            if selected and (summary := await self._summary(key, pacer)):
+                items.append(summary)
+                if len(items) == limit and key != keys[-1]:
+                    token = encode_token(_Place(key))
+                    break
+            await self._source.breathe(pacer)
+        return envelope(request, f"{self.kind}List", {"continue": token}, items)
+
+    def _keys(self, insight: Insight, request: Request) -> Iterator[Key]:
+        directory = insight.directory
+        if request.namespace:
+            return iter(directory.local_queues_in(request.namespace))
+        return iter(directory.local_queues if self._namespaced else directory.cluster_queues)
+
+    def _queue(self, key: Key) -> LocalQueue | ClusterQueue | None:
+        snapshot = self._source.snapshot
+        return (snapshot.local_queues if self._namespaced else snapshot.cluster_queues).find(key)
+
+    async def _summary(self, key: Key, pacer: Pacer) -> bytes | None:
+        insight, census = await self._source.insight(), Census()
+        lines = [key] if self._namespaced else list(insight.snapshot.local_queues_of[key[1]])
+        for _ in census.take(insight, lines):
+            await self._source.breathe(pacer)
+        if (queue := self._queue(key)) is None:
+            return None
+        fields = (
+            _local(insight, queue) if isinstance(queue, LocalQueue) else _cluster(insight, queue)
+        )
+        summary = self.model(
+            **fields,
+            reasons={str(reason): count for reason, count in sorted(census.reasons.items())},
+            oldest_pending_since="" if census.oldest is None else format_time(census.oldest),
+        )
+        metadata = {"name": queue.name, "namespace": queue.namespace, "labels": queue.labels}
+        opening = {
+            "kind": self.kind,
+            "apiVersion": render.API_VERSION,
+            "metadata": {field: value for field, value in metadata.items() if value},
+        }
+        return b"%b,%b" % (render.encode(opening)[:-1], render.encode(summary)[1:])
+
+
+def _cluster(insight: Insight, queue: ClusterQueue) -> dict[str, Any]:
+    snapshot = insight.snapshot
+    ranks = snapshot.order.queues[queue.name].ranks
+    return {
+        **_state(cluster_queue_inactivity(snapshot, queue)),
+        **_quota(insight, queue),
+        **_holders(snapshot.ledger.of_cluster_queue(queue.name)),
+        **_pending(insight, queue, ranks, head_of(insight, queue)),
+    }
+
+
+def _local(insight: Insight, local: LocalQueue) -> dict[str, Any]:
+    snapshot = insight.snapshot
+    account = snapshot.ledger.of_local_queue(local.key)
+    fields = {
+        **_state(local_queue_inactivity(snapshot, local)),
+        **_holders(account),
+        "cluster_queue_name": local.cluster_queue,
+        "pending": Work(count=0),
+        "pending_in_cluster_queue": 0,
+    }
+    if queue := snapshot.cluster_queues.named(local.cluster_queue):
+        fields |= _quota(insight, queue, account.reserved)
+        fields["pending_in_cluster_queue"] = len(snapshot.order.queues[queue.name])
+        if (line := snapshot.order.lines.get(local.key)) and line.queue:
+            first = next(line.queue.walk_line(line, 0), None)
+            fields |= _pending(insight, queue, line.ranks, first)
+    return fields
+
+
+def _state(inactivity: Explanation | None) -> dict[str, Any]:
+    return {"active": False, **inactivity._asdict()} if inactivity else {"active": True}
+
+
+def _holders(account: Account) -> dict[str, Any]:
+    return {"reserving": len(account.holders), "admitted": account.admitted_count}
+
+
+def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) -> dict[str, Any]:
+    node, quotas = insight.snapshot.quota.queues[queue.name], []
+    for slot in queue.policy.quotas:
+        figures = {**shortage(node, slot)._asdict(), "used": node.usage.get(slot, 0)}
+        if local is not None:
+            figures["used_by_local_queue"] = local.get(slot, 0)
+        spelled = {name: format_amount(slot.resource, n) for name, n in figures.items()}
+        quotas.append(QuotaUse(flavor=slot.flavor, resource=slot.resource, **spelled))
+    return {
+        "queueing_strategy": "StrictFIFO" if queue.policy.strict else "BestEffortFIFO",
+        "cohort_path": [cohort.name for cohort in node.ancestors()][::-1],
+        "quotas": quotas,
+        "approximate": insight.snapshot.is_approximate(queue.name),
+    }
+
+
+def _pending(
+    insight: Insight, queue: ClusterQueue, ranks: RankTree, first: Placed | None
+) -> dict[str, Any]:
+    requests = render.amounts(insight.demands.total(ranks.weight, queue))
+    fields: dict[str, Any] = {"pending": Work(count=len(ranks), requests=requests)}
+    if first:
+        workload, place, _ = first
+        position = insight.position(workload, time.time())
+        fields["head"] = Head(
+            namespace=workload.namespace,
+            name=workload.name,
+            owner=render.owner(workload),
+            priority=workload.priority,
+            position_in_cluster_queue=place,
+            since=format_time(position.since),
+            requests=render.amounts(position.requests),
+            reason=position.why.reason,
+            message=headline(position.why.causes),
+            blockers=render.blockers(position.why.causes),
+        )
+    return fields

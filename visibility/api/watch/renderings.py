@@ -1,0 +1,40 @@
+"""Renders QueuePositions for watches, and an admission only once for all of them."""
+
+import time
+from typing import NamedTuple
+
+from cachetools import FIFOCache
+
+from visibility.api.render import Rendered
+from visibility.api.source import Source
+from visibility.insight.estimates.cohorts import Tree
+from visibility.insight.insight import Insight, Position
+from visibility.model.kueue.workload import Workload
+
+_REMEMBERED = 256
+
+
+class Rendering(NamedTuple):
+    position: Position
+    rendered: Rendered
+
+
+class Renderings:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._recent: FIFOCache[str, tuple[int, Rendering]] = FIFOCache(_REMEMBERED)
+
+    def anew(self, insight: Insight, workload: Workload, trees: set[Tree]) -> Rendering:
+        position = insight.position(workload, time.time())
+        return Rendering(position, self._source.render(position, trees))
+
+    def of_news(self, insight: Insight, workload: Workload, trees: set[Tree]) -> Rendering:
+        """For a version that has just been stored, which every watch is about to tell of."""
+        if workload.reservation is None:
+            return self.anew(insight, workload, trees)
+        # What is said of a Workload with quota follows from that version, but for its pods.
+        version = insight.outlooks.version if insight.snapshot.settings.placement.enabled else 0
+        known = self._recent.get(workload.uid)
+        if not (known and known[0] == version and known[1].position.workload is workload):
+            known = self._recent[workload.uid] = (version, self.anew(insight, workload, trees))
+        return known[1]

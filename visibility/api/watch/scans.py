@@ -1,0 +1,116 @@
+"""The orders in which a watch looks for changes that no stored object announces.
+
+Each yields keys, or None after a step that found none. The snapshot may change between steps.
+"""
+
+import heapq
+import itertools
+from collections.abc import Collection, Iterator
+
+from visibility.api.lists.selection import Selection
+from visibility.cache.queues.backlog import Group
+from visibility.cache.queues.ranking import Rank
+from visibility.insight.explain.causes import Reason
+from visibility.insight.insight import Insight
+from visibility.insight.positions.reason_counts import bunches
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+
+# Up to this many watched objects are gone through directly, without a look at their queues.
+_FEW = 128
+_HEAD = 25
+
+Sweep = Iterator[Key | None]
+
+
+class Sweeps:
+    def __init__(self, insight: Insight, selection: Selection, watched: Collection[Key]) -> None:
+        self._insight = insight
+        self._snapshot = insight.snapshot
+        self._selection = selection
+        self._watched = watched
+        self._reasons: dict[Group, str] = {}
+        self._unscheduled: set[Key] = set()
+        """Admitted, with pods that have no node, or had none when it was last told of."""
+
+    def is_unscheduled(self, key: Key) -> bool:
+        return key in self._unscheduled
+
+    def told(self, workload: Workload, reason: str) -> None:
+        """Its group's reason may change and change back between two sweeps."""
+        if reason in (Reason.UNSCHEDULABLE, Reason.SCALE_UP):
+            self._unscheduled.add(workload.key)
+        else:
+            self._unscheduled.discard(workload.key)
+        lane = self._snapshot.backlog.lanes.get(workload.local_queue)
+        group = lane.group(workload) if lane else None
+        if group is None or self._reasons.get(group, reason) == reason:
+            return
+        if group.ranks[0] != self._snapshot.ranking.rank(workload):
+            del self._reasons[group]
+
+    def reasons(self) -> Sweep:
+        """Those whose reason may have changed: all of a shape only if that shape's has."""
+        unscheduled = self._unscheduled | self._snapshot.bookings.refused()
+        self._unscheduled = {key for key in unscheduled if key in self._watched}
+        if len(self._watched) <= _FEW:
+            yield from list(self._watched)
+            return
+        yield from list(self._unscheduled)
+        gone = set(self._reasons)
+        for local_queue in self._selection.local_queues():
+            for first, _, group in bunches(self._insight, local_queue):
+                if group is None:
+                    yield first.key
+                    continue
+                gone.discard(group)
+                if self._reasons.get(group) != (reason := self._insight.why(first).reason):
+                    self._reasons[group] = reason
+                    for member in map(self._snapshot.order.find, list(group.ranks)):
+                        yield member.key if member else None
+                yield None
+        for group in gone:
+            self._reasons.pop(group, None)
+
+    def head(self) -> Sweep:
+        for count, key in self._counted():
+            if count > _HEAD:
+                return
+            yield key
+
+    def tail(self) -> Sweep:
+        return (key if count > _HEAD else None for count, key in self._counted())
+
+    def _counted(self) -> Iterator[tuple[int, Key | None]]:
+        count = 0
+        for key in self._by_position():
+            count += key is not None and key in self._watched
+            yield count, key
+
+    def _by_position(self) -> Sweep:
+        if len(self._watched) <= _FEW:
+            yield from sorted(self._watched, key=self._place)
+            return
+        local_queues = self._selection.local_queues()
+        fronts: list[tuple[int, Rank, Key, Key]] = []
+        for local_queue in local_queues:
+            self._push(fronts, local_queue, b"")
+            yield None
+        while fronts:
+            _, rank, local_queue, key = heapq.heappop(fronts)
+            yield key
+            self._push(fronts, local_queue, rank)
+        for namespace, name in local_queues:
+            sidelined = list(self._insight.directory.sidelined[namespace, name])
+            yield from zip(itertools.repeat(namespace), sidelined)
+
+    def _push(self, fronts: list[tuple[int, Rank, Key, Key]], queue: Key, after: Rank) -> None:
+        line = self._snapshot.order.lines.get(queue)
+        rank = next(line.ranks.islice(line.ranks.bisect_right(after)), None) if line else None
+        if rank and (workload := self._snapshot.order.find(rank)):
+            heapq.heappush(fronts, (self._place(workload.key)[0], rank, queue, workload.key))
+
+    def _place(self, key: Key) -> tuple[int, Key]:
+        workload = self._snapshot.workloads.find(key)
+        placed = self._snapshot.order.place(workload) if workload else None
+        return (placed[1] if placed else len(self._snapshot.workloads), key)

@@ -1,0 +1,172 @@
+"""Who holds a seat under each concurrency limit, and who waits for one."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from sortedcontainers import SortedList
+
+from visibility.cache.index import Index
+from visibility.cache.queues.ranking import Rank
+from visibility.cache.table import Table, either
+from visibility.model.kueue.catalog import Namespace
+from visibility.model.kueue.limits import Limit, Rule, Seat
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.selectors import matches
+
+# Users create their own, and each costs every Job of their namespace a match.
+MOST_PER_NAMESPACE = 16
+
+K = TypeVar("K")
+
+
+class Limits:
+    def __init__(self, namespaces: Table[Namespace], rank: Callable[[Workload], Rank]) -> None:
+        self._namespaces = namespaces
+        self._rank = rank
+        self.namespaced = Table[Limit]()
+        self.cluster_wide = Table[Limit]()
+        self._keys = Index[str, Key]()
+        self._rules: dict[str, tuple[Rule, ...]] = {}
+        self.unseated: dict[Key, tuple[Rule, ...]] = {}
+        """Seats are computed again to find a Workload, so until it is moved it keeps old rules."""
+        self.held: dict[Key, tuple[Seat, ...]] = {}
+        """By Workload, with reservations that are still being written."""
+        self.taken = Counter[Seat]()
+        self.holders = Index[Key, Key]()
+        """Workloads by limit."""
+        self.waiting: dict[Key, SortedList[Rank]] = {}
+        """Stored Workloads by limit, whether it is the limit or quota that they wait for."""
+        self.waiting_for: dict[Seat, SortedList[Rank]] = {}
+        self.lanes: dict[Key, Counter[Key]] = {}
+        """By limit, the LocalQueues that its waiting Workloads name."""
+        for table in (self.namespaced, self.cluster_wide):
+            table.subscribe(self._limit_changed)
+
+    def find(self, key: Key) -> Limit | None:
+        return (self.namespaced if key[0] else self.cluster_wide).find(key)
+
+    def in_force(self, namespace: str) -> list[Limit]:
+        """A namespace's own limits, or given none, the cluster's; the oldest first."""
+        limits = [limit for key in self._keys[namespace] if (limit := self.find(key))]
+        usable = sorted((x for x in limits if not x.problem), key=lambda x: (x.created, x.name))
+        return usable[:MOST_PER_NAMESPACE] if namespace else usable
+
+    def rules_for(self, namespace: str, labels: Mapping[str, str] | None) -> tuple[Rule, ...]:
+        """`labels` are the namespace's, or None if it has not been seen."""
+        return tuple(
+            limit.rule
+            for limit in (*self.in_force(""), *self.in_force(namespace))
+            if not limit.namespaces or (labels is not None and matches(limit.namespaces, labels))
+        )
+
+    def outdated_rules(self, only: str = "") -> dict[str, tuple[Rule, ...]]:
+        """The new rules of each namespace where they differ from those in use."""
+        names = self._rules.keys() & {only} if only else self._rules.keys()
+        current = {name: self._current_rules(name) for name in names}
+        return {name: rules for name, rules in current.items() if rules != self._rules[name]}
+
+    def set_rules(self, namespace: str, rules: tuple[Rule, ...]) -> None:
+        self._rules[namespace] = rules
+
+    def forget_rules(self, is_gone: Callable[[str], bool]) -> None:
+        self._rules = {name: rules for name, rules in self._rules.items() if not is_gone(name)}
+
+    def keep_rules(self, namespace: str, workloads: Iterable[Key]) -> None:
+        # They are taken from the end, so the oldest is put last.
+        new = itertools.filterfalse(self.unseated.__contains__, reversed(list(workloads)))
+        self.unseated |= dict.fromkeys(new, self._rules[namespace])
+
+    def matching(self, namespace: str, labels: Mapping[str, str]) -> tuple[Seat, ...]:
+        if (rules := self._rules.get(namespace)) is None:
+            # Not kept: anyone can ask the webhook about a namespace that does not exist.
+            rules = self._current_rules(namespace)
+        return _seats(rules, labels)
+
+    def seats(self, workload: Workload) -> tuple[Seat, ...]:
+        """One for each limit. A Job keeps those it was given, however it is relabelled."""
+        if not workload.job_uid:
+            return ()
+        if self.unseated and (rules := self.unseated.get(workload.key)) is not None:
+            seats = _seats(rules, workload.labels)
+        else:
+            if (rules := self._rules.get(workload.namespace)) is None:
+                rules = self._rules[workload.namespace] = self._current_rules(workload.namespace)
+            seats = _seats(rules, workload.labels)
+        if (reservation := workload.reservation) and reservation.seats:
+            kept = {seat.limit: seat for seat in reservation.seats if self.find(seat.limit)}
+            return (*kept.values(), *(seat for seat in seats if seat.limit not in kept))
+        return seats
+
+    def full(self, workload: Workload) -> list[tuple[Limit, Seat]]:
+        limits = ((self.find(seat.limit), seat) for seat in self.seats(workload))
+        return [(x, seat) for x, seat in limits if x and self.taken[seat] >= x.max_running]
+
+    def update_holder(self, key: Key, workload: Workload | None) -> set[Seat]:
+        """Returns the seats that it has left."""
+        before = self.held.pop(key, ())
+        after = self.seats(workload) if workload and workload.reservation else ()
+        if after:
+            self.held[key] = after
+        if before == after:
+            return set()
+        self.taken.update(after)
+        for seat in before:
+            _count_down(self.taken, seat)
+        was, now = {seat.limit for seat in before}, {seat.limit for seat in after}
+        for limit in was ^ now:
+            self.holders.move(key, limit if limit in was else None, limit if limit in now else None)
+        return set(before) - set(after)
+
+    def update_waiter(self, old: Workload | None, new: Workload | None) -> None:
+        for seat in self.seats(old) if old and old.in_line else ():
+            assert old is not None
+            _leave(self.waiting, seat.limit, self._rank(old))
+            _leave(self.waiting_for, seat, self._rank(old))
+            _count_down(self.lanes[seat.limit], old.local_queue)
+            if not self.lanes[seat.limit]:
+                del self.lanes[seat.limit]
+        for seat in self.seats(new) if new and new.in_line else ():
+            assert new is not None
+            _join(self.waiting, seat.limit, self._rank(new))
+            _join(self.waiting_for, seat, self._rank(new))
+            self.lanes.setdefault(seat.limit, Counter())[new.local_queue] += 1
+
+    def copy_from(self, original: "Limits") -> None:
+        """Takes its limits and holders, but none of its waiting Workloads."""
+        self._namespaces, self._keys = original._namespaces, original._keys
+        self.namespaced, self.cluster_wide = original.namespaced, original.cluster_wide
+        self.held, self.taken = dict(original.held), Counter(original.taken)
+        self.holders = original.holders.copy()
+
+    def _current_rules(self, name: str) -> tuple[Rule, ...]:
+        namespace = self._namespaces.named(name)
+        return self.rules_for(name, namespace.labels if namespace else None)
+
+    def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
+        namespace, _ = key = either(old, new).key
+        self._keys.move(key, namespace if old else None, namespace if new else None)
+
+
+def _seats(rules: tuple[Rule, ...], labels: Mapping[str, str]) -> tuple[Seat, ...]:
+    return tuple(filter(None, (rule.seat(labels) for rule in rules))) if rules else ()
+
+
+def _count_down(counts: Counter[K], key: K) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        del counts[key]
+
+
+def _join(lists: "dict[K, SortedList[Rank]]", key: K, rank: Rank) -> None:
+    if key not in lists:
+        lists[key] = SortedList()
+    lists[key].add(rank)
+
+
+def _leave(lists: "dict[K, SortedList[Rank]]", key: K, rank: Rank) -> None:
+    lists[key].remove(rank)
+    if not lists[key]:
+        del lists[key]

@@ -1,0 +1,210 @@
+"""The room that is free on each node, once admitted Workloads have had what they still need."""
+
+import copy
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from visibility.cache.nodes.node_cache import Batch, Fleet
+from visibility.cache.table import either
+from visibility.model import vocabulary
+from visibility.model.core.placement import Ask, Labels, Placement
+from visibility.model.core.pods import Amounts, pod_set_claim
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+
+
+class Plan(NamedTuple):
+    """Where the unbound pods of one admitted pod set are expected to go."""
+
+    pod_set: str
+    labels: Labels
+    ask: Ask
+    placement: Placement
+
+
+class Bookings:
+    """Making a plan is the business of admission, which does it for all that is `due` before it
+    reads anything here. So while nobody asks about nodes, no plan is made.
+    """
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.layout = fleet.layout
+        self.plans: dict[Key, tuple[Plan, ...]] = {}
+        self.due: dict[Key, Workload] = {}
+        self.gone: frozenset[str] = frozenset()
+        """In a copy, the claims whose pods are taken to have left."""
+        self.spent: dict[str, Counter[str]] = {}
+        """What plans take of each NodePool's headroom."""
+        self.epoch = 0
+        """Moves with every change from outside, but not when a plan that was due is made."""
+        self.answers: dict[Hashable, Any] = {}
+        """Replaced, never emptied, on any change: a copy shares it until either one changes."""
+        self.lasting = True
+        """False in a fork, which is made anew each time that its question is asked."""
+        self._free: dict[str, list[int]] | None = None
+        self._planned: dict[Key, Workload] = {}
+        self._claimants: dict[str, Workload] = {}
+
+    @property
+    def free(self) -> dict[str, list[int]]:
+        """By resource, in the order of `layout`. Negative where a node is overcommitted."""
+        if self._free is None:
+            nodes, nothing = self.layout.nodes, dict[str, int]()
+            used = [self.fleet.used.get(node.name, nothing) for node in nodes]
+            offered = [node.allocatable for node in nodes]
+            self._free = {
+                resource: [
+                    has.get(resource, 0) - taken.get(resource, 0)
+                    for has, taken in zip(offered, used, strict=True)
+                ]
+                for resource in set[str]().union(*offered)
+            }
+            for plans in self.plans.values():
+                self._charge_nodes(plans, 1)
+        return self._free
+
+    def copy(self) -> "Bookings":
+        """For what-ifs. It follows neither the fleet nor the original."""
+        twin = copy.copy(self)
+        twin._free = {resource: list(column) for resource, column in self.free.items()}
+        twin.plans, twin.due, twin._planned = dict(self.plans), dict(self.due), dict(self._planned)
+        twin.spent = {pool: Counter(spent) for pool, spent in self.spent.items()}
+        twin._claimants = {}
+        return twin
+
+    def pods_of(self, workload: Workload, pod_set: str, counter: Counter[str]) -> int:
+        """Its entry in one of the fleet's counters."""
+        return sum(counter[claim] for claim in _claims(workload, pod_set) if claim not in self.gone)
+
+    def refused(self) -> set[Key]:
+        """The Workloads with a pod that the scheduler has left unbound."""
+        claims = self.fleet.refused.keys() & self._claimants.keys()
+        return {self._claimants[claim].key for claim in claims}
+
+    def follow(self, old: Workload | None, new: Workload | None) -> bool:
+        """Takes note of a Workload's change. Returns whether nodes may have more room for it."""
+        before, after = (w if w and w.reservation else None for w in (old, new))
+        if _needs(before) == _needs(after):
+            return False
+        key = either(before, after).key
+        freed = self.unbook(key)
+        self.due.pop(key, None)
+        for claim in _all_claims(before):
+            self._claimants.pop(claim, None)
+        if after:
+            self.due[key] = after
+            self._claimants |= dict.fromkeys(_all_claims(after), after)
+        if freed:
+            self._retry_unfinished()
+        self._changed()
+        return freed
+
+    def take_in(self, batch: Batch) -> None:
+        upset = set(batch.reshaped)
+        if batch.reshaped:
+            self.layout, self._free = self.fleet.layout, None
+        for node, amounts, sign in batch.charges:
+            self._charge(node, amounts, sign)
+        upset.update(node for node, _, sign in batch.charges if sign > 0 and self._is_over(node))
+        for claim in batch.claims & self._claimants.keys():
+            self._plan_again(self._claimants[claim])
+        for key, plans in list(self.plans.items()) if upset else ():
+            placements = (plan.placement for plan in plans)
+            if any(p.new_nodes or not upset.isdisjoint(p.nodes) for p in placements):
+                self._plan_again(self._planned[key])
+        self._retry_unfinished()
+        self._changed()
+
+    def book(self, workload: Workload, plan: Plan) -> None:
+        self.plans[workload.key] = (*self.plans.get(workload.key, ()), plan)
+        self._planned[workload.key] = workload
+        if plan.placement.fitting:
+            self._charge_plans((plan,), 1)
+
+    def unbook(self, key: Key) -> bool:
+        self._planned.pop(key, None)
+        if plans := [plan for plan in self.plans.pop(key, ()) if plan.placement.fitting]:
+            self._charge_plans(plans, -1)
+        return bool(plans)
+
+    def vacate(self, workloads: Iterable[Workload]) -> None:
+        """For a copy: as if the pods of these Workloads were gone, bound or not."""
+        leaving: dict[str, set[str]] = {}
+        for workload in workloads:
+            self.unbook(workload.key)
+            self.due.pop(workload.key, None)
+            for claim in _all_claims(workload):
+                if claim not in self.gone:
+                    leaving.setdefault(workload.namespace, set()).add(claim)
+        for namespace, claims in leaving.items():
+            for pod in [p for p in self.fleet.pods.settled_in(namespace) if p.claim in claims]:
+                self._charge(pod.node, pod.breed.amounts, -1)
+                self.gone |= {pod.claim}
+        self._retry_unfinished()
+        self._changed()
+
+    def _changed(self) -> None:
+        self.epoch += 1
+        self.answers = {}
+
+    def _plan_again(self, workload: Workload) -> None:
+        self.unbook(workload.key)
+        self.due[workload.key] = workload
+
+    def _retry_unfinished(self) -> None:
+        """Pods that have found no node are first in line for any room that appears."""
+        for key, plans in list(self.plans.items()):
+            if any(plan.placement.obstruction for plan in plans):
+                self._plan_again(self._planned[key])
+
+    def _is_over(self, node: str) -> bool:
+        index = self.layout.index.get(node)
+        if index is None or not self.plans:
+            return False
+        return any(column[index] < 0 for column in self.free.values())
+
+    def _charge_plans(self, plans: Iterable[Plan], sign: int) -> None:
+        self.answers = {}
+        self._charge_nodes(plans, sign)
+        for plan in plans:
+            for new_node, pods in plan.placement.new_nodes.items():
+                spent = self.spent.setdefault(new_node.pool, Counter())
+                spent.update({resource: sign * pods * n for resource, n in plan.ask.amounts})
+
+    def _charge_nodes(self, plans: Iterable[Plan], sign: int) -> None:
+        for plan in plans:
+            for node, pods in plan.placement.nodes.items():
+                self._charge(node, plan.ask.amounts, sign * pods)
+
+    def _charge(self, node: str, amounts: Amounts, pods: int) -> None:
+        if self._free is not None and (index := self.layout.index.get(node)) is not None:
+            for resource, amount in amounts:
+                if column := self._free.get(resource):
+                    column[index] -= pods * amount
+
+
+def _needs(workload: Workload | None) -> object:
+    """All of a Workload with quota that the number and kind of its unbound pods depends on."""
+    return workload and (
+        workload.uid,
+        workload.admission and workload.admission.grants,
+        workload.pod_sets,
+        workload.reclaimable,
+        workload.admitted,
+        workload.evicted,
+        workload.when(vocabulary.PODS_READY) is not None,
+        workload.when(vocabulary.ORPHANED) is not None,
+    )
+
+
+def _claims(workload: Workload, pod_set: str) -> Iterator[str]:
+    yield pod_set_claim(workload.namespace, workload.name, pod_set)
+    owner = workload.job_uid or (workload.owner.uid if workload.owner else "")
+    if owner and len(workload.pod_sets) == 1:
+        yield owner
+
+
+def _all_claims(workload: Workload | None) -> list[str]:
+    return [c for p in workload.pod_sets for c in _claims(workload, p.name)] if workload else []

@@ -1,0 +1,35 @@
+"""The nodes at one moment, as columns, so that a pass over 5,000 of them runs in C."""
+
+import copy
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from visibility.model.core.nodes import Node, NodePool
+
+
+class Layout:
+    """Never changes, so what is worked out from it can be kept with it."""
+
+    def __init__(self, nodes: Iterable[Node] = (), pools: Iterable[NodePool] = ()) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.pools = sorted(pools, key=lambda pool: pool.name)
+        self.index = {node.name: index for index, node in enumerate(self.nodes)}
+        self.derived: dict[Hashable, Any] = {}
+        self._labels: dict[str, Sequence[str | None]] = {}
+        self._absent = [None] * len(self.nodes)
+
+    @cached_property
+    def without_pools(self) -> "Layout":
+        twin = copy.copy(self)
+        twin.pools = []
+        return twin
+
+    def label(self, key: str) -> Sequence[str | None]:
+        """Each node's value."""
+        if (column := self._labels.get(key)) is None:
+            column = [node.labels.get(key) for node in self.nodes]
+            # Only keys that some node has are kept: users can make up any number of others.
+            if column != self._absent:
+                self._labels[key] = column
+        return column

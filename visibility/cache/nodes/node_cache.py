@@ -1,0 +1,82 @@
+"""The nodes, the NodePools and the pods, as placement sees them.
+
+Pods change all the time, and any change can alter any placement. So events only pile up, at O(1)
+each, and placement sees them in batches (see `absorb`).
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from visibility.cache.nodes.columns import Layout
+from visibility.cache.nodes.pod_table import PodTable
+from visibility.cache.table import R, Table, either
+from visibility.model.core.nodes import Node, NodePool
+from visibility.model.core.pods import Amounts, Pod
+
+_PODS_AT_ONCE = 500
+
+
+class Batch(NamedTuple):
+    reshaped: set[str]
+    """The nodes that have changed; the empty name stands for any NodePool."""
+    charges: list[tuple[str, Amounts, int]]
+    """A node, what a pod takes of it, and 1 or -1."""
+    claims: set[str]
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self.nodes = Table[Node]()
+        self.pools = Table[NodePool]()
+        self.pods = PodTable()
+        self.layout = Layout()
+        self.used: dict[str, dict[str, int]] = {}
+        """By the name of a node, which need not exist."""
+        self.bound = Counter[str]()
+        """Pods by their claim. This and the next two leave out those that are being deleted."""
+        self.unbound = Counter[str]()
+        self.refused = Counter[str]()
+        self._reshaped: set[str] = set()
+        self.nodes.subscribe(self._shape_changed)
+        self.pools.subscribe(self._shape_changed)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._reshaped) or self.pods.has_news
+
+    def absorb(self) -> Batch:
+        """Takes in as much as can be done without a stall. `has_news` tells if more is left."""
+        batch = Batch(self._reshaped, [], set())
+        if self._reshaped:
+            self._reshaped = set()
+            self.layout = Layout(self.nodes.values(), self.pools.values())
+        for old, new in self.pods.settle(_PODS_AT_ONCE):
+            for pod, sign in ((old, -1), (new, 1)):
+                if pod:
+                    self._count(pod, sign, batch)
+        return batch
+
+    def _shape_changed(self, old: R | None, new: R | None) -> None:
+        if old != new:
+            record = either(old, new)
+            self._reshaped.add(record.name if isinstance(record, Node) else "")
+
+    def _count(self, pod: Pod, sign: int, batch: Batch) -> None:
+        if pod.node:
+            used = self.used.setdefault(pod.node, {})
+            for resource, amount in pod.breed.amounts:
+                used[resource] = used.get(resource, 0) + sign * amount
+            if not any(used.values()):
+                del self.used[pod.node]
+            batch.charges.append((pod.node, pod.breed.amounts, sign))
+        if pod.claim and not pod.deleting:
+            batch.claims.add(pod.claim)
+            _add(self.bound if pod.node else self.unbound, pod.claim, sign)
+            if pod.refused:
+                _add(self.refused, pod.claim, sign)
+
+
+def _add(counter: Counter[str], key: str, amount: int) -> None:
+    counter[key] += amount
+    if not counter[key]:
+        del counter[key]

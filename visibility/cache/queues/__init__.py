@@ -1,0 +1,1 @@
+"""Pending Workloads: in order for readers, and in groups for the scheduler."""

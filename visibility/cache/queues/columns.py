@@ -1,0 +1,84 @@
+"""Stretches of a queue, as they stood at one moment.
+
+Taking one copies only references, at the speed of C. Positions are counted as it is read, so a
+long one can be read in slices while the queue moves on.
+"""
+
+import itertools
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from visibility.cache.queues.order import Line, Order, Placed, QueueOrder
+from visibility.cache.queues.rank_tree import RankTree
+from visibility.cache.queues.ranking import Rank
+from visibility.model.kueue.workload import Workload
+
+# Up to here a walk is cheaper than the preparations for a long excerpt.
+_LONGEST_WALK = 5000
+
+_local_queue = attrgetter("namespace", "queue_name")
+
+
+class Excerpt(NamedTuple):
+    """In columns, which can be encoded without a loop in Python. To be read once."""
+
+    workloads: Sequence[Workload] = ()
+    in_cluster_queue: Iterable[int] = ()
+    in_local_queue: Iterable[int] = ()
+
+    @classmethod
+    def of(cls, placed: Iterable[Placed]) -> "Excerpt":
+        return cls(*zip(*placed, strict=True))
+
+    @property
+    def placed(self) -> Iterator[Placed]:
+        return zip(*self, strict=True)
+
+
+def of_queue(order: Order, queue: QueueOrder, offset: int, limit: int) -> Excerpt:
+    if not (ranks := _ranks(queue, offset, limit)):
+        return Excerpt()
+    workloads = order.find_all(ranks)
+    usage = order.lines[workloads[0].local_queue].usage
+    is_short = len(workloads) <= _LONGEST_WALK
+    keys = list(map(_local_queue, workloads)) if is_short else map(_local_queue, workloads)
+    counters = {}
+    for key in set(keys) if is_short else order.lines:
+        # Lines of lower usage have ended by here, and those of higher usage have not begun.
+        line = order.lines[key]
+        begun = offset and line.queue is queue and line.usage == usage
+        counters[key] = itertools.count(line.ranks.bisect_left(ranks[0]) if begun else 0)
+    local = map(next, map(counters.__getitem__, keys))
+    return Excerpt(workloads, range(offset, offset + len(ranks)), local)
+
+
+def of_line(order: Order, queue: QueueOrder, line: Line, offset: int, limit: int) -> Excerpt:
+    if limit <= _LONGEST_WALK:
+        return Excerpt.of(itertools.islice(queue.walk_line(line, offset), limit))
+    if not (ranks := _stretch(line.ranks, offset, limit)):
+        return Excerpt()
+    first, last = (queue.count_through(line.usage, rank) - 1 for rank in (ranks[0], ranks[-1]))
+    # All of these have the line's usage, so they are in order of rank.
+    between = _ranks(queue, first, last - first + 1)
+    whole = (first + bisect_left(between, rank) for rank in ranks)
+    return Excerpt(order.find_all(ranks), whole, range(offset, offset + len(ranks)))
+
+
+def _stretch(tree: RankTree, offset: int, limit: int) -> list[Rank]:
+    return list(itertools.islice(tree.islice(offset), limit)) if offset < len(tree) else []
+
+
+def _ranks(queue: QueueOrder, offset: int, limit: int) -> list[Rank]:
+    if queue.level or limit <= _LONGEST_WALK:
+        return list(itertools.islice(queue.ranks_from(offset), limit))
+    ranks: list[Rank] = []
+    for _, equals in itertools.groupby(queue.lines, attrgetter("usage")):
+        tier = [line.ranks for line in equals]
+        size = sum(map(len, tier))
+        if offset < size and len(ranks) < limit:
+            merged = sorted(itertools.chain.from_iterable(tree.islice(0) for tree in tier))
+            ranks += merged[offset : offset + limit - len(ranks)]
+        offset = max(0, offset - size)
+    return ranks

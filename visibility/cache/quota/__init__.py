@@ -1,0 +1,1 @@
+"""Quota, and the Workloads that hold it."""

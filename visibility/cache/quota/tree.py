@@ -1,0 +1,149 @@
+"""The quota tree: ClusterQueues are its leaves, cohorts its branches. All figures are per slot."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from visibility.model.kueue.queues import ClusterQueue, Cohort, Quota
+from visibility.model.kueue.workload import Slot, Usage
+
+
+class Node:
+    def __init__(self, name: str, quotas: Mapping[Slot, Quota], is_queue: bool) -> None:
+        self.name = name
+        self.quotas = quotas
+        self.is_queue = is_queue
+        self.parent: Node | None = None
+        self.children: list[Node] = []
+        self.height = 0
+        self.cyclic = False
+        """Its cohorts are their own ancestors, so nothing is admitted beneath them."""
+        self.capacity: Usage = {}
+        """Its own nominal quota, plus what its children lend."""
+        self.kept: Usage = {}
+        """The part of its capacity that it does not lend."""
+        self.usage: Usage = {}
+        """For a cohort: what its children use beyond the part that they keep."""
+
+    @property
+    def root(self) -> "Node":
+        node = self
+        while node.parent:
+            node = node.parent
+        return node
+
+    def ancestors(self) -> Iterator["Node"]:
+        node = self
+        while node.parent:
+            node = node.parent
+            yield node
+
+    def queues(self) -> Iterator["Node"]:
+        """The ClusterQueues at or beneath this node."""
+        if self.is_queue:
+            yield self
+        for child in self.children:
+            yield from child.queues()
+
+    def unused_kept(self, slot: Slot) -> int:
+        return max(0, self.kept.get(slot, 0) - self.usage.get(slot, 0))
+
+    def borrowed(self, slot: Slot) -> int:
+        return max(0, self.usage.get(slot, 0) - self.capacity.get(slot, 0))
+
+    def would_borrow(self, slot: Slot, amount: int) -> bool:
+        return self.usage.get(slot, 0) + amount > self.capacity.get(slot, 0)
+
+    def free(self, slot: Slot) -> int:
+        """What could be reserved now, borrowing included."""
+        return max(0, self._free(slot))
+
+    def _free(self, slot: Slot) -> int:
+        capacity, usage = self.capacity.get(slot, 0), self.usage.get(slot, 0)
+        if self.parent is None:
+            return capacity - usage
+        shared = self.parent._free(slot)
+        if (limit := self._borrowing_limit(slot)) is not None:
+            shared = min(shared, capacity + limit - max(usage, self.kept.get(slot, 0)))
+        return self.unused_kept(slot) + shared
+
+    def ceiling(self, slot: Slot) -> int:
+        """What could be reserved if nothing else were running."""
+        capacity = self.capacity.get(slot, 0)
+        if self.parent is None:
+            return capacity
+        reachable = self.kept.get(slot, 0) + self.parent.ceiling(slot)
+        limit = self._borrowing_limit(slot)
+        return reachable if limit is None else min(reachable, capacity + limit)
+
+    def fits(self, usage: Usage) -> bool:
+        return all(amount <= self.free(slot) for slot, amount in usage.items())
+
+    def lender(self, slot: Slot, amount: int) -> "Node":
+        """The lowest node whose own capacity has room for `amount`, or else the root."""
+        node = self
+        while node.parent and node.would_borrow(slot, amount):
+            amount -= node.unused_kept(slot)
+            node = node.parent
+        return node
+
+    def charge(self, usage: Usage, sign: int = 1) -> None:
+        for slot, amount in usage.items():
+            node: Node | None = self
+            change = sign * amount
+            while node and change:
+                before, kept = node.usage.get(slot, 0), node.kept.get(slot, 0)
+                node.usage[slot] = before + change
+                change = max(0, before + change - kept) - max(0, before - kept)
+                node = node.parent
+
+    def _borrowing_limit(self, slot: Slot) -> int | None:
+        quota = self.quotas.get(slot)
+        return quota.borrowing_limit if quota else None
+
+    def total_up(self) -> None:
+        self.capacity = {slot: quota.nominal for slot, quota in self.quotas.items()}
+        for child in self.children:
+            child.total_up()
+            self.height = max(self.height, child.height + 1)
+            for slot, capacity in child.capacity.items():
+                lent = capacity - child.kept.get(slot, 0)
+                self.capacity[slot] = self.capacity.get(slot, 0) + lent
+        self.kept = {
+            slot: max(0, self.capacity[slot] - quota.lending_limit)
+            for slot, quota in self.quotas.items()
+            if quota.lending_limit is not None
+        }
+
+
+class QuotaTree:
+    """Built anew when a quota changes; usage is charged to it as it comes and goes."""
+
+    def __init__(self, queues: Iterable[ClusterQueue], cohorts: Iterable[Cohort]) -> None:
+        declared = {cohort.name: cohort for cohort in cohorts}
+        self.cohorts = {name: Node(name, c.quotas, False) for name, c in declared.items()}
+        self.queues: dict[str, Node] = {}
+        for name, cohort in declared.items():
+            self.cohorts[name].cyclic = _reaches_cycle(name, declared)
+            # A malformed cohort is cut off: without its limits it could borrow too much.
+            if not self.cohorts[name].cyclic and not cohort.problem:
+                self._link(self.cohorts[name], cohort.parent)
+        for queue in queues:
+            node = self.queues[queue.name] = Node(queue.name, queue.policy.quotas, True)
+            self._link(node, queue.policy.cohort)
+            node.cyclic = node.root.cyclic
+        for node in (*self.cohorts.values(), *self.queues.values()):
+            if node.parent is None:
+                node.total_up()
+
+    def _link(self, node: Node, cohort: str) -> None:
+        if cohort:
+            # A cohort needs no object of its own.
+            node.parent = self.cohorts.setdefault(cohort, Node(cohort, {}, False))
+            node.parent.children.append(node)
+
+
+def _reaches_cycle(name: str, cohorts: Mapping[str, Cohort]) -> bool:
+    seen = set()
+    while name in cohorts and name not in seen:
+        seen.add(name)
+        name = cohorts[name].parent
+    return name in seen

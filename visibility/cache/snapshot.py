@@ -1,0 +1,85 @@
+"""A scratch copy of one cohort tree, for the admission loop to run on without consequence."""
+
+import copy
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.queues.fair_sharing import Consumption
+from visibility.cache.quota.reservations import Account, Ledger
+from visibility.cache.quota.tree import Node, QuotaTree
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Workload
+
+# What admission reads and never writes. Anything not named here starts out empty in a fork.
+_SHARED = (
+    "admission_checks",
+    "cluster_queues",
+    "cohorts",
+    "flavors",
+    "limit_ranges",
+    "limit_ranges_in",
+    "local_queues",
+    "local_queues_of",
+    "namespaces",
+    "runtime_classes",
+    "settings",
+)
+
+
+class Fork(Snapshot):
+    """Has the tree's reservations, and only those waiting Workloads that are put into it.
+
+    It is valid until the original changes. Without `placing`, it decides on quota alone.
+    """
+
+    def __init__(self, original: Snapshot, root: Node, placing: bool = True) -> None:
+        super().__init__(original.mode)
+        for name in _SHARED:
+            setattr(self, name, getattr(original, name))
+        self.limits.copy_from(original.limits)
+        vars(self.ranking).update(vars(original.ranking))
+        self.unsaved_penalties = {
+            key: Consumption(unsaved) for key, unsaved in original.unsaved_penalties.items()
+        }
+        names = [node.name for node in root.queues()]
+        self.ledger = _ledger_for(original.ledger, names)
+        self._quota = QuotaTree((self.cluster_queues["", n] for n in names), self.cohorts.values())
+        for name, node in self._quota.queues.items():
+            node.charge(self.ledger.of_cluster_queue(name).reserved)
+        self._placing = placing
+        if original.knows_nodes and any(
+            self.requires_placement(self.cluster_queues["", name]) for name in names
+        ):
+            self.bookings, self.knows_nodes = original.bookings.copy(), True
+            self.bookings.lasting = False
+
+    def requires_placement(self, queue: ClusterQueue) -> bool:
+        return (
+            queue.policy.requires_placement and self._placing and super().requires_placement(queue)
+        )
+
+    def _follow_on_nodes(self, old: Workload | None, new: Workload | None) -> None:
+        """No pod event will come, so pods leave with their Workload's quota."""
+        freed = self.bookings.follow(old, new)
+        if old and not new:
+            self.bookings.vacate([old])
+        if freed or not new:
+            self.wake_for_nodes()
+
+
+def _ledger_for(original: Ledger, cluster_queues: list[str]) -> Ledger:
+    ledger = Ledger()
+    ledger.unready = set(original.unready)
+    for name in cluster_queues:
+        if account := original.cluster_queues.get(name):
+            ledger.cluster_queues[name] = _copy(account)
+            ledger.holders |= account.holders
+    for key, account in original.local_queues.items():
+        if not account.holders.keys().isdisjoint(ledger.holders.keys()):
+            ledger.local_queues[key] = _copy(account)
+    return ledger
+
+
+def _copy(account: Account) -> Account:
+    twin = Account()
+    vars(twin).update({name: copy.copy(value) for name, value in vars(account).items()})
+    return twin

@@ -1,0 +1,100 @@
+"""Reads QueuePositions."""
+
+import copy
+import time
+from typing import TYPE_CHECKING
+
+from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.reading import unqueued
+from visibility.cli.plugin.reading.routes import API_VERSION, OURS, NotInstalledError, needing
+from visibility.cli.plugin.reading.targets import Scope, Target, name_of
+from visibility.errors import VisibilityError
+from visibility.model.document import Document
+
+if TYPE_CHECKING:
+    from visibility.cli.plugin.reading.kueue import Kueue
+
+RESOURCE = "queuepositions"
+
+# A Job that was submitted a moment ago has no Workload yet.
+_PAUSES_FOR_A_NEW_JOB = (0.1, 0.3, 0.6, 1.0, 1.0)
+_PHASES = {"Waiting": 0, "Reserved": 1}
+
+
+class Positions:
+    def __init__(self, options: Options, *, or_kueue: bool = False) -> None:
+        self.client = Client(options.connection)
+        self.namespace = "" if options.all_namespaces else self.client.namespace
+        self._or_kueue = or_kueue
+        self._kueue: Kueue | None = None
+
+    def fork(self) -> "Positions":
+        """For another thread."""
+        twin = copy.copy(self)
+        twin.client, twin._kueue = self.client.fork(), None
+        return twin
+
+    def select(self, scope: Scope) -> tuple[list[Document], str | None]:
+        """In order, with the version to watch from, or None where there is no watch."""
+        if self._kueue is None:
+            try:
+                with needing(self.client, RESOURCE):
+                    route = path(OURS, scope.namespace, RESOURCE)
+                    items, version = self.client.collect(route, scope.query)
+                typed = {"apiVersion": API_VERSION, "kind": "QueuePosition"}
+                return sorted((typed | item for item in items), key=in_order), version
+            except NotInstalledError:
+                if not self._or_kueue:
+                    raise
+            from visibility.cli.plugin.reading.kueue import Kueue
+
+            self._kueue = Kueue(self.client)
+        return sorted(self._kueue.select(scope), key=in_order), None
+
+    def find(self, target: Target) -> list[Document]:
+        """More than one only across namespaces."""
+        for pause in (*_PAUSES_FOR_A_NEW_JOB, 0):
+            for field in target.fields:
+                items, _ = self.select(Scope(self.namespace, fields={field: target.name}))
+                if found := target.pick(items, field):
+                    return found
+            outsider = self.namespace and unqueued.look_up(self.client, self.namespace, target)
+            if not outsider:
+                raise VisibilityError(self._unknown(target))
+            if outsider["phase"] != "Waiting" or "reason" in outsider:
+                break
+            time.sleep(pause)
+        assert outsider
+        return [outsider]
+
+    def _unknown(self, target: Target) -> str:
+        from difflib import get_close_matches
+
+        if not self.namespace:
+            return f"no {target} is waiting or running in any namespace"
+        near = get_close_matches(target.name, map(name_of, self.sample()), 1, 0.75)
+        hint = f"; did you mean {near[0]}?" if near else ""
+        return f"there is no {target} in namespace {self.namespace}{hint}"
+
+    def sample(self) -> list[Document]:
+        """One page, for hints and completion."""
+        if self._kueue:
+            return []
+        page = self.client.get(path(OURS, self.namespace, RESOURCE), {"limit": 500})
+        return page.get("items") or []
+
+
+def in_order(item: Document) -> tuple[object, ...]:
+    """By ClusterQueue: its line, those outside it, then those that hold quota."""
+    limits = item.get("limits") or [{}]
+    position = item.get("positionInClusterQueue", limits[0].get("position"))
+    return (
+        not item.get("clusterQueueName"),
+        item.get("clusterQueueName", ""),
+        _PHASES.get(item["phase"], len(_PHASES)),
+        position is None,
+        position or 0,
+        item.get("since") or "",
+        item["metadata"]["name"],
+    )

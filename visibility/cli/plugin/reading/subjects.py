@@ -1,0 +1,88 @@
+"""The Jobs that a command was asked about, now and as they change."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.kube.errors import is_passing
+from visibility.cli.plugin.reading import unqueued
+from visibility.cli.plugin.reading.positions import Positions
+from visibility.cli.plugin.reading.targets import Scope, Target, key_of, target_for, targets_of
+from visibility.errors import VisibilityError
+from visibility.model.document import Document
+
+
+class Change(NamedTuple):
+    items: list[Document]
+    """All of them, each keeping its index."""
+    trouble: str
+
+
+class Subjects:
+    def __init__(self, options: Options, *, or_kueue: bool = False) -> None:
+        targets = targets_of(options)
+        self._positions = Positions(options, or_kueue=or_kueue)
+        self.scope = Scope(self._positions.namespace, options.selector)
+        if targets:
+            self.items = [item for target in targets for item in self._positions.find(target)]
+        else:
+            self.items, _ = self._positions.select(self.scope)
+        self.is_single = len(targets) == len(self.items) == 1
+
+    def add_latecomers(self) -> None:
+        """A Job that was submitted a moment ago matches too, but has no QueuePosition yet."""
+        known = set(map(_identity, self.items))
+        held = unqueued.held_jobs(self._positions.client, self.scope)
+        self.items += [item for item in held if _identity(item) not in known]
+
+    def changes(self, *, newcomers: bool = False) -> Iterator[Change]:
+        """Follows the owners, not the QueuePositions: a Job can be given another Workload."""
+        from visibility.cli.plugin.reading.follow import POLL_SECONDS, follow
+
+        current = {_identity(item): item for item in self.items}
+        # When to ask next after each one that has no QueuePosition.
+        missing = dict.fromkeys(current, 0.0)
+        for update in follow(self._positions, self.scope if newcomers else self._narrowest()):
+            for item in update.changed:
+                if (identity := _identity(item)) in current or newcomers:
+                    current[identity] = item
+                    missing.pop(identity, None)
+            if lost := set(map(_identity, update.gone)) & current.keys():
+                missing |= dict.fromkeys(lost - set(map(_identity, update.items.values())), 0.0)
+            trouble, now = update.trouble, time.monotonic()
+            try:
+                for identity in [i for i, due in missing.items() if due <= now and not trouble]:
+                    current[identity] = self._outside(current[identity])
+                    missing[identity] = now + POLL_SECONDS
+                    if unqueued.has_ended(current[identity]):
+                        del missing[identity]
+            except VisibilityError as error:
+                if not is_passing(error):
+                    raise
+                trouble = str(error)
+            yield Change(list(current.values()), trouble)
+
+    def _narrowest(self) -> Scope:
+        if len(self.items) != 1:
+            return self.scope
+        namespace, target = _identity(self.items[0])
+        return Scope(namespace, fields={target.fields[0]: target.name})
+
+    def _outside(self, last: Document) -> Document:
+        namespace, target = _identity(last)
+        if target.kind not in ("job", "workload"):
+            target = Target("workload", key_of(last)[1])
+        found = unqueued.look_up(self._positions.client, namespace, target)
+        if found is None:
+            found = {"phase": unqueued.DELETED}
+        if unqueued.has_ended(found) and unqueued.has_started(last):
+            found["started"] = True
+        kept = {
+            key: last[key] for key in ("apiVersion", "kind", "metadata", "owner") if key in last
+        }
+        return found | kept
+
+
+def _identity(item: Document) -> tuple[str, Target]:
+    return item["metadata"]["namespace"], target_for(item)

@@ -1,1 +1,0 @@
-"""The server's only door to kube-apiserver."""

@@ -1,0 +1,61 @@
+"""What the controllers share during one term as leader."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.table import R, Table, either
+from visibility.kube.client import Client
+from visibility.kube.events import Events
+from visibility.model.kueue.catalog import Namespace
+from visibility.model.kueue.limits import Limit
+from visibility.model.kueue.workload import Workload
+
+
+@dataclass(frozen=True)
+class Term:
+    client: Client
+    snapshot: Snapshot
+    events: Events
+    cleanup: contextlib.ExitStack
+
+    def follow(self, table: Table[R], listener: Callable[[R | None, R | None], None]) -> None:
+        """Tells `listener` of each change until the term ends."""
+        self.cleanup.callback(table.subscribe(listener))
+
+    def follow_decisions(
+        self, listener: Callable[[Workload | None, Workload | None], None]
+    ) -> None:
+        """Like following Workloads, but told of a change as it is decided, before it is stored."""
+        self.snapshot.on_accounted.append(listener)
+        self.cleanup.callback(self.snapshot.on_accounted.remove, listener)
+
+    def follow_catalog(self, listener: Callable[[], None]) -> None:
+        """For all that decides, besides its own spec, whether a ClusterQueue is active."""
+        self.follow(self.snapshot.flavors, lambda old, new: listener())
+        self.follow(self.snapshot.admission_checks, lambda old, new: listener())
+        self.follow(self.snapshot.cohorts, lambda old, new: listener())
+
+    def follow_limits(self, listener: Callable[[Limit | None, Limit | None], None]) -> None:
+        self.follow(self.snapshot.limits.namespaced, listener)
+        self.follow(self.snapshot.limits.cluster_wide, listener)
+
+    def follow_scope(self, listener: Callable[[str], None]) -> None:
+        """Told of each namespace where other Jobs may be ours now; of the empty name, for all."""
+
+        def namespace_changed(old: Namespace | None, new: Namespace | None) -> None:
+            if new and not (old and old.labels == new.labels):
+                listener(new.name)
+
+        def limit_changed(old: Limit | None, new: Limit | None) -> None:
+            if not (old and new and old.generation == new.generation):
+                listener(either(old, new).namespace)
+
+        self.follow(self.snapshot.namespaces, namespace_changed)
+        self.follow_limits(limit_changed)
+        self.follow_settings(lambda: listener(""))
+
+    def follow_settings(self, listener: Callable[[], None]) -> None:
+        self.snapshot.on_settings.append(listener)
+        self.cleanup.callback(self.snapshot.on_settings.remove, listener)

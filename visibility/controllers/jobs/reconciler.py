@@ -1,0 +1,194 @@
+"""Keeps one managed Job and its Workload in step, one conditional write at a time.
+
+Every step follows from stored state alone, so a new leader carries on wherever the last one died.
+"""
+
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from visibility.controllers.context import Term
+from visibility.controllers.jobs import documents
+from visibility.controllers.jobs.control import Switch
+from visibility.controllers.jobs.shrinking import ShrinkController
+from visibility.controllers.jobs.start_order import PATIENCE, StartingLine
+from visibility.controllers.workloads.writes import let_end, store
+from visibility.controllers.workqueue import NotYetError
+from visibility.jobframework import scope
+from visibility.jobframework.job_workload import (
+    WORKLOAD_PRIORITY_CLASS,
+    MissingPriorityClassError,
+    copied_annotations,
+    copied_labels,
+    job_priority,
+    stands_for,
+    takes_priority_label,
+    with_progress,
+)
+from visibility.kube.errors import ApiError
+from visibility.kube.writes import difference, update
+from visibility.model import kinds, names, vocabulary
+from visibility.model.document import Document
+from visibility.model.job import Job
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.vocabulary import Eviction
+from visibility.workload import transitions
+
+
+class Pairing:
+    def __init__(
+        self,
+        term: Term,
+        switch: Switch,
+        shrinking: ShrinkController,
+        line: StartingLine,
+        look_again: Callable[[Key, float], None],
+    ) -> None:
+        self._term = term
+        self._client = term.client
+        self._snapshot = term.snapshot
+        self._switch = switch
+        self._shrinking = shrinking
+        self._line = line
+        self._look_again = look_again
+        self.complaints: dict[Key, str] = {}
+        """What each Job that cannot get a Workload was last told."""
+
+    async def enqueue(self, job: Job) -> bool:
+        """Returns whether a Workload is on its way."""
+        if not runs_unheld(job):
+            # A leader that has just taken over may not have seen the Workload yet.
+            if not job.suspended and await self._client.find(
+                kinds.WORKLOAD.path(*job.workload_key)
+            ):
+                raise NotYetError
+            if not await self._switch.stop(job, None, "It has no Workload") or job.live_pods:
+                return False
+        namespace = self._snapshot.namespaces.named(job.namespace)
+        if job.problem or (namespace and namespace.deleting):
+            return False
+        # The Job changes as soon as its controller sees it, so its record may be behind already.
+        job, document = await self._switch.read(job)
+        at_rest = runs_unheld(job) or (job.suspended and not job.started)
+        if job.problem or not (at_rest and scope.manages(self._snapshot, job)):
+            return False
+        if (priority := self._priority(job)) is None:
+            return False
+        try:
+            body = documents.new_workload(job, document, priority)
+            annotations = body["metadata"]["annotations"]
+            annotations |= copied_annotations(document["metadata"].get("annotations") or {})
+            annotations |= await self._shrinking.first_mark(job)
+            await self._client.create(kinds.WORKLOAD.path(job.namespace), body)
+        except ApiError as error:
+            if error.code == 409:
+                return True
+            if not error.outdated:
+                self.complain(job, str(error))
+            raise
+        self._term.events.record(
+            kinds.JOB, job, "CreatedWorkload", f"Queued as {job.workload_key[1]}"
+        )
+        return True
+
+    async def tend(self, job: Job, workload: Workload) -> None:
+        if job.outcome and not workload.finished:
+            reason = "Succeeded" if job.outcome.succeeded else "Failed"
+            finished = transitions.finish(workload, reason, job.outcome.message, time.time())
+            await store(self._term, workload, finished)
+            self._term.events.record(
+                kinds.JOB, job, "FinishedWorkload", f"Finished {workload.name}"
+            )
+        elif job.outcome or (runs_unheld(job) and workload.deleting):
+            await let_end(self._term, workload)
+        elif objection := _objection(job, workload):
+            if await self._switch.stop(job, workload, objection):
+                await self._tend_stopped(job, workload)
+        elif job.suspended and job.live_pods:
+            # It was suspended by hand. Its new pods must not run beside the old ones.
+            self._line.leave(job.key)
+        elif job.suspended and not self._line.may_start(job.key):
+            self._look_again(job.key, PATIENCE)
+        elif job.suspended:
+            if await self._switch.start(job, workload):
+                self._line.leave(job.key)
+        else:
+            self._line.leave(job.key)
+            await self._carry_over(job, workload)
+
+    async def _tend_stopped(self, job: Job, workload: Workload) -> None:
+        now = time.time()
+        if workload.reservation and (workload.deleting or workload.evicted):
+            await self._switch.confirm_stopped(job, workload)
+        if workload.finished or workload.deleting:
+            await let_end(self._term, workload)
+        elif workload.reservation and workload.evicted:
+            await store(self._term, workload, transitions.release(workload, now))
+        elif stands_for(workload, job):
+            await self._carry_over(job, workload)
+        elif workload.reservation:
+            message = "The Job has changed since its quota was reserved"
+            await store(
+                self._term,
+                workload,
+                transitions.evict(workload, Eviction.JOB_CHANGED, message, now),
+            )
+        elif workload.reclaimable:
+            # They count pods of the old size.
+            await store(self._term, workload, replace(workload, reclaimable=()))
+        elif not job.problem:
+            job, document = await self._switch.read(job)
+            if job.suspended and not job.started:
+                fields = documents.requested_fields(job, document)
+                await update(self._client, kinds.WORKLOAD, workload, fields)
+
+    async def _carry_over(self, job: Job, workload: Workload) -> None:
+        """Copies what may change at any time, without costing the Workload its quota or place."""
+        merge: Document = {}
+        copied = copied_labels(workload.labels)
+        if labels := difference(copied, copied_labels(job.labels)):
+            merge["metadata"] = {"labels": labels}
+        if job.gates != workload.gates:
+            annotations = {names.GATES_ANNOTATION: job.gates or None}
+            merge["metadata"] = merge.get("metadata", {}) | {"annotations": annotations}
+        if takes_priority_label(workload, job) and (priority := self._priority(job)):
+            merge["spec"] = priority
+        if merge:
+            await update(self._client, kinds.WORKLOAD, workload, merge)
+        else:
+            await store(self._term, workload, with_progress(workload, job, time.time()))
+
+    def _priority(self, job: Job) -> Document | None:
+        try:
+            priority = job_priority(self._snapshot, job)
+        except MissingPriorityClassError as error:
+            own = error.reference.kind == WORKLOAD_PRIORITY_CLASS
+            self.complain(job, str(error), also=("WorkloadPriorityClassNotFound",) if own else ())
+            return None
+        self.complaints.pop(job.key, None)
+        return documents.priority_fields(*priority)
+
+    def complain(self, job: Job, complaint: str, also: tuple[str, ...] = ()) -> None:
+        """Tells the Job once, in a CannotQueue Event and one for each reason in `also`."""
+        if self.complaints.get(job.key) != complaint:
+            self.complaints[job.key] = complaint
+            for reason in ("CannotQueue", *also):
+                self._term.events.record(kinds.JOB, job, reason, complaint, warning=True)
+
+
+def runs_unheld(job: Job) -> bool:
+    """It was running before a limit covered it: it counts, but is not stopped."""
+    return not (job.labelled or job.stamped or job.suspended or job.outcome)
+
+
+def _objection(job: Job, workload: Workload) -> str:
+    """Why the Job may not run; empty if it may."""
+    if workload.deleting or workload.finished:
+        return "Its Workload is deleted or finished"
+    if evicted := workload.when(vocabulary.EVICTED):
+        return evicted.message or "Its Workload is evicted"
+    if not workload.admitted:
+        return "Its Workload is not admitted"
+    return "" if stands_for(workload, job) else "It has changed since it was admitted"

@@ -1,0 +1,1 @@
+"""Runs the scheduler as things change, and stores its decisions."""

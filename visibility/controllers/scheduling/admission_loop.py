@@ -1,0 +1,203 @@
+"""Runs admission cycles as things change, and stores their decisions in a pipeline."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterable
+
+from cachetools import TTLCache
+from msgspec.structs import replace
+
+from visibility.cache.cache import reserves
+from visibility.controllers.context import Term
+from visibility.controllers.scheduling.expectations import Arrivals
+from visibility.controllers.scheduling.fence import Fence
+from visibility.controllers.workloads.writes import store
+from visibility.kube.client import TIMEOUT
+from visibility.kube.errors import ApiError, ClusterError
+from visibility.model import kinds
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.pacing import Pacer
+from visibility.scheduler.cycle import Change, Outcome
+from visibility.scheduler.scheduler import Scheduler
+
+log = logging.getLogger(__name__)
+
+_WRITERS = 16
+# Deciding stops at the upper mark and goes on at the lower, so that one write to the Lease
+# covers many reservations.
+_MOST_IN_FLIGHT = 128
+_FEW_IN_FLIGHT = 48
+_TRIES_IN_PLACE = 3
+_LONGEST_PAUSE = 60.0
+
+
+class AdmissionLoop:
+    def __init__(
+        self,
+        term: Term,
+        fence: Fence,
+        arrivals: Arrivals,
+        is_fresh: Callable[[], bool],
+        explain: Callable[[Iterable[Key]], None],
+    ) -> None:
+        self._term = term
+        self._snapshot = term.snapshot
+        self._fence = fence
+        self._is_fresh = is_fresh
+        self._explain = explain
+        self._scheduler = Scheduler(term.snapshot, arrivals.precede)
+        self._wake = asyncio.Event()
+        self._writers = asyncio.Semaphore(_WRITERS)
+        self._failures: TTLCache[str, int] = TTLCache(10_000, 10 * _LONGEST_PAUSE)
+        self._must_make_way: TTLCache[str, bool] = TTLCache(10_000, _LONGEST_PAUSE)
+        self._pausing: set[Key] = set()
+
+    async def run(self) -> None:
+        self._snapshot.stirred.notify = self._wake.set
+        self._term.follow(self._snapshot.workloads, self._workload_changed)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    await self._wait_for_work()
+                    changes = await self._decide()
+                    if any(reserves(*change) for change in changes):
+                        await self._fence.declare(self._unseen_reservations())
+                    for change in changes:
+                        tasks.create_task(self._store(change))
+        finally:
+            for key in list(self._snapshot.assumed):
+                self._snapshot.retract(key)
+            self._snapshot.unsaved_penalties.clear()
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        self._wake.set()
+
+    @property
+    def _in_flight(self) -> int:
+        return len(self._snapshot.assumed) - len(self._pausing)
+
+    async def _wait_for_work(self) -> None:
+        while self._scheduler.idle or self._in_flight > _FEW_IN_FLIGHT or not self._is_fresh():
+            self._wake.clear()
+            # Becoming fresh again is no event of its own.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._wake.wait()
+
+    async def _decide(self) -> list[Change]:
+        changes: list[Change] = []
+        pacer, started = Pacer(), time.monotonic()
+        while not self._scheduler.idle and self._in_flight < _MOST_IN_FLIGHT:
+            steps = self._scheduler.step(time.time())
+            try:
+                while True:
+                    next(steps)
+                    await pacer.breathe()
+            except StopIteration as done:
+                outcome: Outcome = done.value
+            changes += outcome.changes
+            if outcome.explained:
+                self._explain(workload.key for workload in outcome.explained)
+            await pacer.breathe()
+            if changes and time.monotonic() - started > 0.05:
+                break
+        return changes
+
+    def _unseen_reservations(self) -> list[Workload]:
+        stored = self._snapshot.workloads
+        assumed = self._snapshot.assumed.items()
+        return [new for key, new in assumed if reserves(stored[key], new)]
+
+    async def _store(self, change: Change) -> None:
+        old, new = change
+        if self._stands(new) and self._must_make_way.pop(old.uid, False):
+            await self._make_way(change)
+            return
+        async with self._writers:
+            if not self._stands(new):
+                return
+            sent = time.monotonic()
+            try:
+                await store(self._term, old, new)
+                return
+            except ClusterError as error:
+                failure = error
+        if isinstance(failure, ApiError) and failure.outdated:
+            # The newer version should be on its way, and seeing it drops the assumption.
+            await asyncio.sleep(1)
+            if not self._stands(new):
+                return
+        fields = {"object": "/".join(old.key), "error": failure}
+        log.warning("cannot update Workload %(object)s: %(error)s", fields)
+        self._failures[old.uid] = self._failures.get(old.uid, 0) + 1
+        may_land = not isinstance(failure, ApiError) or failure.code >= 500
+        if not (may_land and await self._void(old, sent + TIMEOUT + 1)):
+            await self._recover(change)
+
+    async def _void(self, old: Workload, deadline: float) -> bool:
+        """Even after a 500 a write may land. If it cannot be fenced, its deadline must pass."""
+        # The touch has it decided anew at once, so it is the next decision that makes way.
+        if self._has_failed_often(old):
+            self._must_make_way[old.uid] = True
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await self._fence.void(old.namespace, old.name, old.resource_version)
+        except TimeoutError:
+            self._must_make_way.pop(old.uid, None)
+            return False
+        return True
+
+    async def _recover(self, change: Change) -> None:
+        """Returns the quota of a failed write, but only once it is sure not to have landed."""
+        old, new = change
+        await asyncio.sleep(min(self._pause_of(old), 1))
+        if not await self._is_unchanged(change):
+            return
+        if self._has_failed_often(old):
+            await self._make_way(change)
+        else:
+            self._retract(new)
+
+    async def _make_way(self, change: Change) -> None:
+        """It keeps its position, but for a while stops holding up those behind it."""
+        old, _ = change
+        aside = replace(old, requeue_at=0) if old.reservation is None else old
+        self._snapshot.assume(aside)
+        self._pausing.add(old.key)
+        self._wake.set()
+        try:
+            await asyncio.sleep(self._pause_of(old))
+        finally:
+            self._pausing.discard(old.key)
+        self._retract(aside)
+
+    def _retract(self, assumption: Workload) -> None:
+        if self._stands(assumption):
+            self._snapshot.retract(assumption.key)
+            self._snapshot.stirred.all()
+
+    def _has_failed_often(self, workload: Workload) -> bool:
+        return self._failures.get(workload.uid, 0) > _TRIES_IN_PLACE
+
+    def _pause_of(self, workload: Workload) -> float:
+        return min(0.1 * 2.0 ** min(self._failures.get(workload.uid, 0), 16), _LONGEST_PAUSE)
+
+    async def _is_unchanged(self, change: Change) -> bool:
+        old, new = change
+        while self._stands(new):
+            try:
+                live = await self._term.client.find(kinds.WORKLOAD.path(*old.key))
+            except ClusterError:
+                await asyncio.sleep(1)
+            else:
+                same = (
+                    live is not None and live["metadata"]["resourceVersion"] == old.resource_version
+                )
+                return same and self._stands(new)
+        return False
+
+    def _stands(self, assumption: Workload) -> bool:
+        return self._snapshot.assumed.get(assumption.key) is assumption

@@ -1,0 +1,84 @@
+"""Jobs that have been submitted but have no Workload yet.
+
+Workloads are created in parallel, so a later Job's may appear first. It must not start first.
+"""
+
+import asyncio
+
+from sortedcontainers import SortedList
+
+from visibility.cache.cache import Snapshot
+from visibility.model.job import Job
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+
+Contest = str | Key
+"""What Jobs compete for: a ClusterQueue by name, or a limit by key."""
+
+_UPDATE_SECONDS = 5.0
+
+
+class Arrivals:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._expected: dict[Key, tuple[list[Contest], int]] = {}
+        self._stamps: dict[Contest, SortedList[int]] = {}
+        self._outdated: dict[Key, asyncio.TimerHandle] = {}
+        self._complete = True
+        self._has_held_all = False
+
+    def doubt(self) -> None:
+        """Until `complete`, any Job may be on its way."""
+        self._complete = False
+
+    def complete(self) -> None:
+        if self._has_held_all:
+            self._snapshot.stirred.all()
+        self._complete, self._has_held_all = True, False
+
+    def expect(self, job: Job) -> None:
+        """One without a stamp is running already, or slipped past the webhook: it goes first."""
+        contests = self._contests((job.namespace, job.queue_name), job.labels)
+        if contests and job.key not in self._expected:
+            self._expected[job.key] = (contests, job.submitted_at or 0)
+            for contest in contests:
+                self._stamps.setdefault(contest, SortedList()).add(job.submitted_at or 0)
+
+    def settle(self, job: Key) -> None:
+        """Its Workload is there, or will not be there soon. Either way, nobody waits for it."""
+        contests, stamp = self._expected.pop(job, ([], 0))
+        for contest in contests:
+            self._stamps[contest].remove(stamp)
+            if not self._stamps[contest]:
+                del self._stamps[contest]
+            if not isinstance(contest, str):
+                self._snapshot.wake_limit(contest)
+            elif self._snapshot.cluster_queues.named(contest):
+                self._snapshot.stirred.head(contest)
+
+    def expect_update(self, workload: Workload) -> None:
+        """It is back in its place, but its Job has changed. It waits there, for a few seconds."""
+        if workload.key not in self._outdated:
+            later = asyncio.get_running_loop().call_later
+            self._outdated[workload.key] = later(_UPDATE_SECONDS, self.settle_update, workload)
+
+    def settle_update(self, workload: Workload) -> None:
+        if timer := self._outdated.pop(workload.key, None):
+            timer.cancel()
+            self._snapshot.stir_head(workload.local_queue)
+
+    def precede(self, head: Workload) -> bool:
+        if self._outdated and head.key in self._outdated:
+            return True
+        if not self._complete and head.submitted_at is not None:
+            self._has_held_all = True
+            return True
+        if not self._stamps or head.submitted_at is None:
+            return False
+        earliest = (self._stamps.get(c) for c in self._contests(head.local_queue, head.labels))
+        return any(stamps[0] < head.submitted_at for stamps in earliest if stamps)
+
+    def _contests(self, local_queue: Key, labels: dict[str, str]) -> list[Contest]:
+        queue = self._snapshot.cluster_queue_of(local_queue)
+        seats = self._snapshot.limits.matching(local_queue[0], labels)
+        return [*([queue.name] if queue else ()), *(seat.limit for seat in seats)]

@@ -1,0 +1,1 @@
+"""Writes the statuses of queues and concurrency limits."""

@@ -1,0 +1,91 @@
+"""Copies the first Workloads of each ClusterQueue into its status, if the settings ask for it."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+
+from visibility.controllers.context import Term
+from visibility.controllers.workqueue import WorkQueue
+from visibility.kube.informers.informers import Feeds
+from visibility.kube.schemas import Schemas
+from visibility.kube.writes import update
+from visibility.model import kinds, names
+from visibility.model.document import Document
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.meta import Key
+from visibility.model.times import format_time
+
+log = logging.getLogger(__name__)
+
+_FIELD, _LIST = "pendingWorkloadsStatus", "clusterQueuePendingWorkload"
+_NO_FIELD = (
+    f"queueVisibility has no effect: the installed ClusterQueue CRD lacks status.{_FIELD}; "
+    "run `visibility install` to update it"
+)
+# While it is off: a queue may still arrive with the field, as from a backup.
+_IDLE_INTERVAL = 60
+
+
+class QueueHeadController:
+    """Looks at every queue once an interval, so its cost does not grow with the rate of change."""
+
+    def __init__(self, term: Term, feeds: Feeds) -> None:
+        self._term = term
+        self._snapshot = term.snapshot
+        self._feeds = feeds
+        self._schemas = Schemas(term.client)
+        self._queue = WorkQueue("the head of ClusterQueue", self._write, workers=1)
+        self._reconfigured = asyncio.Event()
+        self._complained = False
+        term.follow_settings(self._reconfigured.set)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._queue.run(), self._tick())
+
+    async def _tick(self) -> None:
+        while True:
+            self._reconfigured.clear()
+            self._queue.add_all(self._snapshot.cluster_queues)
+            wanted = self._snapshot.settings.queue_visibility
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(
+                    wanted.update_interval_seconds if wanted else _IDLE_INTERVAL
+                ):
+                    await self._reconfigured.wait()
+                self._schemas.forget()
+
+    async def _write(self, key: Key) -> None:
+        queue = self._snapshot.cluster_queues.find(key)
+        if queue is None or not self._feeds.fresh:
+            return
+        head, stored = self._head(queue), queue.status.get(_FIELD)
+        if head == (None if stored is None else stored.get(_LIST, [])):
+            return
+        if head is None:
+            value = None
+        elif await self._has_field():
+            value = {_LIST: head, "lastChangeTime": format_time(time.time())}
+        else:
+            return
+        merge = {"status": {_FIELD: value}}
+        await update(self._term.client, kinds.CLUSTER_QUEUE, queue, merge, "status")
+
+    def _head(self, queue: ClusterQueue) -> list[Document] | None:
+        """None where the field should be absent."""
+        wanted = self._snapshot.settings.queue_visibility
+        if wanted is None or not (most := wanted.cluster_queues.max_count):
+            return None
+        first = itertools.islice(self._snapshot.order.queues[queue.name].walk(0), most)
+        return [{"name": workload.name, "namespace": workload.namespace} for workload, *_ in first]
+
+    async def _has_field(self) -> bool:
+        present = await self._schemas.has_field(kinds.CLUSTER_QUEUE, f"status.{_FIELD}")
+        if not (present or self._complained):
+            log.warning("%s", _NO_FIELD)
+            if source := self._feeds.settings.find((names.NAMESPACE, names.SETTINGS_CONFIG_MAP)):
+                record = self._term.events.record
+                record(kinds.CONFIG_MAP, source, "Unsupported", _NO_FIELD, warning=True)
+        self._complained = not present
+        return present

@@ -1,0 +1,1 @@
+"""Moves Workloads through their life."""

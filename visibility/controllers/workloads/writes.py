@@ -1,0 +1,63 @@
+"""Stores a Workload's next state, and tells of it in Events."""
+
+import time
+
+from visibility.controllers.context import Term
+from visibility.kube.writes import apply_status, set_finalizer, update
+from visibility.model import kinds, vocabulary
+from visibility.model.kueue.workload import Workload
+from visibility.model.kueue.workload_codec import applied_status, status_patch
+from visibility.model.meta import Record
+from visibility.model.names import IN_USE_FINALIZER
+from visibility.model.vocabulary import Eviction, Waiting
+from visibility.workload.transitions import finish
+
+_ADMISSION_MANAGER = "kueue-admission"
+_ANNOUNCED = (vocabulary.QUOTA_RESERVED, vocabulary.ADMITTED, vocabulary.PREEMPTED)
+_HOPELESS = (Waiting.MISCONFIGURED, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR)
+
+
+async def store(term: Term, old: Workload, new: Workload) -> None:
+    if new.active != old.active:
+        await update(term.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
+    elif status := applied_status(old, new):
+        await apply_status(term.client, kinds.WORKLOAD, old, status, _ADMISSION_MANAGER)
+        _announce(term, old, new)
+    elif status := status_patch(old, new):
+        await update(term.client, kinds.WORKLOAD, old, {"status": status}, "status")
+        _announce(term, old, new)
+
+
+async def let_end(term: Term, workload: Workload) -> None:
+    """Drops our finalizer from a Workload that is finished or deleted, and whose pods are gone."""
+    if workload.reservation and set(workload.finalizers) - {IN_USE_FINALIZER}:
+        # Someone else keeps it in existence, and it would hold its quota for as long.
+        await store(term, workload, finish(workload, "Deleted", "It is deleted", time.time()))
+    else:
+        await set_finalizer(term.client, kinds.WORKLOAD, workload, False)
+
+
+def _announce(term: Term, old: Workload, new: Workload) -> None:
+    record = term.events.record
+    for type_ in _ANNOUNCED:
+        if (condition := new.when(type_)) and not old.when(type_):
+            record(kinds.WORKLOAD, new, type_, condition.message)
+    if (evicted := new.when(vocabulary.EVICTED)) and not old.evicted:
+        record(kinds.WORKLOAD, new, f"EvictedDueTo{evicted.reason}", evicted.message)
+    target = new.when(vocabulary.DEACTIVATION_TARGET)
+    if target and target.reason == Eviction.ADMISSION_CHECK and not old.when(target.type):
+        record(kinds.WORKLOAD, new, "AdmissionCheckRejected", target.message, warning=True)
+    if new.awaits_victims and not old.awaits_victims:
+        # They may belong to another tenant, so they are not named.
+        record(kinds.WORKLOAD, new, "PreemptedWorkload", "Other Workloads are preempted for it")
+    waiting = new.condition(vocabulary.QUOTA_RESERVED)
+    if waiting and new.waiting_reason not in ("", old.waiting_reason, Waiting.PENDING_EVALUATION):
+        # People look at their Job first, so it hears of this too.
+        subjects: list[tuple[kinds.Kind, Record]] = [(kinds.WORKLOAD, new)]
+        if new.job_uid and (job := new.owner):
+            subjects.append(
+                (kinds.JOB, Record(namespace=new.namespace, name=job.name, uid=job.uid))
+            )
+        message, warning = f"{waiting.reason}: {waiting.message}", waiting.reason in _HOPELESS
+        for kind, subject in subjects:
+            record(kind, subject, "Pending", message, warning=warning, minor=True)

@@ -1,0 +1,1 @@
+"""`visibility demo`: a steady flow of Jobs to ask about."""

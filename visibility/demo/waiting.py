@@ -1,0 +1,37 @@
+"""Waiting on a cluster, with an end."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from visibility.errors import VisibilityError
+from visibility.kube.errors import ApiError, ClusterError
+
+PATIENCE = 60.0
+
+
+def is_passing(error: ClusterError) -> bool:
+    return not isinstance(error, ApiError) or error.code == 429 or error.code >= 500
+
+
+async def until(
+    probe: Callable[[], Awaitable[bool]],
+    goal: str,
+    check: Callable[[], None],
+    timeout: float = PATIENCE,
+) -> None:
+    """Polls through passing failures. `check` raises when there is no point in waiting on."""
+    deadline = time.monotonic() + timeout
+    while True:
+        detail = ""
+        try:
+            if await probe():
+                return
+        except ClusterError as error:
+            if not is_passing(error):
+                raise
+            detail = f": {error}"
+        check()
+        if time.monotonic() > deadline:
+            raise VisibilityError(f"waited {timeout:g} s for {goal}{detail}")
+        await asyncio.sleep(0.2)

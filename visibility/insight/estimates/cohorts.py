@@ -1,0 +1,112 @@
+"""Keeps each cohort tree's forecast, and knows whether anything has changed since."""
+
+from visibility.cache.quota.tree import Node
+from visibility.insight.estimates.forecast import Forecast
+from visibility.insight.estimates.inputs import no_queue
+from visibility.insight.insight import Insight
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Workload
+
+
+class Tree:
+    def __init__(self, queues: tuple[str, ...]) -> None:
+        self.queues = queues
+        """Just the empty name, for the Jobs that only concurrency limits hold."""
+        self.forecast: Forecast | None = None
+        self.state: object = None
+        """Stands for the usage and configuration that the latest forecast began with."""
+        self.unchanged_since = 0.0
+        self.superseded = False
+        """Whether a later forecast is under way."""
+
+    def has_expired(self, now: float) -> bool:
+        """The longer nothing changes, the less it says that nothing has."""
+        if self.forecast is None:
+            return False
+        made = self.forecast.made
+        return now >= max(self.forecast.expires, made + (made - self.unchanged_since) / 2)
+
+
+class Trees:
+    def __init__(self, insight: Insight) -> None:
+        self._snapshot = insight.snapshot
+        self._outlooks = insight.outlooks
+        self._by_queue: dict[str, Tree] = {}
+        self._untouched: set[Tree] = set()
+        """Those whose waiting Workloads are the ones that the latest forecast began with."""
+        self.version = 0
+        """Moves with each forecast that follows a change."""
+        self._snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
+
+    @property
+    def any_current(self) -> bool:
+        return bool(self._untouched)
+
+    def of(self, workload: Workload) -> Tree:
+        queue = self._snapshot.cluster_queue_of(workload.local_queue)
+        name = queue.name if queue else ""
+        if (tree := self._by_queue.get(name)) is None:
+            members = self._snapshot.quota.queues[name].root.queues() if name else ()
+            tree = Tree(tuple(node.name for node in members) or ("",))
+            for former in {self._by_queue[n] for n in tree.queues if n in self._by_queue}:
+                self._dissolve(former)
+            self._by_queue |= dict.fromkeys(tree.queues, tree)
+        return tree
+
+    def exists(self, tree: Tree) -> bool:
+        return self._by_queue.get(tree.queues[0]) is tree
+
+    def root(self, tree: Tree) -> Node | None:
+        """None once the tree has other members. `of` then gives its successor."""
+        first = tree.queues[0]
+        if not self.exists(tree):
+            return None
+        if not first:
+            return no_queue()
+        root = self._snapshot.quota.queues[first].root
+        if {node.name for node in root.queues()} == set(tree.queues):
+            return root
+        self._dissolve(tree)
+        return None
+
+    def begin(self, tree: Tree, now: float) -> Node | None:
+        if root := self.root(tree):
+            if not self.is_begun(tree):
+                tree.unchanged_since = now
+            tree.state, tree.superseded = self._state(tree), True
+            self._untouched.add(tree)
+        return root
+
+    def publish(self, tree: Tree, forecast: Forecast, quietly: bool) -> None:
+        tree.forecast, tree.superseded = forecast, False
+        self.version += not quietly
+
+    def is_begun(self, tree: Tree) -> bool:
+        """Whether a forecast was begun after the last change."""
+        return tree in self._untouched and tree.state == self._state(tree)
+
+    def is_current(self, tree: Tree) -> bool:
+        return self.is_begun(tree) and not tree.superseded
+
+    def touch(self, queue: str) -> None:
+        if tree := self._by_queue.get(queue):
+            self._untouched.discard(tree)
+
+    def touch_all(self) -> None:
+        self._untouched.clear()
+        self.version += 1
+
+    def _state(self, tree: Tree) -> object:
+        queue = self._snapshot.cluster_queues.named(tree.queues[0])
+        return self._outlooks.of(queue) if queue else self._outlooks.version
+
+    def _dissolve(self, tree: Tree) -> None:
+        self._untouched.discard(tree)
+        self.version += 1
+        for name in tree.queues:
+            if self._by_queue.get(name) is tree:
+                del self._by_queue[name]
+
+    def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if old and new is None and (tree := self._by_queue.get(old.name)):
+            self._dissolve(tree)

@@ -1,0 +1,1 @@
+"""What is learned from finished Workloads and from earlier estimates."""

@@ -1,0 +1,62 @@
+"""All that has been learned, in bounded space.
+
+Adding a run twice, or runs in another order, changes nothing. So every replica learns from its own
+watch and from what is stored, and none needs to know what the others have seen.
+"""
+
+from visibility.insight.estimates.learning.calibration import Calibration
+from visibility.insight.estimates.learning.runs import Run
+from visibility.model.meta import Key
+
+RUNS_PER_QUEUE = 32
+MOST_QUEUES = 1024
+MOST_CALIBRATIONS = 128
+
+Runs = tuple[Run, ...]
+"""The latest first."""
+
+
+def pool(cluster_queue: str) -> Key:
+    """The key for all LocalQueues of a ClusterQueue; given none, for Jobs under limits alone."""
+    return ("", cluster_queue)
+
+
+class History:
+    def __init__(self) -> None:
+        self.runs: dict[Key, Runs] = {}
+        """By LocalQueue and by pool."""
+        self.calibrations: dict[str, Calibration] = {}
+        """By ClusterQueue; the one that was idle longest comes first."""
+        self.revision = 0
+
+    def of(self, queue: Key) -> Runs:
+        return self.runs.get(queue, ())
+
+    def add(self, queue: Key, runs: Runs) -> bool:
+        """Returns whether any was new."""
+        known = self.of(queue)
+        if runs == known[: len(runs)]:
+            return False
+        distinct = {run[:2]: run for run in (*runs, *known)}
+        latest = tuple(sorted(distinct.values(), reverse=True)[:RUNS_PER_QUEUE])
+        if latest == known:
+            return False
+        self.runs[queue] = latest
+        self.revision += 1
+        if len(self.runs) > MOST_QUEUES:
+            # Many at once, so that a long tail of queues does not cost a scan for each.
+            for idle in sorted(self.runs, key=self.runs.__getitem__)[: MOST_QUEUES // 16]:
+                del self.runs[idle]
+        return True
+
+    def calibration(self, cluster_queue: str) -> Calibration:
+        return self.calibrations.get(cluster_queue) or Calibration()
+
+    def calibrate(self, cluster_queue: str, calibration: Calibration) -> None:
+        """Two calibrations cannot be merged, so the one that has seen more wins."""
+        if calibration.count > self.calibration(cluster_queue).count:
+            self.calibrations.pop(cluster_queue, None)
+            self.calibrations[cluster_queue] = calibration
+            self.revision += 1
+            if len(self.calibrations) > MOST_CALIBRATIONS:
+                del self.calibrations[next(iter(self.calibrations))]

@@ -1,0 +1,56 @@
+"""Holds on to estimates until their Workloads start, and learns from how they did."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from visibility.insight.estimates.learning.calibration import Correction, Guess
+from visibility.insight.estimates.learning.history import History
+from visibility.model import vocabulary
+from visibility.model.kueue.workload import Workload
+
+MOST_PROMISES = 4096
+SLACK = 60
+"""Seconds added to both sides of a ratio when an estimate is scored."""
+
+
+class Promise(NamedTuple):
+    cluster_queue: str
+    guess: Guess
+    correction: Correction
+    made: float
+    p50: float
+    p90: float
+
+
+@dataclass
+class Score:
+    """Since this process started."""
+
+    scored: int = 0
+    within_2x: int = 0
+    within_bound: int = 0
+
+    def add(self, waited: float, p50: float, p90: float) -> None:
+        """All three are waits, in seconds."""
+        self.scored += 1
+        self.within_2x += 0.5 <= (p50 + SLACK) / (waited + SLACK) <= 2
+        self.within_bound += waited <= p90
+
+
+class Promises(dict[str, Promise]):
+    """By UID, the first estimate for each of some waiting Workloads."""
+
+    def __init__(self, history: History) -> None:
+        super().__init__()
+        self._history = history
+        self.score = Score()
+
+    def settle(self, workload: Workload) -> None:
+        """For one that has got its quota, or has changed so that the estimate no longer holds."""
+        promise = self.pop(workload.uid, None)
+        if promise and (reserved := workload.when(vocabulary.QUOTA_RESERVED)):
+            queue, guess, correction, made, p50, p90 = promise
+            waited = max(0, reserved.since - made)
+            self.score.add(waited, p50 - made, p90 - made)
+            calibration = self._history.calibration(queue).after(guess, correction, waited)
+            self._history.calibrate(queue, calibration)

@@ -1,0 +1,1 @@
+"""Why a Workload waits, and what would let it start."""

@@ -1,0 +1,190 @@
+"""The things that can be in a Workload's way, and their wording."""
+
+import difflib
+import functools
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.quota.tree import Node
+from visibility.insight.explain.spread_changes import told
+from visibility.model.kueue.workload import Slot
+from visibility.model.quantity import format_amount
+from visibility.model.vocabulary import Waiting
+from visibility.scheduler.verdict import Blocker, Verdict
+
+
+class Reason(StrEnum):
+    """Beyond `Waiting`. Where Kueue has a word for the thing, it is that word."""
+
+    BEHIND_HEAD = "BehindStrictFIFOHead"
+    BACKOFF = "RequeueBackoff"
+    REPLACEMENT_PODS = "WaitingForReplacementPods"
+    TERMINATING = "Terminating"
+    CHECKS = "UnsatisfiedAdmissionChecks"
+    EVICTED = "Evicted"
+    REFUSED = "Refused"
+    CANNOT_SHRINK = "CannotShrink"
+    UNSCHEDULABLE = "PodsUnschedulable"
+    START_REFUSED = "StartRefused"
+    SCALE_UP = "NeedsScaleUp"
+
+
+class Shortage(NamedTuple):
+    free: int
+    limit: int
+    nominal: int
+    lent: int
+    borrowed: int
+
+
+class Rival(NamedTuple):
+    """A Workload that goes first. It may be another tenant's, so it has no name."""
+
+    priority: int
+    requests: tuple[tuple[str, int], ...]
+    reason: str
+
+
+class Cause(NamedTuple):
+    reason: str
+    message: str
+    pod_set: str = ""
+    flavor: str = ""
+    resource: str = ""
+    requested: int = 0
+    shortage: Shortage | None = None
+    taint: str = ""
+    node_label: str = ""
+    admission_check: str = ""
+    did_you_mean: str = ""
+    until: int = 0
+    head: Rival | None = None
+    concurrency_limit: str = ""
+
+
+class Why(NamedTuple):
+    causes: tuple[Cause, ...] = ()
+    """The first gives the reason. Empty only for a Workload that runs."""
+    needs_change: bool = False
+    verdict: Verdict | None = None
+    """Set if the Workload is next to be given quota."""
+
+    @property
+    def reason(self) -> str:
+        return self.causes[0].reason if self.causes else ""
+
+
+PERMANENT = frozenset[str](
+    {
+        Waiting.MISCONFIGURED,
+        Waiting.EXCEEDS_MAX_QUOTA,
+        Waiting.NO_MATCHING_FLAVOR,
+        Waiting.DEACTIVATED,
+        Reason.REFUSED,
+    }
+)
+_LEAD_INS: dict[str, str] = {
+    Waiting.FOR_QUOTA: "Waiting for quota: ",
+    Waiting.FOR_NODES: "Waiting for nodes: ",
+    Waiting.EXCEEDS_MAX_QUOTA: "It can never fit: ",
+    Waiting.NO_MATCHING_FLAVOR: "No flavor matches: ",
+    Reason.REFUSED: "The Job would be refused: ",
+}
+_MOST_CLAUSES = 3
+
+
+def shortage(node: Node, slot: Slot) -> Shortage:
+    nominal, free = node.capacity.get(slot, 0), node.free(slot)
+    # A cohort pools its quota, so only what a queue cannot get back at once counts as lent.
+    lent = max(0, nominal - node.usage.get(slot, 0) - free)
+    return Shortage(free, node.ceiling(slot), nominal, lent, node.borrowed(slot))
+
+
+def verdict_causes(snapshot: Snapshot, node: Node, verdict: Verdict) -> tuple[Cause, ...]:
+    """Of a verdict that is not viable."""
+    assert verdict.reason is not None
+    causes = [_cause(snapshot, node, blocker) for blocker in sorted(verdict.blockers, key=_miss)]
+    causes.sort(key=lambda cause: cause.reason != verdict.reason)
+    if not causes or causes[0].reason != verdict.reason:
+        causes.insert(0, Cause(verdict.reason, f"no flavor of ClusterQueue {node.name} has room"))
+    return tuple(causes)
+
+
+def _miss(blocker: Blocker) -> int:
+    """Of the flavors whose nodes are too few, the one that comes closest is told first."""
+    return -blocker.attempt.placement.fitting if blocker.attempt else 0
+
+
+def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
+    _, _, pod_set, flavor, resource, requested, *_ = blocker
+    cause = Cause(blocker.reason, str(blocker), pod_set, flavor, resource, requested)
+    if blocker.seat:
+        return limit_cause(snapshot, blocker)
+    if attempt := blocker.attempt:
+        where = f"on flavor {' and '.join(attempt.wish.flavors)}, " if flavor else ""
+        return cause._replace(message=where + told(attempt))
+    if blocker.taint:
+        return cause._replace(taint=str(blocker.taint))
+    if blocker.label:
+        value = snapshot.flavors["", flavor].node_labels[blocker.label]
+        return cause._replace(node_label=f"{blocker.label}={value}")
+    if blocker.detail:
+        return cause
+    short = shortage(node, Slot(flavor, resource))
+    cause = cause._replace(shortage=short)
+    if blocker.reason is not Waiting.FOR_QUOTA:
+        return cause
+    free, limit, _, lent, borrowed = (format_amount(resource, amount) for amount in short)
+    message = f"needs {_need(cause)} of flavor {flavor}, where {free} of {limit} are free"
+    if short.lent:
+        message += f" ({lent} lent to other queues)"
+    elif short.borrowed:
+        message += f" ({borrowed} borrowed already)"
+    return cause._replace(message=message)
+
+
+def limit_cause(snapshot: Snapshot, blocker: Blocker) -> Cause:
+    assert blocker.seat is not None
+    limit = snapshot.limits.find(blocker.seat.limit)
+    assert limit is not None
+    numbers = f"{snapshot.limits.taken[blocker.seat]} running, at most {limit.max_running}"
+    return Cause(blocker.reason, f"{blocker} ({numbers})", concurrency_limit=limit.name)
+
+
+def _need(cause: Cause) -> str:
+    return f"{format_amount(cause.resource, cause.requested)} {cause.resource}"
+
+
+@functools.lru_cache(maxsize=1024)
+def headline(causes: Sequence[Cause]) -> str:
+    """One sentence for the first cause, and for those of its kind."""
+    if not causes:
+        return ""
+    first = causes[0]
+    alike = [cause for cause in causes if cause.reason == first.reason]
+    if first.reason == Waiting.FOR_QUOTA and first.shortage:
+        text = "needs " + " and ".join(dict.fromkeys(_need(c) for c in alike if c.shortage))
+    elif first.reason == Waiting.FOR_NODES:
+        text = first.message
+    else:
+        text = "; ".join(list(dict.fromkeys(cause.message for cause in alike))[:_MOST_CLAUSES])
+    text = _LEAD_INS.get(first.reason, "") + text
+    return text[0].upper() + text[1:] + ("" if text.endswith(("?", ".")) else ".")
+
+
+def amounts_in_words(amounts: Iterable[tuple[str, int]]) -> str:
+    return " and ".join(f"{format_amount(resource, n)} {resource}" for resource, n in amounts)
+
+
+def missing(message: str, name: str, existing: Iterable[str]) -> Cause:
+    """For a name that does not exist. `existing` must all be the user's to see."""
+    if near := _nearest(name, tuple(sorted(existing))):
+        message += f"; did you mean {near}?"
+    return Cause(Waiting.MISCONFIGURED, message, did_you_mean=near)
+
+
+@functools.lru_cache(maxsize=256)
+def _nearest(name: str, existing: tuple[str, ...]) -> str:
+    return next(iter(difflib.get_close_matches(name[:253], existing, n=1)), "")

@@ -1,0 +1,204 @@
+"""What the admission loop would do next in one cohort tree, worked out from stored objects.
+
+Only the leader knows which Workloads it has parked. But at rest those are just the ones whose
+verdict makes them step aside, so every replica can find each queue's head by asking again.
+"""
+
+import bisect
+import heapq
+import itertools
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.quota.tree import Node
+from visibility.insight.explain.causes import PERMANENT, Cause, verdict_causes
+from visibility.insight.explain.pod_changes import Proposal, proposals
+from visibility.insight.memo import Memo
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.vocabulary import PreemptionPolicy
+from visibility.scheduler.cycle import Turn, steps_aside, turn
+from visibility.scheduler.decide import decide
+from visibility.scheduler.placement.results import is_slow
+from visibility.scheduler.verdict import Verdict
+from visibility.simulation.dry_run import Fate, Rehearsal
+from visibility.workload.obstacles import cluster_queue_inactivity
+
+# How many different shapes are tried in search of heads: in a tree, and at least in each queue.
+_DEPTH, _LEAST_DEPTH = 256, 16
+
+
+class Judgement:
+    """A verdict, and what follows from it for every Workload that shares it."""
+
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> None:
+        self._case = (snapshot, queue, workload)
+        self.verdict: Verdict = decide(*self._case)
+
+    @property
+    def needs_change(self) -> bool:
+        return not PERMANENT.isdisjoint((self.verdict.reason, self.verdict.quota_reason))
+
+    @cached_property
+    def causes(self) -> tuple[Cause, ...]:
+        snapshot, queue, _ = self._case
+        if self.verdict.viable:
+            return ()
+        return verdict_causes(snapshot, snapshot.quota.queues[queue.name], self.verdict)
+
+    @cached_property
+    def proposals(self) -> tuple[Proposal, ...]:
+        return () if self.verdict.viable else proposals(*self._case, self.verdict)
+
+
+class _Search(NamedTuple):
+    head: Workload | None = None
+    turn: Turn = (False, 0.0, b"")
+    complete: bool = True
+
+
+class Outlook:
+    """Valid until the tree's usage or any configuration changes."""
+
+    def __init__(self, snapshot: Snapshot, root: Node) -> None:
+        self._snapshot = snapshot
+        self._root = root
+        self.queues = [snapshot.cluster_queues["", node.name] for node in root.queues()]
+        self._depth = max(_LEAST_DEPTH, _DEPTH // len(self.queues))
+        placing = any(map(snapshot.requires_placement, self.queues))
+        self._nodes_as_of = snapshot.bookings.epoch if placing else None
+        self._judgements = Memo[Judgement]()
+        self._holders_arrivals: dict[str, list[tuple[int, int]]] = {}
+        self._searches: dict[str, _Search] = {}
+        self._heads: list[tuple[tuple[tuple[int, int], str], str, Workload]] | None = None
+        self._fates = Memo[Fate]()
+
+    @property
+    def outdated(self) -> bool:
+        """Changes to nodes and pods are not told to an outlook; they are too many."""
+        return self._nodes_as_of not in (None, self._snapshot.bookings.epoch)
+
+    def forget_head(self, queue: str) -> None:
+        if self._searches.pop(queue, None):
+            self._heads = None
+            self._fates.clear()
+
+    def judge(self, queue: ClusterQueue, workload: Workload) -> Judgement:
+        case = self._case(queue, workload)
+        return self._judgements.get(case) or self._judgements.keep(
+            case, Judgement(self._snapshot, queue, workload)
+        )
+
+    def head(self, queue: ClusterQueue) -> Workload | None:
+        """The first Workload that does not step aside."""
+        return self._search(queue).head
+
+    def head_before(self, queue: ClusterQueue, workload: Workload) -> Workload | None:
+        """The head of its queue, if that is another Workload, and keeps this one from a turn."""
+        head, its_turn, _ = self._search(queue)
+        if head is None or head.key == workload.key:
+            return None
+        return head if its_turn < self._turn(queue, workload) else None
+
+    @property
+    def contested(self) -> bool:
+        """Whether any queue has a head, which may keep quota from the others."""
+        return bool(self._all_heads())
+
+    @property
+    def certain(self) -> bool:
+        """At rest, a head lies deep in its queue only if another one keeps quota from it."""
+        return not self.contested or all(self._search(queue).complete for queue in self.queues)
+
+    def fate(self, queue: ClusterQueue, workload: Workload) -> Fate:
+        """What the next cycle would do with it, as the head of its queue."""
+        heads = self._all_heads()
+        earlier = bisect.bisect_left(heads, (self._seniority(workload),))
+        key = (self._case(queue, workload), workload.priority, earlier)
+        if (fate := self._fates.get(key)) is None:
+            rehearsal = Rehearsal(self._snapshot, self._root)
+            for _, name, head in heads:
+                if name != queue.name:
+                    rehearsal.seat(head)
+            fate = self._fates.keep(key, rehearsal.next_cycle(workload))
+        return fate
+
+    def final_fate(self, workload: Workload, now: float) -> Fate:
+        """What would become of a new Workload by the time that the loop is at rest again."""
+        rehearsal = Rehearsal(self._snapshot, self._root)
+        for queue in self.queues:
+            for front in itertools.islice(self._fronts(queue), self._depth):
+                rehearsal.seat(front, parked=steps_aside(queue, self.judge(queue, front).verdict))
+        return rehearsal.play_out(workload, now)
+
+    def _case(self, queue: ClusterQueue, workload: Workload) -> Hashable:
+        """All of a Workload that `decide` looks at in this queue."""
+        policy, namespace = queue.policy, workload.namespace
+        alike = policy.namespaces == () and not self._snapshot.limit_ranges_in[namespace]
+        newer = policy.within_queue is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
+        spreads = policy.requires_placement and any(p.rules.spreads for p in workload.pod_sets)
+        return (
+            queue.name,
+            workload.local_queue if spreads else (),
+            "" if alike else namespace,
+            workload.pod_sets,
+            workload.reclaimable,
+            self._snapshot.limits.seats(workload),
+            workload.was_reclaimed,
+            workload.priority if policy.preempts else 0,
+            self._older_holders(queue, workload) if newer else 0,
+            workload.conditions if workload.awaits_victims else (),
+        )
+
+    def _older_holders(self, queue: ClusterQueue, workload: Workload) -> int:
+        arrival = self._snapshot.ranking.arrival
+        if queue.name not in self._holders_arrivals:
+            holders = self._snapshot.ledger.of_cluster_queue(queue.name).holders.values()
+            self._holders_arrivals[queue.name] = sorted(arrival(h.workload) for h in holders)
+        return bisect.bisect_right(self._holders_arrivals[queue.name], arrival(workload))
+
+    def _turn(self, queue: ClusterQueue, workload: Workload) -> Turn:
+        usage = self._snapshot.fair_usage(workload.local_queue)
+        return turn(queue, usage, self._snapshot.ranking.rank(workload), workload)
+
+    def _seniority(self, workload: Workload) -> tuple[tuple[int, int], str]:
+        return self._snapshot.ranking.arrival(workload), workload.uid
+
+    def _all_heads(self) -> list[tuple[tuple[tuple[int, int], str], str, Workload]]:
+        if self._heads is None:
+            heads = ((queue.name, self._search(queue).head) for queue in self.queues)
+            self._heads = sorted((self._seniority(h), name, h) for name, h in heads if h)
+        return self._heads
+
+    def _search(self, queue: ClusterQueue) -> _Search:
+        if queue.name not in self._searches:
+            self._searches[queue.name] = self._find_head(queue)
+        return self._searches[queue.name]
+
+    def _find_head(self, queue: ClusterQueue) -> _Search:
+        # On many nodes, a placement costs as much as a hundred verdicts on quota.
+        placements = _LEAST_DEPTH if is_slow(self._snapshot) else self._depth
+        for tried, front in enumerate(self._fronts(queue)):
+            if tried == self._depth or not placements:
+                return _Search(complete=False)
+            if not steps_aside(queue, verdict := self.judge(queue, front).verdict):
+                return _Search(front, self._turn(queue, front))
+            placements -= verdict.hinges_on_nodes
+        return _Search()
+
+    def _fronts(self, queue: ClusterQueue) -> Iterator[Workload]:
+        """The first Workload of each shape in each LocalQueue, in the order of their turns."""
+        snapshot = self._snapshot
+        if cluster_queue_inactivity(snapshot, queue):
+            return iter(())
+        keys = [k for k in snapshot.local_queues_of[queue.name] if k in snapshot.backlog.lanes]
+        lanes = [self._lane(queue, key) for key in keys if not snapshot.local_queues[key].stopped]
+        return (front for _, front in heapq.merge(*lanes))
+
+    def _lane(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[Turn, Workload]]:
+        usage, rank = self._snapshot.fair_usage(key), self._snapshot.ranking.rank
+        fronts = self._snapshot.backlog.lanes[key].fronts()
+        return ((turn(queue, usage, rank(front), front), front) for front in fronts)

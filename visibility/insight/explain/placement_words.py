@@ -1,0 +1,112 @@
+"""A placement as a sentence. It names nodes' labels and taints, but never a pod."""
+
+from visibility.model.core.placement import Ask, Bar, Barred, Obstruction, Placement, Skew
+from visibility.model.core.pods import Amounts
+from visibility.model.core.requests import PODS
+from visibility.model.quantity import format_amount
+
+_MOST_CLAUSES = 4
+
+# What is said of some nodes, of a domain's nodes, and of a NodePool.
+_OF_NODES = {
+    Barred.SPREAD: "would break the spread over {subject}",
+    Barred.ROOM: "{has} no room for {need}",
+    Barred.CORDON: "{is_} cordoned",
+    Barred.TAINT: "{has} the taint {subject}",
+    Barred.LABEL: "{has} no label {subject}",
+    Barred.SELECTOR: "{is_} ruled out by its node selector or affinity",
+}
+_OF_DOMAIN = {
+    Barred.SPREAD: "has no node that the spread over {subject} allows",
+    Barred.ROOM: "has no node with room for {need}",
+    Barred.CORDON: "has no node that is not cordoned",
+    Barred.TAINT: "has no untainted node",
+    Barred.SELECTOR: "has no node that its node selector and affinity allow",
+    Barred.FLAVOR: "has no node of its flavor",
+}
+_OF_POOL = {
+    Barred.LIMIT: "is at its {subject} limit",
+    Barred.IDLE: "adds no nodes now",
+    Barred.TAINT: "has the taint {subject}",
+    Barred.LABEL: "sets no label {subject}",
+    Barred.SELECTOR: "is ruled out by its node selector or affinity",
+    Barred.FLAVOR: "makes no nodes of its flavor",
+}
+
+
+def in_words(ask: Ask, placement: Placement, remedy: str, scheduled: int | None = None) -> str:
+    """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
+    total = placement.pods + (scheduled or 0)
+    if scheduled is not None:
+        text = f"{scheduled} of {_pods(total)} {'is' if total == 1 else 'are'} scheduled"
+        text += _the_rest(placement)
+    elif placement.obstruction:
+        text = f"{placement.fitting} of {_pods(total)} {'fits' if total == 1 else 'fit'}"
+        text += f" ({_on_new_nodes(placement)})" if placement.new_nodes else ""
+    else:
+        text = "its pod fits" if total == 1 else f"all {total} pods fit"
+        text += f" after a scale-up, {_on_new_nodes(placement)}" if placement.new_nodes else ""
+    if placement.obstruction:
+        text += f": {_obstruction(placement.obstruction, ask.amounts)}"
+    if remedy:
+        text += f"; {remedy} would let {'it' if total == 1 else f'all {total}'} start"
+    return text
+
+
+def _pods(count: int) -> str:
+    return f"{count} pod{'s' * (count != 1)}"
+
+
+def _the_rest(placement: Placement) -> str:
+    if placement.obstruction:
+        more = placement.fitting
+        return f", and {f'only {more}' if more else 'no'} more {'fits' if more == 1 else 'fit'}"
+    if placement.new_nodes:
+        return f", and the rest fit after a scale-up, {_on_new_nodes(placement)}"
+    return ", though the nodes have room for the rest"
+
+
+def _on_new_nodes(placement: Placement) -> str:
+    pools = sorted({node.pool for node in placement.new_nodes})
+    return f"{placement.on_new_nodes} on new nodes from NodePool {' and '.join(pools)}"
+
+
+def _obstruction(obstruction: Obstruction, amounts: Amounts) -> str:
+    if obstruction.skew:
+        return _skew(obstruction.skew, amounts)
+    clauses = [
+        f"{count} node{'s' * (count > 1)} {_clause(_OF_NODES, bar, amounts, count)}"
+        for bar, count in obstruction.nodes[:_MOST_CLAUSES]
+    ]
+    if others := sum(count for _, count in obstruction.nodes[_MOST_CLAUSES:]):
+        clauses.append(f"{others} more {'is' if others == 1 else 'are'} ruled out otherwise")
+    clauses = clauses or ["there is no such node"]
+    clauses += (
+        f"NodePool {bar.pool} {_clause(_OF_POOL, bar, amounts)}"
+        for bar in obstruction.pools[:_MOST_CLAUSES]
+    )
+    return ", ".join(clauses)
+
+
+def _skew(skew: Skew, amounts: Amounts) -> str:
+    spread, most = skew.spread, f"maxSkew is {skew.spread.max_skew}"
+    if not skew.lowest:
+        domains = f"{skew.domains} domain{'s' * (skew.domains != 1)}"
+        return f"{spread.key} has {domains}, minDomains is {spread.min_domains} and {most}"
+    clauses = [
+        f"{domain} depends on NodePool {bar.pool}, which {_clause(_OF_POOL, bar, amounts)}"
+        if bar.pool
+        else f"{domain} {_clause(_OF_DOMAIN, bar, amounts)}"
+        for domain, bar in skew.lowest
+    ]
+    if others := skew.all_lowest - len(clauses):
+        clauses.append(f"{others} more can take no pod either")
+    return f"{', '.join(clauses)}{',' * (',' in clauses[-1] or len(clauses) > 1)} and {most}"
+
+
+def _clause(wordings: dict[Barred, str], bar: Bar, amounts: Amounts, count: int = 1) -> str:
+    need = "another pod"
+    if bar.reason is Barred.ROOM and bar.subject != PODS:
+        need = f"{format_amount(bar.subject, dict(amounts)[bar.subject])} more {bar.subject}"
+    has, is_ = ("has", "is") if count == 1 else ("have", "are")
+    return wordings[bar.reason].format(subject=bar.subject, need=need, has=has, is_=is_)

@@ -1,0 +1,235 @@
+"""Why a Workload does not run."""
+
+from collections.abc import Iterator
+
+from visibility.cache.cache import Snapshot
+from visibility.insight.explain.causes import (
+    PERMANENT,
+    Cause,
+    Reason,
+    Rival,
+    Why,
+    amounts_in_words,
+    limit_cause,
+    missing,
+)
+from visibility.insight.explain.evaluations import Outlooks
+from visibility.insight.explain.placement_status import Sitings
+from visibility.insight.positions.index import Directory
+from visibility.insight.request_totals import Demands
+from visibility.insight.stand_ins import is_stored, job_of
+from visibility.jobframework.job_workload import WORKLOAD_PRIORITY_CLASS
+from visibility.jobframework.scope import manages
+from visibility.model import vocabulary
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Workload
+from visibility.model.names import Mode
+from visibility.model.times import format_time
+from visibility.model.vocabulary import CheckState, Eviction, Waiting
+from visibility.scheduler.concurrency_limits import decide_without_queue, limit_blockers
+from visibility.workload.obstacles import SETTINGS_UNKNOWN, obstacles, queue_obstacles
+
+_ITS_TURN = Cause(
+    Waiting.PENDING_EVALUATION, "nothing is in its way, and it is about to be admitted"
+)
+_RETURNING = Cause(Waiting.PENDING_EVALUATION, "it is about to be put back in its queue")
+_RELEASED = Cause(Waiting.PENDING_EVALUATION, "nothing holds it any more, and it is about to start")
+_ABOUT_TO_BE_ADMITTED = Cause(
+    Waiting.PENDING_EVALUATION, "it has its quota, and is about to be admitted"
+)
+_KEPT = Cause(Waiting.FOR_QUOTA, "the free quota is kept for a Workload in another ClusterQueue")
+_PODS_NOT_READY = Cause(
+    Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
+)
+
+
+class Reasons:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        directory: Directory,
+        demands: Demands,
+        outlooks: Outlooks,
+        sitings: Sitings,
+    ) -> None:
+        self._snapshot = snapshot
+        self._directory = directory
+        self._demands = demands
+        self._outlooks = outlooks
+        self._sitings = sitings
+
+    def why(self, workload: Workload) -> Why:
+        """The Workload need not be stored, nor be the latest version of one that is."""
+        paused = self._snapshot.admission_paused
+        if paused and workload.reservation and not (workload.admitted or workload.evicted):
+            return Why((Cause(*SETTINGS_UNKNOWN), *_unready_checks(workload)))
+        if workload.reservation:
+            return Why(tuple(_reserved(workload)) or tuple(self._sitings.unscheduled(workload)))
+        if workload.key in self._snapshot.ledger.holders:
+            # Its own reservation is counted already, and would be held against it.
+            return Why((_ITS_TURN,))
+        if not workload.queue_name and self._is_being_released(workload):
+            return Why((_RELEASED,))
+        causes = tuple(self.held_by(workload))
+        queue = self._snapshot.cluster_queue_of(workload.local_queue)
+        if not causes:
+            return self._in_queue(queue, workload) if queue else self._without_queue(workload)
+        permanent = any(cause.reason in PERMANENT for cause in causes)
+        # What a Workload is charged depends on the settings, so without them there is no verdict.
+        if queue and not (paused or queue.problem or workload.problem):
+            later = self._outlooks.of(queue).judge(queue, workload)
+            causes += later.causes
+            permanent |= later.needs_change
+        else:
+            causes += self._full_limits(workload)
+        return Why(causes, permanent)
+
+    def _is_being_released(self, workload: Workload) -> bool:
+        job = job_of(self._snapshot, workload)
+        if job is None or self._snapshot.admission_paused:
+            return False
+        return workload.active and not manages(self._snapshot, job)
+
+    def _without_queue(self, workload: Workload) -> Why:
+        if full := self._full_limits(workload):
+            return Why(full)
+        return Why((_ITS_TURN,), verdict=decide_without_queue(self._snapshot, workload))
+
+    def _full_limits(self, workload: Workload) -> tuple[Cause, ...]:
+        blockers = limit_blockers(self._snapshot, workload)
+        return tuple(limit_cause(self._snapshot, blocker) for blocker in blockers)
+
+    def held_by(self, workload: Workload) -> Iterator[Cause]:
+        """All that keeps the admission loop from looking at it."""
+        snapshot = self._snapshot
+        if not is_stored(workload):
+            yield from self._missing_class(workload)
+        blockers = list(obstacles(snapshot, workload))
+        no_queue = workload.local_queue not in snapshot.local_queues
+        for blocker in blockers:
+            if no_queue and blocker in queue_obstacles(snapshot, workload.local_queue):
+                yield self._missing_queue(workload, blocker.detail)
+            elif blocker.reason is Waiting.DEACTIVATED:
+                yield Cause(blocker.reason, blocker.detail + _deactivation(workload))
+            else:
+                yield Cause(blocker.reason, blocker.detail)
+        if not workload.admissible:
+            pauses = list(_pauses(workload))
+            yield from pauses if pauses or blockers else (_RETURNING,)
+
+    def _missing_class(self, workload: Workload) -> Iterator[Cause]:
+        if reference := workload.priority_class:
+            ours = reference.kind == WORKLOAD_PRIORITY_CLASS
+            snapshot = self._snapshot
+            classes = snapshot.workload_priority_classes if ours else snapshot.priority_classes
+            if classes.named(reference.name) is None:
+                message = f"{reference.kind} {reference.name} does not exist"
+                yield missing(message, reference.name, (name for _, name in classes))
+
+    def _missing_queue(self, workload: Workload, message: str) -> Cause:
+        neighbours = self._directory.local_queues_in(workload.namespace)
+        return missing(message, workload.queue_name, (name for _, name in neighbours))
+
+    def _in_queue(self, queue: ClusterQueue, workload: Workload) -> Why:
+        outlook = self._outlooks.of(queue)
+        judgement = outlook.judge(queue, workload)
+        verdict, own = judgement.verdict, judgement.causes
+        if own and workload.cannot_shrink:
+            message = f"it cannot be shrunk, because {workload.cannot_shrink}"
+            own += (Cause(Reason.CANNOT_SHRINK, message),)
+        permanent = judgement.needs_change
+        looks_ahead = verdict.viable or queue.policy.strict
+        if head := outlook.head_before(queue, workload) if looks_ahead else None:
+            behind = self._behind(queue, head)
+            return Why((*own, behind) if permanent else (behind, *own), permanent)
+        if not verdict.viable:
+            return Why(own, permanent)
+        fate = outlook.fate(queue, workload)
+        if fate.reserved:
+            return Why((self._its_turn(workload),), verdict=verdict)
+        if fate.preempts:
+            count = len(verdict.victims)
+            message = f"waiting for {count} preempted Workload{'s' * (count > 1)} to stop"
+            return Why((Cause(Waiting.FOR_VICTIMS, message),), verdict=verdict)
+        return Why((_PODS_NOT_READY if fate.reason == Waiting.FOR_PODS_READY else _KEPT,))
+
+    def _its_turn(self, workload: Workload) -> Cause:
+        if self._snapshot.mode is Mode.ADMIT:
+            return _ITS_TURN
+        # Kueue may know of something that is not modelled here.
+        message = "nothing is seen in its way, but Kueue has not admitted it yet"
+        if (stored := workload.waiting_reason) and stored != Waiting.PENDING_EVALUATION:
+            message += f" (its last reason was {stored})"
+        return Cause(Waiting.PENDING_EVALUATION, message)
+
+    def _behind(self, queue: ClusterQueue, head: Workload) -> Cause:
+        its_reason = self._in_queue(queue, head).reason
+        requests = tuple(self._demands.anonymous(head, queue).items())
+        rival = Rival(head.priority, requests, its_reason)
+        asking = f"asks for {amounts_in_words(requests)}" if requests else "asks for no quota"
+        if its_reason == Waiting.PENDING_EVALUATION and self._room_for_all(queue):
+            return Cause(its_reason, "it is waiting for its turn to be evaluated")
+        if queue.policy.strict:
+            message = f"ClusterQueue {queue.name} admits strictly in order, and its head {asking}"
+            if its_reason in PERMANENT:
+                message += ", which it can never get"
+            return Cause(Reason.BEHIND_HEAD, message, head=rival)
+        if its_reason == Waiting.FOR_PODS_READY:
+            return _PODS_NOT_READY
+        message = f"the free quota is kept for a Workload ahead of it, which {asking}"
+        return Cause(Waiting.FOR_QUOTA, message, head=rival)
+
+    def _room_for_all(self, queue: ClusterQueue) -> bool:
+        """Otherwise a whole long queue would change its reason whenever a little is freed."""
+        node = self._snapshot.quota.queues[queue.name]
+        wanted = self._demands.total(self._snapshot.order.queues[queue.name].ranks.weight, queue)
+        for slot in queue.policy.quotas:
+            wanted[slot.resource] = wanted.get(slot.resource, 0) - node.free(slot)
+        return all(amount <= 0 for amount in wanted.values())
+
+
+def _reserved(workload: Workload) -> Iterator[Cause]:
+    # The condition's message is not quoted: Kueue's names the preemptor.
+    if evicted := workload.when(vocabulary.EVICTED):
+        message = f"it is evicted ({evicted.reason}), and keeps its quota until its pods are gone"
+        yield Cause(Reason.EVICTED, message)
+    elif not workload.admitted:
+        yield from _unready_checks(workload) or (_ABOUT_TO_BE_ADMITTED,)
+    elif refused := workload.when(vocabulary.START_REFUSED):
+        yield Cause(Reason.START_REFUSED, refused.message[:500])
+
+
+def _unready_checks(workload: Workload) -> list[Cause]:
+    return [
+        Cause(
+            Reason.CHECKS,
+            f"admission check {check.name} is {check.state}"
+            + (f": {check.message[:500]}" if check.message else ""),
+            admission_check=check.name,
+        )
+        for check in workload.checks
+        if check.state != CheckState.READY
+    ]
+
+
+def _pauses(workload: Workload) -> Iterator[Cause]:
+    if workload.deleting:
+        yield Cause(Reason.TERMINATING, "the Workload is being deleted")
+    if workload.active and (target := workload.when(vocabulary.DEACTIVATION_TARGET)):
+        yield Cause(Waiting.DEACTIVATED, f"the Workload is being deactivated ({target.reason})")
+    if workload.waiting_reason == Waiting.ON_HOLD:
+        yield Cause(Waiting.ON_HOLD, "its owner has put it on hold")
+    if workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS):
+        yield Cause(Reason.REPLACEMENT_PODS, "it waits for pods of its group to be replaced")
+    if until := workload.requeue_at:
+        evicted = workload.condition(vocabulary.EVICTED)
+        after = f" after an eviction ({evicted.reason})" if evicted else ""
+        yield Cause(Reason.BACKOFF, f"it backs off{after} until {format_time(until)}", until=until)
+        if evicted and evicted.reason == Eviction.START_REFUSED:
+            yield Cause(Reason.START_REFUSED, evicted.message[:500])
+
+
+def _deactivation(workload: Workload) -> str:
+    evicted = workload.when(vocabulary.EVICTED)
+    _, due, cause = (evicted.reason if evicted else "").partition(f"{Eviction.DEACTIVATED}DueTo")
+    return f", due to {cause}" if due else ""

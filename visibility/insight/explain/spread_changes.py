@@ -1,0 +1,55 @@
+"""What to tell of an attempt at placement, and the change that would make it succeed."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from visibility.insight.explain.placement_words import in_words
+from visibility.model.core.pod_rules import Spread
+from visibility.scheduler.placement.assume import without_pools
+from visibility.scheduler.placement.attempts import Attempt
+from visibility.scheduler.placement.results import failure_of
+
+
+def told(attempt: Attempt, scheduled: int | None = None) -> str:
+    """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
+    _, ask, placement, bookings = attempt
+    text = in_words(ask, placement, remedy(attempt), scheduled)
+    if placement.obstruction:
+        alone = without_pools(bookings, ask, placement.pods)
+        if alone and not alone.obstruction:
+            text += (
+                " (kube-scheduler does not count the NodePools' domains, and may place them all)"
+            )
+    return text
+
+
+def remedy(attempt: Attempt) -> str:
+    """The one that gives up least, as it is written in a template. Empty if none is enough."""
+    _, ask, placement, bookings = attempt
+    if not (placement.obstruction and (skew := placement.obstruction.skew)):
+        return ""
+    for words, spreads in _changes(ask.spreads, skew.spread, skew.domains):
+        changed = ask._replace(spreads=spreads)
+        if spreads != ask.spreads and failure_of(bookings, changed, placement.pods) is None:
+            return words
+    return ""
+
+
+def _changes(
+    spreads: tuple[Spread, ...], culprit: Spread, domains: int
+) -> Iterator[tuple[str, tuple[Spread, ...]]]:
+    def where(words: str) -> str:
+        return f"{words} for {culprit.key}" if len(spreads) > 1 else words
+
+    def with_culprit(new: Spread) -> tuple[Spread, ...]:
+        return tuple(new if spread == culprit else spread for spread in spreads)
+
+    yield "nodeTaintsPolicy: Honor", tuple(replace(s, honors_taints=True) for s in spreads)
+    yield "nodeAffinityPolicy: Honor", tuple(replace(s, honors_affinity=True) for s in spreads)
+    if 0 < domains < culprit.min_domains:
+        yield where(f"minDomains: {domains}"), with_culprit(replace(culprit, min_domains=domains))
+    wider = culprit.max_skew + 1
+    yield where(f"maxSkew: {wider}"), with_culprit(replace(culprit, max_skew=wider))
+    others = tuple(spread for spread in spreads if spread != culprit)
+    yield where("whenUnsatisfiable: ScheduleAnyway"), others

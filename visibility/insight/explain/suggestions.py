@@ -1,0 +1,118 @@
+"""Changes that the webhook would allow, and after which the next cycle would admit the Workload."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from visibility.cache.cache import Snapshot
+from visibility.insight.explain.causes import Why
+from visibility.insight.explain.evaluations import Outlooks
+from visibility.insight.explain.pod_changes import Change, Proposal
+from visibility.insight.explain.reasons import Reasons
+from visibility.insight.stand_ins import is_stored, stand_in
+from visibility.jobframework.scope import Claim
+from visibility.jobframework.validation import Edit, needs_stamp, refusals
+from visibility.model import names
+from visibility.model.core.resizing import GATE_IS_OFF
+from visibility.model.job import Job
+from visibility.model.kueue.workload import Workload
+from visibility.model.names import Mode
+from visibility.scheduler.verdict import Fit
+
+
+class Suggestion(NamedTuple):
+    change: Change
+    message: str
+    flavors: tuple[str, ...]
+
+
+class Suggestions:
+    def __init__(self, snapshot: Snapshot, outlooks: Outlooks, reasons: Reasons) -> None:
+        self._snapshot = snapshot
+        self._outlooks = outlooks
+        self._reasons = reasons
+
+    def of(
+        self, workload: Workload, job: Job | None, why: Why, now: float
+    ) -> tuple[Suggestion, ...]:
+        """`job` is the Job behind it, if that is known."""
+        if self._snapshot.admission_paused or (job and (job.started or not job.suspended)):
+            return ()
+        checked = (
+            self._check(change, changed)
+            for change, changed in self._candidates(workload, job, why, now)
+        )
+        return tuple(filter(None, checked))
+
+    def _candidates(
+        self, workload: Workload, job: Job | None, why: Why, now: float
+    ) -> Iterator[tuple[Change, Workload]]:
+        if near := why.causes[0].did_you_mean:
+            yield from self._respelled(workload, job, near, now)
+        elif (queue := self._snapshot.cluster_queue_of(workload.local_queue)) and not (
+            queue.problem or workload.key in self._snapshot.ledger.holders
+        ):
+            for proposal in self._outlooks.of(queue).judge(queue, workload).proposals:
+                if self._takes_effect(workload, job, proposal):
+                    yield proposal.change, replace(workload, pod_sets=proposal.pod_sets)
+
+    def _respelled(
+        self, workload: Workload, job: Job | None, name: str, now: float
+    ) -> Iterator[tuple[Change, Workload]]:
+        if workload.local_queue in self._snapshot.local_queues:
+            if job and job.priority_class:
+                changed = replace(job, labels=job.labels | {names.PRIORITY_CLASS_LABEL: name})
+                words = f"with priority class {name}"
+                change = Change("UsePriorityClass", words, priority_class=name)
+                yield change, stand_in(self._snapshot, changed)
+            return
+        moved = replace(workload, queue_name=name)
+        if job:
+            changed = replace(job, labels=job.labels | {names.QUEUE_LABEL: name})
+            if needs_stamp(_edit(job, changed)):
+                moved = replace(moved, submitted_at=int(now * 1e6))
+        yield Change("UseLocalQueue", f"in LocalQueue {name}", local_queue=name), moved
+
+    def _takes_effect(self, workload: Workload, job: Job | None, proposal: Proposal) -> bool:
+        kind, (pod_set, *_) = proposal.change.type, proposal.pod_sets
+        if self._snapshot.mode is Mode.OBSERVE and workload.owner and is_stored(workload):
+            # Kueue does not notice an edit of nothing but the node selector.
+            return kind != "RemoveNodeSelector"
+        if job is None:
+            return True
+        if kind == "FewerPods" and job.equal_completions:
+            return False
+        parallelism = pod_set.count if kind == "FewerPods" else job.parallelism
+        edit = _edit(job, replace(job, shape=pod_set.shape, parallelism=parallelism))
+        return not (needs_stamp(edit) or any(refusals(edit)))
+
+    def _check(self, change: Change, changed: Workload) -> Suggestion | None:
+        queue = self._snapshot.cluster_queue_of(changed.local_queue)
+        if queue is None or any(self._reasons.held_by(changed)):
+            return None
+        outlook = self._outlooks.of(queue)
+        if (
+            outlook.head_before(queue, changed)
+            or outlook.judge(queue, changed).verdict.fit is not Fit.NOW
+            or not outlook.certain
+        ):
+            return None
+        reserved = outlook.fate(queue, changed).reserved
+        if not (reserved and reserved.admission and reserved.admitted):
+            return None
+        message = f"It would start now {change.words}"
+        if change.pod_set and len(changed.pod_sets) > 1:
+            message += f" in pod set {change.pod_set}"
+        if change.requests and changed.cannot_shrink == GATE_IS_OFF:
+            if outlook.contested:
+                return None
+            message += ", if it is submitted again"
+        elif change.requests and changed.owner and is_stored(changed) and outlook.contested:
+            # Before Kubernetes 1.36 a Job's requests can only be changed by submitting it again.
+            message += ", if it is edited in place and so keeps its position"
+        return Suggestion(change, message + ".", tuple(sorted(reserved.admission.flavors)))
+
+
+def _edit(old: Job, new: Job) -> Edit:
+    return Edit(old, new, old_stamp=None, new_stamp=None, old_claim=Claim.QUEUE)

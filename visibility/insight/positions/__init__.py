@@ -1,0 +1,1 @@
+"""Indexes and counts of everything that has a QueuePosition."""

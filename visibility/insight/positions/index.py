@@ -1,0 +1,212 @@
+"""Everything that has a QueuePosition, indexed for lists. It follows stored objects only."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import orjson
+from sortedcontainers import SortedDict, SortedList
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.index import Index
+from visibility.cache.table import either
+from visibility.insight.positions.journal import Journal, digest
+from visibility.insight.stand_ins import is_stored, job_of, missing_class, stand_in
+from visibility.jobframework.scope import manages
+from visibility.model import vocabulary
+from visibility.model.job import Job
+from visibility.model.kueue.catalog import PriorityClass
+from visibility.model.kueue.queues import ClusterQueue, LocalQueue
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+
+Phase = Literal["Waiting", "Reserved", "Admitted"]
+Tenure = tuple[int, str, str]
+"""When quota was reserved, and the holder's namespace and name."""
+
+
+class Shelf(NamedTuple):
+    """What field selectors tell apart within a namespace, except for names."""
+
+    local_queue: str
+    phase: Phase
+    reserved_in: str
+
+
+def shelf_of(workload: Workload) -> Shelf:
+    if (reservation := workload.reservation) is None:
+        return Shelf(workload.queue_name, "Waiting", "")
+    phase: Phase = "Admitted" if workload.admitted and not workload.evicted else "Reserved"
+    return Shelf(workload.queue_name, phase, reservation.cluster_queue)
+
+
+def identity(workload: Workload) -> str:
+    """The UID of its QueuePosition, which a Job keeps when its Workload is created at last."""
+    return workload.job_uid or workload.uid
+
+
+def tenure(workload: Workload) -> Tenure:
+    reserved = workload.condition(vocabulary.QUOTA_RESERVED)
+    return (reserved.since if reserved else 0, workload.namespace, workload.name)
+
+
+class _Filing(NamedTuple):
+    shelf: Shelf
+    owner: str
+    labels: dict[str, str]
+    uid: str
+    tenure: Tenure | None
+    sidelined: bool
+
+
+class Directory:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._stand_ins: dict[Key, Workload] = {}
+        self._unqueued: set[Key] = set()
+        self.shelves: SortedDict[str, dict[Shelf, SortedList[str]]] = SortedDict()
+        """Names, by namespace."""
+        self.owned: SortedList[tuple[str, str, str]] = SortedList()
+        """Namespace, owner's name and name."""
+        self.tenures: dict[Key, SortedList[Tenure]] = {}
+        """By the key of a LocalQueue or a ClusterQueue."""
+        self.sidelined = Index[Key, str]()
+        """By LocalQueue, the names of those that wait and that the admission loop passes over."""
+        self.local_queues: SortedList[Key] = SortedList()
+        self.cluster_queues: SortedList[Key] = SortedList(snapshot.cluster_queues)
+        self.journal = Journal()
+        self.listeners: list[Callable[[Workload | None, Workload | None], None]] = []
+        self.on_rerouted: list[Callable[[str], None]] = []
+
+        for queue in snapshot.local_queues.values():
+            self._local_queue_changed(None, queue)
+        for workload in snapshot.workloads.values():
+            self._workload_changed(None, workload)
+        for job in snapshot.jobs.values():
+            self._job_changed(None, job)
+        snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
+        snapshot.local_queues.subscribe(self._local_queue_changed)
+        snapshot.workloads.subscribe(self._workload_changed)
+        snapshot.jobs.subscribe(self._job_changed)
+        snapshot.priority_classes.subscribe(self._class_changed)
+        snapshot.workload_priority_classes.subscribe(self._class_changed)
+
+    def find(self, key: Key) -> Workload | None:
+        workload = self._snapshot.workloads.find(key)
+        return self._stand_ins.get(key) if workload is None else _unfinished(workload)
+
+    def local_queues_in(self, namespace: str) -> list[Key]:
+        return list(self.local_queues.irange((namespace, ""), (namespace + "\0", "")))
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        workload = either(old, new)
+        self._refile(self._stand_ins.pop(workload.key, None) or _unfinished(old), _unfinished(new))
+        if not (old and new) and (job := job_of(self._snapshot, workload)):
+            self._job_changed(job, job)
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        job = either(old, new)
+        key, over = job.workload_key, job.deleting or job.outcome
+        wants_one = (job.labelled or job.stamped) and not over and manages(self._snapshot, job)
+        before, after = self._stand_ins.pop(key, None), None
+        if new and wants_one and key not in self._snapshot.workloads:
+            self._unqueued.add(job.key)
+            # Once shown, it stays until its Workload takes over, or a watcher would see it vanish.
+            if before or job.problem or missing_class(self._snapshot, job):
+                after = self._stand_ins[key] = stand_in(self._snapshot, job)
+        else:
+            self._unqueued.discard(job.key)
+        self._refile(before, after)
+
+    def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
+        for job in [self._snapshot.jobs[key] for key in self._unqueued]:
+            self._job_changed(job, job)
+
+    def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if old is None or new is None:
+            (self.cluster_queues.add if new else self.cluster_queues.remove)(either(old, new).key)
+
+    def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
+        if old and new and old.cluster_queue == new.cluster_queue:
+            return
+        namespace, name = key = either(old, new).key
+        self.local_queues.discard(key)
+        if new:
+            self.local_queues.add(key)
+        rerouted = Shelf(name, "Waiting", "") in self.shelves.get(namespace, ())
+        before, after = (
+            digest(orjson.dumps([key, q.cluster_queue])) if q else 0 for q in (old, new)
+        )
+        self.journal.record(namespace, "", None, after - before, rerouted)
+        for listener in self.on_rerouted if rerouted else ():
+            listener(namespace)
+
+    def _refile(self, old: Workload | None, new: Workload | None) -> None:
+        if old is None and new is None:
+            return
+        key = either(old, new).key
+        before, after = _filing(old) if old else None, _filing(new) if new else None
+        if before != after:
+            if before:
+                self._take_out(key, before)
+            if after:
+                self._put_in(key, after)
+            if shift := _digest(key, after) - _digest(key, before):
+                self.journal.record(*key, old, shift)
+        for listener in self.listeners:
+            listener(old, new)
+
+    def _put_in(self, key: Key, filing: _Filing) -> None:
+        (namespace, name), shelf = key, filing.shelf
+        shelves = self.shelves.setdefault(namespace, {})
+        if shelf not in shelves:
+            shelves[shelf] = SortedList()
+        shelves[shelf].add(name)
+        if filing.owner:
+            self.owned.add((namespace, filing.owner, name))
+        if filing.sidelined:
+            self.sidelined.move(name, None, (namespace, shelf.local_queue))
+        if filing.tenure:
+            for queue in (("", shelf.reserved_in), (namespace, shelf.local_queue)):
+                self.tenures.setdefault(queue, SortedList()).add(filing.tenure)
+
+    def _take_out(self, key: Key, filing: _Filing) -> None:
+        (namespace, name), shelf = key, filing.shelf
+        shelves = self.shelves[namespace]
+        shelves[shelf].remove(name)
+        if not shelves[shelf]:
+            del shelves[shelf]
+        if not shelves:
+            del self.shelves[namespace]
+        if filing.owner:
+            self.owned.remove((namespace, filing.owner, name))
+        if filing.sidelined:
+            self.sidelined.move(name, (namespace, shelf.local_queue), None)
+        if filing.tenure:
+            for queue in (("", shelf.reserved_in), (namespace, shelf.local_queue)):
+                self.tenures[queue].remove(filing.tenure)
+                if not self.tenures[queue]:
+                    del self.tenures[queue]
+
+
+def _unfinished(workload: Workload | None) -> Workload | None:
+    return None if workload is None or workload.finished else workload
+
+
+def _filing(workload: Workload) -> _Filing:
+    shelf = shelf_of(workload)
+    waiting = shelf.phase == "Waiting"
+    return _Filing(
+        shelf,
+        workload.owner.name if workload.owner else "",
+        workload.labels,
+        identity(workload),
+        None if waiting else tenure(workload),
+        waiting and not (workload.admissible and is_stored(workload)),
+    )
+
+
+def _digest(key: Key, filing: _Filing | None) -> int:
+    if filing is None:
+        return 0
+    selectable = (key, *filing.shelf, filing.owner, filing.labels, filing.uid)
+    return digest(orjson.dumps(selectable, option=orjson.OPT_SORT_KEYS))

@@ -1,0 +1,62 @@
+"""Workload records for Jobs that have none."""
+
+from visibility.cache.cache import Snapshot
+from visibility.jobframework.job_workload import (
+    MissingPriorityClassError,
+    copied_labels,
+    job_priority,
+    min_count,
+)
+from visibility.model import names
+from visibility.model.job import POD_SET, Job
+from visibility.model.kueue.workload import PodSet, Workload
+from visibility.model.meta import Owner
+
+# It sorts after every real UID, so a newcomer loses every tie.
+_NO_UID = "~"
+
+
+def stand_in(snapshot: Snapshot, job: Job) -> Workload:
+    """The Workload that would be created for the Job. Its priority is 0 if that has no class."""
+    try:
+        priority, reference = job_priority(snapshot, job)
+    except MissingPriorityClassError as error:
+        priority, reference = 0, error.reference
+    return Workload(
+        namespace=job.namespace,
+        name=job.workload_key[1],
+        uid=_NO_UID,
+        labels=copied_labels(job.labels) | {names.JOB_UID_LABEL: job.uid},
+        owner=Owner("Job", job.name, job.uid),
+        job_uid=job.uid,
+        created=job.created,
+        submitted_at=job.submitted_at,
+        gates=job.gates,
+        problem=job.problem,
+        unsupported=job.unsupported,
+        queue_name=job.queue_name,
+        priority=priority,
+        priority_class=reference,
+        max_execution_seconds=job.max_execution_seconds,
+        pod_sets=(
+            PodSet(POD_SET, job.shape, job.count, min_count(job, job.count), rules=job.rules),
+        ),
+    )
+
+
+def is_stored(workload: Workload) -> bool:
+    return workload.uid != _NO_UID
+
+
+def job_of(snapshot: Snapshot, workload: Workload) -> Job | None:
+    """Always None in observe mode, where Jobs are not watched."""
+    job = snapshot.jobs.find((workload.namespace, workload.owner.name)) if workload.owner else None
+    return job if job and job.uid == workload.job_uid else None
+
+
+def missing_class(snapshot: Snapshot, job: Job) -> MissingPriorityClassError | None:
+    try:
+        job_priority(snapshot, job)
+    except MissingPriorityClassError as error:
+        return error
+    return None

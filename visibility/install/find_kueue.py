@@ -1,0 +1,62 @@
+"""Notices Kueue. Two controllers admitting the same Workloads would each spend the whole quota."""
+
+from visibility.install.leases import may_be_held
+from visibility.install.manifests import is_ours
+from visibility.install.state import KUEUE_VERSIONS
+from visibility.kube.client import Client
+from visibility.model.document import Document
+from visibility.model.kinds import API_SERVICE, CRD, LEASE, MUTATING_WEBHOOKS
+from visibility.model.names import KUEUE_GROUP, KUEUE_VISIBILITY_GROUP
+
+KUEUE_LEASE = f"c1f6bfd2.{KUEUE_GROUP}"
+_WEBHOOK_PATH_PREFIX = "/mutate-kueue-x-k8s-io-"
+
+
+async def find_rival(client: Client) -> str | None:
+    """The strongest sign that Kueue runs in this cluster, as a clause for a message, or None.
+
+    The Lease alone would miss a Kueue that is restarting or has leader election turned off.
+    """
+    for look in (_lease, _webhook, _api_service, _crd):
+        if sign := await look(client):
+            return sign
+    return None
+
+
+async def _lease(client: Client) -> str | None:
+    for lease in await client.items(
+        LEASE.path(), {"fieldSelector": f"metadata.name={KUEUE_LEASE}"}
+    ):
+        if may_be_held(lease):
+            where = f"{lease['metadata']['namespace']}/{KUEUE_LEASE}"
+            return f"Kueue's Lease {where} is held by {lease['spec']['holderIdentity']}"
+    return None
+
+
+async def _webhook(client: Client) -> str | None:
+    # By path, since the configuration's name depends on the Helm release.
+    for configuration in await client.items(MUTATING_WEBHOOKS.path()):
+        if any(map(_calls_kueue, configuration.get("webhooks") or [])):
+            return f"MutatingWebhookConfiguration {configuration['metadata']['name']} calls Kueue"
+    return None
+
+
+def _calls_kueue(webhook: Document) -> bool:
+    config = webhook["clientConfig"]
+    return _WEBHOOK_PATH_PREFIX in (config.get("url") or config["service"].get("path", ""))
+
+
+async def _api_service(client: Client) -> str | None:
+    for name in (f"{version}.{KUEUE_VISIBILITY_GROUP}" for version in KUEUE_VERSIONS):
+        live = await client.find(API_SERVICE.path(name=name))
+        if live and not is_ours(live):
+            return f"APIService {name} is not ours"
+    return None
+
+
+async def _crd(client: Client) -> str | None:
+    for name in (f"workloads.{KUEUE_GROUP}", f"clusterqueues.{KUEUE_GROUP}"):
+        live = await client.find(CRD.path(name=name))
+        if live and not is_ours(live):
+            return f"CustomResourceDefinition {name} is not ours"
+    return None

@@ -1,0 +1,147 @@
+"""The Workload that stands for a Job, and whether a stored one still does."""
+
+from msgspec.structs import replace
+
+from visibility.cache.cache import Snapshot
+from visibility.model import names, vocabulary
+from visibility.model.core.sizes import shrunk
+from visibility.model.job import POD_SET, Job
+from visibility.model.kueue.workload import PriorityClassRef, Workload
+from visibility.workload import transitions
+
+WORKLOAD_PRIORITY_CLASS = "WorkloadPriorityClass"
+POD_PRIORITY_CLASS = "PriorityClass"
+
+# kube-apiserver adds these to a Job's template, and insists that they stay.
+JOB_IDENTITY = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
+
+_PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
+
+
+class MissingPriorityClassError(LookupError):
+    def __init__(self, reference: PriorityClassRef) -> None:
+        super().__init__(f"{reference.kind} {reference.name} does not exist")
+        self.reference = reference
+
+
+def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | None]:
+    """Raises MissingPriorityClassError rather than queue a Job at a priority nobody chose."""
+    if job.priority_class:
+        reference = PriorityClassRef(WORKLOAD_PRIORITY_CLASS, job.priority_class)
+        source = snapshot.workload_priority_classes.named(reference.name)
+    elif job.pod_priority_class:
+        reference = PriorityClassRef(POD_PRIORITY_CLASS, job.pod_priority_class)
+        source = snapshot.priority_classes.named(reference.name)
+    else:
+        defaults = [c for c in snapshot.priority_classes.values() if c.global_default]
+        if (source := min(defaults, key=lambda c: c.value, default=None)) is None:
+            return 0, None
+        reference = PriorityClassRef(POD_PRIORITY_CLASS, source.name)
+    if source is None:
+        raise MissingPriorityClassError(reference)
+    return source.value, reference
+
+
+def copied_labels(labels: dict[str, str]) -> dict[str, str]:
+    """A Workload mirrors these from its Job, so that a selector for Jobs finds it too."""
+    return {
+        key: value for key, value in labels.items() if not key.startswith(names.UNCOPIED_LABELS)
+    }
+
+
+def copied_annotations(annotations: dict[str, str]) -> dict[str, str]:
+    """A new Workload takes these from its Job: they are parameters for admission checks."""
+    return {k: v for k, v in annotations.items() if k.startswith(_PROVISIONING_PREFIX)}
+
+
+def takes_priority_label(workload: Workload, job: Job) -> bool:
+    """Whether the Job's label names another priority class, and the Workload may take it now.
+
+    While quota is reserved, only one WorkloadPriorityClass may replace another.
+    """
+    current = workload.priority_class
+    if not job.priority_class or current == (WORKLOAD_PRIORITY_CLASS, job.priority_class):
+        return False
+    own = current is not None and current.kind == WORKLOAD_PRIORITY_CLASS
+    return own or not workload.when(vocabulary.QUOTA_RESERVED)
+
+
+def min_count(job: Job, count: int) -> int | None:
+    return job.min_count if job.min_count and job.min_count < count else None
+
+
+def stands_for(workload: Workload, job: Job) -> bool:
+    """Whether quota granted to the Workload would cover the Job as it is now."""
+    if workload.reservation and not workload.queue_name:
+        # A limit counts Jobs, whatever their size.
+        return not job.queue_name
+    if len(workload.pod_sets) != 1 or (
+        (workload.queue_name, workload.submitted_at, workload.max_execution_seconds)
+        != (job.queue_name, job.submitted_at, job.max_execution_seconds)
+    ):
+        return False
+    (pod_set,) = workload.pod_sets
+    shape = job.shape
+    if job.started:
+        # Starting added its flavors' node labels and tolerations.
+        stored = pod_set.shape
+        shape = replace(shape, node_selector=stored.node_selector, tolerations=stored.tolerations)
+    expected = pod_set.shape
+    if workload.sizes and (job.started or not job.suspended):
+        expected = shrunk(expected, workload.sizes)
+    if shape != expected or min_count(job, pod_set.count) != pod_set.min_count:
+        return False
+    if workload.min_requests != job.min_requests:
+        return False
+    if (reservation := workload.reservation) is None:
+        return job.count == pod_set.count
+    allowed = workload.remaining(pod_set)
+    if job.started or pod_set.min_count is None:
+        allowed = min(allowed, sum(grant.count for grant in reservation.grants))
+    return _pods_needed(job, job.count) <= allowed
+
+
+def with_progress(workload: Workload, job: Job, now: float) -> Workload:
+    """Carries over from the Job which pods are needed no more, and whether the rest are ready."""
+    if not job.suspended:
+        workload = transitions.without_condition(workload, vocabulary.START_REFUSED)
+    if not workload.queue_name:
+        return workload
+    count = workload.pod_sets[0].count
+    # A Job that was admitted in part gets its full size back if it is evicted.
+    wanted = count if job.started and workload.pod_sets[0].min_count else job.count
+    # After a first success, the Job controller stops no pod when parallelism is lowered.
+    spare = count - max(_pods_needed(job, wanted), job.live_pods)
+    if workload.reservation:
+        # What was given back may be another's by now.
+        spare = max(spare, count - workload.remaining(workload.pod_sets[0]))
+    workload = replace(workload, reclaimable=((POD_SET, spare),) if spare > 0 else ())
+    if job.suspended or not workload.admitted:
+        return workload
+    return _with_readiness(workload, job, now)
+
+
+def _with_readiness(workload: Workload, job: Job, now: float) -> Workload:
+    ready = workload.condition(vocabulary.PODS_READY)
+    # Eviction would cost a Job that gets no more pods its last ones, and could mend nothing.
+    is_ready = job.ready_pods >= job.count or not job.replaces_pods
+    if ready and ready.true == is_ready:
+        return workload
+    if is_ready:
+        reason = "Recovered" if ready and ready.reason == "WaitForRecovery" else "Started"
+        message = "All pods that the Job still needs are ready or succeeded"
+    elif ready:
+        reason, message = "WaitForRecovery", "A pod is no longer ready"
+    else:
+        reason, message = "WaitForStart", "Not all pods are ready or succeeded"
+    return transitions.with_condition(
+        workload, vocabulary.PODS_READY, is_ready, reason, message, now
+    )
+
+
+def _pods_needed(job: Job, count: int) -> int:
+    if count <= 1:
+        return count
+    # Without `completions`, the first success means that no pod is replaced any more.
+    completions = count if job.completions is None else job.completions
+    return max(0, min(count, completions - job.completed))

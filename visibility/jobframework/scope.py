@@ -1,0 +1,108 @@
+"""Which Jobs are ours to hold. The webhook, its registration and the controllers all ask here."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from visibility.cache.cache import Snapshot
+from visibility.model import names
+from visibility.model.job import Job
+from visibility.model.selectors import Requirement, Selector, matches
+from visibility.model.settings import Settings
+
+Labels = Mapping[str, str]
+
+
+class Claim(Enum):
+    """What brings a Job under our care."""
+
+    QUEUE = auto()
+    EVERY_JOB = auto()
+    """The setting manageJobsWithoutQueueName."""
+    LIMIT = auto()
+
+
+def managed_namespaces(settings: Settings) -> Selector:
+    """The system namespaces are exempt, unless the selector lists them by name."""
+    selector = tuple(settings.managed_jobs_namespace_selector or ())
+    by_name = (r for r in selector if (r.key, r.operator) == (names.NAMESPACE_NAME_LABEL, "In"))
+    exempt = names.UNMANAGED_NAMESPACES.difference(*(r.values for r in by_name))
+    exemption = Requirement(names.NAMESPACE_NAME_LABEL, "NotIn", tuple(sorted(exempt)))
+    return (*selector, exemption) if exempt else selector
+
+
+def namespace_labels(snapshot: Snapshot, name: str) -> Labels:
+    namespace = snapshot.namespaces.named(name)
+    return (namespace.labels if namespace else {}) | {names.NAMESPACE_NAME_LABEL: name}
+
+
+def in_scope(snapshot: Snapshot, namespace: Labels) -> bool:
+    return matches(managed_namespaces(snapshot.settings), namespace)
+
+
+def default_queue(snapshot: Snapshot, namespace: Labels) -> str:
+    if queue := namespace.get(names.DEFAULT_QUEUE_LABEL):
+        return queue
+    local = snapshot.local_queues.find((namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE))
+    return local.name if local and not local.stopped else ""
+
+
+def with_default_queue(snapshot: Snapshot, job: Job, namespace: Labels) -> Job:
+    """A new Job, as it is once it has been given its namespace's queue."""
+    if job.labelled or not in_scope(snapshot, namespace):
+        queue = job.queue_name
+        return (
+            job if queue == namespace.get(names.DEFAULT_QUEUE_LABEL) else replace(job, sent_to="")
+        )
+    queue = default_queue(snapshot, namespace)
+    labels = job.labels | {names.QUEUE_LABEL: queue} if queue else job.labels
+    return replace(job, labels=labels, sent_to=namespace.get(names.DEFAULT_QUEUE_LABEL, ""))
+
+
+def lost_its_default(snapshot: Snapshot, job: Job, namespace: Labels) -> bool:
+    """Its queue was only its namespace's choice, and the namespace has opted out since."""
+    return (
+        bool(job.sent_to)
+        and job.sent_to == job.queue_name
+        and not default_queue(snapshot, namespace)
+        and not requires_queue(namespace)
+        and not snapshot.settings.manage_jobs_without_queue_name
+    )
+
+
+def requires_queue(namespace: Labels) -> bool:
+    return namespace.get(names.REQUIRE_QUEUE_LABEL) == "true"
+
+
+def claim_on(snapshot: Snapshot, job: Job, namespace: Labels) -> Claim | None:
+    if not in_scope(snapshot, namespace):
+        return None
+    if job.labelled:
+        return Claim.QUEUE
+    if snapshot.settings.manage_jobs_without_queue_name:
+        return Claim.EVERY_JOB
+    rules = snapshot.limits.rules_for(job.namespace, namespace)
+    return Claim.LIMIT if any(rule.seat(job.labels) for rule in rules) else None
+
+
+def manages(snapshot: Snapshot, job: Job) -> bool:
+    """Whether a stored Job should have a Workload.
+
+    One without a queue name is held only if it was stamped on the way in, so that a new rule stops
+    nothing that runs and starts nothing that its owner has paused. But what runs counts as running.
+    """
+    namespace = namespace_labels(snapshot, job.namespace)
+    seated = job.workload_key in snapshot.limits.held if snapshot.limits.held else False
+    # Once its label is gone, the webhook no longer keeps a Job from claiming to be covered.
+    if (job.covered_by and not seated) or not in_scope(snapshot, namespace):
+        return False
+    if job.labelled or (job.stamped and snapshot.settings.manage_jobs_without_queue_name):
+        return True
+    limited = seated or bool(snapshot.limits.matching(job.namespace, job.labels))
+    return limited and (job.stamped or not job.suspended)
+
+
+def is_decidable(snapshot: Snapshot, namespace: str) -> bool:
+    """Whether enough is known to let go of a Job, which cannot be undone."""
+    return snapshot.settings_known and snapshot.namespaces.named(namespace) is not None

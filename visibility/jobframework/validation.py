@@ -1,0 +1,158 @@
+"""What may be done to a Job in our care. No I/O: the handler supplies the facts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from visibility.jobframework.scope import Claim
+from visibility.model import names
+from visibility.model.core.requests import declared_requests
+from visibility.model.job import Job
+from visibility.scheduler.flavors.shrinking import minimum_refusals
+
+
+class Edit(NamedTuple):
+    old: Job | None
+    """None on creation."""
+    new: Job
+    old_stamp: str | None
+    new_stamp: str | None
+    old_claim: Claim | None = None
+    new_claim: Claim | None = Claim.QUEUE
+    by_us: bool = False
+    by_trusted: bool = False
+    """The requester may create Workloads, and so could bypass quota anyway."""
+
+    @property
+    def was_held(self) -> bool:
+        if self.old is None or self.old_claim is None:
+            return False
+        return self.old_claim is Claim.QUEUE or self.old.stamped
+
+    @property
+    def enters(self) -> bool:
+        """The Job comes under our care with this request."""
+        old, new = self.old, self.new
+        if self.new_claim is None or self.was_held:
+            return False
+        if old is None or self.new_claim is Claim.QUEUE:
+            return True
+        # One that a rule covers only now goes on running, or stays paused until it is resumed.
+        return new.stamped if new.suspended else old.suspended
+
+    @property
+    def exempt(self) -> bool:
+        if self.old is None:
+            return self.new_claim is None
+        # A finished Job never gets another pod.
+        return self.by_us or self.old.outcome is not None or not (self.was_held or self.new_claim)
+
+
+def needs_stamp(edit: Edit) -> bool:
+    """Otherwise a small Job, or one in an empty queue, could hold a place for a different one."""
+    old, new = edit.old, edit.new
+    if edit.exempt or not (edit.enters or (edit.was_held and edit.new_claim)):
+        return False
+    if old is None or edit.enters or old.queue_name != new.queue_name:
+        return True
+    return new.labelled and _grows(old, new)
+
+
+def refusals(edit: Edit) -> Iterator[str]:
+    old, new = edit.old, edit.new
+    if edit.exempt or not (edit.enters or edit.was_held):
+        return
+    if old and edit.old_claim is Claim.QUEUE and not new.labelled:
+        yield f"label {names.QUEUE_LABEL} cannot be removed; delete the Job instead"
+        return
+    if edit.new_claim is None:
+        return
+    if new.problem and (old is None or edit.enters or new.problem != old.problem):
+        yield new.problem
+    yield from minimum_refusals(None if edit.enters else old, new)
+    resized = old is None or (old.min_count, old.count) != (new.min_count, new.count)
+    if resized and new.min_count is not None and new.min_count >= new.count:
+        yield (
+            f"annotation {names.MIN_PARALLELISM_ANNOTATION} must be less than "
+            f"the number of pods that run at once, {new.count}; lower or remove it"
+        )
+    if old is None or edit.enters:
+        if not new.suspended and not (old is None and new.covered_by and edit.by_trusted):
+            yield "a Job must be suspended when it is given a queue name: set spec.suspend to true"
+    else:
+        yield from _marks_kept(edit, old, new)
+        if not old.covered_by:
+            yield from _admission_kept(old, new)
+        elif not edit.by_trusted and (_grows(old, new) or (old.suspended and not new.suspended)):
+            yield "this Job runs on its owner's quota, so only its owner may resume or enlarge it"
+
+
+def _marks_kept(edit: Edit, old: Job, new: Job) -> Iterator[str]:
+    if edit.old_stamp != edit.new_stamp and not needs_stamp(edit):
+        yield f"annotation {names.SUBMITTED_AT_ANNOTATION} records its place and cannot be edited"
+    if old.covered_by != new.covered_by:
+        yield f"annotation {names.COVERED_BY_ANNOTATION} cannot be edited"
+    if old.sent_to != new.sent_to:
+        yield f"annotation {names.SENT_TO_ANNOTATION} cannot be edited"
+    if not gates_of(new) <= gates_of(old):
+        yield f"annotation {names.GATES_ANNOTATION}: gates can only be removed"
+    if old.priority_class and not new.priority_class:
+        yield f"label {names.PRIORITY_CLASS_LABEL} can be changed, but not removed"
+
+
+def _admission_kept(old: Job, new: Job) -> Iterator[str]:
+    if new.suspended:
+        return
+    if old.suspended:
+        yield f"spec.suspend: {awaits_admission(old)}"
+        return
+    for change in changes_needing_suspension(old, new):
+        yield f"{change} only while the Job is suspended, which queues it again"
+
+
+def awaits_admission(job: Job) -> str:
+    where = f"in LocalQueue {job.queue_name}" if job.labelled else "its turn"
+    return f"this Job waits {where} and is resumed when it is admitted"
+
+
+def changes_needing_suspension(old: Job, new: Job) -> list[str]:
+    """The parts of an edit that a running Job's admission would not cover."""
+    if not new.labelled:
+        return []
+    frozen = {
+        f"label {names.QUEUE_LABEL} can change": old.queue_name != new.queue_name,
+        f"label {names.PRIORITY_CLASS_LABEL} can be added": (
+            new.priority_class and not old.priority_class
+        ),
+        f"label {names.MAX_EXECUTION_TIME_LABEL} can change": (
+            old.max_execution_seconds != new.max_execution_seconds
+        ),
+        f"annotation {names.MIN_PARALLELISM_ANNOTATION} can change": old.min_count != new.min_count,
+        "spec.parallelism of a Job with a minimum can change": (
+            old.min_count and old.parallelism != new.parallelism
+        ),
+        "spec.parallelism can be raised": _grows(old, new),
+        f"annotation {names.MIN_REQUESTS_ANNOTATION} can change": (
+            old.min_requests != new.min_requests
+        ),
+    }
+    return [change for change, attempted in frozen.items() if attempted]
+
+
+def _grows(old: Job, new: Job) -> bool:
+    before, after = declared_requests(old.shape.demand), declared_requests(new.shape.demand)
+    # Dropping a request is no shrinking: a LimitRange may fill in a larger one.
+    return (
+        new.count > old.count
+        or any(nanos > before.get(resource, 0) for resource, nanos in after.items())
+        or not before.keys() <= after.keys()
+        or not _requested_by_each(old) <= _requested_by_each(new)
+    )
+
+
+def _requested_by_each(job: Job) -> set[tuple[int, str]]:
+    containers = enumerate((*job.shape.demand.containers, *job.shape.demand.init_containers))
+    return {(index, r) for index, each in containers for r, _ in (*each.requests, *each.limits)}
+
+
+def gates_of(job: Job) -> set[str]:
+    return {gate.strip() for gate in job.gates.split(",")} - {""}

@@ -1,0 +1,1 @@
+"""List and watch: keeps the cache's tables equal to what the cluster stores."""

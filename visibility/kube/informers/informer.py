@@ -1,0 +1,87 @@
+"""One kind's mirror, with the watch that fills it and the check that it is fresh."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, Callable, Sequence
+from typing import Generic
+
+from visibility.cache.table import R, Table
+from visibility.kube.client import Client, Params
+from visibility.kube.errors import ClusterError
+from visibility.kube.informers import absent
+from visibility.kube.informers.freshness import FreshnessCheck, Target
+from visibility.kube.informers.reflector import Mirror
+from visibility.kube.informers.served import served_as
+from visibility.kube.informers.watch import News, follow
+from visibility.model import kinds
+from visibility.model.document import Document
+
+log = logging.getLogger(__name__)
+
+
+class Feed(Generic[R]):
+    """With `versions`, discovery picks one of them before each list, so upgrades are followed."""
+
+    def __init__(
+        self,
+        client: Client,
+        kind: kinds.Kind,
+        table: Table[R],
+        parse: Callable[[Document], R],
+        *,
+        versions: Sequence[str] = (),
+        namespace: str = "",
+        params: Params | None = None,
+    ) -> None:
+        self._client = client
+        self._kind = kind
+        self._versions = versions or (
+            kind.api_version.split("/")[1:] if kind in kinds.OPTIONAL else ()
+        )
+        self._namespace = namespace
+        self._params = params or {}
+        self._served: kinds.Kind | None = kind
+        self.mirror = Mirror(table, parse, self._news)
+
+    async def probe(self) -> None:
+        """Raises ClusterError unless the kind can be listed, or may be absent."""
+        await self._discover()
+        path, params = self._target()
+        await self._client.get(path, {**params, "limit": 1})
+
+    async def run(self, period: Callable[[], float]) -> None:
+        """`period` gives the seconds between checks."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.mirror.run())
+            await FreshnessCheck(self._client, self.mirror, self._target, period).run()
+
+    def _target(self) -> Target:
+        if self._served is None:
+            return absent.definition(self._kind)
+        return Target(self._served.path(self._namespace), self._params)
+
+    async def _news(self, position: str) -> AsyncGenerator[News]:
+        try:
+            if not position:
+                await self._discover()
+        except ClusterError as error:
+            log.info("cannot ask whether %s are served: %s", self._kind.plural, error)
+            await asyncio.sleep(absent.RETRY_SECONDS)
+            return
+        if self._served:
+            source = follow(self._client, *self._target(), position)
+        else:
+            source = absent.nothing(self._client, self._kind, position)
+        async with contextlib.aclosing(source):
+            async for news in source:
+                yield news
+
+    async def _discover(self) -> None:
+        if not self._versions:
+            return
+        served = await served_as(self._client, self._kind, self._versions)
+        if served and served != self._served:
+            log.info("the cluster serves %s in %s", served.plural, served.api_version)
+        if served or self._kind in kinds.OPTIONAL:
+            self._served = served

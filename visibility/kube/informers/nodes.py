@@ -1,0 +1,74 @@
+"""The watches of Nodes, pods and NodePools, which run only while `placement.enabled` is set.
+
+They are apart from the others so that trouble with them costs only what depends on nodes.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from visibility.cache.cache import Snapshot
+from visibility.kube.client import Client
+from visibility.kube.informers.informer import Feed
+from visibility.model import kinds
+from visibility.model.core.nodes import parse_node, parse_node_pool
+from visibility.model.core.pods import parse_pod
+
+log = logging.getLogger(__name__)
+
+BATCH_SECONDS = 0.5
+_POOL_VERSIONS = ("v1", "v1beta1")
+# A pod that has ended takes no room.
+_LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+
+
+class FleetFeeds:
+    def __init__(
+        self, client: Client, snapshot: Snapshot, max_staleness: float, period: Callable[[], float]
+    ) -> None:
+        self._client = client
+        self._snapshot = snapshot
+        self._max_staleness = max_staleness
+        self._period = period
+
+    async def run(self) -> None:
+        reconfigured = asyncio.Event()
+        self._snapshot.on_settings.append(reconfigured.set)
+
+        async def until(enabled: bool) -> None:
+            while self._snapshot.settings.placement.enabled != enabled:
+                reconfigured.clear()
+                await reconfigured.wait()
+
+        while True:
+            await until(enabled=True)
+            async with asyncio.TaskGroup() as tasks:
+                following = tasks.create_task(self._follow())
+                await until(enabled=False)
+                following.cancel()
+            self._snapshot.forget_nodes()
+            log.info("no longer watching nodes and pods")
+
+    async def _follow(self) -> None:
+        snapshot, client, fleet = self._snapshot, self._client, self._snapshot.fleet
+        nodes = Feed(client, kinds.NODE, fleet.nodes, parse_node)
+        pods = Feed(client, kinds.POD, fleet.pods, parse_pod, params=_LIVE_PODS)
+        pools = Feed(client, kinds.NODE_POOL, fleet.pools, parse_node_pool, versions=_POOL_VERSIONS)
+        async with asyncio.TaskGroup() as tasks:
+            for feed in (nodes, pods, pools):
+                tasks.create_task(feed.run(self._period))
+            while True:
+                await asyncio.sleep(BATCH_SECONDS)
+                lag = time.monotonic() - min(feed.mirror.as_of for feed in (nodes, pods, pools))
+                while snapshot.absorb_some():  # noqa: ASYNC110
+                    await asyncio.sleep(0)
+                self._know(lag < self._max_staleness)
+
+    def _know(self, known: bool) -> None:
+        fleet = self._snapshot.fleet
+        if known and not self._snapshot.knows_nodes:
+            log.info("placement knows %d nodes and %d pods", len(fleet.nodes), len(fleet.pods))
+        elif self._snapshot.knows_nodes and not known:
+            log.warning("placement is paused: the watches of nodes and pods have fallen behind")
+        self._snapshot.know_nodes(known)

@@ -1,0 +1,138 @@
+"""Keeps a table equal to what the cluster stores of one kind."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from typing import Generic
+
+from visibility.cache.table import R, Table
+from visibility.kube.informers.watch import News, Signal
+from visibility.model.document import Document
+from visibility.model.meta import Key, key_of
+from visibility.pacing import Pacer
+
+log = logging.getLogger(__name__)
+
+_CATCH_UP_SECONDS = 5.0
+
+
+class Mirror(Generic[R]):
+    def __init__(
+        self,
+        table: Table[R],
+        parse: Callable[[Document], R],
+        follow: Callable[[str], AsyncGenerator[News]],
+    ) -> None:
+        """`follow` takes the position to resume from, or "" to list. It may end to start over."""
+        self.table = table
+        self._parse = parse
+        self._follow = follow
+        self._restart = asyncio.Event()
+        self._relist = False
+        self._unlisted: set[Key] = set()
+        self._unreadable: set[Key] = set()
+        self._expected: deque[tuple[int, float]] = deque(maxlen=32)
+        self.position = 0
+        """The table holds every change up to this resourceVersion. 0 until a list is complete."""
+        self.synced = asyncio.Event()
+        self.as_of = -math.inf
+        """When the table was last known to be complete, on the monotonic clock."""
+        self.changed_at = -math.inf
+        """When the watch last brought a change, on the same clock."""
+        self.newest = 0
+        """The highest resourceVersion of any object or deletion seen."""
+
+    @property
+    def count(self) -> int:
+        """How many objects there are, with those that could never be read."""
+        return len(self.table) + len(self._unreadable)
+
+    async def run(self) -> None:
+        while True:
+            async with asyncio.TaskGroup() as tasks:
+                following = tasks.create_task(self._consume())
+                await self._restart.wait()
+                following.cancel()
+            if self._relist:
+                self.position = 0
+                self.synced.clear()
+            self._relist = False
+            self._restart.clear()
+
+    def restart(self, relist: bool = False) -> None:
+        """Drops the watch, and opens another."""
+        self._relist |= relist
+        self._restart.set()
+
+    def expect(self, version: int, as_of: float) -> None:
+        """Notes that the table is complete as of this time, once it has reached this version."""
+        self._expected.append((version, as_of))
+        self._advance(self.position)
+
+    async def catch_up(self, version: int) -> None:
+        """Returns once the table holds every change up to this resourceVersion."""
+        for _ in range(int(_CATCH_UP_SECONDS / 0.05)):
+            if self.position >= version:
+                return
+            await asyncio.sleep(0.05)
+        # The watch is stuck, or etcd was restored and counts from lower down. A list is current.
+        self.restart(relist=True)
+        while self._relist:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await self.synced.wait()
+
+    async def _consume(self) -> None:
+        pacer = Pacer()
+        while True:
+            async with contextlib.aclosing(self._follow(str(self.position or ""))) as stream:
+                async for news in stream:
+                    if news.signal is Signal.LISTING:
+                        self._unlisted, self.newest, self.position = self.table.copy_keys(), 0, 0
+                        self._expected.clear()
+                        self._unreadable.clear()
+                    elif news.signal is Signal.LISTED:
+                        while self._unlisted:
+                            self.table.remove(self._unlisted.pop())
+                            await pacer.breathe()
+                        self.as_of = news.as_of
+                        self.synced.set()
+                    elif news.signal is not Signal.BOOKMARK:
+                        self._apply(news)
+                    if news.position:
+                        self._advance(int(news.position))
+                    await pacer.breathe()
+            self.position = 0
+
+    def _advance(self, position: int) -> None:
+        self.position = position
+        for reached in [each for each in self._expected if each[0] <= position]:
+            self._expected.remove(reached)
+            self.as_of = max(self.as_of, reached[1])
+
+    def _apply(self, news: News) -> None:
+        key, version = key_of(news.document), news.document["metadata"]["resourceVersion"]
+        self.newest = max(self.newest, int(version))
+        self._unlisted.discard(key)
+        self._unreadable.discard(key)
+        if news.position:
+            self.changed_at = time.monotonic()
+        if news.signal is Signal.DELETED:
+            self.table.remove(key)
+            return
+        known = self.table.find(key)
+        if known is not None and known.resource_version == version:
+            return
+        try:
+            record = self._parse(news.document)
+        # Parsers report what they can foresee on the record. The rest must not stop other objects.
+        except Exception as error:
+            fields = {"object": "/".join(key).strip("/"), "error": repr(error)}
+            log.error("cannot read %(object)s, so its last good version stays: %(error)s", fields)
+            if known is None:
+                self._unreadable.add(key)
+        else:
+            self.table.put(record)

@@ -1,0 +1,154 @@
+"""List and watch one kind, as one stream of news.
+
+A watch brings changes at once, but its silence shows nothing. proof.py finds out what it missed.
+"""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections.abc import AsyncGenerator, Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from visibility.kube.client import Client, Params
+from visibility.kube.errors import ApiError, ClusterError, UnreachableError
+from visibility.model.document import Document
+
+log = logging.getLogger(__name__)
+
+WATCH_SECONDS = (600, 1200)
+OVERRUN_SECONDS = 4.0
+BACKOFF_SECONDS = (0.2, 5.0)
+_SHORTEST_WATCH = 1.0
+
+
+class Signal(Enum):
+    LISTING = auto()
+    """A complete list follows. It starts over if another LISTING comes before LISTED."""
+    LISTED = auto()
+    """What the list did not hold is gone."""
+    PUT = auto()
+    DELETED = auto()
+    BOOKMARK = auto()
+    """Only the position has moved."""
+
+
+_SIGNALS = {"BOOKMARK": Signal.BOOKMARK, "DELETED": Signal.DELETED}
+
+
+class News(NamedTuple):
+    signal: Signal
+    document: Document
+    position: str = ""
+    """The resourceVersion up to which everything has been told; empty during a list."""
+    as_of: float = 0.0
+    """With LISTED: when the list was asked for, on the monotonic clock."""
+
+
+def only(name: str) -> Params:
+    """The parameters that narrow a list or watch to one object."""
+    return {"fieldSelector": f"metadata.name={name}"}
+
+
+async def follow(
+    client: Client, path: str, params: Params | None = None, position: str = ""
+) -> AsyncGenerator[News]:
+    """Lists, unless given a position, and then watches. Failures are logged and retried.
+
+    It ends when the position has expired or the path is not served. The caller then starts over.
+    """
+    params, delay = params or {}, 0.0
+    while True:
+        if position:
+            source = watch(client, path, params, position, random.randint(*WATCH_SECONDS))
+        else:
+            source = _list(client, path, params)
+        began, first_position = time.monotonic(), position
+        try:
+            async with contextlib.aclosing(source):
+                async for news in source:
+                    if position := news.position:
+                        delay = 0.0
+                    yield news
+            if position == first_position and time.monotonic() - began < _SHORTEST_WATCH:
+                raise UnreachableError("the watch ended early, without an event")
+        except ClusterError as error:
+            fields = {"path": path, "error": error}
+            is_over = needs_relist(error)
+            if is_over and position:
+                log.info("listing %(path)s again: %(error)s", fields)
+            else:
+                # One failure is routine, as when kube-apiserver restarts; a run of them is not.
+                level = logging.WARNING if delay >= 1 else logging.INFO
+                log.log(level, "cannot follow %(path)s: %(error)s", fields)
+            delay = min(max(delay * 2, BACKOFF_SECONDS[0]), BACKOFF_SECONDS[1])
+            if is_over and not position:
+                delay = BACKOFF_SECONDS[1] / 4
+            await asyncio.sleep(delay * random.uniform(0.7, 1.0))
+            if is_over:
+                return
+
+
+async def on_change(client: Client, path: str, name: str, notify: Callable[[], None]) -> None:
+    """Calls `notify` whenever the named object may have changed, for ever.
+
+    Nothing checks this watch, so the caller also reads the object from time to time.
+    """
+    while True:
+        async with contextlib.aclosing(follow(client, path, only(name))) as stream:
+            async for news in stream:
+                if news.signal in (Signal.PUT, Signal.DELETED, Signal.LISTED):
+                    notify()
+
+
+def needs_relist(error: ClusterError) -> bool:
+    return isinstance(error, ApiError) and (
+        error.code in (404, 410) or (error.code == 504 and "resource version" in str(error).lower())
+    )
+
+
+def suggests_another_server(error: ClusterError) -> bool:
+    """Whether a new connection, which may lead to another kube-apiserver, could do better."""
+    return not isinstance(error, ApiError) or error.code >= 500
+
+
+async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[News]:
+    yield News(Signal.LISTING, {})
+    position, started = "", time.monotonic()
+    async for page in client.pages(path, params):
+        position = page["metadata"]["resourceVersion"]
+        for item in page["items"]:
+            yield News(Signal.PUT, item)
+    yield News(Signal.LISTED, {}, position, started)
+
+
+async def watch(
+    client: Client,
+    path: str,
+    params: Params,
+    position: str,
+    seconds: int,
+    on_open: Callable[[], None] = lambda: None,
+) -> AsyncGenerator[News]:
+    """One watch request. Raises ClusterError unless the server ends it cleanly."""
+    query = {
+        **params,
+        "watch": "true",
+        "allowWatchBookmarks": "true",
+        "resourceVersion": position,
+        "timeoutSeconds": seconds,
+    }
+    stream = client.stream(path, query, seconds + OVERRUN_SECONDS, on_open)
+    async with contextlib.aclosing(stream) as events:
+        async for event in events:
+            kind, document = event.get("type", ""), event.get("object") or {}
+            if kind == "ERROR":
+                raise ApiError(
+                    document.get("code", 500),
+                    document.get("reason", ""),
+                    document.get("message", "the watch failed"),
+                )
+            position = document["metadata"]["resourceVersion"]
+            yield News(_SIGNALS.get(kind, Signal.PUT), document, position)

@@ -1,0 +1,1 @@
+"""The one kubeconfig loader, for the blocking client and the asynchronous one."""

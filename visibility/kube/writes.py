@@ -1,0 +1,53 @@
+"""Writes that succeed only on the version of an object that they were decided on."""
+
+from visibility.kube.client import Client
+from visibility.model import kinds
+from visibility.model.document import Document
+from visibility.model.meta import Record
+from visibility.model.names import IN_USE_FINALIZER
+
+# The watch brings the result anyway, so the answer need not repeat the whole object.
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+
+async def update(
+    client: Client, kind: kinds.Kind, record: Record, merge: Document, subresource: str = ""
+) -> None:
+    metadata = merge.get("metadata", {}) | {"resourceVersion": record.resource_version}
+    path = kind.path(record.namespace, record.name, subresource)
+    await client.patch(path, merge | {"metadata": metadata}, accept=METADATA_ONLY)
+
+
+async def apply_status(
+    client: Client, kind: kinds.Kind, record: Record, status: Document, manager: str
+) -> None:
+    """A server-side apply: what `manager` applied before and `status` leaves out is removed."""
+    metadata = {"name": record.name, "resourceVersion": record.resource_version}
+    body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    await client.request(
+        "PATCH",
+        kind.path(record.namespace, record.name, "status"),
+        body=body | {"status": status},
+        params={"fieldManager": manager, "force": "true"},
+        content_type="application/apply-patch+yaml",
+        accept=METADATA_ONLY,
+    )
+
+
+async def set_finalizer(client: Client, kind: kinds.Kind, record: Record, wanted: bool) -> None:
+    if wanted != (IN_USE_FINALIZER in record.finalizers):
+        others = [name for name in record.finalizers if name != IN_USE_FINALIZER]
+        finalizers = [*others, IN_USE_FINALIZER] if wanted else others
+        await update(client, kind, record, {"metadata": {"finalizers": finalizers}})
+
+
+def difference(old: Document, new: Document) -> Document:
+    """The merge patch that turns one document into the other."""
+    patch: Document = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            if nested := difference(old[key], value):
+                patch[key] = nested
+        elif value != old.get(key):
+            patch[key] = value
+    return patch

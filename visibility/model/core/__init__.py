@@ -1,0 +1,1 @@
+"""Records of Kubernetes's own kinds: pods, their templates and requests, and nodes."""

@@ -1,0 +1,105 @@
+"""The question that placement is asked, and its answer."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from visibility.model.core.pod_rules import Spread
+from visibility.model.core.pods import Amounts
+from visibility.model.core.taints import Toleration
+from visibility.model.selectors import Selector
+
+Labels = tuple[tuple[str, str], ...]
+
+NEWCOMER = "(this Job)"
+"""In place of the name and UID of a Job that has no pod yet. No label has this value, and with it
+the Jobs of one sweep ask the same question."""
+
+
+class Ask(NamedTuple):
+    """A pod as kube-scheduler will see it, once its Workload has been admitted."""
+
+    amounts: Amounts
+    flavor: Selector = ()
+    selector: Selector = ()
+    terms: tuple[Selector, ...] | None = None
+    """Required node affinity: one must match. None if it has no such affinity."""
+    tolerations: tuple[Toleration, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    """With matchLabelKeys merged into their selectors."""
+    namespace: str = ""
+    labels: Labels = ()
+    """This and the namespace are empty without `spreads`, so that more pods share an answer."""
+
+
+class Barred(StrEnum):
+    """Why a node or a NodePool takes no more such pods, from the nearest miss to the widest."""
+
+    SPREAD = "TopologySpread"
+    ROOM = "NoRoom"
+    LIMIT = "NodePoolLimit"
+    CORDON = "Cordoned"
+    IDLE = "NodePoolNotReady"
+    TAINT = "Tainted"
+    LABEL = "MissingTopologyKey"
+    SELECTOR = "NotSelected"
+    FLAVOR = "OtherFlavor"
+
+
+class Bar(NamedTuple):
+    reason: Barred
+    subject: str = ""
+    """The resource, taint or topology key."""
+    pool: str = ""
+
+
+class Skew(NamedTuple):
+    """The constraint that keeps the next pod off nodes that have room for it."""
+
+    spread: Spread
+    domains: int
+    lowest: tuple[tuple[str, Bar], ...] = ()
+    """Some of the domains with the fewest pods, and why they get no more."""
+    all_lowest: int = 0
+
+
+class Obstruction(NamedTuple):
+    nodes: tuple[tuple[Bar, int], ...]
+    """How many of the flavor's nodes each thing bars."""
+    pools: tuple[Bar, ...] = ()
+    skew: Skew | None = None
+
+
+class Distribution(NamedTuple):
+    """The pods that one constraint counts, with those that were placed."""
+
+    spread: Spread
+    domains: int
+    counts: tuple[tuple[str, int], ...]
+    """Of all domains, or where there are many, of the emptiest and the fullest."""
+
+
+class NewNode(NamedTuple):
+    """One that a NodePool could add."""
+
+    pool: str
+    domains: Labels = ()
+
+
+class Placement(NamedTuple):
+    pods: int
+    on_nodes: int = 0
+    nodes: Mapping[str, int] = {}
+    """Pods by node. May be left empty unless it was asked for."""
+    new_nodes: Mapping[NewNode, int] = {}
+    obstruction: Obstruction | None = None
+    """Set unless all fit."""
+    distributions: tuple[Distribution, ...] = ()
+
+    @property
+    def on_new_nodes(self) -> int:
+        return sum(self.new_nodes.values())
+
+    @property
+    def fitting(self) -> int:
+        return self.on_nodes + self.on_new_nodes

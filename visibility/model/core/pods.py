@@ -1,0 +1,155 @@
+"""The Pod record. A cluster may have 150,000, so all that pods have in common is one object."""
+
+from functools import lru_cache
+from sys import intern
+from typing import NamedTuple
+
+import msgspec
+
+from visibility.model import names
+from visibility.model.core.requests import PODS, Requests, declared_requests, largest
+from visibility.model.core.shape import parse_shape
+from visibility.model.document import Document
+from visibility.model.job import POD_SET, workload_name
+from visibility.model.meta import Record, controller_of
+from visibility.model.quantity import to_amount
+
+Amounts = tuple[tuple[str, int], ...]
+"""Millicores for cpu and units for the rest, sorted by resource."""
+
+# Labels that would keep pods from sharing a Breed, and the field that holds each one's value.
+_PERSONAL = {
+    **dict.fromkeys(names.JOB_NAME_LABELS, "job_name"),
+    **dict.fromkeys(names.JOB_UID_LABELS, "claim"),
+    names.COMPLETION_INDEX_LABEL: "index",
+    "apps.kubernetes.io/pod-index": "index",
+    "statefulset.kubernetes.io/pod-name": "name",
+}
+
+
+class Breed(msgspec.Struct, frozen=True, gc=False, eq=False):
+    """Compared by identity, which is what makes it a cheap key."""
+
+    amounts: Amounts
+    labels: tuple[tuple[str, str], ...]
+    personal: tuple[str, ...]
+    """The keys of its other labels."""
+    leaving: bool
+    """Being deleted: it takes room, but counts for no spread."""
+
+
+class Pod(Record, frozen=True, gc=False, kw_only=True):
+    """Has no UID or resourceVersion: two versions that are alike for placement are equal."""
+
+    node: str = ""
+    refused: bool = False
+    """The scheduler has looked at it, and left it unbound."""
+    breed: Breed
+    claim: str = ""
+    """Leads to its Workload: its controller's UID, or else what `pod_set_claim` gives."""
+    job_name: str = ""
+    index: str = ""
+
+
+def personal_field(label: str) -> str:
+    """The field of a Pod that holds the value of one of its breed's `personal` labels."""
+    return _PERSONAL[label]
+
+
+def pod_set_claim(namespace: str, workload: str, pod_set: str) -> str:
+    return f"{namespace}/{workload}/{pod_set}"
+
+
+class _Origin(NamedTuple):
+    claim: str
+    job_name: str
+
+
+def parse_pod(document: Document) -> Pod:
+    metadata, spec, status = document["metadata"], document["spec"], document.get("status") or {}
+    namespace, labels = intern(metadata["namespace"]), metadata.get("labels") or {}
+    owner = controller_of(document)
+    origin = _origin(
+        namespace,
+        (metadata.get("annotations") or {}).get(names.WORKLOAD_ANNOTATION, ""),
+        labels.get(names.POD_SET_LABEL, POD_SET),
+        owner.uid if owner else "",
+        owner.name if owner and owner.kind == "Job" else "",
+    )
+    index = labels.get(names.COMPLETION_INDEX_LABEL) or labels.get("apps.kubernetes.io/pod-index")
+    fields = {
+        "name": metadata["name"],
+        "claim": origin.claim,
+        "job_name": origin.job_name,
+        "index": _shared(index or ""),
+    }
+    shared, personal = [], []
+    for key, value in sorted(labels.items()):
+        if key in _PERSONAL and fields[_PERSONAL[key]] == value:
+            personal.append(key)
+        else:
+            shared.append((key, value))
+    node = _shared(spec.get("nodeName") or "")
+    deleting = bool(metadata.get("deletionTimestamp"))
+    return Pod(
+        **fields,
+        namespace=namespace,
+        deleting=deleting,
+        node=node,
+        refused=not node and any(map(_is_refusal, status.get("conditions") or ())),
+        breed=_breed(_amounts(spec, status), tuple(shared), tuple(personal), deleting),
+    )
+
+
+def _is_refusal(condition: Document) -> bool:
+    return (condition["type"], condition["status"]) == ("PodScheduled", "False")
+
+
+@lru_cache(maxsize=16384)
+def _shared(text: str) -> str:
+    """Unlike sys.intern in some versions of Python, this lets go of what is no longer used."""
+    return text
+
+
+@lru_cache(maxsize=1024)
+def _origin(namespace: str, workload: str, pod_set: str, owner_uid: str, job_name: str) -> _Origin:
+    if workload and not (job_name and workload == workload_name(job_name, owner_uid)):
+        return _Origin(pod_set_claim(namespace, workload, pod_set), job_name)
+    return _Origin(owner_uid, job_name)
+
+
+@lru_cache(maxsize=8192)
+def _breed(
+    amounts: Amounts, labels: tuple[tuple[str, str], ...], personal: tuple[str, ...], leaving: bool
+) -> Breed:
+    pairs = tuple((_shared(key), _shared(value)) for key, value in labels)
+    return Breed(amounts, pairs, tuple(map(_shared, personal)), leaving)
+
+
+def _amounts(spec: Document, status: Document) -> Amounts:
+    def costly(containers: list[Document] | None) -> list[Document]:
+        return [{k: c.get(k) for k in ("resources", "restartPolicy")} for c in containers or ()]
+
+    asked = {
+        "containers": costly(spec.get("containers")),
+        "initContainers": costly(spec.get("initContainers")),
+        "resources": spec.get("resources"),
+        "overhead": spec.get("overhead"),
+    }
+    held = [c.get("resources") for c in status.get("containerStatuses") or ()]
+    return _parse_amounts(msgspec.json.encode((asked, held)))
+
+
+@lru_cache(maxsize=4096)
+def _parse_amounts(encoded: bytes) -> Amounts:
+    asked, held = msgspec.json.decode(encoded)
+    # While a pod is being resized in place, it takes the larger of the two sizes.
+    running = {"containers": [{"resources": resources} for resources in held]}
+    nanos = largest(*(declared_requests(parse_shape(spec).demand) for spec in (asked, running)))
+    return node_amounts(nanos)
+
+
+def node_amounts(nanos: Requests) -> Amounts:
+    """What a pod with these requests takes of a node."""
+    amounts = {resource: to_amount(resource, n) for resource, n in nanos.items() if n}
+    return tuple(sorted((amounts | {PODS: 1}).items()))

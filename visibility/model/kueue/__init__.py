@@ -1,0 +1,1 @@
+"""Records of Workloads and queues, and of the small objects that they refer to."""

@@ -1,0 +1,214 @@
+"""The Workload record."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from visibility.model import vocabulary
+from visibility.model.core.pod_rules import NO_RULES, PodRules
+from visibility.model.core.shape import PodShape
+from visibility.model.core.sizes import Size
+from visibility.model.document import Document
+from visibility.model.kueue.limits import Seat
+from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
+from visibility.model.vocabulary import Waiting
+
+SHRINKABLE = "true"
+
+
+class Slot(NamedTuple):
+    """The unit that quota is counted in."""
+
+    flavor: str
+    resource: str
+
+
+Usage = dict[Slot, int]
+ResourceRequests = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
+"""Quantities as they are stored, by pod set and resource."""
+
+
+class PodSet(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
+    name: str
+    shape: PodShape
+    count: int
+    min_count: int | None = None
+    minimums: tuple[Size, ...] = ()
+    """How far admission may lower its requests. Empty unless the cluster is known to allow it."""
+    rules: PodRules = NO_RULES
+
+
+class Grant(msgspec.Struct, frozen=True, gc=False):
+    """What one pod set was given: `usage` covers all `count` pods."""
+
+    pod_set: str
+    count: int
+    usage: tuple[tuple[Slot, int], ...]
+    sizes: tuple[Size, ...] = ()
+    """The requests that were lowered to make it fit."""
+
+
+class Admission(msgspec.Struct, frozen=True, gc=False):
+    cluster_queue: str
+    """Empty for a Job that only concurrency limits held."""
+    grants: tuple[Grant, ...]
+    seats: tuple[Seat, ...] = ()
+
+    @property
+    def flavors(self) -> set[str]:
+        return {slot.flavor for grant in self.grants for slot, _ in grant.usage}
+
+
+class Check(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    state: str
+    since: int
+    message: str = ""
+    requeue_after: int | None = None
+    retries: int | None = None
+    pod_set_updates: tuple[Document, ...] = ()
+
+
+class PriorityClassRef(NamedTuple):
+    kind: str
+    name: str
+
+
+class Workload(Record, frozen=True, gc=False, kw_only=True):
+    labels: dict[str, str] = {}
+    owner: Owner | None = None
+    job_uid: str = ""
+    """Set only if it stands for a batch/v1 Job."""
+    created: int = 0
+    submitted_at: int | None = None
+    """Microseconds."""
+    gates: str = ""
+    min_requests: str = ""
+    """Its Job's annotation, as written."""
+    shrinkable: str = ""
+    """SHRINKABLE, or why not; empty until that has been tried out."""
+    listing: bytes = b""
+    """Its `pendingworkloads` item as JSON, up to the positions, so a page only adds numbers."""
+
+    queue_name: str = ""
+    priority: int = 0
+    priority_class: PriorityClassRef | None = None
+    active: bool = True
+    max_execution_seconds: int | None = None
+    pod_sets: tuple[PodSet, ...] = ()
+
+    conditions: Conditions = ()
+    admission: Admission | None = None
+    checks: tuple[Check, ...] = ()
+    reclaimable: tuple[tuple[str, int], ...] = ()
+    requeue_count: int = 0
+    requeue_at: int | None = None
+    past_execution_seconds: int = 0
+    resource_requests: ResourceRequests = ()
+    other_status: Document | None = None
+    """Fields that only Kueue's library writes, and that an apply in its name must repeat."""
+
+    @property
+    def local_queue(self) -> Key:
+        return (self.namespace, self.queue_name)
+
+    def condition(self, type_: str) -> Condition | None:
+        return find_condition(self.conditions, type_)
+
+    def when(self, type_: str) -> Condition | None:
+        """The condition, if it is True."""
+        condition = find_condition(self.conditions, type_)
+        return condition if condition and condition.true else None
+
+    @property
+    def finished(self) -> bool:
+        return self.when(vocabulary.FINISHED) is not None
+
+    @property
+    def reservation(self) -> Admission | None:
+        """The quota it holds now. A finished Workload keeps `admission` only as history."""
+        if self.admission and self.when(vocabulary.QUOTA_RESERVED) and not self.finished:
+            return self.admission
+        return None
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        """The lowered requests that its Job was admitted with."""
+        return self.admission.grants[0].sizes if self.admission and self.admission.grants else ()
+
+    @property
+    def cannot_shrink(self) -> str:
+        return self.shrinkable if self.min_requests and self.shrinkable != SHRINKABLE else ""
+
+    @property
+    def admitted(self) -> bool:
+        return self.reservation is not None and self.when(vocabulary.ADMITTED) is not None
+
+    @property
+    def evicted(self) -> bool:
+        return self.when(vocabulary.EVICTED) is not None
+
+    @property
+    def waiting_reason(self) -> str:
+        condition = self.condition(vocabulary.QUOTA_RESERVED)
+        return condition.reason if condition and not condition.true else ""
+
+    @property
+    def awaits_victims(self) -> bool:
+        return self.waiting_reason == Waiting.FOR_VICTIMS
+
+    @property
+    def was_reclaimed(self) -> bool:
+        """Another ClusterQueue took its quota, and it has had none since."""
+        preempted = self.when(vocabulary.PREEMPTED)
+        return preempted is not None and preempted.reason != vocabulary.Preemption.IN_CLUSTER_QUEUE
+
+    @property
+    def in_line(self) -> bool:
+        """Whether it has a position, provided that its queues exist and take work."""
+        if not self.active or self.gates or self.requeue_at is not None:
+            return False
+        for condition in self.conditions:
+            if condition.type in _OUT_OF_LINE and condition.true:
+                return False
+        return self.waiting_reason != Waiting.ON_HOLD
+
+    @property
+    def admissible(self) -> bool:
+        """Whether the admission loop may look at it.
+
+        One that has a position again does not wait for Requeued to turn True. Those behind it would
+        be admitted during that write.
+        """
+        if not self.in_line or self.deleting or self.when(vocabulary.DEACTIVATION_TARGET):
+            return False
+        if (requeued := self.condition(vocabulary.REQUEUED)) is None or requeued.true:
+            return True
+        # A check that says Retry may ask for a delay, which is not in `requeue_at` yet.
+        delayed = any(check.state == vocabulary.CheckState.RETRY for check in self.checks)
+        return not delayed and requeued.reason != vocabulary.CLAIMS_REFUSED
+
+    def remaining(self, pod_set: PodSet) -> int:
+        """The pods that still need quota."""
+        for name, count in self.reclaimable:
+            if name == pod_set.name:
+                return max(0, pod_set.count - count)
+        return pod_set.count
+
+    @property
+    def usage(self) -> Usage:
+        """Its reservation, less the share of pods that it no longer needs."""
+        usage: Usage = {}
+        if reservation := self.reservation:
+            remaining = {pod_set.name: self.remaining(pod_set) for pod_set in self.pod_sets}
+            for grant in reservation.grants:
+                pods = min(grant.count, remaining.get(grant.pod_set, grant.count))
+                for slot, amount in grant.usage:
+                    share = amount if pods == grant.count else -(-amount * pods // grant.count)
+                    usage[slot] = usage.get(slot, 0) + share
+        return usage
+
+
+_OUT_OF_LINE = frozenset(
+    {vocabulary.FINISHED, vocabulary.QUOTA_RESERVED, vocabulary.WAITING_FOR_REPLACEMENT_PODS}
+)

@@ -1,0 +1,311 @@
+"""Workload records from API objects, and their status back into a patch."""
+
+from sys import intern
+
+import orjson
+from msgspec.structs import replace
+
+from visibility.model import names, vocabulary
+from visibility.model.core.pod_rules import parse_rules
+from visibility.model.core.shape import parse_shape
+from visibility.model.core.sizes import Size, parse_minimums
+from visibility.model.document import Document
+from visibility.model.interning import pool
+from visibility.model.kueue.limits import Seat, limit_kind
+from visibility.model.kueue.workload import (
+    SHRINKABLE,
+    Admission,
+    Check,
+    Grant,
+    PodSet,
+    PriorityClassRef,
+    ResourceRequests,
+    Slot,
+    Workload,
+)
+from visibility.model.meta import (
+    Owner,
+    controller_of,
+    labels_of,
+    parse_conditions,
+    record_fields,
+    render_conditions,
+)
+from visibility.model.quantity import format_amount, parse_quantity, to_amount
+from visibility.model.times import format_time, parse_micros, parse_time
+
+# A Workload whose usage cannot be read might hold any amount, so it is charged all there is.
+_UNREADABLE_AMOUNT = 2**63
+_pod_sets = pool(4096)
+_seconds = pool(64)
+_requests = pool(4096)
+
+# What Kueue's library sends with every apply, as the field manager of admissions.
+_APPLIED_CONDITIONS = frozenset(
+    {
+        vocabulary.ADMITTED,
+        vocabulary.DEACTIVATION_TARGET,
+        vocabulary.EVICTED,
+        vocabulary.FINISHED,
+        vocabulary.PODS_READY,
+        vocabulary.PREEMPTED,
+        vocabulary.QUOTA_RESERVED,
+        vocabulary.REQUEUED,
+        "BlockedOnPreemptionGates",
+    }
+)
+_OTHER_STATUS = frozenset(
+    {"clusterName", "nominatedClusterNames", "preemptionGates", "schedulingStats", "unhealthyNodes"}
+)
+_NO_STATUS = Workload(name="")
+
+
+def parse_workload(document: Document) -> Workload:
+    metadata, spec = document["metadata"], document.get("spec") or {}
+    status = document.get("status") or {}
+    annotations = metadata.get("annotations") or {}
+    labels, owner = labels_of(metadata), controller_of(document)
+    job_uid = _job_uid(labels, owner)
+    if job_uid and owner:
+        # One string, not two equal ones.
+        job_uid = labels[names.JOB_UID_LABEL] = owner.uid
+    # Nobody would resize the pods of any other Workload.
+    min_requests = intern(annotations.get(names.MIN_REQUESTS_ANNOTATION, "")) if job_uid else ""
+    shrinkable = intern(annotations.get(names.SHRINKABLE_ANNOTATION, "")) if min_requests else ""
+    job_name = owner.name if owner and owner.kind == "Job" else ""
+    pod_sets = tuple(_parse_pod_set(pod_set, job_name) for pod_set in spec.get("podSets") or ())
+    if shrinkable == SHRINKABLE and len(pod_sets) == 1 and pod_sets[0].shape.demand.containers:
+        minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
+        pod_sets = (replace(pod_sets[0], minimums=minimums.sizes),)
+    pod_sets = _pod_sets(pod_sets)
+    reference = spec.get("priorityClassRef")
+    requeue = status.get("requeueState") or {}
+    priority, queue_name = spec.get("priority") or 0, intern(spec.get("queueName", ""))
+    return Workload(
+        **record_fields(document),
+        problem=next((p.shape.problem for p in pod_sets if p.shape.problem), ""),
+        unsupported=_unsupported(spec, annotations, pod_sets),
+        labels=labels,
+        owner=owner,
+        job_uid=job_uid,
+        created=_seconds(parse_time(metadata.get("creationTimestamp"))),
+        submitted_at=parse_stamp(annotations),
+        gates=annotations.get(names.GATES_ANNOTATION, ""),
+        min_requests=min_requests,
+        shrinkable=shrinkable,
+        listing=_listing(metadata, priority, queue_name),
+        queue_name=queue_name,
+        priority=priority,
+        priority_class=PriorityClassRef(reference["kind"], reference["name"])
+        if reference
+        else None,
+        active=spec.get("active") is not False,
+        max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
+        pod_sets=pod_sets,
+        conditions=parse_conditions(status),
+        admission=_parse_admission(
+            status.get("admission"), pod_sets, metadata.get("namespace", "")
+        ),
+        checks=tuple(map(_parse_check, status.get("admissionChecks") or ())),
+        reclaimable=tuple((p["name"], p["count"]) for p in status.get("reclaimablePods") or ()),
+        requeue_count=requeue.get("count") or 0,
+        requeue_at=parse_time(requeue.get("requeueAt")) or None,
+        past_execution_seconds=status.get("accumulatedPastExecutionTimeSeconds") or 0,
+        resource_requests=_parse_requests(status.get("resourceRequests")),
+        other_status={key: status[key] for key in _OTHER_STATUS.intersection(status)} or None,
+    )
+
+
+def parse_stamp(annotations: dict[str, str]) -> int | None:
+    """One that cannot be read counts as absent, which earns no better place."""
+    try:
+        stamp = parse_micros(annotations[names.SUBMITTED_AT_ANNOTATION])
+    except (KeyError, ValueError):
+        return None
+    return stamp if stamp >= 0 else None
+
+
+def _parse_pod_set(document: Document, job_name: str) -> PodSet:
+    return PodSet(
+        name=document.get("name", "main"),
+        shape=parse_shape((document.get("template") or {}).get("spec")),
+        count=document.get("count", 1),
+        min_count=document.get("minCount"),
+        rules=parse_rules(document.get("template"), job_name),
+    )
+
+
+def _job_uid(labels: dict[str, str], owner: Owner | None) -> str:
+    # The label outlives the owner reference when a Job is deleted with --cascade=orphan.
+    uid = labels.get(names.JOB_UID_LABEL, "")
+    return uid if owner is None or (owner.kind, owner.uid) == ("Job", uid) else ""
+
+
+def _unsupported(
+    spec: Document, annotations: dict[str, str], pod_sets: tuple[PodSet, ...]
+) -> tuple[str, ...]:
+    asked = {
+        "topology-aware scheduling (topologyRequest)": any(
+            pod_set.get("topologyRequest") for pod_set in spec.get("podSets") or ()
+        ),
+        "preemption gates": spec.get("preemptionGates"),
+        "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
+        "quota for device claims (resourceClaims)": any(p.shape.claims_devices for p in pod_sets),
+    }
+    return tuple(feature for feature, wanted in asked.items() if wanted)
+
+
+def _listing(metadata: Document, priority: int, queue_name: str) -> bytes:
+    identity = {key: metadata.get(key) for key in ("name", "namespace", "creationTimestamp")}
+    if owners := metadata.get("ownerReferences"):
+        keys = ("apiVersion", "kind", "name", "uid")
+        identity["ownerReferences"] = [{key: owner.get(key) for key in keys} for owner in owners]
+    item = {"metadata": identity, "priority": priority, "localQueueName": queue_name}
+    return orjson.dumps(item).removesuffix(b"}")
+
+
+def _parse_admission(
+    document: Document | None, pod_sets: tuple[PodSet, ...], namespace: str
+) -> Admission | None:
+    if not document:
+        return None
+    counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
+    grants = []
+    for assignment in document.get("podSetAssignments") or ():
+        name, amounts = assignment.get("name", "main"), assignment.get("resourceUsage") or {}
+        usage = tuple(
+            (Slot(intern(flavor), intern(resource)), _amount(resource, amounts.get(resource, 0)))
+            for resource, flavor in sorted((assignment.get("flavors") or {}).items())
+        )
+        sizes = tuple(
+            Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
+            for s in assignment.get("shrunkRequests") or ()
+        )
+        grants.append(Grant(name, assignment.get("count", counts.get(name, 1)), usage, sizes))
+    seats = tuple(
+        Seat((namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", ""))
+        for s in document.get("concurrencySlots") or ()
+    )
+    return Admission(intern(document.get("clusterQueue", "")), tuple(grants), seats)
+
+
+def _amount(resource: str, value: object) -> int:
+    try:
+        return to_amount(resource, parse_quantity(value))
+    except ValueError:
+        return _UNREADABLE_AMOUNT
+
+
+def _parse_requests(entries: list[Document] | None) -> ResourceRequests:
+    if not entries:
+        return ()
+    return _requests(
+        tuple((e["name"], tuple(sorted((e.get("resources") or {}).items()))) for e in entries)
+    )
+
+
+def _parse_check(document: Document) -> Check:
+    return Check(
+        name=document["name"],
+        state=document["state"],
+        since=parse_time(document.get("lastTransitionTime")),
+        message=document.get("message", ""),
+        requeue_after=document.get("requeueAfterSeconds"),
+        retries=document.get("retryCount"),
+        pod_set_updates=tuple(document.get("podSetUpdates") or ()),
+    )
+
+
+def status_patch(old: Workload, new: Workload) -> Document:
+    """Only what changed, so that other controllers' fields are left alone."""
+    patch: Document = {}
+    if new.conditions != old.conditions:
+        patch["conditions"] = render_conditions(new.conditions)
+    if new.admission != old.admission:
+        patch["admission"] = _render_admission(new.admission) if new.admission else None
+        if old.admission and new.admission and old.admission.grants == new.admission.grants:
+            # They cannot change, and another writer may have put more in them than we keep.
+            del patch["admission"]["podSetAssignments"]
+    if new.checks != old.checks:
+        patch["admissionChecks"] = [_render_check(check) for check in new.checks] or None
+    if new.reclaimable != old.reclaimable:
+        patch["reclaimablePods"] = [{"name": n, "count": c} for n, c in new.reclaimable] or None
+    if (new.requeue_count, new.requeue_at) != (old.requeue_count, old.requeue_at):
+        state = {
+            "count": new.requeue_count or None,
+            "requeueAt": format_time(new.requeue_at) if new.requeue_at else None,
+        }
+        patch["requeueState"] = state if any(state.values()) else None
+    if new.past_execution_seconds != old.past_execution_seconds:
+        patch["accumulatedPastExecutionTimeSeconds"] = new.past_execution_seconds or None
+    if new.resource_requests != old.resource_requests:
+        requests = [{"name": n, "resources": dict(r)} for n, r in new.resource_requests]
+        patch["resourceRequests"] = requests or None
+    return patch
+
+
+def applied_status(old: Workload, new: Workload) -> Document | None:
+    """The status to send by server-side apply; None if the change takes a merge patch.
+
+    Kueue's library releases an admission by leaving it out of an apply, which removes only what
+    the same field manager has applied. So reservations are applied, and so are the
+    resourceRequests that they replace. But an apply cannot remove what others wrote, and the
+    library's next one would drop the fields that Kueue does not have.
+    """
+    admission = new.admission
+    if old.admission or not (admission or new.resource_requests != old.resource_requests):
+        return None
+    if (old.checks and old.checks != new.checks) or new.sizes:
+        return None
+    if admission and (admission.seats or not admission.cluster_queue):
+        return None
+    conditions = tuple(c for c in new.conditions if c.type in _APPLIED_CONDITIONS)
+    status = status_patch(_NO_STATUS, replace(new, conditions=conditions, reclaimable=()))
+    return _without_nulls(status) | (new.other_status or {})
+
+
+def _without_nulls(patch: Document) -> Document:
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in patch.items()
+        if value is not None
+    }
+
+
+def _render_admission(admission: Admission) -> Document:
+    slots = [{"kind": limit_kind(key), "name": key[1], "value": v} for key, v in admission.seats]
+    return {
+        "clusterQueue": admission.cluster_queue or None,
+        "concurrencySlots": slots or None,
+        "podSetAssignments": [
+            {
+                "name": grant.pod_set,
+                "count": grant.count,
+                "flavors": {slot.resource: slot.flavor for slot, _ in grant.usage},
+                "resourceUsage": {
+                    slot.resource: format_amount(slot.resource, amount)
+                    for slot, amount in grant.usage
+                },
+                **({"shrunkRequests": list(map(_render_size, grant.sizes))} if grant.sizes else {}),
+            }
+            for grant in admission.grants
+        ],
+    }
+
+
+def _render_size(size: Size) -> Document:
+    quantity = format_amount(size.resource, size.amount)
+    return {"containerIndex": size.container, "resource": size.resource, "quantity": quantity}
+
+
+def _render_check(check: Check) -> Document:
+    fields = {
+        "name": check.name,
+        "state": check.state,
+        "message": check.message,
+        "lastTransitionTime": format_time(check.since),
+        "requeueAfterSeconds": check.requeue_after,
+        "retryCount": check.retries,
+        "podSetUpdates": list(check.pod_set_updates) or None,
+    }
+    return {key: value for key, value in fields.items() if value is not None}

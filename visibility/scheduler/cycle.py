@@ -1,0 +1,293 @@
+"""One admission cycle of one cohort tree: each ClusterQueue offers its head."""
+
+import functools
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.queues.backlog import Explanation
+from visibility.cache.quota.tree import Node
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Admission, Usage, Workload
+from visibility.model.meta import Key
+from visibility.model.vocabulary import PreemptionPolicy, Waiting
+from visibility.scheduler import concurrency_limits
+from visibility.scheduler.decide import decide
+from visibility.scheduler.placement.assigner import unplaced
+from visibility.scheduler.placement.results import in_slices, is_slow
+from visibility.scheduler.preemption.classical import without
+from visibility.scheduler.verdict import Fit, Verdict, Victim
+from visibility.workload import transitions
+from visibility.workload.obstacles import cluster_queue_inactivity
+
+_NEVER_BLOCKING = (Waiting.MISCONFIGURED, Waiting.FOR_LIMIT)
+_OUTRANKED = Explanation(Waiting.FOR_QUOTA, "the free quota is kept for a Workload that goes first")
+_NO_QUEUE = Explanation(Waiting.MISCONFIGURED, "no LocalQueue is named")
+_PODS_NOT_READY = Explanation(
+    Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
+)
+
+Turn = tuple[bool, float, bytes]
+
+
+class Change(NamedTuple):
+    """Assumed in the snapshot already; the caller stores it or retracts it."""
+
+    old: Workload
+    new: Workload
+
+
+@dataclass
+class Outcome:
+    changes: list[Change] = field(default_factory=list)
+    explained: list[Workload] = field(default_factory=list)
+    """Waiting Workloads whose reason may have changed."""
+    progressed: bool = False
+    """Whether another cycle could come out differently."""
+
+
+class Offer(NamedTuple):
+    queue: ClusterQueue
+    workload: Workload
+    verdict: Verdict
+    nodes_as_of: int | None = None
+    """The epoch of the bookings, where the ClusterQueue requires placement."""
+
+
+def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
+    """The first Workload that is neither parked nor being written."""
+    heads = []
+    for key in snapshot.local_queues_of[queue.name]:
+        lane = snapshot.backlog.lanes.get(key)
+        if lane and not snapshot.local_queues[key].stopped and (head := lane.head()):
+            rank, workload = head
+            heads.append((turn(queue, snapshot.fair_usage(key), rank, workload), workload))
+    return min(heads, key=lambda head: head[0])[1] if heads else None
+
+
+def turn(queue: ClusterQueue, usage: float, rank: bytes, workload: Workload) -> Turn:
+    """Of the Workloads that are not parked, the one with the lowest is the head."""
+    # Even before fair-sharing usage, or the quota freed for it would go to another.
+    holds_head = workload.awaits_victims and not queue.policy.strict
+    return not holds_head, usage, rank
+
+
+def steps_aside(queue: ClusterQueue, verdict: Verdict) -> bool:
+    """Whether a head with this verdict is parked, so that the next Workload gets a turn."""
+    blocks_others = queue.policy.strict and verdict.reason not in _NEVER_BLOCKING
+    return not (verdict.viable or blocks_others)
+
+
+def cycle(
+    snapshot: Snapshot,
+    root: Node,
+    now: float,
+    premature: Callable[[Workload], bool],
+) -> Generator[None, None, Outcome]:
+    """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
+
+    def offer_of(queue: ClusterQueue) -> Offer | None:
+        head = _seated(snapshot, lambda: head_of(snapshot, queue))
+        if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
+            return None
+        if not snapshot.requires_placement(queue):
+            return Offer(queue, head, decide(snapshot, queue, head))
+        if head.awaits_victims and not snapshot.knows_nodes:
+            # A verdict now would cost it the head, after its victims have been evicted.
+            return None
+        return Offer(queue, head, decide(snapshot, queue, head), snapshot.bookings.epoch)
+
+    tree = snapshot.quota
+    offers = []
+    for node in list(root.queues()):
+        queue = snapshot.cluster_queues["", node.name]
+        if snapshot.requires_placement(queue) and is_slow(snapshot):
+            # Its placements are kept, so the verdict that follows takes no time.
+            for _ in in_slices(snapshot, functools.partial(offer_of, queue)):
+                yield
+                if snapshot.stirred.everything or snapshot.quota is not tree:
+                    return Outcome(progressed=True)
+        if offer := offer_of(queue):
+            offers.append(offer)
+            yield
+            if snapshot.stirred.everything or snapshot.quota is not tree:
+                return Outcome(progressed=True)
+    freed = any(tree.queues[name].root is root for name in snapshot.stirred.freed)
+    current = (o if _is_current(snapshot, o, freed) else offer_of(o.queue) for o in offers)
+    return _Round(snapshot, now).settle(list(filter(None, current)))
+
+
+def cycle_without_queue(
+    snapshot: Snapshot, now: float, premature: Callable[[Workload], bool]
+) -> Outcome:
+    """The same for Workloads that name no queue, of which only those under a limit ever start."""
+    if snapshot.admission_paused:
+        return Outcome()
+    head = _seated(snapshot, lambda: concurrency_limits.head_without_queue(snapshot, premature))
+    return _Round(snapshot, now).settle_without_queue(head) if head else Outcome()
+
+
+def _seated(snapshot: Snapshot, find_head: Callable[[], Workload | None]) -> Workload | None:
+    """A head is decided under the limits as they are now, whoever else still waits to be moved."""
+    while (head := find_head()) and head.key in snapshot.limits.unseated:
+        snapshot.reseat(head.key)
+    return head
+
+
+def _is_current(snapshot: Snapshot, offer: Offer, freed: bool) -> bool:
+    queue, workload, verdict, nodes_as_of = offer
+    if nodes_as_of not in (None, snapshot.bookings.epoch):
+        return False
+    if queue.name in snapshot.stirred.heads or queue.name in snapshot.stirred.freed:
+        return False
+    if workload.key in snapshot.limits.unseated:
+        return False
+    holders = snapshot.ledger.holders
+    return snapshot.current(workload.key) is workload and all(
+        # Quota that was freed since the verdict may spare a victim.
+        not freed and holders.get(victim.holder.workload.key) is victim.holder
+        for victim in verdict.victims
+    )
+
+
+class _Round:
+    """Goes through the offers in one step, so each sees the effect of those before it."""
+
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        self._snapshot = snapshot
+        self._now = now
+        self._outcome = Outcome()
+        self._promised: list[tuple[Node, Usage]] = []
+        self._victims: dict[Key, Victim] = {}
+
+    def settle(self, offers: list[Offer]) -> Outcome:
+        try:
+            for offer in sorted(offers, key=self._precedence):
+                self._settle(offer)
+        finally:
+            self._charge_promises(-1)
+        return self._outcome
+
+    def settle_without_queue(self, head: Workload) -> Outcome:
+        verdict = concurrency_limits.decide_without_queue(self._snapshot, head)
+        if not concurrency_limits.needs_no_queue(self._snapshot, head):
+            self._wait(head, _NO_QUEUE, park=True)
+        elif verdict.viable:
+            self._change(head, concurrency_limits.seat(self._snapshot, head, self._now))
+        else:
+            self._wait(head, verdict.explanation, park=True)
+        return self._outcome
+
+    def _precedence(self, offer: Offer) -> tuple[bool, int, int, tuple[int, int], str]:
+        workload, borrowing = offer.workload, offer.verdict.borrowing
+        arrival = self._snapshot.ranking.arrival(workload)
+        # A preemptor goes first. Otherwise a victim that borrows from a nearer cohort would take
+        # its quota back and be evicted again, for ever.
+        preempting = workload.awaits_victims and offer.verdict.viable
+        return (not preempting, borrowing, -workload.priority, arrival, workload.uid)
+
+    def _settle(self, offer: Offer) -> None:
+        queue, workload, verdict, _ = offer
+        node = self._snapshot.quota.queues[queue.name]
+        patience = self._snapshot.settings.wait_for_pods_ready
+        if not verdict.viable:
+            if verdict.fit is Fit.ENTITLED and queue.policy.reclaim is not PreemptionPolicy.ANY:
+                # It could not take this quota back later, so nobody may borrow it now.
+                self._promise(node, _entitlement(node, verdict))
+            if verdict.hinges_on_nodes:
+                self._snapshot.backlog.await_nodes(workload)
+            self._wait(workload, verdict.explanation, park=steps_aside(queue, verdict))
+        elif self._snapshot.limits.full(workload) or self._has_lost_its_nodes(offer):
+            # Another head has just taken the last seat, or the room. The next cycle will say so.
+            self._outcome.progressed = True
+        elif not self._still_fits(node, verdict):
+            if not workload.awaits_victims:
+                self._wait(workload, _OUTRANKED, park=False)
+        elif verdict.victims:
+            self._preempt(node, offer)
+        elif patience.enable and patience.block_admission and self._snapshot.ledger.unready:
+            self._wait(workload, _PODS_NOT_READY, park=False)
+        elif workload.key in self._snapshot.assumed:
+            # A second write would be based on a version that the first is about to replace.
+            self._promise(node, verdict.usage)
+        else:
+            self._admit(offer)
+
+    def _has_lost_its_nodes(self, offer: Offer) -> bool:
+        if offer.nodes_as_of in (None, self._snapshot.bookings.epoch):
+            return False
+        return unplaced(self._snapshot, offer.workload, offer.verdict) is not None
+
+    def _still_fits(self, node: Node, verdict: Verdict) -> bool:
+        usage, tree = verdict.usage, self._snapshot.quota
+        if any(victim.holder.workload.key in self._victims for victim in verdict.victims):
+            return False
+        with without(tree, (*self._victims.values(), *verdict.victims)):
+            if not node.fits(usage):
+                return False
+        if verdict.victims or not self._victims:
+            return True
+        # It would start at once, while the victims of others are still running.
+        self._charge_promises(-1)
+        fits = node.fits(usage)
+        self._charge_promises(1)
+        return fits
+
+    def _admit(self, offer: Offer) -> None:
+        queue, workload, verdict, _ = offer
+        admission = Admission(queue.name, verdict.grants, self._snapshot.limits.seats(workload))
+        checks = queue.policy.checks_for(admission.flavors)
+        self._change(workload, transitions.reserve(workload, admission, checks, self._now))
+
+    def _preempt(self, node: Node, offer: Offer) -> None:
+        _, workload, verdict, _ = offer
+        self._promise(node, verdict.usage)
+        self._change(workload, transitions.wait(workload, verdict.explanation, self._now))
+        for victim in verdict.victims:
+            running = victim.holder.workload
+            self._victims[running.key] = victim
+            if not running.evicted:
+                self._change(running, transitions.preempt(running, victim.reason, self._now))
+
+    def _wait(self, workload: Workload, why: Explanation, park: bool) -> None:
+        lane = self._snapshot.backlog.lanes[workload.local_queue]
+        group = lane.group(workload)
+        assert group is not None
+        previous, group.explanation = group.explanation, why
+        if previous is None or previous.reason != why.reason:
+            self._outcome.explained += lane.members(group)
+        if park:
+            lane.park(group)
+            self._outcome.progressed = True
+        if workload.awaits_victims:
+            # It has no victims any more, so it gives up the head.
+            self._change(workload, transitions.wait(workload, why, self._now))
+
+    def _change(self, old: Workload, new: Workload) -> None:
+        # One write at a time for each Workload; seeing that one land starts another cycle.
+        if new is not old and old.key not in self._snapshot.assumed:
+            self._snapshot.assume(new)
+            self._outcome.changes.append(Change(old, new))
+            self._outcome.progressed = True
+
+    def _promise(self, node: Node, usage: Usage) -> None:
+        """Keeps quota from the offers that follow, for this cycle only."""
+        node.charge(usage)
+        self._promised.append((node, usage))
+
+    def _charge_promises(self, sign: int) -> None:
+        for node, usage in self._promised:
+            node.charge(usage, sign)
+
+
+def _entitlement(node: Node, verdict: Verdict) -> Usage:
+    """The part of a request that its ClusterQueue's limits would still allow."""
+    allowed: Usage = {}
+    for slot, amount in verdict.usage.items():
+        quota = node.quotas.get(slot)
+        extra = (quota.borrowing_limit if quota else None) if verdict.borrowing else 0
+        if extra is not None:
+            amount = min(amount, node.capacity.get(slot, 0) + extra - node.usage.get(slot, 0))
+        allowed[slot] = max(0, amount)
+    return allowed

@@ -1,0 +1,1 @@
+"""Choosing a flavor for each resource of each pod set."""

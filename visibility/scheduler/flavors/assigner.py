@@ -1,0 +1,177 @@
+"""Choosing one flavor for each resource group that a pod set uses."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from visibility.cache.cache import Snapshot
+from visibility.model.core.sizes import Size
+from visibility.model.kueue.queues import ClusterQueue, ResourceGroup
+from visibility.model.kueue.workload import Grant, PodSet, Slot, Usage, Workload
+from visibility.model.vocabulary import Waiting
+from visibility.scheduler.flavors.matching import mismatches
+from visibility.scheduler.preemption.classical import VictimSearch, without
+from visibility.scheduler.verdict import Blocker, Fit, Verdict, Victim
+from visibility.workload.pod_requests import PODS, Requests
+
+# From the easiest to overcome to the hardest.
+_SEVERITY = (
+    Waiting.FOR_QUOTA,
+    Waiting.FOR_NODES,
+    Waiting.EXCEEDS_MAX_QUOTA,
+    Waiting.NO_MATCHING_FLAVOR,
+)
+
+
+class _Option(NamedTuple):
+    fit: Fit
+    borrowing: int = 0
+    blockers: tuple[Blocker, ...] = ()
+    flavor: str = ""
+
+    @property
+    def reason(self) -> Waiting:
+        reasons = (blocker.reason for blocker in self.blockers)
+        return max(reasons, key=_SEVERITY.index, default=Waiting.FOR_QUOTA)
+
+
+class FlavorSearch:
+    """For one Workload, and one state of the snapshot."""
+
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> None:
+        self._snapshot = snapshot
+        self._queue = queue
+        self._policy = queue.policy
+        self._node = snapshot.quota.queues[queue.name]
+        self._pod_sets = workload.pod_sets
+        self._victims = VictimSearch(snapshot, queue, workload)
+        self._covered = {r for group in queue.policy.groups for r in group.resources}
+        self.bans: dict[tuple[str, str], Blocker] = {}
+        """Flavors to pass over, by the names of a pod set and the flavor."""
+
+    def assign(
+        self, per_pod: Sequence[Requests], counts: Sequence[int], sizes: tuple[Size, ...] = ()
+    ) -> Verdict:
+        """Goes on past a failure, so that the verdict names everything that is in the way.
+
+        `sizes` are the lowered requests that `per_pod` comes from.
+        """
+        taken: Usage = {}
+        grants, chosen, blockers, reasons = [], [], [], []
+        for pod_set, each, count in zip(self._pod_sets, per_pod, counts, strict=True):
+            requests = {resource: amount * count for resource, amount in each.items()}
+            if PODS in self._covered:
+                requests[PODS] = count
+            if uncovered := self._uncovered(pod_set, requests):
+                chosen.append(_Option(Fit.NONE))
+                blockers += uncovered
+                reasons.append(Waiting.NO_MATCHING_FLAVOR)
+            usage: Usage = {}
+            for group in self._policy.groups:
+                if wanted := {r: requests[r] for r in group.resources if r in requests}:
+                    best, tried = self._choose(pod_set, group, wanted, taken)
+                    chosen.append(best)
+                    if best.fit is not Fit.NOW:
+                        blockers += [blocker for option in tried for blocker in option.blockers]
+                        reasons.append(min((o.reason for o in tried), key=_SEVERITY.index))
+                    if best.fit is not Fit.NONE:
+                        usage |= {Slot(best.flavor, r): amount for r, amount in wanted.items()}
+            for slot, amount in usage.items():
+                taken[slot] = taken.get(slot, 0) + amount
+            by_resource = sorted(usage.items(), key=lambda entry: entry[0].resource)
+            grants.append(Grant(pod_set.name, count, tuple(by_resource), sizes))
+
+        fit = min((option.fit for option in chosen), default=Fit.NOW)
+        borrowing = max((option.borrowing for option in chosen), default=0)
+        if fit is Fit.NOW:
+            return Verdict(fit, tuple(grants), borrowing)
+        if fit is Fit.NONE:
+            return Verdict(fit, reason=max(reasons, key=_SEVERITY.index), blockers=tuple(blockers))
+        victims = self._victims.find(taken)
+        reason = Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
+        return Verdict(self._fit(victims), tuple(grants), borrowing, victims, reason, (*blockers,))
+
+    def _uncovered(self, pod_set: PodSet, requests: Requests) -> list[Blocker]:
+        if self._snapshot.settings.resources.ignores_undeclared:
+            return []
+        return [
+            Blocker(
+                Waiting.NO_MATCHING_FLAVOR,
+                f"ClusterQueue {self._queue.name} has no quota for {resource}",
+                pod_set=pod_set.name,
+                resource=resource,
+                requested=amount,
+            )
+            for resource, amount in requests.items()
+            if amount and resource not in self._covered
+        ]
+
+    def _choose(
+        self, pod_set: PodSet, group: ResourceGroup, wanted: Requests, taken: Usage
+    ) -> tuple[_Option, list[_Option]]:
+        tried = []
+        for flavor in group.flavors:
+            option = self._try_flavor(pod_set, flavor, wanted, taken)
+            tried.append(option)
+            if self._good_enough(option):
+                return option, tried
+        tried = tried or [_Option(Fit.NONE)]
+        # max keeps the first of equals, so ties go to the order of the list.
+        return max(tried, key=self._merit), tried
+
+    def _good_enough(self, option: _Option) -> bool:
+        return (
+            option.fit > Fit.ENTITLED
+            and (option.fit is Fit.NOW or not self._policy.next_flavor_before_preempting)
+            and not (option.borrowing and self._policy.next_flavor_before_borrowing)
+        )
+
+    def _merit(self, option: _Option) -> tuple[int, ...]:
+        viability = min(option.fit, Fit.PREEMPTS_OWN)
+        if self._policy.prefers_preemption:
+            return (viability, -option.borrowing, option.fit)
+        return (viability, option.fit, -option.borrowing)
+
+    def _try_flavor(self, pod_set: PodSet, name: str, wanted: Requests, taken: Usage) -> _Option:
+        flavor = self._snapshot.flavors.named(name)
+        if flavor is None:
+            missing = Blocker(
+                Waiting.NO_MATCHING_FLAVOR, f"flavor {name} does not exist", pod_set.name, name
+            )
+            return _Option(Fit.NONE, blockers=(missing,))
+        if ruled_out := tuple(mismatches(pod_set, flavor)):
+            return _Option(Fit.NONE, blockers=ruled_out)
+        if self.bans and (ban := self.bans.get((pod_set.name, name))):
+            return _Option(Fit.NONE, blockers=(ban,))
+        slots = ((Slot(name, resource), amount) for resource, amount in wanted.items())
+        options = [self._try_slot(pod_set, slot, n + taken.get(slot, 0)) for slot, n in slots]
+        return _Option(
+            min(options, key=self._merit).fit,
+            max(option.borrowing for option in options),
+            tuple(blocker for option in options for blocker in option.blockers),
+            name,
+        )
+
+    def _try_slot(self, pod_set: PodSet, slot: Slot, amount: int) -> _Option:
+        node = self._node
+        free, lender = node.free(slot), node.lender(slot, amount)
+        if amount <= free:
+            return _Option(Fit.NOW, lender.height)
+        limit = node.ceiling(slot)
+        reason = Waiting.EXCEEDS_MAX_QUOTA if amount > limit else Waiting.FOR_QUOTA
+        blockers = (Blocker(reason, "", pod_set.name, *slot, amount, free, limit),)
+        entitled = (
+            amount <= node.capacity.get(slot, 0)
+            or lender.parent is not None
+            or self._policy.preempts_while_borrowing
+        )
+        if amount > limit or not entitled:
+            return _Option(Fit.NONE, blockers=blockers)
+        victims = self._victims.find({slot: amount})
+        with without(self._snapshot.quota, victims):
+            return _Option(self._fit(victims), node.lender(slot, amount).height, blockers)
+
+    def _fit(self, victims: Sequence[Victim]) -> Fit:
+        if not victims:
+            return Fit.ENTITLED
+        own = any(victim.holder.cluster_queue == self._queue.name for victim in victims)
+        return Fit.PREEMPTS_OWN if own else Fit.RECLAIMS

@@ -1,0 +1,72 @@
+"""The choice of flavors in a ClusterQueue that admits only what can be placed."""
+
+from collections.abc import Sequence
+
+from visibility.cache.cache import Snapshot
+from visibility.model.core.sizes import Size
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Workload
+from visibility.model.vocabulary import Waiting
+from visibility.scheduler.flavors.assigner import FlavorSearch
+from visibility.scheduler.placement.attempts import Attempt, first_failure, room_without
+from visibility.scheduler.placement.pod_requirements import granted
+from visibility.scheduler.verdict import Blocker, Fit, Verdict
+from visibility.workload.pod_requests import Requests
+
+_MOST_ROUNDS = 64
+_UNKNOWN = Blocker(Waiting.FOR_NODES, "the server has not caught up with the nodes and pods")
+
+_Bans = dict[tuple[str, str], Blocker]
+
+
+class PlacingSearch(FlavorSearch):
+    """Lets quota choose, and while the pods do not fit there, has it choose again without."""
+
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> None:
+        super().__init__(snapshot, queue, workload)
+        self._workload = workload
+
+    def assign(
+        self, per_pod: Sequence[Requests], counts: Sequence[int], sizes: tuple[Size, ...] = ()
+    ) -> Verdict:
+        untried: list[_Bans] = [{}]
+        tried, refusal = set[frozenset[tuple[str, str]]](), None
+        while untried and len(tried) < _MOST_ROUNDS:
+            self.bans = untried.pop()
+            if (case := frozenset(self.bans)) in tried:
+                continue
+            tried.add(case)
+            verdict = super().assign(per_pod, counts, sizes)
+            if not verdict.viable:
+                refusal = refusal or verdict
+                continue
+            if not self._snapshot.knows_nodes:
+                return _waiting(_UNKNOWN)
+            if (failure := unplaced(self._snapshot, self._workload, verdict)) is None:
+                return verdict
+            last, wish = _blocker(failure), failure.wish
+            # Its nodes are those that all its flavors have in common, so any one may be to blame.
+            untried += (self.bans | {(wish.pod_set.name, f): last} for f in wish.flavors)
+        return refusal or _waiting(last)
+
+
+def unplaced(snapshot: Snapshot, workload: Workload, verdict: Verdict) -> Attempt | None:
+    """The first pod set that would not fit on its flavors' nodes, once the victims have left."""
+    bookings = room_without(snapshot, [victim.holder.workload for victim in verdict.victims])
+    return first_failure(snapshot, bookings, workload, granted(workload, verdict.grants))
+
+
+def _blocker(failure: Attempt) -> Blocker:
+    pod_set, flavors, *_ = failure.wish
+    where = f" of flavor {' and '.join(flavors)}" if flavors else ""
+    return Blocker(
+        Waiting.FOR_NODES,
+        f"its pods do not all fit on the nodes{where}",
+        pod_set.name,
+        flavors[-1] if flavors else "",
+        attempt=failure,
+    )
+
+
+def _waiting(blocker: Blocker) -> Verdict:
+    return Verdict(Fit.NONE, reason=Waiting.FOR_NODES, blockers=(blocker,))

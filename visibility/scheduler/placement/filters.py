@@ -1,0 +1,107 @@
+"""Which nodes a pod could use if they were empty, and which count for its spread."""
+
+import itertools
+from collections import Counter
+from collections.abc import Generator, Iterable, Mapping
+from typing import NamedTuple
+
+from visibility.cache.nodes.columns import Layout
+from visibility.model.core.nodes import CORDON
+from visibility.model.core.placement import Ask, Bar, Barred
+from visibility.model.core.pod_rules import Spread
+from visibility.model.core.taints import Taint
+from visibility.model.selectors import matches
+
+_MOST_KEPT = 128
+_ROWS_AT_ONCE = 256
+
+
+class Standing(NamedTuple):
+    """Of a node, or of one that a NodePool could add."""
+
+    bar: Bar | None
+    selected: bool
+    tolerated: bool
+    has_keys: bool
+
+    def counts_for(self, spread: Spread) -> bool:
+        return (
+            self.has_keys
+            and (self.selected or not spread.honors_affinity)
+            and (self.tolerated or not spread.honors_taints)
+        )
+
+
+class Reach(NamedTuple):
+    standings: list[Standing]
+    usable: list[int]
+    """The indexes of the nodes without a bar."""
+    barred: Counter[Bar]
+
+    def counted_by(self, spread: Spread) -> list[bool]:
+        verdicts = {standing: standing.counts_for(spread) for standing in set(self.standings)}
+        return list(map(verdicts.__getitem__, self.standings))
+
+
+def reach_of(layout: Layout, ask: Ask) -> Generator[None, None, Reach]:
+    topology = tuple(spread.key for spread in ask.spreads)
+    case = (ask.flavor, ask.selector, ask.terms, ask.tolerations, topology)
+    if (known := layout.derived.get(case)) is None:
+        known = yield from _survey(layout, ask, topology)
+        if len(layout.derived) >= _MOST_KEPT:
+            layout.derived.clear()
+        layout.derived[case] = known
+    return known
+
+
+def untolerated(ask: Ask, taints: Iterable[Taint]) -> Taint | None:
+    return next((t for t in taints if not any(own.tolerates(t) for own in ask.tolerations)), None)
+
+
+def _survey(layout: Layout, ask: Ask, topology: tuple[str, ...]) -> Generator[None, None, Reach]:
+    """Nodes that differ in nothing that the pod looks at are judged once."""
+    keys = list({r.key for r in itertools.chain(ask.flavor, ask.selector, *ask.terms or ())})
+    missing: list[str | None] = [None] * len(layout.nodes)
+    for key in reversed(topology):
+        missing = [key if v is None else m for v, m in zip(layout.label(key), missing, strict=True)]
+        yield
+    columns = []
+    for key in keys:
+        columns.append(layout.label(key))
+        yield
+    taints = [node.taints for node in layout.nodes]
+    cordons = [node.cordoned for node in layout.nodes]
+    rows = list(zip(taints, cordons, missing, *columns, strict=True))
+    yield
+    judged = {}
+    for number, row in enumerate(set(rows), 1):
+        labels = {key: value for key, value in zip(keys, row[3:], strict=True) if value is not None}
+        judged[row] = _standing(ask, labels, row[0], row[1], row[2])
+        if number % _ROWS_AT_ONCE == 0:
+            yield
+    standings = list(map(judged.__getitem__, rows))
+    yield
+    bars = [standing.bar for standing in standings]
+    usable = [index for index, bar in enumerate(bars) if bar is None]
+    return Reach(standings, usable, Counter(filter(None, bars)))
+
+
+def _standing(
+    ask: Ask, labels: Mapping[str, str], taints: Iterable[Taint], cordoned: bool, lacks: str | None
+) -> Standing:
+    of_flavor = matches(ask.flavor, labels)
+    selected = (
+        of_flavor
+        and matches(ask.selector, labels)
+        and (ask.terms is None or any(matches(term, labels) for term in ask.terms))
+    )
+    taint, bar = untolerated(ask, taints), None
+    if not selected:
+        bar = Bar(Barred.SELECTOR if of_flavor else Barred.FLAVOR)
+    elif lacks:
+        bar = Bar(Barred.LABEL, lacks)
+    elif cordoned and untolerated(ask, (CORDON,)):
+        bar = Bar(Barred.CORDON)
+    elif taint:
+        bar = Bar(Barred.TAINT, str(taint))
+    return Standing(bar, selected, taint is None, lacks is None)

@@ -1,0 +1,136 @@
+"""The pods that a Workload would get, with all that is added to its template on the way."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from visibility.cache.cache import Snapshot
+from visibility.model import names
+from visibility.model.core.placement import NEWCOMER, Ask
+from visibility.model.core.pod_rules import Spread
+from visibility.model.core.pods import node_amounts
+from visibility.model.core.sizes import Size, shrunk
+from visibility.model.core.taints import Toleration
+from visibility.model.kueue.workload import Grant, PodSet, Workload
+from visibility.model.selectors import Requirement, Selector
+from visibility.scheduler.placement.run import MOST_SPREAD_PODS
+from visibility.workload.pod_requests import pod_nanos
+
+# Each is tried on every node.
+_MOST_REQUIREMENTS = 64
+
+
+class Wish(NamedTuple):
+    pod_set: PodSet
+    flavors: tuple[str, ...]
+    pods: int
+    sizes: tuple[Size, ...] = ()
+
+
+def granted(workload: Workload, grants: Iterable[Grant]) -> list[Wish]:
+    pod_sets = {pod_set.name: pod_set for pod_set in workload.pod_sets}
+    return [
+        Wish(
+            pod_set,
+            tuple(dict.fromkeys(slot.flavor for slot, _ in grant.usage)),
+            min(grant.count, workload.remaining(pod_set)),
+            grant.sizes,
+        )
+        for grant in grants
+        if (pod_set := pod_sets.get(grant.pod_set))
+    ]
+
+
+def ask_for(snapshot: Snapshot, workload: Workload, wish: Wish, has_pods: bool = False) -> Ask:
+    """Raises InvalidResourcesError."""
+    pod_set = wish.pod_set
+    shape = shrunk(pod_set.shape, wish.sizes) if wish.sizes else pod_set.shape
+    flavors = list(filter(None, map(snapshot.flavors.named, wish.flavors)))
+    selector, tolerations = list(shape.node_selector), list(shape.tolerations)
+    tolerations += (toleration for flavor in flavors for toleration in flavor.tolerations)
+    if runtime_class := snapshot.runtime_classes.named(shape.demand.runtime_class):
+        selector += runtime_class.node_selector
+        tolerations += runtime_class.tolerations
+    for update in _check_updates(workload, pod_set):
+        selector += update.node_selector.items()
+        tolerations += update.tolerations
+    ask = Ask(
+        node_amounts(pod_nanos(snapshot, workload.namespace, shape)),
+        _selecting(label for flavor in flavors for label in flavor.node_labels.items()),
+        _selecting(selector)[:_MOST_REQUIREMENTS],
+        None if _is_too_long(pod_set) else _terms(pod_set),
+        tuple(tolerations),
+    )
+    if not pod_set.rules.spreads:
+        return ask
+    labels = pod_labels(snapshot, workload, pod_set, has_pods)
+    spreads = tuple(_merged(spread, labels) for spread in pod_set.rules.spreads)
+    looked_at = {r.key for spread in spreads for r in spread.selector or ()}
+    kept = tuple(sorted(label for label in labels.items() if label[0] in looked_at))
+    return ask._replace(spreads=spreads, namespace=workload.namespace, labels=kept)
+
+
+def pod_labels(
+    snapshot: Snapshot, workload: Workload, pod_set: PodSet, has_pods: bool
+) -> dict[str, str]:
+    """Those that are known: what the controllers add, and what its own constraints look at."""
+    local_queue = snapshot.local_queues.find(workload.local_queue)
+    labels = {names.POD_SET_LABEL: pod_set.name}
+    if local_queue:
+        labels[names.LOCAL_QUEUE_LABEL] = local_queue.name
+        labels[names.CLUSTER_QUEUE_LABEL] = local_queue.cluster_queue
+    if (owner := workload.owner) and owner.kind == "Job":
+        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if has_pods else NEWCOMER)
+        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if has_pods else NEWCOMER)
+    return labels | dict(pod_set.rules.labels)
+
+
+def unmodelled(pod_set: PodSet) -> Iterator[str]:
+    yield from pod_set.rules.unmodelled
+    if _is_too_long(pod_set) or len(pod_set.shape.node_selector) > _MOST_REQUIREMENTS:
+        yield f"more than {_MOST_REQUIREMENTS} rules for node labels"
+    if pod_set.rules.spreads and pod_set.count > MOST_SPREAD_PODS:
+        yield f"the spread of pods after the first {MOST_SPREAD_PODS}"
+
+
+def _selecting(labels: Iterable[tuple[str, str]]) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(set(labels)))
+
+
+def _is_too_long(pod_set: PodSet) -> bool:
+    terms = (*pod_set.shape.affinity_terms, *pod_set.rules.field_terms)
+    return sum(map(len, terms)) > _MOST_REQUIREMENTS
+
+
+def _terms(pod_set: PodSet) -> tuple[Selector, ...] | None:
+    terms, fields = pod_set.shape.affinity_terms, pod_set.rules.field_terms
+    if len(fields) == len(terms):
+        terms = tuple(a + b for a, b in zip(terms, fields, strict=True))
+    # Unlike an empty label selector, an empty term matches nothing.
+    return tuple(filter(None, terms)) if terms else None
+
+
+def _merged(spread: Spread, labels: dict[str, str]) -> Spread:
+    if spread.selector is None or not spread.match_label_keys:
+        return spread
+    own = _selecting((key, labels[key]) for key in spread.match_label_keys if key in labels)
+    return replace(spread, selector=spread.selector + own, match_label_keys=())
+
+
+class _Update(msgspec.Struct, rename="camel"):
+    name: str
+    node_selector: dict[str, str] = {}
+    tolerations: list[Toleration] = []
+
+
+def _check_updates(workload: Workload, pod_set: PodSet) -> Iterator[_Update]:
+    for check in workload.checks if workload.reservation else ():
+        for document in check.pod_set_updates:
+            try:
+                update = msgspec.convert(document, _Update)
+            except msgspec.ValidationError:
+                continue
+            if update.name == pod_set.name:
+                yield update

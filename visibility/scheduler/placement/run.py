@@ -1,0 +1,145 @@
+"""Places pods of one kind, one at a time, until all are placed or one finds no node."""
+
+import heapq
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Generator
+from typing import Self
+
+from visibility.cache.nodes.assumed_pods import Bookings
+from visibility.model.core.placement import Ask, NewNode
+from visibility.scheduler.placement.filters import Reach, reach_of
+from visibility.scheduler.placement.node_pools import Supply
+from visibility.scheduler.placement.picker import Picker
+from visibility.scheduler.placement.spread import Level, levels_of
+
+MOST_SPREAD_PODS = 10_000
+"""For pods beyond these, only room is checked: a Job may ask for two billion."""
+_PODS_AT_ONCE = 128
+
+
+class Trial:
+    """Changes nothing but itself. Its generators pause often, and must not outlive a change."""
+
+    def __init__(self, bookings: Bookings, ask: Ask, reach: Reach) -> None:
+        self.layout = bookings.layout
+        self.reach = reach
+        self.supply = Supply(bookings, ask)
+        self.levels: list[Level] = []
+        nothing = [0] * len(self.layout.nodes)
+        self.quotients = {
+            resource: list(
+                map(operator.floordiv, bookings.free.get(resource, nothing), itertools.repeat(n))
+            )
+            for resource, n in ask.amounts
+        }
+        """How many such pods each node has room for, going by each resource alone."""
+        first, *others = self.quotients.values()
+        for other in others:
+            first = [a if a < b else b for a, b in zip(first, other, strict=True)]
+        self.first_room = first
+        self.room = list(first)
+        self.on_nodes = 0
+        self.nodes = Counter[int]()
+        self.new_nodes = Counter[NewNode]()
+
+    @classmethod
+    def begin(cls, bookings: Bookings, ask: Ask) -> Generator[None, None, Self]:
+        reach = yield from reach_of(bookings.layout, ask)
+        yield
+        trial = cls(bookings, ask, reach)
+        yield
+        trial.levels = yield from levels_of(bookings, ask, reach, trial.supply)
+        trial._note_open_ends()
+        return trial
+
+    @property
+    def placed(self) -> int:
+        return self.on_nodes + self.new_nodes.total()
+
+    def roomy(self) -> list[int]:
+        """The nodes that only spread could keep the next pod off."""
+        room = self.room
+        return [node for node in self.reach.usable if room[node] > 0]
+
+    def barring(self, node: int | NewNode) -> Level | None:
+        for level in self.levels:
+            domain = level.domains[node] if isinstance(node, int) else level.of_new(node)
+            if domain is not None and level.counts[domain] > level.ceiling:
+                return level
+        return None
+
+    def place(self, count: int, naming_nodes: bool) -> Generator[None, None, None]:
+        if self.levels:
+            first = min(count, MOST_SPREAD_PODS)
+            yield from self._spread(first)
+            if self.placed < first:
+                return
+        if count > self.placed:
+            self._fill(count - self.placed, naming_nodes)
+
+    def _spread(self, count: int) -> Generator[None, None, None]:
+        picker, offered = Picker(self.levels, self.room, self.roomy()), self.supply.usable()
+        for number in range(count):
+            if number % _PODS_AT_ONCE == 0:
+                yield
+            if (node := picker.pick()) is not None:
+                self.on_nodes += 1
+                self.nodes[node] += 1
+                for level in self.levels:
+                    level.add(level.domains[node])
+                continue
+            allowed = (new for new in offered if self.barring(new) is None)
+            if (new := min(allowed, key=self._crowding, default=None)) is None:
+                return
+            self._take_new(new, 1)
+            for level in self.levels:
+                level.add(level.of_new(new))
+            if not self.supply.room[new.pool]:
+                offered = self.supply.usable()
+                self._note_open_ends()
+            if len(offered) > _PODS_AT_ONCE // 8:
+                yield
+
+    def _crowding(self, node: NewNode) -> list[int]:
+        return [level.counts.get(level.of_new(node) or "", 0) for level in self.levels]
+
+    def _note_open_ends(self) -> None:
+        usable = self.supply.usable()
+        for level in self.levels:
+            level.open_ended = any(level.of_new(node) is None for node in usable)
+
+    def _take_new(self, node: NewNode, pods: int) -> None:
+        self.new_nodes[node] += pods
+        self.supply.room[node.pool] -= pods
+
+    def _fill(self, count: int, naming_nodes: bool) -> None:
+        """Without spread, how many fit does not depend on where they go."""
+        room, roomy = self.room, self.roomy()
+        fitting = min(count, sum(map(room.__getitem__, roomy)))
+        self.on_nodes += fitting
+        if fitting < count:
+            for node in roomy:
+                self.nodes[node] += room[node]
+                room[node] = 0
+        elif naming_nodes:
+            self._deal(fitting, roomy)
+        left = count - fitting
+        for new in self.supply.usable():
+            if pods := min(left, self.supply.room[new.pool]):
+                self._take_new(new, pods)
+                left -= pods
+
+    def _deal(self, count: int, roomy: list[int]) -> None:
+        """Each pod goes to the roomiest node, which is what the scheduler does by default."""
+        room, share = self.room, 1 + count // 1000
+        heap = [(-room[node], node) for node in heapq.nlargest(count, roomy, room.__getitem__)]
+        heapq.heapify(heap)
+        while count:
+            node = heap[0][1]
+            pods = min(share, count, room[node])
+            self.nodes[node] += pods
+            room[node] -= pods
+            count -= pods
+            heapq.heapreplace(heap, (-room[node], node))

@@ -1,0 +1,104 @@
+"""One spread constraint's count of pods in each domain, kept up to date as pods are placed."""
+
+import itertools
+from collections import Counter
+from collections.abc import Generator, Sequence
+from typing import cast
+
+from visibility.cache.nodes.assumed_pods import Bookings
+from visibility.model.core.placement import Ask, Distribution, NewNode
+from visibility.model.core.pod_rules import Spread
+from visibility.model.selectors import Selector, matches
+from visibility.scheduler.placement.filters import Reach
+from visibility.scheduler.placement.matching_pods import census
+from visibility.scheduler.placement.node_pools import Supply
+
+_MOST_SHOWN = 12
+
+
+class Level:
+    def __init__(
+        self,
+        spread: Spread,
+        domains: Sequence[str],
+        counted: list[bool],
+        counts: dict[str, int],
+        grows: bool,
+    ) -> None:
+        self.spread = spread
+        self.domains = domains
+        """Each node's. A node is `counted` if the constraint's policies include it."""
+        self.counted = counted
+        self.counts = counts
+        self.open_ended = False
+        """A NodePool can add an empty domain at any time."""
+        self._grows = grows
+        self._tally = Counter(counts.values())
+        self.least = min(self._tally, default=0)
+
+    @property
+    def floor(self) -> int:
+        """What the skew is measured from. It never falls."""
+        too_few = len(self.counts) < self.spread.min_domains
+        return 0 if too_few or self.open_ended else self.least
+
+    @property
+    def ceiling(self) -> int:
+        """A domain with more pods than this cannot take another."""
+        return self.floor + self.spread.max_skew - self._grows
+
+    def add(self, domain: str | None) -> None:
+        """None is the domain of a new node, which has no name yet."""
+        if domain is None:
+            domain = f"(new node {len(self.counts)})"
+            self.counts[domain], self.least = 0, 0
+            self._tally[0] += 1
+        if self._grows:
+            before = self.counts[domain]
+            self.counts[domain] = before + 1
+            self._tally[before] -= 1
+            self._tally[before + 1] += 1
+            if before == self.least and not self._tally[before]:
+                self.least += 1
+
+    def of_new(self, node: NewNode) -> str | None:
+        return next((value for key, value in node.domains if key == self.spread.key), None)
+
+    def distribution(self) -> Distribution:
+        names = [name for name in self.counts if not name.startswith("(")]
+        if len(names) > _MOST_SHOWN:
+            names.sort(key=self.counts.__getitem__)
+            del names[_MOST_SHOWN // 2 : -_MOST_SHOWN // 2]
+        shown = tuple((name, self.counts[name]) for name in sorted(names))
+        return Distribution(self.spread, len(self.counts), shown)
+
+
+def levels_of(
+    bookings: Bookings, ask: Ask, reach: Reach, supply: Supply
+) -> Generator[None, None, list[Level]]:
+    """Those with the fewest domains come first."""
+    levels, labels, layout = [], dict(ask.labels), bookings.layout
+    censuses: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
+    for spread in ask.spreads:
+        selector = spread.selector or ()
+        if selector not in censuses:
+            censuses[selector] = yield from census(bookings, ask.namespace, selector)
+        on_nodes, on_new_nodes = censuses[selector]
+        # A node without the key is neither counted nor usable, so its None is never read.
+        domains, counted = cast(Sequence[str], layout.label(spread.key)), reach.counted_by(spread)
+        counts = dict.fromkeys(itertools.compress(domains, counted), 0)
+        yield
+        for name, pods in on_nodes.items():
+            index = layout.index.get(name)
+            if index is not None and counted[index]:
+                counts[domains[index]] += pods
+        for node in (o.node for o in supply.offers if o.standing.counts_for(spread)):
+            if (domain := dict(node.domains).get(spread.key)) is not None:
+                counts.setdefault(domain, 0)
+        for node, pods in on_new_nodes.items():
+            if (domain := dict(node.domains).get(spread.key)) is not None and domain in counts:
+                counts[domain] += pods
+        grows = bool(selector) and matches(selector, labels)
+        levels.append(Level(spread, domains, counted, counts, grows))
+        yield
+    return sorted(levels, key=lambda level: len(level.counts))

@@ -1,0 +1,1 @@
+"""Choosing the Workloads to evict, with one module for each strategy."""

@@ -1,0 +1,199 @@
+"""Choosing victims: the cheapest candidates until the request fits, less any that can stay."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.quota.reservations import Holder
+from visibility.cache.quota.tree import Node, QuotaTree
+from visibility.model import vocabulary
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.workload import Slot, Usage, Workload
+from visibility.model.vocabulary import Preemption, PreemptionPolicy
+from visibility.scheduler.verdict import Victim
+
+# Candidates are taken in this order, after those that are stopping anyway.
+_OUTSIDE_OUR_SUBTREE, _OTHER_QUEUE, _OWN_QUEUE = range(3)
+
+
+class _Candidate(NamedTuple):
+    victim: Victim
+    tier: int
+    lenders: tuple[Node, ...]
+    """Its queue and the cohorts beneath the one it shares with us. All must be borrowing."""
+    allows_borrowing: bool
+    """Whether we may evict it and still end up beyond our nominal quota."""
+
+
+@contextlib.contextmanager
+def without(tree: QuotaTree, victims: Iterable[Victim]) -> Iterator[None]:
+    """The quota tree as it will be once these have stopped."""
+    holders = [victim.holder for victim in victims]
+    for holder in holders:
+        _charge(tree, holder, -1)
+    try:
+        yield
+    finally:
+        for holder in holders:
+            _charge(tree, holder, 1)
+
+
+def _charge(tree: QuotaTree, holder: Holder, sign: int) -> None:
+    tree.queues[holder.cluster_queue].charge(holder.usage, sign)
+
+
+class VictimSearch:
+    """For one preemptor, and one state of the snapshot."""
+
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, preemptor: Workload) -> None:
+        self._snapshot = snapshot
+        self._policy = queue.policy
+        self._tree = snapshot.quota
+        self._node = self._tree.queues[queue.name]
+        self._preemptor = preemptor
+        self._eligible: dict[str, list[Holder]] = {}
+
+    def find(self, request: Usage) -> tuple[Victim, ...]:
+        """Empty if no permitted set of victims makes room: then nobody is evicted."""
+        if not self._policy.preempts:
+            return ()
+        contested = [slot for slot, amount in request.items() if amount > self._node.free(slot)]
+        candidates = sorted(self._candidates(request, contested), key=self._cost)
+        attempts = self._attempts(candidates, contested)
+        if self._preemptor.was_reclaimed:
+            # Were it to evict in order to borrow again, a victim could reclaim in turn, for ever.
+            attempts = (True, False)
+            candidates = [
+                c._replace(allows_borrowing=c.tier == _OUTSIDE_OUR_SUBTREE) for c in candidates
+            ]
+        for may_borrow in attempts:
+            if victims := self._attempt(candidates, request, contested, may_borrow):
+                return victims
+        return ()
+
+    def _attempts(self, candidates: list[_Candidate], contested: list[Slot]) -> tuple[bool, ...]:
+        """Whether to allow borrowing, for each try."""
+        tiers = {candidate.tier for candidate in candidates}
+        if not tiers - {_OWN_QUEUE}:
+            return (True,)
+        if not self._policy.preempts_while_borrowing:
+            if any(self._node.would_borrow(slot, 1) for slot in contested):
+                return (True,)
+            if _OUTSIDE_OUR_SUBTREE not in tiers:
+                # Taking back what is ours comes before evicting our own.
+                return (False, True)
+        return (True, False)
+
+    def _attempt(
+        self, candidates: list[_Candidate], request: Usage, contested: list[Slot], may_borrow: bool
+    ) -> tuple[Victim, ...]:
+        def fits() -> bool:
+            borrows = any(self._node.would_borrow(slot, n) for slot, n in request.items())
+            return (may_borrow or not borrows) and self._node.fits(request)
+
+        chosen: list[Victim] = []
+        found = False
+        for candidate in candidates:
+            if (may_borrow and not candidate.allows_borrowing) or not all(
+                _borrows(node, contested) for node in candidate.lenders
+            ):
+                continue
+            chosen.append(candidate.victim)
+            _charge(self._tree, candidate.victim.holder, -1)
+            if found := fits():
+                break
+        needed: list[Victim] = []
+        for victim in reversed(chosen):
+            _charge(self._tree, victim.holder, 1)
+            if found and not fits():
+                _charge(self._tree, victim.holder, -1)
+                needed.append(victim)
+        for victim in needed:
+            _charge(self._tree, victim.holder, 1)
+        return tuple(reversed(needed))
+
+    def _candidates(self, request: Usage, contested: list[Slot]) -> Iterator[_Candidate]:
+        for holder in self._holders(self._node, self._policy.within_queue, contested):
+            yield _Candidate(Victim(holder, Preemption.IN_CLUSTER_QUEUE), _OWN_QUEUE, (), True)
+        if self._policy.reclaim is PreemptionPolicy.NEVER:
+            return
+        # Once the request fits a subtree around us, it outranks every borrower from outside.
+        ours, remaining, entitled = self._node, request, False
+        for ancestor in self._node.ancestors():
+            entitled |= not any(ours.would_borrow(slot, n) for slot, n in remaining.items())
+            remaining = {s: max(0, n - ours.unused_kept(s)) for s, n in remaining.items()}
+            for sibling in ancestor.children:
+                if sibling is not ours:
+                    for path in _borrowing_paths(sibling, contested):
+                        for holder in self._holders(path[-1], self._policy.reclaim, contested):
+                            yield self._from_other_queue(holder, path, entitled)
+            ours = ancestor
+
+    def _from_other_queue(
+        self, holder: Holder, path: tuple[Node, ...], entitled: bool
+    ) -> _Candidate:
+        if entitled:
+            victim = Victim(holder, Preemption.RECLAMATION)
+            return _Candidate(victim, _OUTSIDE_OUR_SUBTREE, path, True)
+        priority, cap = holder.workload.priority, self._policy.max_victim_priority
+        outranked = (
+            self._policy.preempts_while_borrowing
+            and priority < self._preemptor.priority
+            and (cap is None or priority <= cap)
+        )
+        reason = Preemption.WHILE_BORROWING if outranked else Preemption.RECLAMATION
+        return _Candidate(Victim(holder, reason), _OTHER_QUEUE, path, outranked)
+
+    def _holders(
+        self, queue: Node, policy: PreemptionPolicy, contested: list[Slot]
+    ) -> Iterator[Holder]:
+        if policy is PreemptionPolicy.NEVER:
+            return
+        if queue.name not in self._eligible:
+            holders = self._snapshot.ledger.of_cluster_queue(queue.name).holders.values()
+            self._eligible[queue.name] = [h for h in holders if self._yields(h.workload, policy)]
+        for holder in self._eligible[queue.name]:
+            if any(holder.usage.get(slot) for slot in contested):
+                yield holder
+
+    def _yields(self, other: Workload, policy: PreemptionPolicy) -> bool:
+        if other.when(vocabulary.ORPHANED):
+            return False
+        if policy is PreemptionPolicy.ANY or other.priority < self._preemptor.priority:
+            return True
+        arrival = self._snapshot.ranking.arrival
+        return (
+            policy is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
+            and other.priority == self._preemptor.priority
+            and arrival(other) > arrival(self._preemptor)
+        )
+
+    def _cost(self, candidate: _Candidate) -> tuple[bool, int, float, int, int, int, str]:
+        workload = candidate.victim.holder.workload
+        reserved = workload.when(vocabulary.QUOTA_RESERVED)
+        own = candidate.tier == _OWN_QUEUE
+        return (
+            not workload.evicted,
+            candidate.tier,
+            # Usage is comparable only within one ClusterQueue.
+            -self._snapshot.fair_usage(workload.local_queue) if own else 0.0,
+            workload.priority,
+            -reserved.since if reserved else 0,
+            -(workload.submitted_at or 0),
+            workload.uid,
+        )
+
+
+def _borrows(node: Node, contested: list[Slot]) -> bool:
+    return any(node.borrowed(slot) for slot in contested)
+
+
+def _borrowing_paths(node: Node, contested: list[Slot]) -> Iterator[tuple[Node, ...]]:
+    """The ways down to a ClusterQueue on which every node is beyond its own capacity."""
+    if _borrows(node, contested):
+        if node.is_queue:
+            yield (node,)
+        for child in node.children:
+            for path in _borrowing_paths(child, contested):
+                yield (node, *path)

@@ -1,0 +1,1 @@
+"""Runs the scheduler on a snapshot, without consequence for the cluster."""

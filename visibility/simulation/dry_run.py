@@ -1,0 +1,96 @@
+"""Runs the real admission loop on a fork, to see what becomes of one Workload."""
+
+import bisect
+from typing import NamedTuple
+
+from visibility.cache.cache import Snapshot
+from visibility.cache.quota.tree import Node
+from visibility.cache.snapshot import Fork
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.scheduler.scheduler import Scheduler
+from visibility.workload import transitions
+
+_MOST_CYCLES = 400
+
+
+class Fate(NamedTuple):
+    reserved: Workload | None = None
+    """Its record once it has quota. Only the status is to be read: fates are shared."""
+    reason: str = ""
+    """Why it got none."""
+    preempts: bool = False
+    certain: bool = True
+
+
+class Rehearsal:
+    def __init__(self, snapshot: Snapshot, root: Node) -> None:
+        self._snapshot = snapshot
+        self._fork = Fork(snapshot, root)
+        self._scheduler = Scheduler(self._fork)
+        # A new scheduler wakes what is parked, which the one at rest would not.
+        self._fork.stirred.everything = False
+        self._seated: dict[Key, Workload] = {}
+
+    def seat(self, workload: Workload, parked: bool = False) -> None:
+        """Adds a Workload that waits in the original. The next of its shape follows it in."""
+        self._seated[workload.key] = workload
+        self._fork.workloads.put(workload)
+        lane = self._fork.backlog.lanes[workload.local_queue]
+        if parked and (group := lane.group(workload)):
+            lane.park(group)
+
+    def next_cycle(self, workload: Workload) -> Fate:
+        self._fork.workloads.put(workload)
+        # The time goes only into conditions, which no later cycle will read.
+        self._scheduler.run_step(now=0)
+        return self._fate(workload.key)
+
+    def play_out(self, workload: Workload, now: float) -> Fate:
+        """Pods that are told to stop do so, but only while this Workload waits for victims."""
+        self._fork.workloads.put(workload)
+        preempts = False
+        for _ in range(_MOST_CYCLES):
+            current = self._fork.workloads[workload.key]
+            preempts |= current.awaits_victims
+            if current.reservation:
+                break
+            if not self._scheduler.idle:
+                self._step(now)
+            elif not (current.awaits_victims and self._stop_victims(now)):
+                break
+        else:
+            return self._fate(workload.key)._replace(certain=False)
+        return self._fate(workload.key)._replace(preempts=preempts)
+
+    def _step(self, now: float) -> None:
+        # A victim's LocalQueue may have been pointed at a ClusterQueue outside this tree.
+        for name in self._fork.stirred.heads.keys() - self._fork.quota.queues.keys():
+            self._fork.stirred.forget(name)
+        for _, new in self._scheduler.run_step(now).changes:
+            self._fork.workloads.put(new)
+            if (left := self._seated.pop(new.key, None)) and (follower := self._follower(left)):
+                self.seat(follower)
+
+    def _follower(self, workload: Workload) -> Workload | None:
+        lane = self._snapshot.backlog.lanes[workload.local_queue]
+        ranks = group.ranks if (group := lane.group(workload)) else []
+        index = bisect.bisect_right(ranks, self._snapshot.ranking.rank(workload))
+        follower = self._snapshot.order.find(ranks[index]) if index < len(ranks) else None
+        return None if follower is None or follower.key in self._fork.workloads else follower
+
+    def _stop_victims(self, now: float) -> bool:
+        stopping = [h.workload for h in self._fork.ledger.holders.values() if h.workload.evicted]
+        for victim in stopping:
+            self._fork.workloads.put(transitions.release(victim, now))
+        return bool(stopping)
+
+    def _fate(self, key: Key) -> Fate:
+        workload = self._fork.current(key)
+        assert workload is not None
+        if workload.reservation:
+            return Fate(workload)
+        if workload.awaits_victims:
+            return Fate(reason=workload.waiting_reason, preempts=True)
+        explanation = self._fork.backlog.explanation(workload)
+        return Fate(reason=explanation.reason if explanation else "")

@@ -1,1 +1,0 @@
-"""The ordered queues and quota usage, updated one event at a time."""

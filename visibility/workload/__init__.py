@@ -1,0 +1,1 @@
+"""A Workload's life apart from getting quota: checks, evictions and requeueing."""
