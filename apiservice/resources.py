@@ -11,7 +11,7 @@ from apiservice.auth.access import ResourceAccess
 from apiservice.auth.user import User
 from apiservice.fields import FieldRequirement, FieldSelector
 from apiservice.http.body import read_object, reserve
-from apiservice.http.flow_control import Turns
+from apiservice.http.flow_control import FlowControl
 from apiservice.http.limits import Limits, Seats
 from apiservice.http.negotiation import JSON, YAML, Format, View, negotiate
 from apiservice.http.responses import respond
@@ -38,7 +38,7 @@ class Resources:
         self._watches = watches
         self._large = Seats(limits.large_responses, "large responses in flight")
         self._bodies = Seats(limits.bodies_size, "request bodies in flight")
-        self._turns = Turns(limits)
+        self._turns = FlowControl(limits)
         self._endpoints: dict[tuple[str, str, str, str], Endpoint] = {}
         for api in apis:
             for resource in api.resources:

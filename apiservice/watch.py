@@ -8,7 +8,7 @@ import orjson
 from aiohttp import web
 
 from apiservice.api import Resource
-from apiservice.http.flow_control import Turns
+from apiservice.http.flow_control import FlowControl
 from apiservice.http.limits import Limits
 from apiservice.http.negotiation import JSON, View
 from apiservice.http.outbox import Outbox
@@ -61,7 +61,7 @@ class Watches:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._pumps: set[asyncio.Task[None]] = set()
-        self._turns = Turns()
+        self._turns = FlowControl()
         self._ended = False
 
     def end_all(self) -> None:

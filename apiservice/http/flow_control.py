@@ -29,20 +29,20 @@ _LONGEST_STEP = 0.25
 
 
 @dataclass(eq=False, slots=True)
-class _Ticket:
+class _Waiter:
     expires: float
     called: asyncio.Future[None]
 
 
 @dataclass(slots=True)
-class _Line:
+class _UserQueue:
     used: float
-    going: dict[_Ticket, None] = field(default_factory=dict)
+    going: dict[_Waiter, None] = field(default_factory=dict)
     """Under way. They take their steps by turns."""
-    new: deque[_Ticket] = field(default_factory=deque)
+    new: deque[_Waiter] = field(default_factory=deque)
 
 
-class Turns:
+class FlowControl:
     """With `limits`, work that cannot be done soon gets 429. Without, it waits for its turn."""
 
     def __init__(self, limits: Limits | None = None) -> None:
@@ -50,7 +50,7 @@ class Turns:
         self._patience = limits.queue_time if limits else math.inf
         self._long_after = limits.long_request_time if limits else math.inf
         self._long = Seats(limits.long_requests if limits else 0, "long requests in flight")
-        self._lines: dict[str, _Line] = {}
+        self._lines: dict[str, _UserQueue] = {}
         self._worked = 0.0
         """All time spent in handlers. Waits are measured in it, so only load can cause a 429."""
         self._round_ends = _ROUND_SECONDS
@@ -102,9 +102,9 @@ class Turns:
 
     def _wait(self, user: str, *, is_new: bool) -> Generator[Any, None, None]:
         if (line := self._lines.get(user)) is None:
-            line = self._lines[user] = _Line(self._least_used)
+            line = self._lines[user] = _UserQueue(self._least_used)
         loop = asyncio.get_running_loop()
-        ticket = _Ticket(self._worked + self._patience, loop.create_future())
+        ticket = _Waiter(self._worked + self._patience, loop.create_future())
         if is_new:
             line.new.append(ticket)
         else:
@@ -142,7 +142,7 @@ class Turns:
                 ticket.called.set_result(None)
         self._schedule_round()
 
-    def _move_up(self, line: _Line) -> None:
+    def _move_up(self, line: _UserQueue) -> None:
         while line.new:
             ticket = line.new[0]
             if ticket.called.cancelled():

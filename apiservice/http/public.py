@@ -13,7 +13,7 @@ from typing import Any
 from aiohttp import web
 
 from apiservice.http.body import expected_size
-from apiservice.http.flow_control import Turns
+from apiservice.http.flow_control import FlowControl
 from apiservice.http.heads import size_of_head
 from apiservice.http.limits import MIB, Limits, QueuedSeats, Seats
 
@@ -32,7 +32,7 @@ class PublicRequests:
         self._waiting = Seats(limits.waiting_size, "requests waiting")
         self._seats = QueuedSeats(limits.requests, "requests in flight")
         self._bodies = QueuedSeats(limits.bodies_size, "request bodies in flight")
-        self._turns = Turns()
+        self._turns = FlowControl()
 
     async def serve(
         self, http: web.BaseRequest, answer: Callable[[], Coroutine[Any, Any, web.StreamResponse]]

@@ -8,7 +8,7 @@ import pytest
 
 from apiservice import Event, Limits, StatusError
 from apiservice.http import flow_control
-from apiservice.http.flow_control import Turns
+from apiservice.http.flow_control import FlowControl
 from tests.apiservice.toy import ROOT, STOCK, WIDGETS, until, widget
 
 
@@ -42,11 +42,11 @@ async def ask(shared, clock, user, seconds, steps=1):
 
 async def test_without_a_backlog_a_handler_runs_at_once(clock):
     with pytest.raises(StopIteration, match="alice"):
-        Turns(Limits()).run("alice", clock.work("alice", 0.0001)).send(None)
+        FlowControl(Limits()).run("alice", clock.work("alice", 0.0001)).send(None)
 
 
 async def test_users_get_equal_time_however_they_ask(clock):
-    shared = Turns(Limits())
+    shared = FlowControl(Limits())
     habits = {"many": (100, 0.001, 1), "heavy": (1, 0.05, 1), "long": (4, 0.002, 50)}
 
     async def keep_asking(user, seconds, steps):
@@ -60,7 +60,7 @@ async def test_users_get_equal_time_however_they_ask(clock):
 
 
 async def test_the_loop_goes_round_between_slow_handlers(clock):
-    shared, seen = Turns(Limits()), [0.0]
+    shared, seen = FlowControl(Limits()), [0.0]
     flood = asyncio.gather(*(ask(shared, clock, f"user{n % 5}", 0.01) for n in range(100)))
     while not flood.done():
         await asyncio.sleep(0)
@@ -70,7 +70,7 @@ async def test_the_loop_goes_round_between_slow_handlers(clock):
 
 
 async def test_only_the_user_with_the_backlog_is_refused(clock):
-    shared = Turns(Limits())
+    shared = FlowControl(Limits())
     flood = asyncio.gather(*(ask(shared, clock, "greedy", 0.05) for _ in range(100)))
     while not flood.done():
         asked = clock.now
@@ -84,7 +84,7 @@ async def test_only_the_user_with_the_backlog_is_refused(clock):
 
 
 async def test_a_long_request_does_not_hold_up_its_users_short_ones(clock):
-    shared = Turns(Limits())
+    shared = FlowControl(Limits())
     long = asyncio.ensure_future(ask(shared, clock, "alice", 0.002, steps=5000))
     await until(lambda: clock.now > 0)
     asked = clock.now
@@ -94,20 +94,20 @@ async def test_a_long_request_does_not_hold_up_its_users_short_ones(clock):
 
 
 async def test_few_long_requests_are_under_way_at_once(clock):
-    shared = Turns(Limits())
+    shared = FlowControl(Limits())
     answers = await asyncio.gather(*(ask(shared, clock, f"u{n}", 0.05, 20) for n in range(30)))
     assert answers.count(429) == 14
     assert await ask(shared, clock, "late", 0.05, 20) == "late"
 
 
 async def test_a_pause_of_the_process_is_not_taken_for_overload(clock):
-    shared = Turns(Limits())
+    shared = FlowControl(Limits())
     costs = [0.01, 0.01, 60, *[0.01] * 30]
     assert 429 not in await asyncio.gather(*(ask(shared, clock, "alice", s) for s in costs))
 
 
 async def test_those_who_leave_are_cleaned_up_and_hold_nobody_up(clock):
-    shared, cleaned = Turns(Limits()), []
+    shared, cleaned = FlowControl(Limits()), []
 
     async def endless():
         try:

@@ -15,7 +15,7 @@ from tests.support import objects, on_nodes
 from tests.support.cluster import eventually
 from tests.support.product import KUEUE_API, OUR_API, Product
 from tests.support.world import see_nodes
-from visibility.cache.nodes.columns import Layout
+from visibility.cache.nodes.columns import NodeColumns
 from visibility.model import names
 from visibility.model.core.nodes import parse_node
 from visibility.model.core.pods import parse_pod
@@ -104,7 +104,7 @@ def decision_times():
     world.queue_job(the_job())
     queue, wholes, steps = snapshot.cluster_queues.named("cq"), [], []
     for _ in range(ROUNDS):
-        snapshot.fleet.layout = Layout(snapshot.fleet.nodes.values())
+        snapshot.fleet.layout = NodeColumns(snapshot.fleet.nodes.values())
         snapshot.know_nodes(False)
         snapshot.know_nodes(True)
         slices, marks = in_slices(snapshot, lambda: decide(snapshot, queue, world["big"])), []

@@ -23,10 +23,10 @@ def test_an_excerpt_equals_a_walk_even_when_it_is_read_after_the_next_change(
         for queue in order.queues.values():
             window = offset, limit = rng.choice([0, 0, 1, 3, 10**18]), rng.randrange(40)
             walked = list(itertools.islice(queue.walk(offset), limit))
-            taken.append((columns.of_queue(order, queue, *window), walked))
+            taken.append((columns.of_cluster_queue(order, queue, *window), walked))
             for line in queue.lines:
                 walked = list(itertools.islice(queue.walk_line(line, offset), limit))
-                taken.append((columns.of_line(order, queue, line, *window), walked))
+                taken.append((columns.of_local_queue(order, queue, line, *window), walked))
         rng.choices(EVENTS, WEIGHTS)[0](rng, world)
         for excerpt, walked in taken:
             assert list(excerpt.placed) == walked

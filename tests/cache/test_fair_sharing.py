@@ -1,7 +1,7 @@
 from tests.support import objects
 from tests.support.world import World
 from visibility.cache.queues.fair_sharing import decayed, entry_penalty, weighted_usage
-from visibility.model.kueue.workload import Slot
+from visibility.model.kueue.workload import FlavorResource
 from visibility.model.quantity import NANO
 
 SETTINGS = """
@@ -18,13 +18,13 @@ def queue_with(consumed, **spec):
 
 def test_after_one_half_life_consumption_is_halfway_to_current_usage():
     queue, sharing = queue_with({"cpu": "8", "gpu": "2"})
-    usage = {Slot("a", "cpu"): 1000, Slot("b", "cpu"): 1000}
+    usage = {FlavorResource("a", "cpu"): 1000, FlavorResource("b", "cpu"): 1000}
     assert decayed(queue, usage, 600, sharing) == {"cpu": 5 * NANO, "gpu": NANO}
 
 
 def test_entering_costs_one_sampling_interval():
     _, sharing = queue_with({})
-    assert entry_penalty({Slot("a", "gpu"): 4}, sharing) == {"gpu": 3 * NANO}
+    assert entry_penalty({FlavorResource("a", "gpu"): 4}, sharing) == {"gpu": 3 * NANO}
 
 
 def test_usage_is_weighted_by_resource_and_divided_by_the_queues_weight():

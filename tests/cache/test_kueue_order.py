@@ -12,7 +12,7 @@ import pytest
 from apiservice import StatusError
 from tests.support.world import TABLES
 from visibility.api.lists.listing import Listing
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model import names
 from visibility.model.kueue import v1beta1
 from visibility.model.names import Mode
@@ -30,7 +30,7 @@ def load(name):
 
 
 def snapshot_of(version, mode=Mode.OBSERVE):
-    snapshot, documents = Snapshot(mode), load(f"objects-{version}")
+    snapshot, documents = Cache(mode), load(f"objects-{version}")
     random.Random(version).shuffle(documents)
     for document in documents:
         table, parse = TABLES[document["kind"]]

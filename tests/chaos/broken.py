@@ -2,13 +2,13 @@
 
 from visibility.cache.table import Table
 from visibility.cli.admin import main
-from visibility.controllers.jobs.reconciler import Pairing
+from visibility.controllers.jobs.reconciler import JobReconciler
 from visibility.kube.informers import informers
 from visibility.model.kueue import queues
 
 
 def answer_whatever_is_known():
-    informers.Feeds.fresh = property(lambda self: True)
+    informers.Informers.fresh = property(lambda self: True)
 
 
 def miss_a_deletion():
@@ -17,12 +17,12 @@ def miss_a_deletion():
 
 
 def forget_a_job():
-    enqueue = Pairing.enqueue
+    enqueue = JobReconciler.enqueue
 
     async def unless_forgotten(self, job):
         return job.name != "job3" and await enqueue(self, job)
 
-    Pairing.enqueue = unless_forgotten
+    JobReconciler.enqueue = unless_forgotten
 
 
 def misread_quota():

@@ -65,7 +65,7 @@ def test_the_webhook_is_called_for_exactly_the_jobs_that_would_be_managed(settin
                 and matches(parse_selector(entry["namespaceSelector"]), namespace)
                 for entry in entries(world)
             )
-            assert called is (scope.claim_on(world.snapshot, job, namespace) is not None), (
+            assert called is (scope.managed_by(world.snapshot, job, namespace) is not None), (
                 name,
                 labels,
             )

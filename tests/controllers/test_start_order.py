@@ -1,12 +1,12 @@
 from tests.support.objects import job
 from tests.support.world import World
 from visibility.controllers.jobs import start_order
-from visibility.controllers.jobs.start_order import StartingLine
+from visibility.controllers.jobs.start_order import StartOrder
 
 
 def lined_up(*names):
     world, called = World.with_queue(9), []
-    line = StartingLine(lambda key: called.append(key[1]))
+    line = StartOrder(lambda key: called.append(key[1]))
     for name in names:
         world.submit(job(name))
         line.join(("ns", name), world[name])

@@ -6,7 +6,7 @@ from tests.insight.served import Served
 from tests.support import objects
 from tests.support.objects import job, pod_template
 from tests.support.world import World
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.table import Table
 from visibility.controllers.settings import SettingsLoader
 from visibility.jobframework import scope
@@ -26,7 +26,7 @@ class Replica:
     """A SettingsLoader whose two watches are fed by hand."""
 
     def __init__(self, snapshot=None):
-        self.snapshot = snapshot or Snapshot()
+        self.snapshot = snapshot or Cache()
         self.source, self.copy = Table(), Table()
         self.loader = SettingsLoader(None, self.snapshot, self.source, self.copy)
 
@@ -159,7 +159,7 @@ def test_a_job_without_a_queue_does_not_slip_through_meanwhile():
     Replica(snapshot).sees(TYPO)
     unlabelled = parse_job(job("it", queue=None))
     labels = scope.namespace_labels(snapshot, "ns")
-    assert scope.claim_on(snapshot, unlabelled, labels) is scope.Claim.EVERY_JOB
+    assert scope.managed_by(snapshot, unlabelled, labels) is scope.ManagedBy.EVERY_JOB
 
 
 async def test_observe_mode_answers_but_calls_it_approximate():

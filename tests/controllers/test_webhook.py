@@ -8,7 +8,7 @@ import pytest
 from tests.support import objects
 from tests.support.objects import merged
 from tests.support.world import World
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
 from visibility.jobframework.scope import namespace_labels
 from visibility.model import names
@@ -257,7 +257,7 @@ async def test_managed_fields_too_deep_to_encode_do_not_keep_us_from_stopping_a_
 def test_stamps_rise_through_a_small_step_of_the_clock_and_follow_a_large_one(
     monkeypatch, step_back, follows
 ):
-    webhook, stamps = JobWebhook(Snapshot(), "server", None, None), []
+    webhook, stamps = JobWebhook(Cache(), "server", None, None), []
     for seconds in (1_800_000_000 + step_back, 1_800_000_000):
         monkeypatch.setattr("time.time_ns", lambda seconds=seconds: int(seconds * 10**9))
         stamps.append(parse_micros(webhook._stamp()))
@@ -267,7 +267,7 @@ def test_stamps_rise_through_a_small_step_of_the_clock_and_follow_a_large_one(
 @pytest.mark.parametrize("body", [{}, {"request": []}, {"request": {"object": {"metadata": 1}}}])
 async def test_a_body_that_is_no_review_is_refused(body):
     with pytest.raises(MalformedReviewError):
-        await JobWebhook(Snapshot(), "server", None, None).mutate(body)
+        await JobWebhook(Cache(), "server", None, None).mutate(body)
 
 
 LIMITED = {"metadata": {"labels": {names.QUEUE_LABEL: None, "app": "batch"}}}

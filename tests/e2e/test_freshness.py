@@ -12,7 +12,7 @@ from tests.support.proxy import FaultyProxy
 from visibility.cache.table import Table
 from visibility.kube.client import connect
 from visibility.kube.informers import freshness
-from visibility.kube.informers.informer import Feed
+from visibility.kube.informers.informer import Informer
 from visibility.model import kinds
 from visibility.model.kueue.catalog import parse_config_map
 from visibility.sandbox import Sandbox
@@ -62,7 +62,7 @@ class Subject:
     async def running(self):
         async with connect(str(self.proxy.kubeconfig)) as client, asyncio.TaskGroup() as tasks:
             kind = kinds.CONFIG_MAP
-            feed = Feed(client, kind, Table(), parse_config_map, namespace=self._namespace)
+            feed = Informer(client, kind, Table(), parse_config_map, namespace=self._namespace)
             self.mirror, task = feed.mirror, tasks.create_task(feed.run(lambda: 0.3))
             await asyncio.to_thread(eventually, lambda: self.proxy.watching)
             yield

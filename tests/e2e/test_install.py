@@ -13,7 +13,7 @@ from tests.install.plane import Plane
 from tests.support.cluster import HttpError, eventually, unique
 from visibility.errors import VisibilityError
 from visibility.install import waiting
-from visibility.install.find_kueue import KUEUE_LEASE, find_rival
+from visibility.install.find_kueue import KUEUE_LEASE, sign_of_kueue
 from visibility.install.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, REGISTRATIONS
 from visibility.install.manifests import OWNER_LABEL, deploy_directory, load, render
 from visibility.install.state import SERVICE_PATH, require_installation
@@ -159,9 +159,9 @@ async def test_beside_kueue_only_observe_mode_installs_and_leaves_no_trace(plane
 async def test_the_server_may_see_each_sign_of_kueue(plane, api):
     await plane.install()
     async with plane.server_client() as client:
-        assert await find_rival(client) is None
+        assert await sign_of_kueue(client) is None
         with crd_of_kueue(api):
-            assert "CustomResourceDefinition workloads" in await find_rival(client)
+            assert "CustomResourceDefinition workloads" in await sign_of_kueue(client)
 
         service = {"namespace": "k", "name": "k", "path": "/mutate-kueue-x-k8s-io-v1beta2-workload"}
         webhook = {
@@ -172,17 +172,17 @@ async def test_the_server_may_see_each_sign_of_kueue(plane, api):
         }
         body = {"metadata": {"name": "any-release"}, "webhooks": [webhook]}
         path = create(api, kinds.MUTATING_WEBHOOKS, body)
-        assert "any-release calls Kueue" in await find_rival(client)
+        assert "any-release calls Kueue" in await sign_of_kueue(client)
         api.delete(path)
 
         path = create(api, kinds.LEASE, held_lease(KUEUE_LEASE, 15), "default")
-        assert "held by pod-1" in await find_rival(client)
+        assert "held by pod-1" in await sign_of_kueue(client)
         api.patch(path, {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
-        assert await find_rival(client) is None
+        assert await sign_of_kueue(client) is None
 
         path = kinds.API_SERVICE.path(name="v1beta1.visibility.kueue.x-k8s.io")
         api.patch(path, {"metadata": {"labels": None}})
-        assert "APIService v1beta1" in await find_rival(client)
+        assert "APIService v1beta1" in await sign_of_kueue(client)
 
 
 async def test_switching_leaves_nothing_stale(plane, api):

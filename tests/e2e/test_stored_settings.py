@@ -7,7 +7,7 @@ import yaml
 from tests.support import objects
 from tests.support.cluster import consistently, eventually
 from tests.support.team import condition, is_running, is_true
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.table import Table
 from visibility.controllers.settings import SettingsLoader
 from visibility.kube.client import connect
@@ -65,7 +65,7 @@ def test_the_last_good_settings_outlive_a_restart(product, make_team, settings):
 async def test_a_replica_that_is_behind_never_stores_older_settings(product, settings):
     api, source = product.api, Table()
     async with connect(str(product.kubeconfig)) as client:
-        behind = SettingsLoader(client, Snapshot(), source, Table())
+        behind = SettingsLoader(client, Cache(), source, Table())
         source.put(parse_config_map(api.get(SETTINGS)))
         settings(TRIPLED)
         eventually(lambda: copied(api), TRIPLED)

@@ -10,7 +10,7 @@ from tests.support import objects
 from tests.support.cluster import unique
 from visibility.cache.table import Table
 from visibility.controllers import history
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.history import DAMAGED_KEY, KEY, HistoryKeeper
 from visibility.insight.estimates.learning import stored
 from visibility.kube.client import connect
@@ -25,7 +25,7 @@ class Leader:
         self.client, self.reasons, self.table = client, [], Table()
         self.office = Office().teach(600, 600, 600)
         self.keeper = HistoryKeeper(self.office.estimator, self.table)
-        self.term = Term(client, self.office.world.snapshot, self, contextlib.ExitStack())
+        self.term = LeaderContext(client, self.office.world.snapshot, self, contextlib.ExitStack())
 
     def record(self, kind, about, reason, message, warning):
         self.reasons.append(reason)

@@ -14,7 +14,7 @@ from tests.support import objects
 from tests.support.objects import job, workload
 from visibility.api import budget, forecaster
 from visibility.api.render import tables
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cli.plugin.printing import position as standing
 from visibility.cli.plugin.printing import report
 from visibility.cli.plugin.printing.terminal import text_of
@@ -63,7 +63,7 @@ async def test_a_preview_takes_its_place_and_disturbs_nobody(o):
 
 
 async def test_observe_mode_gives_the_same(o):
-    observed = Snapshot(Mode.OBSERVE)
+    observed = Cache(Mode.OBSERVE)
     for document in o.world.documents.values():
         o.world._feed(observed, document)
     served = Served(o.world, observed)

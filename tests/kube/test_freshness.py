@@ -10,8 +10,8 @@ from tests.apiservice.toy import until
 from visibility.cache.table import Table
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.kube.informers import freshness
-from visibility.kube.informers.reflector import Mirror
-from visibility.kube.informers.watch import News, Signal
+from visibility.kube.informers.reflector import Reflector
+from visibility.kube.informers.watch import EventType, WatchEvent
 from visibility.model.kueue.catalog import parse_namespace
 
 
@@ -46,11 +46,11 @@ async def mirror(monkeypatch):
     inbox = asyncio.Queue()
 
     async def follow(position):
-        yield News(Signal.LISTED, {}, "10", -math.inf)
+        yield WatchEvent(EventType.LISTED, {}, "10", -math.inf)
         while True:
             yield await inbox.get()
 
-    mirror = Mirror(Table(), parse_namespace, follow)
+    mirror = Reflector(Table(), parse_namespace, follow)
     mirror.inbox, task = inbox, asyncio.create_task(mirror.run())
     await mirror.synced.wait()
     yield mirror
@@ -84,7 +84,7 @@ async def test_what_a_second_watch_proves(mirror, cluster, is_fresh):
 async def test_a_late_watch_is_as_fresh_as_the_last_read_that_it_has_passed(mirror):
     for version, as_of in ((20, 1.0), (30, 2.0), (40, 3.0)):
         mirror.expect(version, as_of)
-    mirror.inbox.put_nowait(News(Signal.BOOKMARK, {}, "39"))
+    mirror.inbox.put_nowait(WatchEvent(EventType.BOOKMARK, {}, "39"))
     await until(lambda: mirror.position == 39)
     assert mirror.as_of == 2.0
 

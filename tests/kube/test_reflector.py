@@ -75,7 +75,7 @@ def play(aiohttp_server, tmp_path, monkeypatch):
             table.subscribe(
                 lambda old, new: changes.append(f"+{new.uid}" if new else f"-{old.uid}")
             )
-            subject = reflector.Mirror(
+            subject = reflector.Reflector(
                 table, parse, functools.partial(watch.follow, client, "/things", None)
             )
             task = asyncio.create_task(subject.run())

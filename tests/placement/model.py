@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from visibility.scheduler.placement.pod_requirements import Wish, ask_for
-from visibility.scheduler.placement.run import Trial
+from visibility.scheduler.placement.pod_requirements import PodSetRequest, pod_requirements
+from visibility.scheduler.placement.run import PlacementRun
 
 
 def finished(steps):
@@ -16,8 +16,8 @@ def finished(steps):
 
 def trial_for(snapshot, workload):
     """For the first pod set of a Workload that has no quota yet."""
-    ask = ask_for(snapshot, workload, Wish(workload.pod_sets[0], (), 1))
-    return finished(Trial.begin(snapshot.bookings, ask))
+    ask = pod_requirements(snapshot, workload, PodSetRequest(workload.pod_sets[0], (), 1))
+    return finished(PlacementRun.begin(snapshot.bookings, ask))
 
 
 def allowed(snapshot, workload, placed=()):

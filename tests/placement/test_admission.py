@@ -6,7 +6,7 @@ from tests.insight.served import Served
 from tests.support import objects, on_nodes
 from tests.support.on_nodes import DEDICATED, job, node, node_pool, pod, pods_of, requiring, spread
 from tests.support.world import World
-from visibility.cache.snapshot import Fork
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.insight import Insight
 from visibility.model import names
 from visibility.model.core.pods import parse_pod
@@ -260,7 +260,7 @@ def test_in_a_fork_pods_leave_with_their_workload(bound):
     world = required(node("a1"))
     world.submit(job("first", 3), job("second", 3))
     world.create(*pods_of(world, "first", *bound))
-    fork = Fork(world.snapshot, world.snapshot.quota.queues["cq"].root)
+    fork = Snapshot(world.snapshot, world.snapshot.quota.queues["cq"].root)
     scheduler = Scheduler(fork)
 
     def admitted():

@@ -11,7 +11,7 @@ from tests.support import objects, on_nodes
 from tests.support.on_nodes import APP, DEDICATED, HOSTNAME, ZONE, job, node, node_pool, pod, spread
 from visibility.model import names
 from visibility.scheduler.placement.attempts import attempt
-from visibility.scheduler.placement.pod_requirements import Wish
+from visibility.scheduler.placement.pod_requirements import PodSetRequest
 
 TWO_ZONES = [node("a1"), node("b1")]
 TAINTED_ZONE = [*TWO_ZONES, node("c1", taints=[DEDICATED])]
@@ -344,7 +344,9 @@ def test_each_pod_goes_where_it_is_allowed_until_none_is(seed, combination):
     world.queue_job(case.job("it", 12))
     snapshot, workload = world.snapshot, world[f"{case.name}-it"]
 
-    found = attempt(snapshot, snapshot.bookings, workload, Wish(workload.pod_sets[0], (), 12))
+    found = attempt(
+        snapshot, snapshot.bookings, workload, PodSetRequest(workload.pod_sets[0], (), 12)
+    )
     chosen = [name for name, pods in found.placement.nodes.items() for _ in range(pods)]
     assert allowed_order(snapshot, workload, chosen) is not None
     assert len(chosen) == 12 or not allowed(snapshot, workload, chosen)

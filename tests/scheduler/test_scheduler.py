@@ -5,7 +5,7 @@ import pytest
 from tests.support import objects
 from tests.support.objects import cluster_queue, job, local_queue, workload
 from tests.support.world import World
-from visibility.controllers.scheduling.expectations import Arrivals
+from visibility.controllers.scheduling.expectations import Expectations
 from visibility.model import names
 from visibility.model.job import parse_job
 from visibility.model.times import format_micros
@@ -90,7 +90,7 @@ def test_a_strict_head_that_cannot_fit_is_listed_first_and_blocks_the_rest():
 
 def test_a_later_job_waits_for_the_workload_of_an_earlier_one():
     world = World.with_queue(1)
-    arrivals = Arrivals(world.snapshot)
+    arrivals = Expectations(world.snapshot)
     world.scheduler = Scheduler(world.snapshot, arrivals.precede)
     stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(int(world.now * 1e6))}
     earlier = parse_job(job("earlier", annotations=stamp))

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from tests.support import objects
 from tests.support.objects import merged
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.controllers.jobs import documents
 from visibility.jobframework.job_workload import job_priority, stands_for, with_progress
 from visibility.model import names
@@ -74,7 +74,7 @@ class World:
 
     def fresh_snapshot(self):
         """What another replica would hold, having seen the objects in some other order."""
-        snapshot, stored = Snapshot(self._mode), list(self.documents.values())
+        snapshot, stored = Cache(self._mode), list(self.documents.values())
         snapshot.configure(self._settings)
         self._random.shuffle(stored)
         for document in stored:

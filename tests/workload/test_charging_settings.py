@@ -5,7 +5,7 @@ import pytest
 from tests.insight.served import Served
 from tests.support.objects import job, pod_template
 from tests.support.world import World
-from visibility.model.kueue.workload import Slot
+from visibility.model.kueue.workload import FlavorResource
 
 IGNORE = "resources: {quotaCheckStrategy: IgnoreUndeclared}"
 
@@ -18,7 +18,7 @@ async def test_undeclared_resources_are_free_and_declared_ones_still_count():
     world = World.with_queue(quotas={"default": {"chip": 4}}, settings=IGNORE)
     world.submit(asking("a", chip=4, cpu=1), asking("b", chip=1, cpu=1), asking("c", cpu=9))
     assert world.admitted() == ["a", "c"]
-    assert (world["a"].usage, world["c"].usage) == ({Slot("default", "chip"): 4}, {})
+    assert (world["a"].usage, world["c"].usage) == ({FlavorResource("default", "chip"): 4}, {})
     position = await Served(world).position("b")
     assert (position["reason"], position["requests"]) == ("WaitingForQuota", {"chip": "1"})
 
@@ -52,4 +52,4 @@ def test_a_negative_output_offsets_other_outputs_but_never_a_request(gpus, charg
     """
     world = World.with_queue(10, settings=settings)
     world.submit(asking("a", cpu=3, license=1, gpu=gpus))
-    assert world["a"].usage == {Slot("default", "cpu"): charged}
+    assert world["a"].usage == {FlavorResource("default", "cpu"): charged}

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from visibility.api.budget import Budget
-from visibility.insight.estimates.cohorts import Tree
+from visibility.insight.estimates.cohorts import CohortForecast
 from visibility.insight.estimates.estimator import Estimate, Estimator
 from visibility.insight.estimates.forecast import FAR, Basis
 from visibility.insight.estimates.inputs import MOST_STARTS
@@ -53,7 +53,7 @@ class Forecaster:
     def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
         self.budget = Budget(CPU_SHARE, CPU_BURST)
-        self._demands = WeakKeyDictionary[Tree, _Demand]()
+        self._demands = WeakKeyDictionary[CohortForecast, _Demand]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews = 0
         self._room = asyncio.Semaphore(_MOST_FORECASTS)
@@ -77,7 +77,7 @@ class Forecaster:
                 return estimate
             await asyncio.wait([demand.task], timeout=_POLL)
 
-    def at_once(self, workload: Workload, why: Why, trees: set[Tree]) -> Estimate | None:
+    def at_once(self, workload: Workload, why: Why, trees: set[CohortForecast]) -> Estimate | None:
         """Never waits, and adds the tree that the answer depends on."""
         if workload.reservation:
             return None
@@ -88,7 +88,7 @@ class Forecaster:
         self._ask(tree, by_clock=False)
         return estimator.estimate(tree, workload)
 
-    def follow(self, trees: set[Tree]) -> None:
+    def follow(self, trees: set[CohortForecast]) -> None:
         """For a watch, time alone is no reason for a new forecast."""
         trees -= {tree for tree in trees if not self.estimator.trees.exists(tree)}
         for tree in trees:
@@ -118,7 +118,7 @@ class Forecaster:
                 self._previews -= 1
         return await self.estimate(workload, position.why, deadline())
 
-    def _ask(self, tree: Tree, by_clock: bool) -> _Demand:
+    def _ask(self, tree: CohortForecast, by_clock: bool) -> _Demand:
         if (demand := self._demands.get(tree)) is None:
             demand = self._demands[tree] = _Demand()
         now = time.monotonic()
@@ -136,14 +136,14 @@ class Forecaster:
             demand.task.add_done_callback(self._tasks.discard)
         return demand
 
-    def _forecast(self, tree: Tree) -> Generator[None, None, None]:
+    def _forecast(self, tree: CohortForecast) -> Generator[None, None, None]:
         # The time is read in the first slice, together with the state.
         for _ in self.estimator.forecast(tree, time.time()):
             yield
             if not self.estimator.trees.exists(tree):
                 return
 
-    async def _refresh(self, tree: Tree, demand: _Demand) -> None:
+    async def _refresh(self, tree: CohortForecast, demand: _Demand) -> None:
         try:
             async with self._room:
                 _, demand.cost = await self.budget.run(self._forecast(tree))

@@ -6,7 +6,7 @@ from functools import partial
 
 from apiservice import GroupVersion, Parameter, Resource, Subresource
 from visibility.api.lists import paging
-from visibility.api.lists.selection import SHELF_FIELDS
+from visibility.api.lists.selection import INDEXED_FIELDS
 from visibility.api.models import members
 from visibility.api.models.positions import QueuePosition, QueuePreview
 from visibility.api.render import tables
@@ -99,7 +99,7 @@ def _insights(source: Source) -> list[Resource]:
             list=partial(positions.list_positions, source),
             watch=Watches(source).watch,
             marks_initial_events_end=True,
-            selectable_fields=("owner.name", *SHELF_FIELDS),
+            selectable_fields=("owner.name", *INDEXED_FIELDS),
             parameters=[_SEARCH],
             columns=tables.POSITIONS,
         ),

@@ -7,8 +7,8 @@ from typing import TypeVar
 from apiservice import StatusError
 from visibility.api.forecaster import Forecaster
 from visibility.api.render import Rendered
-from visibility.cache.cache import Snapshot
-from visibility.insight.estimates.cohorts import Tree
+from visibility.cache.cache import Cache
+from visibility.insight.estimates.cohorts import CohortForecast
 from visibility.insight.estimates.estimator import Estimator
 from visibility.insight.insight import Insight, Position
 from visibility.model.meta import Key
@@ -21,7 +21,7 @@ T = TypeVar("T")
 class Source:
     def __init__(
         self,
-        snapshot: Snapshot,
+        snapshot: Cache,
         is_fresh: Callable[[], bool],
         behind: Callable[[], Sequence[str]] = tuple,
     ) -> None:
@@ -33,7 +33,7 @@ class Source:
         self.estimator = Estimator(self._insight)
         self.forecaster = Forecaster(self.estimator)
 
-    def read(self) -> Snapshot:
+    def read(self) -> Cache:
         """Never a wrong answer in place of no answer."""
         if not self.is_fresh():
             message = "the server has not caught up with the cluster yet"
@@ -64,7 +64,7 @@ class Source:
         if is_slow(self.snapshot) and (workload := self._insight.directory.find(key)):
             await self.ask(lambda: self._insight.position(workload, time.time()))
 
-    def render(self, position: Position, trees: set[Tree] | None = None) -> Rendered:
+    def render(self, position: Position, trees: set[CohortForecast] | None = None) -> Rendered:
         """For a watch, which must `follow` the trees that this adds."""
         followed = set() if trees is None else trees
         return Rendered(

@@ -9,13 +9,13 @@ import orjson
 from apiservice import openapi_v2, openapi_v3
 from visibility.api.groups import TITLE, groups
 from visibility.api.source import Source
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model.names import APP
 
 
 def specs() -> dict[str, bytes]:
     """File contents by name."""
-    apis = groups(Source(Snapshot(), is_fresh=lambda: False))
+    apis = groups(Source(Cache(), is_fresh=lambda: False))
     documents = {"v2.json": openapi_v2(apis, title=TITLE, version=version(APP))}
     for api in apis:
         name = f"v3-{api.group}-{api.version}.json"

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 
 from visibility.cache.index import Index
 from visibility.cache.limits import Limits
-from visibility.cache.nodes.assumed_pods import Bookings
-from visibility.cache.nodes.node_cache import Fleet
-from visibility.cache.queues.approximate import Doubts
+from visibility.cache.nodes.assumed_pods import AssumedPods
+from visibility.cache.nodes.node_cache import NodeCache
+from visibility.cache.queues.approximate import ApproximateQueues
 from visibility.cache.queues.backlog import Backlog
-from visibility.cache.queues.dirty import Stirred
+from visibility.cache.queues.dirty import DirtyQueues
 from visibility.cache.queues.fair_sharing import Consumption, entry_penalty, weighted_usage
 from visibility.cache.queues.order import Order
 from visibility.cache.queues.ranking import Ranking
-from visibility.cache.quota.reservations import Holder, Ledger
+from visibility.cache.quota.reservations import Holder, Reservations
 from visibility.cache.quota.tree import QuotaTree
 from visibility.cache.table import Table, either
 from visibility.model.job import Job
@@ -25,7 +25,7 @@ from visibility.model.kueue.catalog import (
     PriorityClass,
     RuntimeClass,
 )
-from visibility.model.kueue.limits import Limit, Seat
+from visibility.model.kueue.limits import ConcurrencySlot, Limit
 from visibility.model.kueue.queues import ClusterQueue, Cohort, LocalQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
@@ -33,10 +33,10 @@ from visibility.model.names import Mode
 from visibility.model.settings import AdmissionFairSharing, Settings, UnknownSettings
 from visibility.model.vocabulary import ORPHANED
 
-_RESEATED_AT_ONCE = 64
+_REINDEXED_AT_ONCE = 64
 
 
-class Snapshot:
+class Cache:
     """The tables and `order` show stored objects only. `backlog`, `ledger` and `quota` also show
     what the leader has decided and is still writing (see `assume`).
     """
@@ -62,15 +62,17 @@ class Snapshot:
         self.order = Order(self.ranking)
         self.limits = Limits(self.namespaces, self.ranking.rank)
         self.backlog = Backlog(self.ranking, self.limits.seats)
-        self.ledger = Ledger()
-        self.fleet = Fleet()
-        self.bookings = Bookings(self.fleet)
+        self.ledger = Reservations()
+        self.fleet = NodeCache()
+        self.bookings = AssumedPods(self.fleet)
         self.knows_nodes = False
         """Whether placement is on, and `fleet` is complete and current."""
-        self.stirred = Stirred()
+        self.stirred = DirtyQueues()
         self.unfinished = Index[Key, Key]()
         """Workloads by the LocalQueue they name."""
-        self.doubts = Doubts(self.cluster_queues, self.workloads) if mode is Mode.OBSERVE else None
+        self.doubts = (
+            ApproximateQueues(self.cluster_queues, self.workloads) if mode is Mode.OBSERVE else None
+        )
         self.local_queues_of = Index[str, Key]()
         self.limit_ranges_in = Index[str, Key]()
         self.assumed: dict[Key, Workload] = {}
@@ -145,7 +147,7 @@ class Snapshot:
         if known == self.knows_nodes:
             return
         self.knows_nodes, epoch = known, self.bookings.epoch
-        self.bookings = Bookings(self.fleet)
+        self.bookings = AssumedPods(self.fleet)
         self.bookings.epoch = epoch + 1
         for holder in self.ledger.holders.values() if known else ():
             self.bookings.follow(None, holder.workload)
@@ -154,7 +156,7 @@ class Snapshot:
 
     def forget_nodes(self) -> None:
         self.know_nodes(False)
-        self.bookings.fleet = self.fleet = Fleet()
+        self.bookings.fleet = self.fleet = NodeCache()
 
     def _nodes_changed(self) -> None:
         self.wake_for_nodes()
@@ -265,7 +267,7 @@ class Snapshot:
             self._follow_on_nodes(before and before.workload, after and after.workload)
         for listener in self.on_accounted:
             listener(old, new)
-        if before and (after is None or _standing(before) != _standing(after)):
+        if before and (after is None or _as_victim(before) != _as_victim(after)):
             self._free(before.cluster_queue)
         if after and before is None and self.cluster_queues.named(after.cluster_queue):
             self.stirred.head(after.cluster_queue)
@@ -315,7 +317,7 @@ class Snapshot:
         elif not local_queue[1]:
             self.stirred.head("")
 
-    def wake_limit(self, limit: Key, seat: Seat | None = None) -> None:
+    def wake_limit(self, limit: Key, seat: ConcurrencySlot | None = None) -> None:
         # The queue of the Workload that is first in line for the seat gets the first cycle.
         ranks = self.limits.waiting_for.get(seat) if seat else None
         first = self.order.find(ranks[0]) if ranks else None
@@ -326,7 +328,7 @@ class Snapshot:
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
         limit = either(old, new)
-        if not (old and new and _terms(old) == _terms(new)):
+        if not (old and new and _spec(old) == _spec(new)):
             self._renew_rules(limit.namespace)
             self.wake_limit(limit.key)
 
@@ -344,7 +346,7 @@ class Snapshot:
 
     def reseat_some(self) -> bool:
         """Brings a few more Workloads under changed limits. Returns whether any are left."""
-        for key in list(itertools.islice(reversed(self.limits.unseated), _RESEATED_AT_ONCE)):
+        for key in list(itertools.islice(reversed(self.limits.unseated), _REINDEXED_AT_ONCE)):
             self.reseat(key)
         return bool(self.limits.unseated)
 
@@ -422,11 +424,11 @@ def reserves(old: Workload | None, new: Workload) -> bool:
     return new.reservation is not None and not (old and old.reservation)
 
 
-def _terms(limit: Limit) -> object:
+def _spec(limit: Limit) -> object:
     return limit.rule, limit.namespaces, limit.max_running, limit.problem
 
 
-def _standing(holder: Holder) -> object:
+def _as_victim(holder: Holder) -> object:
     """All of a reservation that another Workload's verdict depends on."""
     workload, cluster_queue, usage = holder
     return cluster_queue, usage, workload.priority, workload.evicted, workload.when(ORPHANED)

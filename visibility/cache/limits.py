@@ -11,7 +11,7 @@ from visibility.cache.index import Index
 from visibility.cache.queues.ranking import Rank
 from visibility.cache.table import Table, either
 from visibility.model.kueue.catalog import Namespace
-from visibility.model.kueue.limits import Limit, Rule, Seat
+from visibility.model.kueue.limits import ConcurrencySlot, Limit, LimitRule
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.selectors import matches
@@ -29,17 +29,17 @@ class Limits:
         self.namespaced = Table[Limit]()
         self.cluster_wide = Table[Limit]()
         self._keys = Index[str, Key]()
-        self._rules: dict[str, tuple[Rule, ...]] = {}
-        self.unseated: dict[Key, tuple[Rule, ...]] = {}
+        self._rules: dict[str, tuple[LimitRule, ...]] = {}
+        self.unseated: dict[Key, tuple[LimitRule, ...]] = {}
         """Seats are computed again to find a Workload, so until it is moved it keeps old rules."""
-        self.held: dict[Key, tuple[Seat, ...]] = {}
+        self.held: dict[Key, tuple[ConcurrencySlot, ...]] = {}
         """By Workload, with reservations that are still being written."""
-        self.taken = Counter[Seat]()
+        self.taken = Counter[ConcurrencySlot]()
         self.holders = Index[Key, Key]()
         """Workloads by limit."""
         self.waiting: dict[Key, SortedList[Rank]] = {}
         """Stored Workloads by limit, whether it is the limit or quota that they wait for."""
-        self.waiting_for: dict[Seat, SortedList[Rank]] = {}
+        self.waiting_for: dict[ConcurrencySlot, SortedList[Rank]] = {}
         self.lanes: dict[Key, Counter[Key]] = {}
         """By limit, the LocalQueues that its waiting Workloads name."""
         for table in (self.namespaced, self.cluster_wide):
@@ -54,7 +54,7 @@ class Limits:
         usable = sorted((x for x in limits if not x.problem), key=lambda x: (x.created, x.name))
         return usable[:MOST_PER_NAMESPACE] if namespace else usable
 
-    def rules_for(self, namespace: str, labels: Mapping[str, str] | None) -> tuple[Rule, ...]:
+    def rules_for(self, namespace: str, labels: Mapping[str, str] | None) -> tuple[LimitRule, ...]:
         """`labels` are the namespace's, or None if it has not been seen."""
         return tuple(
             limit.rule
@@ -62,13 +62,13 @@ class Limits:
             if not limit.namespaces or (labels is not None and matches(limit.namespaces, labels))
         )
 
-    def outdated_rules(self, only: str = "") -> dict[str, tuple[Rule, ...]]:
+    def outdated_rules(self, only: str = "") -> dict[str, tuple[LimitRule, ...]]:
         """The new rules of each namespace where they differ from those in use."""
         names = self._rules.keys() & {only} if only else self._rules.keys()
         current = {name: self._current_rules(name) for name in names}
         return {name: rules for name, rules in current.items() if rules != self._rules[name]}
 
-    def set_rules(self, namespace: str, rules: tuple[Rule, ...]) -> None:
+    def set_rules(self, namespace: str, rules: tuple[LimitRule, ...]) -> None:
         self._rules[namespace] = rules
 
     def forget_rules(self, is_gone: Callable[[str], bool]) -> None:
@@ -79,13 +79,13 @@ class Limits:
         new = itertools.filterfalse(self.unseated.__contains__, reversed(list(workloads)))
         self.unseated |= dict.fromkeys(new, self._rules[namespace])
 
-    def matching(self, namespace: str, labels: Mapping[str, str]) -> tuple[Seat, ...]:
+    def matching(self, namespace: str, labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:
         if (rules := self._rules.get(namespace)) is None:
             # Not kept: anyone can ask the webhook about a namespace that does not exist.
             rules = self._current_rules(namespace)
         return _seats(rules, labels)
 
-    def seats(self, workload: Workload) -> tuple[Seat, ...]:
+    def seats(self, workload: Workload) -> tuple[ConcurrencySlot, ...]:
         """One for each limit. A Job keeps those it was given, however it is relabelled."""
         if not workload.job_uid:
             return ()
@@ -100,11 +100,11 @@ class Limits:
             return (*kept.values(), *(seat for seat in seats if seat.limit not in kept))
         return seats
 
-    def full(self, workload: Workload) -> list[tuple[Limit, Seat]]:
+    def full(self, workload: Workload) -> list[tuple[Limit, ConcurrencySlot]]:
         limits = ((self.find(seat.limit), seat) for seat in self.seats(workload))
         return [(x, seat) for x, seat in limits if x and self.taken[seat] >= x.max_running]
 
-    def update_holder(self, key: Key, workload: Workload | None) -> set[Seat]:
+    def update_holder(self, key: Key, workload: Workload | None) -> set[ConcurrencySlot]:
         """Returns the seats that it has left."""
         before = self.held.pop(key, ())
         after = self.seats(workload) if workload and workload.reservation else ()
@@ -141,7 +141,7 @@ class Limits:
         self.held, self.taken = dict(original.held), Counter(original.taken)
         self.holders = original.holders.copy()
 
-    def _current_rules(self, name: str) -> tuple[Rule, ...]:
+    def _current_rules(self, name: str) -> tuple[LimitRule, ...]:
         namespace = self._namespaces.named(name)
         return self.rules_for(name, namespace.labels if namespace else None)
 
@@ -150,7 +150,7 @@ class Limits:
         self._keys.move(key, namespace if old else None, namespace if new else None)
 
 
-def _seats(rules: tuple[Rule, ...], labels: Mapping[str, str]) -> tuple[Seat, ...]:
+def _seats(rules: tuple[LimitRule, ...], labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:
     return tuple(filter(None, (rule.seat(labels) for rule in rules))) if rules else ()
 
 

@@ -2,10 +2,10 @@
 
 import copy
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.fair_sharing import Consumption
-from visibility.cache.quota.reservations import Account, Ledger
-from visibility.cache.quota.tree import Node, QuotaTree
+from visibility.cache.quota.reservations import QueueUsage, Reservations
+from visibility.cache.quota.tree import QuotaNode, QuotaTree
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 
@@ -25,13 +25,13 @@ _SHARED = (
 )
 
 
-class Fork(Snapshot):
+class Snapshot(Cache):
     """Has the tree's reservations, and only those waiting Workloads that are put into it.
 
     It is valid until the original changes. Without `placing`, it decides on quota alone.
     """
 
-    def __init__(self, original: Snapshot, root: Node, placing: bool = True) -> None:
+    def __init__(self, original: Cache, root: QuotaNode, placing: bool = True) -> None:
         super().__init__(original.mode)
         for name in _SHARED:
             setattr(self, name, getattr(original, name))
@@ -66,8 +66,8 @@ class Fork(Snapshot):
             self.wake_for_nodes()
 
 
-def _ledger_for(original: Ledger, cluster_queues: list[str]) -> Ledger:
-    ledger = Ledger()
+def _ledger_for(original: Reservations, cluster_queues: list[str]) -> Reservations:
+    ledger = Reservations()
     ledger.unready = set(original.unready)
     for name in cluster_queues:
         if account := original.cluster_queues.get(name):
@@ -79,7 +79,7 @@ def _ledger_for(original: Ledger, cluster_queues: list[str]) -> Ledger:
     return ledger
 
 
-def _copy(account: Account) -> Account:
-    twin = Account()
+def _copy(account: QueueUsage) -> QueueUsage:
+    twin = QueueUsage()
     vars(twin).update({name: copy.copy(value) for name, value in vars(account).items()})
     return twin

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.table import R, Table, either
 from visibility.kube.client import Client
 from visibility.kube.events import Events
@@ -14,9 +14,9 @@ from visibility.model.kueue.workload import Workload
 
 
 @dataclass(frozen=True)
-class Term:
+class LeaderContext:
     client: Client
-    snapshot: Snapshot
+    snapshot: Cache
     events: Events
     cleanup: contextlib.ExitStack
 

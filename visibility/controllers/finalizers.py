@@ -3,7 +3,7 @@
 import asyncio
 
 from visibility.cache.table import either
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.workqueue import WorkQueue
 from visibility.kube.writes import set_finalizer
 from visibility.model import kinds
@@ -13,7 +13,7 @@ from visibility.model.meta import Key, Record
 
 
 class FinalizerController:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: LeaderContext) -> None:
         self._client = term.client
         self._snapshot = snapshot = term.snapshot
         self._flavors = WorkQueue("ResourceFlavor", self._guard_flavor, workers=1)

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterable
 
 from visibility.cache.table import Table
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.insight.estimates.estimator import Estimator
 from visibility.insight.estimates.learning import stored
 from visibility.kube.client import Client
@@ -53,7 +53,7 @@ class HistoryKeeper:
             except (stored.DamagedError, stored.NewerError) as error:
                 log.warning("cannot use the stored history of run times: %s", error)
 
-    async def write_during(self, term: Term) -> None:
+    async def write_during(self, term: LeaderContext) -> None:
         pause = _PAUSE
         try:
             while True:
@@ -71,7 +71,7 @@ class HistoryKeeper:
                     await self.save(term)
             raise
 
-    async def save(self, term: Term) -> int:
+    async def save(self, term: LeaderContext) -> int:
         """Returns how many bytes it wrote."""
         history, seen = self._estimator.history, self._stored
         state = (history.revision, seen.resource_version if seen else "")
@@ -97,7 +97,7 @@ class HistoryKeeper:
     def _stored(self) -> ConfigMap | None:
         return self._source.find((names.NAMESPACE, NAME))
 
-    async def _merged(self, term: Term, document: Document | None) -> dict[str, str]:
+    async def _merged(self, term: LeaderContext, document: Document | None) -> dict[str, str]:
         """Whatever is stored stays: merged if it can be read, or else beside what is written."""
         data: dict[str, str] = dict((document or {}).get("data") or {})
         damage = ""
@@ -136,5 +136,5 @@ async def _write(client: Client, document: Document | None, data: dict[str, str]
     return await client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
 
 
-def _complain(term: Term, document: Document, reason: str, message: str) -> None:
+def _complain(term: LeaderContext, document: Document, reason: str, message: str) -> None:
     term.events.record(kinds.CONFIG_MAP, parse_config_map(document), reason, message, warning=True)

@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 
-from visibility.cache.cache import Snapshot
-from visibility.controllers.context import Term
+from visibility.cache.cache import Cache
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.finalizers import FinalizerController
 from visibility.controllers.history import HistoryKeeper
 from visibility.controllers.jobs.controller import JobController
 from visibility.controllers.jobs.orphans import OrphanController
 from visibility.controllers.notices import report_notices
 from visibility.controllers.scheduling.admission_loop import AdmissionLoop
-from visibility.controllers.scheduling.expectations import Arrivals
+from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.scheduling.fence import Fence
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.status.limits import LimitController
@@ -22,28 +22,28 @@ from visibility.controllers.workloads.controller import WorkloadController
 from visibility.controllers.workloads.retention import RetentionController
 from visibility.kube.client import Client
 from visibility.kube.events import Events
-from visibility.kube.informers.informers import Feeds
+from visibility.kube.informers.informers import Informers
 from visibility.kube.lease import Lease
 from visibility.model.names import Mode
 
 
 async def lead(
     client: Client,
-    snapshot: Snapshot,
-    feeds: Feeds,
+    snapshot: Cache,
+    feeds: Informers,
     lease: Lease,
     settings: SettingsLoader,
     history: HistoryKeeper,
 ) -> None:
     with contextlib.ExitStack() as cleanup:
-        term = Term(client, snapshot, Events(client), cleanup)
+        term = LeaderContext(client, snapshot, Events(client), cleanup)
         settings.report_during(term)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(term.events.run())
             tasks.create_task(history.write_during(term))
             if snapshot.mode is Mode.OBSERVE:
                 return
-            fence, arrivals = Fence(client, lease, feeds.workloads), Arrivals(snapshot)
+            fence, arrivals = Fence(client, lease, feeds.workloads), Expectations(snapshot)
             await fence.take_over()
             await report_notices(term)
             workloads, limits = WorkloadController(term), LimitController(term)

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from visibility.cache.table import Table
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.model import kinds
 from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
@@ -12,7 +12,7 @@ from visibility.model.meta import Record
 from visibility.pacing import Pacer
 
 
-async def report_notices(term: Term) -> None:
+async def report_notices(term: LeaderContext) -> None:
     snapshot, pacer = term.snapshot, Pacer()
     tables: dict[kinds.Kind, Table[Any]] = {
         kinds.ADMISSION_CHECK: snapshot.admission_checks,
@@ -36,7 +36,7 @@ def _malformed(record: Record | None) -> list[str]:
     return [problem for pod_set in pod_sets for problem in pod_set.rules.malformed]
 
 
-def _report(term: Term, kind: kinds.Kind, old: Record | None, new: Record | None) -> None:
+def _report(term: LeaderContext, kind: kinds.Kind, old: Record | None, new: Record | None) -> None:
     if new is None or (isinstance(new, Job) and not (new.labelled or new.stamped)):
         return
     if new.problem and (old is None or old.problem != new.problem):

@@ -5,9 +5,9 @@ Any replica writes the copy, since it may be the only one that saw the last good
 
 import logging
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.table import Table
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.kube.client import Client
 from visibility.model import kinds, names
@@ -33,7 +33,7 @@ _SERVICE_PATH = kinds.Kind("v1", "Service", "services").path(names.NAMESPACE, na
 
 class SettingsLoader:
     def __init__(
-        self, client: Client, snapshot: Snapshot, source: Table[ConfigMap], copy: Table[ConfigMap]
+        self, client: Client, snapshot: Cache, source: Table[ConfigMap], copy: Table[ConfigMap]
     ) -> None:
         self._client = client
         self._snapshot = snapshot
@@ -57,7 +57,7 @@ class SettingsLoader:
         self._load(None, None)
         await self._saves.run()
 
-    def report_during(self, term: Term) -> None:
+    def report_during(self, term: LeaderContext) -> None:
         reported: object = None
 
         def report(old: ConfigMap | None, new: ConfigMap | None) -> None:

@@ -4,7 +4,7 @@ import time
 from enum import StrEnum
 from typing import NamedTuple
 
-from visibility.demo.objects import DEMO_LABEL, Scene
+from visibility.demo.objects import DEMO_LABEL, DemoObjects
 from visibility.kube.client import Client
 from visibility.model.document import Document
 from visibility.model.estimate_text import in_words
@@ -43,7 +43,7 @@ class Column(NamedTuple):
         return [row for row in self.rows if row.state in states]
 
 
-async def read_board(client: Client, scene: Scene) -> list[Column]:
+async def read_board(client: Client, scene: DemoObjects) -> list[Column]:
     """One column for each ClusterQueue, its waiting Jobs in order."""
     board = []
     for queue, namespaces in scene.namespaces_by_queue.items():
@@ -63,11 +63,11 @@ async def read_board(client: Client, scene: Scene) -> list[Column]:
     return board
 
 
-def row_name(scene: Scene, job: Document) -> str:
+def row_name(scene: DemoObjects, job: Document) -> str:
     return f"{scene.short(job['metadata']['namespace'])}/{job['metadata']['name']}"
 
 
-def _row(scene: Scene, job: Document, item: Document) -> Row:
+def _row(scene: DemoObjects, job: Document, item: Document) -> Row:
     position = item.get("positionInClusterQueue")
     conditions = job["status"].get("conditions") or []
     holds = {condition["type"] for condition in conditions if condition["status"] == "True"}

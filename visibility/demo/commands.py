@@ -6,7 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from visibility.demo.objects import Scene
+from visibility.demo.objects import DemoObjects
 from visibility.demo.server import Target
 from visibility.demo.waiting import PATIENCE, until
 from visibility.model.kinds import Kind
@@ -50,7 +50,7 @@ async def serve_dashboard(supervisor: Supervisor, target: Target, tools: Path) -
     return str(_ADDRESS.findall(process.output())[0])
 
 
-def commands(scene: Scene, target: Target, tools: Path, *, name_namespace: bool) -> list[str]:
+def commands(scene: DemoObjects, target: Target, tools: Path, *, name_namespace: bool) -> list[str]:
     job = scene.example["metadata"]
     context = target.context_flag
     kubeconfig, directory = shlex.quote(target.kubeconfig), shlex.quote(str(tools))

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from visibility.demo.board import Column, State, read_board, row_name
-from visibility.demo.objects import DEMO_LABEL, Scene
+from visibility.demo.objects import DEMO_LABEL, DemoObjects
 from visibility.demo.waiting import PATIENCE, is_passing, until
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
@@ -22,7 +22,7 @@ _TICK_SECONDS = 1.0
 
 
 class Flow:
-    def __init__(self, client: Client, scene: Scene, check: Callable[[], None]) -> None:
+    def __init__(self, client: Client, scene: DemoObjects, check: Callable[[], None]) -> None:
         """`check` raises once a program that the demo needs has died."""
         self._client = client
         self._scene = scene

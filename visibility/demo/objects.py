@@ -46,7 +46,7 @@ _QUEUES = {
 }
 
 
-class Scene:
+class DemoObjects:
     """On a real cluster, names start with `prefix`, pods are tiny and any node will do."""
 
     def __init__(self, prefix: str = "", *, real_nodes: bool = False) -> None:

@@ -14,7 +14,7 @@ from visibility.demo import existing
 from visibility.demo.board import row_name
 from visibility.demo.commands import commands, install_tools, serve_dashboard
 from visibility.demo.flow import Flow
-from visibility.demo.objects import DEMO_LABEL, SETTINGS, Scene
+from visibility.demo.objects import DEMO_LABEL, SETTINGS, DemoObjects
 from visibility.demo.server import Server, Target
 from visibility.demo.view import View
 from visibility.demo.waiting import PATIENCE
@@ -46,7 +46,7 @@ def run_on_cluster(
 
 
 async def _in_sandbox(sandbox: Sandbox, view: View, duration: float | None) -> None:
-    scene = Scene()
+    scene = DemoObjects()
     namespace = scene.example["metadata"]["namespace"]
     target = Target(str(sandbox.kubeconfig_for("admin", ["system:masters"], namespace)))
     tools = install_tools(sandbox.directory, sandbox.kubectl)
@@ -76,7 +76,7 @@ async def _on_cluster(
     duration: float | None,
 ) -> None:
     view = View(Console())
-    scene = Scene(f"demo-{secrets.token_hex(2)}-", real_nodes=True)
+    scene = DemoObjects(f"demo-{secrets.token_hex(2)}-", real_nodes=True)
     async with connect(target.kubeconfig, target.context) as client:
         await existing.require_permissions(client)
         server = Server(client, target, supervisor, bind_address)
@@ -96,7 +96,12 @@ async def _on_cluster(
 
 
 async def _play(
-    flow: Flow, scene: Scene, view: View, lines: list[str], dashboard: str, duration: float | None
+    flow: Flow,
+    scene: DemoObjects,
+    view: View,
+    lines: list[str],
+    dashboard: str,
+    duration: float | None,
 ) -> None:
     await flow.begin()
     example, notebook = row_name(scene, scene.example), row_name(scene, scene.notebook)

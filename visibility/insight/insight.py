@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import Why
-from visibility.insight.explain.evaluations import Outlooks
-from visibility.insight.explain.placement_status import Siting, Sitings
+from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.placement_status import PlacementStatus, PlacementStatuses
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.explain.suggestions import Suggestion, Suggestions
-from visibility.insight.positions.index import Directory, Phase, shelf_of
-from visibility.insight.request_totals import Demands
-from visibility.insight.resize_support import Precedents
+from visibility.insight.positions.index import Phase, PositionIndex, shelf_of
+from visibility.insight.request_totals import RequestTotals
+from visibility.insight.resize_support import ResizeSupport
 from visibility.insight.stand_ins import is_stored, job_of
 from visibility.model import vocabulary
 from visibility.model.job import Job
-from visibility.model.kueue.limits import Seat
+from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
-from visibility.model.kueue.workload import Grant, Workload
+from visibility.model.kueue.workload import PodSetAssignment, Workload
 from visibility.model.names import Mode
 from visibility.workload.pod_requests import Requests
 
 
-class Standing(NamedTuple):
+class QueuePlace(NamedTuple):
     in_cluster_queue: int
     in_local_queue: int
     pending_in_cluster_queue: int
@@ -30,10 +30,10 @@ class Standing(NamedTuple):
     ahead: Requests
 
 
-class Seating(NamedTuple):
+class LimitPlace(NamedTuple):
     """Where a Workload stands under one concurrency limit."""
 
-    seat: Seat
+    seat: ConcurrencySlot
     running: int
     max_running: int
     waiting: int
@@ -47,23 +47,23 @@ class Position(NamedTuple):
     since: int
     requests: Requests
     why: Why
-    standing: Standing | None = None
+    standing: QueuePlace | None = None
     suggestions: tuple[Suggestion, ...] = ()
-    grants: tuple[Grant, ...] = ()
+    grants: tuple[PodSetAssignment, ...] = ()
     victims: int = 0
     approximate: bool = False
-    limits: tuple[Seating, ...] = ()
-    siting: Siting | None = None
+    limits: tuple[LimitPlace, ...] = ()
+    siting: PlacementStatus | None = None
 
 
 class Insight:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Cache) -> None:
         self.snapshot = snapshot
-        self.directory = Directory(snapshot)
-        self.demands = Demands(snapshot)
-        self.outlooks = Outlooks(snapshot)
-        self.precedents = Precedents(snapshot)
-        self.sitings = Sitings(snapshot, self.outlooks)
+        self.directory = PositionIndex(snapshot)
+        self.demands = RequestTotals(snapshot)
+        self.outlooks = CohortEvaluations(snapshot)
+        self.precedents = ResizeSupport(snapshot)
+        self.sitings = PlacementStatuses(snapshot, self.outlooks)
         self.reasons = Reasons(snapshot, self.directory, self.demands, self.outlooks, self.sitings)
         self._suggestions = Suggestions(snapshot, self.outlooks, self.reasons)
 
@@ -103,14 +103,14 @@ class Insight:
             siting,
         )
 
-    def _seatings(self, workload: Workload, in_line: bool) -> Iterator[Seating]:
+    def _seatings(self, workload: Workload, in_line: bool) -> Iterator[LimitPlace]:
         limits = self.snapshot.limits
         for seat in limits.seats(workload):
             if limit := limits.find(seat.limit):
                 ranks, rank = limits.waiting_for.get(seat), self.snapshot.ranking.rank(workload)
                 waiting = len(ranks or ()) + (in_line and rank not in (ranks or ()))
                 position = (ranks.bisect_left(rank) if ranks else 0) if in_line else None
-                yield Seating(seat, limits.taken[seat], limit.max_running, waiting, position)
+                yield LimitPlace(seat, limits.taken[seat], limit.max_running, waiting, position)
 
     def cluster_queue_name(self, namespace: str, local_queue: str, reserved_in: str) -> str:
         local = self.snapshot.local_queues.find((namespace, local_queue))
@@ -132,7 +132,7 @@ class Insight:
         requests = self.demands.of(workload, queue)
         return Position(workload, shelf.phase, name, self.since(workload), requests, why), queue
 
-    def _standing(self, queue: ClusterQueue, workload: Workload) -> Standing | None:
+    def _standing(self, queue: ClusterQueue, workload: Workload) -> QueuePlace | None:
         order = self.snapshot.order
         line = order.lines.get(workload.local_queue)
         if line is None or line.queue is None:
@@ -141,7 +141,7 @@ class Insight:
         whole, local, weight = line.queue.spot(line, rank)
         newcomer = order.find(rank) is None
         pending = (len(line.queue) + newcomer, len(line) + newcomer)
-        return Standing(whole, local, *pending, self.demands.total(weight, queue))
+        return QueuePlace(whole, local, *pending, self.demands.total(weight, queue))
 
     def _is_approximate(self, queue: ClusterQueue, workload: Workload) -> bool:
         return self.snapshot.mode is Mode.OBSERVE and (

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import Cause, Reason, Why
 from visibility.insight.insight import Insight, Position
 from visibility.insight.stand_ins import missing_class, stand_in
 from visibility.jobframework import scope
-from visibility.jobframework.validation import Edit, refusals
+from visibility.jobframework.validation import JobUpdate, refusals
 from visibility.model import names
 from visibility.model.job import Job
 from visibility.model.names import Mode
@@ -43,7 +43,7 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
         return Preview(
             position._replace(why=Why((Cause(Reason.REFUSED, refusal),), True)), False, ()
         )
-    if scope.claim_on(snapshot, job, namespace) is None:
+    if scope.managed_by(snapshot, job, namespace) is None:
         return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
     job = replace(job, suspended=True)
     warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.jobs else []
@@ -59,7 +59,9 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     held_by = list(insight.reasons.held_by(workload))
     in_line = workload.in_line and not missing_class(insight.snapshot, job)
     position = insight.describe(workload, job, in_line, now)
-    if refused := tuple(Cause(Reason.REFUSED, r) for r in refusals(Edit(None, job, None, None))):
+    if refused := tuple(
+        Cause(Reason.REFUSED, r) for r in refusals(JobUpdate(None, job, None, None))
+    ):
         why = Why(refused, needs_change=True)
         return Position(*position[:5], why, approximate=position.approximate), False
     if held_by:
@@ -111,7 +113,7 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
     return Preview(position, not job.suspended, (f"the Job would not be queued: {cause}",))
 
 
-def _with_kueue_defaults(snapshot: Snapshot, job: Job) -> Job:
+def _with_kueue_defaults(snapshot: Cache, job: Job) -> Job:
     """Kueue gives a Job the LocalQueue and the priority class named default, if they exist."""
     defaults = {}
     if (

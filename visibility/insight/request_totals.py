@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.ranking import Rank
 from visibility.cache.table import either
 from visibility.insight.memo import Memo
@@ -13,10 +13,10 @@ from visibility.model.meta import Key
 from visibility.workload.pod_requests import PODS, InvalidResourcesError, Requests, pod_requests
 
 
-class Demands:
+class RequestTotals:
     """Gives the order its weights, and corrects them when the cost of a pod changes."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Cache) -> None:
         self._snapshot = snapshot
         self._order = snapshot.order
         self._rules = snapshot.settings.resources

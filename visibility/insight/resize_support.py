@@ -5,7 +5,7 @@ Only a stored Job can be tried out in a dry run, so the marks on Workloads are a
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.table import either
 from visibility.model.core.resizing import GATE_IS_OFF
 from visibility.model.job import Job
@@ -13,8 +13,8 @@ from visibility.model.kueue.workload import SHRINKABLE, Workload
 from visibility.model.meta import Key
 
 
-class Precedents:
-    def __init__(self, snapshot: Snapshot) -> None:
+class ResizeSupport:
+    def __init__(self, snapshot: Cache) -> None:
         self._allowed: set[Key] = set()
         self._refused: set[Key] = set()
         snapshot.workloads.subscribe(self._workload_changed)

@@ -12,7 +12,7 @@ KUEUE_LEASE = f"c1f6bfd2.{KUEUE_GROUP}"
 _WEBHOOK_PATH_PREFIX = "/mutate-kueue-x-k8s-io-"
 
 
-async def find_rival(client: Client) -> str | None:
+async def sign_of_kueue(client: Client) -> str | None:
     """The strongest sign that Kueue runs in this cluster, as a clause for a message, or None.
 
     The Lease alone would miss a Kueue that is restarting or has leader election turned off.

@@ -3,7 +3,7 @@
 from visibility.install import handover
 from visibility.install.kinds import CERTIFICATE, DEPLOYMENT, REGISTRATIONS
 from visibility.install.manifests import PROVIDED_SECRET, Manifest, is_ours
-from visibility.install.plan import Action, Plan, make_plan
+from visibility.install.plan import Action, InstallPlan, make_plan
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_ready
 from visibility.kube.client import Client
@@ -67,7 +67,7 @@ async def _remove_issued_secret(client: Client) -> None:
         await client.delete(path)
 
 
-def _describe(plan: Plan, report: Report) -> None:
+def _describe(plan: InstallPlan, report: Report) -> None:
     for manifest in plan.stale:
         report(f"{manifest} deleted (dry run)")
     for manifest, action in plan.steps:

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from visibility.errors import VisibilityError
 from visibility.install import permissions
-from visibility.install.find_kueue import find_rival
+from visibility.install.find_kueue import sign_of_kueue
 from visibility.install.handover import FINALIZER_ACCESS, has_admitted
 from visibility.install.kinds import CERTIFICATE, REGISTRATIONS, SERVICE
 from visibility.install.manifests import Manifest, is_helms, is_ours, load_all, render
@@ -31,7 +31,7 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class InstallPlan:
     steps: list[tuple[Manifest, Action]]
     stale: list[Manifest]
     """Left by an installation in the other mode or with the other kind of server."""
@@ -41,7 +41,7 @@ class Plan:
 
 async def make_plan(
     client: Client, mode: Mode, target: Image | External, report: Report, *, cert_manager: bool
-) -> Plan:
+) -> InstallPlan:
     require_version((await client.get("/version")).get("gitVersion", ""))
     wanted = render(mode, target, cert_manager=cert_manager)
     paths = {manifest.path for manifest in wanted}
@@ -53,7 +53,7 @@ async def make_plan(
     found = [(manifest, await _settled(client, manifest, report)) for manifest in wanted]
     for manifest, live in found:
         _require_ours(manifest, live, mode)
-    if mode == Mode.ADMIT and (rival := await find_rival(client)):
+    if mode == Mode.ADMIT and (rival := await sign_of_kueue(client)):
         raise VisibilityError(f"{rival}; {_USE_OBSERVE}")
     if mode == Mode.OBSERVE and not await kueue_version(client):
         raise VisibilityError(
@@ -67,12 +67,12 @@ async def make_plan(
         )
 
     stale = await installed_among(client, others)
-    stops_admitting = has_admitted(stale) and not await find_rival(client)
+    stops_admitting = has_admitted(stale) and not await sign_of_kueue(client)
     await permissions.require(
         client, access_to_remove(stale) + (FINALIZER_ACCESS if stops_admitting else [])
     )
     steps = [(manifest, await _rehearse(client, manifest, live)) for manifest, live in found]
-    return Plan(steps, stale, stops_admitting)
+    return InstallPlan(steps, stale, stops_admitting)
 
 
 async def installed_among(client: Client, manifests: list[Manifest]) -> list[Manifest]:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from visibility.controllers import history
 from visibility.errors import VisibilityError
 from visibility.install import handover, leases, permissions
-from visibility.install.find_kueue import find_rival
+from visibility.install.find_kueue import sign_of_kueue
 from visibility.install.install import remove
 from visibility.install.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
 from visibility.install.manifests import CERTIFICATE_SECRET, Manifest, load_all
@@ -49,13 +49,13 @@ async def uninstall(
     if not installed:
         report(f"Queue Visibility is not installed at {client.host}.")
         # Whoever deleted the objects by other means has left the finalizers.
-        if await has_our_crds(client) and not await find_rival(client):
+        if await has_our_crds(client) and not await sign_of_kueue(client):
             await permissions.require(client, _access_to_let_go(choice))
             await _let_go(client, choice, report)
         return
 
     # In observe mode, and once Kueue has taken over, the finalizers and held Jobs are Kueue's.
-    admitting = handover.has_admitted(installed) and not await find_rival(client)
+    admitting = handover.has_admitted(installed) and not await sign_of_kueue(client)
     needed = access_to_remove(installed) + _SERVER_STATE_ACCESS
     await permissions.require(client, needed + (_access_to_let_go(choice) if admitting else []))
     if admitting and choice is None and (jobs := await handover.waiting_jobs(client)):

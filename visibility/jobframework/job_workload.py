@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model import names, vocabulary
 from visibility.model.core.sizes import shrunk
 from visibility.model.job import POD_SET, Job
@@ -24,7 +24,7 @@ class MissingPriorityClassError(LookupError):
         self.reference = reference
 
 
-def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | None]:
+def job_priority(snapshot: Cache, job: Job) -> tuple[int, PriorityClassRef | None]:
     """Raises MissingPriorityClassError rather than queue a Job at a priority nobody chose."""
     if job.priority_class:
         reference = PriorityClassRef(WORKLOAD_PRIORITY_CLASS, job.priority_class)

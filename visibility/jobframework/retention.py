@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.jobframework.scope import manages
 from visibility.model import vocabulary
 from visibility.model.job import Job
@@ -18,7 +18,7 @@ class Expiry(NamedTuple):
     subject: Workload | Job
 
 
-def expiry(snapshot: Snapshot, workload: Workload) -> Expiry | None:
+def expiry(snapshot: Cache, workload: Workload) -> Expiry | None:
     policy = snapshot.settings.object_retention_policies.workloads
     subject: Workload | Job | None
     if start := workload.when(vocabulary.FINISHED):
@@ -43,7 +43,7 @@ def _deactivation(workload: Workload) -> Condition | None:
     return evicted if evicted.reason.startswith(f"{Eviction.DEACTIVATED}DueTo") else None
 
 
-def _job(snapshot: Snapshot, workload: Workload) -> Job | None:
+def _job(snapshot: Cache, workload: Workload) -> Job | None:
     """Only a Job's own Workload counts, since any other can name it as its owner."""
     job = snapshot.jobs.find((workload.namespace, workload.owner.name)) if workload.owner else None
     if job is None or (job.uid, job.workload_key) != (workload.job_uid, workload.key):

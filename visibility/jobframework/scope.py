@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model import names
 from visibility.model.job import Job
 from visibility.model.selectors import Requirement, Selector, matches
@@ -14,7 +14,7 @@ from visibility.model.settings import Settings
 Labels = Mapping[str, str]
 
 
-class Claim(Enum):
+class ManagedBy(Enum):
     """What brings a Job under our care."""
 
     QUEUE = auto()
@@ -32,23 +32,23 @@ def managed_namespaces(settings: Settings) -> Selector:
     return (*selector, exemption) if exempt else selector
 
 
-def namespace_labels(snapshot: Snapshot, name: str) -> Labels:
+def namespace_labels(snapshot: Cache, name: str) -> Labels:
     namespace = snapshot.namespaces.named(name)
     return (namespace.labels if namespace else {}) | {names.NAMESPACE_NAME_LABEL: name}
 
 
-def in_scope(snapshot: Snapshot, namespace: Labels) -> bool:
+def in_scope(snapshot: Cache, namespace: Labels) -> bool:
     return matches(managed_namespaces(snapshot.settings), namespace)
 
 
-def default_queue(snapshot: Snapshot, namespace: Labels) -> str:
+def default_queue(snapshot: Cache, namespace: Labels) -> str:
     if queue := namespace.get(names.DEFAULT_QUEUE_LABEL):
         return queue
     local = snapshot.local_queues.find((namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE))
     return local.name if local and not local.stopped else ""
 
 
-def with_default_queue(snapshot: Snapshot, job: Job, namespace: Labels) -> Job:
+def with_default_queue(snapshot: Cache, job: Job, namespace: Labels) -> Job:
     """A new Job, as it is once it has been given its namespace's queue."""
     if job.labelled or not in_scope(snapshot, namespace):
         queue = job.queue_name
@@ -60,7 +60,7 @@ def with_default_queue(snapshot: Snapshot, job: Job, namespace: Labels) -> Job:
     return replace(job, labels=labels, sent_to=namespace.get(names.DEFAULT_QUEUE_LABEL, ""))
 
 
-def lost_its_default(snapshot: Snapshot, job: Job, namespace: Labels) -> bool:
+def lost_its_default(snapshot: Cache, job: Job, namespace: Labels) -> bool:
     """Its queue was only its namespace's choice, and the namespace has opted out since."""
     return (
         bool(job.sent_to)
@@ -75,18 +75,18 @@ def requires_queue(namespace: Labels) -> bool:
     return namespace.get(names.REQUIRE_QUEUE_LABEL) == "true"
 
 
-def claim_on(snapshot: Snapshot, job: Job, namespace: Labels) -> Claim | None:
+def managed_by(snapshot: Cache, job: Job, namespace: Labels) -> ManagedBy | None:
     if not in_scope(snapshot, namespace):
         return None
     if job.labelled:
-        return Claim.QUEUE
+        return ManagedBy.QUEUE
     if snapshot.settings.manage_jobs_without_queue_name:
-        return Claim.EVERY_JOB
+        return ManagedBy.EVERY_JOB
     rules = snapshot.limits.rules_for(job.namespace, namespace)
-    return Claim.LIMIT if any(rule.seat(job.labels) for rule in rules) else None
+    return ManagedBy.LIMIT if any(rule.seat(job.labels) for rule in rules) else None
 
 
-def manages(snapshot: Snapshot, job: Job) -> bool:
+def manages(snapshot: Cache, job: Job) -> bool:
     """Whether a stored Job should have a Workload.
 
     One without a queue name is held only if it was stamped on the way in, so that a new rule stops
@@ -103,6 +103,6 @@ def manages(snapshot: Snapshot, job: Job) -> bool:
     return limited and (job.stamped or not job.suspended)
 
 
-def is_decidable(snapshot: Snapshot, namespace: str) -> bool:
+def is_decidable(snapshot: Cache, namespace: str) -> bool:
     """Whether enough is known to let go of a Job, which cannot be undone."""
     return snapshot.settings_known and snapshot.namespaces.named(namespace) is not None

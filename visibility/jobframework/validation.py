@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from visibility.jobframework.scope import Claim
+from visibility.jobframework.scope import ManagedBy
 from visibility.model import names
 from visibility.model.core.requests import declared_requests
 from visibility.model.job import Job
 from visibility.scheduler.flavors.shrinking import minimum_refusals
 
 
-class Edit(NamedTuple):
+class JobUpdate(NamedTuple):
     old: Job | None
     """None on creation."""
     new: Job
     old_stamp: str | None
     new_stamp: str | None
-    old_claim: Claim | None = None
-    new_claim: Claim | None = Claim.QUEUE
+    old_claim: ManagedBy | None = None
+    new_claim: ManagedBy | None = ManagedBy.QUEUE
     by_us: bool = False
     by_trusted: bool = False
     """The requester may create Workloads, and so could bypass quota anyway."""
@@ -26,7 +26,7 @@ class Edit(NamedTuple):
     def was_held(self) -> bool:
         if self.old is None or self.old_claim is None:
             return False
-        return self.old_claim is Claim.QUEUE or self.old.stamped
+        return self.old_claim is ManagedBy.QUEUE or self.old.stamped
 
     @property
     def enters(self) -> bool:
@@ -34,7 +34,7 @@ class Edit(NamedTuple):
         old, new = self.old, self.new
         if self.new_claim is None or self.was_held:
             return False
-        if old is None or self.new_claim is Claim.QUEUE:
+        if old is None or self.new_claim is ManagedBy.QUEUE:
             return True
         # One that a rule covers only now goes on running, or stays paused until it is resumed.
         return new.stamped if new.suspended else old.suspended
@@ -47,7 +47,7 @@ class Edit(NamedTuple):
         return self.by_us or self.old.outcome is not None or not (self.was_held or self.new_claim)
 
 
-def needs_stamp(edit: Edit) -> bool:
+def needs_stamp(edit: JobUpdate) -> bool:
     """Otherwise a small Job, or one in an empty queue, could hold a place for a different one."""
     old, new = edit.old, edit.new
     if edit.exempt or not (edit.enters or (edit.was_held and edit.new_claim)):
@@ -57,11 +57,11 @@ def needs_stamp(edit: Edit) -> bool:
     return new.labelled and _grows(old, new)
 
 
-def refusals(edit: Edit) -> Iterator[str]:
+def refusals(edit: JobUpdate) -> Iterator[str]:
     old, new = edit.old, edit.new
     if edit.exempt or not (edit.enters or edit.was_held):
         return
-    if old and edit.old_claim is Claim.QUEUE and not new.labelled:
+    if old and edit.old_claim is ManagedBy.QUEUE and not new.labelled:
         yield f"label {names.QUEUE_LABEL} cannot be removed; delete the Job instead"
         return
     if edit.new_claim is None:
@@ -86,7 +86,7 @@ def refusals(edit: Edit) -> Iterator[str]:
             yield "this Job runs on its owner's quota, so only its owner may resume or enlarge it"
 
 
-def _marks_kept(edit: Edit, old: Job, new: Job) -> Iterator[str]:
+def _marks_kept(edit: JobUpdate, old: Job, new: Job) -> Iterator[str]:
     if edit.old_stamp != edit.new_stamp and not needs_stamp(edit):
         yield f"annotation {names.SUBMITTED_AT_ANNOTATION} records its place and cannot be edited"
     if old.covered_by != new.covered_by:

@@ -10,7 +10,7 @@ import prometheus_client
 from apiservice import Request, Route
 from visibility.api.source import Source
 from visibility.insight.explain.causes import Reason
-from visibility.insight.positions.reason_counts import Census
+from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.metrics import estimates, kueue
 from visibility.metrics.families import Gauge, Scrape
 from visibility.metrics.requests import Requests
@@ -78,7 +78,7 @@ class Metrics:
         insight, pacer = await self._source.insight(), Pacer()
         snapshot = insight.snapshot
         for key in list(snapshot.cluster_queues):
-            census = Census()
+            census = ReasonCounts()
             for _ in census.take(insight, list(snapshot.local_queues_of[key[1]])):
                 await self._source.breathe(pacer)
             if queue := snapshot.cluster_queues.find(key):
@@ -88,5 +88,5 @@ class Metrics:
             await self._source.breathe(pacer)
 
 
-def _only_awaiting_their_turn(census: Census) -> int:
+def _only_awaiting_their_turn(census: ReasonCounts) -> int:
     return census.reasons[Waiting.PENDING_EVALUATION] + census.reasons[Reason.BEHIND_HEAD]

@@ -1,6 +1,6 @@
 """The state of ClusterQueues under Kueue's names and labels, so that its dashboards work."""
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.metrics.families import Gauge, Scrape
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.workload.obstacles import cluster_queue_inactivity
@@ -20,7 +20,7 @@ RESERVATION = Gauge("kueue_cluster_queue_resource_reservation", "Quota that is h
 USAGE = Gauge("kueue_cluster_queue_resource_usage", "Quota held by admitted Workloads.", _SLOT)
 
 
-def report(scrape: Scrape, snapshot: Snapshot, queue: ClusterQueue, ready: int, role: str) -> None:
+def report(scrape: Scrape, snapshot: Cache, queue: ClusterQueue, ready: int, role: str) -> None:
     """`ready` counts the waiting Workloads that nothing holds back but their turn."""
     name, account = queue.name, snapshot.ledger.of_cluster_queue(queue.name)
     pending = len(snapshot.order.queues[name])

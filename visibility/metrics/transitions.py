@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model import vocabulary
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Condition, Record
@@ -22,7 +22,7 @@ def _buckets(count: int) -> list[float]:
 class Transitions:
     """Only the leader counts, so a sum over replicas counts each transition once."""
 
-    def __init__(self, snapshot: Snapshot, is_leading: Callable[[], bool]) -> None:
+    def __init__(self, snapshot: Cache, is_leading: Callable[[], bool]) -> None:
         self._snapshot = snapshot
         self._is_leading = is_leading
         self.registry = CollectorRegistry()

@@ -1,9 +1,9 @@
 """How long Workloads have waited in each ClusterQueue, and why."""
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.insight import Insight
 from visibility.insight.positions.heads import head_of
-from visibility.insight.positions.reason_counts import Census
+from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.metrics.families import Gauge, Scrape
 from visibility.model import vocabulary
 from visibility.model.kueue.queues import ClusterQueue
@@ -27,13 +27,18 @@ STALLED = Gauge(
 
 
 class Waits:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Cache) -> None:
         self._last_reservation: dict[str, int] = {}
         snapshot.workloads.subscribe(self._workload_changed)
         snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
 
     def report(
-        self, scrape: Scrape, insight: Insight, queue: ClusterQueue, census: Census, now: float
+        self,
+        scrape: Scrape,
+        insight: Insight,
+        queue: ClusterQueue,
+        census: ReasonCounts,
+        now: float,
     ) -> None:
         for reason, count in census.reasons.items():
             scrape.set(BY_REASON, count, queue.name, str(reason))

@@ -7,6 +7,6 @@ from typing import TypeVar, cast
 T = TypeVar("T", bound=Hashable)
 
 
-def pool(size: int) -> Callable[[T], T]:
+def interner(size: int) -> Callable[[T], T]:
     """Unlike `sys.intern` on Python 3.12, it forgets, so it suits values that users make up."""
     return cast("Callable[[T], T]", functools.lru_cache(maxsize=size)(lambda value: value))

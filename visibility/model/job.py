@@ -26,7 +26,7 @@ _DECIDED = ("FailureTarget", "SuccessCriteriaMet")
 _TOPOLOGY_ANNOTATION = re.compile(r"kueue\.x-k8s\.io/podset-.*topology")
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     succeeded: bool
     message: str
 
@@ -67,7 +67,7 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     """Completions that need no further pod: succeeded ones, and indexes that failed for good."""
     replaces_pods: bool = True
     """False once the Job controller will create no more pods, though some may still run."""
-    outcome: Outcome | None = None
+    outcome: JobResult | None = None
 
     @property
     def queue_name(self) -> str:
@@ -215,8 +215,8 @@ def _replaces_pods(spec: Document, status: Document, succeeded: int) -> bool:
     return not any(c["type"] in _DECIDED and c["status"] == "True" for c in conditions)
 
 
-def _outcome(status: Document) -> Outcome | None:
+def _outcome(status: Document) -> JobResult | None:
     for condition in status.get("conditions") or ():
         if condition["type"] in ("Complete", "Failed") and condition["status"] == "True":
-            return Outcome(condition["type"] == "Complete", condition.get("message", ""))
+            return JobResult(condition["type"] == "Complete", condition.get("message", ""))
     return None

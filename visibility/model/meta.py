@@ -6,15 +6,15 @@ from typing import Any
 import msgspec
 
 from visibility.model.document import Document
-from visibility.model.interning import pool
+from visibility.model.interning import interner
 from visibility.model.times import format_time, parse_time
 
 Key = tuple[str, str]
 """Namespace and name; the namespace is empty at cluster scope."""
 
-_texts = pool(4096)
-_finalizers = pool(64)
-_conditions = pool(1024)
+_texts = interner(4096)
+_finalizers = interner(64)
+_conditions = interner(1024)
 
 
 class Record(msgspec.Struct, frozen=True, gc=False, kw_only=True):

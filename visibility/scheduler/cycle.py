@@ -5,9 +5,9 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
-from visibility.cache.quota.tree import Node
+from visibility.cache.quota.tree import QuotaNode
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Admission, Usage, Workload
 from visibility.model.meta import Key
@@ -28,10 +28,10 @@ _PODS_NOT_READY = Explanation(
     Waiting.FOR_PODS_READY, "admission is blocked until the pods of admitted Workloads are ready"
 )
 
-Turn = tuple[bool, float, bytes]
+HeadOrder = tuple[bool, float, bytes]
 
 
-class Change(NamedTuple):
+class WorkloadUpdate(NamedTuple):
     """Assumed in the snapshot already; the caller stores it or retracts it."""
 
     old: Workload
@@ -39,15 +39,15 @@ class Change(NamedTuple):
 
 
 @dataclass
-class Outcome:
-    changes: list[Change] = field(default_factory=list)
+class CycleResult:
+    changes: list[WorkloadUpdate] = field(default_factory=list)
     explained: list[Workload] = field(default_factory=list)
     """Waiting Workloads whose reason may have changed."""
     progressed: bool = False
     """Whether another cycle could come out differently."""
 
 
-class Offer(NamedTuple):
+class Entry(NamedTuple):
     queue: ClusterQueue
     workload: Workload
     verdict: Verdict
@@ -55,48 +55,48 @@ class Offer(NamedTuple):
     """The epoch of the bookings, where the ClusterQueue requires placement."""
 
 
-def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
+def head_of(snapshot: Cache, queue: ClusterQueue) -> Workload | None:
     """The first Workload that is neither parked nor being written."""
     heads = []
     for key in snapshot.local_queues_of[queue.name]:
         lane = snapshot.backlog.lanes.get(key)
         if lane and not snapshot.local_queues[key].stopped and (head := lane.head()):
             rank, workload = head
-            heads.append((turn(queue, snapshot.fair_usage(key), rank, workload), workload))
+            heads.append((head_order(queue, snapshot.fair_usage(key), rank, workload), workload))
     return min(heads, key=lambda head: head[0])[1] if heads else None
 
 
-def turn(queue: ClusterQueue, usage: float, rank: bytes, workload: Workload) -> Turn:
+def head_order(queue: ClusterQueue, usage: float, rank: bytes, workload: Workload) -> HeadOrder:
     """Of the Workloads that are not parked, the one with the lowest is the head."""
     # Even before fair-sharing usage, or the quota freed for it would go to another.
     holds_head = workload.awaits_victims and not queue.policy.strict
     return not holds_head, usage, rank
 
 
-def steps_aside(queue: ClusterQueue, verdict: Verdict) -> bool:
+def is_inadmissible(queue: ClusterQueue, verdict: Verdict) -> bool:
     """Whether a head with this verdict is parked, so that the next Workload gets a turn."""
     blocks_others = queue.policy.strict and verdict.reason not in _NEVER_BLOCKING
     return not (verdict.viable or blocks_others)
 
 
 def cycle(
-    snapshot: Snapshot,
-    root: Node,
+    snapshot: Cache,
+    root: QuotaNode,
     now: float,
     premature: Callable[[Workload], bool],
-) -> Generator[None, None, Outcome]:
+) -> Generator[None, None, CycleResult]:
     """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
 
-    def offer_of(queue: ClusterQueue) -> Offer | None:
-        head = _seated(snapshot, lambda: head_of(snapshot, queue))
+    def offer_of(queue: ClusterQueue) -> Entry | None:
+        head = _with_current_slots(snapshot, lambda: head_of(snapshot, queue))
         if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
             return None
         if not snapshot.requires_placement(queue):
-            return Offer(queue, head, decide(snapshot, queue, head))
+            return Entry(queue, head, decide(snapshot, queue, head))
         if head.awaits_victims and not snapshot.knows_nodes:
             # A verdict now would cost it the head, after its victims have been evicted.
             return None
-        return Offer(queue, head, decide(snapshot, queue, head), snapshot.bookings.epoch)
+        return Entry(queue, head, decide(snapshot, queue, head), snapshot.bookings.epoch)
 
     tree = snapshot.quota
     offers = []
@@ -107,35 +107,39 @@ def cycle(
             for _ in in_slices(snapshot, functools.partial(offer_of, queue)):
                 yield
                 if snapshot.stirred.everything or snapshot.quota is not tree:
-                    return Outcome(progressed=True)
+                    return CycleResult(progressed=True)
         if offer := offer_of(queue):
             offers.append(offer)
             yield
             if snapshot.stirred.everything or snapshot.quota is not tree:
-                return Outcome(progressed=True)
+                return CycleResult(progressed=True)
     freed = any(tree.queues[name].root is root for name in snapshot.stirred.freed)
     current = (o if _is_current(snapshot, o, freed) else offer_of(o.queue) for o in offers)
-    return _Round(snapshot, now).settle(list(filter(None, current)))
+    return _Cycle(snapshot, now).settle(list(filter(None, current)))
 
 
 def cycle_without_queue(
-    snapshot: Snapshot, now: float, premature: Callable[[Workload], bool]
-) -> Outcome:
+    snapshot: Cache, now: float, premature: Callable[[Workload], bool]
+) -> CycleResult:
     """The same for Workloads that name no queue, of which only those under a limit ever start."""
     if snapshot.admission_paused:
-        return Outcome()
-    head = _seated(snapshot, lambda: concurrency_limits.head_without_queue(snapshot, premature))
-    return _Round(snapshot, now).settle_without_queue(head) if head else Outcome()
+        return CycleResult()
+    head = _with_current_slots(
+        snapshot, lambda: concurrency_limits.head_without_queue(snapshot, premature)
+    )
+    return _Cycle(snapshot, now).settle_without_queue(head) if head else CycleResult()
 
 
-def _seated(snapshot: Snapshot, find_head: Callable[[], Workload | None]) -> Workload | None:
+def _with_current_slots(
+    snapshot: Cache, find_head: Callable[[], Workload | None]
+) -> Workload | None:
     """A head is decided under the limits as they are now, whoever else still waits to be moved."""
     while (head := find_head()) and head.key in snapshot.limits.unseated:
         snapshot.reseat(head.key)
     return head
 
 
-def _is_current(snapshot: Snapshot, offer: Offer, freed: bool) -> bool:
+def _is_current(snapshot: Cache, offer: Entry, freed: bool) -> bool:
     queue, workload, verdict, nodes_as_of = offer
     if nodes_as_of not in (None, snapshot.bookings.epoch):
         return False
@@ -151,17 +155,17 @@ def _is_current(snapshot: Snapshot, offer: Offer, freed: bool) -> bool:
     )
 
 
-class _Round:
+class _Cycle:
     """Goes through the offers in one step, so each sees the effect of those before it."""
 
-    def __init__(self, snapshot: Snapshot, now: float) -> None:
+    def __init__(self, snapshot: Cache, now: float) -> None:
         self._snapshot = snapshot
         self._now = now
-        self._outcome = Outcome()
-        self._promised: list[tuple[Node, Usage]] = []
+        self._outcome = CycleResult()
+        self._promised: list[tuple[QuotaNode, Usage]] = []
         self._victims: dict[Key, Victim] = {}
 
-    def settle(self, offers: list[Offer]) -> Outcome:
+    def settle(self, offers: list[Entry]) -> CycleResult:
         try:
             for offer in sorted(offers, key=self._precedence):
                 self._settle(offer)
@@ -169,7 +173,7 @@ class _Round:
             self._charge_promises(-1)
         return self._outcome
 
-    def settle_without_queue(self, head: Workload) -> Outcome:
+    def settle_without_queue(self, head: Workload) -> CycleResult:
         verdict = concurrency_limits.decide_without_queue(self._snapshot, head)
         if not concurrency_limits.needs_no_queue(self._snapshot, head):
             self._wait(head, _NO_QUEUE, park=True)
@@ -179,7 +183,7 @@ class _Round:
             self._wait(head, verdict.explanation, park=True)
         return self._outcome
 
-    def _precedence(self, offer: Offer) -> tuple[bool, int, int, tuple[int, int], str]:
+    def _precedence(self, offer: Entry) -> tuple[bool, int, int, tuple[int, int], str]:
         workload, borrowing = offer.workload, offer.verdict.borrowing
         arrival = self._snapshot.ranking.arrival(workload)
         # A preemptor goes first. Otherwise a victim that borrows from a nearer cohort would take
@@ -187,7 +191,7 @@ class _Round:
         preempting = workload.awaits_victims and offer.verdict.viable
         return (not preempting, borrowing, -workload.priority, arrival, workload.uid)
 
-    def _settle(self, offer: Offer) -> None:
+    def _settle(self, offer: Entry) -> None:
         queue, workload, verdict, _ = offer
         node = self._snapshot.quota.queues[queue.name]
         patience = self._snapshot.settings.wait_for_pods_ready
@@ -197,7 +201,7 @@ class _Round:
                 self._promise(node, _entitlement(node, verdict))
             if verdict.hinges_on_nodes:
                 self._snapshot.backlog.await_nodes(workload)
-            self._wait(workload, verdict.explanation, park=steps_aside(queue, verdict))
+            self._wait(workload, verdict.explanation, park=is_inadmissible(queue, verdict))
         elif self._snapshot.limits.full(workload) or self._has_lost_its_nodes(offer):
             # Another head has just taken the last seat, or the room. The next cycle will say so.
             self._outcome.progressed = True
@@ -214,12 +218,12 @@ class _Round:
         else:
             self._admit(offer)
 
-    def _has_lost_its_nodes(self, offer: Offer) -> bool:
+    def _has_lost_its_nodes(self, offer: Entry) -> bool:
         if offer.nodes_as_of in (None, self._snapshot.bookings.epoch):
             return False
         return unplaced(self._snapshot, offer.workload, offer.verdict) is not None
 
-    def _still_fits(self, node: Node, verdict: Verdict) -> bool:
+    def _still_fits(self, node: QuotaNode, verdict: Verdict) -> bool:
         usage, tree = verdict.usage, self._snapshot.quota
         if any(victim.holder.workload.key in self._victims for victim in verdict.victims):
             return False
@@ -234,13 +238,13 @@ class _Round:
         self._charge_promises(1)
         return fits
 
-    def _admit(self, offer: Offer) -> None:
+    def _admit(self, offer: Entry) -> None:
         queue, workload, verdict, _ = offer
         admission = Admission(queue.name, verdict.grants, self._snapshot.limits.seats(workload))
         checks = queue.policy.checks_for(admission.flavors)
         self._change(workload, transitions.reserve(workload, admission, checks, self._now))
 
-    def _preempt(self, node: Node, offer: Offer) -> None:
+    def _preempt(self, node: QuotaNode, offer: Entry) -> None:
         _, workload, verdict, _ = offer
         self._promise(node, verdict.usage)
         self._change(workload, transitions.wait(workload, verdict.explanation, self._now))
@@ -268,10 +272,10 @@ class _Round:
         # One write at a time for each Workload; seeing that one land starts another cycle.
         if new is not old and old.key not in self._snapshot.assumed:
             self._snapshot.assume(new)
-            self._outcome.changes.append(Change(old, new))
+            self._outcome.changes.append(WorkloadUpdate(old, new))
             self._outcome.progressed = True
 
-    def _promise(self, node: Node, usage: Usage) -> None:
+    def _promise(self, node: QuotaNode, usage: Usage) -> None:
         """Keeps quota from the offers that follow, for this cycle only."""
         node.charge(usage)
         self._promised.append((node, usage))
@@ -281,7 +285,7 @@ class _Round:
             node.charge(usage, sign)
 
 
-def _entitlement(node: Node, verdict: Verdict) -> Usage:
+def _entitlement(node: QuotaNode, verdict: Verdict) -> Usage:
     """The part of a request that its ClusterQueue's limits would still allow."""
     allowed: Usage = {}
     for slot, amount in verdict.usage.items():

@@ -4,20 +4,20 @@ import bisect
 import functools
 from collections.abc import Callable
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.selectors import matches
 from visibility.model.vocabulary import PREEMPTED, Waiting
 from visibility.scheduler.concurrency_limits import limit_blockers
-from visibility.scheduler.flavors.assigner import FlavorSearch
+from visibility.scheduler.flavors.assigner import FlavorAssigner
 from visibility.scheduler.flavors.shrinking import Shrinker
-from visibility.scheduler.placement.assigner import PlacingSearch
+from visibility.scheduler.placement.assigner import PlacingAssigner
 from visibility.scheduler.verdict import Blocker, Fit, Verdict
 from visibility.workload.pod_requests import InvalidResourcesError, Requests, pod_requests
 
 
-def decide(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Verdict:
+def decide(snapshot: Cache, queue: ClusterQueue, workload: Workload) -> Verdict:
     """Looks at the Workload alone, as if it were the head. Leaves the snapshot as it was."""
     verdict = _on_quota(snapshot, queue, workload)
     if full := limit_blockers(snapshot, workload):
@@ -27,9 +27,9 @@ def decide(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Verdi
     return verdict
 
 
-def _on_quota(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Verdict:
+def _on_quota(snapshot: Cache, queue: ClusterQueue, workload: Workload) -> Verdict:
     problems = []
-    if not _welcome(snapshot, queue, workload.namespace):
+    if not _selects_namespace(snapshot, queue, workload.namespace):
         problems.append(
             f"the namespaceSelector of ClusterQueue {queue.name} "
             f"does not match namespace {workload.namespace}"
@@ -43,7 +43,7 @@ def _on_quota(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> Ve
         return Verdict(Fit.NONE, reason=Waiting.MISCONFIGURED, blockers=blockers)
 
     placing = snapshot.requires_placement(queue)
-    search = (PlacingSearch if placing else FlavorSearch)(snapshot, queue, workload)
+    search = (PlacingAssigner if placing else FlavorAssigner)(snapshot, queue, workload)
     counts = [workload.remaining(pod_set) for pod_set in workload.pod_sets]
     whole = search.assign(per_pod, counts)
     if whole.viable and not _strikes_back(workload):
@@ -68,7 +68,7 @@ def _strikes_back(workload: Workload) -> bool:
     return workload.awaits_victims and workload.when(PREEMPTED) is not None
 
 
-def _welcome(snapshot: Snapshot, queue: ClusterQueue, name: str) -> bool:
+def _selects_namespace(snapshot: Cache, queue: ClusterQueue, name: str) -> bool:
     selector, namespace = queue.policy.namespaces, snapshot.namespaces.named(name)
     if selector is None:
         return False
@@ -81,8 +81,8 @@ class _Sizes:
 
     def __init__(
         self,
-        snapshot: Snapshot,
-        search: FlavorSearch,
+        snapshot: Cache,
+        search: FlavorAssigner,
         workload: Workload,
         per_pod: list[Requests],
         counts: list[int],

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Generator, Iterable
 
-from visibility.cache.cache import Snapshot, reserves
-from visibility.cache.quota.tree import Node
+from visibility.cache.cache import Cache, reserves
+from visibility.cache.quota.tree import QuotaNode
 from visibility.model.kueue.workload import Workload
-from visibility.scheduler.cycle import Outcome, cycle, cycle_without_queue
+from visibility.scheduler.cycle import CycleResult, cycle, cycle_without_queue
 
 
 class Scheduler:
     def __init__(
         self,
-        snapshot: Snapshot,
+        snapshot: Cache,
         premature: Callable[[Workload], bool] = lambda workload: False,
     ) -> None:
         """`premature` holds back a head while something that should precede it is on its way."""
         self._snapshot = snapshot
         self._premature = premature
-        self._due: dict[Node | None, None] = {}
+        self._due: dict[QuotaNode | None, None] = {}
         """The roots of trees; None stands for the Workloads that name no queue."""
-        self._grown: set[Node] = set()
+        self._grown: set[QuotaNode] = set()
         snapshot.stirred.all()
 
     @property
@@ -27,11 +27,11 @@ class Scheduler:
         stirred = self._snapshot.stirred
         return not (self._due or stirred.everything or stirred.heads or stirred.freed)
 
-    def step(self, now: float) -> Generator[None, None, Outcome]:
+    def step(self, now: float) -> Generator[None, None, CycleResult]:
         """One cycle of the tree that has waited longest. It pauses as `cycle` does."""
         self._take_in_changes()
         if not self._due:
-            return Outcome()
+            return CycleResult()
         root = next(iter(self._due))
         del self._due[root]
         if root is None:
@@ -54,14 +54,14 @@ class Scheduler:
                 self._wake(root, (n for n in root.queues() if queues["", n.name].policy.preempts))
         return outcome
 
-    def run_step(self, now: float) -> Outcome:
+    def run_step(self, now: float) -> CycleResult:
         """`step`, without its pauses."""
         steps = self.step(now)
         try:
             while True:
                 next(steps)
         except StopIteration as done:
-            outcome: Outcome = done.value
+            outcome: CycleResult = done.value
             return outcome
 
     def _take_in_changes(self) -> None:
@@ -81,7 +81,7 @@ class Scheduler:
         stirred.freed.clear()
         stirred.heads.clear()
 
-    def _wake(self, root: Node, queues: Iterable[Node]) -> None:
+    def _wake(self, root: QuotaNode, queues: Iterable[QuotaNode]) -> None:
         for node in queues:
             self._due[root] = None
             for key in self._snapshot.local_queues_of[node.name]:

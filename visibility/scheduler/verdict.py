@@ -6,8 +6,8 @@ from typing import NamedTuple
 from visibility.cache.queues.backlog import Explanation
 from visibility.cache.quota.reservations import Holder
 from visibility.model.core.taints import Taint
-from visibility.model.kueue.limits import Seat
-from visibility.model.kueue.workload import Grant, Usage
+from visibility.model.kueue.limits import ConcurrencySlot
+from visibility.model.kueue.workload import PodSetAssignment, Usage
 from visibility.model.quantity import format_amount
 from visibility.model.vocabulary import Preemption, Waiting
 from visibility.scheduler.placement.attempts import Attempt
@@ -44,7 +44,7 @@ class Blocker(NamedTuple):
     taint: Taint | None = None
     label: str = ""
     """The flavor's node label that the pod's selector or affinity rules out."""
-    seat: Seat | None = None
+    seat: ConcurrencySlot | None = None
     attempt: Attempt | None = None
     """How far its pods got on the nodes."""
 
@@ -61,7 +61,7 @@ class Blocker(NamedTuple):
 
 class Verdict(NamedTuple):
     fit: Fit
-    grants: tuple[Grant, ...] = ()
+    grants: tuple[PodSetAssignment, ...] = ()
     """What it gets, or would get; empty for Fit.NONE."""
     borrowing: int = 0
     """0 within nominal quota, otherwise the height of the lowest cohort that has room."""

@@ -12,16 +12,16 @@ import uvloop
 import apiservice
 from visibility.api.groups import TITLE, groups
 from visibility.api.source import Source
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.controllers import history
 from visibility.controllers.leader import lead
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.webhook.handler import JobWebhook
 from visibility.errors import VisibilityError
-from visibility.install.find_kueue import find_rival
+from visibility.install.find_kueue import sign_of_kueue
 from visibility.install.state import require_installation, wait_until_uninstalled
 from visibility.kube.client import Client, connect
-from visibility.kube.informers.informers import Feeds
+from visibility.kube.informers.informers import Informers
 from visibility.kube.lease import Lease
 from visibility.metrics.endpoint import Health, Metrics
 from visibility.model import kinds, names
@@ -72,8 +72,8 @@ class Replica:
     def __init__(self, client: Client, mode: Mode, username: str) -> None:
         self._client = client
         self._synced = False
-        self.snapshot = Snapshot(mode)
-        self.feeds = Feeds(client, self.snapshot)
+        self.snapshot = Cache(mode)
+        self.feeds = Informers(client, self.snapshot)
         authentication = self.feeds.config_map(*_AUTHENTICATION, background=True)
         authentication.subscribe(self._authentication_changed)
         last_good = self.feeds.config_map(
@@ -174,7 +174,7 @@ class Replica:
 
 async def _sign_of_kueue(client: Client) -> str | None:
     try:
-        return await find_rival(client)
+        return await sign_of_kueue(client)
     except VisibilityError:
         # Without our RBAC this fails first, and the lack of an installation is the better message.
         await require_installation(client, Mode.ADMIT)

@@ -3,9 +3,9 @@
 import bisect
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
-from visibility.cache.quota.tree import Node
-from visibility.cache.snapshot import Fork
+from visibility.cache.cache import Cache
+from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.scheduler.scheduler import Scheduler
@@ -14,7 +14,7 @@ from visibility.workload import transitions
 _MOST_CYCLES = 400
 
 
-class Fate(NamedTuple):
+class DryRunResult(NamedTuple):
     reserved: Workload | None = None
     """Its record once it has quota. Only the status is to be read: fates are shared."""
     reason: str = ""
@@ -23,10 +23,10 @@ class Fate(NamedTuple):
     certain: bool = True
 
 
-class Rehearsal:
-    def __init__(self, snapshot: Snapshot, root: Node) -> None:
+class DryRun:
+    def __init__(self, snapshot: Cache, root: QuotaNode) -> None:
         self._snapshot = snapshot
-        self._fork = Fork(snapshot, root)
+        self._fork = Snapshot(snapshot, root)
         self._scheduler = Scheduler(self._fork)
         # A new scheduler wakes what is parked, which the one at rest would not.
         self._fork.stirred.everything = False
@@ -40,13 +40,13 @@ class Rehearsal:
         if parked and (group := lane.group(workload)):
             lane.park(group)
 
-    def next_cycle(self, workload: Workload) -> Fate:
+    def next_cycle(self, workload: Workload) -> DryRunResult:
         self._fork.workloads.put(workload)
         # The time goes only into conditions, which no later cycle will read.
         self._scheduler.run_step(now=0)
         return self._fate(workload.key)
 
-    def play_out(self, workload: Workload, now: float) -> Fate:
+    def play_out(self, workload: Workload, now: float) -> DryRunResult:
         """Pods that are told to stop do so, but only while this Workload waits for victims."""
         self._fork.workloads.put(workload)
         preempts = False
@@ -85,12 +85,12 @@ class Rehearsal:
             self._fork.workloads.put(transitions.release(victim, now))
         return bool(stopping)
 
-    def _fate(self, key: Key) -> Fate:
+    def _fate(self, key: Key) -> DryRunResult:
         workload = self._fork.current(key)
         assert workload is not None
         if workload.reservation:
-            return Fate(workload)
+            return DryRunResult(workload)
         if workload.awaits_victims:
-            return Fate(reason=workload.waiting_reason, preempts=True)
+            return DryRunResult(reason=workload.waiting_reason, preempts=True)
         explanation = self._fork.backlog.explanation(workload)
-        return Fate(reason=explanation.reason if explanation else "")
+        return DryRunResult(reason=explanation.reason if explanation else "")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
 from visibility.model import vocabulary
 from visibility.model.kueue.workload import ResourceRequests, Workload
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     """When to look again, even if nothing else happens."""
 
 
-def advance(snapshot: Snapshot, workload: Workload, now: float) -> Step:
+def advance(snapshot: Cache, workload: Workload, now: float) -> Step:
     if workload.finished:
         return Step(workload)
     if workload.admission and workload.waiting_reason:
@@ -64,7 +64,7 @@ def advance(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     return step
 
 
-def explain(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
+def explain(snapshot: Cache, workload: Workload, now: float) -> Workload:
     """A waiting Workload with its QuotaReserved condition brought up to date."""
     if workload.finished or workload.reservation or workload.waiting_reason == Waiting.ON_HOLD:
         return workload
@@ -79,7 +79,7 @@ def explain(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
     return workload
 
 
-def _wait(snapshot: Snapshot, workload: Workload, why: Explanation, now: float) -> Workload:
+def _wait(snapshot: Cache, workload: Workload, why: Explanation, now: float) -> Workload:
     """Stores, with the reason, what the Workload would be charged."""
     workload = transitions.wait(workload, why, now)
     if workload.condition(vocabulary.ADMITTED) is None:
@@ -91,7 +91,7 @@ def _wait(snapshot: Snapshot, workload: Workload, why: Explanation, now: float) 
     return replace(workload, resource_requests=requests)
 
 
-def _resource_requests(snapshot: Snapshot, workload: Workload) -> ResourceRequests:
+def _resource_requests(snapshot: Cache, workload: Workload) -> ResourceRequests:
     requests = []
     for pod_set in workload.pod_sets:
         try:
@@ -103,7 +103,7 @@ def _resource_requests(snapshot: Snapshot, workload: Workload) -> ResourceReques
     return tuple(requests)
 
 
-def _has_a_head(snapshot: Snapshot, workload: Workload) -> bool:
+def _has_a_head(snapshot: Cache, workload: Workload) -> bool:
     """Whether a verdict on it is about to come, which would make a write before then a waste."""
     queue = snapshot.cluster_queue_of(workload.local_queue)
     return queue is not None and not queue.policy.strict and workload.admissible
@@ -127,7 +127,7 @@ def _mark_for_deactivation(workload: Workload, reason: str, message: str, now: f
     return transitions.with_condition(workload, type_, True, reason, message, now)
 
 
-def _requeue(snapshot: Snapshot, workload: Workload, now: float) -> Step:
+def _requeue(snapshot: Cache, workload: Workload, now: float) -> Step:
     # A check may ask for its delay only after another one has had the Workload evicted.
     if (resume := _retry_time(workload)) > max(now, workload.requeue_at or 0):
         return Step(replace(workload, requeue_at=resume), resume)
@@ -147,7 +147,7 @@ def _retry_time(workload: Workload) -> int:
     return max((c.since + c.requeue_after for c in retries if c.requeue_after), default=0)
 
 
-def _lost_queue(snapshot: Snapshot, workload: Workload, cluster_queue: str) -> str:
+def _lost_queue(snapshot: Cache, workload: Workload, cluster_queue: str) -> str:
     """Which queue of a reservation is gone or going; empty if neither is."""
     queue = snapshot.cluster_queues.named(cluster_queue)
     if queue is None or queue.deleting:
@@ -157,7 +157,7 @@ def _lost_queue(snapshot: Snapshot, workload: Workload, cluster_queue: str) -> s
     return ""
 
 
-def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
+def _stop(snapshot: Cache, workload: Workload) -> Explanation | None:
     """Hold spares a Workload that is admitted; HoldAndDrain spares none."""
     harmless = (StopPolicy.NONE, StopPolicy.HOLD) if workload.admitted else (StopPolicy.NONE,)
     local = snapshot.local_queues.find(workload.local_queue)
@@ -172,7 +172,7 @@ def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
     return None
 
 
-def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
+def _supervise(snapshot: Cache, workload: Workload, now: float) -> Step:
     assert workload.admission is not None
     if (seats := snapshot.limits.seats(workload)) != workload.admission.seats:
         return Step(replace(workload, admission=replace(workload.admission, seats=seats)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
 from visibility.model.kueue.workload import Workload
@@ -20,7 +20,7 @@ SETTINGS_UNKNOWN = Explanation(
 )
 
 
-def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explanation | None:
+def cluster_queue_inactivity(snapshot: Cache, queue: ClusterQueue) -> Explanation | None:
     """The reason of its Active condition, if that is False."""
     policy = queue.policy
     if queue.deleting:
@@ -43,7 +43,7 @@ def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explana
     return SETTINGS_UNKNOWN if snapshot.admission_paused else None
 
 
-def local_queue_inactivity(snapshot: Snapshot, queue: LocalQueue) -> Explanation | None:
+def local_queue_inactivity(snapshot: Cache, queue: LocalQueue) -> Explanation | None:
     if queue.stopped:
         return Explanation("Stopped", f"its stopPolicy is {queue.stop}")
     name = queue.cluster_queue
@@ -54,7 +54,7 @@ def local_queue_inactivity(snapshot: Snapshot, queue: LocalQueue) -> Explanation
     return None
 
 
-def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
+def obstacles(snapshot: Cache, workload: Workload) -> Iterator[Blocker]:
     """For a Workload without quota; the first is the reason that is stored."""
     if not workload.active:
         yield Blocker(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
@@ -71,7 +71,7 @@ def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Blocker]:
         yield Blocker(Waiting.MISCONFIGURED, f"no LocalQueue is named; set {field}")
 
 
-def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Blocker]:
+def queue_obstacles(snapshot: Cache, key: Key) -> Iterator[Blocker]:
     name = key[1]
     if (local := snapshot.local_queues.find(key)) is None:
         yield Blocker(Waiting.MISCONFIGURED, f"LocalQueue {name} does not exist")

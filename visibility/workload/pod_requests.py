@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model.core.requests import (
     PODS,
     Requests,
@@ -27,13 +27,13 @@ class InvalidResourcesError(ValueError):
     """No such pod could be created."""
 
 
-def pod_requests(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
+def pod_requests(snapshot: Cache, namespace: str, shape: PodShape) -> Requests:
     """Amounts by resource. Raises InvalidResourcesError."""
     charged = _apply_rules(pod_nanos(snapshot, namespace, shape), snapshot.settings.resources)
     return {resource: to_amount(resource, value) for resource, value in charged.items()}
 
 
-def pod_nanos(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
+def pod_nanos(snapshot: Cache, namespace: str, shape: PodShape) -> Requests:
     """What it will ask of a node, whatever quota makes of that. Raises InvalidResourcesError."""
     if shape.problem:
         raise InvalidResourcesError(shape.problem)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from visibility.cache.queues.backlog import Explanation
 from visibility.model import vocabulary
-from visibility.model.kueue.workload import Admission, Check, Workload
+from visibility.model.kueue.workload import Admission, AdmissionCheckState, Workload
 from visibility.model.meta import Condition, drop_condition, set_condition
 from visibility.model.vocabulary import CheckState, Eviction, Preemption, Waiting
 
@@ -58,7 +58,8 @@ def settle_checks(workload: Workload, required: list[str], now: float) -> Worklo
     """Keeps one state for each required check, and admits the Workload once all are Ready."""
     known = {check.name: check for check in workload.checks}
     checks = tuple(
-        known.get(name) or Check(name, CheckState.PENDING, int(now)) for name in required
+        known.get(name) or AdmissionCheckState(name, CheckState.PENDING, int(now))
+        for name in required
     )
     workload = replace(workload, checks=checks)
     if all(check.state == CheckState.READY for check in checks):
@@ -153,7 +154,7 @@ def _reset_checks(workload: Workload, now: float) -> Workload:
     checks = tuple(
         check
         if check.state == CheckState.PENDING
-        else Check(
+        else AdmissionCheckState(
             check.name,
             CheckState.PENDING,
             int(now),

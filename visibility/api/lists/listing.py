@@ -6,9 +6,9 @@ from typing import NamedTuple
 import msgspec
 
 from apiservice import Request, StatusError
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues import columns
-from visibility.cache.queues.columns import Excerpt
+from visibility.cache.queues.columns import PageColumns
 from visibility.cache.queues.order import Placed
 from visibility.model.kueue.workload import Workload
 from visibility.model.selectors import Selector, matches
@@ -27,7 +27,7 @@ class Cursor(msgspec.Struct, array_like=True, frozen=True):
 
 
 class Page(NamedTuple):
-    items: Excerpt
+    items: PageColumns
     next: Cursor | None = None
 
 
@@ -36,7 +36,7 @@ class Listing:
 
     __slots__ = ("_key", "_line", "_order", "_snapshot", "cluster_queue", "total")
 
-    def __init__(self, snapshot: Snapshot, request: Request, group: str) -> None:
+    def __init__(self, snapshot: Cache, request: Request, group: str) -> None:
         self._snapshot = snapshot
         self._key = (request.namespace, request.name)
         self._line = None
@@ -55,13 +55,13 @@ class Listing:
         self._order = None if self._line is None else self._line.queue
         self.total = 0 if self._line is None or self._order is None else len(self._line)
 
-    def excerpt(self, offset: int, limit: int) -> Excerpt:
+    def excerpt(self, offset: int, limit: int) -> PageColumns:
         count = min(limit, self.total - offset)
         if count <= 0 or self._order is None:
-            return Excerpt()
+            return PageColumns()
         if self._line is None:
-            return columns.of_queue(self._snapshot.order, self._order, offset, count)
-        return columns.of_line(self._snapshot.order, self._order, self._line, offset, count)
+            return columns.of_cluster_queue(self._snapshot.order, self._order, offset, count)
+        return columns.of_local_queue(self._snapshot.order, self._order, self._line, offset, count)
 
     def page(self, offset: int, limit: int) -> Page:
         items = self.excerpt(offset, limit)
@@ -87,7 +87,7 @@ class Listing:
 
 
 async def select(
-    snapshot: Snapshot,
+    snapshot: Cache,
     request: Request,
     group: str,
     selector: Selector,
@@ -114,8 +114,8 @@ async def select(
             if len(found) == limit:
                 last = placed is items[-1] and scanned.next is None
                 cursor = None if last else listing.cursor_at(workload)
-                return Page(Excerpt.of(found.values()), cursor)
+                return Page(PageColumns.of(found.values()), cursor)
         if (after := scanned.next) is None:
             break
         await asyncio.sleep(0)
-    return Page(Excerpt.of(found.values()))
+    return Page(PageColumns.of(found.values()))

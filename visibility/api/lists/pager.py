@@ -20,7 +20,7 @@ _BATCH = 256
 
 
 @dataclass(frozen=True)
-class Roster(Generic[K]):
+class SortedWorkloads(Generic[K]):
     keys: "Callable[[], SortedList[K] | None]"
     find: Callable[[K], Workload | None]
     render: Callable[[Workload], bytes]
@@ -36,7 +36,7 @@ class Roster(Generic[K]):
 
 
 async def page_of(
-    source: Source, request: Request, kind: str, token_type: type[Any], roster: Roster[K]
+    source: Source, request: Request, kind: str, token_type: type[Any], roster: SortedWorkloads[K]
 ) -> bytes:
     """`token_type` is a Struct of `queue` and `last`, a key of the roster."""
     (offset, limit), selector = window(request), label_selector(request)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from apiservice import FieldSelector, Request
 from visibility.api.lists.paging import label_selector
 from visibility.insight.insight import Insight
-from visibility.insight.positions.index import Shelf, shelf_of
+from visibility.insight.positions.index import IndexKey, shelf_of
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.selectors import matches
 
-SHELF_FIELDS = ("phase", "localQueueName", "clusterQueueName")
+INDEXED_FIELDS = ("phase", "localQueueName", "clusterQueueName")
 _BATCH = 256
 
 
@@ -24,7 +24,7 @@ class Selection:
         self._text = request.query.get("nameContains").lower()
         self._fields = fields = request.field_selector
         self._shelf_fields = FieldSelector(
-            tuple(r for r in fields.requirements if r.field in SHELF_FIELDS)
+            tuple(r for r in fields.requirements if r.field in INDEXED_FIELDS)
         )
         self.namespace = request.namespace or fields.exact("metadata.namespace") or ""
         self.name = fields.exact("metadata.name")
@@ -81,12 +81,12 @@ class Selection:
         shelves = self._directory.shelves.get(namespace, {})
         return heapq.merge(*(shelves[s].irange(after + "\0") for s in self._shelves(namespace)))
 
-    def _shelves(self, namespace: str) -> Iterator[Shelf]:
+    def _shelves(self, namespace: str) -> Iterator[IndexKey]:
         for shelf in self._directory.shelves.get(namespace, ()):
             if self._shelf_fields.matches(self._values(namespace, shelf).__getitem__):
                 yield shelf
 
-    def _values(self, namespace: str, shelf: Shelf) -> dict[str, str]:
+    def _values(self, namespace: str, shelf: IndexKey) -> dict[str, str]:
         queue = self._insight.cluster_queue_name(namespace, shelf.local_queue, shelf.reserved_in)
         return {
             "phase": shelf.phase,

@@ -12,11 +12,11 @@ from visibility.api.render.placement import placement
 from visibility.insight.estimates.estimator import Estimate
 from visibility.insight.explain.causes import Cause, headline
 from visibility.insight.explain.suggestions import Suggestion
-from visibility.insight.insight import Position, Seating
+from visibility.insight.insight import LimitPlace, Position
 from visibility.insight.positions.index import identity
 from visibility.insight.positions.journal import digest
 from visibility.model.kueue.limits import limit_kind
-from visibility.model.kueue.workload import Grant, Workload
+from visibility.model.kueue.workload import PodSetAssignment, Workload
 from visibility.model.names import GROUP
 from visibility.model.quantity import format_amount
 from visibility.model.times import format_time
@@ -92,7 +92,7 @@ def estimate(when: Estimate | None) -> estimates.Estimate | None:
     return estimates.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
 
 
-def _limit(seating: Seating) -> LimitStanding:
+def _limit(seating: LimitPlace) -> LimitStanding:
     (key, value), running, max_running, waiting, position = seating
     return LimitStanding(
         kind=limit_kind(key),
@@ -114,7 +114,7 @@ def owner(workload: Workload) -> common.Owner | None:
     return common.Owner(kind=given.kind, name=given.name) if given else None
 
 
-def assignments(grants: Iterable[Grant]) -> list[common.Assignment]:
+def assignments(grants: Iterable[PodSetAssignment]) -> list[common.Assignment]:
     return [
         common.Assignment(
             pod_set=grant.pod_set,

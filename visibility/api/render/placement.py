@@ -1,13 +1,13 @@
 """A siting, in the shape of the published schemas."""
 
 from visibility.api.models import placement as models
-from visibility.insight.explain.placement_status import PodSetSiting, Siting
-from visibility.model.core.placement import Distribution, Obstruction
+from visibility.insight.explain.placement_status import PlacementStatus, PodSetPlacementStatus
+from visibility.model.core.placement import Distribution, FitError
 
 _MOST_OBSTACLES = 12
 
 
-def placement(siting: Siting | None) -> models.Placement | None:
+def placement(siting: PlacementStatus | None) -> models.Placement | None:
     if siting is None:
         return None
     return models.Placement(
@@ -20,7 +20,7 @@ def placement(siting: Siting | None) -> models.Placement | None:
     )
 
 
-def _pod_set(siting: PodSetSiting) -> models.PodSetPlacement:
+def _pod_set(siting: PodSetPlacementStatus) -> models.PodSetPlacement:
     found = siting.placement
     return models.PodSetPlacement(
         name=siting.wish.pod_set.name,
@@ -45,7 +45,7 @@ def _spread(distribution: Distribution) -> models.SpreadCount:
     )
 
 
-def _obstacles(obstruction: Obstruction) -> list[models.NodeObstacle]:
+def _obstacles(obstruction: FitError) -> list[models.NodeObstacle]:
     pools = ((bar, 0) for bar in obstruction.pools[:_MOST_OBSTACLES])
     return [
         models.NodeObstacle(

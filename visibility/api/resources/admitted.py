@@ -8,9 +8,9 @@ from sortedcontainers import SortedList
 
 from apiservice import Request, StatusError
 from visibility.api import render
-from visibility.api.lists.pager import Roster, page_of
+from visibility.api.lists.pager import SortedWorkloads, page_of
 from visibility.api.source import Source
-from visibility.insight.positions.index import Directory, Tenure, shelf_of, tenure
+from visibility.insight.positions.index import PositionIndex, ReservationKey, shelf_of, tenure
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
@@ -21,7 +21,7 @@ KIND = "AdmittedWorkloadsSummary"
 
 class _Place(msgspec.Struct, array_like=True, frozen=True, tag="admitted"):
     queue: Key
-    last: Tenure
+    last: ReservationKey
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
@@ -36,14 +36,14 @@ async def get_admitted(source: Source, request: Request) -> bytes:
 async def holders_page(
     source: Source,
     request: Request,
-    directory: Directory,
-    tenures: "Callable[[], SortedList[Tenure] | None]",
+    directory: PositionIndex,
+    tenures: "Callable[[], SortedList[ReservationKey] | None]",
 ) -> bytes:
-    def holder(key: Tenure) -> Workload | None:
+    def holder(key: ReservationKey) -> Workload | None:
         workload = directory.find(key[1:])
         return workload if workload and workload.reservation and tenure(workload) == key else None
 
-    return await page_of(source, request, KIND, _Place, Roster(tenures, holder, _item))
+    return await page_of(source, request, KIND, _Place, SortedWorkloads(tenures, holder, _item))
 
 
 def _item(workload: Workload) -> bytes:

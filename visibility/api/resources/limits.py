@@ -5,11 +5,11 @@ from sortedcontainers import SortedList
 
 from apiservice import Request, StatusError
 from visibility.api import render
-from visibility.api.lists.pager import Roster, page_of
+from visibility.api.lists.pager import SortedWorkloads, page_of
 from visibility.api.resources import admitted, pending
 from visibility.api.resources.details import Details
 from visibility.api.source import Source
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.ranking import Rank
 from visibility.insight.positions.index import tenure
 from visibility.model.document import Document
@@ -48,7 +48,7 @@ async def get_pending(source: Source, request: Request) -> bytes:
     if detail and (ranks := limits.waiting.get(limit)) and (first := waiter(ranks[0])):
         # Items cannot wait for a forecast, so this does.
         await details.of(first)
-    roster = Roster(lambda: limits.waiting.get(limit), waiter, item)
+    roster = SortedWorkloads(lambda: limits.waiting.get(limit), waiter, item)
     return await page_of(source, request, pending.KIND, _Place, roster)
 
 
@@ -60,7 +60,7 @@ async def get_admitted(source: Source, request: Request) -> bytes:
     return await admitted.holders_page(source, request, directory, lambda: tenures)
 
 
-def _named(snapshot: Snapshot, request: Request) -> Key:
+def _named(snapshot: Cache, request: Request) -> Key:
     key = (request.namespace, request.name)
     if snapshot.limits.find(key) is None:
         raise StatusError.not_found(GROUP, limit_kind(key).lower(), request.name)

@@ -11,7 +11,7 @@ from visibility.api.lists.listing import Cursor, Listing, select
 from visibility.api.lists.paging import continued, encode_token, label_selector, window
 from visibility.api.resources.details import Details
 from visibility.api.source import Source
-from visibility.cache.queues.columns import Excerpt
+from visibility.cache.queues.columns import PageColumns
 from visibility.model.names import GROUP, KUEUE_VISIBILITY_GROUP
 from visibility.pacing import Pacer
 
@@ -63,7 +63,7 @@ def _end(body: io.BytesIO) -> bytes:
     return body.getvalue()
 
 
-async def _render_in_detail(body: io.BytesIO, source: Source, items: Excerpt) -> bytes:
+async def _render_in_detail(body: io.BytesIO, source: Source, items: PageColumns) -> bytes:
     details, pacer, comma = Details(source, await source.insight()), Pacer(), b""
     for workload, whole, local in items.placed:
         detail = await details.of(workload)
@@ -74,7 +74,7 @@ async def _render_in_detail(body: io.BytesIO, source: Source, items: Excerpt) ->
     return _end(body)
 
 
-async def _render(body: io.BytesIO, items: Excerpt) -> bytes:
+async def _render(body: io.BytesIO, items: PageColumns) -> bytes:
     """One format for a whole slice takes less than half the time of one for each item."""
     workloads = items.workloads
     whole, local = iter(items.in_cluster_queue), iter(items.in_local_queue)

@@ -21,11 +21,11 @@ from visibility.api.source import Source
 from visibility.cache.queues.backlog import Explanation
 from visibility.cache.queues.order import Placed
 from visibility.cache.queues.rank_tree import RankTree
-from visibility.cache.quota.reservations import Account
+from visibility.cache.quota.reservations import QueueUsage
 from visibility.insight.explain.causes import headline, shortage
 from visibility.insight.insight import Insight
 from visibility.insight.positions.heads import head_of
-from visibility.insight.positions.reason_counts import Census
+from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
 from visibility.model.kueue.workload import Usage
 from visibility.model.meta import Key
@@ -87,7 +87,7 @@ class Summaries:
         return (snapshot.local_queues if self._namespaced else snapshot.cluster_queues).find(key)
 
     async def _summary(self, key: Key, pacer: Pacer) -> bytes | None:
-        insight, census = await self._source.insight(), Census()
+        insight, census = await self._source.insight(), ReasonCounts()
         lines = [key] if self._namespaced else list(insight.snapshot.local_queues_of[key[1]])
         for _ in census.take(insight, lines):
             await self._source.breathe(pacer)
@@ -144,7 +144,7 @@ def _state(inactivity: Explanation | None) -> dict[str, Any]:
     return {"active": False, **inactivity._asdict()} if inactivity else {"active": True}
 
 
-def _holders(account: Account) -> dict[str, Any]:
+def _holders(account: QueueUsage) -> dict[str, Any]:
     return {"reserving": len(account.holders), "admitted": account.admitted_count}
 
 

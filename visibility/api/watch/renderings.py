@@ -7,7 +7,7 @@ from cachetools import FIFOCache
 
 from visibility.api.render import Rendered
 from visibility.api.source import Source
-from visibility.insight.estimates.cohorts import Tree
+from visibility.insight.estimates.cohorts import CohortForecast
 from visibility.insight.insight import Insight, Position
 from visibility.model.kueue.workload import Workload
 
@@ -24,11 +24,13 @@ class Renderings:
         self._source = source
         self._recent: FIFOCache[str, tuple[int, Rendering]] = FIFOCache(_REMEMBERED)
 
-    def anew(self, insight: Insight, workload: Workload, trees: set[Tree]) -> Rendering:
+    def anew(self, insight: Insight, workload: Workload, trees: set[CohortForecast]) -> Rendering:
         position = insight.position(workload, time.time())
         return Rendering(position, self._source.render(position, trees))
 
-    def of_news(self, insight: Insight, workload: Workload, trees: set[Tree]) -> Rendering:
+    def of_news(
+        self, insight: Insight, workload: Workload, trees: set[CohortForecast]
+    ) -> Rendering:
         """For a version that has just been stored, which every watch is about to tell of."""
         if workload.reservation is None:
             return self.anew(insight, workload, trees)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from visibility.api.lists.selection import Selection
 from visibility.api.lists.versions import UNKNOWN, Version, too_old
 from visibility.api.source import Source
-from visibility.api.watch.sent import Holdings
+from visibility.api.watch.sent import SentObjects
 from visibility.insight.insight import Insight
 from visibility.insight.positions.index import identity
-from visibility.insight.positions.journal import Entry
+from visibility.insight.positions.journal import JournalEntry
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
@@ -27,7 +27,7 @@ class Resumed(NamedTuple):
 
 
 async def resume(
-    source: Source, selection: Selection, version: Version, holdings: Holdings
+    source: Source, selection: Selection, version: Version, holdings: SentObjects
 ) -> Resumed:
     """Fills in `holdings` as they are at the moment when it returns."""
     if version.content == 0:
@@ -72,7 +72,7 @@ def _only_object(selection: Selection) -> Workload | None:
     return selection.find((selection.namespace, selection.name or ""))
 
 
-def _changes(insight: Insight, selection: Selection, version: Version) -> list[Entry] | None:
+def _changes(insight: Insight, selection: Selection, version: Version) -> list[JournalEntry] | None:
     entries = insight.directory.journal.since(
         selection.namespace, version.mark, exact=version.exact
     )
@@ -82,7 +82,7 @@ def _changes(insight: Insight, selection: Selection, version: Version) -> list[E
 
 
 def _rewind(
-    selection: Selection, changes: list[Entry], version: Version, holdings: Holdings
+    selection: Selection, changes: list[JournalEntry], version: Version, holdings: SentObjects
 ) -> list[Workload]:
     """Takes the journal's changes back out of `holdings`. Returns those that have departed."""
     had: dict[Key, list[Workload]] = {}

@@ -12,7 +12,7 @@ from visibility.cache.queues.backlog import Group
 from visibility.cache.queues.ranking import Rank
 from visibility.insight.explain.causes import Reason
 from visibility.insight.insight import Insight
-from visibility.insight.positions.reason_counts import bunches
+from visibility.insight.positions.reason_counts import reason_groups
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
@@ -20,10 +20,10 @@ from visibility.model.meta import Key
 _FEW = 128
 _HEAD = 25
 
-Sweep = Iterator[Key | None]
+Scan = Iterator[Key | None]
 
 
-class Sweeps:
+class Scans:
     def __init__(self, insight: Insight, selection: Selection, watched: Collection[Key]) -> None:
         self._insight = insight
         self._snapshot = insight.snapshot
@@ -49,7 +49,7 @@ class Sweeps:
         if group.ranks[0] != self._snapshot.ranking.rank(workload):
             del self._reasons[group]
 
-    def reasons(self) -> Sweep:
+    def reasons(self) -> Scan:
         """Those whose reason may have changed: all of a shape only if that shape's has."""
         unscheduled = self._unscheduled | self._snapshot.bookings.refused()
         self._unscheduled = {key for key in unscheduled if key in self._watched}
@@ -59,7 +59,7 @@ class Sweeps:
         yield from list(self._unscheduled)
         gone = set(self._reasons)
         for local_queue in self._selection.local_queues():
-            for first, _, group in bunches(self._insight, local_queue):
+            for first, _, group in reason_groups(self._insight, local_queue):
                 if group is None:
                     yield first.key
                     continue
@@ -72,13 +72,13 @@ class Sweeps:
         for group in gone:
             self._reasons.pop(group, None)
 
-    def head(self) -> Sweep:
+    def head(self) -> Scan:
         for count, key in self._counted():
             if count > _HEAD:
                 return
             yield key
 
-    def tail(self) -> Sweep:
+    def tail(self) -> Scan:
         return (key if count > _HEAD else None for count, key in self._counted())
 
     def _counted(self) -> Iterator[tuple[int, Key | None]]:
@@ -87,7 +87,7 @@ class Sweeps:
             count += key is not None and key in self._watched
             yield count, key
 
-    def _by_position(self) -> Sweep:
+    def _by_position(self) -> Scan:
         if len(self._watched) <= _FEW:
             yield from sorted(self._watched, key=self._place)
             return

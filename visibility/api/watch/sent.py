@@ -6,7 +6,7 @@ from visibility.insight.positions.journal import MODULUS
 from visibility.model.meta import Key
 
 
-class Holdings(Collection[Key]):
+class SentObjects(Collection[Key]):
     def __init__(self) -> None:
         self._known: dict[str, dict[str, int]] = {}
         self._size = 0

@@ -20,9 +20,9 @@ from visibility.api.render import Rendered
 from visibility.api.source import Source
 from visibility.api.watch.renderings import Renderings
 from visibility.api.watch.resume import resume
-from visibility.api.watch.scans import Sweep, Sweeps
-from visibility.api.watch.sent import Holdings
-from visibility.insight.estimates.cohorts import Tree
+from visibility.api.watch.scans import Scan, Scans
+from visibility.api.watch.sent import SentObjects
+from visibility.insight.estimates.cohorts import CohortForecast
 from visibility.insight.insight import Insight
 from visibility.insight.positions.index import shelf_of
 from visibility.model.kueue.workload import Workload
@@ -42,7 +42,7 @@ class WatchPolicy:
     most_queued: int = 20_000
 
 
-class _Change(NamedTuple):
+class _QueuedEvent(NamedTuple):
     old: Workload | None
     new: Workload | None
     mark: int
@@ -51,10 +51,10 @@ class _Change(NamedTuple):
 class _Pass:
     """A sweep that is spread over rounds, and begins again if anything changed since it began."""
 
-    def __init__(self, begin: Callable[[], Sweep]) -> None:
+    def __init__(self, begin: Callable[[], Scan]) -> None:
         self._begin = begin
         self._began_at = -1
-        self.keys: Sweep | None = None
+        self.keys: Scan | None = None
 
     def begin_if_due(self, version: int) -> None:
         if self.keys is None and self._began_at != version:
@@ -85,15 +85,15 @@ class _Watch:
         self._insight, self._request, self._renderings = insight, request, watches.renderings
         self._journal = insight.directory.journal
         self._selection = Selection(insight, request)
-        self._holdings = Holdings()
-        self._sweeps = sweeps = Sweeps(insight, self._selection, self._holdings)
+        self._holdings = SentObjects()
+        self._sweeps = sweeps = Scans(insight, self._selection, self._holdings)
         self._passes = [_Pass(sweeps.reasons), _Pass(sweeps.head), _Pass(sweeps.tail)]
-        self._queued = deque[_Change]()
+        self._queued = deque[_QueuedEvent]()
         self._woken = asyncio.Event()
         self._failure: StatusError | None = None
         self._mark, self._exact = self._present_mark(), False
         self._pacer = Pacer()
-        self._trees: set[Tree] = set()
+        self._trees: set[CohortForecast] = set()
 
     @contextlib.contextmanager
     def subscribed(self) -> Iterator[None]:
@@ -143,7 +143,7 @@ class _Watch:
             version = Version.parse(given)
             departed, current = await resume(self._source, self._selection, version, self._holdings)
             self._mark = version.mark if departed else self._present_mark()
-            self._queued = deque(_Change(gone, None, self._mark) for gone in departed)
+            self._queued = deque(_QueuedEvent(gone, None, self._mark) for gone in departed)
             if current:
                 return
         for key in self._selection.candidates():
@@ -245,7 +245,7 @@ class _Watch:
     def _stored(self, old: Workload | None, new: Workload | None) -> None:
         has = self._selection.has
         if not self._failure and ((new and has(new)) or (old and has(old))):
-            self._queued.append(_Change(old, new, self._present_mark()))
+            self._queued.append(_QueuedEvent(old, new, self._present_mark()))
             self._woken.set()
             if len(self._queued) > self._policy.most_queued:
                 self._fail(StatusError.expired("the client reads too slowly; list again"))

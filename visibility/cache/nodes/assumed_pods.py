@@ -5,33 +5,33 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from visibility.cache.nodes.node_cache import Batch, Fleet
+from visibility.cache.nodes.node_cache import NodeCache, NodeChanges
 from visibility.cache.table import either
 from visibility.model import vocabulary
-from visibility.model.core.placement import Ask, Labels, Placement
+from visibility.model.core.placement import Labels, Placement, PodRequirements
 from visibility.model.core.pods import Amounts, pod_set_claim
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
 
-class Plan(NamedTuple):
+class AssumedPlacement(NamedTuple):
     """Where the unbound pods of one admitted pod set are expected to go."""
 
     pod_set: str
     labels: Labels
-    ask: Ask
+    ask: PodRequirements
     placement: Placement
 
 
-class Bookings:
+class AssumedPods:
     """Making a plan is the business of admission, which does it for all that is `due` before it
     reads anything here. So while nobody asks about nodes, no plan is made.
     """
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: NodeCache) -> None:
         self.fleet = fleet
         self.layout = fleet.layout
-        self.plans: dict[Key, tuple[Plan, ...]] = {}
+        self.plans: dict[Key, tuple[AssumedPlacement, ...]] = {}
         self.due: dict[Key, Workload] = {}
         self.gone: frozenset[str] = frozenset()
         """In a copy, the claims whose pods are taken to have left."""
@@ -65,7 +65,7 @@ class Bookings:
                 self._charge_nodes(plans, 1)
         return self._free
 
-    def copy(self) -> "Bookings":
+    def copy(self) -> "AssumedPods":
         """For what-ifs. It follows neither the fleet nor the original."""
         twin = copy.copy(self)
         twin._free = {resource: list(column) for resource, column in self.free.items()}
@@ -101,7 +101,7 @@ class Bookings:
         self._changed()
         return freed
 
-    def take_in(self, batch: Batch) -> None:
+    def take_in(self, batch: NodeChanges) -> None:
         upset = set(batch.reshaped)
         if batch.reshaped:
             self.layout, self._free = self.fleet.layout, None
@@ -117,7 +117,7 @@ class Bookings:
         self._retry_unfinished()
         self._changed()
 
-    def book(self, workload: Workload, plan: Plan) -> None:
+    def book(self, workload: Workload, plan: AssumedPlacement) -> None:
         self.plans[workload.key] = (*self.plans.get(workload.key, ()), plan)
         self._planned[workload.key] = workload
         if plan.placement.fitting:
@@ -165,7 +165,7 @@ class Bookings:
             return False
         return any(column[index] < 0 for column in self.free.values())
 
-    def _charge_plans(self, plans: Iterable[Plan], sign: int) -> None:
+    def _charge_plans(self, plans: Iterable[AssumedPlacement], sign: int) -> None:
         self.answers = {}
         self._charge_nodes(plans, sign)
         for plan in plans:
@@ -173,7 +173,7 @@ class Bookings:
                 spent = self.spent.setdefault(new_node.pool, Counter())
                 spent.update({resource: sign * pods * n for resource, n in plan.ask.amounts})
 
-    def _charge_nodes(self, plans: Iterable[Plan], sign: int) -> None:
+    def _charge_nodes(self, plans: Iterable[AssumedPlacement], sign: int) -> None:
         for plan in plans:
             for node, pods in plan.placement.nodes.items():
                 self._charge(node, plan.ask.amounts, sign * pods)

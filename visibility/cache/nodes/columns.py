@@ -8,7 +8,7 @@ from typing import Any
 from visibility.model.core.nodes import Node, NodePool
 
 
-class Layout:
+class NodeColumns:
     """Never changes, so what is worked out from it can be kept with it."""
 
     def __init__(self, nodes: Iterable[Node] = (), pools: Iterable[NodePool] = ()) -> None:
@@ -20,7 +20,7 @@ class Layout:
         self._absent = [None] * len(self.nodes)
 
     @cached_property
-    def without_pools(self) -> "Layout":
+    def without_pools(self) -> "NodeColumns":
         twin = copy.copy(self)
         twin.pools = []
         return twin

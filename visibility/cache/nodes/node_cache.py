@@ -7,7 +7,7 @@ each, and placement sees them in batches (see `absorb`).
 from collections import Counter
 from typing import NamedTuple
 
-from visibility.cache.nodes.columns import Layout
+from visibility.cache.nodes.columns import NodeColumns
 from visibility.cache.nodes.pod_table import PodTable
 from visibility.cache.table import R, Table, either
 from visibility.model.core.nodes import Node, NodePool
@@ -16,7 +16,7 @@ from visibility.model.core.pods import Amounts, Pod
 _PODS_AT_ONCE = 500
 
 
-class Batch(NamedTuple):
+class NodeChanges(NamedTuple):
     reshaped: set[str]
     """The nodes that have changed; the empty name stands for any NodePool."""
     charges: list[tuple[str, Amounts, int]]
@@ -24,12 +24,12 @@ class Batch(NamedTuple):
     claims: set[str]
 
 
-class Fleet:
+class NodeCache:
     def __init__(self) -> None:
         self.nodes = Table[Node]()
         self.pools = Table[NodePool]()
         self.pods = PodTable()
-        self.layout = Layout()
+        self.layout = NodeColumns()
         self.used: dict[str, dict[str, int]] = {}
         """By the name of a node, which need not exist."""
         self.bound = Counter[str]()
@@ -44,12 +44,12 @@ class Fleet:
     def has_news(self) -> bool:
         return bool(self._reshaped) or self.pods.has_news
 
-    def absorb(self) -> Batch:
+    def absorb(self) -> NodeChanges:
         """Takes in as much as can be done without a stall. `has_news` tells if more is left."""
-        batch = Batch(self._reshaped, [], set())
+        batch = NodeChanges(self._reshaped, [], set())
         if self._reshaped:
             self._reshaped = set()
-            self.layout = Layout(self.nodes.values(), self.pools.values())
+            self.layout = NodeColumns(self.nodes.values(), self.pools.values())
         for old, new in self.pods.settle(_PODS_AT_ONCE):
             for pod, sign in ((old, -1), (new, 1)):
                 if pod:
@@ -61,7 +61,7 @@ class Fleet:
             record = either(old, new)
             self._reshaped.add(record.name if isinstance(record, Node) else "")
 
-    def _count(self, pod: Pod, sign: int, batch: Batch) -> None:
+    def _count(self, pod: Pod, sign: int, batch: NodeChanges) -> None:
         if pod.node:
             used = self.used.setdefault(pod.node, {})
             for resource, amount in pod.breed.amounts:

@@ -10,7 +10,7 @@ from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
 
-class Doubts:
+class ApproximateQueues:
     def __init__(self, cluster_queues: Table[ClusterQueue], workloads: Table[Workload]) -> None:
         # Kueue keeps its preemptor and its fair-sharing order after the spec stops asking for
         # them, and stores no trace of either. So a queue stays here until it is deleted.
@@ -29,7 +29,7 @@ class Doubts:
             self._queues.add(new.name)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
-        self._workloads.move(either(old, new).key, _doubtful_in(old), _doubtful_in(new))
+        self._workloads.move(either(old, new).key, _uncertain_in(old), _uncertain_in(new))
 
 
 def _orders_from_memory(queue: ClusterQueue) -> bool:
@@ -41,7 +41,7 @@ def _orders_from_memory(queue: ClusterQueue) -> bool:
     )
 
 
-def _doubtful_in(workload: Workload | None) -> Key | None:
+def _uncertain_in(workload: Workload | None) -> Key | None:
     """Its LocalQueue, if whether or where Kueue lists it depends on history or on devices."""
     if workload is None or workload.finished or workload.reservation or not workload.active:
         return None

@@ -31,7 +31,7 @@ class Group:
         """Why its first member last had to wait."""
 
 
-class Lane:
+class LocalQueueBacklog:
     """The admissible Workloads of one LocalQueue."""
 
     def __init__(self, likeness: Callable[[Workload], Hashable]) -> None:
@@ -116,7 +116,7 @@ class Backlog:
     def __init__(self, ranking: Ranking, seats: Callable[[Workload], Hashable]) -> None:
         self._ranking = ranking
         self._seats = seats
-        self.lanes: dict[Key, Lane] = {}
+        self.lanes: dict[Key, LocalQueueBacklog] = {}
         self._awaiting_nodes: dict[Key, None] = {}
 
     def _likeness(self, w: Workload) -> Hashable:
@@ -144,7 +144,7 @@ class Backlog:
                 del self.lanes[old.local_queue]
         if new and new_rank:
             if new.local_queue not in self.lanes:
-                self.lanes[new.local_queue] = Lane(self._likeness)
+                self.lanes[new.local_queue] = LocalQueueBacklog(self._likeness)
             self.lanes[new.local_queue].add(new_rank, new)
         return bool(old_rank or new_rank)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from visibility.cache.queues.order import Line, Order, Placed, QueueOrder
+from visibility.cache.queues.order import ClusterQueueOrder, LocalQueueOrder, Order, Placed
 from visibility.cache.queues.rank_tree import RankTree
 from visibility.cache.queues.ranking import Rank
 from visibility.model.kueue.workload import Workload
@@ -21,7 +21,7 @@ _LONGEST_WALK = 5000
 _local_queue = attrgetter("namespace", "queue_name")
 
 
-class Excerpt(NamedTuple):
+class PageColumns(NamedTuple):
     """In columns, which can be encoded without a loop in Python. To be read once."""
 
     workloads: Sequence[Workload] = ()
@@ -29,7 +29,7 @@ class Excerpt(NamedTuple):
     in_local_queue: Iterable[int] = ()
 
     @classmethod
-    def of(cls, placed: Iterable[Placed]) -> "Excerpt":
+    def of(cls, placed: Iterable[Placed]) -> "PageColumns":
         return cls(*zip(*placed, strict=True))
 
     @property
@@ -37,9 +37,11 @@ class Excerpt(NamedTuple):
         return zip(*self, strict=True)
 
 
-def of_queue(order: Order, queue: QueueOrder, offset: int, limit: int) -> Excerpt:
+def of_cluster_queue(
+    order: Order, queue: ClusterQueueOrder, offset: int, limit: int
+) -> PageColumns:
     if not (ranks := _ranks(queue, offset, limit)):
-        return Excerpt()
+        return PageColumns()
     workloads = order.find_all(ranks)
     usage = order.lines[workloads[0].local_queue].usage
     is_short = len(workloads) <= _LONGEST_WALK
@@ -51,26 +53,28 @@ def of_queue(order: Order, queue: QueueOrder, offset: int, limit: int) -> Excerp
         begun = offset and line.queue is queue and line.usage == usage
         counters[key] = itertools.count(line.ranks.bisect_left(ranks[0]) if begun else 0)
     local = map(next, map(counters.__getitem__, keys))
-    return Excerpt(workloads, range(offset, offset + len(ranks)), local)
+    return PageColumns(workloads, range(offset, offset + len(ranks)), local)
 
 
-def of_line(order: Order, queue: QueueOrder, line: Line, offset: int, limit: int) -> Excerpt:
+def of_local_queue(
+    order: Order, queue: ClusterQueueOrder, line: LocalQueueOrder, offset: int, limit: int
+) -> PageColumns:
     if limit <= _LONGEST_WALK:
-        return Excerpt.of(itertools.islice(queue.walk_line(line, offset), limit))
+        return PageColumns.of(itertools.islice(queue.walk_line(line, offset), limit))
     if not (ranks := _stretch(line.ranks, offset, limit)):
-        return Excerpt()
+        return PageColumns()
     first, last = (queue.count_through(line.usage, rank) - 1 for rank in (ranks[0], ranks[-1]))
     # All of these have the line's usage, so they are in order of rank.
     between = _ranks(queue, first, last - first + 1)
     whole = (first + bisect_left(between, rank) for rank in ranks)
-    return Excerpt(order.find_all(ranks), whole, range(offset, offset + len(ranks)))
+    return PageColumns(order.find_all(ranks), whole, range(offset, offset + len(ranks)))
 
 
 def _stretch(tree: RankTree, offset: int, limit: int) -> list[Rank]:
     return list(itertools.islice(tree.islice(offset), limit)) if offset < len(tree) else []
 
 
-def _ranks(queue: QueueOrder, offset: int, limit: int) -> list[Rank]:
+def _ranks(queue: ClusterQueueOrder, offset: int, limit: int) -> list[Rank]:
     if queue.level or limit <= _LONGEST_WALK:
         return list(itertools.islice(queue.ranks_from(offset), limit))
     ranks: list[Rank] = []

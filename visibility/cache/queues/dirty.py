@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 
-class Stirred:
+class DirtyQueues:
     """Sets of ClusterQueue names. Only the leader drains them, and they cannot grow past that."""
 
     def __init__(self) -> None:

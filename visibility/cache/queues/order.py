@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from visibility.cache.queues.rank_tree import RankTree
 from visibility.cache.queues.ranking import Rank, Ranking
-from visibility.cache.queues.resource_vectors import Scale
+from visibility.cache.queues.resource_vectors import ResourceVectors
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
@@ -19,7 +19,7 @@ Placed = tuple[Workload, int, int]
 _usage = attrgetter("usage")
 
 
-class Spot(NamedTuple):
+class RankPosition(NamedTuple):
     """Where a rank stands, or would stand."""
 
     in_cluster_queue: int
@@ -27,14 +27,14 @@ class Spot(NamedTuple):
     weight_ahead: int
 
 
-class Line:
+class LocalQueueOrder:
     """The Workloads that wait under one LocalQueue name, whether or not that queue exists."""
 
     __slots__ = ("queue", "ranks", "usage")
 
     def __init__(self) -> None:
         self.ranks = RankTree()
-        self.queue: QueueOrder | None = None
+        self.queue: ClusterQueueOrder | None = None
         self.usage = 0.0
 
     def __len__(self) -> int:
@@ -46,18 +46,18 @@ class Line:
         return (self.ranks,) if self.queue is None else (self.ranks, *self.queue.trees_of(self))
 
 
-class QueueOrder:
+class ClusterQueueOrder:
     """One ClusterQueue: its lines by fair-sharing usage, and lines of equal usage merged by rank.
 
     A change of usage moves a whole line, so usage is no part of a rank; moving would otherwise
     cost O(line). With fair sharing, reads pay a factor for the number of lines instead.
     """
 
-    def __init__(self, workloads: dict[Rank, Workload], lines: dict[Key, Line]) -> None:
+    def __init__(self, workloads: dict[Rank, Workload], lines: dict[Key, LocalQueueOrder]) -> None:
         self._workloads = workloads
         self._lines_by_key = lines
         self.ranks = RankTree()
-        self.lines: list[Line] = []
+        self.lines: list[LocalQueueOrder] = []
         """By ascending usage."""
         # The lines with any usage. The others all tie, and are counted as the difference.
         self._charged = RankTree()
@@ -65,27 +65,27 @@ class QueueOrder:
     def __len__(self) -> int:
         return len(self.ranks)
 
-    def attach(self, line: Line) -> None:
+    def attach(self, line: LocalQueueOrder) -> None:
         self.ranks = _with(self.ranks, line)
         if line.usage:
             self._charged = _with(self._charged, line)
         bisect.insort(self.lines, line, key=_usage)
         line.queue = self
 
-    def detach(self, line: Line) -> None:
+    def detach(self, line: LocalQueueOrder) -> None:
         self.ranks = _without(self.ranks, line)
         if line.usage:
             self._charged = _without(self._charged, line)
         self.lines.remove(line)
         line.queue = None
 
-    def move(self, line: Line, usage: float) -> None:
+    def move(self, line: LocalQueueOrder, usage: float) -> None:
         if bool(usage) != bool(line.usage):
             self._charged = (_with if usage else _without)(self._charged, line)
         line.usage = usage
         self.lines.sort(key=_usage)
 
-    def trees_of(self, line: Line) -> tuple[RankTree, ...]:
+    def trees_of(self, line: LocalQueueOrder) -> tuple[RankTree, ...]:
         return (self.ranks, self._charged) if line.usage else (self.ranks,)
 
     def count_through(self, usage: float, rank: Rank) -> int:
@@ -95,11 +95,11 @@ class QueueOrder:
         before = sum(len(line) for line in self.lines if line.usage < usage)
         return before + _count_through([line for line in self.lines if line.usage == usage], rank)
 
-    def spot(self, line: Line, rank: Rank) -> Spot:
+    def spot(self, line: LocalQueueOrder, rank: Rank) -> RankPosition:
         if self.level or not line.usage:
             count, weight = self.ranks.before(rank)
             behind, their_weight = (0, 0) if self.level else self._charged.before(rank)
-            return Spot(count - behind, line.ranks.bisect_left(rank), weight - their_weight)
+            return RankPosition(count - behind, line.ranks.bisect_left(rank), weight - their_weight)
         local, weight = line.ranks.before(rank)
         count = local
         for other in self.lines:
@@ -112,7 +112,7 @@ class QueueOrder:
                 peers, peers_weight = other.ranks.before(rank)
                 count += peers
                 weight += peers_weight
-        return Spot(count, local, weight)
+        return RankPosition(count, local, weight)
 
     def ranks_from(self, offset: int) -> Iterator[Rank]:
         """Valid only until the next change."""
@@ -132,7 +132,7 @@ class QueueOrder:
             following[key] = local + 1
             yield workload, position, local
 
-    def walk_line(self, line: Line, offset: int) -> Iterator[Placed]:
+    def walk_line(self, line: LocalQueueOrder, offset: int) -> Iterator[Placed]:
         """One of its LocalQueues from `offset` on. Valid only until the next change."""
         if offset >= len(line):
             return
@@ -160,7 +160,7 @@ class QueueOrder:
                 yield from self._merged(tier, offset)
             offset = max(0, offset - size)
 
-    def _merged(self, tier: list[Line], offset: int) -> Iterator[Rank]:
+    def _merged(self, tier: list[LocalQueueOrder], offset: int) -> Iterator[Rank]:
         if len(tier) == 1:
             return tier[0].ranks.islice(offset)
         start = bisect.bisect_right(self.ranks, offset, key=lambda r: _count_through(tier, r))
@@ -168,7 +168,7 @@ class QueueOrder:
         return heapq.merge(*(line.ranks.islice(line.ranks.bisect_left(first)) for line in tier))
 
 
-def _with(tree: RankTree, line: Line) -> RankTree:
+def _with(tree: RankTree, line: LocalQueueOrder) -> RankTree:
     if len(line) * 16 > len(tree):
         return RankTree(sorted([*tree.entries(), *line.ranks.entries()]))
     for rank, weight in line.ranks.entries():
@@ -176,7 +176,7 @@ def _with(tree: RankTree, line: Line) -> RankTree:
     return tree
 
 
-def _without(tree: RankTree, line: Line) -> RankTree:
+def _without(tree: RankTree, line: LocalQueueOrder) -> RankTree:
     if len(line) * 16 > len(tree):
         leaving = set(line.ranks.islice(0))
         return RankTree([entry for entry in tree.entries() if entry[0] not in leaving])
@@ -185,7 +185,7 @@ def _without(tree: RankTree, line: Line) -> RankTree:
     return tree
 
 
-def _count_through(lines: list[Line], rank: Rank) -> int:
+def _count_through(lines: list[LocalQueueOrder], rank: Rank) -> int:
     return sum(line.ranks.bisect_right(rank) for line in lines)
 
 
@@ -195,9 +195,9 @@ class Order:
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
         self._workloads: dict[Rank, Workload] = {}
-        self.lines: dict[Key, Line] = {}
-        self.queues: dict[str, QueueOrder] = {}
-        self.scale = Scale()
+        self.lines: dict[Key, LocalQueueOrder] = {}
+        self.queues: dict[str, ClusterQueueOrder] = {}
+        self.scale = ResourceVectors()
         self.weigh: Callable[[Workload], int] = lambda workload: 0
         """What a Workload asks for, on that scale. Only a layer above knows what a pod costs."""
 
@@ -237,7 +237,7 @@ class Order:
             self._join(new, new_rank)
 
     def open_queue(self, name: str) -> None:
-        self.queues[name] = QueueOrder(self._workloads, self.lines)
+        self.queues[name] = ClusterQueueOrder(self._workloads, self.lines)
 
     def close_queue(self, name: str) -> None:
         for line in self.queues.pop(name).lines:
@@ -257,10 +257,10 @@ class Order:
             line.queue.move(line, usage)
         self._discard_if_unused(key)
 
-    def _line(self, key: Key) -> Line:
+    def _line(self, key: Key) -> LocalQueueOrder:
         line = self.lines.get(key)
         if line is None:
-            line = self.lines[key] = Line()
+            line = self.lines[key] = LocalQueueOrder()
         return line
 
     def _join(self, workload: Workload, rank: Rank) -> None:

@@ -8,7 +8,7 @@ _FIELD = (1 << _FIELD_BITS) - 1
 _LARGEST = (1 << _FIELD_BITS - 32) - 1
 
 
-class Scale:
+class ResourceVectors:
     def __init__(self) -> None:
         self._shifts: dict[str, int] = {}
 

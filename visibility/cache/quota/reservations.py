@@ -15,7 +15,7 @@ class Holder(NamedTuple):
     usage: Usage
 
 
-class Account:
+class QueueUsage:
     def __init__(self) -> None:
         self.holders: dict[Key, Holder] = {}
         self.reserved: Usage = {}
@@ -38,21 +38,21 @@ def _add(total: Usage, usage: Usage, sign: int) -> None:
         total[slot] = total.get(slot, 0) + sign * amount
 
 
-class Ledger:
+class Reservations:
     """By name, so a reservation counts even while its queue is missing."""
 
     def __init__(self) -> None:
         self.holders: dict[Key, Holder] = {}
-        self.cluster_queues: dict[str, Account] = {}
-        self.local_queues: dict[Key, Account] = {}
+        self.cluster_queues: dict[str, QueueUsage] = {}
+        self.local_queues: dict[Key, QueueUsage] = {}
         self.unready: set[Key] = set()
         """Admitted Workloads whose pods are not all ready."""
 
-    def of_cluster_queue(self, name: str) -> Account:
-        return self.cluster_queues.get(name) or Account()
+    def of_cluster_queue(self, name: str) -> QueueUsage:
+        return self.cluster_queues.get(name) or QueueUsage()
 
-    def of_local_queue(self, key: Key) -> Account:
-        return self.local_queues.get(key) or Account()
+    def of_local_queue(self, key: Key) -> QueueUsage:
+        return self.local_queues.get(key) or QueueUsage()
 
     def add(self, workload: Workload) -> Holder | None:
         if (reservation := workload.reservation) is None:
@@ -78,8 +78,8 @@ class Ledger:
         _book(self.local_queues, holder.workload.local_queue, holder, sign)
 
 
-def _book(accounts: dict[K, Account], key: K, holder: Holder, sign: int) -> None:
-    account = accounts.setdefault(key, Account())
+def _book(accounts: dict[K, QueueUsage], key: K, holder: Holder, sign: int) -> None:
+    account = accounts.setdefault(key, QueueUsage())
     account.book(holder, sign)
     if not account.holders:
         del accounts[key]

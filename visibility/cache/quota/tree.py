@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from visibility.model.kueue.queues import ClusterQueue, Cohort, Quota
-from visibility.model.kueue.workload import Slot, Usage
+from visibility.model.kueue.workload import FlavorResource, Usage
 
 
-class Node:
-    def __init__(self, name: str, quotas: Mapping[Slot, Quota], is_queue: bool) -> None:
+class QuotaNode:
+    def __init__(self, name: str, quotas: Mapping[FlavorResource, Quota], is_queue: bool) -> None:
         self.name = name
         self.quotas = quotas
         self.is_queue = is_queue
-        self.parent: Node | None = None
-        self.children: list[Node] = []
+        self.parent: QuotaNode | None = None
+        self.children: list[QuotaNode] = []
         self.height = 0
         self.cyclic = False
         """Its cohorts are their own ancestors, so nothing is admitted beneath them."""
@@ -24,39 +24,39 @@ class Node:
         """For a cohort: what its children use beyond the part that they keep."""
 
     @property
-    def root(self) -> "Node":
+    def root(self) -> "QuotaNode":
         node = self
         while node.parent:
             node = node.parent
         return node
 
-    def ancestors(self) -> Iterator["Node"]:
+    def ancestors(self) -> Iterator["QuotaNode"]:
         node = self
         while node.parent:
             node = node.parent
             yield node
 
-    def queues(self) -> Iterator["Node"]:
+    def queues(self) -> Iterator["QuotaNode"]:
         """The ClusterQueues at or beneath this node."""
         if self.is_queue:
             yield self
         for child in self.children:
             yield from child.queues()
 
-    def unused_kept(self, slot: Slot) -> int:
+    def unused_kept(self, slot: FlavorResource) -> int:
         return max(0, self.kept.get(slot, 0) - self.usage.get(slot, 0))
 
-    def borrowed(self, slot: Slot) -> int:
+    def borrowed(self, slot: FlavorResource) -> int:
         return max(0, self.usage.get(slot, 0) - self.capacity.get(slot, 0))
 
-    def would_borrow(self, slot: Slot, amount: int) -> bool:
+    def would_borrow(self, slot: FlavorResource, amount: int) -> bool:
         return self.usage.get(slot, 0) + amount > self.capacity.get(slot, 0)
 
-    def free(self, slot: Slot) -> int:
+    def free(self, slot: FlavorResource) -> int:
         """What could be reserved now, borrowing included."""
         return max(0, self._free(slot))
 
-    def _free(self, slot: Slot) -> int:
+    def _free(self, slot: FlavorResource) -> int:
         capacity, usage = self.capacity.get(slot, 0), self.usage.get(slot, 0)
         if self.parent is None:
             return capacity - usage
@@ -65,7 +65,7 @@ class Node:
             shared = min(shared, capacity + limit - max(usage, self.kept.get(slot, 0)))
         return self.unused_kept(slot) + shared
 
-    def ceiling(self, slot: Slot) -> int:
+    def ceiling(self, slot: FlavorResource) -> int:
         """What could be reserved if nothing else were running."""
         capacity = self.capacity.get(slot, 0)
         if self.parent is None:
@@ -77,7 +77,7 @@ class Node:
     def fits(self, usage: Usage) -> bool:
         return all(amount <= self.free(slot) for slot, amount in usage.items())
 
-    def lender(self, slot: Slot, amount: int) -> "Node":
+    def lender(self, slot: FlavorResource, amount: int) -> "QuotaNode":
         """The lowest node whose own capacity has room for `amount`, or else the root."""
         node = self
         while node.parent and node.would_borrow(slot, amount):
@@ -87,7 +87,7 @@ class Node:
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
         for slot, amount in usage.items():
-            node: Node | None = self
+            node: QuotaNode | None = self
             change = sign * amount
             while node and change:
                 before, kept = node.usage.get(slot, 0), node.kept.get(slot, 0)
@@ -95,7 +95,7 @@ class Node:
                 change = max(0, before + change - kept) - max(0, before - kept)
                 node = node.parent
 
-    def _borrowing_limit(self, slot: Slot) -> int | None:
+    def _borrowing_limit(self, slot: FlavorResource) -> int | None:
         quota = self.quotas.get(slot)
         return quota.borrowing_limit if quota else None
 
@@ -119,25 +119,25 @@ class QuotaTree:
 
     def __init__(self, queues: Iterable[ClusterQueue], cohorts: Iterable[Cohort]) -> None:
         declared = {cohort.name: cohort for cohort in cohorts}
-        self.cohorts = {name: Node(name, c.quotas, False) for name, c in declared.items()}
-        self.queues: dict[str, Node] = {}
+        self.cohorts = {name: QuotaNode(name, c.quotas, False) for name, c in declared.items()}
+        self.queues: dict[str, QuotaNode] = {}
         for name, cohort in declared.items():
             self.cohorts[name].cyclic = _reaches_cycle(name, declared)
             # A malformed cohort is cut off: without its limits it could borrow too much.
             if not self.cohorts[name].cyclic and not cohort.problem:
                 self._link(self.cohorts[name], cohort.parent)
         for queue in queues:
-            node = self.queues[queue.name] = Node(queue.name, queue.policy.quotas, True)
+            node = self.queues[queue.name] = QuotaNode(queue.name, queue.policy.quotas, True)
             self._link(node, queue.policy.cohort)
             node.cyclic = node.root.cyclic
         for node in (*self.cohorts.values(), *self.queues.values()):
             if node.parent is None:
                 node.total_up()
 
-    def _link(self, node: Node, cohort: str) -> None:
+    def _link(self, node: QuotaNode, cohort: str) -> None:
         if cohort:
             # A cohort needs no object of its own.
-            node.parent = self.cohorts.setdefault(cohort, Node(cohort, {}, False))
+            node.parent = self.cohorts.setdefault(cohort, QuotaNode(cohort, {}, False))
             node.parent.children.append(node)
 
 

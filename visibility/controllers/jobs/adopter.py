@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from cachetools import TTLCache
 
-from visibility.controllers.context import Term
-from visibility.controllers.jobs.control import Switch
+from visibility.controllers.context import LeaderContext
+from visibility.controllers.jobs.control import JobControl
 from visibility.controllers.workqueue import NotYetError
 from visibility.jobframework import scope
 from visibility.kube.writes import update
@@ -21,18 +21,18 @@ _SPREAD_SECONDS = 2
 _NEW_FOR_SECONDS = 10
 
 
-class _Sighting(NamedTuple):
+class _FirstSeen(NamedTuple):
     version: int
     micros: int
     claimed: bool = False
 
 
-class Border:
-    def __init__(self, term: Term, switch: Switch) -> None:
+class Adopter:
+    def __init__(self, term: LeaderContext, switch: JobControl) -> None:
         self._term = term
         self._snapshot = term.snapshot
         self._switch = switch
-        self._sightings: TTLCache[str, _Sighting] = TTLCache(100_000, 120)
+        self._sightings: TTLCache[str, _FirstSeen] = TTLCache(100_000, 120)
         self._latest_micros = 0
         term.follow(term.snapshot.jobs, self._job_changed)
         term.follow_limits(self._limit_changed)
@@ -104,7 +104,7 @@ class Border:
     def _is_claimed(self, job: Job) -> bool:
         namespace = scope.namespace_labels(self._snapshot, job.namespace)
         queued = scope.with_default_queue(self._snapshot, job, namespace)
-        return scope.claim_on(self._snapshot, queued, namespace) is not None
+        return scope.managed_by(self._snapshot, queued, namespace) is not None
 
     def _slipped_past(self, job: Job, limit: Limit) -> bool:
         if limit.first_enforced and job.created > limit.first_enforced + _SPREAD_SECONDS:
@@ -113,8 +113,8 @@ class Border:
         versions = self._sighting(job).version, self._sighting(limit).version
         return (job.created, versions[0]) > (limit.created, versions[1])
 
-    def _sighting(self, record: Job | Limit) -> _Sighting:
-        return self._sightings.get(record.uid) or _Sighting(int(record.resource_version), 0)
+    def _sighting(self, record: Job | Limit) -> _FirstSeen:
+        return self._sightings.get(record.uid) or _FirstSeen(int(record.resource_version), 0)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old or new is None or time.time() >= new.created + _NEW_FOR_SECONDS:
@@ -125,13 +125,13 @@ class Border:
             return
         # It follows the last Job seen. If the watch lags, our clock would put it behind later ones.
         self._latest_micros = max(self._latest_micros + 1, new.created * 10**6)
-        self._sightings[new.uid] = _Sighting(
+        self._sightings[new.uid] = _FirstSeen(
             int(new.resource_version), self._latest_micros, self._is_claimed(new)
         )
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
         if new and old is None:
-            self._sightings[new.uid] = _Sighting(int(new.resource_version), 0)
+            self._sightings[new.uid] = _FirstSeen(int(new.resource_version), 0)
 
 
 def is_held(job: Job, workload: Workload | None) -> bool:

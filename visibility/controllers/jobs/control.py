@@ -2,7 +2,7 @@
 
 import time
 
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.jobs import documents, shrinking
 from visibility.controllers.jobs.pods import has_pods
 from visibility.controllers.workloads.writes import store
@@ -20,8 +20,8 @@ from visibility.workload import transitions
 _REFUSALS = (400, 403, 422)
 
 
-class Switch:
-    def __init__(self, term: Term) -> None:
+class JobControl:
+    def __init__(self, term: LeaderContext) -> None:
         self._term = term
         self._client = term.client
 

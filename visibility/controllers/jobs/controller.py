@@ -6,13 +6,13 @@ import time
 from sortedcontainers import SortedList
 
 from visibility.cache.table import either
-from visibility.controllers.context import Term
-from visibility.controllers.jobs.adopter import Border, is_held
-from visibility.controllers.jobs.control import Switch
-from visibility.controllers.jobs.reconciler import Pairing, runs_unheld
+from visibility.controllers.context import LeaderContext
+from visibility.controllers.jobs.adopter import Adopter, is_held
+from visibility.controllers.jobs.control import JobControl
+from visibility.controllers.jobs.reconciler import JobReconciler, runs_unheld
 from visibility.controllers.jobs.shrinking import ShrinkController
-from visibility.controllers.jobs.start_order import StartingLine
-from visibility.controllers.scheduling.expectations import Arrivals
+from visibility.controllers.jobs.start_order import StartOrder
+from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework import scope
@@ -26,16 +26,16 @@ from visibility.scheduler import concurrency_limits
 
 
 class JobController:
-    def __init__(self, term: Term, arrivals: Arrivals) -> None:
+    def __init__(self, term: LeaderContext, arrivals: Expectations) -> None:
         self._term = term
         self._snapshot = snapshot = term.snapshot
         self._arrivals = arrivals
-        self._switch = Switch(term)
-        self._border = Border(term, self._switch)
+        self._switch = JobControl(term)
+        self._border = Adopter(term, self._switch)
         self._shrinking = ShrinkController(term)
         self._queue = WorkQueue("Job", self._reconcile, workers=8)
-        self._line = StartingLine(self._queue.add)
-        self._pairing = Pairing(
+        self._line = StartOrder(self._queue.add)
+        self._pairing = JobReconciler(
             term, self._switch, self._shrinking, self._line, self._queue.add_after
         )
 

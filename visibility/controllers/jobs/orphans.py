@@ -4,7 +4,7 @@ import time
 
 from cachetools import TTLCache
 
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.jobs.adopter import is_held
 from visibility.controllers.jobs.pods import has_pods
 from visibility.controllers.workloads.writes import let_end, store
@@ -22,7 +22,7 @@ _LINGERING = 3.0
 
 
 class OrphanController:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: LeaderContext) -> None:
         self._term = term
         self._snapshot = term.snapshot
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)

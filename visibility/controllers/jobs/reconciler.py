@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.jobs import documents
-from visibility.controllers.jobs.control import Switch
+from visibility.controllers.jobs.control import JobControl
 from visibility.controllers.jobs.shrinking import ShrinkController
-from visibility.controllers.jobs.start_order import PATIENCE, StartingLine
+from visibility.controllers.jobs.start_order import PATIENCE, StartOrder
 from visibility.controllers.workloads.writes import let_end, store
 from visibility.controllers.workqueue import NotYetError
 from visibility.jobframework import scope
@@ -37,13 +37,13 @@ from visibility.model.vocabulary import Eviction
 from visibility.workload import transitions
 
 
-class Pairing:
+class JobReconciler:
     def __init__(
         self,
-        term: Term,
-        switch: Switch,
+        term: LeaderContext,
+        switch: JobControl,
         shrinking: ShrinkController,
-        line: StartingLine,
+        line: StartOrder,
         look_again: Callable[[Key, float], None],
     ) -> None:
         self._term = term

@@ -6,7 +6,7 @@ The admission loop shrinks only a Workload that is marked so, and every replica 
 import math
 import time
 
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.jobs.containers import at_size
 from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
@@ -34,7 +34,7 @@ _UNPAID = "the quota reserved for it did not cover the size stored with it"
 
 
 class ShrinkController:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: LeaderContext) -> None:
         self._term = term
         self._client = term.client
         self._schemas = Schemas(term.client)
@@ -121,12 +121,12 @@ def refusal(error: ApiError, job: Document) -> str:
     return GATE_IS_OFF
 
 
-async def set_mark(term: Term, workload: Workload, mark: str) -> None:
+async def set_mark(term: LeaderContext, workload: Workload, mark: str) -> None:
     merge = {"metadata": {"annotations": {names.SHRINKABLE_ANNOTATION: mark}}}
     await update(term.client, kinds.WORKLOAD, workload, merge)
 
 
-async def clear_to_start(term: Term, workload: Workload) -> bool:
+async def clear_to_start(term: LeaderContext, workload: Workload) -> bool:
     """Otherwise takes a step towards queueing it again, in its old place and at its full size."""
     if not workload.min_requests:
         return True

@@ -12,16 +12,16 @@ from visibility.model.meta import Key
 PATIENCE = 2.0
 """How many seconds the first in line may keep the others waiting."""
 
-Lineup = str | Key
+QueueOrLimit = str | Key
 """A ClusterQueue by name, or for Jobs without one, a limit by key."""
 
 
-class StartingLine:
+class StartOrder:
     def __init__(self, on_turn: Callable[[Key], None]) -> None:
         self._on_turn = on_turn
-        self._lineups: dict[Lineup, dict[Key, None]] = {}
-        self._lineup_of: dict[Key, Lineup] = {}
-        self._first_since: dict[Lineup, float] = {}
+        self._lineups: dict[QueueOrLimit, dict[Key, None]] = {}
+        self._lineup_of: dict[Key, QueueOrLimit] = {}
+        self._first_since: dict[QueueOrLimit, float] = {}
 
     def join(self, job: Key, workload: Workload) -> None:
         admission = workload.admission

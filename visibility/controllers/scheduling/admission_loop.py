@@ -10,8 +10,8 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from visibility.cache.cache import reserves
-from visibility.controllers.context import Term
-from visibility.controllers.scheduling.expectations import Arrivals
+from visibility.controllers.context import LeaderContext
+from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.scheduling.fence import Fence
 from visibility.controllers.workloads.writes import store
 from visibility.kube.client import TIMEOUT
@@ -20,7 +20,7 @@ from visibility.model import kinds
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
-from visibility.scheduler.cycle import Change, Outcome
+from visibility.scheduler.cycle import CycleResult, WorkloadUpdate
 from visibility.scheduler.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
@@ -37,9 +37,9 @@ _LONGEST_PAUSE = 60.0
 class AdmissionLoop:
     def __init__(
         self,
-        term: Term,
+        term: LeaderContext,
         fence: Fence,
-        arrivals: Arrivals,
+        arrivals: Expectations,
         is_fresh: Callable[[], bool],
         explain: Callable[[Iterable[Key]], None],
     ) -> None:
@@ -87,8 +87,8 @@ class AdmissionLoop:
                 async with asyncio.timeout(1):
                     await self._wake.wait()
 
-    async def _decide(self) -> list[Change]:
-        changes: list[Change] = []
+    async def _decide(self) -> list[WorkloadUpdate]:
+        changes: list[WorkloadUpdate] = []
         pacer, started = Pacer(), time.monotonic()
         while not self._scheduler.idle and self._in_flight < _MOST_IN_FLIGHT:
             steps = self._scheduler.step(time.time())
@@ -97,7 +97,7 @@ class AdmissionLoop:
                     next(steps)
                     await pacer.breathe()
             except StopIteration as done:
-                outcome: Outcome = done.value
+                outcome: CycleResult = done.value
             changes += outcome.changes
             if outcome.explained:
                 self._explain(workload.key for workload in outcome.explained)
@@ -111,7 +111,7 @@ class AdmissionLoop:
         assumed = self._snapshot.assumed.items()
         return [new for key, new in assumed if reserves(stored[key], new)]
 
-    async def _store(self, change: Change) -> None:
+    async def _store(self, change: WorkloadUpdate) -> None:
         old, new = change
         if self._stands(new) and self._must_make_way.pop(old.uid, False):
             await self._make_way(change)
@@ -150,7 +150,7 @@ class AdmissionLoop:
             return False
         return True
 
-    async def _recover(self, change: Change) -> None:
+    async def _recover(self, change: WorkloadUpdate) -> None:
         """Returns the quota of a failed write, but only once it is sure not to have landed."""
         old, new = change
         await asyncio.sleep(min(self._pause_of(old), 1))
@@ -161,7 +161,7 @@ class AdmissionLoop:
         else:
             self._retract(new)
 
-    async def _make_way(self, change: Change) -> None:
+    async def _make_way(self, change: WorkloadUpdate) -> None:
         """It keeps its position, but for a while stops holding up those behind it."""
         old, _ = change
         aside = replace(old, requeue_at=0) if old.reservation is None else old
@@ -185,7 +185,7 @@ class AdmissionLoop:
     def _pause_of(self, workload: Workload) -> float:
         return min(0.1 * 2.0 ** min(self._failures.get(workload.uid, 0), 16), _LONGEST_PAUSE)
 
-    async def _is_unchanged(self, change: Change) -> bool:
+    async def _is_unchanged(self, change: WorkloadUpdate) -> bool:
         old, new = change
         while self._stands(new):
             try:

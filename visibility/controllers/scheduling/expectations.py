@@ -7,22 +7,22 @@ import asyncio
 
 from sortedcontainers import SortedList
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
-Contest = str | Key
+QueueOrLimit = str | Key
 """What Jobs compete for: a ClusterQueue by name, or a limit by key."""
 
 _UPDATE_SECONDS = 5.0
 
 
-class Arrivals:
-    def __init__(self, snapshot: Snapshot) -> None:
+class Expectations:
+    def __init__(self, snapshot: Cache) -> None:
         self._snapshot = snapshot
-        self._expected: dict[Key, tuple[list[Contest], int]] = {}
-        self._stamps: dict[Contest, SortedList[int]] = {}
+        self._expected: dict[Key, tuple[list[QueueOrLimit], int]] = {}
+        self._stamps: dict[QueueOrLimit, SortedList[int]] = {}
         self._outdated: dict[Key, asyncio.TimerHandle] = {}
         self._complete = True
         self._has_held_all = False
@@ -78,7 +78,7 @@ class Arrivals:
         earliest = (self._stamps.get(c) for c in self._contests(head.local_queue, head.labels))
         return any(stamps[0] < head.submitted_at for stamps in earliest if stamps)
 
-    def _contests(self, local_queue: Key, labels: dict[str, str]) -> list[Contest]:
+    def _contests(self, local_queue: Key, labels: dict[str, str]) -> list[QueueOrLimit]:
         queue = self._snapshot.cluster_queue_of(local_queue)
         seats = self._snapshot.limits.matching(local_queue[0], labels)
         return [*([queue.name] if queue else ()), *(seat.limit for seat in seats)]

@@ -14,7 +14,7 @@ import msgspec
 
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
-from visibility.kube.informers.reflector import Mirror
+from visibility.kube.informers.reflector import Reflector
 from visibility.kube.lease import Lease
 from visibility.kube.writes import update
 from visibility.model import kinds
@@ -33,7 +33,7 @@ class _Note(msgspec.Struct):
 
 
 class Fence:
-    def __init__(self, client: Client, lease: Lease, mirror: Mirror[Workload]) -> None:
+    def __init__(self, client: Client, lease: Lease, mirror: Reflector[Workload]) -> None:
         self._client = client
         self._lease = lease
         self._mirror = mirror

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from visibility.cache.limits import MOST_PER_NAMESPACE
 from visibility.cache.table import either
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.workqueue import WorkQueue
 from visibility.jobframework import scope
 from visibility.kube.writes import update
@@ -23,7 +23,7 @@ _RESYNC = 30.0
 
 
 class LimitController:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: LeaderContext) -> None:
         self._client = term.client
         self._snapshot = term.snapshot
         self._limits = term.snapshot.limits

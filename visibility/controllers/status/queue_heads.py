@@ -6,9 +6,9 @@ import itertools
 import logging
 import time
 
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.workqueue import WorkQueue
-from visibility.kube.informers.informers import Feeds
+from visibility.kube.informers.informers import Informers
 from visibility.kube.schemas import Schemas
 from visibility.kube.writes import update
 from visibility.model import kinds, names
@@ -31,7 +31,7 @@ _IDLE_INTERVAL = 60
 class QueueHeadController:
     """Looks at every queue once an interval, so its cost does not grow with the rate of change."""
 
-    def __init__(self, term: Term, feeds: Feeds) -> None:
+    def __init__(self, term: LeaderContext, feeds: Informers) -> None:
         self._term = term
         self._snapshot = term.snapshot
         self._feeds = feeds

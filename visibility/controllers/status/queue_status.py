@@ -1,12 +1,12 @@
 """What the statuses of ClusterQueues and LocalQueues should say."""
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
-from visibility.cache.quota.reservations import Account
+from visibility.cache.quota.reservations import QueueUsage
 from visibility.model import vocabulary
 from visibility.model.document import Document
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue, QueuePolicy
-from visibility.model.kueue.workload import Slot, Usage
+from visibility.model.kueue.workload import FlavorResource, Usage
 from visibility.model.meta import (
     Condition,
     Conditions,
@@ -21,7 +21,7 @@ from visibility.workload.obstacles import cluster_queue_inactivity, local_queue_
 _SUPPORTED = "FullySupported"
 
 
-def cluster_queue_status(snapshot: Snapshot, queue: ClusterQueue, now: float) -> Document:
+def cluster_queue_status(snapshot: Cache, queue: ClusterQueue, now: float) -> Document:
     conditions = _with_activity(queue, cluster_queue_inactivity(snapshot, queue), now)
     complaints = []
     if queue.unsupported:
@@ -44,7 +44,7 @@ def cluster_queue_status(snapshot: Snapshot, queue: ClusterQueue, now: float) ->
     return _status(conditions, pending, account, queue.policy, with_borrowed=True)
 
 
-def local_queue_status(snapshot: Snapshot, queue: LocalQueue, now: float) -> Document:
+def local_queue_status(snapshot: Cache, queue: LocalQueue, now: float) -> Document:
     conditions = _with_activity(queue, local_queue_inactivity(snapshot, queue), now)
     line, parent = snapshot.order.lines.get(queue.key), snapshot.cluster_queue_of(queue.key)
     pending = len(line) if line and not queue.stopped else 0
@@ -65,9 +65,13 @@ def _with_activity(
 
 
 def _status(
-    conditions: Conditions, pending: int, account: Account, policy: QueuePolicy, with_borrowed: bool
+    conditions: Conditions,
+    pending: int,
+    account: QueueUsage,
+    policy: QueuePolicy,
+    with_borrowed: bool,
 ) -> Document:
-    def entry(slot: Slot, usage: Usage) -> Document:
+    def entry(slot: FlavorResource, usage: Usage) -> Document:
         total = usage.get(slot, 0)
         fields = {"name": slot.resource, "total": format_amount(slot.resource, total)}
         if with_borrowed:
@@ -78,7 +82,10 @@ def _status(
 
     def by_flavor(usage: Usage) -> list[Document]:
         return [
-            {"name": flavor, "resources": [entry(Slot(flavor, r), usage) for r in group.resources]}
+            {
+                "name": flavor,
+                "resources": [entry(FlavorResource(flavor, r), usage) for r in group.resources],
+            }
             for group in policy.groups
             for flavor in group.flavors
         ]

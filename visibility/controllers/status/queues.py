@@ -7,7 +7,7 @@ from cachetools import TTLCache
 
 from visibility.cache.queues.fair_sharing import Consumption, decayed
 from visibility.cache.table import either
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.status.queue_status import cluster_queue_status, local_queue_status
 from visibility.controllers.workqueue import WorkQueue
 from visibility.kube.errors import ApiError
@@ -26,7 +26,7 @@ _RESYNC = 30.0
 
 
 class QueueController:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: LeaderContext) -> None:
         self._term = term
         self._snapshot = snapshot = term.snapshot
         self._cluster = WorkQueue("ClusterQueue", self._write_cluster_queue, workers=2)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 import orjson
 from msgspec import ValidationError
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.controllers.webhook.reapply import (
     MARKS,
     keep_our_values,
@@ -16,7 +16,7 @@ from visibility.controllers.webhook.reapply import (
 )
 from visibility.controllers.webhook.review import check_types
 from visibility.jobframework import scope
-from visibility.jobframework.validation import Edit, needs_stamp, refusals
+from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.document import Document
 from visibility.model.job import Job, parse_job
@@ -43,7 +43,7 @@ def _malformed() -> Iterator[None]:
 class JobWebhook:
     def __init__(
         self,
-        snapshot: Snapshot,
+        snapshot: Cache,
         own_username: str,
         may_create_workloads: Callable[[Document, str], Awaitable[bool]],
         read_namespace: Callable[[str], Awaitable[Document]],
@@ -81,7 +81,7 @@ class JobWebhook:
             patch |= await self._marks(request, job, edit)
         return _patched(request, patch, warnings)
 
-    async def _marks(self, request: Document, job: Document, edit: Edit) -> Document:
+    async def _marks(self, request: Document, job: Document, edit: JobUpdate) -> Document:
         """What a Job gets as it enters a queue or takes a new place, by JSON pointer."""
         marks: dict[str, str | None] = {}
         patch: Document = {}
@@ -115,7 +115,7 @@ class JobWebhook:
             warnings = [f"not implemented, and without effect: {f}" for f in edit.new.unsupported]
         return _answer(request, {"allowed": True, "warnings": warnings})
 
-    async def _read(self, review: Document, fill_in: bool = False) -> tuple[Document, Edit]:
+    async def _read(self, review: Document, fill_in: bool = False) -> tuple[Document, JobUpdate]:
         request, edit = self._parse(review)
         snapshot, old, new = self._snapshot, edit.old, edit.new
         namespace = scope.namespace_labels(snapshot, new.namespace)
@@ -131,17 +131,17 @@ class JobWebhook:
         if old is None and fill_in:
             new = scope.with_default_queue(snapshot, new, namespace)
 
-        def claim(job: Job) -> scope.Claim | None:
+        def claim(job: Job) -> scope.ManagedBy | None:
             # It would not have been sent here from outside the managed namespaces.
             if job.labelled and not scope.is_decidable(snapshot, job.namespace):
-                return scope.Claim.QUEUE
-            return scope.claim_on(snapshot, job, namespace)
+                return scope.ManagedBy.QUEUE
+            return scope.managed_by(snapshot, job, namespace)
 
         return request, edit._replace(
             new=new, old_claim=claim(old) if old else None, new_claim=claim(new)
         )
 
-    def _parse(self, review: Document) -> tuple[Document, Edit]:
+    def _parse(self, review: Document) -> tuple[Document, JobUpdate]:
         with _malformed():
             request = review["request"]
             check_types(request)
@@ -155,7 +155,7 @@ class JobWebhook:
             if not is_subdomain(new["metadata"]["namespace"]):
                 # It becomes part of a path that is read with the server's own rights.
                 raise ValueError
-            return request, Edit(
+            return request, JobUpdate(
                 old=parse_job(old) if old else None,
                 new=parse_job(new),
                 old_stamp=_annotations(old).get(names.SUBMITTED_AT_ANNOTATION) if old else None,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import orjson
 
 from visibility.jobframework.validation import (
-    Edit,
+    JobUpdate,
     awaits_admission,
     changes_needing_suspension,
     gates_of,
@@ -32,7 +32,7 @@ class Kept(NamedTuple):
 
 
 def keep_our_values(
-    edit: Edit, stored: Document, sent: Document, workload: Workload | None
+    edit: JobUpdate, stored: Document, sent: Document, workload: Workload | None
 ) -> Kept:
     """The Job that was sent, with our values in place of those that would undo them."""
     old = edit.old
@@ -67,7 +67,9 @@ def managed_fields_without_us(stored: Document) -> list[Document] | None:
     return [entry for entry in entries if entry.get("manager") != names.APP]
 
 
-def _keep_metadata(edit: Edit, old: Job, stored: Document, metadata: Document) -> Iterator[str]:
+def _keep_metadata(
+    edit: JobUpdate, old: Job, stored: Document, metadata: Document
+) -> Iterator[str]:
     ours, annotations = stored.get("annotations") or {}, dict(metadata.get("annotations") or {})
     if not gates_of(edit.new) <= gates_of(old):
         yield f"annotation {names.GATES_ANNOTATION}: gates can only be removed, so none is added"

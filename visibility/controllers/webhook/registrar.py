@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable, Hashable
 
 from visibility.cache.table import either
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.webhook.last_call import register_last_call
-from visibility.controllers.webhook.registration import Entry, coverage, webhooks
+from visibility.controllers.webhook.registration import WebhookEntry, coverage, webhooks
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.kube.informers.watch import on_change
 from visibility.model import kinds, names
@@ -23,7 +23,7 @@ _RESYNC_SECONDS = 120.0
 
 
 class Registrar:
-    def __init__(self, term: Term, on_covered: Callable[[set[Hashable]], None]) -> None:
+    def __init__(self, term: LeaderContext, on_covered: Callable[[set[Hashable]], None]) -> None:
         self._client = term.client
         self._snapshot = term.snapshot
         self._on_covered = on_covered
@@ -60,7 +60,7 @@ class Registrar:
             await asyncio.sleep(_SETTLE_SECONDS)
         self._on_covered(wanted.limits)
 
-    async def _register(self, kind: kinds.Kind, entries: list[Entry]) -> bool:
+    async def _register(self, kind: kinds.Kind, entries: list[WebhookEntry]) -> bool:
         """Returns whether anything changed."""
         path = kind.path(name=names.APP)
         live = await self._client.find(path) or {}

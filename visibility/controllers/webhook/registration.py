@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.jobframework.scope import managed_namespaces
 from visibility.model import names
 from visibility.model.document import Document
@@ -22,7 +22,7 @@ _MOST_BYTES_PER_NAMESPACE = 8_000
 _UNLABELLED = (Requirement(names.QUEUE_LABEL, "DoesNotExist"),)
 
 
-class Entry(NamedTuple):
+class WebhookEntry(NamedTuple):
     name: str
     jobs: Selector
     namespaces: Selector
@@ -31,24 +31,24 @@ class Entry(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    entries: list[Entry]
+    entries: list[WebhookEntry]
     limits: set[Hashable]
     """The reach of each limit that they cover."""
 
 
-def coverage(snapshot: Snapshot) -> Coverage:
+def coverage(snapshot: Cache) -> Coverage:
     """Besides the shipped entry, which is for Jobs with a queue label."""
     entries = [
-        Entry(
+        WebhookEntry(
             "default-queue", _UNLABELLED, (Requirement(names.DEFAULT_QUEUE_LABEL, "Exists"),), True
         )
     ]
     queues = snapshot.local_queues.values()
     if having := [q.namespace for q in queues if q.name == names.DEFAULT_QUEUE and not q.stopped]:
-        entries.append(Entry("local-queue-default", _UNLABELLED, _named(having), True))
+        entries.append(WebhookEntry("local-queue-default", _UNLABELLED, _named(having), True))
     every_job = snapshot.settings.manage_jobs_without_queue_name
     if every_job:
-        entries.append(Entry("every-job", _UNLABELLED, ()))
+        entries.append(WebhookEntry("every-job", _UNLABELLED, ()))
 
     covered: set[Hashable] = set()
     spent, room = Counter[str](), len(entries) + MOST_LIMIT_ENTRIES
@@ -65,7 +65,7 @@ def coverage(snapshot: Snapshot) -> Coverage:
     return Coverage(entries, covered)
 
 
-def _limit_entries(snapshot: Snapshot) -> list[tuple[Entry, list[Limit]]]:
+def _limit_entries(snapshot: Cache) -> list[tuple[WebhookEntry, list[Limit]]]:
     """The admin's first, then the oldest. Namespaces with the same selector share an entry."""
     limits = snapshot.limits
     found = [(x.selector, x.namespaces, x.name, [x]) for x in limits.in_force("")]
@@ -77,7 +77,7 @@ def _limit_entries(snapshot: Snapshot) -> list[tuple[Entry, list[Limit]]]:
         found.append((selector, _named([x.namespace for x in members]), repr(selector), members))
     return [
         (
-            Entry(
+            WebhookEntry(
                 f"limit-{hashlib.sha256(identity.encode()).hexdigest()[:16]}",
                 (*jobs, *_UNLABELLED),
                 where,
@@ -93,7 +93,7 @@ def _named(namespaces: list[str]) -> Selector:
 
 
 def webhooks(
-    snapshot: Snapshot, shipped: Document, entries: list[Entry], mutating: bool
+    snapshot: Cache, shipped: Document, entries: list[WebhookEntry], mutating: bool
 ) -> list[Document]:
     """Each is the shipped one with other selectors, so it calls the same server the same way."""
     managed = managed_namespaces(snapshot.settings)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 
 from visibility.cache.table import either
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.kube.writes import update
@@ -23,7 +23,7 @@ _REASON_PAUSE_WHILE_ADMITTING = 0.2
 
 
 class WorkloadController:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: LeaderContext) -> None:
         self._term = term
         self._snapshot = snapshot = term.snapshot
         self._lives = WorkQueue("Workload", self._advance, workers=8)

@@ -2,7 +2,7 @@
 
 import time
 
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework.retention import expiry
 from visibility.kube.writes import set_finalizer
@@ -15,7 +15,7 @@ from visibility.model.settings import ObjectRetentionPolicies
 
 
 class RetentionController:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: LeaderContext) -> None:
         self._term = term
         self._snapshot = term.snapshot
         # One worker, so that a large backlog does not crowd out admissions.

@@ -2,7 +2,7 @@
 
 import time
 
-from visibility.controllers.context import Term
+from visibility.controllers.context import LeaderContext
 from visibility.kube.writes import apply_status, set_finalizer, update
 from visibility.model import kinds, vocabulary
 from visibility.model.kueue.workload import Workload
@@ -17,7 +17,7 @@ _ANNOUNCED = (vocabulary.QUOTA_RESERVED, vocabulary.ADMITTED, vocabulary.PREEMPT
 _HOPELESS = (Waiting.MISCONFIGURED, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR)
 
 
-async def store(term: Term, old: Workload, new: Workload) -> None:
+async def store(term: LeaderContext, old: Workload, new: Workload) -> None:
     if new.active != old.active:
         await update(term.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
     elif status := applied_status(old, new):
@@ -28,7 +28,7 @@ async def store(term: Term, old: Workload, new: Workload) -> None:
         _announce(term, old, new)
 
 
-async def let_end(term: Term, workload: Workload) -> None:
+async def let_end(term: LeaderContext, workload: Workload) -> None:
     """Drops our finalizer from a Workload that is finished or deleted, and whose pods are gone."""
     if workload.reservation and set(workload.finalizers) - {IN_USE_FINALIZER}:
         # Someone else keeps it in existence, and it would hold its quota for as long.
@@ -37,7 +37,7 @@ async def let_end(term: Term, workload: Workload) -> None:
         await set_finalizer(term.client, kinds.WORKLOAD, workload, False)
 
 
-def _announce(term: Term, old: Workload, new: Workload) -> None:
+def _announce(term: LeaderContext, old: Workload, new: Workload) -> None:
     record = term.events.record
     for type_ in _ANNOUNCED:
         if (condition := new.when(type_)) and not old.when(type_):

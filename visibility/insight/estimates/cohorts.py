@@ -1,6 +1,6 @@
 """Keeps each cohort tree's forecast, and knows whether anything has changed since."""
 
-from visibility.cache.quota.tree import Node
+from visibility.cache.quota.tree import QuotaNode
 from visibility.insight.estimates.forecast import Forecast
 from visibility.insight.estimates.inputs import no_queue
 from visibility.insight.insight import Insight
@@ -8,7 +8,7 @@ from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 
 
-class Tree:
+class CohortForecast:
     def __init__(self, queues: tuple[str, ...]) -> None:
         self.queues = queues
         """Just the empty name, for the Jobs that only concurrency limits hold."""
@@ -27,12 +27,12 @@ class Tree:
         return now >= max(self.forecast.expires, made + (made - self.unchanged_since) / 2)
 
 
-class Trees:
+class CohortForecasts:
     def __init__(self, insight: Insight) -> None:
         self._snapshot = insight.snapshot
         self._outlooks = insight.outlooks
-        self._by_queue: dict[str, Tree] = {}
-        self._untouched: set[Tree] = set()
+        self._by_queue: dict[str, CohortForecast] = {}
+        self._untouched: set[CohortForecast] = set()
         """Those whose waiting Workloads are the ones that the latest forecast began with."""
         self.version = 0
         """Moves with each forecast that follows a change."""
@@ -42,21 +42,21 @@ class Trees:
     def any_current(self) -> bool:
         return bool(self._untouched)
 
-    def of(self, workload: Workload) -> Tree:
+    def of(self, workload: Workload) -> CohortForecast:
         queue = self._snapshot.cluster_queue_of(workload.local_queue)
         name = queue.name if queue else ""
         if (tree := self._by_queue.get(name)) is None:
             members = self._snapshot.quota.queues[name].root.queues() if name else ()
-            tree = Tree(tuple(node.name for node in members) or ("",))
+            tree = CohortForecast(tuple(node.name for node in members) or ("",))
             for former in {self._by_queue[n] for n in tree.queues if n in self._by_queue}:
                 self._dissolve(former)
             self._by_queue |= dict.fromkeys(tree.queues, tree)
         return tree
 
-    def exists(self, tree: Tree) -> bool:
+    def exists(self, tree: CohortForecast) -> bool:
         return self._by_queue.get(tree.queues[0]) is tree
 
-    def root(self, tree: Tree) -> Node | None:
+    def root(self, tree: CohortForecast) -> QuotaNode | None:
         """None once the tree has other members. `of` then gives its successor."""
         first = tree.queues[0]
         if not self.exists(tree):
@@ -69,7 +69,7 @@ class Trees:
         self._dissolve(tree)
         return None
 
-    def begin(self, tree: Tree, now: float) -> Node | None:
+    def begin(self, tree: CohortForecast, now: float) -> QuotaNode | None:
         if root := self.root(tree):
             if not self.is_begun(tree):
                 tree.unchanged_since = now
@@ -77,15 +77,15 @@ class Trees:
             self._untouched.add(tree)
         return root
 
-    def publish(self, tree: Tree, forecast: Forecast, quietly: bool) -> None:
+    def publish(self, tree: CohortForecast, forecast: Forecast, quietly: bool) -> None:
         tree.forecast, tree.superseded = forecast, False
         self.version += not quietly
 
-    def is_begun(self, tree: Tree) -> bool:
+    def is_begun(self, tree: CohortForecast) -> bool:
         """Whether a forecast was begun after the last change."""
         return tree in self._untouched and tree.state == self._state(tree)
 
-    def is_current(self, tree: Tree) -> bool:
+    def is_current(self, tree: CohortForecast) -> bool:
         return self.is_begun(tree) and not tree.superseded
 
     def touch(self, queue: str) -> None:
@@ -96,11 +96,11 @@ class Trees:
         self._untouched.clear()
         self.version += 1
 
-    def _state(self, tree: Tree) -> object:
+    def _state(self, tree: CohortForecast) -> object:
         queue = self._snapshot.cluster_queues.named(tree.queues[0])
         return self._outlooks.of(queue) if queue else self._outlooks.version
 
-    def _dissolve(self, tree: Tree) -> None:
+    def _dissolve(self, tree: CohortForecast) -> None:
         self._untouched.discard(tree)
         self.version += 1
         for name in tree.queues:

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from visibility.cache.table import either
-from visibility.insight.estimates.cohorts import Tree, Trees
+from visibility.insight.estimates.cohorts import CohortForecast, CohortForecasts
 from visibility.insight.estimates.extrapolation import places
 from visibility.insight.estimates.forecast import Basis, Forecast
 from visibility.insight.estimates.inputs import capture, places_pods
@@ -15,7 +15,11 @@ from visibility.insight.estimates.learning.calibration import Guess
 from visibility.insight.estimates.learning.durations import Durations
 from visibility.insight.estimates.learning.history import History, pool
 from visibility.insight.estimates.learning.runs import run_of
-from visibility.insight.estimates.learning.scoring import MOST_PROMISES, Promise, Promises
+from visibility.insight.estimates.learning.scoring import (
+    MOST_ISSUED,
+    IssuedEstimate,
+    IssuedEstimates,
+)
 from visibility.insight.estimates.learning.stored import Stored
 from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
 from visibility.insight.estimates.shortcut import VerdictCache
@@ -34,7 +38,7 @@ _GRIDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 _GRID_STEPS = 25
 _LONGEST_WAIT = 10 * 365 * 86400
 # So that one sweep's estimates, which all err alike, do not make up the whole calibration.
-_PROMISES_PER_FORECAST = 16
+_SCORED_PER_FORECAST = 16
 
 _request = attrgetter(
     "admissible", "queue_name", "priority", "pod_sets", "submitted_at", "max_execution_seconds"
@@ -53,9 +57,9 @@ class Estimator:
         self._snapshot = insight.snapshot
         self.history = History()
         self._durations = Durations(self.history)
-        self._promises = Promises(self.history)
+        self._promises = IssuedEstimates(self.history)
         self.score = self._promises.score
-        self.trees = Trees(insight)
+        self.trees = CohortForecasts(insight)
         self._verdicts = VerdictCache(self._snapshot) if use_shortcut else None
         self._listed = False
         self._snapshot.workloads.subscribe(self._workload_changed)
@@ -90,7 +94,7 @@ class Estimator:
             return Estimate(Basis.NOT_ENOUGH_HISTORY)
         return None
 
-    def estimate(self, tree: Tree, workload: Workload) -> Estimate:
+    def estimate(self, tree: CohortForecast, workload: Workload) -> Estimate:
         """From the tree's latest forecast, for a Workload that `without_time` lets through."""
         stored = is_stored(workload)
         if tree.forecast is None or (stored and not self._is_waiting(workload)):
@@ -101,7 +105,7 @@ class Estimator:
         """How many go first, in the longest of its lines."""
         return max((position for _, position in places(self._snapshot, workload)), default=0)
 
-    def forecast(self, tree: Tree, now: float) -> Generator[None, None, None]:
+    def forecast(self, tree: CohortForecast, now: float) -> Generator[None, None, None]:
         """Gives the tree a new forecast. The snapshot may change at any pause."""
         quietly = self.trees.is_begun(tree)
         if (root := self.trees.begin(tree, now)) is None:
@@ -118,12 +122,14 @@ class Estimator:
         self.trees.publish(tree, forecast, quietly)
         # Estimates that nobody has read are as good to learn from.
         fresh = [w for uid, w in forecast.workloads.items() if uid not in self._promises]
-        for workload in fresh[:: math.ceil(len(fresh) / _PROMISES_PER_FORECAST) or 1]:
+        for workload in fresh[:: math.ceil(len(fresh) / _SCORED_PER_FORECAST) or 1]:
             if has_history(self.history, queue_of(self._snapshot, workload)):
                 self._read(forecast, workload, current=True)
             yield
 
-    def single(self, tree: Tree, workload: Workload, now: float) -> Generator[None, None, Estimate]:
+    def single(
+        self, tree: CohortForecast, workload: Workload, now: float
+    ) -> Generator[None, None, Estimate]:
         """What a new forecast would say of this one Workload, which need not be stored."""
         if (root := self.trees.root(tree)) is None:
             return Estimate(Basis.COMPUTING)
@@ -133,7 +139,7 @@ class Estimator:
         yield from forecast.play(scene, verdicts, lambda: None, only=workload)
         return self._read(forecast, workload, current=True)
 
-    def _blank(self, tree: Tree, now: float) -> Forecast:
+    def _blank(self, tree: CohortForecast, now: float) -> Forecast:
         snapshot, history, queues = self._snapshot, self.history, tree.queues
         profiles = Profiles(snapshot, self._insight.demands, history, self._durations, queues, now)
         return Forecast(snapshot, profiles, history, now)
@@ -156,9 +162,9 @@ class Estimator:
         self, forecast: Forecast, workload: Workload, queue: str, guess: Guess, told: Estimate
     ) -> None:
         # Far ones are settled late, and must leave room for the rest.
-        room = MOST_PROMISES // (1 if told.basis is Basis.SIMULATED else 2)
+        room = MOST_ISSUED // (1 if told.basis is Basis.SIMULATED else 2)
         if (
-            forecast.promises < _PROMISES_PER_FORECAST
+            forecast.promises < _SCORED_PER_FORECAST
             and len(self._promises) < room
             and workload.uid not in self._promises
             and self._is_waiting(workload)
@@ -166,7 +172,7 @@ class Estimator:
             assert told.p50 is not None and told.p90 is not None
             forecast.promises += 1
             correction = forecast.correction(queue)
-            promise = Promise(queue, guess, correction, forecast.made, told.p50, told.p90)
+            promise = IssuedEstimate(queue, guess, correction, forecast.made, told.p50, told.p90)
             self._promises[workload.uid] = promise
 
     def _is_waiting(self, workload: Workload) -> bool:

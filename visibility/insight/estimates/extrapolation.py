@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.queues.ranking import Rank
-from visibility.insight.estimates.inputs import Scene
-from visibility.insight.estimates.profiles import Line, Profiles
+from visibility.insight.estimates.inputs import ForecastInput
+from visibility.insight.estimates.profiles import Profiles, QueueOrSlot
 from visibility.insight.estimates.scenario import Scenario
 from visibility.model.kueue.workload import PodSet, Workload
 
@@ -44,7 +44,7 @@ class Pace(NamedTuple):
         return self.end + (work.ahead_of(position) - self.done) / self.throughput
 
 
-def places(snapshot: Snapshot, workload: Workload) -> Iterator[tuple[Line, float]]:
+def places(snapshot: Cache, workload: Workload) -> Iterator[tuple[QueueOrSlot, float]]:
     """Each line that it waits in, and how many will start there before it."""
     rank, line = snapshot.ranking.rank(workload), snapshot.order.lines.get(workload.local_queue)
     queue = snapshot.cluster_queue_of(workload.local_queue)
@@ -58,7 +58,7 @@ def places(snapshot: Snapshot, workload: Workload) -> Iterator[tuple[Line, float
         yield seat, ranks.bisect_left(rank) if ranks else 0
 
 
-def _fair_place(snapshot: Snapshot, queue: str, workload: Workload, rank: Rank) -> float:
+def _fair_place(snapshot: Cache, queue: str, workload: Workload, rank: Rank) -> float:
     """Today's order says little here: in the long run, LocalQueues take turns by weight."""
     lines, queues = snapshot.order.lines, snapshot.local_queues
     ahead = lines[workload.local_queue].ranks.bisect_left(rank)
@@ -67,7 +67,7 @@ def _fair_place(snapshot: Snapshot, queue: str, workload: Workload, rank: Rank) 
     return ahead + sum(min(len(lines.get(key, ())), turns * queues[key].weight) for key in peers)
 
 
-def measure(snapshot: Snapshot, profiles: Profiles, line: Line) -> Generator[None, None, Work]:
+def measure(snapshot: Cache, profiles: Profiles, line: QueueOrSlot) -> Generator[None, None, Work]:
     work = Work([0], [0.0])
     while True:
         length, at = _contents(snapshot, line)
@@ -85,11 +85,11 @@ def measure(snapshot: Snapshot, profiles: Profiles, line: Line) -> Generator[Non
 
 
 def paces(
-    scene: Scene, profiles: Profiles, scenario: Scenario
-) -> Generator[None, None, dict[Line, Pace]]:
-    done: dict[Line, float] = defaultdict(float)
-    ranks: dict[Line, list[Rank]] = defaultdict(list)
-    shapes: dict[Line, set[tuple[PodSet, ...]]] = defaultdict(set)
+    scene: ForecastInput, profiles: Profiles, scenario: Scenario
+) -> Generator[None, None, dict[QueueOrSlot, Pace]]:
+    done: dict[QueueOrSlot, float] = defaultdict(float)
+    ranks: dict[QueueOrSlot, list[Rank]] = defaultdict(list)
+    shapes: dict[QueueOrSlot, set[tuple[PodSet, ...]]] = defaultdict(set)
     for bunch in scene.bunches:
         for rank, workload in bunch.members:
             if workload.uid in scenario.starts:
@@ -101,7 +101,7 @@ def paces(
             yield
     for started in ranks.values():
         started.sort()
-    starving: dict[Line, set[tuple[PodSet, ...]]] = defaultdict(set)
+    starving: dict[QueueOrSlot, set[tuple[PodSet, ...]]] = defaultdict(set)
     for bunch in scene.bunches:
         for line, _ in profiles.of(bunch.front).loads:
             passed_by = len(ranks[line]) - bisect.bisect_right(ranks[line], bunch.rank)
@@ -115,7 +115,7 @@ def paces(
     }
 
 
-def _contents(snapshot: Snapshot, line: Line) -> tuple[int, Callable[[int], Workload | None]]:
+def _contents(snapshot: Cache, line: QueueOrSlot) -> tuple[int, Callable[[int], Workload | None]]:
     if isinstance(line, str):
         if (order := snapshot.order.queues.get(line)) is None:
             return 0, lambda position: None

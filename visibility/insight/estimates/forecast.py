@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from enum import StrEnum
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.estimates import extrapolation, shortcut
 from visibility.insight.estimates.extrapolation import Pace, Work
-from visibility.insight.estimates.inputs import Scene
+from visibility.insight.estimates.inputs import ForecastInput
 from visibility.insight.estimates.learning.calibration import Correction, Guess
 from visibility.insight.estimates.learning.durations import SCENARIOS
 from visibility.insight.estimates.learning.history import History
 from visibility.insight.estimates.playback import MOST_STEPS, Playback
-from visibility.insight.estimates.profiles import Line, Profiles
+from visibility.insight.estimates.profiles import Profiles, QueueOrSlot
 from visibility.insight.estimates.scenario import Scenario
 from visibility.model.kueue.workload import Workload
 
@@ -36,9 +36,7 @@ class Basis(StrEnum):
 class Forecast:
     """It can be read once its first scenario is in, and gets better with each further one."""
 
-    def __init__(
-        self, snapshot: Snapshot, profiles: Profiles, history: History, now: float
-    ) -> None:
+    def __init__(self, snapshot: Cache, profiles: Profiles, history: History, now: float) -> None:
         self.made = now
         self.promises = 0
         """How many of its estimates will be scored."""
@@ -48,8 +46,8 @@ class Forecast:
         """By UID, all that the scenarios looked at."""
         self._snapshot = snapshot
         self._profiles = profiles
-        self._scenarios: list[tuple[dict[str, float], dict[Line, Pace], set[Hashable]]] = []
-        self._work: dict[Line, Work] = {}
+        self._scenarios: list[tuple[dict[str, float], dict[QueueOrSlot, Pace], set[Hashable]]] = []
+        self._work: dict[QueueOrSlot, Work] = {}
         self._soonest = math.inf
         self._partial = False
 
@@ -66,7 +64,7 @@ class Forecast:
 
     def play(
         self,
-        scene: Scene,
+        scene: ForecastInput,
         verdicts: shortcut.Verdicts | None,
         on_first: Callable[[], None],
         only: Workload | None = None,
@@ -123,7 +121,10 @@ class Forecast:
         return basis, Guess.of(waits, self._profiles.share(queue, workload) if queue else 0)
 
     def _extrapolate(
-        self, workload: Workload, places: list[tuple[Line, float]], paces: dict[Line, Pace]
+        self,
+        workload: Workload,
+        places: list[tuple[QueueOrSlot, float]],
+        paces: dict[QueueOrSlot, Pace],
     ) -> tuple[float, float] | None:
         """Its wait in the slowest of its lines, and the horizon. None if none has moved."""
         waits = [

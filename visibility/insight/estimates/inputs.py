@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.index import Index
 from visibility.cache.queues.ranking import Rank
-from visibility.cache.quota.tree import Node
-from visibility.cache.snapshot import Fork
+from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import R, Table
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
@@ -20,14 +20,14 @@ from visibility.workload.obstacles import cluster_queue_inactivity
 
 MOST_STARTS = 500
 """The horizon of a scenario."""
-_MOST_BUNCHES, _LEAST_PER_QUEUE, _LEAST_PER_LANE = 1000, 16, 4
+_MOST_GROUPS, _LEAST_PER_QUEUE, _LEAST_PER_LOCAL_QUEUE = 1000, 16, 4
 _MOST_NODES = 250
 
 
-class Bunch:
+class PendingGroup:
     """Waiting Workloads that share every verdict. Only those that get a turn are looked up."""
 
-    def __init__(self, snapshot: Snapshot, ranks: list[Rank], front: Workload) -> None:
+    def __init__(self, snapshot: Cache, ranks: list[Rank], front: Workload) -> None:
         self.rank = ranks[0]
         self.front = front
         self.members = [(self.rank, front)]
@@ -43,30 +43,30 @@ class Bunch:
         return self.members[index]
 
 
-class Scene(NamedTuple):
-    base: Fork
+class ForecastInput(NamedTuple):
+    base: Snapshot
     """Has the reservations, and no waiting Workload. Nothing is played on it."""
-    root: Node
+    root: QuotaNode
     placing: bool
     holders: list[Workload]
-    bunches: list[Bunch]
+    bunches: list[PendingGroup]
     waiting: int
     """How many there are, in the bunches and left out."""
 
 
-def no_queue() -> Node:
+def no_queue() -> QuotaNode:
     """The tree of the Jobs that only concurrency limits hold."""
-    return Node("", {}, is_queue=False)
+    return QuotaNode("", {}, is_queue=False)
 
 
-def places_pods(snapshot: Snapshot) -> bool:
+def places_pods(snapshot: Cache) -> bool:
     """On more nodes, placing one Workload would take longer than a slice."""
     return len(snapshot.fleet.nodes) <= _MOST_NODES
 
 
 def capture(
-    snapshot: Snapshot, root: Node, guest: Workload | None = None
-) -> Generator[None, None, Scene]:
+    snapshot: Cache, root: QuotaNode, guest: Workload | None = None
+) -> Generator[None, None, ForecastInput]:
     """What runs is copied at once. What waits is added a LocalQueue at a time, between pauses."""
     placing = places_pods(snapshot)
     base = _detached(snapshot, root)
@@ -81,23 +81,23 @@ def capture(
     # Those in other trees free no quota here, but they do free slots.
     outsiders = [snapshot.ledger.holders[key] for key in base.limits.held]
     holders += [h.workload for h in outsiders if h.workload.key not in base.ledger.holders]
-    bunches = [Bunch(snapshot, [snapshot.ranking.rank(guest)], guest)] if guest else []
+    bunches = [PendingGroup(snapshot, [snapshot.ranking.rank(guest)], guest)] if guest else []
     waiting = sum(len(snapshot.backlog.lanes.get(key, ())) for keys in lanes for key in keys)
     for keys in lanes:
-        most = max(_LEAST_PER_QUEUE, _MOST_BUNCHES // len(lanes))
+        most = max(_LEAST_PER_QUEUE, _MOST_GROUPS // len(lanes))
         bunches += yield from _first_bunches(snapshot, keys, most)
     running = {workload.key for workload in holders}
     bunches = [bunch for bunch in bunches if bunch.front.key not in running]
-    return Scene(base, root, placing, holders, bunches, waiting)
+    return ForecastInput(base, root, placing, holders, bunches, waiting)
 
 
 def _first_bunches(
-    snapshot: Snapshot, keys: list[Key], most: int
-) -> Generator[None, None, list[Bunch]]:
+    snapshot: Cache, keys: list[Key], most: int
+) -> Generator[None, None, list[PendingGroup]]:
     """Of one ClusterQueue. None of them is behind one that is left out."""
     keys = [key for key in keys if key in snapshot.backlog.lanes]
-    depth = max(_LEAST_PER_LANE, min(most, 4 * most // max(1, len(keys))))
-    bunches: list[Bunch] = []
+    depth = max(_LEAST_PER_LOCAL_QUEUE, min(most, 4 * most // max(1, len(keys))))
+    bunches: list[PendingGroup] = []
     left_out: list[Rank] = []
     for key in keys:
         lane = snapshot.backlog.lanes.get(key)
@@ -107,7 +107,7 @@ def _first_bunches(
             yield
             if lane and (group := lane.group(front)):
                 front = snapshot.order.find(group.ranks[0]) or front
-                bunches.append(Bunch(snapshot, group.ranks[:MOST_STARTS], front))
+                bunches.append(PendingGroup(snapshot, group.ranks[:MOST_STARTS], front))
     bunches.sort(key=attrgetter("rank"))
     if left_out and not snapshot.fair_sharing(snapshot.cluster_queue_of(keys[0])):
         cut = min(left_out)
@@ -115,9 +115,9 @@ def _first_bunches(
     return bunches[:most]
 
 
-def _detached(snapshot: Snapshot, root: Node) -> Fork:
+def _detached(snapshot: Cache, root: QuotaNode) -> Snapshot:
     """A fork with queues of its own, which therefore outlasts any change to the original."""
-    fork = Fork(snapshot, root, places_pods(snapshot))
+    fork = Snapshot(snapshot, root, places_pods(snapshot))
     names = [node.name for node in root.queues()]
     fork.cluster_queues = table_of(snapshot.cluster_queues["", name] for name in names)
     fork.cohorts = table_of(snapshot.cohorts.values())

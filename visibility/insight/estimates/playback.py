@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from visibility.cache.queues.fair_sharing import Consumption, decayed
-from visibility.cache.snapshot import Fork
-from visibility.insight.estimates.inputs import Bunch, Scene, table_of
+from visibility.cache.snapshot import Snapshot
+from visibility.insight.estimates.inputs import ForecastInput, PendingGroup, table_of
 from visibility.insight.estimates.scenario import Scenario
 from visibility.model.kueue.workload import Workload
 from visibility.scheduler.scheduler import Scheduler
@@ -22,16 +22,16 @@ _MANY, _TOGETHER = 64, 1 / 16
 
 
 class Playback:
-    def __init__(self, scene: Scene, scenario: Scenario, began: float) -> None:
+    def __init__(self, scene: ForecastInput, scenario: Scenario, began: float) -> None:
         self._scene = scene
         self._scenario = scenario
         self._began = began
-        self._fork = Fork(scene.base, scene.root, scene.placing)
+        self._fork = Snapshot(scene.base, scene.root, scene.placing)
         self._fork.local_queues = table_of(scene.base.local_queues.values())
         self._scheduler = Scheduler(self._fork)
         self._holders = {workload.uid: workload for workload in scene.holders}
         self._were_running = set(self._holders)
-        self._fronts: dict[str, tuple[Bunch, int]] = {}
+        self._fronts: dict[str, tuple[PendingGroup, int]] = {}
         self._stopping = [workload for workload in scene.holders if workload.evicted]
         self._sampled_at = 0.0
         preempts = any(queue.policy.preempts for queue in scene.base.cluster_queues.values())
@@ -73,7 +73,7 @@ class Playback:
     def _now(self) -> float:
         return self._began + self._scenario.now
 
-    def _seat(self, bunch: Bunch, index: int) -> None:
+    def _seat(self, bunch: PendingGroup, index: int) -> None:
         """The admission loop looks only at the first of a bunch, so the rest follow one by one."""
         if member := bunch.member(index):
             workload = member[1]

@@ -6,20 +6,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.estimates.learning.durations import SCENARIOS, Durations
 from visibility.insight.estimates.learning.history import History, pool
 from visibility.insight.estimates.learning.runs import traits_of
 from visibility.insight.memo import Memo
-from visibility.insight.request_totals import Demands
+from visibility.insight.request_totals import RequestTotals
 from visibility.model import vocabulary
-from visibility.model.kueue.limits import Seat
+from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
 LEAST_RUNS = 3
 
-Line = str | Seat
+QueueOrSlot = str | ConcurrencySlot
 """What Workloads wait in line for: a ClusterQueue, by name, or a slot under a limit."""
 
 # So that what asks for no quota still moves a line along.
@@ -30,7 +30,7 @@ class Profile(NamedTuple):
     seconds: Sequence[float]
     """How long it has yet to run, in each scenario."""
     mean: float
-    loads: tuple[tuple[Line, float], ...]
+    loads: tuple[tuple[QueueOrSlot, float], ...]
     """How much of each line it takes up: its share of a ClusterQueue, and one of each slot."""
 
 
@@ -38,7 +38,7 @@ def has_history(history: History, cluster_queue: str) -> bool:
     return len(history.of(pool(cluster_queue))) >= LEAST_RUNS
 
 
-def queue_of(snapshot: Snapshot, workload: Workload) -> str:
+def queue_of(snapshot: Cache, workload: Workload) -> str:
     if workload.admission and workload.reservation:
         return workload.admission.cluster_queue
     local = snapshot.local_queues.find(workload.local_queue)
@@ -50,8 +50,8 @@ class Profiles:
 
     def __init__(
         self,
-        snapshot: Snapshot,
-        demands: Demands,
+        snapshot: Cache,
+        demands: RequestTotals,
         history: History,
         durations: Durations,
         queues: Sequence[str],
@@ -87,7 +87,9 @@ class Profiles:
         stride, first = divmod(zlib.crc32(workload.uid.encode()), SCENARIOS)
         stride = 1 + stride % (SCENARIOS - 1)
         shuffled = [seconds[(first + n * stride) % SCENARIOS] for n in range(SCENARIOS)]
-        loads: list[tuple[Line, float]] = [(queue, self.share(queue, workload))] if queue else []
+        loads: list[tuple[QueueOrSlot, float]] = (
+            [(queue, self.share(queue, workload))] if queue else []
+        )
         loads += [(seat, 1.0) for seat in snapshot.limits.seats(workload)]
         return Profile(shuffled, distribution.mean, tuple(loads))
 

@@ -4,8 +4,8 @@ import heapq
 from collections import defaultdict
 from collections.abc import Generator
 
-from visibility.insight.estimates.inputs import MOST_STARTS, Bunch
-from visibility.insight.estimates.profiles import Line, Profile, Profiles
+from visibility.insight.estimates.inputs import MOST_STARTS, PendingGroup
+from visibility.insight.estimates.profiles import Profile, Profiles, QueueOrSlot
 from visibility.model.kueue.workload import Workload
 
 
@@ -25,7 +25,7 @@ class Scenario:
         """The work that playing it has taken, in verdicts."""
         self.starts: dict[str, float] = {}
         """By UID."""
-        self.stranded: list[Bunch] = []
+        self.stranded: list[PendingGroup] = []
         """Those that still waited when nothing ran any more."""
 
     @property
@@ -59,10 +59,10 @@ class Scenario:
                 ended.append(uid)
         return ended
 
-    def throughput(self) -> Generator[None, None, dict[Line, float]]:
+    def throughput(self) -> Generator[None, None, dict[QueueOrSlot, float]]:
         """The average load of each line, which is the work that it gets done in a second."""
         spans = [(end - p.seconds[self._index], self.now, p) for end, p in self._running.values()]
-        loads: dict[Line, float] = defaultdict(float)
+        loads: dict[QueueOrSlot, float] = defaultdict(float)
         for start, end, profile in (*self._spans, *spans):
             for line, load in profile.loads:
                 loads[line] += load * ((end - start) / self.now if self.now else 1)

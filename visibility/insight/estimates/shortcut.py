@@ -7,14 +7,14 @@ The starts are those of `Playback`, at a small part of the cost.
 import heapq
 from collections.abc import Hashable, Iterator
 
-from visibility.cache.cache import Snapshot
-from visibility.cache.snapshot import Fork
-from visibility.insight.estimates.inputs import Scene
+from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
+from visibility.insight.estimates.inputs import ForecastInput
 from visibility.insight.estimates.playback import MOST_STEPS
 from visibility.insight.estimates.scenario import Scenario
 from visibility.model.kueue.queues import QueuePolicy
 from visibility.model.kueue.workload import Usage, Workload
-from visibility.scheduler.cycle import steps_aside
+from visibility.scheduler.cycle import is_inadmissible
 from visibility.scheduler.decide import decide
 
 _STEPS_ASIDE, _BLOCKS = -1, -2
@@ -43,7 +43,7 @@ class Verdicts:
 
 
 class VerdictCache:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Cache) -> None:
         self._by_queue: dict[str, tuple[QueuePolicy, Verdicts]] = {}
         snapshot.on_settings.append(self._by_queue.clear)
         for table in (
@@ -55,7 +55,7 @@ class VerdictCache:
         ):
             table.subscribe(lambda old, new: self._by_queue.clear())
 
-    def of(self, scene: Scene) -> Verdicts | None:
+    def of(self, scene: ForecastInput) -> Verdicts | None:
         """None where the shortcut does not apply."""
         if not _applies(scene):
             return None
@@ -68,7 +68,7 @@ class VerdictCache:
         return known[1]
 
 
-def _applies(scene: Scene) -> bool:
+def _applies(scene: ForecastInput) -> bool:
     base, queues = scene.base, list(scene.base.cluster_queues.values())
     return (
         len(queues) == 1
@@ -82,10 +82,10 @@ def _applies(scene: Scene) -> bool:
 class Shortcut:
     """Usage is one integer here, with a field for each slot."""
 
-    def __init__(self, scene: Scene, verdicts: Verdicts) -> None:
+    def __init__(self, scene: ForecastInput, verdicts: Verdicts) -> None:
         self._scene = scene
         self._verdicts = verdicts
-        self._fork: Fork | None = None
+        self._fork: Snapshot | None = None
         (self._queue,) = scene.base.cluster_queues.values()
         slots = self._queue.policy.quotas
         self._shifts = {slot: index * _BITS_PER_SLOT for index, slot in enumerate(slots)}
@@ -154,14 +154,14 @@ class Shortcut:
 
     def _decide(self, workload: Workload, usage: int) -> int:
         if self._fork is None:
-            self._fork = Fork(self._scene.base, self._scene.root, placing=False)
+            self._fork = Snapshot(self._scene.base, self._scene.root, placing=False)
         node, mask = self._fork.quota.queues[self._queue.name], (1 << _BITS_PER_SLOT) - 1
         node.charge(dict(node.usage), -1)
         node.charge({slot: usage >> shift & mask for slot, shift in self._shifts.items()})
         verdict = decide(self._fork, self._queue, workload)
         if verdict.viable:
             return self._pack(verdict.usage)
-        return _STEPS_ASIDE if steps_aside(self._queue, verdict) else _BLOCKS
+        return _STEPS_ASIDE if is_inadmissible(self._queue, verdict) else _BLOCKS
 
     def _pack(self, usage: Usage) -> int:
         shifts = self._shifts

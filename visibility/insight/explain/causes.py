@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
-from visibility.cache.quota.tree import Node
-from visibility.insight.explain.spread_changes import told
-from visibility.model.kueue.workload import Slot
+from visibility.cache.cache import Cache
+from visibility.cache.quota.tree import QuotaNode
+from visibility.insight.explain.spread_changes import describe_attempt
+from visibility.model.kueue.workload import FlavorResource
 from visibility.model.quantity import format_amount
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.verdict import Blocker, Verdict
@@ -39,7 +39,7 @@ class Shortage(NamedTuple):
     borrowed: int
 
 
-class Rival(NamedTuple):
+class BlockingHead(NamedTuple):
     """A Workload that goes first. It may be another tenant's, so it has no name."""
 
     priority: int
@@ -60,7 +60,7 @@ class Cause(NamedTuple):
     admission_check: str = ""
     did_you_mean: str = ""
     until: int = 0
-    head: Rival | None = None
+    head: BlockingHead | None = None
     concurrency_limit: str = ""
 
 
@@ -95,14 +95,14 @@ _LEAD_INS: dict[str, str] = {
 _MOST_CLAUSES = 3
 
 
-def shortage(node: Node, slot: Slot) -> Shortage:
+def shortage(node: QuotaNode, slot: FlavorResource) -> Shortage:
     nominal, free = node.capacity.get(slot, 0), node.free(slot)
     # A cohort pools its quota, so only what a queue cannot get back at once counts as lent.
     lent = max(0, nominal - node.usage.get(slot, 0) - free)
     return Shortage(free, node.ceiling(slot), nominal, lent, node.borrowed(slot))
 
 
-def verdict_causes(snapshot: Snapshot, node: Node, verdict: Verdict) -> tuple[Cause, ...]:
+def verdict_causes(snapshot: Cache, node: QuotaNode, verdict: Verdict) -> tuple[Cause, ...]:
     """Of a verdict that is not viable."""
     assert verdict.reason is not None
     causes = [_cause(snapshot, node, blocker) for blocker in sorted(verdict.blockers, key=_miss)]
@@ -117,14 +117,14 @@ def _miss(blocker: Blocker) -> int:
     return -blocker.attempt.placement.fitting if blocker.attempt else 0
 
 
-def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
+def _cause(snapshot: Cache, node: QuotaNode, blocker: Blocker) -> Cause:
     _, _, pod_set, flavor, resource, requested, *_ = blocker
     cause = Cause(blocker.reason, str(blocker), pod_set, flavor, resource, requested)
     if blocker.seat:
         return limit_cause(snapshot, blocker)
     if attempt := blocker.attempt:
         where = f"on flavor {' and '.join(attempt.wish.flavors)}, " if flavor else ""
-        return cause._replace(message=where + told(attempt))
+        return cause._replace(message=where + describe_attempt(attempt))
     if blocker.taint:
         return cause._replace(taint=str(blocker.taint))
     if blocker.label:
@@ -132,7 +132,7 @@ def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
         return cause._replace(node_label=f"{blocker.label}={value}")
     if blocker.detail:
         return cause
-    short = shortage(node, Slot(flavor, resource))
+    short = shortage(node, FlavorResource(flavor, resource))
     cause = cause._replace(shortage=short)
     if blocker.reason is not Waiting.FOR_QUOTA:
         return cause
@@ -145,7 +145,7 @@ def _cause(snapshot: Snapshot, node: Node, blocker: Blocker) -> Cause:
     return cause._replace(message=message)
 
 
-def limit_cause(snapshot: Snapshot, blocker: Blocker) -> Cause:
+def limit_cause(snapshot: Cache, blocker: Blocker) -> Cause:
     assert blocker.seat is not None
     limit = snapshot.limits.find(blocker.seat.limit)
     assert limit is not None

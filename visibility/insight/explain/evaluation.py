@@ -11,30 +11,30 @@ from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
-from visibility.cache.quota.tree import Node
+from visibility.cache.cache import Cache
+from visibility.cache.quota.tree import QuotaNode
 from visibility.insight.explain.causes import PERMANENT, Cause, verdict_causes
-from visibility.insight.explain.pod_changes import Proposal, proposals
+from visibility.insight.explain.pod_changes import PodChange, proposals
 from visibility.insight.memo import Memo
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.vocabulary import PreemptionPolicy
-from visibility.scheduler.cycle import Turn, steps_aside, turn
+from visibility.scheduler.cycle import HeadOrder, head_order, is_inadmissible
 from visibility.scheduler.decide import decide
 from visibility.scheduler.placement.results import is_slow
 from visibility.scheduler.verdict import Verdict
-from visibility.simulation.dry_run import Fate, Rehearsal
+from visibility.simulation.dry_run import DryRun, DryRunResult
 from visibility.workload.obstacles import cluster_queue_inactivity
 
 # How many different shapes are tried in search of heads: in a tree, and at least in each queue.
 _DEPTH, _LEAST_DEPTH = 256, 16
 
 
-class Judgement:
+class SharedVerdict:
     """A verdict, and what follows from it for every Workload that shares it."""
 
-    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> None:
+    def __init__(self, snapshot: Cache, queue: ClusterQueue, workload: Workload) -> None:
         self._case = (snapshot, queue, workload)
         self.verdict: Verdict = decide(*self._case)
 
@@ -50,31 +50,31 @@ class Judgement:
         return verdict_causes(snapshot, snapshot.quota.queues[queue.name], self.verdict)
 
     @cached_property
-    def proposals(self) -> tuple[Proposal, ...]:
+    def proposals(self) -> tuple[PodChange, ...]:
         return () if self.verdict.viable else proposals(*self._case, self.verdict)
 
 
 class _Search(NamedTuple):
     head: Workload | None = None
-    turn: Turn = (False, 0.0, b"")
+    head_order: HeadOrder = (False, 0.0, b"")
     complete: bool = True
 
 
-class Outlook:
+class CohortEvaluation:
     """Valid until the tree's usage or any configuration changes."""
 
-    def __init__(self, snapshot: Snapshot, root: Node) -> None:
+    def __init__(self, snapshot: Cache, root: QuotaNode) -> None:
         self._snapshot = snapshot
         self._root = root
         self.queues = [snapshot.cluster_queues["", node.name] for node in root.queues()]
         self._depth = max(_LEAST_DEPTH, _DEPTH // len(self.queues))
         placing = any(map(snapshot.requires_placement, self.queues))
         self._nodes_as_of = snapshot.bookings.epoch if placing else None
-        self._judgements = Memo[Judgement]()
+        self._judgements = Memo[SharedVerdict]()
         self._holders_arrivals: dict[str, list[tuple[int, int]]] = {}
         self._searches: dict[str, _Search] = {}
         self._heads: list[tuple[tuple[tuple[int, int], str], str, Workload]] | None = None
-        self._fates = Memo[Fate]()
+        self._fates = Memo[DryRunResult]()
 
     @property
     def outdated(self) -> bool:
@@ -86,10 +86,10 @@ class Outlook:
             self._heads = None
             self._fates.clear()
 
-    def judge(self, queue: ClusterQueue, workload: Workload) -> Judgement:
+    def judge(self, queue: ClusterQueue, workload: Workload) -> SharedVerdict:
         case = self._case(queue, workload)
         return self._judgements.get(case) or self._judgements.keep(
-            case, Judgement(self._snapshot, queue, workload)
+            case, SharedVerdict(self._snapshot, queue, workload)
         )
 
     def head(self, queue: ClusterQueue) -> Workload | None:
@@ -113,25 +113,27 @@ class Outlook:
         """At rest, a head lies deep in its queue only if another one keeps quota from it."""
         return not self.contested or all(self._search(queue).complete for queue in self.queues)
 
-    def fate(self, queue: ClusterQueue, workload: Workload) -> Fate:
+    def fate(self, queue: ClusterQueue, workload: Workload) -> DryRunResult:
         """What the next cycle would do with it, as the head of its queue."""
         heads = self._all_heads()
         earlier = bisect.bisect_left(heads, (self._seniority(workload),))
         key = (self._case(queue, workload), workload.priority, earlier)
         if (fate := self._fates.get(key)) is None:
-            rehearsal = Rehearsal(self._snapshot, self._root)
+            rehearsal = DryRun(self._snapshot, self._root)
             for _, name, head in heads:
                 if name != queue.name:
                     rehearsal.seat(head)
             fate = self._fates.keep(key, rehearsal.next_cycle(workload))
         return fate
 
-    def final_fate(self, workload: Workload, now: float) -> Fate:
+    def final_fate(self, workload: Workload, now: float) -> DryRunResult:
         """What would become of a new Workload by the time that the loop is at rest again."""
-        rehearsal = Rehearsal(self._snapshot, self._root)
+        rehearsal = DryRun(self._snapshot, self._root)
         for queue in self.queues:
             for front in itertools.islice(self._fronts(queue), self._depth):
-                rehearsal.seat(front, parked=steps_aside(queue, self.judge(queue, front).verdict))
+                rehearsal.seat(
+                    front, parked=is_inadmissible(queue, self.judge(queue, front).verdict)
+                )
         return rehearsal.play_out(workload, now)
 
     def _case(self, queue: ClusterQueue, workload: Workload) -> Hashable:
@@ -160,9 +162,9 @@ class Outlook:
             self._holders_arrivals[queue.name] = sorted(arrival(h.workload) for h in holders)
         return bisect.bisect_right(self._holders_arrivals[queue.name], arrival(workload))
 
-    def _turn(self, queue: ClusterQueue, workload: Workload) -> Turn:
+    def _turn(self, queue: ClusterQueue, workload: Workload) -> HeadOrder:
         usage = self._snapshot.fair_usage(workload.local_queue)
-        return turn(queue, usage, self._snapshot.ranking.rank(workload), workload)
+        return head_order(queue, usage, self._snapshot.ranking.rank(workload), workload)
 
     def _seniority(self, workload: Workload) -> tuple[tuple[int, int], str]:
         return self._snapshot.ranking.arrival(workload), workload.uid
@@ -184,7 +186,7 @@ class Outlook:
         for tried, front in enumerate(self._fronts(queue)):
             if tried == self._depth or not placements:
                 return _Search(complete=False)
-            if not steps_aside(queue, verdict := self.judge(queue, front).verdict):
+            if not is_inadmissible(queue, verdict := self.judge(queue, front).verdict):
                 return _Search(front, self._turn(queue, front))
             placements -= verdict.hinges_on_nodes
         return _Search()
@@ -198,7 +200,7 @@ class Outlook:
         lanes = [self._lane(queue, key) for key in keys if not snapshot.local_queues[key].stopped]
         return (front for _, front in heapq.merge(*lanes))
 
-    def _lane(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[Turn, Workload]]:
+    def _lane(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[HeadOrder, Workload]]:
         usage, rank = self._snapshot.fair_usage(key), self._snapshot.ranking.rank
         fronts = self._snapshot.backlog.lanes[key].fronts()
-        return ((turn(queue, usage, rank(front), front), front) for front in fronts)
+        return ((head_order(queue, usage, rank(front), front), front) for front in fronts)

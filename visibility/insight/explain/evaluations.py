@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.table import R, Table
-from visibility.insight.explain.evaluation import Outlook
+from visibility.insight.explain.evaluation import CohortEvaluation
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 
 
-class Outlooks:
-    def __init__(self, snapshot: Snapshot) -> None:
+class CohortEvaluations:
+    def __init__(self, snapshot: Cache) -> None:
         self._snapshot = snapshot
-        self._by_queue: dict[str, Outlook] = {}
+        self._by_queue: dict[str, CohortEvaluation] = {}
         self.version = 0
         """Moves whenever any answer may have changed."""
         snapshot.on_accounted.append(self._workload_changed)
@@ -35,9 +35,9 @@ class Outlooks:
         self._follow(snapshot.priority_classes)
         self._follow(snapshot.workload_priority_classes)
 
-    def of(self, queue: ClusterQueue) -> Outlook:
+    def of(self, queue: ClusterQueue) -> CohortEvaluation:
         if (outlook := self._by_queue.get(queue.name)) is None or outlook.outdated:
-            outlook = Outlook(self._snapshot, self._snapshot.quota.queues[queue.name].root)
+            outlook = CohortEvaluation(self._snapshot, self._snapshot.quota.queues[queue.name].root)
             self._by_queue |= {member.name: outlook for member in outlook.queues}
         return outlook
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import PERMANENT, Cause, Reason
-from visibility.insight.explain.evaluations import Outlooks
-from visibility.insight.explain.spread_changes import remedy, told
+from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.spread_changes import describe_attempt, spread_change
 from visibility.insight.memo import Memo
 from visibility.model.core.placement import Placement
 from visibility.model.kueue.queues import ClusterQueue
@@ -16,7 +16,11 @@ from visibility.model.kueue.workload import PodSet, Workload
 from visibility.scheduler.flavors.matching import mismatches
 from visibility.scheduler.placement.assume import planned
 from visibility.scheduler.placement.attempts import Attempt, after, attempt, room_without
-from visibility.scheduler.placement.pod_requirements import Wish, granted, unmodelled
+from visibility.scheduler.placement.pod_requirements import (
+    PodSetRequest,
+    assigned_requests,
+    unmodelled,
+)
 from visibility.scheduler.placement.results import what_if
 from visibility.scheduler.verdict import Verdict
 from visibility.workload.pod_requests import PODS, InvalidResourcesError, pod_requests
@@ -32,11 +36,11 @@ class Result(StrEnum):
     DOES_NOT_FIT = "DoesNotFit"
 
 
-class PodSetSiting(NamedTuple):
-    wish: Wish
+class PodSetPlacementStatus(NamedTuple):
+    wish: PodSetRequest
     placement: Placement
     scheduled: int
-    remedy: str
+    spread_change: str
     message: str
 
     @property
@@ -46,23 +50,23 @@ class PodSetSiting(NamedTuple):
         return Result.NEEDS_SCALE_UP if self.placement.new_nodes else Result.FITS
 
 
-class Siting(NamedTuple):
+class PlacementStatus(NamedTuple):
     result: Result
     message: str
-    pod_sets: tuple[PodSetSiting, ...]
+    pod_sets: tuple[PodSetPlacementStatus, ...]
     required: bool
     unmodelled: tuple[str, ...]
     malformed: tuple[str, ...]
 
 
-class Sitings:
-    def __init__(self, snapshot: Snapshot, outlooks: Outlooks) -> None:
+class PlacementStatuses:
+    def __init__(self, snapshot: Cache, outlooks: CohortEvaluations) -> None:
         self._snapshot = snapshot
         self._outlooks = outlooks
-        self._known = Memo[Siting | None]()
+        self._known = Memo[PlacementStatus | None]()
         self._as_of = -1
 
-    def of(self, workload: Workload, queue: ClusterQueue | None) -> Siting | None:
+    def of(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         """None while the nodes are unknown, and once the scheduler has nothing against its pods."""
         snapshot = self._snapshot
         if (
@@ -95,10 +99,10 @@ class Sitings:
             bookings.pods_of(workload, pod_set.name, refused) for pod_set in workload.pod_sets
         )
 
-    def _as_planned(self, workload: Workload, queue: ClusterQueue | None) -> Siting | None:
+    def _as_planned(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         assert workload.admission is not None
         bookings = planned(self._snapshot, self._snapshot.bookings)
-        wishes = {w.pod_set.name: w for w in granted(workload, workload.admission.grants)}
+        wishes = {w.pod_set.name: w for w in assigned_requests(workload, workload.admission.grants)}
         found = []
         for plan in bookings.plans.get(workload.key, ()):
             if wish := wishes.get(plan.pod_set):
@@ -111,15 +115,17 @@ class Sitings:
                 found.append(_described(tried, scheduled if workload.admitted else None))
         return self._siting(workload, queue, found)
 
-    def _ahead_of_time(self, workload: Workload, queue: ClusterQueue | None) -> Siting | None:
+    def _ahead_of_time(
+        self, workload: Workload, queue: ClusterQueue | None
+    ) -> PlacementStatus | None:
         if workload.reservation:
             # A preview's, which has been given quota only in a rehearsal.
-            wishes = granted(workload, workload.reservation.grants)
+            wishes = assigned_requests(workload, workload.reservation.grants)
             return self._best(workload, queue, [[wish] for wish in wishes])
         if queue is None or queue.problem:
             if workload.queue_name:
                 return None
-            anywhere = [[Wish(p, (), workload.remaining(p))] for p in workload.pod_sets]
+            anywhere = [[PodSetRequest(p, (), workload.remaining(p))] for p in workload.pod_sets]
             return self._best(workload, None, anywhere)
         if self._as_of != self._outlooks.version:
             self._as_of = self._outlooks.version
@@ -130,9 +136,11 @@ class Sitings:
             self._known.keep(case, self._judged(workload, queue, judgement.verdict))
         return self._known[case]
 
-    def _judged(self, workload: Workload, queue: ClusterQueue, verdict: Verdict) -> Siting | None:
+    def _judged(
+        self, workload: Workload, queue: ClusterQueue, verdict: Verdict
+    ) -> PlacementStatus | None:
         if verdict.viable:
-            choices = [[wish] for wish in granted(workload, verdict.grants)]
+            choices = [[wish] for wish in assigned_requests(workload, verdict.grants)]
             return self._best(
                 workload, queue, choices, [v.holder.workload for v in verdict.victims]
             )
@@ -143,7 +151,7 @@ class Sitings:
 
     def _choices(
         self, workload: Workload, queue: ClusterQueue, verdict: Verdict, pod_set: PodSet
-    ) -> list[Wish]:
+    ) -> list[PodSetRequest]:
         """The flavors that it could get one day."""
         requests = {PODS, *pod_requests(self._snapshot, workload.namespace, pod_set.shape)}
         never = {
@@ -159,16 +167,18 @@ class Sitings:
         groups = [group for group in queue.policy.groups if requests.intersection(group.resources)]
         combinations = itertools.product(*(filter(is_open, group.flavors) for group in groups))
         pods = workload.remaining(pod_set)
-        return [Wish(pod_set, c, pods) for c in itertools.islice(combinations, _MOST_CHOICES)]
+        return [
+            PodSetRequest(pod_set, c, pods) for c in itertools.islice(combinations, _MOST_CHOICES)
+        ]
 
     def _best(
         self,
         workload: Workload,
         queue: ClusterQueue | None,
-        choices: Iterable[Sequence[Wish]],
+        choices: Iterable[Sequence[PodSetRequest]],
         leaving: Sequence[Workload] = (),
-    ) -> Siting | None:
-        snapshot, found = self._snapshot, list[PodSetSiting]()
+    ) -> PlacementStatus | None:
+        snapshot, found = self._snapshot, list[PodSetPlacementStatus]()
         room = room_without(snapshot, leaving)
         for wishes in choices:
             if not wishes[0].pods:
@@ -183,8 +193,8 @@ class Sitings:
         return self._siting(workload, queue, found)
 
     def _siting(
-        self, workload: Workload, queue: ClusterQueue | None, found: list[PodSetSiting]
-    ) -> Siting | None:
+        self, workload: Workload, queue: ClusterQueue | None, found: list[PodSetPlacementStatus]
+    ) -> PlacementStatus | None:
         if not found:
             return None
         result = max((each.result for each in found), key=list(Result).index)
@@ -199,13 +209,17 @@ class Sitings:
             ignored.append("the instance types that a NodePool can get")
         malformed = tuple(text for p in workload.pod_sets for text in p.rules.malformed)
         required = queue is not None and self._snapshot.requires_placement(queue)
-        return Siting(result, message, (*found,), required, (*dict.fromkeys(ignored),), malformed)
+        return PlacementStatus(
+            result, message, (*found,), required, (*dict.fromkeys(ignored),), malformed
+        )
 
 
 def _merit(tried: Attempt) -> int:
     return tried.placement.fitting
 
 
-def _described(tried: Attempt, scheduled: int | None = None) -> PodSetSiting:
-    cure = remedy(tried)
-    return PodSetSiting(tried.wish, tried.placement, scheduled or 0, cure, told(tried, scheduled))
+def _described(tried: Attempt, scheduled: int | None = None) -> PodSetPlacementStatus:
+    cure = spread_change(tried)
+    return PodSetPlacementStatus(
+        tried.wish, tried.placement, scheduled or 0, cure, describe_attempt(tried, scheduled)
+    )

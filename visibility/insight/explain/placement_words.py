@@ -1,6 +1,13 @@
 """A placement as a sentence. It names nodes' labels and taints, but never a pod."""
 
-from visibility.model.core.placement import Ask, Bar, Barred, Obstruction, Placement, Skew
+from visibility.model.core.placement import (
+    FilterFailure,
+    FilterReason,
+    FitError,
+    Placement,
+    PodRequirements,
+    Skew,
+)
 from visibility.model.core.pods import Amounts
 from visibility.model.core.requests import PODS
 from visibility.model.quantity import format_amount
@@ -9,32 +16,34 @@ _MOST_CLAUSES = 4
 
 # What is said of some nodes, of a domain's nodes, and of a NodePool.
 _OF_NODES = {
-    Barred.SPREAD: "would break the spread over {subject}",
-    Barred.ROOM: "{has} no room for {need}",
-    Barred.CORDON: "{is_} cordoned",
-    Barred.TAINT: "{has} the taint {subject}",
-    Barred.LABEL: "{has} no label {subject}",
-    Barred.SELECTOR: "{is_} ruled out by its node selector or affinity",
+    FilterReason.SPREAD: "would break the spread over {subject}",
+    FilterReason.ROOM: "{has} no room for {need}",
+    FilterReason.CORDON: "{is_} cordoned",
+    FilterReason.TAINT: "{has} the taint {subject}",
+    FilterReason.LABEL: "{has} no label {subject}",
+    FilterReason.SELECTOR: "{is_} ruled out by its node selector or affinity",
 }
 _OF_DOMAIN = {
-    Barred.SPREAD: "has no node that the spread over {subject} allows",
-    Barred.ROOM: "has no node with room for {need}",
-    Barred.CORDON: "has no node that is not cordoned",
-    Barred.TAINT: "has no untainted node",
-    Barred.SELECTOR: "has no node that its node selector and affinity allow",
-    Barred.FLAVOR: "has no node of its flavor",
+    FilterReason.SPREAD: "has no node that the spread over {subject} allows",
+    FilterReason.ROOM: "has no node with room for {need}",
+    FilterReason.CORDON: "has no node that is not cordoned",
+    FilterReason.TAINT: "has no untainted node",
+    FilterReason.SELECTOR: "has no node that its node selector and affinity allow",
+    FilterReason.FLAVOR: "has no node of its flavor",
 }
 _OF_POOL = {
-    Barred.LIMIT: "is at its {subject} limit",
-    Barred.IDLE: "adds no nodes now",
-    Barred.TAINT: "has the taint {subject}",
-    Barred.LABEL: "sets no label {subject}",
-    Barred.SELECTOR: "is ruled out by its node selector or affinity",
-    Barred.FLAVOR: "makes no nodes of its flavor",
+    FilterReason.LIMIT: "is at its {subject} limit",
+    FilterReason.IDLE: "adds no nodes now",
+    FilterReason.TAINT: "has the taint {subject}",
+    FilterReason.LABEL: "sets no label {subject}",
+    FilterReason.SELECTOR: "is ruled out by its node selector or affinity",
+    FilterReason.FLAVOR: "makes no nodes of its flavor",
 }
 
 
-def in_words(ask: Ask, placement: Placement, remedy: str, scheduled: int | None = None) -> str:
+def in_words(
+    ask: PodRequirements, placement: Placement, remedy: str, scheduled: int | None = None
+) -> str:
     """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
     total = placement.pods + (scheduled or 0)
     if scheduled is not None:
@@ -71,7 +80,7 @@ def _on_new_nodes(placement: Placement) -> str:
     return f"{placement.on_new_nodes} on new nodes from NodePool {' and '.join(pools)}"
 
 
-def _obstruction(obstruction: Obstruction, amounts: Amounts) -> str:
+def _obstruction(obstruction: FitError, amounts: Amounts) -> str:
     if obstruction.skew:
         return _skew(obstruction.skew, amounts)
     clauses = [
@@ -104,9 +113,11 @@ def _skew(skew: Skew, amounts: Amounts) -> str:
     return f"{', '.join(clauses)}{',' * (',' in clauses[-1] or len(clauses) > 1)} and {most}"
 
 
-def _clause(wordings: dict[Barred, str], bar: Bar, amounts: Amounts, count: int = 1) -> str:
+def _clause(
+    wordings: dict[FilterReason, str], bar: FilterFailure, amounts: Amounts, count: int = 1
+) -> str:
     need = "another pod"
-    if bar.reason is Barred.ROOM and bar.subject != PODS:
+    if bar.reason is FilterReason.ROOM and bar.subject != PODS:
         need = f"{format_amount(bar.subject, dict(amounts)[bar.subject])} more {bar.subject}"
     has, is_ = ("has", "is") if count == 1 else ("have", "are")
     return wordings[bar.reason].format(subject=bar.subject, need=need, has=has, is_=is_)

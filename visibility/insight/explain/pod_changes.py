@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import amounts_in_words
 from visibility.model.core.shape import Resources
 from visibility.model.core.taints import Taint, Toleration
@@ -20,7 +20,7 @@ _MOST_OF_A_KIND = 2
 _MEBIBYTE = 2**20
 
 
-class Change(NamedTuple):
+class SuggestedChange(NamedTuple):
     type: str
     words: str
     """Completes "It would start now ..."."""
@@ -34,14 +34,14 @@ class Change(NamedTuple):
     priority_class: str = ""
 
 
-class Proposal(NamedTuple):
-    change: Change
+class PodChange(NamedTuple):
+    change: SuggestedChange
     pod_sets: tuple[PodSet, ...]
 
 
 def proposals(
-    snapshot: Snapshot, queue: ClusterQueue, workload: Workload, verdict: Verdict
-) -> tuple[Proposal, ...]:
+    snapshot: Cache, queue: ClusterQueue, workload: Workload, verdict: Verdict
+) -> tuple[PodChange, ...]:
     """Those that cost the user least come first."""
 
     def swapped(new: PodSet) -> tuple[PodSet, ...]:
@@ -50,7 +50,7 @@ def proposals(
     def fits(new: PodSet) -> bool:
         return decide(snapshot, queue, replace(workload, pod_sets=swapped(new))).fit is Fit.NOW
 
-    found: dict[str, dict[Change, Proposal]] = {}
+    found: dict[str, dict[SuggestedChange, PodChange]] = {}
     for pod_set in workload.pod_sets:
         by_flavor: dict[str, list[Blocker]] = {}
         for blocker in verdict.blockers:
@@ -70,11 +70,11 @@ def proposals(
         for change, changed in guesses:
             kept = found.setdefault(change.type, {})
             if len(kept) < _MOST_OF_A_KIND and change not in kept and fits(changed):
-                kept[change] = Proposal(change, swapped(changed))
+                kept[change] = PodChange(change, swapped(changed))
     return tuple(proposal for kept in found.values() for proposal in kept.values())
 
 
-_Guesses = Iterator[tuple[Change, PodSet]]
+_Guesses = Iterator[tuple[SuggestedChange, PodSet]]
 
 
 def _tolerating(pod_set: PodSet, blockers: list[Blocker]) -> _Guesses:
@@ -84,7 +84,7 @@ def _tolerating(pod_set: PodSet, blockers: list[Blocker]) -> _Guesses:
         noun = "a toleration" if len(taints) == 1 else "tolerations"
         words = f"with {noun} for {' and '.join(map(str, taints))}"
         shape = replace(pod_set.shape, tolerations=(*pod_set.shape.tolerations, *added))
-        change = Change("AddTolerations", words, pod_set.name, tolerations=added)
+        change = SuggestedChange("AddTolerations", words, pod_set.name, tolerations=added)
         yield change, replace(pod_set, shape=shape)
 
 
@@ -94,7 +94,7 @@ def _unselecting(pod_set: PodSet, blockers: list[Blocker]) -> _Guesses:
         keys = tuple(dict.fromkeys(blocker.label for blocker in blockers))
         words = f"without {' and '.join(f'{k}={selector[k]}' for k in keys)} in its nodeSelector"
         kept = tuple(entry for entry in selector.items() if entry[0] not in keys)
-        change = Change("RemoveNodeSelector", words, pod_set.name, node_selector_keys=keys)
+        change = SuggestedChange("RemoveNodeSelector", words, pod_set.name, node_selector_keys=keys)
         yield change, replace(pod_set, shape=replace(pod_set.shape, node_selector=kept))
 
 
@@ -102,7 +102,10 @@ def _fewer(pod_set: PodSet, fits: Callable[[PodSet], bool]) -> _Guesses:
     counts = range(1, pod_set.count)
     if count := bisect.bisect(counts, False, key=lambda n: not fits(replace(pod_set, count=n))):
         words = f"with {count} pod{'s' * (count > 1)} instead of {pod_set.count}"
-        yield Change("FewerPods", words, pod_set.name, count), replace(pod_set, count=count)
+        yield (
+            SuggestedChange("FewerPods", words, pod_set.name, count),
+            replace(pod_set, count=count),
+        )
 
 
 def _smaller(pod_set: PodSet, pods: int, blockers: list[Blocker]) -> _Guesses:
@@ -126,7 +129,7 @@ def _smaller(pod_set: PodSet, pods: int, blockers: list[Blocker]) -> _Guesses:
     requests = tuple(amounts.items())
     place = "per pod" if len(containers) == 1 else f"in container {index + 1} of each pod"
     words = f"with {amounts_in_words(requests)} {place}"
-    change = Change("SmallerRequests", words, pod_set.name, None, index, requests)
+    change = SuggestedChange("SmallerRequests", words, pod_set.name, None, index, requests)
     yield change, replace(pod_set, shape=shape)
 
 

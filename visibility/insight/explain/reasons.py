@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import (
     PERMANENT,
+    BlockingHead,
     Cause,
     Reason,
-    Rival,
     Why,
     amounts_in_words,
     limit_cause,
     missing,
 )
-from visibility.insight.explain.evaluations import Outlooks
-from visibility.insight.explain.placement_status import Sitings
-from visibility.insight.positions.index import Directory
-from visibility.insight.request_totals import Demands
+from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.placement_status import PlacementStatuses
+from visibility.insight.positions.index import PositionIndex
+from visibility.insight.request_totals import RequestTotals
 from visibility.insight.stand_ins import is_stored, job_of
 from visibility.jobframework.job_workload import WORKLOAD_PRIORITY_CLASS
 from visibility.jobframework.scope import manages
@@ -46,11 +46,11 @@ _PODS_NOT_READY = Cause(
 class Reasons:
     def __init__(
         self,
-        snapshot: Snapshot,
-        directory: Directory,
-        demands: Demands,
-        outlooks: Outlooks,
-        sitings: Sitings,
+        snapshot: Cache,
+        directory: PositionIndex,
+        demands: RequestTotals,
+        outlooks: CohortEvaluations,
+        sitings: PlacementStatuses,
     ) -> None:
         self._snapshot = snapshot
         self._directory = directory
@@ -165,7 +165,7 @@ class Reasons:
     def _behind(self, queue: ClusterQueue, head: Workload) -> Cause:
         its_reason = self._in_queue(queue, head).reason
         requests = tuple(self._demands.anonymous(head, queue).items())
-        rival = Rival(head.priority, requests, its_reason)
+        rival = BlockingHead(head.priority, requests, its_reason)
         asking = f"asks for {amounts_in_words(requests)}" if requests else "asks for no quota"
         if its_reason == Waiting.PENDING_EVALUATION and self._room_for_all(queue):
             return Cause(its_reason, "it is waiting for its turn to be evaluated")

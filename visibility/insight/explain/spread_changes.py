@@ -11,10 +11,10 @@ from visibility.scheduler.placement.attempts import Attempt
 from visibility.scheduler.placement.results import failure_of
 
 
-def told(attempt: Attempt, scheduled: int | None = None) -> str:
+def describe_attempt(attempt: Attempt, scheduled: int | None = None) -> str:
     """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
     _, ask, placement, bookings = attempt
-    text = in_words(ask, placement, remedy(attempt), scheduled)
+    text = in_words(ask, placement, spread_change(attempt), scheduled)
     if placement.obstruction:
         alone = without_pools(bookings, ask, placement.pods)
         if alone and not alone.obstruction:
@@ -24,7 +24,7 @@ def told(attempt: Attempt, scheduled: int | None = None) -> str:
     return text
 
 
-def remedy(attempt: Attempt) -> str:
+def spread_change(attempt: Attempt) -> str:
     """The one that gives up least, as it is written in a template. Empty if none is enough."""
     _, ask, placement, bookings = attempt
     if not (placement.obstruction and (skew := placement.obstruction.skew)):

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import Why
-from visibility.insight.explain.evaluations import Outlooks
-from visibility.insight.explain.pod_changes import Change, Proposal
+from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.pod_changes import PodChange, SuggestedChange
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.stand_ins import is_stored, stand_in
-from visibility.jobframework.scope import Claim
-from visibility.jobframework.validation import Edit, needs_stamp, refusals
+from visibility.jobframework.scope import ManagedBy
+from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.core.resizing import GATE_IS_OFF
 from visibility.model.job import Job
@@ -22,13 +22,13 @@ from visibility.scheduler.verdict import Fit
 
 
 class Suggestion(NamedTuple):
-    change: Change
+    change: SuggestedChange
     message: str
     flavors: tuple[str, ...]
 
 
 class Suggestions:
-    def __init__(self, snapshot: Snapshot, outlooks: Outlooks, reasons: Reasons) -> None:
+    def __init__(self, snapshot: Cache, outlooks: CohortEvaluations, reasons: Reasons) -> None:
         self._snapshot = snapshot
         self._outlooks = outlooks
         self._reasons = reasons
@@ -47,7 +47,7 @@ class Suggestions:
 
     def _candidates(
         self, workload: Workload, job: Job | None, why: Why, now: float
-    ) -> Iterator[tuple[Change, Workload]]:
+    ) -> Iterator[tuple[SuggestedChange, Workload]]:
         if near := why.causes[0].did_you_mean:
             yield from self._respelled(workload, job, near, now)
         elif (queue := self._snapshot.cluster_queue_of(workload.local_queue)) and not (
@@ -59,12 +59,12 @@ class Suggestions:
 
     def _respelled(
         self, workload: Workload, job: Job | None, name: str, now: float
-    ) -> Iterator[tuple[Change, Workload]]:
+    ) -> Iterator[tuple[SuggestedChange, Workload]]:
         if workload.local_queue in self._snapshot.local_queues:
             if job and job.priority_class:
                 changed = replace(job, labels=job.labels | {names.PRIORITY_CLASS_LABEL: name})
                 words = f"with priority class {name}"
-                change = Change("UsePriorityClass", words, priority_class=name)
+                change = SuggestedChange("UsePriorityClass", words, priority_class=name)
                 yield change, stand_in(self._snapshot, changed)
             return
         moved = replace(workload, queue_name=name)
@@ -72,9 +72,9 @@ class Suggestions:
             changed = replace(job, labels=job.labels | {names.QUEUE_LABEL: name})
             if needs_stamp(_edit(job, changed)):
                 moved = replace(moved, submitted_at=int(now * 1e6))
-        yield Change("UseLocalQueue", f"in LocalQueue {name}", local_queue=name), moved
+        yield SuggestedChange("UseLocalQueue", f"in LocalQueue {name}", local_queue=name), moved
 
-    def _takes_effect(self, workload: Workload, job: Job | None, proposal: Proposal) -> bool:
+    def _takes_effect(self, workload: Workload, job: Job | None, proposal: PodChange) -> bool:
         kind, (pod_set, *_) = proposal.change.type, proposal.pod_sets
         if self._snapshot.mode is Mode.OBSERVE and workload.owner and is_stored(workload):
             # Kueue does not notice an edit of nothing but the node selector.
@@ -87,7 +87,7 @@ class Suggestions:
         edit = _edit(job, replace(job, shape=pod_set.shape, parallelism=parallelism))
         return not (needs_stamp(edit) or any(refusals(edit)))
 
-    def _check(self, change: Change, changed: Workload) -> Suggestion | None:
+    def _check(self, change: SuggestedChange, changed: Workload) -> Suggestion | None:
         queue = self._snapshot.cluster_queue_of(changed.local_queue)
         if queue is None or any(self._reasons.held_by(changed)):
             return None
@@ -114,5 +114,5 @@ class Suggestions:
         return Suggestion(change, message + ".", tuple(sorted(reserved.admission.flavors)))
 
 
-def _edit(old: Job, new: Job) -> Edit:
-    return Edit(old, new, old_stamp=None, new_stamp=None, old_claim=Claim.QUEUE)
+def _edit(old: Job, new: Job) -> JobUpdate:
+    return JobUpdate(old, new, old_stamp=None, new_stamp=None, old_claim=ManagedBy.QUEUE)

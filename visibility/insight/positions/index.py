@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import orjson
 from sortedcontainers import SortedDict, SortedList
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.index import Index
 from visibility.cache.table import either
 from visibility.insight.positions.journal import Journal, digest
@@ -20,11 +20,11 @@ from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
 Phase = Literal["Waiting", "Reserved", "Admitted"]
-Tenure = tuple[int, str, str]
+ReservationKey = tuple[int, str, str]
 """When quota was reserved, and the holder's namespace and name."""
 
 
-class Shelf(NamedTuple):
+class IndexKey(NamedTuple):
     """What field selectors tell apart within a namespace, except for names."""
 
     local_queue: str
@@ -32,11 +32,11 @@ class Shelf(NamedTuple):
     reserved_in: str
 
 
-def shelf_of(workload: Workload) -> Shelf:
+def shelf_of(workload: Workload) -> IndexKey:
     if (reservation := workload.reservation) is None:
-        return Shelf(workload.queue_name, "Waiting", "")
+        return IndexKey(workload.queue_name, "Waiting", "")
     phase: Phase = "Admitted" if workload.admitted and not workload.evicted else "Reserved"
-    return Shelf(workload.queue_name, phase, reservation.cluster_queue)
+    return IndexKey(workload.queue_name, phase, reservation.cluster_queue)
 
 
 def identity(workload: Workload) -> str:
@@ -44,30 +44,30 @@ def identity(workload: Workload) -> str:
     return workload.job_uid or workload.uid
 
 
-def tenure(workload: Workload) -> Tenure:
+def tenure(workload: Workload) -> ReservationKey:
     reserved = workload.condition(vocabulary.QUOTA_RESERVED)
     return (reserved.since if reserved else 0, workload.namespace, workload.name)
 
 
-class _Filing(NamedTuple):
-    shelf: Shelf
+class _IndexEntry(NamedTuple):
+    shelf: IndexKey
     owner: str
     labels: dict[str, str]
     uid: str
-    tenure: Tenure | None
+    tenure: ReservationKey | None
     sidelined: bool
 
 
-class Directory:
-    def __init__(self, snapshot: Snapshot) -> None:
+class PositionIndex:
+    def __init__(self, snapshot: Cache) -> None:
         self._snapshot = snapshot
         self._stand_ins: dict[Key, Workload] = {}
         self._unqueued: set[Key] = set()
-        self.shelves: SortedDict[str, dict[Shelf, SortedList[str]]] = SortedDict()
+        self.shelves: SortedDict[str, dict[IndexKey, SortedList[str]]] = SortedDict()
         """Names, by namespace."""
         self.owned: SortedList[tuple[str, str, str]] = SortedList()
         """Namespace, owner's name and name."""
-        self.tenures: dict[Key, SortedList[Tenure]] = {}
+        self.tenures: dict[Key, SortedList[ReservationKey]] = {}
         """By the key of a LocalQueue or a ClusterQueue."""
         self.sidelined = Index[Key, str]()
         """By LocalQueue, the names of those that wait and that the admission loop passes over."""
@@ -132,7 +132,7 @@ class Directory:
         self.local_queues.discard(key)
         if new:
             self.local_queues.add(key)
-        rerouted = Shelf(name, "Waiting", "") in self.shelves.get(namespace, ())
+        rerouted = IndexKey(name, "Waiting", "") in self.shelves.get(namespace, ())
         before, after = (
             digest(orjson.dumps([key, q.cluster_queue])) if q else 0 for q in (old, new)
         )
@@ -155,7 +155,7 @@ class Directory:
         for listener in self.listeners:
             listener(old, new)
 
-    def _put_in(self, key: Key, filing: _Filing) -> None:
+    def _put_in(self, key: Key, filing: _IndexEntry) -> None:
         (namespace, name), shelf = key, filing.shelf
         shelves = self.shelves.setdefault(namespace, {})
         if shelf not in shelves:
@@ -169,7 +169,7 @@ class Directory:
             for queue in (("", shelf.reserved_in), (namespace, shelf.local_queue)):
                 self.tenures.setdefault(queue, SortedList()).add(filing.tenure)
 
-    def _take_out(self, key: Key, filing: _Filing) -> None:
+    def _take_out(self, key: Key, filing: _IndexEntry) -> None:
         (namespace, name), shelf = key, filing.shelf
         shelves = self.shelves[namespace]
         shelves[shelf].remove(name)
@@ -192,10 +192,10 @@ def _unfinished(workload: Workload | None) -> Workload | None:
     return None if workload is None or workload.finished else workload
 
 
-def _filing(workload: Workload) -> _Filing:
+def _filing(workload: Workload) -> _IndexEntry:
     shelf = shelf_of(workload)
     waiting = shelf.phase == "Waiting"
-    return _Filing(
+    return _IndexEntry(
         shelf,
         workload.owner.name if workload.owner else "",
         workload.labels,
@@ -205,7 +205,7 @@ def _filing(workload: Workload) -> _Filing:
     )
 
 
-def _digest(key: Key, filing: _Filing | None) -> int:
+def _digest(key: Key, filing: _IndexEntry | None) -> int:
     if filing is None:
         return 0
     selectable = (key, *filing.shelf, filing.owner, filing.labels, filing.uid)

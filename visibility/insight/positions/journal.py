@@ -19,7 +19,7 @@ def digest(data: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     namespace: str
     name: str
     old: Workload | None
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 class Journal:
     def __init__(self) -> None:
         self._marks: dict[str, int] = {}
-        self._entries = deque[Entry](maxlen=_LENGTH)
+        self._entries = deque[JournalEntry](maxlen=_LENGTH)
         self.length = 0
         """Of all that was ever recorded."""
 
@@ -44,13 +44,13 @@ class Journal:
         self, namespace: str, name: str, old: Workload | None, shift: int, rerouted: bool = False
     ) -> None:
         self.length += 1
-        entry = Entry(namespace, name, old, rerouted, self.mark(namespace), self.mark(""))
+        entry = JournalEntry(namespace, name, old, rerouted, self.mark(namespace), self.mark(""))
         self._entries.append(entry)
         for scope in (namespace, ""):
             if mark := (self._marks.pop(scope, 0) + shift) % MODULUS:
                 self._marks[scope] = mark
 
-    def since(self, namespace: str, mark: int, *, exact: bool) -> list[Entry] | None:
+    def since(self, namespace: str, mark: int, *, exact: bool) -> list[JournalEntry] | None:
         """None if the mark is too old, or still to come.
 
         A mark recurs when something comes and goes. That matters only to a reader who may have

@@ -12,7 +12,7 @@ from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
 
-class Bunch(NamedTuple):
+class ReasonGroup(NamedTuple):
     """Workloads without quota that have the same reason."""
 
     first: Workload
@@ -21,28 +21,28 @@ class Bunch(NamedTuple):
     """Set if they are the members of this group after its first, which may be a head."""
 
 
-def bunches(insight: Insight, local_queue: Key) -> Iterator[Bunch]:
+def reason_groups(insight: Insight, local_queue: Key) -> Iterator[ReasonGroup]:
     snapshot, directory = insight.snapshot, insight.directory
     lane = snapshot.backlog.lanes.get(local_queue)
     for front in list(lane.fronts()) if lane else ():
         if lane and (group := lane.group(front)):
-            yield Bunch(front)
+            yield ReasonGroup(front)
             if len(group.ranks) > 1 and (second := snapshot.order.find(group.ranks[1])):
-                yield Bunch(second, len(group.ranks) - 1, group)
+                yield ReasonGroup(second, len(group.ranks) - 1, group)
     for name in list(directory.sidelined[local_queue]):
         if (workload := directory.find((local_queue[0], name))) and not workload.reservation:
-            yield Bunch(workload)
+            yield ReasonGroup(workload)
 
 
 @dataclass
-class Census:
+class ReasonCounts:
     reasons: Counter[str] = field(default_factory=Counter)
     oldest: int | None = None
     """When the longest wait in the order began."""
 
     def take(self, insight: Insight, local_queues: Iterable[Key]) -> Iterator[None]:
         for key in local_queues:
-            for bunch in bunches(insight, key):
+            for bunch in reason_groups(insight, key):
                 self.reasons[insight.why(bunch.first).reason] += bunch.size
                 for workload in _longest_waiting(insight, bunch):
                     since = insight.since(workload)
@@ -50,7 +50,7 @@ class Census:
                 yield
 
 
-def _longest_waiting(insight: Insight, bunch: Bunch) -> Iterator[Workload]:
+def _longest_waiting(insight: Insight, bunch: ReasonGroup) -> Iterator[Workload]:
     """Members are in order of arrival, but one that has run has waited only since its eviction."""
     order = insight.snapshot.order
     if order.place(bunch.first) is None:

@@ -1,7 +1,7 @@
 """What must hold before a server can start."""
 
 from visibility.install.doctor.findings import BrokenError, Installation, condition
-from visibility.install.find_kueue import find_rival
+from visibility.install.find_kueue import sign_of_kueue
 from visibility.install.manifests import is_helms, load
 from visibility.install.plan import OLDEST_KUBERNETES, is_new_enough
 from visibility.install.state import SERVICE_PATH, kueue_version, mode_of
@@ -83,13 +83,13 @@ async def check_crds(installation: Installation) -> str:
 
 async def check_rival(installation: Installation) -> str:
     if installation.mode is Mode.OBSERVE:
-        if await find_rival(installation.client):
+        if await sign_of_kueue(installation.client):
             return "it admits, and we only read"
         raise BrokenError(
             "There is no sign of it, so nothing admits. The CRDs are those that admit mode left.",
             "Install Kueue, or switch to admit mode.",
         )
-    if sign := await find_rival(installation.client):
+    if sign := await sign_of_kueue(installation.client):
         raise BrokenError(
             f"{sign}. Two admission loops would hand out the same quota twice.",
             "Switch to observe mode, or uninstall one of the two.",

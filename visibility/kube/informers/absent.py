@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator
 
 from visibility.kube.client import Client
 from visibility.kube.informers.freshness import Target
-from visibility.kube.informers.watch import News, Signal, follow, only
+from visibility.kube.informers.watch import EventType, WatchEvent, follow, only
 from visibility.model import kinds
 
 log = logging.getLogger(__name__)
@@ -23,17 +23,17 @@ def definition(kind: kinds.Kind) -> Target:
     return Target(kinds.CRD.path(), only(f"{kind.plural}.{kind.api_version.split('/')[0]}"))
 
 
-async def nothing(client: Client, kind: kinds.Kind, position: str) -> AsyncGenerator[News]:
+async def nothing(client: Client, kind: kinds.Kind, position: str) -> AsyncGenerator[WatchEvent]:
     """An empty list. It ends when the CRD exists."""
     async with contextlib.aclosing(follow(client, *definition(kind), position)) as stream:
         async for news in stream:
-            if news.signal is Signal.PUT:
+            if news.signal is EventType.PUT:
                 break
-            if news.signal is Signal.LISTED:
+            if news.signal is EventType.LISTED:
                 log.info("the cluster has no CRD for %s, which count as empty", kind.plural)
             yield news
         else:
             return
-    yield News(Signal.LISTING, {})
+    yield WatchEvent(EventType.LISTING, {})
     log.info("waiting for the CRD of %s to serve a version that we can read", kind.plural)
     await asyncio.sleep(RETRY_SECONDS)

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from visibility.kube.client import Client, Params
 from visibility.kube.errors import ApiError, ClusterError, UnreachableError
-from visibility.kube.informers.reflector import Mirror
-from visibility.kube.informers.watch import Signal, needs_relist, suggests_another_server, watch
+from visibility.kube.informers.reflector import Reflector
+from visibility.kube.informers.watch import EventType, needs_relist, suggests_another_server, watch
 from visibility.model.document import Document
 from visibility.model.meta import key_of
 
@@ -53,7 +53,7 @@ class FreshnessCheck:
     def __init__(
         self,
         client: Client,
-        mirror: Mirror[Any],
+        mirror: Reflector[Any],
         target: Callable[[], Target],
         period: Callable[[], float],
     ) -> None:
@@ -167,7 +167,7 @@ async def _is_quiet(client: Client, target: Target, position: int) -> bool:
     async with contextlib.aclosing(stream):
         async for news in stream:
             # A bookmark comes after all that had happened when the watch began, if it comes at all.
-            return news.signal is Signal.BOOKMARK
+            return news.signal is EventType.BOOKMARK
     # A struggling server may use up the time before it answers, and then send nothing.
     if time.monotonic() - opened[-1] < LAG_SECONDS:
         raise UnreachableError("a second watch ended too soon to show anything")

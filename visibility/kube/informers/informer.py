@@ -11,16 +11,16 @@ from visibility.kube.client import Client, Params
 from visibility.kube.errors import ClusterError
 from visibility.kube.informers import absent
 from visibility.kube.informers.freshness import FreshnessCheck, Target
-from visibility.kube.informers.reflector import Mirror
+from visibility.kube.informers.reflector import Reflector
 from visibility.kube.informers.served import served_as
-from visibility.kube.informers.watch import News, follow
+from visibility.kube.informers.watch import WatchEvent, follow
 from visibility.model import kinds
 from visibility.model.document import Document
 
 log = logging.getLogger(__name__)
 
 
-class Feed(Generic[R]):
+class Informer(Generic[R]):
     """With `versions`, discovery picks one of them before each list, so upgrades are followed."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Feed(Generic[R]):
         self._namespace = namespace
         self._params = params or {}
         self._served: kinds.Kind | None = kind
-        self.mirror = Mirror(table, parse, self._news)
+        self.mirror = Reflector(table, parse, self._news)
 
     async def probe(self) -> None:
         """Raises ClusterError unless the kind can be listed, or may be absent."""
@@ -61,7 +61,7 @@ class Feed(Generic[R]):
             return absent.definition(self._kind)
         return Target(self._served.path(self._namespace), self._params)
 
-    async def _news(self, position: str) -> AsyncGenerator[News]:
+    async def _news(self, position: str) -> AsyncGenerator[WatchEvent]:
         try:
             if not position:
                 await self._discover()

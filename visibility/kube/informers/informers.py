@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.table import R, Table
 from visibility.kube.client import Client
-from visibility.kube.informers.informer import Feed
-from visibility.kube.informers.nodes import FleetFeeds
-from visibility.kube.informers.reflector import Mirror
+from visibility.kube.informers.informer import Informer
+from visibility.kube.informers.nodes import NodeInformers
+from visibility.kube.informers.reflector import Reflector
 from visibility.kube.informers.served import KUEUE_VERSIONS
 from visibility.kube.informers.watch import only
 from visibility.model import kinds, names
@@ -33,14 +33,14 @@ _UPGRADES: dict[kinds.Kind, Callable[[Document], Document]] = {
 }
 
 
-class Feeds:
-    def __init__(self, client: Client, snapshot: Snapshot) -> None:
+class Informers:
+    def __init__(self, client: Client, snapshot: Cache) -> None:
         self._client = client
         self._snapshot = snapshot
         self._observing = snapshot.mode is names.Mode.OBSERVE
-        self._feeds: dict[str, Feed[Any]] = {}
+        self._feeds: dict[str, Informer[Any]] = {}
         """Those that answers and decisions depend on, by the name that a 503 gives them."""
-        self._background: list[Feed[Any]] = []
+        self._background: list[Informer[Any]] = []
         self._fresh_until = 0.0
 
         self.workloads = self._feed(kinds.WORKLOAD, snapshot.workloads, parse_workload)
@@ -72,7 +72,7 @@ class Feeds:
         """
         table, kind = Table[catalog.ConfigMap](), kinds.CONFIG_MAP
         parse = catalog.parse_config_map
-        feed = Feed(self._client, kind, table, parse, namespace=namespace, params=only(name))
+        feed = Informer(self._client, kind, table, parse, namespace=namespace, params=only(name))
         if background:
             self._background.append(feed)
         else:
@@ -91,7 +91,7 @@ class Feeds:
             for feed in self._background:
                 tasks.create_task(feed.run(lambda: _BACKGROUND_PERIOD))
             tasks.create_task(self._reseat())
-            await FleetFeeds(self._client, self._snapshot, MAX_STALENESS, self._period).run()
+            await NodeInformers(self._client, self._snapshot, MAX_STALENESS, self._period).run()
 
     def _period(self) -> float:
         is_busy = time.monotonic() - self.workloads.changed_at < MAX_STALENESS
@@ -131,13 +131,17 @@ class Feeds:
     def _as_of(self) -> float:
         return min(feed.mirror.as_of for feed in self._feeds.values())
 
-    def _feed(self, kind: kinds.Kind, table: Table[R], parse: Callable[[Document], R]) -> Mirror[R]:
+    def _feed(
+        self, kind: kinds.Kind, table: Table[R], parse: Callable[[Document], R]
+    ) -> Reflector[R]:
         def read(document: Document) -> R:
             if kind in _UPGRADES and document.get("apiVersion") != kind.api_version:
                 document = _UPGRADES[kind](document)
             return parse(document)
 
         is_kueues = self._observing and kind.api_version == kinds.WORKLOAD.api_version
-        feed = Feed(self._client, kind, table, read, versions=KUEUE_VERSIONS if is_kueues else ())
+        feed = Informer(
+            self._client, kind, table, read, versions=KUEUE_VERSIONS if is_kueues else ()
+        )
         self._feeds[kind.plural] = feed
         return feed.mirror

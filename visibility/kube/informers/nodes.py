@@ -8,9 +8,9 @@ import logging
 import time
 from collections.abc import Callable
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.kube.client import Client
-from visibility.kube.informers.informer import Feed
+from visibility.kube.informers.informer import Informer
 from visibility.model import kinds
 from visibility.model.core.nodes import parse_node, parse_node_pool
 from visibility.model.core.pods import parse_pod
@@ -23,9 +23,9 @@ _POOL_VERSIONS = ("v1", "v1beta1")
 _LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
-class FleetFeeds:
+class NodeInformers:
     def __init__(
-        self, client: Client, snapshot: Snapshot, max_staleness: float, period: Callable[[], float]
+        self, client: Client, snapshot: Cache, max_staleness: float, period: Callable[[], float]
     ) -> None:
         self._client = client
         self._snapshot = snapshot
@@ -52,9 +52,11 @@ class FleetFeeds:
 
     async def _follow(self) -> None:
         snapshot, client, fleet = self._snapshot, self._client, self._snapshot.fleet
-        nodes = Feed(client, kinds.NODE, fleet.nodes, parse_node)
-        pods = Feed(client, kinds.POD, fleet.pods, parse_pod, params=_LIVE_PODS)
-        pools = Feed(client, kinds.NODE_POOL, fleet.pools, parse_node_pool, versions=_POOL_VERSIONS)
+        nodes = Informer(client, kinds.NODE, fleet.nodes, parse_node)
+        pods = Informer(client, kinds.POD, fleet.pods, parse_pod, params=_LIVE_PODS)
+        pools = Informer(
+            client, kinds.NODE_POOL, fleet.pools, parse_node_pool, versions=_POOL_VERSIONS
+        )
         async with asyncio.TaskGroup() as tasks:
             for feed in (nodes, pods, pools):
                 tasks.create_task(feed.run(self._period))

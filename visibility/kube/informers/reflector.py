@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Generic
 
 from visibility.cache.table import R, Table
-from visibility.kube.informers.watch import News, Signal
+from visibility.kube.informers.watch import EventType, WatchEvent
 from visibility.model.document import Document
 from visibility.model.meta import Key, key_of
 from visibility.pacing import Pacer
@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 _CATCH_UP_SECONDS = 5.0
 
 
-class Mirror(Generic[R]):
+class Reflector(Generic[R]):
     def __init__(
         self,
         table: Table[R],
         parse: Callable[[Document], R],
-        follow: Callable[[str], AsyncGenerator[News]],
+        follow: Callable[[str], AsyncGenerator[WatchEvent]],
     ) -> None:
         """`follow` takes the position to resume from, or "" to list. It may end to start over."""
         self.table = table
@@ -90,17 +90,17 @@ class Mirror(Generic[R]):
         while True:
             async with contextlib.aclosing(self._follow(str(self.position or ""))) as stream:
                 async for news in stream:
-                    if news.signal is Signal.LISTING:
+                    if news.signal is EventType.LISTING:
                         self._unlisted, self.newest, self.position = self.table.copy_keys(), 0, 0
                         self._expected.clear()
                         self._unreadable.clear()
-                    elif news.signal is Signal.LISTED:
+                    elif news.signal is EventType.LISTED:
                         while self._unlisted:
                             self.table.remove(self._unlisted.pop())
                             await pacer.breathe()
                         self.as_of = news.as_of
                         self.synced.set()
-                    elif news.signal is not Signal.BOOKMARK:
+                    elif news.signal is not EventType.BOOKMARK:
                         self._apply(news)
                     if news.position:
                         self._advance(int(news.position))
@@ -113,14 +113,14 @@ class Mirror(Generic[R]):
             self._expected.remove(reached)
             self.as_of = max(self.as_of, reached[1])
 
-    def _apply(self, news: News) -> None:
+    def _apply(self, news: WatchEvent) -> None:
         key, version = key_of(news.document), news.document["metadata"]["resourceVersion"]
         self.newest = max(self.newest, int(version))
         self._unlisted.discard(key)
         self._unreadable.discard(key)
         if news.position:
             self.changed_at = time.monotonic()
-        if news.signal is Signal.DELETED:
+        if news.signal is EventType.DELETED:
             self.table.remove(key)
             return
         known = self.table.find(key)

@@ -24,7 +24,7 @@ BACKOFF_SECONDS = (0.2, 5.0)
 _SHORTEST_WATCH = 1.0
 
 
-class Signal(Enum):
+class EventType(Enum):
     LISTING = auto()
     """A complete list follows. It starts over if another LISTING comes before LISTED."""
     LISTED = auto()
@@ -35,11 +35,11 @@ class Signal(Enum):
     """Only the position has moved."""
 
 
-_SIGNALS = {"BOOKMARK": Signal.BOOKMARK, "DELETED": Signal.DELETED}
+_EVENT_TYPES = {"BOOKMARK": EventType.BOOKMARK, "DELETED": EventType.DELETED}
 
 
-class News(NamedTuple):
-    signal: Signal
+class WatchEvent(NamedTuple):
+    signal: EventType
     document: Document
     position: str = ""
     """The resourceVersion up to which everything has been told; empty during a list."""
@@ -54,7 +54,7 @@ def only(name: str) -> Params:
 
 async def follow(
     client: Client, path: str, params: Params | None = None, position: str = ""
-) -> AsyncGenerator[News]:
+) -> AsyncGenerator[WatchEvent]:
     """Lists, unless given a position, and then watches. Failures are logged and retried.
 
     It ends when the position has expired or the path is not served. The caller then starts over.
@@ -99,7 +99,7 @@ async def on_change(client: Client, path: str, name: str, notify: Callable[[], N
     while True:
         async with contextlib.aclosing(follow(client, path, only(name))) as stream:
             async for news in stream:
-                if news.signal in (Signal.PUT, Signal.DELETED, Signal.LISTED):
+                if news.signal in (EventType.PUT, EventType.DELETED, EventType.LISTED):
                     notify()
 
 
@@ -114,14 +114,14 @@ def suggests_another_server(error: ClusterError) -> bool:
     return not isinstance(error, ApiError) or error.code >= 500
 
 
-async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[News]:
-    yield News(Signal.LISTING, {})
+async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[WatchEvent]:
+    yield WatchEvent(EventType.LISTING, {})
     position, started = "", time.monotonic()
     async for page in client.pages(path, params):
         position = page["metadata"]["resourceVersion"]
         for item in page["items"]:
-            yield News(Signal.PUT, item)
-    yield News(Signal.LISTED, {}, position, started)
+            yield WatchEvent(EventType.PUT, item)
+    yield WatchEvent(EventType.LISTED, {}, position, started)
 
 
 async def watch(
@@ -131,7 +131,7 @@ async def watch(
     position: str,
     seconds: int,
     on_open: Callable[[], None] = lambda: None,
-) -> AsyncGenerator[News]:
+) -> AsyncGenerator[WatchEvent]:
     """One watch request. Raises ClusterError unless the server ends it cleanly."""
     query = {
         **params,
@@ -151,4 +151,4 @@ async def watch(
                     document.get("message", "the watch failed"),
                 )
             position = document["metadata"]["resourceVersion"]
-            yield News(_SIGNALS.get(kind, Signal.PUT), document, position)
+            yield WatchEvent(_EVENT_TYPES.get(kind, EventType.PUT), document, position)

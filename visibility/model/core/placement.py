@@ -16,7 +16,7 @@ NEWCOMER = "(this Job)"
 the Jobs of one sweep ask the same question."""
 
 
-class Ask(NamedTuple):
+class PodRequirements(NamedTuple):
     """A pod as kube-scheduler will see it, once its Workload has been admitted."""
 
     amounts: Amounts
@@ -32,7 +32,7 @@ class Ask(NamedTuple):
     """This and the namespace are empty without `spreads`, so that more pods share an answer."""
 
 
-class Barred(StrEnum):
+class FilterReason(StrEnum):
     """Why a node or a NodePool takes no more such pods, from the nearest miss to the widest."""
 
     SPREAD = "TopologySpread"
@@ -46,8 +46,8 @@ class Barred(StrEnum):
     FLAVOR = "OtherFlavor"
 
 
-class Bar(NamedTuple):
-    reason: Barred
+class FilterFailure(NamedTuple):
+    reason: FilterReason
     subject: str = ""
     """The resource, taint or topology key."""
     pool: str = ""
@@ -58,15 +58,15 @@ class Skew(NamedTuple):
 
     spread: Spread
     domains: int
-    lowest: tuple[tuple[str, Bar], ...] = ()
+    lowest: tuple[tuple[str, FilterFailure], ...] = ()
     """Some of the domains with the fewest pods, and why they get no more."""
     all_lowest: int = 0
 
 
-class Obstruction(NamedTuple):
-    nodes: tuple[tuple[Bar, int], ...]
+class FitError(NamedTuple):
+    nodes: tuple[tuple[FilterFailure, int], ...]
     """How many of the flavor's nodes each thing bars."""
-    pools: tuple[Bar, ...] = ()
+    pools: tuple[FilterFailure, ...] = ()
     skew: Skew | None = None
 
 
@@ -92,7 +92,7 @@ class Placement(NamedTuple):
     nodes: Mapping[str, int] = {}
     """Pods by node. May be left empty unless it was asked for."""
     new_nodes: Mapping[NewNode, int] = {}
-    obstruction: Obstruction | None = None
+    obstruction: FitError | None = None
     """Set unless all fit."""
     distributions: tuple[Distribution, ...] = ()
 

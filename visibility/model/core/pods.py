@@ -27,7 +27,7 @@ _PERSONAL = {
 }
 
 
-class Breed(msgspec.Struct, frozen=True, gc=False, eq=False):
+class PodClass(msgspec.Struct, frozen=True, gc=False, eq=False):
     """Compared by identity, which is what makes it a cheap key."""
 
     amounts: Amounts
@@ -44,7 +44,7 @@ class Pod(Record, frozen=True, gc=False, kw_only=True):
     node: str = ""
     refused: bool = False
     """The scheduler has looked at it, and left it unbound."""
-    breed: Breed
+    breed: PodClass
     claim: str = ""
     """Leads to its Workload: its controller's UID, or else what `pod_set_claim` gives."""
     job_name: str = ""
@@ -121,9 +121,9 @@ def _origin(namespace: str, workload: str, pod_set: str, owner_uid: str, job_nam
 @lru_cache(maxsize=8192)
 def _breed(
     amounts: Amounts, labels: tuple[tuple[str, str], ...], personal: tuple[str, ...], leaving: bool
-) -> Breed:
+) -> PodClass:
     pairs = tuple((_shared(key), _shared(value)) for key, value in labels)
-    return Breed(amounts, pairs, tuple(map(_shared, personal)), leaving)
+    return PodClass(amounts, pairs, tuple(map(_shared, personal)), leaving)
 
 
 def _amounts(spec: Document, status: Document) -> Amounts:

@@ -12,25 +12,25 @@ from visibility.model.times import parse_time
 ENFORCED = "Enforced"
 
 
-class Seat(NamedTuple):
+class ConcurrencySlot(NamedTuple):
     """What a running Job takes one of: a limit, and its value of the limit's `perLabel`."""
 
     limit: Key
     value: str = ""
 
 
-class Rule(NamedTuple):
+class LimitRule(NamedTuple):
     """The part of a limit that says which Jobs share which seats."""
 
     limit: Key
     selector: Selector
     per_label: str
 
-    def seat(self, labels: Mapping[str, str]) -> Seat | None:
+    def seat(self, labels: Mapping[str, str]) -> ConcurrencySlot | None:
         if not matches(self.selector, labels):
             return None
         # Jobs without the label share one allowance, so leaving it off is no way round.
-        return Seat(self.limit, labels.get(self.per_label, ""))
+        return ConcurrencySlot(self.limit, labels.get(self.per_label, ""))
 
 
 class Limit(Record, frozen=True, kw_only=True):
@@ -44,8 +44,8 @@ class Limit(Record, frozen=True, kw_only=True):
     status: Document = {}
 
     @property
-    def rule(self) -> Rule:
-        return Rule(self.key, self.selector, self.per_label)
+    def rule(self) -> LimitRule:
+        return LimitRule(self.key, self.selector, self.per_label)
 
     @property
     def reach(self) -> Hashable:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from visibility.model.document import Document
-from visibility.model.kueue.workload import Slot
+from visibility.model.kueue.workload import FlavorResource
 from visibility.model.meta import Conditions, Record, parse_conditions, record_fields
 from visibility.model.names import REQUIRE_PLACEMENT_ANNOTATION
 from visibility.model.quantity import (
@@ -45,7 +45,7 @@ class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
 
     cohort: str = ""
     groups: tuple[ResourceGroup, ...] = ()
-    quotas: dict[Slot, Quota] = {}
+    quotas: dict[FlavorResource, Quota] = {}
     strict: bool = False
     namespaces: Selector | None = None
     """None matches no namespace."""
@@ -85,7 +85,7 @@ class ClusterQueue(Record, frozen=True, kw_only=True):
 
 class Cohort(Record, frozen=True, kw_only=True):
     parent: str = ""
-    quotas: dict[Slot, Quota] = {}
+    quotas: dict[FlavorResource, Quota] = {}
 
 
 class LocalQueue(Record, frozen=True, kw_only=True):
@@ -196,12 +196,12 @@ def _parse_policy(spec: Document, requires_placement: bool) -> QueuePolicy:
     )
 
 
-def _parse_quotas(spec: Document) -> dict[Slot, Quota]:
+def _parse_quotas(spec: Document) -> dict[FlavorResource, Quota]:
     quotas = {}
     for group in spec.get("resourceGroups") or ():
         for flavor in group["flavors"]:
             for entry in flavor["resources"]:
-                slot = Slot(flavor["name"], entry["name"])
+                slot = FlavorResource(flavor["name"], entry["name"])
                 if slot in quotas:
                     raise ValueError(f"{slot.resource} is listed twice for flavor {slot.flavor}")
                 quotas[slot] = Quota(
@@ -212,7 +212,7 @@ def _parse_quotas(spec: Document) -> dict[Slot, Quota]:
     return quotas
 
 
-def _amount(slot: Slot, entry: Document, field: str) -> int | None:
+def _amount(slot: FlavorResource, entry: Document, field: str) -> int | None:
     if entry.get(field) is None:
         return None
     try:

@@ -9,21 +9,21 @@ from visibility.model.core.pod_rules import NO_RULES, PodRules
 from visibility.model.core.shape import PodShape
 from visibility.model.core.sizes import Size
 from visibility.model.document import Document
-from visibility.model.kueue.limits import Seat
+from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
 from visibility.model.vocabulary import Waiting
 
 SHRINKABLE = "true"
 
 
-class Slot(NamedTuple):
+class FlavorResource(NamedTuple):
     """The unit that quota is counted in."""
 
     flavor: str
     resource: str
 
 
-Usage = dict[Slot, int]
+Usage = dict[FlavorResource, int]
 ResourceRequests = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
 """Quantities as they are stored, by pod set and resource."""
 
@@ -38,12 +38,12 @@ class PodSet(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     rules: PodRules = NO_RULES
 
 
-class Grant(msgspec.Struct, frozen=True, gc=False):
+class PodSetAssignment(msgspec.Struct, frozen=True, gc=False):
     """What one pod set was given: `usage` covers all `count` pods."""
 
     pod_set: str
     count: int
-    usage: tuple[tuple[Slot, int], ...]
+    usage: tuple[tuple[FlavorResource, int], ...]
     sizes: tuple[Size, ...] = ()
     """The requests that were lowered to make it fit."""
 
@@ -51,15 +51,15 @@ class Grant(msgspec.Struct, frozen=True, gc=False):
 class Admission(msgspec.Struct, frozen=True, gc=False):
     cluster_queue: str
     """Empty for a Job that only concurrency limits held."""
-    grants: tuple[Grant, ...]
-    seats: tuple[Seat, ...] = ()
+    grants: tuple[PodSetAssignment, ...]
+    seats: tuple[ConcurrencySlot, ...] = ()
 
     @property
     def flavors(self) -> set[str]:
         return {slot.flavor for grant in self.grants for slot, _ in grant.usage}
 
 
-class Check(msgspec.Struct, frozen=True, gc=False):
+class AdmissionCheckState(msgspec.Struct, frozen=True, gc=False):
     name: str
     state: str
     since: int
@@ -99,7 +99,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
 
     conditions: Conditions = ()
     admission: Admission | None = None
-    checks: tuple[Check, ...] = ()
+    checks: tuple[AdmissionCheckState, ...] = ()
     reclaimable: tuple[tuple[str, int], ...] = ()
     requeue_count: int = 0
     requeue_at: int | None = None

@@ -10,17 +10,17 @@ from visibility.model.core.pod_rules import parse_rules
 from visibility.model.core.shape import parse_shape
 from visibility.model.core.sizes import Size, parse_minimums
 from visibility.model.document import Document
-from visibility.model.interning import pool
-from visibility.model.kueue.limits import Seat, limit_kind
+from visibility.model.interning import interner
+from visibility.model.kueue.limits import ConcurrencySlot, limit_kind
 from visibility.model.kueue.workload import (
     SHRINKABLE,
     Admission,
-    Check,
-    Grant,
+    AdmissionCheckState,
+    FlavorResource,
     PodSet,
+    PodSetAssignment,
     PriorityClassRef,
     ResourceRequests,
-    Slot,
     Workload,
 )
 from visibility.model.meta import (
@@ -36,9 +36,9 @@ from visibility.model.times import format_time, parse_micros, parse_time
 
 # A Workload whose usage cannot be read might hold any amount, so it is charged all there is.
 _UNREADABLE_AMOUNT = 2**63
-_pod_sets = pool(4096)
-_seconds = pool(64)
-_requests = pool(4096)
+_pod_sets = interner(4096)
+_seconds = interner(64)
+_requests = interner(4096)
 
 # What Kueue's library sends with every apply, as the field manager of admissions.
 _APPLIED_CONDITIONS = frozenset(
@@ -174,16 +174,23 @@ def _parse_admission(
     for assignment in document.get("podSetAssignments") or ():
         name, amounts = assignment.get("name", "main"), assignment.get("resourceUsage") or {}
         usage = tuple(
-            (Slot(intern(flavor), intern(resource)), _amount(resource, amounts.get(resource, 0)))
+            (
+                FlavorResource(intern(flavor), intern(resource)),
+                _amount(resource, amounts.get(resource, 0)),
+            )
             for resource, flavor in sorted((assignment.get("flavors") or {}).items())
         )
         sizes = tuple(
             Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
             for s in assignment.get("shrunkRequests") or ()
         )
-        grants.append(Grant(name, assignment.get("count", counts.get(name, 1)), usage, sizes))
+        grants.append(
+            PodSetAssignment(name, assignment.get("count", counts.get(name, 1)), usage, sizes)
+        )
     seats = tuple(
-        Seat((namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", ""))
+        ConcurrencySlot(
+            (namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", "")
+        )
         for s in document.get("concurrencySlots") or ()
     )
     return Admission(intern(document.get("clusterQueue", "")), tuple(grants), seats)
@@ -204,8 +211,8 @@ def _parse_requests(entries: list[Document] | None) -> ResourceRequests:
     )
 
 
-def _parse_check(document: Document) -> Check:
-    return Check(
+def _parse_check(document: Document) -> AdmissionCheckState:
+    return AdmissionCheckState(
         name=document["name"],
         state=document["state"],
         since=parse_time(document.get("lastTransitionTime")),
@@ -298,7 +305,7 @@ def _render_size(size: Size) -> Document:
     return {"containerIndex": size.container, "resource": size.resource, "quantity": quantity}
 
 
-def _render_check(check: Check) -> Document:
+def _render_check(check: AdmissionCheckState) -> Document:
     fields = {
         "name": check.name,
         "state": check.state,

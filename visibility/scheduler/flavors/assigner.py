@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model.core.sizes import Size
 from visibility.model.kueue.queues import ClusterQueue, ResourceGroup
-from visibility.model.kueue.workload import Grant, PodSet, Slot, Usage, Workload
+from visibility.model.kueue.workload import (
+    FlavorResource,
+    PodSet,
+    PodSetAssignment,
+    Usage,
+    Workload,
+)
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.flavors.matching import mismatches
 from visibility.scheduler.preemption.classical import VictimSearch, without
@@ -34,10 +40,10 @@ class _Option(NamedTuple):
         return max(reasons, key=_SEVERITY.index, default=Waiting.FOR_QUOTA)
 
 
-class FlavorSearch:
+class FlavorAssigner:
     """For one Workload, and one state of the snapshot."""
 
-    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> None:
+    def __init__(self, snapshot: Cache, queue: ClusterQueue, workload: Workload) -> None:
         self._snapshot = snapshot
         self._queue = queue
         self._policy = queue.policy
@@ -74,11 +80,13 @@ class FlavorSearch:
                         blockers += [blocker for option in tried for blocker in option.blockers]
                         reasons.append(min((o.reason for o in tried), key=_SEVERITY.index))
                     if best.fit is not Fit.NONE:
-                        usage |= {Slot(best.flavor, r): amount for r, amount in wanted.items()}
+                        usage |= {
+                            FlavorResource(best.flavor, r): amount for r, amount in wanted.items()
+                        }
             for slot, amount in usage.items():
                 taken[slot] = taken.get(slot, 0) + amount
             by_resource = sorted(usage.items(), key=lambda entry: entry[0].resource)
-            grants.append(Grant(pod_set.name, count, tuple(by_resource), sizes))
+            grants.append(PodSetAssignment(pod_set.name, count, tuple(by_resource), sizes))
 
         fit = min((option.fit for option in chosen), default=Fit.NOW)
         borrowing = max((option.borrowing for option in chosen), default=0)
@@ -142,7 +150,7 @@ class FlavorSearch:
             return _Option(Fit.NONE, blockers=ruled_out)
         if self.bans and (ban := self.bans.get((pod_set.name, name))):
             return _Option(Fit.NONE, blockers=(ban,))
-        slots = ((Slot(name, resource), amount) for resource, amount in wanted.items())
+        slots = ((FlavorResource(name, resource), amount) for resource, amount in wanted.items())
         options = [self._try_slot(pod_set, slot, n + taken.get(slot, 0)) for slot, n in slots]
         return _Option(
             min(options, key=self._merit).fit,
@@ -151,7 +159,7 @@ class FlavorSearch:
             name,
         )
 
-    def _try_slot(self, pod_set: PodSet, slot: Slot, amount: int) -> _Option:
+    def _try_slot(self, pod_set: PodSet, slot: FlavorResource, amount: int) -> _Option:
         node = self._node
         free, lender = node.free(slot), node.lender(slot, amount)
         if amount <= free:

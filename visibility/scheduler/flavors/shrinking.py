@@ -4,14 +4,14 @@ import bisect
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model.core.resizing import step
 from visibility.model.core.sizes import Size, full_amount, savings, shrunk
 from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.names import MIN_REQUESTS_ANNOTATION
 from visibility.model.quantity import format_amount
-from visibility.scheduler.flavors.assigner import FlavorSearch
+from visibility.scheduler.flavors.assigner import FlavorAssigner
 from visibility.scheduler.verdict import Verdict
 from visibility.workload.pod_requests import InvalidResourcesError, Requests, pod_requests
 
@@ -33,7 +33,7 @@ def minimum_refusals(old: Job | None, new: Job) -> Iterator[str]:
             yield f"{subject}: {resource} is requested for the whole pod, which cannot be changed"
 
 
-def is_paid_for(snapshot: Snapshot, workload: Workload) -> bool:
+def is_paid_for(snapshot: Cache, workload: Workload) -> bool:
     """Whether a Job's reservation covers its pods at the size that is stored with it."""
     assert workload.admission is not None
     (pod_set,), (grant,) = workload.pod_sets, workload.admission.grants
@@ -48,7 +48,7 @@ class Shrinker:
     """Verdicts for smaller requests, in a Workload whose one pod set has minimums."""
 
     def __init__(
-        self, snapshot: Snapshot, search: FlavorSearch, workload: Workload, count: int
+        self, snapshot: Cache, search: FlavorAssigner, workload: Workload, count: int
     ) -> None:
         self._snapshot = snapshot
         self._search = search
@@ -92,8 +92,8 @@ class Shrinker:
             sizes = rungs[valid]
         return sizes
 
-    def _rungs(self, sizes: _Sizes, index: int, least: int) -> "_Rungs":
-        return _Rungs(sizes, index, least, full_amount(self._shape, sizes[index]))
+    def _rungs(self, sizes: _Sizes, index: int, least: int) -> "_SizeSteps":
+        return _SizeSteps(sizes, index, least, full_amount(self._shape, sizes[index]))
 
     def _cost(self, sizes: _Sizes) -> Requests | None:
         try:
@@ -107,7 +107,7 @@ class Shrinker:
         return self._search.assign([each], [self._count], savings(self._shape, sizes))
 
 
-class _Rungs:
+class _SizeSteps:
     """`sizes` with one amount going up: `least`, the round amounts between, and `most`."""
 
     def __init__(self, sizes: Sequence[Size], index: int, least: int, most: int) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model.core.sizes import Size
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.vocabulary import Waiting
-from visibility.scheduler.flavors.assigner import FlavorSearch
+from visibility.scheduler.flavors.assigner import FlavorAssigner
 from visibility.scheduler.placement.attempts import Attempt, first_failure, room_without
-from visibility.scheduler.placement.pod_requirements import granted
+from visibility.scheduler.placement.pod_requirements import assigned_requests
 from visibility.scheduler.verdict import Blocker, Fit, Verdict
 from visibility.workload.pod_requests import Requests
 
@@ -19,10 +19,10 @@ _UNKNOWN = Blocker(Waiting.FOR_NODES, "the server has not caught up with the nod
 _Bans = dict[tuple[str, str], Blocker]
 
 
-class PlacingSearch(FlavorSearch):
+class PlacingAssigner(FlavorAssigner):
     """Lets quota choose, and while the pods do not fit there, has it choose again without."""
 
-    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> None:
+    def __init__(self, snapshot: Cache, queue: ClusterQueue, workload: Workload) -> None:
         super().__init__(snapshot, queue, workload)
         self._workload = workload
 
@@ -50,10 +50,10 @@ class PlacingSearch(FlavorSearch):
         return refusal or _waiting(last)
 
 
-def unplaced(snapshot: Snapshot, workload: Workload, verdict: Verdict) -> Attempt | None:
+def unplaced(snapshot: Cache, workload: Workload, verdict: Verdict) -> Attempt | None:
     """The first pod set that would not fit on its flavors' nodes, once the victims have left."""
     bookings = room_without(snapshot, [victim.holder.workload for victim in verdict.victims])
-    return first_failure(snapshot, bookings, workload, granted(workload, verdict.grants))
+    return first_failure(snapshot, bookings, workload, assigned_requests(workload, verdict.grants))
 
 
 def _blocker(failure: Attempt) -> Blocker:

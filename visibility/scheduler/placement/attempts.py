@@ -4,24 +4,28 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
-from visibility.cache.nodes.assumed_pods import Bookings, Plan
-from visibility.model.core.placement import Ask, Placement
+from visibility.cache.cache import Cache
+from visibility.cache.nodes.assumed_pods import AssumedPlacement, AssumedPods
+from visibility.model.core.placement import Placement, PodRequirements
 from visibility.model.kueue.workload import Workload
 from visibility.scheduler.placement.assume import planned
-from visibility.scheduler.placement.pod_requirements import Wish, ask_for, pod_labels
+from visibility.scheduler.placement.pod_requirements import (
+    PodSetRequest,
+    pod_labels,
+    pod_requirements,
+)
 from visibility.scheduler.placement.results import failure_of, placement_of, what_if
 
 
 class Attempt(NamedTuple):
-    wish: Wish
-    ask: Ask
+    wish: PodSetRequest
+    ask: PodRequirements
     placement: Placement
-    bookings: Bookings
+    bookings: AssumedPods
     """The room that it was made in."""
 
 
-def room_without(snapshot: Snapshot, leaving: Sequence[Workload]) -> Bookings:
+def room_without(snapshot: Cache, leaving: Sequence[Workload]) -> AssumedPods:
     bookings = planned(snapshot, snapshot.bookings)
     if not leaving:
         return bookings
@@ -30,28 +34,34 @@ def room_without(snapshot: Snapshot, leaving: Sequence[Workload]) -> Bookings:
 
 
 def first_failure(
-    snapshot: Snapshot, bookings: Bookings, workload: Workload, wishes: Iterable[Wish]
+    snapshot: Cache, bookings: AssumedPods, workload: Workload, wishes: Iterable[PodSetRequest]
 ) -> Attempt | None:
     previous = None
     for wish in wishes:
         if wish.pods:
             bookings = after(snapshot, bookings, workload, previous) if previous else bookings
-            ask = ask_for(snapshot, workload, wish)
+            ask = pod_requirements(snapshot, workload, wish)
             if failure := failure_of(bookings, ask, wish.pods):
                 return Attempt(wish, ask, failure, bookings)
             previous = wish
     return None
 
 
-def attempt(snapshot: Snapshot, bookings: Bookings, workload: Workload, wish: Wish) -> Attempt:
-    ask = ask_for(snapshot, workload, wish)
+def attempt(
+    snapshot: Cache, bookings: AssumedPods, workload: Workload, wish: PodSetRequest
+) -> Attempt:
+    ask = pod_requirements(snapshot, workload, wish)
     return Attempt(wish, ask, placement_of(bookings, ask, wish.pods), bookings)
 
 
-def after(snapshot: Snapshot, bookings: Bookings, workload: Workload, wish: Wish) -> Bookings:
+def after(
+    snapshot: Cache, bookings: AssumedPods, workload: Workload, wish: PodSetRequest
+) -> AssumedPods:
     """The room that is left for the Workload's next pod set."""
-    ask = ask_for(snapshot, workload, wish)
+    ask = pod_requirements(snapshot, workload, wish)
     labels = tuple(pod_labels(snapshot, workload, wish.pod_set, has_pods=False).items())
     placement = placement_of(bookings, ask, wish.pods, naming_nodes=True)
-    book = partial(Bookings.book, workload=workload, plan=Plan("", labels, ask, placement))
+    book = partial(
+        AssumedPods.book, workload=workload, plan=AssumedPlacement("", labels, ask, placement)
+    )
     return what_if(bookings, (workload.namespace, labels, ask, wish.pods), book)

@@ -5,23 +5,23 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from operator import attrgetter
 
-from visibility.cache.nodes.assumed_pods import Bookings
+from visibility.cache.nodes.assumed_pods import AssumedPods
 from visibility.model.core.placement import NEWCOMER, NewNode
-from visibility.model.core.pods import Breed, Pod, personal_field
+from visibility.model.core.pods import Pod, PodClass, personal_field
 from visibility.model.selectors import Requirement, Selector, matches
 
 _PODS_AT_ONCE = 2048
 
 
-def census(
-    bookings: Bookings, namespace: str, selector: Selector
+def count_matching(
+    bookings: AssumedPods, namespace: str, selector: Selector
 ) -> Generator[None, None, tuple[Counter[str], Counter[NewNode]]]:
     on_nodes, on_new_nodes = Counter[str](), Counter[NewNode]()
     # As in kube-scheduler, an empty selector counts no pod at all.
     if not selector:
         return on_nodes, on_new_nodes
     for_newcomer = any(r.operator == "In" and r.values == (NEWCOMER,) for r in selector)
-    sieve = _Sieve(selector)
+    sieve = _PodMatcher(selector)
     pods = iter(() if for_newcomer else bookings.fleet.pods.settled_in(namespace))
     while some := list(itertools.islice(pods, _PODS_AT_ONCE)):
         if gone := bookings.gone:
@@ -37,17 +37,17 @@ def census(
     return on_nodes, on_new_nodes
 
 
-class _Sieve:
+class _PodMatcher:
     """Tries a selector once for each breed, and on single pods only for labels of their own."""
 
     def __init__(self, selector: Selector) -> None:
         self._selector = selector
-        self._left: dict[Breed, Selector | None] = {}
+        self._left: dict[PodClass, Selector | None] = {}
         """What remains to be tried on each pod. None if no pod of the breed matches."""
 
     def sift(self, pods: list[Pod]) -> Iterator[list[Pod]]:
         breeds = set(map(attrgetter("breed"), pods))
-        by_rest: dict[Selector, set[Breed]] = {}
+        by_rest: dict[Selector, set[PodClass]] = {}
         for breed in breeds:
             if breed not in self._left:
                 self._left[breed] = self._try(breed)
@@ -59,7 +59,7 @@ class _Sieve:
                 found = _meeting(requirement, found)
             yield found
 
-    def _try(self, breed: Breed) -> Selector | None:
+    def _try(self, breed: PodClass) -> Selector | None:
         shared = tuple(r for r in self._selector if r.key not in breed.personal)
         if breed.leaving or not matches(shared, dict(breed.labels)):
             return None

@@ -8,13 +8,13 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from visibility.cache.nodes.assumed_pods import Bookings
-from visibility.cache.nodes.columns import Layout
+from visibility.cache.nodes.assumed_pods import AssumedPods
+from visibility.cache.nodes.columns import NodeColumns
 from visibility.model.core.nodes import HOSTNAME, NodePool
-from visibility.model.core.placement import Ask, Bar, Barred, NewNode
+from visibility.model.core.placement import FilterFailure, FilterReason, NewNode, PodRequirements
 from visibility.model.core.pod_rules import NODE_NAME
 from visibility.model.selectors import Requirement, Selector, matches
-from visibility.scheduler.placement.filters import Standing, untolerated
+from visibility.scheduler.placement.filters import FilterResult, untolerated
 
 _UNLIMITED = 2**62
 _MOST_OFFERS = 64
@@ -30,15 +30,15 @@ _FROM_THE_CLOUD = (
 )
 
 
-class Offer(NamedTuple):
+class NewNodeOption(NamedTuple):
     node: NewNode
     """It has no domain for a key under which every new node is a domain of its own."""
-    standing: Standing
+    standing: FilterResult
 
 
-class Supply:
-    def __init__(self, bookings: Bookings, ask: Ask) -> None:
-        self.offers: list[Offer] = []
+class NodePoolCapacity:
+    def __init__(self, bookings: AssumedPods, ask: PodRequirements) -> None:
+        self.offers: list[NewNodeOption] = []
         self.room: dict[str, int] = {}
         """How many such pods each pool's limits allow."""
         self._scarce: dict[str, str] = {}
@@ -57,14 +57,16 @@ class Supply:
     def usable(self) -> list[NewNode]:
         return [offer.node for offer in self.offers if self.bar(offer) is None]
 
-    def bar(self, offer: Offer) -> Bar | None:
+    def bar(self, offer: NewNodeOption) -> FilterFailure | None:
         pool = offer.node.pool
         if bar := offer.standing.bar:
             return bar
-        return None if self.room[pool] else Bar(Barred.LIMIT, self._scarce[pool], pool)
+        return (
+            None if self.room[pool] else FilterFailure(FilterReason.LIMIT, self._scarce[pool], pool)
+        )
 
 
-def _offers(layout: Layout, pool: NodePool, ask: Ask) -> Iterator[Offer]:
+def _offers(layout: NodeColumns, pool: NodePool, ask: PodRequirements) -> Iterator[NewNodeOption]:
     keys = [spread.key for spread in ask.spreads]
     choices = [_domains(layout, pool, key) for key in keys]
     lacks = next((key for key, values in zip(keys, choices, strict=True) if not values), None)
@@ -76,19 +78,23 @@ def _offers(layout: Layout, pool: NodePool, ask: Ask) -> Iterator[Offer]:
         selected = any(_allows(pool, (*of_flavor, *ask.selector, *term)) for term in terms)
         bar = None
         if not selected:
-            bar = Bar(Barred.SELECTOR if _allows(pool, of_flavor) else Barred.FLAVOR, "", pool.name)
+            bar = FilterFailure(
+                FilterReason.SELECTOR if _allows(pool, of_flavor) else FilterReason.FLAVOR,
+                "",
+                pool.name,
+            )
         elif lacks:
-            bar = Bar(Barred.LABEL, lacks, pool.name)
+            bar = FilterFailure(FilterReason.LABEL, lacks, pool.name)
         elif taint:
-            bar = Bar(Barred.TAINT, str(taint), pool.name)
+            bar = FilterFailure(FilterReason.TAINT, str(taint), pool.name)
         elif not pool.grows:
-            bar = Bar(Barred.IDLE, "", pool.name)
+            bar = FilterFailure(FilterReason.IDLE, "", pool.name)
         # Karpenter leaves a pool that it cannot use out of its counting too.
-        standing = Standing(bar, selected, taint is None, pool.grows and not lacks)
-        yield Offer(NewNode(pool.name, domains), standing)
+        standing = FilterResult(bar, selected, taint is None, pool.grows and not lacks)
+        yield NewNodeOption(NewNode(pool.name, domains), standing)
 
 
-def _domains(layout: Layout, pool: NodePool, key: str) -> list[str | None]:
+def _domains(layout: NodeColumns, pool: NodePool, key: str) -> list[str | None]:
     """None stands for a domain that has no name yet."""
     if key == HOSTNAME:
         return [None]

@@ -8,7 +8,7 @@ import bisect
 import heapq
 import itertools
 
-from visibility.scheduler.placement.spread import Level
+from visibility.scheduler.placement.spread import SpreadCounts
 
 _Entry = tuple[int, int, str]
 
@@ -25,10 +25,10 @@ class _Branch:
         self.floors = 0
 
 
-class Picker:
+class NodePicker:
     """Prefers the emptiest domain, then the roomiest node, as the scheduler's scores tend to."""
 
-    def __init__(self, levels: list[Level], room: list[int], nodes: list[int]) -> None:
+    def __init__(self, levels: list[SpreadCounts], room: list[int], nodes: list[int]) -> None:
         self._levels = levels
         self._room = room
         self._turns = itertools.count()

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.model import names
-from visibility.model.core.placement import NEWCOMER, Ask
+from visibility.model.core.placement import NEWCOMER, PodRequirements
 from visibility.model.core.pod_rules import Spread
 from visibility.model.core.pods import node_amounts
 from visibility.model.core.sizes import Size, shrunk
 from visibility.model.core.taints import Toleration
-from visibility.model.kueue.workload import Grant, PodSet, Workload
+from visibility.model.kueue.workload import PodSet, PodSetAssignment, Workload
 from visibility.model.selectors import Requirement, Selector
 from visibility.scheduler.placement.run import MOST_SPREAD_PODS
 from visibility.workload.pod_requests import pod_nanos
@@ -22,17 +22,19 @@ from visibility.workload.pod_requests import pod_nanos
 _MOST_REQUIREMENTS = 64
 
 
-class Wish(NamedTuple):
+class PodSetRequest(NamedTuple):
     pod_set: PodSet
     flavors: tuple[str, ...]
     pods: int
     sizes: tuple[Size, ...] = ()
 
 
-def granted(workload: Workload, grants: Iterable[Grant]) -> list[Wish]:
+def assigned_requests(
+    workload: Workload, grants: Iterable[PodSetAssignment]
+) -> list[PodSetRequest]:
     pod_sets = {pod_set.name: pod_set for pod_set in workload.pod_sets}
     return [
-        Wish(
+        PodSetRequest(
             pod_set,
             tuple(dict.fromkeys(slot.flavor for slot, _ in grant.usage)),
             min(grant.count, workload.remaining(pod_set)),
@@ -43,7 +45,9 @@ def granted(workload: Workload, grants: Iterable[Grant]) -> list[Wish]:
     ]
 
 
-def ask_for(snapshot: Snapshot, workload: Workload, wish: Wish, has_pods: bool = False) -> Ask:
+def pod_requirements(
+    snapshot: Cache, workload: Workload, wish: PodSetRequest, has_pods: bool = False
+) -> PodRequirements:
     """Raises InvalidResourcesError."""
     pod_set = wish.pod_set
     shape = shrunk(pod_set.shape, wish.sizes) if wish.sizes else pod_set.shape
@@ -56,7 +60,7 @@ def ask_for(snapshot: Snapshot, workload: Workload, wish: Wish, has_pods: bool =
     for update in _check_updates(workload, pod_set):
         selector += update.node_selector.items()
         tolerations += update.tolerations
-    ask = Ask(
+    ask = PodRequirements(
         node_amounts(pod_nanos(snapshot, workload.namespace, shape)),
         _selecting(label for flavor in flavors for label in flavor.node_labels.items()),
         _selecting(selector)[:_MOST_REQUIREMENTS],
@@ -73,7 +77,7 @@ def ask_for(snapshot: Snapshot, workload: Workload, wish: Wish, has_pods: bool =
 
 
 def pod_labels(
-    snapshot: Snapshot, workload: Workload, pod_set: PodSet, has_pods: bool
+    snapshot: Cache, workload: Workload, pod_set: PodSet, has_pods: bool
 ) -> dict[str, str]:
     """Those that are known: what the controllers add, and what its own constraints look at."""
     local_queue = snapshot.local_queues.find(workload.local_queue)

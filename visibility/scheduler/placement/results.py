@@ -4,11 +4,11 @@ from collections.abc import Callable, Generator, Hashable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
-from visibility.cache.cache import Snapshot
-from visibility.cache.nodes.assumed_pods import Bookings
-from visibility.model.core.placement import Ask, Placement
-from visibility.scheduler.placement.fit_error import obstruction_of
-from visibility.scheduler.placement.run import Trial
+from visibility.cache.cache import Cache
+from visibility.cache.nodes.assumed_pods import AssumedPods
+from visibility.model.core.placement import Placement, PodRequirements
+from visibility.scheduler.placement.fit_error import fit_error_of
+from visibility.scheduler.placement.run import PlacementRun
 
 T = TypeVar("T")
 
@@ -27,7 +27,9 @@ class _NotYet(BaseException):
         self.steps = steps
 
 
-def placement_of(bookings: Bookings, ask: Ask, count: int, naming_nodes: bool = False) -> Placement:
+def placement_of(
+    bookings: AssumedPods, ask: PodRequirements, count: int, naming_nodes: bool = False
+) -> Placement:
     # With spread, the nodes are named in any case.
     case = (ask, count, naming_nodes or bool(ask.spreads))
     answers: dict[Hashable, Placement] = bookings.answers
@@ -42,7 +44,7 @@ def placement_of(bookings: Bookings, ask: Ask, count: int, naming_nodes: bool = 
     return answers[case]
 
 
-def failure_of(bookings: Bookings, ask: Ask, count: int) -> Placement | None:
+def failure_of(bookings: AssumedPods, ask: PodRequirements, count: int) -> Placement | None:
     """None if all fit. Pods go one at a time, so one failure settles every other count too."""
     if (failure := bookings.answers.get(ask)) and count <= failure.fitting:
         return None
@@ -50,7 +52,9 @@ def failure_of(bookings: Bookings, ask: Ask, count: int) -> Placement | None:
     return placement if placement.obstruction else None
 
 
-def what_if(bookings: Bookings, case: Hashable, change: Callable[[Bookings], object]) -> Bookings:
+def what_if(
+    bookings: AssumedPods, case: Hashable, change: Callable[[AssumedPods], object]
+) -> AssumedPods:
     """A changed copy, which is kept with its answers for as long as the original holds."""
     if (twin := bookings.answers.get(case)) is None:
         twin = bookings.copy()
@@ -61,12 +65,12 @@ def what_if(bookings: Bookings, case: Hashable, change: Callable[[Bookings], obj
     return twin
 
 
-def is_slow(snapshot: Snapshot) -> bool:
+def is_slow(snapshot: Cache) -> bool:
     """Whether `in_slices` would ever pause."""
     return snapshot.bookings.lasting and len(snapshot.bookings.layout.nodes) > _FEW_NODES
 
 
-def in_slices(snapshot: Snapshot, question: Callable[[], T]) -> Generator[None, None, T]:
+def in_slices(snapshot: Cache, question: Callable[[], T]) -> Generator[None, None, T]:
     """Asks a question that only reads, and pauses while placements are worked out for it.
 
     The question is asked anew after each placement, so its answer is all of one moment.
@@ -91,11 +95,11 @@ def in_slices(snapshot: Snapshot, question: Callable[[], T]) -> Generator[None, 
     return question()
 
 
-def _work_out(bookings: Bookings, case: tuple[Ask, int, bool]) -> Iterator[None]:
+def _work_out(bookings: AssumedPods, case: tuple[PodRequirements, int, bool]) -> Iterator[None]:
     ask, count, naming_nodes = case
-    trial = yield from Trial.begin(bookings, ask)
+    trial = yield from PlacementRun.begin(bookings, ask)
     yield from trial.place(count, naming_nodes)
-    obstruction = (yield from obstruction_of(trial)) if trial.placed < count else None
+    obstruction = (yield from fit_error_of(trial)) if trial.placed < count else None
     yield
     nodes = trial.layout.nodes
     placement = Placement(
@@ -111,7 +115,7 @@ def _work_out(bookings: Bookings, case: tuple[Ask, int, bool]) -> Iterator[None]
     _keep(bookings, case, placement)
 
 
-def _keep(bookings: Bookings, case: Hashable, answer: object) -> None:
+def _keep(bookings: AssumedPods, case: Hashable, answer: object) -> None:
     if len(bookings.answers) >= _MOST_KEPT:
         bookings.answers.clear()
     bookings.answers[case] = answer

@@ -7,26 +7,26 @@ from collections import Counter
 from collections.abc import Generator
 from typing import Self
 
-from visibility.cache.nodes.assumed_pods import Bookings
-from visibility.model.core.placement import Ask, NewNode
-from visibility.scheduler.placement.filters import Reach, reach_of
-from visibility.scheduler.placement.node_pools import Supply
-from visibility.scheduler.placement.picker import Picker
-from visibility.scheduler.placement.spread import Level, levels_of
+from visibility.cache.nodes.assumed_pods import AssumedPods
+from visibility.model.core.placement import NewNode, PodRequirements
+from visibility.scheduler.placement.filters import FeasibleNodes, feasible_nodes
+from visibility.scheduler.placement.node_pools import NodePoolCapacity
+from visibility.scheduler.placement.picker import NodePicker
+from visibility.scheduler.placement.spread import SpreadCounts, spread_counts
 
 MOST_SPREAD_PODS = 10_000
 """For pods beyond these, only room is checked: a Job may ask for two billion."""
 _PODS_AT_ONCE = 128
 
 
-class Trial:
+class PlacementRun:
     """Changes nothing but itself. Its generators pause often, and must not outlive a change."""
 
-    def __init__(self, bookings: Bookings, ask: Ask, reach: Reach) -> None:
+    def __init__(self, bookings: AssumedPods, ask: PodRequirements, reach: FeasibleNodes) -> None:
         self.layout = bookings.layout
         self.reach = reach
-        self.supply = Supply(bookings, ask)
-        self.levels: list[Level] = []
+        self.supply = NodePoolCapacity(bookings, ask)
+        self.levels: list[SpreadCounts] = []
         nothing = [0] * len(self.layout.nodes)
         self.quotients = {
             resource: list(
@@ -45,12 +45,12 @@ class Trial:
         self.new_nodes = Counter[NewNode]()
 
     @classmethod
-    def begin(cls, bookings: Bookings, ask: Ask) -> Generator[None, None, Self]:
-        reach = yield from reach_of(bookings.layout, ask)
+    def begin(cls, bookings: AssumedPods, ask: PodRequirements) -> Generator[None, None, Self]:
+        reach = yield from feasible_nodes(bookings.layout, ask)
         yield
         trial = cls(bookings, ask, reach)
         yield
-        trial.levels = yield from levels_of(bookings, ask, reach, trial.supply)
+        trial.levels = yield from spread_counts(bookings, ask, reach, trial.supply)
         trial._note_open_ends()
         return trial
 
@@ -63,7 +63,7 @@ class Trial:
         room = self.room
         return [node for node in self.reach.usable if room[node] > 0]
 
-    def barring(self, node: int | NewNode) -> Level | None:
+    def barring(self, node: int | NewNode) -> SpreadCounts | None:
         for level in self.levels:
             domain = level.domains[node] if isinstance(node, int) else level.of_new(node)
             if domain is not None and level.counts[domain] > level.ceiling:
@@ -80,7 +80,7 @@ class Trial:
             self._fill(count - self.placed, naming_nodes)
 
     def _spread(self, count: int) -> Generator[None, None, None]:
-        picker, offered = Picker(self.levels, self.room, self.roomy()), self.supply.usable()
+        picker, offered = NodePicker(self.levels, self.room, self.roomy()), self.supply.usable()
         for number in range(count):
             if number % _PODS_AT_ONCE == 0:
                 yield

@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from typing import cast
 
-from visibility.cache.nodes.assumed_pods import Bookings
-from visibility.model.core.placement import Ask, Distribution, NewNode
+from visibility.cache.nodes.assumed_pods import AssumedPods
+from visibility.model.core.placement import Distribution, NewNode, PodRequirements
 from visibility.model.core.pod_rules import Spread
 from visibility.model.selectors import Selector, matches
-from visibility.scheduler.placement.filters import Reach
-from visibility.scheduler.placement.matching_pods import census
-from visibility.scheduler.placement.node_pools import Supply
+from visibility.scheduler.placement.filters import FeasibleNodes
+from visibility.scheduler.placement.matching_pods import count_matching
+from visibility.scheduler.placement.node_pools import NodePoolCapacity
 
 _MOST_SHOWN = 12
 
 
-class Level:
+class SpreadCounts:
     def __init__(
         self,
         spread: Spread,
@@ -73,16 +73,16 @@ class Level:
         return Distribution(self.spread, len(self.counts), shown)
 
 
-def levels_of(
-    bookings: Bookings, ask: Ask, reach: Reach, supply: Supply
-) -> Generator[None, None, list[Level]]:
+def spread_counts(
+    bookings: AssumedPods, ask: PodRequirements, reach: FeasibleNodes, supply: NodePoolCapacity
+) -> Generator[None, None, list[SpreadCounts]]:
     """Those with the fewest domains come first."""
     levels, labels, layout = [], dict(ask.labels), bookings.layout
     censuses: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
     for spread in ask.spreads:
         selector = spread.selector or ()
         if selector not in censuses:
-            censuses[selector] = yield from census(bookings, ask.namespace, selector)
+            censuses[selector] = yield from count_matching(bookings, ask.namespace, selector)
         on_nodes, on_new_nodes = censuses[selector]
         # A node without the key is neither counted nor usable, so its None is never read.
         domains, counted = cast(Sequence[str], layout.label(spread.key)), reach.counted_by(spread)
@@ -99,6 +99,6 @@ def levels_of(
             if (domain := dict(node.domains).get(spread.key)) is not None and domain in counts:
                 counts[domain] += pods
         grows = bool(selector) and matches(selector, labels)
-        levels.append(Level(spread, domains, counted, counts, grows))
+        levels.append(SpreadCounts(spread, domains, counted, counts, grows))
         yield
     return sorted(levels, key=lambda level: len(level.counts))

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from visibility.cache.cache import Snapshot
+from visibility.cache.cache import Cache
 from visibility.cache.quota.reservations import Holder
-from visibility.cache.quota.tree import Node, QuotaTree
+from visibility.cache.quota.tree import QuotaNode, QuotaTree
 from visibility.model import vocabulary
 from visibility.model.kueue.queues import ClusterQueue
-from visibility.model.kueue.workload import Slot, Usage, Workload
+from visibility.model.kueue.workload import FlavorResource, Usage, Workload
 from visibility.model.vocabulary import Preemption, PreemptionPolicy
 from visibility.scheduler.verdict import Victim
 
@@ -20,7 +20,7 @@ _OUTSIDE_OUR_SUBTREE, _OTHER_QUEUE, _OWN_QUEUE = range(3)
 class _Candidate(NamedTuple):
     victim: Victim
     tier: int
-    lenders: tuple[Node, ...]
+    lenders: tuple[QuotaNode, ...]
     """Its queue and the cohorts beneath the one it shares with us. All must be borrowing."""
     allows_borrowing: bool
     """Whether we may evict it and still end up beyond our nominal quota."""
@@ -46,7 +46,7 @@ def _charge(tree: QuotaTree, holder: Holder, sign: int) -> None:
 class VictimSearch:
     """For one preemptor, and one state of the snapshot."""
 
-    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, preemptor: Workload) -> None:
+    def __init__(self, snapshot: Cache, queue: ClusterQueue, preemptor: Workload) -> None:
         self._snapshot = snapshot
         self._policy = queue.policy
         self._tree = snapshot.quota
@@ -72,7 +72,9 @@ class VictimSearch:
                 return victims
         return ()
 
-    def _attempts(self, candidates: list[_Candidate], contested: list[Slot]) -> tuple[bool, ...]:
+    def _attempts(
+        self, candidates: list[_Candidate], contested: list[FlavorResource]
+    ) -> tuple[bool, ...]:
         """Whether to allow borrowing, for each try."""
         tiers = {candidate.tier for candidate in candidates}
         if not tiers - {_OWN_QUEUE}:
@@ -86,7 +88,11 @@ class VictimSearch:
         return (True, False)
 
     def _attempt(
-        self, candidates: list[_Candidate], request: Usage, contested: list[Slot], may_borrow: bool
+        self,
+        candidates: list[_Candidate],
+        request: Usage,
+        contested: list[FlavorResource],
+        may_borrow: bool,
     ) -> tuple[Victim, ...]:
         def fits() -> bool:
             borrows = any(self._node.would_borrow(slot, n) for slot, n in request.items())
@@ -113,7 +119,7 @@ class VictimSearch:
             _charge(self._tree, victim.holder, 1)
         return tuple(reversed(needed))
 
-    def _candidates(self, request: Usage, contested: list[Slot]) -> Iterator[_Candidate]:
+    def _candidates(self, request: Usage, contested: list[FlavorResource]) -> Iterator[_Candidate]:
         for holder in self._holders(self._node, self._policy.within_queue, contested):
             yield _Candidate(Victim(holder, Preemption.IN_CLUSTER_QUEUE), _OWN_QUEUE, (), True)
         if self._policy.reclaim is PreemptionPolicy.NEVER:
@@ -131,7 +137,7 @@ class VictimSearch:
             ours = ancestor
 
     def _from_other_queue(
-        self, holder: Holder, path: tuple[Node, ...], entitled: bool
+        self, holder: Holder, path: tuple[QuotaNode, ...], entitled: bool
     ) -> _Candidate:
         if entitled:
             victim = Victim(holder, Preemption.RECLAMATION)
@@ -146,7 +152,7 @@ class VictimSearch:
         return _Candidate(Victim(holder, reason), _OTHER_QUEUE, path, outranked)
 
     def _holders(
-        self, queue: Node, policy: PreemptionPolicy, contested: list[Slot]
+        self, queue: QuotaNode, policy: PreemptionPolicy, contested: list[FlavorResource]
     ) -> Iterator[Holder]:
         if policy is PreemptionPolicy.NEVER:
             return
@@ -185,11 +191,13 @@ class VictimSearch:
         )
 
 
-def _borrows(node: Node, contested: list[Slot]) -> bool:
+def _borrows(node: QuotaNode, contested: list[FlavorResource]) -> bool:
     return any(node.borrowed(slot) for slot in contested)
 
 
-def _borrowing_paths(node: Node, contested: list[Slot]) -> Iterator[tuple[Node, ...]]:
+def _borrowing_paths(
+    node: QuotaNode, contested: list[FlavorResource]
+) -> Iterator[tuple[QuotaNode, ...]]:
     """The ways down to a ClusterQueue on which every node is beyond its own capacity."""
     if _borrows(node, contested):
         if node.is_queue:

@@ -16,7 +16,7 @@ from visibility.model.times import format_micros
 _MAX_INT32 = 2**31 - 1
 
 
-class Wish(NamedTuple):
+class ResizeRequest(NamedTuple):
     requests: Mapping[str, int] = {}
     pods: int | None = None
     container: str | int = ""
@@ -24,13 +24,13 @@ class Wish(NamedTuple):
     pod_set: str = ""
 
 
-class Plan(NamedTuple):
+class ResizePatch(NamedTuple):
     patch: Document
     changes: list[str]
     """In words; empty if it has that size already."""
 
 
-def wish_of(options: Options) -> Wish:
+def wish_of(options: Options) -> ResizeRequest:
     requests: dict[str, int] = {}
     for entry in (entry for given in options.requests for entry in given.split(",")):
         try:
@@ -51,22 +51,22 @@ def wish_of(options: Options) -> Wish:
         raise UsageError("give --requests, --parallelism or --to-fit")
     if options.container and not requests:
         raise UsageError("--container needs --requests")
-    return Wish(requests, pods, options.container, options.pod_set)
+    return ResizeRequest(requests, pods, options.container, options.pod_set)
 
 
-def wish_to_fit(position: Document) -> Wish:
+def wish_to_fit(position: Document) -> ResizeRequest:
     """The first of the server's suggestions that is a size. It has checked each of them."""
     for suggestion in position.get("suggestions", ()):
         if suggestion["type"] == "FewerPods":
-            return Wish(pods=suggestion["count"], pod_set=suggestion["podSet"])
+            return ResizeRequest(pods=suggestion["count"], pod_set=suggestion["podSet"])
         if suggestion["type"] == "SmallerRequests":
             requests = dict(parse_request(f"{r}={q}") for r, q in suggestion["requests"].items())
-            return Wish(requests, None, suggestion["containerIndex"], suggestion["podSet"])
+            return ResizeRequest(requests, None, suggestion["containerIndex"], suggestion["podSet"])
     why = f". {sentence(position['message'])}" if position.get("message") else ""
     raise VisibilityError(f"no smaller size would start it now, so nothing was changed{why}")
 
 
-def plan_for_job(job: Document, wish: Wish) -> Plan:
+def plan_for_job(job: Document, wish: ResizeRequest) -> ResizePatch:
     """The webhook decides whether it keeps its place."""
     spec = job["spec"]
     _only([{"name": "main"}], wish.pod_set, "pod set")
@@ -78,10 +78,10 @@ def plan_for_job(job: Document, wish: Wish) -> Plan:
         if (job["metadata"].get("annotations") or {}).get(EQUAL_COMPLETIONS_ANNOTATION) == "true":
             patch["completions"] = wish.pods
             changes.append(f"completions {spec.get('completions')} -> {wish.pods}")
-    return Plan({"spec": patch}, changes)
+    return ResizePatch({"spec": patch}, changes)
 
 
-def plan_for_workload(workload: Document, wish: Wish) -> Plan:
+def plan_for_workload(workload: Document, wish: ResizeRequest) -> ResizePatch:
     """No webhook sees a bare Workload, so one that grows is stamped here."""
     pod_sets = list(workload["spec"]["podSets"])
     index = _only(pod_sets, wish.pod_set, "pod set")
@@ -98,10 +98,10 @@ def plan_for_workload(workload: Document, wish: Wish) -> Plan:
     if grows:
         stamp = format_micros(time.time_ns() // 1000)
         patch["metadata"] = {"annotations": {SUBMITTED_AT_ANNOTATION: stamp}}
-    return Plan(patch, changes)
+    return ResizePatch(patch, changes)
 
 
-def _containers(pod_spec: Document, wish: Wish) -> tuple[list[Document], list[str], bool]:
+def _containers(pod_spec: Document, wish: ResizeRequest) -> tuple[list[Document], list[str], bool]:
     """The new list, what changes in it, and whether any request grows."""
     if not wish.requests:
         return [], [], False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.arguments.resizing import (
-    Wish,
+    ResizeRequest,
     plan_for_job,
     plan_for_workload,
     wish_of,
@@ -74,7 +74,7 @@ def run(options: Options) -> int:
     return 0
 
 
-def _resize(positions: Positions, target: Target, wish: Wish, options: Options) -> _Resize:
+def _resize(positions: Positions, target: Target, wish: ResizeRequest, options: Options) -> _Resize:
     for pause in _PAUSES:
         try:
             return _attempt(positions, target, wish, options)
@@ -83,7 +83,9 @@ def _resize(positions: Positions, target: Target, wish: Wish, options: Options) 
     return _attempt(positions, target, wish, options)
 
 
-def _attempt(positions: Positions, target: Target, wish: Wish, options: Options) -> _Resize:
+def _attempt(
+    positions: Positions, target: Target, wish: ResizeRequest, options: Options
+) -> _Resize:
     (position,) = positions.find(target)
     if position["phase"] != "Waiting":
         state = "".join(map(text_of, headline(position)))

@@ -11,7 +11,7 @@ from visibility.cli.plugin.printing.position import headline, tone
 from visibility.cli.plugin.printing.report import Printer
 from visibility.cli.plugin.printing.terminal import Line, Live, Style, Styled, is_live, note, show
 from visibility.cli.plugin.printing.words import duration, sentence
-from visibility.cli.plugin.reading.subjects import Change, Subjects
+from visibility.cli.plugin.reading.subjects import PositionChange, Subjects
 from visibility.cli.plugin.reading.targets import name_of
 from visibility.cli.plugin.reading.unqueued import NOT_QUEUED, has_ended, has_started
 from visibility.errors import VisibilityError
@@ -41,7 +41,7 @@ def run(options: Options) -> int:
         raise VisibilityError(f"nothing that matches is in a queue in {subjects.scope.place}")
 
     display = _Display(options)
-    changes = itertools.chain([Change(subjects.items, "")], subjects.changes())
+    changes = itertools.chain([PositionChange(subjects.items, "")], subjects.changes())
     try:
         outcome, items, culprits = _await(changes, display, deadline, options.keep_waiting)
     finally:
@@ -56,7 +56,7 @@ def run(options: Options) -> int:
 
 
 def _await(
-    changes: Iterable[Change], display: "_Display", deadline: float, keep_waiting: bool
+    changes: Iterable[PositionChange], display: "_Display", deadline: float, keep_waiting: bool
 ) -> tuple[Exit, list[Document], list[Document]]:
     """The outcome, the last state of all, and those that the outcome is due to."""
     started: set[int] = set()

@@ -13,7 +13,7 @@ from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
 
-class Change(NamedTuple):
+class PositionChange(NamedTuple):
     items: list[Document]
     """All of them, each keeping its index."""
     trouble: str
@@ -36,7 +36,7 @@ class Subjects:
         held = unqueued.held_jobs(self._positions.client, self.scope)
         self.items += [item for item in held if _identity(item) not in known]
 
-    def changes(self, *, newcomers: bool = False) -> Iterator[Change]:
+    def changes(self, *, newcomers: bool = False) -> Iterator[PositionChange]:
         """Follows the owners, not the QueuePositions: a Job can be given another Workload."""
         from visibility.cli.plugin.reading.follow import POLL_SECONDS, follow
 
@@ -61,7 +61,7 @@ class Subjects:
                 if not is_passing(error):
                     raise
                 trouble = str(error)
-            yield Change(list(current.values()), trouble)
+            yield PositionChange(list(current.values()), trouble)
 
     def _narrowest(self) -> Scope:
         if len(self.items) != 1:

@@ -8,12 +8,12 @@ from visibility.insight.estimates.learning.history import History
 from visibility.model import vocabulary
 from visibility.model.kueue.workload import Workload
 
-MOST_PROMISES = 4096
+MOST_ISSUED = 4096
 SLACK = 60
 """Seconds added to both sides of a ratio when an estimate is scored."""
 
 
-class Promise(NamedTuple):
+class IssuedEstimate(NamedTuple):
     cluster_queue: str
     guess: Guess
     correction: Correction
@@ -37,7 +37,7 @@ class Score:
         self.within_bound += waited <= p90
 
 
-class Promises(dict[str, Promise]):
+class IssuedEstimates(dict[str, IssuedEstimate]):
     """By UID, the first estimate for each of some waiting Workloads."""
 
     def __init__(self, history: History) -> None:
