@@ -38,7 +38,7 @@ class Resources:
         self._watches = watches
         self._large = Seats(limits.large_responses, "large responses in flight")
         self._bodies = Seats(limits.bodies_size, "request bodies in flight")
-        self._turns = FlowControl(limits)
+        self._flow_control = FlowControl(limits)
         self._endpoints: dict[tuple[str, str, str, str], Endpoint] = {}
         for api in apis:
             for resource in api.resources:
@@ -62,7 +62,7 @@ class Resources:
     ) -> Awaitable[web.StreamResponse]:
         answer = self._answer(http, access, user, query)
         # Watches take their own turns.
-        return answer if access.verb == "watch" else self._turns.run(user.name, answer)
+        return answer if access.verb == "watch" else self._flow_control.run(user.name, answer)
 
     async def _answer(
         self, http: web.BaseRequest, access: ResourceAccess, user: User, query: Query

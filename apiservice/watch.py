@@ -61,7 +61,7 @@ class Watches:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._pumps: set[asyncio.Task[None]] = set()
-        self._turns = FlowControl()
+        self._flow_control = FlowControl()
         self._ended = False
 
     def end_all(self) -> None:
@@ -81,13 +81,13 @@ class Watches:
         response = web.StreamResponse(headers={"Content-Type": JSON, **UNCACHED})
         events, begun, outbox = resource.watch(request), asyncio.Event(), Outbox()
 
-        async def take_turns() -> None:
-            await self._turns.run(request.user.name, _pump(events, framer, outbox, begun))
+        async def take_flow_control() -> None:
+            await self._flow_control.run(request.user.name, _pump(events, framer, outbox, begun))
 
         async def write(lines: bytes) -> None:
             await deliver(response.write(lines), self._limits.write_timeout)
 
-        tasks = [pump := asyncio.create_task(take_turns())]
+        tasks = [pump := asyncio.create_task(take_flow_control())]
         pump.add_done_callback(lambda _: begun.set())
         self._pumps.add(pump)
         try:

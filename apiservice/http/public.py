@@ -32,7 +32,7 @@ class PublicRequests:
         self._waiting = Seats(limits.waiting_size, "requests waiting")
         self._seats = QueuedSeats(limits.requests, "requests in flight")
         self._bodies = QueuedSeats(limits.bodies_size, "request bodies in flight")
-        self._turns = FlowControl()
+        self._flow_control = FlowControl()
 
     async def serve(
         self, http: web.BaseRequest, answer: Callable[[], Coroutine[Any, Any, web.StreamResponse]]
@@ -45,7 +45,7 @@ class PublicRequests:
                 with self._waiting.take(client, held):
                     seats.enter_context(await self._seats.wait_for(client))
                     seats.enter_context(await self._bodies.wait_for(client, size))
-                return await self._turns.run(client, answer())
+                return await self._flow_control.run(client, answer())
 
     def _timeout(self, http: web.BaseRequest) -> float:
         """kube-apiserver says how long it will wait for a webhook, as in `?timeout=10s`."""

@@ -158,7 +158,7 @@ async def test_bad_requests(served):
         assert refusal.value.code == code
 
 
-async def test_every_route_gets_503_while_the_snapshot_is_stale(served):
+async def test_every_route_gets_503_while_the_cache_is_stale(served):
     served.fresh = False
     for call in [
         lambda: served.position("train"),

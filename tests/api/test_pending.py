@@ -22,7 +22,7 @@ FAIR = {
 async def get(world, namespace="", name="cq", fresh=True, **query):
     query = Query({key.rstrip("_"): str(value) for key, value in query.items()})
     request = Request(User("someone"), query, "queue-visibility.dev/v1", namespace, name)
-    return orjson.loads(await pending.get_pending(Source(world.snapshot, lambda: fresh), request))
+    return orjson.loads(await pending.get_pending(Source(world.cache, lambda: fresh), request))
 
 
 def names(page):
@@ -114,7 +114,7 @@ async def test_a_token_of_another_queue_gets_400():
         await get(world, "ns", "lq", **(await get(world, limit=1))["metadata"])
 
 
-async def test_an_unknown_queue_gets_503_rather_than_404_until_the_snapshot_is_fresh():
+async def test_an_unknown_queue_gets_503_rather_than_404_until_the_cache_is_fresh():
     with pytest.raises(StatusError) as refused:
         await get(World(), fresh=False)
     assert refused.value.code == 503

@@ -109,8 +109,8 @@ async def test_a_client_converges_through_paging_reconnects_and_replicas(
     monkeypatch.setattr(scans, "_HEAD", 3)
     rng, world = random.Random(seed), World.with_queue(3)
     monkeypatch.setattr(time, "time", lambda: world.now)
-    other = world.fresh_snapshot()
-    world.snapshot.workloads.subscribe(
+    other = world.fresh_cache()
+    world.cache.workloads.subscribe(
         lambda old, new: other.workloads.put(new) if new else other.workloads.remove(old.key)
     )
     replicas = [Served(world), Served(world, other)]
@@ -118,7 +118,7 @@ async def test_a_client_converges_through_paging_reconnects_and_replicas(
     def stir():
         for _ in range(rng.randrange(1, 5)):
             name, labels = f"w{rng.randrange(20)}", {"kept": rng.choice(["yes", "no"])}
-            if ("ns", name) not in world.snapshot.workloads or rng.random() < 0.2:
+            if ("ns", name) not in world.cache.workloads or rng.random() < 0.2:
                 world.submit(workload(name, rng.choice([1, 2]), labels=labels))
             elif rng.random() < 0.5:
                 world.patch("Workload", name, {"metadata": {"labels": labels}})
@@ -146,7 +146,7 @@ async def test_a_watch_from_a_list_repeats_nothing_even_on_a_new_replica():
     informer = Informer()
     await informer.list(served)
     async with informer.watching(
-        Served(world, world.fresh_snapshot()), replace(QUICK, bookmark_seconds=0)
+        Served(world, world.fresh_cache()), replace(QUICK, bookmark_seconds=0)
     ):
         await informer.until(lambda: len(informer.events) > 2)
     assert set(informer.told()) == {("BOOKMARK", None)}
@@ -218,12 +218,12 @@ async def test_beyond_the_journal_only_a_watch_of_one_name_goes_on(monkeypatch):
 async def test_a_replica_that_lags_behind_the_list_waits_to_catch_up(monkeypatch):
     monkeypatch.setattr(resume, "_LAG_SECONDS", 60)
     world, served = queue_of(2)
-    lagging, informer = Served(world, world.fresh_snapshot()), Informer()
+    lagging, informer = Served(world, world.fresh_cache()), Informer()
     world.submit(workload("late"))
     await informer.list(served)
     async with informer.watching(lagging, replace(QUICK, bookmark_seconds=0)):
         await asyncio.sleep(0.03)
-        lagging.source.snapshot.workloads.put(world["late"])
+        lagging.source.cache.workloads.put(world["late"])
         await informer.until(lambda: informer.events)
     assert informer.told()[0] == ("BOOKMARK", None)
 
@@ -235,10 +235,10 @@ async def test_a_client_that_does_not_read_is_ended_and_nothing_is_left_of_it():
     world.create(*(workload(f"more-{n}") for n in range(6)))
     with pytest.raises(StatusError, match="too slowly"):
         await anext(events)
-    assert (await served.source.insight()).directory.listeners == []
+    assert (await served.source.insight()).position_index.listeners == []
 
 
-async def test_a_watch_ends_when_the_snapshot_goes_stale():
+async def test_a_watch_ends_when_the_cache_goes_stale():
     _, served = queue_of(1)
     informer = Informer()
     async with informer.watching(served):

@@ -103,12 +103,12 @@ class Queue:
         return self._product.api.get(self._pending, limit=1)["total"]
 
     def _holding(self, cpu):
-        grant = {"flavors": {"cpu": self._team.flavor}, "resourceUsage": {"cpu": str(cpu)}}
+        assignment = {"flavors": {"cpu": self._team.flavor}, "resourceUsage": {"cpu": str(cpu)}}
         return {
             "conditions": [_condition(t, "True", t) for t in ("QuotaReserved", "Admitted")],
             "admission": {
                 "clusterQueue": self._team.cluster_queue,
-                "podSetAssignments": [{"name": "main", "count": 1, **grant}],
+                "podSetAssignments": [{"name": "main", "count": 1, **assignment}],
             },
         }
 

@@ -114,14 +114,14 @@ def holder(name="holder", ran_for=None):
     """It has all the quota, which is why the others wait. Given `ran_for`, it has finished."""
     document = objects.workload(name, HOLDER_CPUS, namespace=namespace_of(0))
     document["metadata"] |= {"uid": name, "resourceVersion": "1"}
-    grant = {"flavors": {"cpu": "default"}, "resourceUsage": {"cpu": HOLDER_CPUS}}
+    assignment = {"flavors": {"cpu": "default"}, "resourceUsage": {"cpu": HOLDER_CPUS}}
     times = dict.fromkeys(("QuotaReserved", "Admitted"), time.time() - (ran_for or 0))
     times |= {"Finished": time.time()} if ran_for else {}
     conditions = [
         {"type": type_, "status": "True", "lastTransitionTime": format_time(when)}
         for type_, when in times.items()
     ]
-    admission = {"clusterQueue": "bench", "podSetAssignments": [grant]}
+    admission = {"clusterQueue": "bench", "podSetAssignments": [assignment]}
     return document | {"status": {"conditions": conditions, "admission": admission}}
 
 
@@ -207,8 +207,8 @@ class Feed:
         if self.changes % 2:
             self._leavers.append(next(self._newcomers))
             return {"type": "ADDED", "object": workload(self._leavers[-1], self.changes + 1)}
-        slot = self._random.randrange(len(self._leavers))
-        self._leavers[slot], self._leavers[-1] = self._leavers[-1], self._leavers[slot]
+        fr = self._random.randrange(len(self._leavers))
+        self._leavers[fr], self._leavers[-1] = self._leavers[-1], self._leavers[fr]
         return {"type": "DELETED", "object": workload(self._leavers.pop(), self.changes + 1)}
 
 

@@ -71,43 +71,43 @@ def bound_pods(count, per_job):
 def empty_cluster():
     world = on_nodes.cluster(required=True, quotas=QUOTAS)
     for node in nodes():
-        world.snapshot.fleet.nodes.put(parse_node(node))
-    see_nodes(world.snapshot)
+        world.cache.node_cache.nodes.put(parse_node(node))
+    see_nodes(world.cache)
     return world
 
 
-def fill(snapshot, per_job):
+def fill(cache, per_job):
     for number, pod in enumerate(bound_pods(PODS, per_job)):
-        snapshot.fleet.pods.put(parse_pod(pod))
+        cache.node_cache.pods.put(parse_pod(pod))
         if number % 1000 == 0:
-            see_nodes(snapshot)
-    see_nodes(snapshot)
+            see_nodes(cache)
+    see_nodes(cache)
 
 
 def bytes_per_pod(per_job):
-    snapshot = empty_cluster().snapshot
+    cache = empty_cluster().cache
     gc.collect()
     tracemalloc.start()
-    fill(snapshot, per_job)
+    fill(cache, per_job)
     gc.collect()
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert len(snapshot.fleet.pods) == PODS
+    assert len(cache.node_cache.pods) == PODS
     return held / PODS
 
 
 def decision_times():
     """Milliseconds for each whole decision, and for its longest step. Nothing is cached."""
     world = empty_cluster()
-    snapshot = world.snapshot
-    fill(snapshot, per_job=10)
+    cache = world.cache
+    fill(cache, per_job=10)
     world.queue_job(the_job())
-    queue, wholes, steps = snapshot.cluster_queues.named("cq"), [], []
+    queue, wholes, steps = cache.cluster_queues.named("cq"), [], []
     for _ in range(ROUNDS):
-        snapshot.fleet.layout = NodeColumns(snapshot.fleet.nodes.values())
-        snapshot.know_nodes(False)
-        snapshot.know_nodes(True)
-        slices, marks = in_slices(snapshot, lambda: decide(snapshot, queue, world["big"])), []
+        cache.node_cache.columns = NodeColumns(cache.node_cache.nodes.values())
+        cache.know_nodes(False)
+        cache.know_nodes(True)
+        slices, marks = in_slices(cache, lambda: decide(cache, queue, world["big"])), []
         marks.append(time.thread_time())
         try:
             while True:
@@ -115,7 +115,7 @@ def decision_times():
                 marks.append(time.thread_time())
         except StopIteration as done:
             marks.append(time.thread_time())
-            assert done.value.grants[0].count == JOB_PODS
+            assert done.value.assignments[0].count == JOB_PODS
         wholes.append((marks[-1] - marks[0]) * 1000)
         steps.append(max(b - a for a, b in itertools.pairwise(marks)) * 1000)
     return wholes, steps

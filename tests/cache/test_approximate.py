@@ -30,18 +30,18 @@ def with_condition(type_, status, reason):
     ],
 )
 def test_by_policy(spec, approximate):
-    assert world_with(**spec).snapshot.is_approximate("cq") is approximate
-    assert not world_with(Mode.ADMIT, **spec).snapshot.is_approximate("cq")
+    assert world_with(**spec).cache.is_approximate("cq") is approximate
+    assert not world_with(Mode.ADMIT, **spec).cache.is_approximate("cq")
 
 
 @pytest.mark.parametrize("spec", [PREEMPTING, USAGE_BASED])
 def test_a_doubt_outlives_the_policy_but_not_the_queue(spec):
     world = world_with(**spec)
     world.patch("ClusterQueue", "cq", {"spec": dict.fromkeys(spec)})
-    assert world.snapshot.is_approximate("cq")
+    assert world.cache.is_approximate("cq")
     world.delete("ClusterQueue", "cq")
     world.create(objects.cluster_queue())
-    assert not world.snapshot.is_approximate("cq")
+    assert not world.cache.is_approximate("cq")
 
 
 @pytest.mark.parametrize(
@@ -57,9 +57,9 @@ def test_a_doubt_outlives_the_policy_but_not_the_queue(spec):
 def test_one_workload_puts_its_own_queue_in_doubt_while_it_waits(change):
     world = world_with()
     world.create(objects.workload("w"))
-    assert not world.snapshot.is_approximate("cq")
+    assert not world.cache.is_approximate("cq")
     world.patch("Workload", "w", change)
-    assert world.snapshot.is_approximate("cq")
-    assert not world.snapshot.is_approximate("other")
+    assert world.cache.is_approximate("cq")
+    assert not world.cache.is_approximate("other")
     world.patch("Workload", "w", {"spec": {"active": False}})
-    assert not world.snapshot.is_approximate("cq")
+    assert not world.cache.is_approximate("cq")

@@ -29,28 +29,28 @@ def load(name):
     return orjson.loads(gzip.decompress((FIXTURE / f"{name}.json.gz").read_bytes()))
 
 
-def snapshot_of(version, mode=Mode.OBSERVE):
-    snapshot, documents = Cache(mode), load(f"objects-{version}")
+def cache_of(version, mode=Mode.OBSERVE):
+    cache, documents = Cache(mode), load(f"objects-{version}")
     random.Random(version).shuffle(documents)
     for document in documents:
         table, parse = TABLES[document["kind"]]
         upgrade = UPGRADES.get(document["kind"], dict) if version == "v1beta1" else dict
-        getattr(snapshot, table).put(parse(upgrade(document)))
-    return snapshot
+        getattr(cache, table).put(parse(upgrade(document)))
+    return cache
 
 
-def answer(snapshot, queue):
+def answer(cache, queue):
     """The items for a queue's path, or None for a 404."""
     parts = queue.split("/")
     request = SimpleNamespace(namespace=parts[1] if len(parts) > 2 else "", name=parts[-1])
     try:
-        listing = Listing(snapshot, request, names.GROUP)
+        listing = Listing(cache, request, names.GROUP)
     except StatusError:
         return None
     return [
         orjson.loads(workload.listing + b"}")
         | {"positionInClusterQueue": whole, "positionInLocalQueue": local}
-        for workload, whole, local in listing.excerpt(0, listing.total).placed
+        for workload, whole, local in listing.page_columns(0, listing.total).placed
     ]
 
 
@@ -61,29 +61,29 @@ def answers():
 
 @pytest.fixture(scope="module")
 def snapshots():
-    return {version: snapshot_of(version) for version in ("v1beta2", "v1beta1")}
+    return {version: cache_of(version) for version in ("v1beta2", "v1beta1")}
 
 
 @pytest.mark.parametrize("version", ["v1beta2", "v1beta1"])
 def test_every_queue_is_listed_as_kueue_listed_it(snapshots, answers, version):
-    snapshot = snapshots[version]
+    cache = snapshots[version]
     for queue, items in answers.items():
-        assert answer(snapshot, queue) == items, queue
-    assert sum(len(order) for order in snapshot.order.queues.values()) >= 1000
-    assert not any(map(snapshot.is_approximate, snapshot.order.queues))
+        assert answer(cache, queue) == items, queue
+    assert sum(len(order) for order in cache.order.queues.values()) >= 1000
+    assert not any(map(cache.is_approximate, cache.order.queues))
 
 
 def test_the_stamps_in_the_fixture_would_change_the_order(answers):
     queue = "clusterqueues/best"
-    assert answer(snapshot_of("v1beta2", Mode.ADMIT), queue) != answers[queue]
+    assert answer(cache_of("v1beta2", Mode.ADMIT), queue) != answers[queue]
 
 
 def test_both_versions_give_the_same_records(snapshots):
-    def records(snapshot):
+    def records(cache):
         return (
-            {w.key: msgspec.structs.asdict(w) for w in snapshot.workloads.values()},
-            {queue.name: queue.policy for queue in snapshot.cluster_queues.values()},
-            {cohort.name: cohort.parent for cohort in snapshot.cohorts.values()},
+            {w.key: msgspec.structs.asdict(w) for w in cache.workloads.values()},
+            {queue.name: queue.policy for queue in cache.cluster_queues.values()},
+            {cohort.name: cohort.parent for cohort in cache.cohorts.values()},
         )
 
     assert records(snapshots["v1beta1"]) == records(snapshots["v1beta2"])

@@ -33,13 +33,13 @@ def test_incremental_order_equals_a_plain_sort(seed, mode):
         rng.choices(EVENTS, WEIGHTS)[0](rng, world)
         for name in CLUSTER_QUEUES:
             expected = plain_sort(world.documents, name, settings, mode)
-            check(world.snapshot, name, expected, rng)
+            check(world.cache, name, expected, rng)
             longest = max(longest, len(expected or ()))
     assert longest >= 5
 
 
-def check(snapshot, name, expected, rng):
-    order = snapshot.order.queues.get(name)
+def check(cache, name, expected, rng):
+    order = cache.order.queues.get(name)
     if expected is None:
         assert order is None
         return
@@ -47,10 +47,13 @@ def check(snapshot, name, expected, rng):
     assert len(order) == len(expected)
     assert plain(order.walk(0)) == expected
     assert plain(order.walk(offset)) == expected[offset:]
-    assert plain(snapshot.order.place(snapshot.workloads[e[0]]) for e in expected) == expected
+    assert plain(cache.order.place(cache.workloads[e[0]]) for e in expected) == expected
     for key in {queue for _, queue, _, _ in expected}:
         own = [entry for entry in expected if entry[1] == key]
-        assert plain(order.walk_line(snapshot.order.lines[key], offset // 2)) == own[offset // 2 :]
+        assert (
+            plain(order.walk_local_queue(cache.order.lq_orders[key], offset // 2))
+            == own[offset // 2 :]
+        )
 
 
 def plain(placed):

@@ -46,10 +46,10 @@ async def test_the_loop_goes_round_and_the_earlier_job_starts_first(cluster, mon
 
     monkeypatch.setattr(controller.JobController, "_expect", counted)
     async with serving(cluster) as (replica, _), asyncio.timeout(120):
-        snapshot = replica.snapshot
-        while not snapshot.ledger.holders:
+        cache = replica.cache
+        while not cache.reservations.holders:
             turns[0] += 1
             await asyncio.sleep(0)
-        await until(lambda: not snapshot.jobs["ns", "earlier"].suspended)
-        assert snapshot.jobs["ns", "later"].suspended
+        await until(lambda: not cache.jobs["ns", "earlier"].suspended)
+        assert cache.jobs["ns", "later"].suspended
     assert len(set(looked_at_in)) > OTHERS

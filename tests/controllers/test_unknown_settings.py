@@ -25,10 +25,10 @@ def timeout(seconds):
 class Replica:
     """A SettingsLoader whose two watches are fed by hand."""
 
-    def __init__(self, snapshot=None):
-        self.snapshot = snapshot or Cache()
+    def __init__(self, cache=None):
+        self.cache = cache or Cache()
         self.source, self.copy = Table(), Table()
-        self.loader = SettingsLoader(None, self.snapshot, self.source, self.copy)
+        self.loader = SettingsLoader(None, self.cache, self.source, self.copy)
 
     def sees(self, text, version=1, **fields):
         fields = fields or {"data": {names.SETTINGS_KEY: text}}
@@ -42,8 +42,8 @@ class Replica:
 
     @property
     def timeout(self):
-        known = self.snapshot.settings_known
-        return self.snapshot.settings.wait_for_pods_ready.timeout if known else None
+        known = self.cache.settings_known
+        return self.cache.settings.wait_for_pods_ready.timeout if known else None
 
 
 def _config_map(name, version, **fields):
@@ -99,7 +99,7 @@ def test_another_key_is_reported():
 async def test_nothing_is_admitted_until_the_settings_are_corrected():
     world = World.with_queue(2)
     world.create(objects.limit(max_running=5))
-    replica = Replica(world.snapshot).sees(TYPO)
+    replica = Replica(world.cache).sees(TYPO)
     uncovered = job("dongle", template=pod_template(requests={"example.com/dongle": 1}))
     limited = job("limited", queue=None, labels={"app": "batch"})
     world.submit(job("queued"), limited, uncovered)
@@ -122,7 +122,7 @@ async def test_nothing_is_admitted_until_the_settings_are_corrected():
 
 def test_a_workload_behind_a_strict_head_loses_the_reason_too():
     world = World.with_queue(1, queueingStrategy="StrictFIFO")
-    replica = Replica(world.snapshot).sees(TYPO)
+    replica = Replica(world.cache).sees(TYPO)
     world.submit(job("head", 2), job("next"))
     replica.sees("", 2)
     world.settle()
@@ -132,7 +132,7 @@ def test_a_workload_behind_a_strict_head_loses_the_reason_too():
 def test_nothing_is_evicted_for_a_timeout_that_nobody_chose():
     world = World.with_queue()
     world.submit(job("slow"))
-    replica = Replica(world.snapshot).sees(TYPO)
+    replica = Replica(world.cache).sees(TYPO)
     world.wait(7200)
     assert world.admitted() == ["slow"]
     replica.sees(timeout(3600), 2)
@@ -143,7 +143,7 @@ def test_nothing_is_evicted_for_a_timeout_that_nobody_chose():
 async def test_a_ready_check_admits_only_once_settings_are_known():
     world = World.with_queue(admissionChecksStrategy={"admissionChecks": [{"name": "budget"}]})
     world.submit(objects.admission_check("budget"), objects.workload("it"))
-    replica = Replica(world.snapshot).sees(TYPO)
+    replica = Replica(world.cache).sees(TYPO)
     (check,) = world.documents["Workload", "ns", "it"]["status"]["admissionChecks"]
     world.patch("Workload", "it", {"status": {"admissionChecks": [check | {"state": "Ready"}]}})
     world.settle()
@@ -155,11 +155,11 @@ async def test_a_ready_check_admits_only_once_settings_are_known():
 
 
 def test_a_job_without_a_queue_does_not_slip_through_meanwhile():
-    snapshot = World.with_queue().snapshot
-    Replica(snapshot).sees(TYPO)
+    cache = World.with_queue().cache
+    Replica(cache).sees(TYPO)
     unlabelled = parse_job(job("it", queue=None))
-    labels = scope.namespace_labels(snapshot, "ns")
-    assert scope.managed_by(snapshot, unlabelled, labels) is scope.ManagedBy.EVERY_JOB
+    labels = scope.namespace_labels(cache, "ns")
+    assert scope.managed_by(cache, unlabelled, labels) is scope.ManagedBy.EVERY_JOB
 
 
 async def test_observe_mode_answers_but_calls_it_approximate():
@@ -167,7 +167,7 @@ async def test_observe_mode_answers_but_calls_it_approximate():
     world = World(*basics, objects.cluster_queue(), objects.workload("it"), mode=Mode.OBSERVE)
     served = Served(world)
     assert not (await served.position("it")).get("approximate")
-    replica = Replica(world.snapshot).sees(TYPO)
+    replica = Replica(world.cache).sees(TYPO)
     position = await served.position("it")
     assert (position["reason"], position["approximate"]) == ("PendingEvaluation", True)
     assert "every answer is approximate" in replica.loader.complaint[1]

@@ -47,10 +47,10 @@ async def review_with_warnings(old, new, user="alice", manager="kubectl", world=
         return False
 
     async def read_namespace(name):
-        return {"metadata": {"labels": dict(namespace_labels(world.snapshot, name))}}
+        return {"metadata": {"labels": dict(namespace_labels(world.cache, name))}}
 
     world = world or World(objects.namespace("ns"), objects.namespace("kube-system"))
-    webhook = JobWebhook(world.snapshot, "server", untrusted, read_namespace)
+    webhook = JobWebhook(world.cache, "server", untrusted, read_namespace)
     request = {
         "uid": "1",
         "namespace": new["metadata"]["namespace"],

@@ -33,13 +33,13 @@ class Known:
     anew = of
 
 
-def scene_of(world, queue):
-    return finished(capture(world.snapshot, world.snapshot.quota.queues[queue].root))
+def inputs_of(world, queue):
+    return finished(capture(world.cache, world.cache.quota.queues[queue].root))
 
 
 def really(world, known):
     """When each Workload first gets quota, if each runs for its time."""
-    began, starts, holders = world.now, {}, world.snapshot.ledger.holders
+    began, starts, holders = world.now, {}, world.cache.reservations.holders
     running = set(holders)
 
     def note(old, new):
@@ -50,7 +50,7 @@ def really(world, known):
         reserved = holder.workload.when("QuotaReserved").since
         return max(began, reserved) + known.seconds(holder.workload)
 
-    world.snapshot.workloads.subscribe(note)
+    world.cache.workloads.subscribe(note)
     while holders:
         first = min(holders.values(), key=end)
         world.now = end(first)
@@ -82,10 +82,10 @@ def lone_queue(rng):
 def test_the_shortcut_and_playback_both_foretell_the_loop(seed):
     rng = random.Random(seed)
     world, known = lone_queue(rng), Known(rng)
-    scene = scene_of(world, "cq")
+    inputs = inputs_of(world, "cq")
     slow, quick, cached = (Scenario(known, 0) for _ in range(3))
-    finished(Playback(scene, slow, world.now).play())
-    shortcut = Shortcut(scene, VerdictCache(world.snapshot).of(scene))
+    finished(Playback(inputs, slow, world.now).play())
+    shortcut = Shortcut(inputs, VerdictCache(world.cache).of(inputs))
     for steps in (shortcut.prepare(), shortcut.play(quick), shortcut.play(cached)):
         finished(steps)
     assert slow.starts == quick.starts == cached.starts == really(world, known)
@@ -109,7 +109,7 @@ def test_playback_foretells_a_cohort_that_borrows_and_preempts(seed):
     world.slow_pods = False
     world.submit(*(random_job(rng, n) for n in range(25)))
     scenario = Scenario(known, 0)
-    finished(Playback(scene_of(world, "a"), scenario, world.now).play())
+    finished(Playback(inputs_of(world, "a"), scenario, world.now).play())
     assert scenario.starts == really(world, known)
 
 
@@ -137,7 +137,7 @@ def test_a_forecast_survives_any_change_between_its_slices(seed):
         for _ in o.estimator.forecast(o.estimator.trees.of(asked), world.now):
             if changes and rng.random() < 0.1:
                 changes.pop()()
-    for waiting in (w for w in world.snapshot.workloads.values() if w.in_line):
+    for waiting in (w for w in world.cache.workloads.values() if w.in_line):
         name = "/".join(waiting.key)
         if o.read(name).basis == "Computing":
             o.forecast(name)

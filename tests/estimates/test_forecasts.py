@@ -147,8 +147,8 @@ def test_a_preemptor_waits_only_for_those_it_may_not_evict():
 
 def test_quota_that_a_cohort_frees_counts():
     queues = [objects.cluster_queue(name, cohortName="all") for name in ("cq", "other")]
-    lanes = [objects.local_queue(), objects.local_queue("side", "other")]
-    o = Office(World(objects.namespace("ns"), objects.flavor(), *queues, *lanes))
+    lq_backlogs = [objects.local_queue(), objects.local_queue("side", "other")]
+    o = Office(World(objects.namespace("ns"), objects.flavor(), *queues, *lq_backlogs))
     o.teach(600, 600, 600).teach(50, 50, 50, queue="side")
     o.add(workload("a"), workload("theirs", queue="side"), workload("b"))
     assert o.waits("b") == about(50)

@@ -25,7 +25,7 @@ class Leader:
         self.client, self.reasons, self.table = client, [], Table()
         self.office = Office().teach(600, 600, 600)
         self.keeper = HistoryKeeper(self.office.estimator, self.table)
-        self.term = LeaderContext(client, self.office.world.snapshot, self, contextlib.ExitStack())
+        self.leader = LeaderContext(client, self.office.world.cache, self, contextlib.ExitStack())
 
     def record(self, kind, about, reason, message, warning):
         self.reasons.append(reason)
@@ -35,7 +35,7 @@ class Leader:
         await self.client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
 
     async def save(self):
-        await self.keeper.save(self.term)
+        await self.keeper.save(self.leader)
         return await self.see()
 
     async def see(self):
@@ -95,7 +95,7 @@ async def test_content_that_cannot_be_kept_otherwise_is_left_alone(leader, text)
 
 async def test_a_leader_that_stops_saves_once_more(leader, monkeypatch):
     monkeypatch.setattr(history, "_LAST_TRY", 60)
-    writing = asyncio.create_task(leader.keeper.write_during(leader.term))
+    writing = asyncio.create_task(leader.keeper.write_during(leader.leader))
     await asyncio.sleep(0)
     writing.cancel()
     await asyncio.wait([writing])

@@ -10,12 +10,12 @@ from visibility.api.source import Source
 
 
 class Served:
-    """One replica. Given a snapshot, it is another than the one that the World schedules on."""
+    """One replica. Given a cache, it is another than the one that the World schedules on."""
 
-    def __init__(self, world, snapshot=None):
+    def __init__(self, world, cache=None):
         self.world = world
         self.fresh = True
-        self.source = Source(snapshot or world.snapshot, lambda: self.fresh)
+        self.source = Source(cache or world.cache, lambda: self.fresh)
         self.resources = {r.name: r for r in groups(self.source)[0].resources}
 
     async def call(self, handler, request):
@@ -36,7 +36,7 @@ class Served:
     async def position(self, name):
         """By `name` or `namespace/name`: a Workload's own, or its Job's."""
         key = tuple(name.split("/")) if "/" in name else ("ns", name)
-        job = self.world.snapshot.jobs.find(key)
+        job = self.world.cache.jobs.find(key)
         return await self.get("queuepositions", *(job.workload_key if job else key))
 
     async def preview(self, job, namespace=None):

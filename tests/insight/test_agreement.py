@@ -47,7 +47,7 @@ async def run(seed):
         for position, suggestion in rng.sample(suggested, min(2, len(suggested))):
             check_suggestion(world, position, suggestion)
         if number % 4 == 3:
-            follower = Served(world, world.fresh_snapshot())
+            follower = Served(world, world.fresh_cache())
             assert stored_facts((await follower.list(namespace=""))["items"]) == stored_facts(
                 positions
             )
@@ -80,9 +80,9 @@ async def check_preview(served, job):
         reserved = settle(world, name)
     assert status["wouldStart"] == bool(reserved and reserved.admitted)
     if reserved:
-        [assignment], [grant] = status["assignments"], reserved.admission.grants
+        [assignment], [given] = status["assignments"], reserved.admission.assignments
         assert {assignment["flavors"]["cpu"]} == reserved.admission.flavors
-        assert assignment["count"] == grant.count
+        assert assignment["count"] == given.count
         assert preempted <= bool(status.get("victims"))
 
     started = "starts after preempting" if preempted else "starts"
@@ -99,16 +99,19 @@ def settle(world, name):
 
 
 def scheduler_state(world):
-    snapshot = world.snapshot
+    cache = world.cache
     return (
         world.scheduler.idle,
-        dict(snapshot.assumed),
-        dict(snapshot.ledger.holders),
-        set(snapshot.ledger.unready),
-        {key: dict(account.reserved) for key, account in snapshot.ledger.local_queues.items()},
-        {name: +Counter(node.usage) for name, node in snapshot.quota.queues.items()},
-        {key: (len(lane), lane.head()) for key, lane in snapshot.backlog.lanes.items()},
-        dict(snapshot.unsaved_penalties),
+        dict(cache.assumed),
+        dict(cache.reservations.holders),
+        set(cache.reservations.unready),
+        {key: dict(account.reserved) for key, account in cache.reservations.local_queues.items()},
+        {name: +Counter(node.usage) for name, node in cache.quota.queues.items()},
+        {
+            key: (len(lq_backlog), lq_backlog.head())
+            for key, lq_backlog in cache.backlog.lq_backlogs.items()
+        },
+        dict(cache.unsaved_penalties),
     )
 
 
@@ -151,9 +154,9 @@ def cpu(requests):
 
 def check_figures(world, positions):
     by_name = {(p["metadata"]["namespace"], p["metadata"]["name"]): p for p in positions}
-    assert set(by_name) == {key for key, w in world.snapshot.workloads.items() if not w.finished}
+    assert set(by_name) == {key for key, w in world.cache.workloads.items() if not w.finished}
     assert "PendingEvaluation" not in {position.get("reason") for position in positions}
-    for queue in world.snapshot.order.queues.values():
+    for queue in world.cache.order.queues.values():
         ahead = 0
         for workload, whole, local in queue.walk(0):
             position = by_name[workload.key]

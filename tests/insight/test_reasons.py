@@ -253,7 +253,7 @@ async def test_reason(name, mode):
     build, reason, message, needs_change, blocker = CASES[name]
     world = build()
     world._mode = mode
-    position = await Served(world, world.fresh_snapshot()).position("it")
+    position = await Served(world, world.fresh_cache()).position("it")
 
     msgspec.convert(position, QueuePosition)
     assert (position["reason"], position.get("needsChange", False)) == (reason, needs_change)

@@ -40,7 +40,7 @@ class LargeKind:
 
 
 @pytest.fixture
-async def mirror(monkeypatch):
+async def reflector(monkeypatch):
     """It is at version 10, and has never been fresh. Put news in `inbox`."""
     monkeypatch.setattr(freshness, "LAG_SECONDS", 0.1)
     inbox = asyncio.Queue()
@@ -50,17 +50,17 @@ async def mirror(monkeypatch):
         while True:
             yield await inbox.get()
 
-    mirror = Reflector(Table(), parse_namespace, follow)
-    mirror.inbox, task = inbox, asyncio.create_task(mirror.run())
-    await mirror.synced.wait()
-    yield mirror
+    reflector = Reflector(Table(), parse_namespace, follow)
+    reflector.inbox, task = inbox, asyncio.create_task(reflector.run())
+    await reflector.synced.wait()
+    yield reflector
     task.cancel()
     await asyncio.wait([task])
 
 
-async def check(mirror, cluster):
+async def check(reflector, cluster):
     target = freshness.Target("/things", {})
-    await freshness.FreshnessCheck(cluster, mirror, lambda: target, lambda: 0).check(target, 1)
+    await freshness.FreshnessCheck(cluster, reflector, lambda: target, lambda: 0).check(target, 1)
 
 
 @pytest.mark.parametrize(
@@ -75,21 +75,21 @@ async def check(mirror, cluster):
         ),
     ],
 )
-async def test_what_a_second_watch_proves(mirror, cluster, is_fresh):
+async def test_what_a_second_watch_proves(reflector, cluster, is_fresh):
     with contextlib.nullcontext() if is_fresh else pytest.raises(ClusterError):
-        await check(mirror, cluster)
-    assert (mirror.as_of > -math.inf) is is_fresh
+        await check(reflector, cluster)
+    assert (reflector.as_of > -math.inf) is is_fresh
 
 
-async def test_a_late_watch_is_as_fresh_as_the_last_read_that_it_has_passed(mirror):
+async def test_a_late_watch_is_as_fresh_as_the_last_read_that_it_has_passed(reflector):
     for version, as_of in ((20, 1.0), (30, 2.0), (40, 3.0)):
-        mirror.expect(version, as_of)
-    mirror.inbox.put_nowait(WatchEvent(EventType.BOOKMARK, {}, "39"))
-    await until(lambda: mirror.position == 39)
-    assert mirror.as_of == 2.0
+        reflector.expect(version, as_of)
+    reflector.inbox.put_nowait(WatchEvent(EventType.BOOKMARK, {}, "39"))
+    await until(lambda: reflector.position == 39)
+    assert reflector.as_of == 2.0
 
 
-async def test_after_a_restore_of_etcd_a_higher_position_proves_nothing(mirror):
+async def test_after_a_restore_of_etcd_a_higher_position_proves_nothing(reflector):
     with pytest.raises(ApiError) as raised:
-        await check(mirror, LargeKind(9))
-    assert (raised.value.code, mirror.as_of) == (410, -math.inf)
+        await check(reflector, LargeKind(9))
+    assert (raised.value.code, reflector.as_of) == (410, -math.inf)

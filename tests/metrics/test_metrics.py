@@ -30,7 +30,7 @@ class Replica:
     def __init__(self, world):
         self.world, self.fresh = world, True
         self.health = Health(leading=True, staleness=1.5, settings_valid=True)
-        source = Source(world.snapshot, lambda: self.fresh)
+        source = Source(world.cache, lambda: self.fresh)
         self.metrics = Metrics(source, "1.0", lambda: self.health)
 
     async def scrape(self):
@@ -62,10 +62,10 @@ async def test_the_state_of_a_queue(world, replica):
     assert seen.value("queue_visibility_oldest_wait_seconds") == 101
     assert seen.value("kueue_admitted_active_workloads", replica_role="leader") == 1
     assert seen.value("kueue_cluster_queue_status", status="active") == 1
-    slot = {"cluster_queue": "cq", "cohort": "", "flavor": "default", "resource": "cpu"}
-    assert seen.value("kueue_cluster_queue_nominal_quota", **slot) == 2
-    assert seen.value("kueue_cluster_queue_resource_usage", **slot) == 1.5
-    assert seen.value("kueue_cluster_queue_borrowing_limit", **slot) == math.inf
+    fr = {"cluster_queue": "cq", "cohort": "", "flavor": "default", "resource": "cpu"}
+    assert seen.value("kueue_cluster_queue_nominal_quota", **fr) == 2
+    assert seen.value("kueue_cluster_queue_resource_usage", **fr) == 1.5
+    assert seen.value("kueue_cluster_queue_borrowing_limit", **fr) == math.inf
 
 
 async def test_behind_a_strict_head_workloads_are_active():

@@ -14,23 +14,23 @@ def finished(steps):
         return done.value
 
 
-def trial_for(snapshot, workload):
+def trial_for(cache, workload):
     """For the first pod set of a Workload that has no quota yet."""
-    ask = pod_requirements(snapshot, workload, PodSetRequest(workload.pod_sets[0], (), 1))
-    return finished(PlacementRun.begin(snapshot.bookings, ask))
+    ask = pod_requirements(cache, workload, PodSetRequest(workload.pod_sets[0], (), 1))
+    return finished(PlacementRun.begin(cache.assumed_pods, ask))
 
 
-def allowed(snapshot, workload, placed=()):
+def allowed(cache, workload, placed=()):
     """The nodes that may take the next pod, once a pod is on each of `placed`."""
-    trial = trial_for(snapshot, workload)
-    for node in map(trial.layout.index.get, placed):
+    trial = trial_for(cache, workload)
+    for node in map(trial.columns.index.get, placed):
         trial.room[node] -= 1
-        for level in trial.levels:
+        for level in trial.constraints:
             level.add(level.domains[node])
-    return {trial.layout.nodes[n].name for n in trial.roomy() if trial.barring(n) is None}
+    return {trial.columns.nodes[n].name for n in trial.roomy() if trial.violated_spread(n) is None}
 
 
-def allowed_order(snapshot, workload, nodes):
+def allowed_order(cache, workload, nodes):
     """An order in which each of these nodes was allowed when its pod came, or None."""
     seen, paths = set(), [()]
     while paths:
@@ -39,5 +39,5 @@ def allowed_order(snapshot, workload, nodes):
             return path
         if (state := tuple(sorted(path))) not in seen:
             seen.add(state)
-            paths += ((*path, node) for node in allowed(snapshot, workload, path) & set(left))
+            paths += ((*path, node) for node in allowed(cache, workload, path) & set(left))
     return None

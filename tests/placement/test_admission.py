@@ -43,7 +43,7 @@ async def test_it_waits_for_nodes_and_says_so():
     world.submit(job("it", 8, spread()), job("small", 1, pod_spec={"labels": {}}, cpu=0))
 
     assert (world.admitted(), world["it"].waiting_reason) == (["small"], "WaitingForNodes")
-    position = await Served(world, world.fresh_snapshot()).position("it")
+    position = await Served(world, world.fresh_cache()).position("it")
     assert position["message"] == (
         "Waiting for nodes: on flavor default, 2 of 8 pods fit: zone-c has no untainted node and "
         "maxSkew is 1; nodeTaintsPolicy: Honor would let all 8 start."
@@ -76,7 +76,7 @@ async def test_observe_mode_tells_but_ignores_the_annotation():
     world = required(node("a1"))
     world.queue_job(job("it", 8))
     world._mode = Mode.OBSERVE
-    position = await Served(world, world.fresh_snapshot()).position("it")
+    position = await Served(world, world.fresh_cache()).position("it")
 
     assert position["reason"] == "PendingEvaluation"
     assert position["placement"]["message"].startswith("4 of 8 pods fit")
@@ -85,11 +85,11 @@ async def test_observe_mode_tells_but_ignores_the_annotation():
 def test_nothing_is_admitted_blind():
     world = required(node("a1"))
     world.queue_job(job("it"))
-    world.snapshot.know_nodes(False)
+    world.cache.know_nodes(False)
     world.settle()
     assert world["it"].waiting_reason == "WaitingForNodes"
 
-    world.snapshot.know_nodes(True)
+    world.cache.know_nodes(True)
     world.settle()
     assert world.admitted() == ["it"]
 
@@ -160,7 +160,7 @@ def test_pod_sets_share_the_room():
 def test_it_is_admitted_in_part_as_far_as_the_nodes_allow():
     world = required(node("a1"), node("b1", 1))
     world.submit(job("it", 8, spread(), annotations={names.MIN_PARALLELISM_ANNOTATION: "2"}))
-    assert world["it"].admission.grants[0].count == 3
+    assert world["it"].admission.assignments[0].count == 3
 
 
 def test_it_is_shrunk_as_far_as_the_nodes_need():
@@ -235,14 +235,14 @@ def test_victims_make_room_on_their_nodes():
     world.submit(job("high", 4, priority="high"))
     assert world["low"].evicted
 
-    world.snapshot.know_nodes(False)
+    world.cache.know_nodes(False)
     world.settle()
     assert world["high"].awaits_victims
-    world.snapshot.know_nodes(True)
+    world.cache.know_nodes(True)
 
     # The pods' deletion has come in, but the next batch is not due yet.
     for name in ("low-0", "low-1"):
-        world.snapshot.fleet.pods.remove(("ns", name))
+        world.cache.node_cache.pods.remove(("ns", name))
     world.stop_pods("low")
     world.settle()
     assert world.admitted() == ["high"]
@@ -256,21 +256,21 @@ def test_nobody_is_evicted_for_pods_that_would_not_fit():
 
 
 @pytest.mark.parametrize("bound", [(), ("a1", "a1", "a1")])
-def test_in_a_fork_pods_leave_with_their_workload(bound):
+def test_in_a_snapshot_pods_leave_with_their_workload(bound):
     world = required(node("a1"))
     world.submit(job("first", 3), job("second", 3))
     world.create(*pods_of(world, "first", *bound))
-    fork = Snapshot(world.snapshot, world.snapshot.quota.queues["cq"].root)
-    scheduler = Scheduler(fork)
+    snapshot = Snapshot(world.cache, world.cache.quota.queues["cq"].root)
+    scheduler = Scheduler(snapshot)
 
     def admitted():
         while not scheduler.idle:
             scheduler.run_step(0)
-        return fork.current(world["second"].key).admitted
+        return snapshot.current(world["second"].key).admitted
 
-    fork.workloads.put(world["second"])
+    snapshot.workloads.put(world["second"])
     assert not admitted()
-    fork.workloads.put(transitions.finish(world["first"], "Succeeded", "", 0))
+    snapshot.workloads.put(transitions.finish(world["first"], "Succeeded", "", 0))
     assert admitted()
     world.restart()
     world.settle()
@@ -319,8 +319,8 @@ async def test_another_frameworks_pods_are_found_by_their_annotation():
 def test_a_sliced_answer_is_of_one_moment(disturbed):
     world = required(*(node(f"{'abc'[n % 3]}{n}", 1) for n in range(300)))
     world.queue_job(job("it", 400, spread()))
-    insight = Insight(world.snapshot)
-    steps, pauses = in_slices(world.snapshot, lambda: insight.position(world["it"], 0)), 0
+    insight = Insight(world.cache)
+    steps, pauses = in_slices(world.cache, lambda: insight.position(world["it"], 0)), 0
     with pytest.raises(StopIteration) as done:
         while True:
             next(steps)
@@ -330,17 +330,18 @@ def test_a_sliced_answer_is_of_one_moment(disturbed):
 
     assert pauses >= (3 if disturbed else 10)
     assert (
-        done.value.value.siting == Insight(world.fresh_snapshot()).position(world["it"], 0).siting
+        done.value.value.placement_status
+        == Insight(world.fresh_cache()).position(world["it"], 0).placement_status
     )
 
 
 def test_a_pod_that_is_being_resized_takes_the_larger_size():
     resized = pod("p", "a1", 1)
     resized["status"] = {"containerStatuses": [{"resources": {"requests": {"cpu": "3"}}}]}
-    assert dict(parse_pod(resized).breed.amounts) == {"cpu": 3000, "pods": 1}
+    assert dict(parse_pod(resized).pod_class.amounts) == {"cpu": 3000, "pods": 1}
 
 
 def test_an_odd_annotation_is_reported():
     odd = {"metadata": {"annotations": {names.REQUIRE_PLACEMENT_ANNOTATION: "yes"}}}
     world = World(objects.merged(objects.cluster_queue(), odd))
-    assert "other than true or false" in world.snapshot.cluster_queues.named("cq").unsupported[0]
+    assert "other than true or false" in world.cache.cluster_queues.named("cq").unsupported[0]

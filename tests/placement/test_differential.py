@@ -56,7 +56,7 @@ class Cluster:
         for case, job in zip(chosen, jobs, strict=True):
             world = on_nodes.cluster(*nodes[case.name], *pods[case.name], required=True)
             world.queue_job(job)
-            views[case.name] = world.snapshot, world[job["metadata"]["name"]]
+            views[case.name] = world.cache, world[job["metadata"]["name"]]
         return views
 
     def judged(self, suffix, count):
@@ -78,10 +78,12 @@ def nodes_of(pods):
     return [pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]]
 
 
-def our_count(snapshot, workload):
-    verdict = decide(snapshot, snapshot.cluster_queues.named("cq"), workload)
+def our_count(cache, workload):
+    verdict = decide(cache, cache.cluster_queues.named("cq"), workload)
     return (
-        verdict.grants[0].count if verdict.viable else verdict.blockers[0].attempt.placement.fitting
+        verdict.assignments[0].count
+        if verdict.viable
+        else verdict.blockers[0].attempt.placement.fitting
     )
 
 

@@ -79,30 +79,30 @@ class Play:
         return [name for name in self.names("Job") if self.world[name].reservation]
 
 
-def recounted(snapshot):
+def recounted(cache):
     """The cpu that is free on each node, from the records alone."""
-    free = Counter({n.name: n.allocatable["cpu"] for n in snapshot.fleet.nodes.values()})
-    for bound in snapshot.fleet.pods.settled_in("ns"):
-        free[bound.node] -= dict(bound.breed.amounts)["cpu"]
+    free = Counter({n.name: n.allocatable["cpu"] for n in cache.node_cache.nodes.values()})
+    for bound in cache.node_cache.pods.settled_in("ns"):
+        free[bound.node] -= dict(bound.pod_class.amounts)["cpu"]
     booked = Counter()
-    for plans in snapshot.bookings.plans.values():
+    for plans in cache.assumed_pods.plans.values():
         for plan in plans:
             booked.update({name: 1000 * pods for name, pods in plan.placement.nodes.items()})
     assert all(amount <= free[name] for name, amount in booked.items())
-    return [free[n.name] - booked[n.name] for n in snapshot.fleet.layout.nodes]
+    return [free[n.name] - booked[n.name] for n in cache.node_cache.columns.nodes]
 
 
 @pytest.mark.parametrize("seed", [*share(range(600), one_in=20), 13158])
 def test_the_books_add_up_and_nothing_that_fits_is_left_waiting(seed):
     play = Play(random.Random(seed))
-    snapshot = play.world.snapshot
-    insight, queue = Insight(snapshot), snapshot.cluster_queues.named("cq")
+    cache = play.world.cache
+    insight, queue = Insight(cache), cache.cluster_queues.named("cq")
     for number in range(25):
         play.step(number)
-        assert planned(snapshot, snapshot.bookings).free.get("cpu", []) == recounted(snapshot)
-        for workload in snapshot.workloads.values():
+        assert planned(cache, cache.assumed_pods).free.get("cpu", []) == recounted(cache)
+        for workload in cache.workloads.values():
             position = insight.position(workload, 0) if not workload.finished else None
             if workload.admissible:
-                verdict = decide(snapshot, queue, workload)
+                verdict = decide(cache, queue, workload)
                 assert position.why.reason == verdict.reason
                 assert verdict.reason in (Waiting.FOR_QUOTA, Waiting.FOR_NODES)

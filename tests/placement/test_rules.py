@@ -342,14 +342,14 @@ def test_each_pod_goes_where_it_is_allowed_until_none_is(seed, combination):
     case = cases(seed, combination + 1)[-1]
     world = on_nodes.cluster(*case.nodes, *case.pods)
     world.queue_job(case.job("it", 12))
-    snapshot, workload = world.snapshot, world[f"{case.name}-it"]
+    cache, workload = world.cache, world[f"{case.name}-it"]
 
     found = attempt(
-        snapshot, snapshot.bookings, workload, PodSetRequest(workload.pod_sets[0], (), 12)
+        cache, cache.assumed_pods, workload, PodSetRequest(workload.pod_sets[0], (), 12)
     )
     chosen = [name for name, pods in found.placement.nodes.items() for _ in range(pods)]
-    assert allowed_order(snapshot, workload, chosen) is not None
-    assert len(chosen) == 12 or not allowed(snapshot, workload, chosen)
+    assert allowed_order(cache, workload, chosen) is not None
+    assert len(chosen) == 12 or not allowed(cache, workload, chosen)
 
 
 def test_the_jobs_of_a_sweep_share_their_rules():

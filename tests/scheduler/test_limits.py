@@ -107,7 +107,7 @@ def test_relabelling_a_running_job_takes_no_further_slot():
     world.submit(batch("a", customer="x"))
     relabel(world, "a", customer="y")
     world.submit(batch("b", customer="y"))
-    assert (world.admitted(), len(world["a"].admission.seats)) == (["a", "b"], 1)
+    assert (world.admitted(), len(world["a"].admission.slots)) == (["a", "b"], 1)
 
 
 def test_a_new_limit_binds_a_long_queue_at_once_although_it_is_regrouped_in_steps():
@@ -119,7 +119,7 @@ def test_a_new_limit_binds_a_long_queue_at_once_although_it_is_regrouped_in_step
     world.queue_job(job("last", priority="high", labels={"app": "batch"}))
     world.create(limit(max_running=2))
     world.patch("ClusterQueue", "cq", {"spec": {"stopPolicy": "None"}})
-    assert world["last"].key in world.snapshot.limits.unseated
+    assert world["last"].key in world.cache.limits.old_rules
 
     changes = []
     while not world.scheduler.idle:
@@ -160,20 +160,20 @@ def test_only_so_many_limits_of_one_namespace_count():
 
 def test_a_position_names_the_limit_with_its_figures():
     world = World(objects.namespace("ns"), limit(perLabel="customer"))
-    insight = Insight(world.snapshot)
+    insight = Insight(world.cache)
     world.submit(*(batch(name, customer="x") for name in "abc"), batch("d", customer="y"))
     position = insight.position(world["c"], world.now)
     assert [cause.message for cause in position.why.causes] == [
         "ConcurrencyLimit few lets no more Jobs with customer=x run at once (1 running, at most 1)"
     ]
-    assert [seating[1:] for seating in position.limits] == [(1, 1, 2, 1)]
+    assert [place[1:] for place in position.limits] == [(1, 1, 2, 1)]
 
 
 @pytest.mark.parametrize("seed", share(range(30), one_in=3))
 def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
     rng, world = random.Random(seed), World.with_queue(6)
     world.create(objects.namespace("two"), objects.local_queue(namespace="two"))
-    insight = Insight(world.snapshot)
+    insight = Insight(world.cache)
 
     def limits():
         return [
@@ -183,7 +183,7 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
     def shares(workload):
         """(limit, value) and maxRunning, from the raw objects."""
         kept = {
-            seat.limit[1]: seat.value for seat in (workload.admission or Admission("", ())).seats
+            slot.limit[1]: slot.value for slot in (workload.admission or Admission("", ())).slots
         }
         return {
             (
@@ -200,14 +200,14 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
         return quota and all(taken[share] < most for share, most in shares(workload).items())
 
     def check_cycle(outcome):
-        running = [w for w in world.snapshot.workloads.values() if w.reservation]
+        running = [w for w in world.cache.workloads.values() if w.reservation]
         for _, new in outcome.changes:
             assert has_room(new, running)
             running.append(new)
 
     for number in range(60):
         world.now += 1
-        running = sorted(name_of(w) for w in world.snapshot.workloads.values() if w.admitted)
+        running = sorted(name_of(w) for w in world.cache.workloads.values() if w.admitted)
         event, document = rng.random(), None
         if event < 0.15:
             name, namespace = rng.choice([("one", "ns"), ("two", "two"), ("all", None)])
@@ -227,11 +227,11 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
         if document:
             assert foretold.would_start is world[f"{namespace}/j{number}"].admitted
 
-        workloads = [w for w in world.snapshot.workloads.values() if not w.finished]
+        workloads = [w for w in world.cache.workloads.values() if not w.finished]
         holders = [w for w in workloads if w.reservation]
         assert [name_of(w) for w in workloads if w.in_line and has_room(w, holders)] == []
-        fresh = world.fresh_snapshot().limits
+        fresh = world.fresh_cache().limits
         assert (fresh.taken, fresh.waiting_for) == (
-            world.snapshot.limits.taken,
-            world.snapshot.limits.waiting_for,
+            world.cache.limits.taken,
+            world.cache.limits.waiting_for,
         )

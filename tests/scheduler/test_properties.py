@@ -53,13 +53,13 @@ def run(seed):
 
 
 def check_cycle(world, outcome):
-    stored = {key: w for key, w in world.snapshot.workloads.items() if w.reservation}
+    stored = {key: w for key, w in world.cache.workloads.items() if w.reservation}
     admitted = [new for old, new in outcome.changes if new.reservation and not old.reservation]
     for index, workload in enumerate(admitted):
         assert allowed(
             world, [*stored.values(), *admitted[:index]], workload.admission, workload.usage
         )
-        SEEN["partial"] += workload.admission.grants[0].count < workload.pod_sets[0].count
+        SEEN["partial"] += workload.admission.assignments[0].count < workload.pod_sets[0].count
     victims = [new for old, new in outcome.changes if new.evicted and not old.evicted]
     SEEN.update(victim.when(PREEMPTED).reason for victim in victims)
     if victims:
@@ -79,30 +79,30 @@ def allowed(world, holders, admission, wanted, borrowing=True):
         name = nodes[node].get("cohortName") or nodes[node].get("parentName")
         return ("Cohort", name) if name else None
 
-    def figures(node, slot, usages):
+    def figures(node, fr, usages):
         """Capacity, the part of it that is not lent, usage, and the borrowing limit."""
         flavors = [f for group in nodes[node]["resourceGroups"] for f in group["flavors"]]
-        entry = next((f["resources"][0] for f in flavors if f["name"] == slot.flavor), {})
+        entry = next((f["resources"][0] for f in flavors if f["name"] == fr.flavor), {})
         capacity = entry.get("nominalQuota", 0) * 1000
-        used = sum(u.get(slot, 0) for queue, u in usages if ("ClusterQueue", queue) == node)
+        used = sum(u.get(fr, 0) for queue, u in usages if ("ClusterQueue", queue) == node)
         for child in (other for other in nodes if parent(other) == node):
-            child_capacity, child_kept, child_used, _ = figures(child, slot, usages)
+            child_capacity, child_kept, child_used, _ = figures(child, fr, usages)
             capacity += child_capacity - child_kept
             used += max(0, child_used - child_kept)
         kept = max(0, capacity - entry["lendingLimit"] * 1000) if "lendingLimit" in entry else 0
         return capacity, kept, used, entry.get("borrowingLimit", float("inf")) * 1000
 
-    def free(node, slot):
-        capacity, kept, used, limit = figures(node, slot, reserved)
+    def free(node, fr):
+        capacity, kept, used, limit = figures(node, fr, reserved)
         if parent(node) is None:
             return capacity - used
         within_limit = capacity - kept - max(0, used - kept) + limit
-        return max(0, kept - used) + min(free(parent(node), slot), within_limit)
+        return max(0, kept - used) + min(free(parent(node), fr), within_limit)
 
     queue = ("ClusterQueue", admission.cluster_queue)
-    for slot, amount in wanted.items():
-        capacity, _, used, _ = figures(queue, slot, reserved)
-        if amount > free(queue, slot) or (not borrowing and used + amount > capacity):
+    for fr, amount in wanted.items():
+        capacity, _, used, _ = figures(queue, fr, reserved)
+        if amount > free(queue, fr) or (not borrowing and used + amount > capacity):
             return False
         SEEN["borrowed"] += used + amount > capacity
     return True
@@ -110,11 +110,11 @@ def allowed(world, holders, admission, wanted, borrowing=True):
 
 def check_victims(world, victims):
     """Each was needed by some Workload that now waits for it, and none of its fellows was spare."""
-    before = world.fresh_snapshot()
+    before = world.fresh_cache()
     holders = [w for w in before.workloads.values() if w.reservation]
     justified = set()
     for workload in before.workloads.values():
-        current = world.snapshot.current(workload.key)
+        current = world.cache.current(workload.key)
         if not (current.awaits_victims and workload.admissible):
             continue
         if (queue := before.cluster_queue_of(workload.local_queue)) is None:
@@ -123,7 +123,7 @@ def check_victims(world, victims):
         chosen = {victim.holder.workload.key for victim in verdict.victims}
         if not chosen:
             continue
-        admission = Admission(queue.name, verdict.grants)
+        admission = Admission(queue.name, verdict.assignments)
 
         def fits(gone, borrowing, admission=admission, usage=verdict.usage):
             rest = [holder for holder in holders if holder.key not in gone]
@@ -141,47 +141,47 @@ def check_victims(world, victims):
 
 def check_nothing_could_start(world):
     """Asks about every waiting Workload, with none of the grouping and parking."""
-    snapshot = world.fresh_snapshot()
+    cache = world.fresh_cache()
     verdicts = {}
-    for name, order in snapshot.order.queues.items():
-        queue = snapshot.cluster_queues.named(name)
+    for name, order in cache.order.queues.items():
+        queue = cache.cluster_queues.named(name)
         for workload, _, _ in order.walk(0):
-            if workload.admissible and not any(obstacles(snapshot, workload)):
-                verdicts[workload.key] = (queue, decide(snapshot, queue, workload))
+            if workload.admissible and not any(obstacles(cache, workload)):
+                verdicts[workload.key] = (queue, decide(cache, queue, workload))
                 if queue.policy.strict:
                     break
     # A head that waits for quota it is entitled to keeps that quota from the rest of its cohort.
     keeping = {
-        snapshot.quota.queues[queue.name].root
+        cache.quota.queues[queue.name].root
         for key, (queue, verdict) in verdicts.items()
         if (queue.policy.strict and verdict.fit is Fit.ENTITLED)
         or (verdict.victims and all(v.holder.workload.evicted for v in verdict.victims))
     }
     for key, (queue, verdict) in verdicts.items():
-        if snapshot.quota.queues[queue.name].root not in keeping:
+        if cache.quota.queues[queue.name].root not in keeping:
             assert not verdict.viable, f"{key} could start"
-            assert world.snapshot.workloads[key].waiting_reason not in ("", Waiting.FOR_VICTIMS)
+            assert world.cache.workloads[key].waiting_reason not in ("", Waiting.FOR_VICTIMS)
 
 
 def check_restart(world):
-    restarted = world.fresh_snapshot()
-    assert positions(restarted) == positions(world.snapshot)
-    assert usage(restarted) == usage(world.snapshot)
+    restarted = world.fresh_cache()
+    assert positions(restarted) == positions(world.cache)
+    assert usage(restarted) == usage(world.cache)
     scheduler = Scheduler(restarted)
     while not scheduler.idle:
         assert scheduler.run_step(world.now).changes == []
 
 
-def positions(snapshot):
+def positions(cache):
     return {
         name: [(w.key, whole, local) for w, whole, local in order.walk(0)]
-        for name, order in snapshot.order.queues.items()
+        for name, order in cache.order.queues.items()
     }
 
 
-def usage(snapshot):
-    nodes = [*snapshot.quota.queues.values(), *snapshot.quota.cohorts.values()]
-    return {(node.name, slot): n for node in nodes for slot, n in node.usage.items() if n}
+def usage(cache):
+    nodes = [*cache.quota.queues.values(), *cache.quota.cohorts.values()]
+    return {(node.name, fr): n for node in nodes for fr, n in node.usage.items() if n}
 
 
 # The clusters and the events.
@@ -260,7 +260,7 @@ def submit(rng, world, number):
 
 def pick(rng, world, wanted=lambda workload: True):
     """`namespace/name` of an unfinished Workload, in a list that is empty if there is none."""
-    found = sorted(k for k, w in world.snapshot.workloads.items() if not w.finished and wanted(w))
+    found = sorted(k for k, w in world.cache.workloads.items() if not w.finished and wanted(w))
     return ["/".join(rng.choice(found))] if found else []
 
 

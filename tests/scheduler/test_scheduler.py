@@ -19,9 +19,9 @@ def verdicts(monkeypatch):
     """The name of each Workload that the decision function is asked about."""
     asked, decide = [], cycle.decide
 
-    def counted(snapshot, queue, workload):
+    def counted(cache, queue, workload):
         asked.append(workload.name)
-        return decide(snapshot, queue, workload)
+        return decide(cache, queue, workload)
 
     monkeypatch.setattr(cycle, "decide", counted)
     return asked
@@ -62,7 +62,7 @@ def test_a_write_in_flight_holds_its_quota_and_its_place_until_it_is_retracted()
     ((old, _),) = run(world)
     assert (old.name, world.pending()) == ("a", ["a", "b"])
 
-    world.snapshot.retract(old.key)
+    world.cache.retract(old.key)
     assert [change.old.name for change in run(world)] == ["a"]
 
 
@@ -76,7 +76,7 @@ def test_a_workload_updated_during_a_cycle_is_decided_as_it_is_now():
         next(steps)
 
     assert done.value.value.changes == []
-    assert (world.pending(), world.snapshot.ledger.holders) == (["w"], {})
+    assert (world.pending(), world.cache.reservations.holders) == (["w"], {})
 
 
 def test_a_strict_head_that_cannot_fit_is_listed_first_and_blocks_the_rest():
@@ -90,15 +90,15 @@ def test_a_strict_head_that_cannot_fit_is_listed_first_and_blocks_the_rest():
 
 def test_a_later_job_waits_for_the_workload_of_an_earlier_one():
     world = World.with_queue(1)
-    arrivals = Expectations(world.snapshot)
-    world.scheduler = Scheduler(world.snapshot, arrivals.precede)
+    expectations = Expectations(world.cache)
+    world.scheduler = Scheduler(world.cache, expectations.precede)
     stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(int(world.now * 1e6))}
     earlier = parse_job(job("earlier", annotations=stamp))
-    arrivals.expect(earlier)
+    expectations.expect(earlier)
     world.submit(job("later"))
     assert world.admitted() == []
 
-    arrivals.settle(earlier.key)
+    expectations.settle(earlier.key)
     world.settle()
     assert world.admitted() == ["later"]
 
@@ -110,7 +110,9 @@ def test_each_pod_set_counts_what_the_ones_before_it_took():
     document = workload("pair", 2)
     document["spec"]["podSets"].append(document["spec"]["podSets"][0] | {"name": "second"})
     world.submit(document)
-    assert [grant.usage[0][0].flavor for grant in world["pair"].admission.grants] == [
+    assert [
+        assignment.usage[0][0].flavor for assignment in world["pair"].admission.assignments
+    ] == [
         "default",
         "spare",
     ]
@@ -141,8 +143,8 @@ def test_a_cohort_cycle_halts_its_own_tree_only():
     world.create(objects.cohort("x", parentName="y"), objects.cohort("y", parentName="x"))
     world.create(cluster_queue("looped", cohortName="x"), local_queue("side", "looped"))
     world.submit(workload("stuck", queue="side"), workload("fine"))
-    looped = world.snapshot.cluster_queues.named("looped")
-    assert (world.admitted(), cluster_queue_inactivity(world.snapshot, looped).reason) == (
+    looped = world.cache.cluster_queues.named("looped")
+    assert (world.admitted(), cluster_queue_inactivity(world.cache, looped).reason) == (
         ["fine"],
         "CohortCycle",
     )
@@ -212,9 +214,9 @@ def test_a_reservation_that_is_never_stored_costs_no_fair_share(failure):
     )
     world.create(workload("w"))
     run(world)
-    assert world.snapshot.fair_usage(("ns", "lq")) > 0
+    assert world.cache.fair_usage(("ns", "lq")) > 0
     if failure == "retracted":
-        world.snapshot.retract(("ns", "w"))
+        world.cache.retract(("ns", "w"))
     else:
         world.patch("Workload", "w", {"metadata": {"labels": {"a": "b"}}})
-    assert world.snapshot.fair_usage(("ns", "lq")) == 0
+    assert world.cache.fair_usage(("ns", "lq")) == 0

@@ -47,7 +47,7 @@ def submit(world, document, mark="true"):
 
 
 def charged(world, name="job"):
-    return {slot.resource: format_amount(slot.resource, n) for slot, n in world[name].usage.items()}
+    return {fr.resource: format_amount(fr.resource, n) for fr, n in world[name].usage.items()}
 
 
 def resources(document):
@@ -113,8 +113,8 @@ def test_it_starts_at_the_largest_size_that_fits_and_gets_its_own_back(quota, le
     workload = world["job"]
     started = world.start_patch(workload)
     assert (started["spec"]["suspend"], resources(started)) == (False, given)
-    cost = pod_requests(world.snapshot, "ns", parse_job(started).shape)
-    assert {slot.resource: n for slot, n in workload.usage.items()} == cost
+    cost = pod_requests(world.cache, "ns", parse_job(started).shape)
+    assert {fr.resource: n for fr, n in workload.usage.items()} == cost
     assert stands_for(workload, parse_job(started))
     assert resources(restored(world, started)) == asked
 
@@ -125,7 +125,7 @@ def test_below_its_minimum_it_waits_and_is_told_of_the_minimum():
     submit(world, job("cpu=2", asks(cpu="8")))
     waiting = world["job"].condition("QuotaReserved")
     assert (waiting.reason, "needs 2 cpu" in waiting.message) == ("WaitingForQuota", True)
-    assert Insight(world.snapshot).why(world["job"]).reason == "WaitingForQuota"
+    assert Insight(world.cache).why(world["job"]).reason == "WaitingForQuota"
     world.finish("holder")
     assert charged(world) == {"cpu": "4"}
 
@@ -135,7 +135,7 @@ def test_it_is_not_shrunk_unless_the_cluster_is_known_to_allow_it(mark):
     world = world_with({"cpu": 2})
     submit(world, job("cpu=1", asks(cpu="4")), mark)
     assert world["job"].waiting_reason == "ExceedsMaxQuota"
-    causes = Insight(world.snapshot).why(world["job"]).causes
+    causes = Insight(world.cache).why(world["job"]).causes
     assert (GATE in causes[-1].message) is bool(mark)
 
 
@@ -197,11 +197,11 @@ def test_a_job_at_full_size_never_runs_on_the_smaller_quota():
     assert not stands_for(workload, parse_job(regrown))
     assert not stands_for(workload, parse_job(merged(waiting, {"spec": {"suspend": False}})))
 
-    assert is_paid_for(world.snapshot, workload)
+    assert is_paid_for(world.cache, workload)
     stored = world.documents["Workload", *workload.key]
     del stored["status"]["admission"]["podSetAssignments"][0]["shrunkRequests"]
     world.restart()
-    assert not is_paid_for(world.snapshot, world["job"])
+    assert not is_paid_for(world.cache, world["job"])
 
 
 def test_restoring_keeps_what_the_user_has_edited_since():
@@ -220,11 +220,11 @@ def test_a_preview_goes_by_what_earlier_jobs_showed(mark, starts, warns):
     world = world_with({"cpu": 3})
     submit(world, job("cpu=5", asks(cpu="6"), name="earlier"), mark)
     document = job("cpu=1", asks(cpu="4"))
-    answer = preview(Insight(world.fresh_snapshot()), parse_job(document), world.now + 1)
+    answer = preview(Insight(world.fresh_cache()), parse_job(document), world.now + 1)
     assert (answer.would_start, bool(answer.warnings)) == (starts, warns)
     submit(world, document, mark)
     admission = world["job"].admission
-    assert answer.position.grants == (admission.grants if admission else ())
+    assert answer.position.assignments == (admission.assignments if admission else ())
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -252,9 +252,9 @@ def test_a_preempting_cohort_comes_to_rest_within_its_quota(policy, seed):
         full, team = chance.randint(2, 16), chance.choice(teams)
         fields = {"name": f"j{number}", "namespace": team, "priority": f"p{chance.randrange(3)}"}
         submit(world, job(f"cpu={chance.randint(1, min(full, 5))}", asks(cpu=str(full)), **fields))
-        running = [w for w in world.snapshot.workloads.values() if w.admitted]
+        running = [w for w in world.cache.workloads.values() if w.admitted]
         shapes = [parse_job(world.start_patch(workload)).shape for workload in running]
-        assert sum(pod_requests(world.snapshot, "a", shape)["cpu"] for shape in shapes) <= 12_000
+        assert sum(pod_requests(world.cache, "a", shape)["cpu"] for shape in shapes) <= 12_000
         shrunk += any(workload.sizes for workload in running)
         if chance.random() < 0.3:
             world.finish("/".join(chance.choice(running).key))

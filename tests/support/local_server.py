@@ -48,10 +48,10 @@ class LocalServer:
         async def read_namespace(name):
             return {"metadata": {}}
 
-        snapshot = self._world.snapshot
-        webhook = JobWebhook(snapshot, "server", trusted, read_namespace)
+        cache = self._world.cache
+        webhook = JobWebhook(cache, "server", trusted, read_namespace)
         self._server = Server(
-            groups(Source(snapshot, lambda: True)),
+            groups(Source(cache, lambda: True)),
             post=Kube().post,
             title=TITLE,
             version="0",

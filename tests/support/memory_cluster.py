@@ -186,6 +186,6 @@ async def serving(cluster):
         ) as session,
     ):
         running = tasks.create_task(replica.run("127.0.0.1", port))
-        await replica.feeds.wait_until_synced()
+        await replica.informers.wait_until_synced()
         yield replica, session
         running.cancel()

@@ -37,9 +37,9 @@ TABLES = {
     "LimitRange": ("limit_ranges", catalog.parse_limit_range),
     "LocalQueue": ("local_queues", queues.parse_local_queue),
     "Namespace": ("namespaces", catalog.parse_namespace),
-    "Node": ("fleet.nodes", parse_node),
-    "NodePool": ("fleet.pools", parse_node_pool),
-    "Pod": ("fleet.pods", parse_pod),
+    "Node": ("node_cache.nodes", parse_node),
+    "NodePool": ("node_cache.pools", parse_node_pool),
+    "Pod": ("node_cache.pods", parse_pod),
     "PriorityClass": ("priority_classes", catalog.parse_priority_class),
     "ResourceFlavor": ("flavors", catalog.parse_flavor),
     "RuntimeClass": ("runtime_classes", catalog.parse_runtime_class),
@@ -69,25 +69,25 @@ class World:
         return cls(*basics, queue, settings=settings)
 
     def restart(self):
-        self.snapshot = self.fresh_snapshot()
-        self.scheduler = Scheduler(self.snapshot)
+        self.cache = self.fresh_cache()
+        self.scheduler = Scheduler(self.cache)
 
-    def fresh_snapshot(self):
+    def fresh_cache(self):
         """What another replica would hold, having seen the objects in some other order."""
-        snapshot, stored = Cache(self._mode), list(self.documents.values())
-        snapshot.configure(self._settings)
+        cache, stored = Cache(self._mode), list(self.documents.values())
+        cache.configure(self._settings)
         self._random.shuffle(stored)
         for document in stored:
-            self._feed(snapshot, document)
-        while snapshot.reseat_some():
+            self._feed(cache, document)
+        while cache.reindex_some():
             pass
-        see_nodes(snapshot)
-        return snapshot
+        see_nodes(cache)
+        return cache
 
     def configure(self, settings):
         self._settings = parse_settings(settings)[0]
-        self.snapshot.configure(self._settings)
-        see_nodes(self.snapshot)
+        self.cache.configure(self._settings)
+        see_nodes(self.cache)
 
     def create(self, *documents):
         for document in documents:
@@ -96,20 +96,20 @@ class World:
                 "creationTimestamp": format_time(self.now),
             }
             self._store(document | {"metadata": defaults | document["metadata"]})
-        see_nodes(self.snapshot)
+        see_nodes(self.cache)
 
     def patch(self, kind, name, merge):
         key = self._key(kind, name)
         self._store(merged(self.documents[kind, *key], merge))
-        see_nodes(self.snapshot)
+        see_nodes(self.cache)
         if kind == "Job":
-            self._follow_job(self.snapshot.jobs[key])
+            self._follow_job(self.cache.jobs[key])
 
     def delete(self, kind, name):
         key = self._key(kind, name)
         del self.documents[kind, *key]
-        attrgetter(TABLES[kind][0])(self.snapshot).remove(key)
-        see_nodes(self.snapshot)
+        attrgetter(TABLES[kind][0])(self.cache).remove(key)
+        see_nodes(self.cache)
 
     def submit(self, *documents):
         """Creates each Workload or Job a second after the last, and lets things settle."""
@@ -139,7 +139,7 @@ class World:
 
     def settle(self, on_step=lambda outcome: None):
         for _ in range(200):
-            while self.snapshot.reseat_some():
+            while self.cache.reindex_some():
                 pass
             if not (self._tend() | self._schedule(on_step)):
                 return
@@ -159,20 +159,20 @@ class World:
     def __getitem__(self, name):
         """A Workload by `name` or `namespace/name`: its own, or its Job's."""
         key = self._key("Workload", name)
-        job = self.snapshot.jobs.find(key)
-        return self.snapshot.workloads[job.workload_key if job else key]
+        job = self.cache.jobs.find(key)
+        return self.cache.workloads[job.workload_key if job else key]
 
     def pending(self, queue="cq"):
-        return [name_of(workload) for workload, _, _ in self.snapshot.order.queues[queue].walk(0)]
+        return [name_of(workload) for workload, _, _ in self.cache.order.queues[queue].walk(0)]
 
     def admitted(self):
-        return sorted(name_of(w) for w in self.snapshot.workloads.values() if w.admitted)
+        return sorted(name_of(w) for w in self.cache.workloads.values() if w.admitted)
 
     def start_patch(self, workload):
         """The Job as starting it would leave it."""
         document = self.documents["Job", workload.namespace, workload.owner.name]
         original = self.documents["Workload", *workload.key]["spec"]["podSets"][0]
-        flavors = [self.snapshot.flavors.named(name) for name in workload.admission.flavors]
+        flavors = [self.cache.flavors.named(name) for name in workload.admission.flavors]
         patch = documents.start_patch(parse_job(document), document, workload, original, flavors)
         return merged(document, patch)
 
@@ -181,12 +181,12 @@ class World:
         defaults = {"template": {"metadata": {}}, "suspend": True}
         self.create(merged(document, {"metadata": {"annotations": stamp}, "spec": defaults}))
         key = key_of(document)
-        job, stored = self.snapshot.jobs[key], self.documents["Job", *key]
-        priority = documents.priority_fields(*job_priority(self.snapshot, job))
+        job, stored = self.cache.jobs[key], self.documents["Job", *key]
+        priority = documents.priority_fields(*job_priority(self.cache, job))
         self.create(documents.new_workload(job, stored, priority))
 
     def _follow_job(self, job):
-        workload = self.snapshot.workloads[job.workload_key]
+        workload = self.cache.workloads[job.workload_key]
         if workload.reservation:
             self.write(workload, with_progress(workload, job, self.now))
         elif not stands_for(workload, job):
@@ -195,10 +195,10 @@ class World:
 
     def _tend(self):
         changed = False
-        for workload in list(self.snapshot.workloads.values()):
-            after = advance(self.snapshot, workload, self.now).workload
+        for workload in list(self.cache.workloads.values()):
+            after = advance(self.cache, workload, self.now).workload
             if after == workload:
-                after = explain(self.snapshot, workload, self.now)
+                after = explain(self.cache, workload, self.now)
             stopping = workload.job_uid and workload.evicted and workload.reservation
             if after == workload and stopping and not self.slow_pods:
                 after = transitions.release(workload, self.now)
@@ -217,9 +217,9 @@ class World:
         raise AssertionError("the scheduler never comes to rest")
 
     def _save_penalties(self):
-        while self.snapshot.unsaved_penalties:
-            key, penalties = self.snapshot.unsaved_penalties.popitem()
-            penalties.update(dict(self.snapshot.local_queues[key].consumed))
+        while self.cache.unsaved_penalties:
+            key, penalties = self.cache.unsaved_penalties.popitem()
+            penalties.update(dict(self.cache.local_queues[key].consumed))
             self.set_consumed("/".join(key), {r: f"{nanos}n" for r, nanos in penalties.items()})
 
     def set_consumed(self, local_queue, consumed):
@@ -230,12 +230,12 @@ class World:
         metadata = document["metadata"] | {"resourceVersion": str(next(self._versions))}
         document = document | {"metadata": metadata}
         self.documents[document["kind"], *key_of(document)] = document
-        self._feed(self.snapshot, document)
+        self._feed(self.cache, document)
 
     @staticmethod
-    def _feed(snapshot, document):
+    def _feed(cache, document):
         table, parse = TABLES[document["kind"]]
-        attrgetter(table)(snapshot).put(parse(document))
+        attrgetter(table)(cache).put(parse(document))
 
     @staticmethod
     def _key(kind, name):
@@ -245,11 +245,11 @@ class World:
         return ("ns" if kind in namespaced else "", name)
 
 
-def see_nodes(snapshot):
+def see_nodes(cache):
     """What the server does twice a second."""
-    while snapshot.absorb_some():
+    while cache.apply_node_changes():
         pass
-    snapshot.know_nodes(snapshot.settings.placement.enabled)
+    cache.know_nodes(cache.settings.placement.enabled)
 
 
 def name_of(workload):

@@ -53,7 +53,7 @@ class Forecaster:
     def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
         self.budget = Budget(CPU_SHARE, CPU_BURST)
-        self._demands = WeakKeyDictionary[CohortForecast, _Demand]()
+        self._request_totals = WeakKeyDictionary[CohortForecast, _Demand]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews = 0
         self._room = asyncio.Semaphore(_MOST_FORECASTS)
@@ -104,7 +104,7 @@ class Forecaster:
         if timeless := estimator.without_time(workload, position.why):
             return timeless
         tree, ahead = estimator.trees.of(workload), estimator.ahead_of(workload)
-        cheap = self._demands.get(tree, _Demand()).cost < self.budget.credit
+        cheap = self._request_totals.get(tree, _Demand()).cost < self.budget.credit
         if ahead < (MOST_STARTS if cheap else FAR) and self._previews < _MOST_PREVIEWS:
             self._previews += 1
             try:
@@ -119,8 +119,8 @@ class Forecaster:
         return await self.estimate(workload, position.why, deadline())
 
     def _ask(self, tree: CohortForecast, by_clock: bool) -> _Demand:
-        if (demand := self._demands.get(tree)) is None:
-            demand = self._demands[tree] = _Demand()
+        if (demand := self._request_totals.get(tree)) is None:
+            demand = self._request_totals[tree] = _Demand()
         now = time.monotonic()
         silence, demand.asked_at = now - demand.asked_at, now
         if demand.task:

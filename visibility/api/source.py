@@ -1,4 +1,4 @@
-"""How the API reads the snapshot."""
+"""How the API reads the cache."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -21,15 +21,15 @@ T = TypeVar("T")
 class Source:
     def __init__(
         self,
-        snapshot: Cache,
+        cache: Cache,
         is_fresh: Callable[[], bool],
         behind: Callable[[], Sequence[str]] = tuple,
     ) -> None:
-        """`behind` names the kinds that keep the snapshot from being fresh."""
-        self.snapshot = snapshot
+        """`behind` names the kinds that keep the cache from being fresh."""
+        self.cache = cache
         self.is_fresh = is_fresh
         self._behind = behind
-        self._insight = Insight(snapshot)
+        self._insight = Insight(cache)
         self.estimator = Estimator(self._insight)
         self.forecaster = Forecaster(self.estimator)
 
@@ -40,28 +40,28 @@ class Source:
             if kinds := self._behind():
                 message += f"; it is behind on {', '.join(kinds)}"
             raise StatusError.unavailable(message)
-        return self.snapshot
+        return self.cache
 
     async def insight(self) -> Insight:
         self.read()
-        if self._insight.demands.stale:
-            await self.breathe(Pacer())
+        if self._insight.request_totals.stale:
+            await self.yield_if_due(Pacer())
         return self._insight
 
     async def ask(self, question: Callable[[], T]) -> T:
         """For a question that may need pods placed, which on many nodes is done in slices."""
-        steps, pacer = in_slices(self.snapshot, question), Pacer()
+        steps, pacer = in_slices(self.cache, question), Pacer()
         try:
             while True:
                 next(steps)
-                await self.breathe(pacer)
+                await self.yield_if_due(pacer)
         except StopIteration as done:
             answer: T = done.value
             return answer
 
     async def prepare(self, key: Key) -> None:
         """For a caller that cannot pause while it asks for this position. It may pause here."""
-        if is_slow(self.snapshot) and (workload := self._insight.directory.find(key)):
+        if is_slow(self.cache) and (workload := self._insight.position_index.find(key)):
             await self.ask(lambda: self._insight.position(workload, time.time()))
 
     def render(self, position: Position, trees: set[CohortForecast] | None = None) -> Rendered:
@@ -71,9 +71,9 @@ class Source:
             position, self.forecaster.at_once(position.workload, position.why, followed)
         )
 
-    async def breathe(self, pacer: Pacer) -> None:
-        """For between the steps of a long read. The snapshot may have changed on return."""
-        await pacer.breathe()
-        if self._insight.demands.stale:
-            for _ in self._insight.demands.catch_up():
-                await pacer.breathe()
+    async def yield_if_due(self, pacer: Pacer) -> None:
+        """For between the steps of a long read. The cache may have changed on return."""
+        await pacer.yield_if_due()
+        if self._insight.request_totals.stale:
+            for _ in self._insight.request_totals.catch_up():
+                await pacer.yield_if_due()

@@ -37,7 +37,7 @@ _REINDEXED_AT_ONCE = 64
 
 
 class Cache:
-    """The tables and `order` show stored objects only. `backlog`, `ledger` and `quota` also show
+    """The tables and `order` show stored objects only. `backlog`, `reservations` and `quota` also show
     what the leader has decided and is still writing (see `assume`).
     """
 
@@ -61,16 +61,16 @@ class Cache:
         self.ranking = Ranking(mode)
         self.order = Order(self.ranking)
         self.limits = Limits(self.namespaces, self.ranking.rank)
-        self.backlog = Backlog(self.ranking, self.limits.seats)
-        self.ledger = Reservations()
-        self.fleet = NodeCache()
-        self.bookings = AssumedPods(self.fleet)
+        self.backlog = Backlog(self.ranking, self.limits.slots)
+        self.reservations = Reservations()
+        self.node_cache = NodeCache()
+        self.assumed_pods = AssumedPods(self.node_cache)
         self.knows_nodes = False
-        """Whether placement is on, and `fleet` is complete and current."""
-        self.stirred = DirtyQueues()
+        """Whether placement is on, and `node_cache` is complete and current."""
+        self.dirty = DirtyQueues()
         self.unfinished = Index[Key, Key]()
         """Workloads by the LocalQueue they name."""
-        self.doubts = (
+        self.approximate_queues = (
             ApproximateQueues(self.cluster_queues, self.workloads) if mode is Mode.OBSERVE else None
         )
         self.local_queues_of = Index[str, Key]()
@@ -80,9 +80,9 @@ class Cache:
         """Fair-sharing penalties that have not reached their LocalQueue's status yet."""
         self.on_settings: list[Callable[[], None]] = []
         self.on_accounted: list[Callable[[Workload | None, Workload | None], None]] = []
-        """Told of each change to `backlog` and `ledger`, stored or assumed."""
+        """Told of each change to `backlog` and `reservations`, stored or assumed."""
         self.on_nodes: list[Callable[[], None]] = []
-        """Told of each batch of changes to `fleet`."""
+        """Told of each batch of changes to `node_cache`."""
 
         self._quota: QuotaTree | None = None
         self._rank_may_change: set[Key] = set()
@@ -96,7 +96,7 @@ class Cache:
         self.limits.cluster_wide.subscribe(self._limit_changed)
         self.limit_ranges.subscribe(self._limit_range_changed)
         for table in (self.flavors, self.admission_checks, self.runtime_classes):
-            table.subscribe(lambda old, new: self.stirred.all())
+            table.subscribe(lambda old, new: self.dirty.all())
 
     @property
     def settings_known(self) -> bool:
@@ -114,7 +114,7 @@ class Cache:
         if self._quota is None:
             self._quota = QuotaTree(self.cluster_queues.values(), self.cohorts.values())
             for name, node in self._quota.queues.items():
-                node.charge(self.ledger.of_cluster_queue(name).reserved)
+                node.charge(self.reservations.of_cluster_queue(name).reserved)
         return self._quota
 
     def cluster_queue_of(self, local_queue: Key) -> ClusterQueue | None:
@@ -125,7 +125,9 @@ class Cache:
         """Whether this ClusterQueue's order may depend on what only Kueue knows."""
         if self.mode is Mode.OBSERVE and not self.settings_known:
             return True
-        return self.doubts is not None and self.doubts.about(name, self.local_queues_of[name])
+        return self.approximate_queues is not None and self.approximate_queues.about(
+            name, self.local_queues_of[name]
+        )
 
     def requires_placement(self, queue: ClusterQueue) -> bool:
         return (
@@ -134,29 +136,29 @@ class Cache:
             and self.mode is Mode.ADMIT
         )
 
-    def absorb_some(self) -> bool:
+    def apply_node_changes(self) -> bool:
         """Lets placement see what has happened to nodes and pods. Returns whether more is left."""
-        if self.fleet.has_news:
-            batch = self.fleet.absorb()
+        if self.node_cache.has_changes:
+            batch = self.node_cache.apply_changes()
             if self.knows_nodes:
-                self.bookings.take_in(batch)
+                self.assumed_pods.take_in(batch)
                 self._nodes_changed()
-        return self.fleet.has_news
+        return self.node_cache.has_changes
 
     def know_nodes(self, known: bool) -> None:
         if known == self.knows_nodes:
             return
-        self.knows_nodes, epoch = known, self.bookings.epoch
-        self.bookings = AssumedPods(self.fleet)
-        self.bookings.epoch = epoch + 1
-        for holder in self.ledger.holders.values() if known else ():
-            self.bookings.follow(None, holder.workload)
-        self.stirred.all()
+        self.knows_nodes, epoch = known, self.assumed_pods.epoch
+        self.assumed_pods = AssumedPods(self.node_cache)
+        self.assumed_pods.epoch = epoch + 1
+        for holder in self.reservations.holders.values() if known else ():
+            self.assumed_pods.follow(None, holder.workload)
+        self.dirty.all()
         self._nodes_changed()
 
     def forget_nodes(self) -> None:
         self.know_nodes(False)
-        self.bookings.fleet = self.fleet = NodeCache()
+        self.assumed_pods.node_cache = self.node_cache = NodeCache()
 
     def _nodes_changed(self) -> None:
         self.wake_for_nodes()
@@ -165,14 +167,14 @@ class Cache:
 
     def wake_for_nodes(self) -> None:
         for key in self.backlog.wake_for_nodes():
-            self.stir_head(key)
+            self.mark_head_dirty(key)
 
     def _follow_on_nodes(self, old: Workload | None, new: Workload | None) -> None:
-        if self.bookings.follow(old, new):
+        if self.assumed_pods.follow(old, new):
             self.wake_for_nodes()
         if old and old.evicted and not (new and new.reservation):
             # Its preemptor is decided next, and must not find the nodes still full.
-            self.absorb_some()
+            self.apply_node_changes()
 
     def fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
         return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
@@ -220,12 +222,12 @@ class Cache:
         self.settings = settings
         at_eviction = settings.wait_for_pods_ready.requeuing_strategy.timestamp == "Eviction"
         moving = list(self._rank_may_change)
-        self._lift(moving)
+        self._unindex(moving)
         self.ranking.requeues_at_eviction = at_eviction
-        self._drop(moving)
+        self._reindex(moving)
         for key in self.local_queues:
             self._route(key)
-        self.stirred.all()
+        self.dirty.all()
         for listener in self.on_settings:
             listener()
 
@@ -235,7 +237,7 @@ class Cache:
             if reserves(old, assumed) and not (new and new.admission):
                 self._charge_entry(assumed, -1)
             # A cycle may have held something back until this write was seen.
-            self.stir_head(old.local_queue)
+            self.mark_head_dirty(old.local_queue)
         self.order.update(old, new)
         self.limits.update_waiter(old, new)
         self.unfinished.move(
@@ -245,7 +247,7 @@ class Cache:
         )
         self._account(self.assumed.pop(key, old), new)
         if new is None:
-            self.limits.unseated.pop(key, None)
+            self.limits.old_rules.pop(key, None)
 
     def _account(self, old: Workload | None, new: Workload | None) -> None:
         key = either(old, new).key
@@ -256,11 +258,11 @@ class Cache:
             self._rank_may_change.discard(key)
         if self.backlog.update(old, new):
             for workload in filter(None, (old, new)):
-                self.stir_head(workload.local_queue)
-        for seat in self.limits.update_holder(key, new):
-            self.wake_limit(seat.limit, seat)
-        was_blocking = bool(self.ledger.unready)
-        before, after = self.ledger.remove(key), self.ledger.add(new) if new else None
+                self.mark_head_dirty(workload.local_queue)
+        for slot in self.limits.update_holder(key, new):
+            self.wake_limit(slot.limit, slot)
+        was_blocking = bool(self.reservations.unready)
+        before, after = self.reservations.remove(key), self.reservations.add(new) if new else None
         self._charge(before, -1)
         self._charge(after, 1)
         if self.knows_nodes and (before or after):
@@ -270,10 +272,10 @@ class Cache:
         if before and (after is None or _as_victim(before) != _as_victim(after)):
             self._free(before.cluster_queue)
         if after and before is None and self.cluster_queues.named(after.cluster_queue):
-            self.stirred.head(after.cluster_queue)
+            self.dirty.head(after.cluster_queue)
         blocks = self.settings.wait_for_pods_ready.block_admission
-        if blocks and was_blocking and not self.ledger.unready:
-            self.stirred.all()
+        if blocks and was_blocking and not self.reservations.unready:
+            self.dirty.all()
 
     def _charge(self, holder: Holder | None, sign: int) -> None:
         if holder and self._quota and (node := self._quota.queues.get(holder.cluster_queue)):
@@ -281,7 +283,7 @@ class Cache:
 
     def _free(self, cluster_queue: str) -> None:
         if self.cluster_queues.named(cluster_queue):
-            self.stirred.free(cluster_queue)
+            self.dirty.free(cluster_queue)
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         if old and new and (old.policy, old.deleting) == (new.policy, new.deleting):
@@ -291,11 +293,11 @@ class Cache:
             self.order.open_queue(name)
         elif new is None:
             self.order.close_queue(name)
-            self.stirred.forget(name)
+            self.dirty.forget(name)
         for key in self.local_queues_of[name]:
             self._route(key)
         self._quota = None
-        self.stirred.all()
+        self.dirty.all()
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         key = either(old, new).key
@@ -309,22 +311,25 @@ class Cache:
             for queue in filter(None, (old, new)):
                 self._free(queue.cluster_queue)
         elif (old.consumed, old.weight) != (new.consumed, new.weight):
-            self.stir_head(key)
+            self.mark_head_dirty(key)
 
-    def stir_head(self, local_queue: Key) -> None:
+    def mark_head_dirty(self, local_queue: Key) -> None:
         if queue := self.cluster_queue_of(local_queue):
-            self.stirred.head(queue.name)
+            self.dirty.head(queue.name)
         elif not local_queue[1]:
-            self.stirred.head("")
+            self.dirty.head("")
 
-    def wake_limit(self, limit: Key, seat: ConcurrencySlot | None = None) -> None:
-        # The queue of the Workload that is first in line for the seat gets the first cycle.
-        ranks = self.limits.waiting_for.get(seat) if seat else None
+    def wake_limit(self, limit: Key, slot: ConcurrencySlot | None = None) -> None:
+        # The queue of the Workload that is first in line for the slot gets the first cycle.
+        ranks = self.limits.waiting_for.get(slot) if slot else None
         first = self.order.find(ranks[0]) if ranks else None
-        for key in (*([first.local_queue] if first else ()), *self.limits.lanes.get(limit, ())):
-            if lane := self.backlog.lanes.get(key):
-                lane.wake()
-                self.stir_head(key)
+        for key in (
+            *([first.local_queue] if first else ()),
+            *self.limits.lq_backlogs.get(limit, ()),
+        ):
+            if lq_backlog := self.backlog.lq_backlogs.get(key):
+                lq_backlog.wake()
+                self.mark_head_dirty(key)
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
         limit = either(old, new)
@@ -340,32 +345,34 @@ class Cache:
         for namespace, rules in renewed.items():
             self.limits.set_rules(namespace, rules)
         # What runs must count at once. What waits may be too many for one step.
-        for key in self.limits.unseated.keys() & self.ledger.holders.keys() if renewed else ():
-            self.reseat(key)
-        self.reseat_some()
+        for key in (
+            self.limits.old_rules.keys() & self.reservations.holders.keys() if renewed else ()
+        ):
+            self.reindex_slots(key)
+        self.reindex_some()
 
-    def reseat_some(self) -> bool:
+    def reindex_some(self) -> bool:
         """Brings a few more Workloads under changed limits. Returns whether any are left."""
-        for key in list(itertools.islice(reversed(self.limits.unseated), _REINDEXED_AT_ONCE)):
-            self.reseat(key)
-        return bool(self.limits.unseated)
+        for key in list(itertools.islice(reversed(self.limits.old_rules), _REINDEXED_AT_ONCE)):
+            self.reindex_slots(key)
+        return bool(self.limits.old_rules)
 
-    def reseat(self, key: Key) -> None:
+    def reindex_slots(self, key: Key) -> None:
         stored, current = self.workloads[key], self.current(key)
         self.limits.update_waiter(stored, None)
         self.backlog.update(current, None)
-        del self.limits.unseated[key]
+        del self.limits.old_rules[key]
         self.limits.update_waiter(None, stored)
         self.backlog.update(None, current)
-        for seat in self.limits.update_holder(key, current):
-            self.wake_limit(seat.limit, seat)
-        self.stir_head(stored.local_queue)
+        for slot in self.limits.update_holder(key, current):
+            self.wake_limit(slot.limit, slot)
+        self.mark_head_dirty(stored.local_queue)
         for listener in self.on_accounted:
             listener(current, current)
 
     def _cohort_changed(self, old: Cohort | None, new: Cohort | None) -> None:
         self._quota = None
-        self.stirred.all()
+        self.dirty.all()
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if not (old and new and old.labels == new.labels):
@@ -385,19 +392,19 @@ class Cache:
         self._wake_namespace(record.namespace)
 
     def _wake_namespace(self, namespace: str) -> None:
-        for key, lane in self.backlog.lanes.items():
+        for key, lq_backlog in self.backlog.lq_backlogs.items():
             if key[0] == namespace:
-                lane.wake()
-                self.stir_head(key)
+                lq_backlog.wake()
+                self.mark_head_dirty(key)
 
     def _route(self, key: Key) -> None:
         local, cluster = self.local_queues.find(key), self.cluster_queue_of(key)
         strict = cluster is not None and cluster.policy.strict
         if strict != (key in self.ranking.strict_queues):
             moving = [k for k in self._rank_may_change if self.workloads[k].local_queue == key]
-            self._lift(moving)
+            self._unindex(moving)
             self.ranking.strict_queues ^= {key}
-            self._drop(moving)
+            self._reindex(moving)
         listed = local is not None and not local.stopped
         self.order.route(
             key,
@@ -407,13 +414,13 @@ class Cache:
 
     # A rank is not stored but computed again to find a Workload, so the ranking may change only
     # while the Workloads that it affects are lifted out.
-    def _lift(self, keys: Iterable[Key]) -> None:
+    def _unindex(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self.order.update(self.workloads[key], None)
             self.limits.update_waiter(self.workloads[key], None)
             self.backlog.update(self.current(key), None)
 
-    def _drop(self, keys: Iterable[Key]) -> None:
+    def _reindex(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self.order.update(None, self.workloads[key])
             self.limits.update_waiter(None, self.workloads[key])

@@ -1,4 +1,4 @@
-"""Who holds a seat under each concurrency limit, and who waits for one."""
+"""Who holds a slot under each concurrency limit, and who waits for one."""
 
 import itertools
 from collections import Counter
@@ -30,8 +30,8 @@ class Limits:
         self.cluster_wide = Table[Limit]()
         self._keys = Index[str, Key]()
         self._rules: dict[str, tuple[LimitRule, ...]] = {}
-        self.unseated: dict[Key, tuple[LimitRule, ...]] = {}
-        """Seats are computed again to find a Workload, so until it is moved it keeps old rules."""
+        self.old_rules: dict[Key, tuple[LimitRule, ...]] = {}
+        """Slots are computed again to find a Workload, so until it is moved it keeps old rules."""
         self.held: dict[Key, tuple[ConcurrencySlot, ...]] = {}
         """By Workload, with reservations that are still being written."""
         self.taken = Counter[ConcurrencySlot]()
@@ -40,7 +40,7 @@ class Limits:
         self.waiting: dict[Key, SortedList[Rank]] = {}
         """Stored Workloads by limit, whether it is the limit or quota that they wait for."""
         self.waiting_for: dict[ConcurrencySlot, SortedList[Rank]] = {}
-        self.lanes: dict[Key, Counter[Key]] = {}
+        self.lq_backlogs: dict[Key, Counter[Key]] = {}
         """By limit, the LocalQueues that its waiting Workloads name."""
         for table in (self.namespaced, self.cluster_wide):
             table.subscribe(self._limit_changed)
@@ -76,63 +76,63 @@ class Limits:
 
     def keep_rules(self, namespace: str, workloads: Iterable[Key]) -> None:
         # They are taken from the end, so the oldest is put last.
-        new = itertools.filterfalse(self.unseated.__contains__, reversed(list(workloads)))
-        self.unseated |= dict.fromkeys(new, self._rules[namespace])
+        new = itertools.filterfalse(self.old_rules.__contains__, reversed(list(workloads)))
+        self.old_rules |= dict.fromkeys(new, self._rules[namespace])
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:
         if (rules := self._rules.get(namespace)) is None:
             # Not kept: anyone can ask the webhook about a namespace that does not exist.
             rules = self._current_rules(namespace)
-        return _seats(rules, labels)
+        return _slots(rules, labels)
 
-    def seats(self, workload: Workload) -> tuple[ConcurrencySlot, ...]:
+    def slots(self, workload: Workload) -> tuple[ConcurrencySlot, ...]:
         """One for each limit. A Job keeps those it was given, however it is relabelled."""
         if not workload.job_uid:
             return ()
-        if self.unseated and (rules := self.unseated.get(workload.key)) is not None:
-            seats = _seats(rules, workload.labels)
+        if self.old_rules and (rules := self.old_rules.get(workload.key)) is not None:
+            slots = _slots(rules, workload.labels)
         else:
             if (rules := self._rules.get(workload.namespace)) is None:
                 rules = self._rules[workload.namespace] = self._current_rules(workload.namespace)
-            seats = _seats(rules, workload.labels)
-        if (reservation := workload.reservation) and reservation.seats:
-            kept = {seat.limit: seat for seat in reservation.seats if self.find(seat.limit)}
-            return (*kept.values(), *(seat for seat in seats if seat.limit not in kept))
-        return seats
+            slots = _slots(rules, workload.labels)
+        if (reservation := workload.reservation) and reservation.slots:
+            kept = {slot.limit: slot for slot in reservation.slots if self.find(slot.limit)}
+            return (*kept.values(), *(slot for slot in slots if slot.limit not in kept))
+        return slots
 
     def full(self, workload: Workload) -> list[tuple[Limit, ConcurrencySlot]]:
-        limits = ((self.find(seat.limit), seat) for seat in self.seats(workload))
-        return [(x, seat) for x, seat in limits if x and self.taken[seat] >= x.max_running]
+        limits = ((self.find(slot.limit), slot) for slot in self.slots(workload))
+        return [(x, slot) for x, slot in limits if x and self.taken[slot] >= x.max_running]
 
     def update_holder(self, key: Key, workload: Workload | None) -> set[ConcurrencySlot]:
-        """Returns the seats that it has left."""
+        """Returns the slots that it has left."""
         before = self.held.pop(key, ())
-        after = self.seats(workload) if workload and workload.reservation else ()
+        after = self.slots(workload) if workload and workload.reservation else ()
         if after:
             self.held[key] = after
         if before == after:
             return set()
         self.taken.update(after)
-        for seat in before:
-            _count_down(self.taken, seat)
-        was, now = {seat.limit for seat in before}, {seat.limit for seat in after}
+        for slot in before:
+            _count_down(self.taken, slot)
+        was, now = {slot.limit for slot in before}, {slot.limit for slot in after}
         for limit in was ^ now:
             self.holders.move(key, limit if limit in was else None, limit if limit in now else None)
         return set(before) - set(after)
 
     def update_waiter(self, old: Workload | None, new: Workload | None) -> None:
-        for seat in self.seats(old) if old and old.in_line else ():
+        for slot in self.slots(old) if old and old.in_line else ():
             assert old is not None
-            _leave(self.waiting, seat.limit, self._rank(old))
-            _leave(self.waiting_for, seat, self._rank(old))
-            _count_down(self.lanes[seat.limit], old.local_queue)
-            if not self.lanes[seat.limit]:
-                del self.lanes[seat.limit]
-        for seat in self.seats(new) if new and new.in_line else ():
+            _leave(self.waiting, slot.limit, self._rank(old))
+            _leave(self.waiting_for, slot, self._rank(old))
+            _count_down(self.lq_backlogs[slot.limit], old.local_queue)
+            if not self.lq_backlogs[slot.limit]:
+                del self.lq_backlogs[slot.limit]
+        for slot in self.slots(new) if new and new.in_line else ():
             assert new is not None
-            _join(self.waiting, seat.limit, self._rank(new))
-            _join(self.waiting_for, seat, self._rank(new))
-            self.lanes.setdefault(seat.limit, Counter())[new.local_queue] += 1
+            _join(self.waiting, slot.limit, self._rank(new))
+            _join(self.waiting_for, slot, self._rank(new))
+            self.lq_backlogs.setdefault(slot.limit, Counter())[new.local_queue] += 1
 
     def copy_from(self, original: "Limits") -> None:
         """Takes its limits and holders, but none of its waiting Workloads."""
@@ -150,8 +150,8 @@ class Limits:
         self._keys.move(key, namespace if old else None, namespace if new else None)
 
 
-def _seats(rules: tuple[LimitRule, ...], labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:
-    return tuple(filter(None, (rule.seat(labels) for rule in rules))) if rules else ()
+def _slots(rules: tuple[LimitRule, ...], labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:
+    return tuple(filter(None, (rule.slot(labels) for rule in rules))) if rules else ()
 
 
 def _count_down(counts: Counter[K], key: K) -> None:

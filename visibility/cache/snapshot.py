@@ -9,7 +9,7 @@ from visibility.cache.quota.tree import QuotaNode, QuotaTree
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 
-# What admission reads and never writes. Anything not named here starts out empty in a fork.
+# What admission reads and never writes. Anything not named here starts out empty in a snapshot.
 _SHARED = (
     "admission_checks",
     "cluster_queues",
@@ -41,16 +41,16 @@ class Snapshot(Cache):
             key: Consumption(unsaved) for key, unsaved in original.unsaved_penalties.items()
         }
         names = [node.name for node in root.queues()]
-        self.ledger = _ledger_for(original.ledger, names)
+        self.reservations = _reservations_for(original.reservations, names)
         self._quota = QuotaTree((self.cluster_queues["", n] for n in names), self.cohorts.values())
         for name, node in self._quota.queues.items():
-            node.charge(self.ledger.of_cluster_queue(name).reserved)
+            node.charge(self.reservations.of_cluster_queue(name).reserved)
         self._placing = placing
         if original.knows_nodes and any(
             self.requires_placement(self.cluster_queues["", name]) for name in names
         ):
-            self.bookings, self.knows_nodes = original.bookings.copy(), True
-            self.bookings.lasting = False
+            self.assumed_pods, self.knows_nodes = original.assumed_pods.copy(), True
+            self.assumed_pods.lasting = False
 
     def requires_placement(self, queue: ClusterQueue) -> bool:
         return (
@@ -59,24 +59,24 @@ class Snapshot(Cache):
 
     def _follow_on_nodes(self, old: Workload | None, new: Workload | None) -> None:
         """No pod event will come, so pods leave with their Workload's quota."""
-        freed = self.bookings.follow(old, new)
+        freed = self.assumed_pods.follow(old, new)
         if old and not new:
-            self.bookings.vacate([old])
+            self.assumed_pods.vacate([old])
         if freed or not new:
             self.wake_for_nodes()
 
 
-def _ledger_for(original: Reservations, cluster_queues: list[str]) -> Reservations:
-    ledger = Reservations()
-    ledger.unready = set(original.unready)
+def _reservations_for(original: Reservations, cluster_queues: list[str]) -> Reservations:
+    reservations = Reservations()
+    reservations.unready = set(original.unready)
     for name in cluster_queues:
         if account := original.cluster_queues.get(name):
-            ledger.cluster_queues[name] = _copy(account)
-            ledger.holders |= account.holders
+            reservations.cluster_queues[name] = _copy(account)
+            reservations.holders |= account.holders
     for key, account in original.local_queues.items():
-        if not account.holders.keys().isdisjoint(ledger.holders.keys()):
-            ledger.local_queues[key] = _copy(account)
-    return ledger
+        if not account.holders.keys().isdisjoint(reservations.holders.keys()):
+            reservations.local_queues[key] = _copy(account)
+    return reservations
 
 
 def _copy(account: QueueUsage) -> QueueUsage:

@@ -16,7 +16,7 @@ from visibility.model.kueue.workload import Workload
 @dataclass(frozen=True)
 class LeaderContext:
     client: Client
-    snapshot: Cache
+    cache: Cache
     events: Events
     cleanup: contextlib.ExitStack
 
@@ -28,18 +28,18 @@ class LeaderContext:
         self, listener: Callable[[Workload | None, Workload | None], None]
     ) -> None:
         """Like following Workloads, but told of a change as it is decided, before it is stored."""
-        self.snapshot.on_accounted.append(listener)
-        self.cleanup.callback(self.snapshot.on_accounted.remove, listener)
+        self.cache.on_accounted.append(listener)
+        self.cleanup.callback(self.cache.on_accounted.remove, listener)
 
     def follow_catalog(self, listener: Callable[[], None]) -> None:
         """For all that decides, besides its own spec, whether a ClusterQueue is active."""
-        self.follow(self.snapshot.flavors, lambda old, new: listener())
-        self.follow(self.snapshot.admission_checks, lambda old, new: listener())
-        self.follow(self.snapshot.cohorts, lambda old, new: listener())
+        self.follow(self.cache.flavors, lambda old, new: listener())
+        self.follow(self.cache.admission_checks, lambda old, new: listener())
+        self.follow(self.cache.cohorts, lambda old, new: listener())
 
     def follow_limits(self, listener: Callable[[Limit | None, Limit | None], None]) -> None:
-        self.follow(self.snapshot.limits.namespaced, listener)
-        self.follow(self.snapshot.limits.cluster_wide, listener)
+        self.follow(self.cache.limits.namespaced, listener)
+        self.follow(self.cache.limits.cluster_wide, listener)
 
     def follow_scope(self, listener: Callable[[str], None]) -> None:
         """Told of each namespace where other Jobs may be ours now; of the empty name, for all."""
@@ -52,10 +52,10 @@ class LeaderContext:
             if not (old and new and old.generation == new.generation):
                 listener(either(old, new).namespace)
 
-        self.follow(self.snapshot.namespaces, namespace_changed)
+        self.follow(self.cache.namespaces, namespace_changed)
         self.follow_limits(limit_changed)
         self.follow_settings(lambda: listener(""))
 
     def follow_settings(self, listener: Callable[[], None]) -> None:
-        self.snapshot.on_settings.append(listener)
-        self.cleanup.callback(self.snapshot.on_settings.remove, listener)
+        self.cache.on_settings.append(listener)
+        self.cleanup.callback(self.cache.on_settings.remove, listener)

@@ -43,7 +43,7 @@ class HistoryKeeper:
         source.subscribe(lambda old, new: self._changed.set())
 
     async def read(self) -> None:
-        """Run it once the snapshot is in sync."""
+        """Run it once the cache is in sync."""
         await _paced(self._estimator.learn_from_finished())
         while True:
             await self._changed.wait()
@@ -53,13 +53,13 @@ class HistoryKeeper:
             except (stored.DamagedError, stored.NewerError) as error:
                 log.warning("cannot use the stored history of run times: %s", error)
 
-    async def write_during(self, term: LeaderContext) -> None:
+    async def write_during(self, leader: LeaderContext) -> None:
         pause = _PAUSE
         try:
             while True:
                 await asyncio.sleep(pause)
                 try:
-                    pause = max(_PAUSE, await self.save(term) / _BYTES_PER_SECOND)
+                    pause = max(_PAUSE, await self.save(leader) / _BYTES_PER_SECOND)
                 except ClusterError as error:
                     if not (isinstance(error, ApiError) and error.outdated):
                         log.warning("cannot store the history of run times: %s", error)
@@ -68,26 +68,26 @@ class HistoryKeeper:
             # The write is conditional and only adds, so it is safe even if the Lease is lost.
             with contextlib.suppress(ClusterError, TimeoutError):
                 async with asyncio.timeout(_LAST_TRY):
-                    await self.save(term)
+                    await self.save(leader)
             raise
 
-    async def save(self, term: LeaderContext) -> int:
+    async def save(self, leader: LeaderContext) -> int:
         """Returns how many bytes it wrote."""
         history, seen = self._estimator.history, self._stored
         state = (history.revision, seen.resource_version if seen else "")
         if not history.revision or state == self._saved:
             return 0
-        document = await term.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, NAME))
+        document = await leader.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, NAME))
         try:
-            data = await self._merged(term, document)
+            data = await self._merged(leader, document)
         except _NotWritableError as error:
             assert document is not None
             if self._refused != (version := document["metadata"]["resourceVersion"]):
                 self._refused = version
-                _complain(term, document, "HistoryNotStored", f"It is left as it is: {error}")
+                _complain(leader, document, "HistoryNotStored", f"It is left as it is: {error}")
             data = None
         if data and data != (document or {}).get("data"):
-            written = await _write(term.client, document, data)
+            written = await _write(leader.client, document, data)
             self._saved = (state[0], written["metadata"]["resourceVersion"])
             return len(data[KEY])
         self._saved = state
@@ -97,7 +97,7 @@ class HistoryKeeper:
     def _stored(self) -> ConfigMap | None:
         return self._source.find((names.NAMESPACE, NAME))
 
-    async def _merged(self, term: LeaderContext, document: Document | None) -> dict[str, str]:
+    async def _merged(self, leader: LeaderContext, document: Document | None) -> dict[str, str]:
         """Whatever is stored stays: merged if it can be read, or else beside what is written."""
         data: dict[str, str] = dict((document or {}).get("data") or {})
         damage = ""
@@ -112,7 +112,7 @@ class HistoryKeeper:
         if room < _LEAST_ROOM:
             raise _NotWritableError("what else it holds leaves no room")
         if document and damage:
-            _complain(term, document, "HistoryDamaged", f"It is moved to {DAMAGED_KEY}: {damage}")
+            _complain(leader, document, "HistoryDamaged", f"It is moved to {DAMAGED_KEY}: {damage}")
         return data | {KEY: stored.encode(self._estimator.history, min(room, stored.MOST_BYTES))}
 
     async def _restore(self, data: dict[str, str]) -> None:
@@ -123,7 +123,7 @@ class HistoryKeeper:
 async def _paced(steps: Iterable[None]) -> None:
     pacer = Pacer()
     for _ in steps:
-        await pacer.breathe()
+        await pacer.yield_if_due()
 
 
 async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:
@@ -136,5 +136,7 @@ async def _write(client: Client, document: Document | None, data: dict[str, str]
     return await client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
 
 
-def _complain(term: LeaderContext, document: Document, reason: str, message: str) -> None:
-    term.events.record(kinds.CONFIG_MAP, parse_config_map(document), reason, message, warning=True)
+def _complain(leader: LeaderContext, document: Document, reason: str, message: str) -> None:
+    leader.events.record(
+        kinds.CONFIG_MAP, parse_config_map(document), reason, message, warning=True
+    )

@@ -29,34 +29,36 @@ from visibility.model.names import Mode
 
 async def lead(
     client: Client,
-    snapshot: Cache,
-    feeds: Informers,
+    cache: Cache,
+    informers: Informers,
     lease: Lease,
     settings: SettingsLoader,
     history: HistoryKeeper,
 ) -> None:
     with contextlib.ExitStack() as cleanup:
-        term = LeaderContext(client, snapshot, Events(client), cleanup)
-        settings.report_during(term)
+        leader = LeaderContext(client, cache, Events(client), cleanup)
+        settings.report_during(leader)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(term.events.run())
-            tasks.create_task(history.write_during(term))
-            if snapshot.mode is Mode.OBSERVE:
+            tasks.create_task(leader.events.run())
+            tasks.create_task(history.write_during(leader))
+            if cache.mode is Mode.OBSERVE:
                 return
-            fence, arrivals = Fence(client, lease, feeds.workloads), Expectations(snapshot)
+            fence, expectations = Fence(client, lease, informers.workloads), Expectations(cache)
             await fence.take_over()
-            await report_notices(term)
-            workloads, limits = WorkloadController(term), LimitController(term)
+            await report_notices(leader)
+            workloads, limits = WorkloadController(leader), LimitController(leader)
             for controller in (
                 workloads,
                 limits,
-                Registrar(term, limits.cover),
-                JobController(term, arrivals),
-                OrphanController(term),
-                QueueController(term),
-                QueueHeadController(term, feeds),
-                FinalizerController(term),
-                RetentionController(term),
-                AdmissionLoop(term, fence, arrivals, lambda: feeds.fresh, workloads.explain),
+                Registrar(leader, limits.cover),
+                JobController(leader, expectations),
+                OrphanController(leader),
+                QueueController(leader),
+                QueueHeadController(leader, informers),
+                FinalizerController(leader),
+                RetentionController(leader),
+                AdmissionLoop(
+                    leader, fence, expectations, lambda: informers.fresh, workloads.explain
+                ),
             ):
                 tasks.create_task(controller.run())

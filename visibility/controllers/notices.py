@@ -12,23 +12,23 @@ from visibility.model.meta import Record
 from visibility.pacing import Pacer
 
 
-async def report_notices(term: LeaderContext) -> None:
-    snapshot, pacer = term.snapshot, Pacer()
+async def report_notices(leader: LeaderContext) -> None:
+    cache, pacer = leader.cache, Pacer()
     tables: dict[kinds.Kind, Table[Any]] = {
-        kinds.ADMISSION_CHECK: snapshot.admission_checks,
-        kinds.CLUSTER_QUEUE: snapshot.cluster_queues,
-        kinds.COHORT: snapshot.cohorts,
-        kinds.LOCAL_QUEUE: snapshot.local_queues,
-        kinds.RESOURCE_FLAVOR: snapshot.flavors,
-        kinds.JOB: snapshot.jobs,
-        kinds.WORKLOAD: snapshot.workloads,
+        kinds.ADMISSION_CHECK: cache.admission_checks,
+        kinds.CLUSTER_QUEUE: cache.cluster_queues,
+        kinds.COHORT: cache.cohorts,
+        kinds.LOCAL_QUEUE: cache.local_queues,
+        kinds.RESOURCE_FLAVOR: cache.flavors,
+        kinds.JOB: cache.jobs,
+        kinds.WORKLOAD: cache.workloads,
     }
     for kind, table in tables.items():
-        term.follow(table, functools.partial(_report, term, kind))
+        leader.follow(table, functools.partial(_report, leader, kind))
         for record in list(table.values()):
             if record.problem or record.unsupported or _malformed(record):
-                _report(term, kind, None, record)
-            await pacer.breathe()
+                _report(leader, kind, None, record)
+            await pacer.yield_if_due()
 
 
 def _malformed(record: Record | None) -> list[str]:
@@ -36,14 +36,16 @@ def _malformed(record: Record | None) -> list[str]:
     return [problem for pod_set in pod_sets for problem in pod_set.rules.malformed]
 
 
-def _report(term: LeaderContext, kind: kinds.Kind, old: Record | None, new: Record | None) -> None:
+def _report(
+    leader: LeaderContext, kind: kinds.Kind, old: Record | None, new: Record | None
+) -> None:
     if new is None or (isinstance(new, Job) and not (new.labelled or new.stamped)):
         return
     if new.problem and (old is None or old.problem != new.problem):
-        term.events.record(kind, new, "Invalid", new.problem, warning=True)
+        leader.events.record(kind, new, "Invalid", new.problem, warning=True)
     if (malformed := _malformed(new)) and malformed != _malformed(old):
         message = f"Left out of placement: {'; '.join(malformed)}"
-        term.events.record(kind, new, "MalformedConstraint", message, warning=True)
+        leader.events.record(kind, new, "MalformedConstraint", message, warning=True)
     if new.unsupported and (old is None or old.unsupported != new.unsupported):
         message = f"Not implemented, and without effect: {', '.join(new.unsupported)}"
-        term.events.record(kind, new, "Unsupported", message, warning=True)
+        leader.events.record(kind, new, "Unsupported", message, warning=True)

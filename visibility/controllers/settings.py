@@ -33,10 +33,10 @@ _SERVICE_PATH = kinds.Kind("v1", "Service", "services").path(names.NAMESPACE, na
 
 class SettingsLoader:
     def __init__(
-        self, client: Client, snapshot: Cache, source: Table[ConfigMap], copy: Table[ConfigMap]
+        self, client: Client, cache: Cache, source: Table[ConfigMap], copy: Table[ConfigMap]
     ) -> None:
         self._client = client
-        self._snapshot = snapshot
+        self._cache = cache
         self._source = source
         self._copy = copy
         self._last_good: GoodSettings | None = None
@@ -57,22 +57,22 @@ class SettingsLoader:
         self._load(None, None)
         await self._saves.run()
 
-    def report_during(self, term: LeaderContext) -> None:
+    def report_during(self, leader: LeaderContext) -> None:
         reported: object = None
 
         def report(old: ConfigMap | None, new: ConfigMap | None) -> None:
             nonlocal reported
             about = self._source.find(_SOURCE) or Record(namespace=_SOURCE[0], name=_SOURCE[1])
             if self.complaint and reported != (about, self.complaint):
-                term.events.record(kinds.CONFIG_MAP, about, *self.complaint, warning=True)
+                leader.events.record(kinds.CONFIG_MAP, about, *self.complaint, warning=True)
             reported = (about, self.complaint)
 
-        term.follow(self._source, report)
-        term.follow(self._copy, report)
+        leader.follow(self._source, report)
+        leader.follow(self._copy, report)
         report(None, None)
 
     def _load(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        mode, copy = self._snapshot.mode, read_copy(self._copy.find(_COPY))
+        mode, copy = self._cache.mode, read_copy(self._copy.find(_COPY))
         good, problem, ignored = read_settings(self._source.find(_SOURCE), mode)
         last_good = self._last_good = good or newest(copy, self._last_good)
 
@@ -82,9 +82,9 @@ class SettingsLoader:
             settings = settings if last_good else unknown_settings(mode)
         elif ignored:
             complaint = ("Unsupported", f"Settings without effect: {', '.join(ignored)}")
-        if settings != self._snapshot.settings:
-            self._snapshot.configure(settings)
-            if self._snapshot.settings_known:
+        if settings != self._cache.settings:
+            self._cache.configure(settings)
+            if self._cache.settings_known:
                 log.info("new settings are in force")
         if self._synced and complaint and complaint != self.complaint:
             log.warning("%s", complaint[1])
@@ -97,7 +97,7 @@ class SettingsLoader:
         stored = await self._client.find(kinds.CONFIG_MAP.path(*_COPY))
         source = await self._client.find(kinds.CONFIG_MAP.path(*_SOURCE))
         copy = read_copy(parse_config_map(stored) if stored else None)
-        live = read_settings(parse_config_map(source) if source else None, self._snapshot.mode)
+        live = read_settings(parse_config_map(source) if source else None, self._cache.mode)
         wanted = live.good or newest(copy, self._last_good)
         if wanted is None or wanted == copy:
             return

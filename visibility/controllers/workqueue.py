@@ -73,7 +73,7 @@ class WorkQueue:
         while True:
             for key in await self._batches.get():
                 self.add(key)
-                await pacer.breathe()
+                await pacer.yield_if_due()
 
     async def _work(self) -> None:
         while True:

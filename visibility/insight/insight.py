@@ -1,4 +1,4 @@
-"""The one door to everything that is worked out from a snapshot. Reads leave that as it was."""
+"""The one door to everything that is worked out from a cache. Reads leave that as it was."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from visibility.insight.explain.evaluations import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatus, PlacementStatuses
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.explain.suggestions import Suggestion, Suggestions
-from visibility.insight.positions.index import Phase, PositionIndex, shelf_of
+from visibility.insight.positions.index import Phase, PositionIndex, index_key_of
 from visibility.insight.request_totals import RequestTotals
 from visibility.insight.resize_support import ResizeSupport
 from visibility.insight.stand_ins import is_stored, job_of
@@ -33,7 +33,7 @@ class QueuePlace(NamedTuple):
 class LimitPlace(NamedTuple):
     """Where a Workload stands under one concurrency limit."""
 
-    seat: ConcurrencySlot
+    slot: ConcurrencySlot
     running: int
     max_running: int
     waiting: int
@@ -49,37 +49,43 @@ class Position(NamedTuple):
     why: Why
     standing: QueuePlace | None = None
     suggestions: tuple[Suggestion, ...] = ()
-    grants: tuple[PodSetAssignment, ...] = ()
+    assignments: tuple[PodSetAssignment, ...] = ()
     victims: int = 0
     approximate: bool = False
     limits: tuple[LimitPlace, ...] = ()
-    siting: PlacementStatus | None = None
+    placement_status: PlacementStatus | None = None
 
 
 class Insight:
-    def __init__(self, snapshot: Cache) -> None:
-        self.snapshot = snapshot
-        self.directory = PositionIndex(snapshot)
-        self.demands = RequestTotals(snapshot)
-        self.outlooks = CohortEvaluations(snapshot)
-        self.precedents = ResizeSupport(snapshot)
-        self.sitings = PlacementStatuses(snapshot, self.outlooks)
-        self.reasons = Reasons(snapshot, self.directory, self.demands, self.outlooks, self.sitings)
-        self._suggestions = Suggestions(snapshot, self.outlooks, self.reasons)
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self.position_index = PositionIndex(cache)
+        self.request_totals = RequestTotals(cache)
+        self.evaluations = CohortEvaluations(cache)
+        self.resize_support = ResizeSupport(cache)
+        self.placement_statuses = PlacementStatuses(cache, self.evaluations)
+        self.reasons = Reasons(
+            cache,
+            self.position_index,
+            self.request_totals,
+            self.evaluations,
+            self.placement_statuses,
+        )
+        self._suggestions = Suggestions(cache, self.evaluations, self.reasons)
 
     def why(self, workload: Workload) -> Why:
         self.catch_up()
         return self.reasons.why(workload)
 
     def catch_up(self) -> None:
-        """A caller that must not stall runs `demands.catch_up` in slices first."""
-        if self.demands.stale:
-            for _ in self.demands.catch_up():
+        """A caller that must not stall runs `request_totals.catch_up` in slices first."""
+        if self.request_totals.stale:
+            for _ in self.request_totals.catch_up():
                 pass
 
     def position(self, workload: Workload, now: float) -> Position:
         in_line = is_stored(workload) and workload.in_line
-        return self.describe(workload, job_of(self.snapshot, workload), in_line, now)
+        return self.describe(workload, job_of(self.cache, workload), in_line, now)
 
     def last_seen(self, workload: Workload) -> Position:
         """For one that is gone: what its record says, without a place or a reason."""
@@ -88,32 +94,36 @@ class Insight:
     def describe(self, workload: Workload, job: Job | None, in_line: bool, now: float) -> Position:
         why = self.why(workload)
         facts, queue = self._facts(workload, why)
-        limits = tuple(self._seatings(workload, in_line))
-        siting = self.sitings.of(workload, queue)
+        limits = tuple(self._limit_places(workload, in_line))
+        placement_status = self.placement_statuses.of(workload, queue)
         if reservation := workload.reservation:
-            return facts._replace(grants=reservation.grants, limits=limits, siting=siting)
+            return facts._replace(
+                assignments=reservation.assignments,
+                limits=limits,
+                placement_status=placement_status,
+            )
         return Position(
             *facts[:6],
             self._standing(queue, workload) if queue and in_line else None,
             self._suggestions.of(workload, job, why, now),
-            why.verdict.grants if why.verdict else (),
+            why.verdict.assignments if why.verdict else (),
             len(why.verdict.victims) if why.verdict else 0,
             queue is not None and self._is_approximate(queue, workload),
             limits,
-            siting,
+            placement_status,
         )
 
-    def _seatings(self, workload: Workload, in_line: bool) -> Iterator[LimitPlace]:
-        limits = self.snapshot.limits
-        for seat in limits.seats(workload):
-            if limit := limits.find(seat.limit):
-                ranks, rank = limits.waiting_for.get(seat), self.snapshot.ranking.rank(workload)
+    def _limit_places(self, workload: Workload, in_line: bool) -> Iterator[LimitPlace]:
+        limits = self.cache.limits
+        for slot in limits.slots(workload):
+            if limit := limits.find(slot.limit):
+                ranks, rank = limits.waiting_for.get(slot), self.cache.ranking.rank(workload)
                 waiting = len(ranks or ()) + (in_line and rank not in (ranks or ()))
                 position = (ranks.bisect_left(rank) if ranks else 0) if in_line else None
-                yield LimitPlace(seat, limits.taken[seat], limit.max_running, waiting, position)
+                yield LimitPlace(slot, limits.taken[slot], limit.max_running, waiting, position)
 
     def cluster_queue_name(self, namespace: str, local_queue: str, reserved_in: str) -> str:
-        local = self.snapshot.local_queues.find((namespace, local_queue))
+        local = self.cache.local_queues.find((namespace, local_queue))
         return reserved_in or (local.cluster_queue if local else "")
 
     def since(self, workload: Workload) -> int:
@@ -122,29 +132,30 @@ class Insight:
         if workload.reservation:
             entry = workload.when(vocabulary.EVICTED) or workload.when(vocabulary.ADMITTED)
             return entry.since if entry else reserved.since if reserved else 0
-        arrived = self.snapshot.ranking.arrival(workload)[0]
+        arrived = self.cache.ranking.arrival(workload)[0]
         return max(arrived, reserved.since) if reserved and workload.evicted else arrived
 
     def _facts(self, workload: Workload, why: Why) -> tuple[Position, ClusterQueue | None]:
-        shelf = shelf_of(workload)
-        name = self.cluster_queue_name(workload.namespace, shelf.local_queue, shelf.reserved_in)
-        queue = self.snapshot.cluster_queues.named(name)
-        requests = self.demands.of(workload, queue)
-        return Position(workload, shelf.phase, name, self.since(workload), requests, why), queue
+        index_key = index_key_of(workload)
+        name = self.cluster_queue_name(
+            workload.namespace, index_key.local_queue, index_key.reserved_in
+        )
+        queue = self.cache.cluster_queues.named(name)
+        requests = self.request_totals.of(workload, queue)
+        return Position(workload, index_key.phase, name, self.since(workload), requests, why), queue
 
     def _standing(self, queue: ClusterQueue, workload: Workload) -> QueuePlace | None:
-        order = self.snapshot.order
-        line = order.lines.get(workload.local_queue)
-        if line is None or line.queue is None:
+        order = self.cache.order
+        lq_order = order.lq_orders.get(workload.local_queue)
+        if lq_order is None or lq_order.queue is None:
             return None
-        rank = self.snapshot.ranking.rank(workload)
-        whole, local, weight = line.queue.spot(line, rank)
+        rank = self.cache.ranking.rank(workload)
+        whole, local, weight = lq_order.queue.spot(lq_order, rank)
         newcomer = order.find(rank) is None
-        pending = (len(line.queue) + newcomer, len(line) + newcomer)
-        return QueuePlace(whole, local, *pending, self.demands.total(weight, queue))
+        pending = (len(lq_order.queue) + newcomer, len(lq_order) + newcomer)
+        return QueuePlace(whole, local, *pending, self.request_totals.total(weight, queue))
 
     def _is_approximate(self, queue: ClusterQueue, workload: Workload) -> bool:
-        return self.snapshot.mode is Mode.OBSERVE and (
-            bool(queue.unsupported or workload.unsupported)
-            or self.snapshot.is_approximate(queue.name)
+        return self.cache.mode is Mode.OBSERVE and (
+            bool(queue.unsupported or workload.unsupported) or self.cache.is_approximate(queue.name)
         )

@@ -30,34 +30,34 @@ class Preview(NamedTuple):
 
 
 def preview(insight: Insight, job: Job, now: float) -> Preview:
-    snapshot = insight.snapshot
-    namespace = scope.namespace_labels(snapshot, job.namespace)
-    if snapshot.mode is Mode.OBSERVE:
-        job = _with_kueue_defaults(snapshot, job)
+    cache = insight.cache
+    namespace = scope.namespace_labels(cache, job.namespace)
+    if cache.mode is Mode.OBSERVE:
+        job = _with_kueue_defaults(cache, job)
     else:
-        job = scope.with_default_queue(snapshot, job, namespace)
+        job = scope.with_default_queue(cache, job, namespace)
     job = replace(job, uid="preview", created=int(now), submitted_at=int(now * 1e6))
-    if snapshot.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
+    if cache.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
         refusal = f"Jobs in this namespace must wait in a queue; add the label {names.QUEUE_LABEL}"
-        position = insight.last_seen(stand_in(snapshot, job))
+        position = insight.last_seen(stand_in(cache, job))
         return Preview(
             position._replace(why=Why((Cause(Reason.REFUSED, refusal),), True)), False, ()
         )
-    if scope.managed_by(snapshot, job, namespace) is None:
-        return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
+    if scope.managed_by(cache, job, namespace) is None:
+        return _not_queued(insight, job, scope.in_scope(cache, namespace))
     job = replace(job, suspended=True)
-    warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.jobs else []
-    if snapshot.mode is Mode.ADMIT:
+    warnings = [f"a Job named {job.name} exists already"] if job.key in cache.jobs else []
+    if cache.mode is Mode.ADMIT:
         warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
-        if job.minimums and not insight.precedents.mark:
+        if job.minimums and not insight.resize_support.mark:
             warnings.append(_NO_PRECEDENT)
     return Preview(*_queued(insight, job, now), tuple(warnings))
 
 
 def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
-    workload = insight.precedents.applied(stand_in(insight.snapshot, job), job)
+    workload = insight.resize_support.applied(stand_in(insight.cache, job), job)
     held_by = list(insight.reasons.held_by(workload))
-    in_line = workload.in_line and not missing_class(insight.snapshot, job)
+    in_line = workload.in_line and not missing_class(insight.cache, job)
     position = insight.describe(workload, job, in_line, now)
     if refused := tuple(
         Cause(Reason.REFUSED, r) for r in refusals(JobUpdate(None, job, None, None))
@@ -70,32 +70,32 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
         if position.why.verdict is None:
             return position, False
         return insight.describe(
-            concurrency_limits.seat(insight.snapshot, workload, now), job, False, now
+            concurrency_limits.admit_without_quota(insight.cache, workload, now), job, False, now
         ), True
 
-    queue = insight.snapshot.cluster_queues["", position.cluster_queue]
-    outlook = insight.outlooks.of(queue)
-    verdict = outlook.judge(queue, workload).verdict
-    if not (verdict.viable or outlook.contested):
+    queue = insight.cache.cluster_queues["", position.cluster_queue]
+    evaluation = insight.evaluations.of(queue)
+    verdict = evaluation.shared_verdict(queue, workload).verdict
+    if not (verdict.viable or evaluation.contested):
         return position, False
-    fate = outlook.final_fate(workload, now)
-    approximate = position.approximate or not (fate.certain and outlook.certain)
-    if fate.reserved is None or fate.reserved.admission is None:
+    result = evaluation.dry_run_to_rest(workload, now)
+    approximate = position.approximate or not (result.certain and evaluation.certain)
+    if result.reserved is None or result.reserved.admission is None:
         return position._replace(approximate=approximate), False
-    if fate.preempts and verdict.victims:
+    if result.preempts and verdict.victims:
         preemptor = transitions.wait(workload, verdict.explanation, now)
         position = insight.describe(preemptor, job, True, now)
-        position = position._replace(grants=fate.reserved.admission.grants)
+        position = position._replace(assignments=result.reserved.admission.assignments)
     else:
-        position = insight.describe(fate.reserved, job, False, now)
-    return position._replace(approximate=approximate), fate.reserved.admitted
+        position = insight.describe(result.reserved, job, False, now)
+    return position._replace(approximate=approximate), result.reserved.admitted
 
 
 def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
     cause = f"it has no label {names.QUEUE_LABEL}"
     if not in_scope:
         cause = f"namespace {job.namespace} is exempt"
-    workload = replace(stand_in(insight.snapshot, job), queue_name="")
+    workload = replace(stand_in(insight.cache, job), queue_name="")
     paused = Why(
         (Cause(Waiting.ON_HOLD, "spec.suspend is true, and no queue would resume it"),), True
     )
@@ -104,22 +104,22 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         "Waiting" if job.suspended else "Admitted",
         "",
         job.created,
-        insight.demands.of(workload, None),
+        insight.request_totals.of(workload, None),
         paused if job.suspended else Why(),
         # Kueue may be configured to hold such Jobs.
-        approximate=insight.snapshot.mode is Mode.OBSERVE,
-        siting=insight.sitings.of(workload, None),
+        approximate=insight.cache.mode is Mode.OBSERVE,
+        placement_status=insight.placement_statuses.of(workload, None),
     )
     return Preview(position, not job.suspended, (f"the Job would not be queued: {cause}",))
 
 
-def _with_kueue_defaults(snapshot: Cache, job: Job) -> Job:
+def _with_kueue_defaults(cache: Cache, job: Job) -> Job:
     """Kueue gives a Job the LocalQueue and the priority class named default, if they exist."""
     defaults = {}
     if (
-        queue := snapshot.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
+        queue := cache.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
     ) and not queue.stopped:
         defaults[names.QUEUE_LABEL] = names.DEFAULT_QUEUE
-    if snapshot.workload_priority_classes.named("default"):
+    if cache.workload_priority_classes.named("default"):
         defaults[names.PRIORITY_CLASS_LABEL] = "default"
     return replace(job, labels=defaults | job.labels)

@@ -16,20 +16,20 @@ from visibility.workload.pod_requests import PODS, InvalidResourcesError, Reques
 class RequestTotals:
     """Gives the order its weights, and corrects them when the cost of a pod changes."""
 
-    def __init__(self, snapshot: Cache) -> None:
-        self._snapshot = snapshot
-        self._order = snapshot.order
-        self._rules = snapshot.settings.resources
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._order = cache.order
+        self._rules = cache.settings.resources
         self._known = Memo[tuple[Requests, int]]()
-        self._stale_lines = set[Key](self._order.lines)
+        self._stale_queues = set[Key](self._order.lq_orders)
         self._stale_ranks: list[Rank] = []
-        for queue in snapshot.cluster_queues.values():
+        for queue in cache.cluster_queues.values():
             self._order.scale.learn(_covered(queue))
         self._order.weigh = lambda workload: self._measure(workload)[1]
-        snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
-        snapshot.limit_ranges.subscribe(self._limit_range_changed)
-        snapshot.runtime_classes.subscribe(self._runtime_class_changed)
-        snapshot.on_settings.append(self._settings_changed)
+        cache.cluster_queues.subscribe(self._cluster_queue_changed)
+        cache.limit_ranges.subscribe(self._limit_range_changed)
+        cache.runtime_classes.subscribe(self._runtime_class_changed)
+        cache.on_settings.append(self._settings_changed)
 
     def of(self, workload: Workload, queue: ClusterQueue | None) -> Requests:
         """Empty if no such pod could be created."""
@@ -48,20 +48,20 @@ class RequestTotals:
 
     @property
     def stale(self) -> bool:
-        return bool(self._stale_lines or self._stale_ranks)
+        return bool(self._stale_queues or self._stale_ranks)
 
     def catch_up(self) -> Iterator[None]:
         """Run it to its end before reading a weight. Several callers may take turns at it."""
         while self.stale:
             if self._stale_ranks:
                 self._order.reweigh(self._stale_ranks.pop())
-            elif line := self._order.lines.get(self._stale_lines.pop()):
-                self._stale_ranks = list(line.ranks.islice(0))
+            elif lq_order := self._order.lq_orders.get(self._stale_queues.pop()):
+                self._stale_ranks = list(lq_order.ranks.islice(0))
             yield
 
     def _measure(self, workload: Workload) -> tuple[Requests, int]:
         namespace = workload.namespace
-        limited = namespace if self._snapshot.limit_ranges_in[namespace] else ""
+        limited = namespace if self._cache.limit_ranges_in[namespace] else ""
         key = (limited, workload.pod_sets, workload.reclaimable)
         if (known := self._known.get(key)) is None:
             requests = self._add_up(workload)
@@ -72,7 +72,7 @@ class RequestTotals:
         total: Requests = {}
         for pod_set in workload.pod_sets:
             try:
-                each = pod_requests(self._snapshot, workload.namespace, pod_set.shape)
+                each = pod_requests(self._cache, workload.namespace, pod_set.shape)
             except InvalidResourcesError:
                 return {}
             for resource, amount in (each | {PODS: 1}).items():
@@ -81,7 +81,7 @@ class RequestTotals:
 
     def _outdate(self, namespace: str = "") -> None:
         self._known.clear()
-        self._stale_lines.update(key for key in self._order.lines if namespace in ("", key[0]))
+        self._stale_queues.update(key for key in self._order.lq_orders if namespace in ("", key[0]))
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         if new and self._order.scale.learn(_covered(new)):
@@ -96,8 +96,8 @@ class RequestTotals:
             self._outdate()
 
     def _settings_changed(self) -> None:
-        if self._rules != self._snapshot.settings.resources:
-            self._rules = self._snapshot.settings.resources
+        if self._rules != self._cache.settings.resources:
+            self._rules = self._cache.settings.resources
             self._outdate()
 
 

@@ -14,11 +14,11 @@ from visibility.model.meta import Key
 
 
 class ResizeSupport:
-    def __init__(self, snapshot: Cache) -> None:
+    def __init__(self, cache: Cache) -> None:
         self._allowed: set[Key] = set()
         self._refused: set[Key] = set()
-        snapshot.workloads.subscribe(self._workload_changed)
-        for workload in snapshot.workloads.values():
+        cache.workloads.subscribe(self._workload_changed)
+        for workload in cache.workloads.values():
             self._workload_changed(None, workload)
 
     @property

@@ -24,16 +24,16 @@ class MissingPriorityClassError(LookupError):
         self.reference = reference
 
 
-def job_priority(snapshot: Cache, job: Job) -> tuple[int, PriorityClassRef | None]:
+def job_priority(cache: Cache, job: Job) -> tuple[int, PriorityClassRef | None]:
     """Raises MissingPriorityClassError rather than queue a Job at a priority nobody chose."""
     if job.priority_class:
         reference = PriorityClassRef(WORKLOAD_PRIORITY_CLASS, job.priority_class)
-        source = snapshot.workload_priority_classes.named(reference.name)
+        source = cache.workload_priority_classes.named(reference.name)
     elif job.pod_priority_class:
         reference = PriorityClassRef(POD_PRIORITY_CLASS, job.pod_priority_class)
-        source = snapshot.priority_classes.named(reference.name)
+        source = cache.priority_classes.named(reference.name)
     else:
-        defaults = [c for c in snapshot.priority_classes.values() if c.global_default]
+        defaults = [c for c in cache.priority_classes.values() if c.global_default]
         if (source := min(defaults, key=lambda c: c.value, default=None)) is None:
             return 0, None
         reference = PriorityClassRef(POD_PRIORITY_CLASS, source.name)
@@ -97,7 +97,7 @@ def stands_for(workload: Workload, job: Job) -> bool:
         return job.count == pod_set.count
     allowed = workload.remaining(pod_set)
     if job.started or pod_set.min_count is None:
-        allowed = min(allowed, sum(grant.count for grant in reservation.grants))
+        allowed = min(allowed, sum(assignment.count for assignment in reservation.assignments))
     return _pods_needed(job, job.count) <= allowed
 
 

@@ -18,14 +18,14 @@ class Expiry(NamedTuple):
     subject: Workload | Job
 
 
-def expiry(snapshot: Cache, workload: Workload) -> Expiry | None:
-    policy = snapshot.settings.object_retention_policies.workloads
+def expiry(cache: Cache, workload: Workload) -> Expiry | None:
+    policy = cache.settings.object_retention_policies.workloads
     subject: Workload | Job | None
     if start := workload.when(vocabulary.FINISHED):
         period, subject = policy.after_finished, workload
     else:
         start = _deactivation(workload)
-        period, subject = policy.after_deactivated_by_kueue, _job(snapshot, workload)
+        period, subject = policy.after_deactivated_by_kueue, _job(cache, workload)
     if period is None or subject is None or subject.deleting or not (start and start.since):
         return None
     # Stored times are rounded down, so a second is added in order never to be early.
@@ -43,9 +43,9 @@ def _deactivation(workload: Workload) -> Condition | None:
     return evicted if evicted.reason.startswith(f"{Eviction.DEACTIVATED}DueTo") else None
 
 
-def _job(snapshot: Cache, workload: Workload) -> Job | None:
+def _job(cache: Cache, workload: Workload) -> Job | None:
     """Only a Job's own Workload counts, since any other can name it as its owner."""
-    job = snapshot.jobs.find((workload.namespace, workload.owner.name)) if workload.owner else None
+    job = cache.jobs.find((workload.namespace, workload.owner.name)) if workload.owner else None
     if job is None or (job.uid, job.workload_key) != (workload.job_uid, workload.key):
         return None
-    return job if job.outcome is None and manages(snapshot, job) else None
+    return job if job.outcome is None and manages(cache, job) else None

@@ -32,42 +32,42 @@ def managed_namespaces(settings: Settings) -> Selector:
     return (*selector, exemption) if exempt else selector
 
 
-def namespace_labels(snapshot: Cache, name: str) -> Labels:
-    namespace = snapshot.namespaces.named(name)
+def namespace_labels(cache: Cache, name: str) -> Labels:
+    namespace = cache.namespaces.named(name)
     return (namespace.labels if namespace else {}) | {names.NAMESPACE_NAME_LABEL: name}
 
 
-def in_scope(snapshot: Cache, namespace: Labels) -> bool:
-    return matches(managed_namespaces(snapshot.settings), namespace)
+def in_scope(cache: Cache, namespace: Labels) -> bool:
+    return matches(managed_namespaces(cache.settings), namespace)
 
 
-def default_queue(snapshot: Cache, namespace: Labels) -> str:
+def default_queue(cache: Cache, namespace: Labels) -> str:
     if queue := namespace.get(names.DEFAULT_QUEUE_LABEL):
         return queue
-    local = snapshot.local_queues.find((namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE))
+    local = cache.local_queues.find((namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE))
     return local.name if local and not local.stopped else ""
 
 
-def with_default_queue(snapshot: Cache, job: Job, namespace: Labels) -> Job:
+def with_default_queue(cache: Cache, job: Job, namespace: Labels) -> Job:
     """A new Job, as it is once it has been given its namespace's queue."""
-    if job.labelled or not in_scope(snapshot, namespace):
+    if job.labelled or not in_scope(cache, namespace):
         queue = job.queue_name
         return (
             job if queue == namespace.get(names.DEFAULT_QUEUE_LABEL) else replace(job, sent_to="")
         )
-    queue = default_queue(snapshot, namespace)
+    queue = default_queue(cache, namespace)
     labels = job.labels | {names.QUEUE_LABEL: queue} if queue else job.labels
     return replace(job, labels=labels, sent_to=namespace.get(names.DEFAULT_QUEUE_LABEL, ""))
 
 
-def lost_its_default(snapshot: Cache, job: Job, namespace: Labels) -> bool:
+def lost_its_default(cache: Cache, job: Job, namespace: Labels) -> bool:
     """Its queue was only its namespace's choice, and the namespace has opted out since."""
     return (
         bool(job.sent_to)
         and job.sent_to == job.queue_name
-        and not default_queue(snapshot, namespace)
+        and not default_queue(cache, namespace)
         and not requires_queue(namespace)
-        and not snapshot.settings.manage_jobs_without_queue_name
+        and not cache.settings.manage_jobs_without_queue_name
     )
 
 
@@ -75,34 +75,34 @@ def requires_queue(namespace: Labels) -> bool:
     return namespace.get(names.REQUIRE_QUEUE_LABEL) == "true"
 
 
-def managed_by(snapshot: Cache, job: Job, namespace: Labels) -> ManagedBy | None:
-    if not in_scope(snapshot, namespace):
+def managed_by(cache: Cache, job: Job, namespace: Labels) -> ManagedBy | None:
+    if not in_scope(cache, namespace):
         return None
     if job.labelled:
         return ManagedBy.QUEUE
-    if snapshot.settings.manage_jobs_without_queue_name:
+    if cache.settings.manage_jobs_without_queue_name:
         return ManagedBy.EVERY_JOB
-    rules = snapshot.limits.rules_for(job.namespace, namespace)
-    return ManagedBy.LIMIT if any(rule.seat(job.labels) for rule in rules) else None
+    rules = cache.limits.rules_for(job.namespace, namespace)
+    return ManagedBy.LIMIT if any(rule.slot(job.labels) for rule in rules) else None
 
 
-def manages(snapshot: Cache, job: Job) -> bool:
+def manages(cache: Cache, job: Job) -> bool:
     """Whether a stored Job should have a Workload.
 
     One without a queue name is held only if it was stamped on the way in, so that a new rule stops
     nothing that runs and starts nothing that its owner has paused. But what runs counts as running.
     """
-    namespace = namespace_labels(snapshot, job.namespace)
-    seated = job.workload_key in snapshot.limits.held if snapshot.limits.held else False
+    namespace = namespace_labels(cache, job.namespace)
+    holds_slots = job.workload_key in cache.limits.held if cache.limits.held else False
     # Once its label is gone, the webhook no longer keeps a Job from claiming to be covered.
-    if (job.covered_by and not seated) or not in_scope(snapshot, namespace):
+    if (job.covered_by and not holds_slots) or not in_scope(cache, namespace):
         return False
-    if job.labelled or (job.stamped and snapshot.settings.manage_jobs_without_queue_name):
+    if job.labelled or (job.stamped and cache.settings.manage_jobs_without_queue_name):
         return True
-    limited = seated or bool(snapshot.limits.matching(job.namespace, job.labels))
+    limited = holds_slots or bool(cache.limits.matching(job.namespace, job.labels))
     return limited and (job.stamped or not job.suspended)
 
 
-def is_decidable(snapshot: Cache, namespace: str) -> bool:
+def is_decidable(cache: Cache, namespace: str) -> bool:
     """Whether enough is known to let go of a Job, which cannot be undone."""
-    return snapshot.settings_known and snapshot.namespaces.named(namespace) is not None
+    return cache.settings_known and cache.namespaces.named(namespace) is not None

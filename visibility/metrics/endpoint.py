@@ -44,20 +44,20 @@ class Metrics:
         self._source = source
         self._version = version
         self._health = health
-        self._waits = Waits(source.snapshot)
+        self._waits = Waits(source.cache)
         self.requests = Requests()
         prometheus_client.ProcessCollector(registry=self.requests.registry)
         self._registries = [self.requests.registry]
         # Beside Kueue, its names are its own: a second source would double every sum.
-        self._stands_for_kueue = source.snapshot.mode is Mode.ADMIT
+        self._stands_for_kueue = source.cache.mode is Mode.ADMIT
         if self._stands_for_kueue:
-            transitions = Transitions(source.snapshot, lambda: health().leading)
+            transitions = Transitions(source.cache, lambda: health().leading)
             self._registries.append(transitions.registry)
         self.route = Route(PATH, self._serve, content_type=_CONTENT_TYPE)
 
     async def _serve(self, request: Request) -> bytes:
         scrape, health = Scrape(), self._health()
-        scrape.set(INFO, 1, self._version, str(self._source.snapshot.mode))
+        scrape.set(INFO, 1, self._version, str(self._source.cache.mode))
         scrape.set(LEADER, health.leading)
         scrape.set(STALENESS, health.staleness)
         scrape.set(SETTINGS, health.settings_valid)
@@ -76,17 +76,17 @@ class Metrics:
 
     async def _report_queues(self, scrape: Scrape, role: str) -> None:
         insight, pacer = await self._source.insight(), Pacer()
-        snapshot = insight.snapshot
-        for key in list(snapshot.cluster_queues):
-            census = ReasonCounts()
-            for _ in census.take(insight, list(snapshot.local_queues_of[key[1]])):
-                await self._source.breathe(pacer)
-            if queue := snapshot.cluster_queues.find(key):
-                self._waits.report(scrape, insight, queue, census, time.time())
+        cache = insight.cache
+        for key in list(cache.cluster_queues):
+            counts = ReasonCounts()
+            for _ in counts.take(insight, list(cache.local_queues_of[key[1]])):
+                await self._source.yield_if_due(pacer)
+            if queue := cache.cluster_queues.find(key):
+                self._waits.report(scrape, insight, queue, counts, time.time())
                 if self._stands_for_kueue:
-                    kueue.report(scrape, snapshot, queue, _only_awaiting_their_turn(census), role)
-            await self._source.breathe(pacer)
+                    kueue.report(scrape, cache, queue, _only_awaiting_their_turn(counts), role)
+            await self._source.yield_if_due(pacer)
 
 
-def _only_awaiting_their_turn(census: ReasonCounts) -> int:
-    return census.reasons[Waiting.PENDING_EVALUATION] + census.reasons[Reason.BEHIND_HEAD]
+def _only_awaiting_their_turn(counts: ReasonCounts) -> int:
+    return counts.reasons[Waiting.PENDING_EVALUATION] + counts.reasons[Reason.BEHIND_HEAD]

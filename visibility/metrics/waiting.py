@@ -27,22 +27,22 @@ STALLED = Gauge(
 
 
 class Waits:
-    def __init__(self, snapshot: Cache) -> None:
+    def __init__(self, cache: Cache) -> None:
         self._last_reservation: dict[str, int] = {}
-        snapshot.workloads.subscribe(self._workload_changed)
-        snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
+        cache.workloads.subscribe(self._workload_changed)
+        cache.cluster_queues.subscribe(self._cluster_queue_changed)
 
     def report(
         self,
         scrape: Scrape,
         insight: Insight,
         queue: ClusterQueue,
-        census: ReasonCounts,
+        counts: ReasonCounts,
         now: float,
     ) -> None:
-        for reason, count in census.reasons.items():
+        for reason, count in counts.reasons.items():
             scrape.set(BY_REASON, count, queue.name, str(reason))
-        scrape.set(OLDEST, 0 if census.oldest is None else max(0, now - census.oldest), queue.name)
+        scrape.set(OLDEST, 0 if counts.oldest is None else max(0, now - counts.oldest), queue.name)
         if head := head_of(insight, queue):
             moved = max(insight.since(head[0]), self._last_reservation.get(queue.name, 0))
             scrape.set(STALLED, max(0, now - moved), queue.name, str(insight.why(head[0]).reason))

@@ -10,49 +10,53 @@ from visibility.scheduler.verdict import Blocker, Fit, Verdict
 from visibility.workload import transitions
 
 
-def limit_blockers(snapshot: Cache, workload: Workload) -> tuple[Blocker, ...]:
+def limit_blockers(cache: Cache, workload: Workload) -> tuple[Blocker, ...]:
     return tuple(
-        Blocker(Waiting.FOR_LIMIT, _is_full(limit, seat), seat=seat)
-        for limit, seat in snapshot.limits.full(workload)
+        Blocker(Waiting.FOR_LIMIT, _is_full(limit, slot), slot=slot)
+        for limit, slot in cache.limits.full(workload)
     )
 
 
-def _is_full(limit: Limit, seat: ConcurrencySlot) -> str:
+def _is_full(limit: Limit, slot: ConcurrencySlot) -> str:
     share = ""
     if limit.per_label:
         share = (
-            f" with {limit.per_label}={seat.value}" if seat.value else f" without {limit.per_label}"
+            f" with {limit.per_label}={slot.value}" if slot.value else f" without {limit.per_label}"
         )
     return f"{limit_kind(limit.key)} {limit.name} lets no more Jobs{share} run at once"
 
 
-def needs_no_queue(snapshot: Cache, workload: Workload) -> bool:
+def needs_no_queue(cache: Cache, workload: Workload) -> bool:
     """Where every Job must name a queue, a limit of one's own is no way round that."""
     return (
         not workload.queue_name
-        and not snapshot.settings.manage_jobs_without_queue_name
-        and bool(snapshot.limits.seats(workload))
+        and not cache.settings.manage_jobs_without_queue_name
+        and bool(cache.limits.slots(workload))
     )
 
 
-def decide_without_queue(snapshot: Cache, workload: Workload) -> Verdict:
-    if blockers := limit_blockers(snapshot, workload):
+def decide_without_queue(cache: Cache, workload: Workload) -> Verdict:
+    if blockers := limit_blockers(cache, workload):
         return Verdict(Fit.NONE, reason=Waiting.FOR_LIMIT, blockers=blockers)
-    return Verdict(Fit.NOW, _grants(workload))
+    return Verdict(Fit.NOW, _assignments(workload))
 
 
-def seat(snapshot: Cache, workload: Workload, now: float) -> Workload:
-    """Admits a Workload that takes no quota, whether or not a seat is free."""
-    admission = Admission("", _grants(workload), snapshot.limits.seats(workload))
+def admit_without_quota(cache: Cache, workload: Workload, now: float) -> Workload:
+    """Admits a Workload that takes no quota, whether or not a slot is free."""
+    admission = Admission("", _assignments(workload), cache.limits.slots(workload))
     return transitions.reserve(workload, admission, [], now)
 
 
-def head_without_queue(snapshot: Cache, premature: Callable[[Workload], bool]) -> Workload | None:
+def head_without_queue(cache: Cache, premature: Callable[[Workload], bool]) -> Workload | None:
     """The first in any namespace, since a ClusterConcurrencyLimit spans them."""
-    lanes = (lane for (_, name), lane in snapshot.backlog.lanes.items() if not name)
-    heads = [head for lane in lanes if (head := lane.head()) and not premature(head[1])]
+    lq_backlogs = (
+        lq_backlog for (_, name), lq_backlog in cache.backlog.lq_backlogs.items() if not name
+    )
+    heads = [
+        head for lq_backlog in lq_backlogs if (head := lq_backlog.head()) and not premature(head[1])
+    ]
     return min(heads, key=lambda head: head[0])[1] if heads else None
 
 
-def _grants(workload: Workload) -> tuple[PodSetAssignment, ...]:
+def _assignments(workload: Workload) -> tuple[PodSetAssignment, ...]:
     return tuple(PodSetAssignment(pod_set.name, pod_set.count, ()) for pod_set in workload.pod_sets)

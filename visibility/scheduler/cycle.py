@@ -32,7 +32,7 @@ HeadOrder = tuple[bool, float, bytes]
 
 
 class WorkloadUpdate(NamedTuple):
-    """Assumed in the snapshot already; the caller stores it or retracts it."""
+    """Assumed in the cache already; the caller stores it or retracts it."""
 
     old: Workload
     new: Workload
@@ -55,100 +55,98 @@ class Entry(NamedTuple):
     """The epoch of the bookings, where the ClusterQueue requires placement."""
 
 
-def head_of(snapshot: Cache, queue: ClusterQueue) -> Workload | None:
-    """The first Workload that is neither parked nor being written."""
+def head_of(cache: Cache, queue: ClusterQueue) -> Workload | None:
+    """The first Workload that is neither inadmissible nor being written."""
     heads = []
-    for key in snapshot.local_queues_of[queue.name]:
-        lane = snapshot.backlog.lanes.get(key)
-        if lane and not snapshot.local_queues[key].stopped and (head := lane.head()):
+    for key in cache.local_queues_of[queue.name]:
+        lq_backlog = cache.backlog.lq_backlogs.get(key)
+        if lq_backlog and not cache.local_queues[key].stopped and (head := lq_backlog.head()):
             rank, workload = head
-            heads.append((head_order(queue, snapshot.fair_usage(key), rank, workload), workload))
+            heads.append((head_order(queue, cache.fair_usage(key), rank, workload), workload))
     return min(heads, key=lambda head: head[0])[1] if heads else None
 
 
 def head_order(queue: ClusterQueue, usage: float, rank: bytes, workload: Workload) -> HeadOrder:
-    """Of the Workloads that are not parked, the one with the lowest is the head."""
+    """Of the Workloads that are not inadmissible, the one with the lowest is the head."""
     # Even before fair-sharing usage, or the quota freed for it would go to another.
     holds_head = workload.awaits_victims and not queue.policy.strict
     return not holds_head, usage, rank
 
 
 def is_inadmissible(queue: ClusterQueue, verdict: Verdict) -> bool:
-    """Whether a head with this verdict is parked, so that the next Workload gets a turn."""
+    """Whether a head with this verdict is inadmissible, so that the next Workload gets a turn."""
     blocks_others = queue.policy.strict and verdict.reason not in _NEVER_BLOCKING
     return not (verdict.viable or blocks_others)
 
 
 def cycle(
-    snapshot: Cache,
+    cache: Cache,
     root: QuotaNode,
     now: float,
     premature: Callable[[Workload], bool],
 ) -> Generator[None, None, CycleResult]:
-    """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
+    """Pauses after each verdict. The cache may change meanwhile; nothing stale is acted on."""
 
-    def offer_of(queue: ClusterQueue) -> Entry | None:
-        head = _with_current_slots(snapshot, lambda: head_of(snapshot, queue))
-        if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
+    def entry_of(queue: ClusterQueue) -> Entry | None:
+        head = _with_current_slots(cache, lambda: head_of(cache, queue))
+        if head is None or cluster_queue_inactivity(cache, queue) or premature(head):
             return None
-        if not snapshot.requires_placement(queue):
-            return Entry(queue, head, decide(snapshot, queue, head))
-        if head.awaits_victims and not snapshot.knows_nodes:
+        if not cache.requires_placement(queue):
+            return Entry(queue, head, decide(cache, queue, head))
+        if head.awaits_victims and not cache.knows_nodes:
             # A verdict now would cost it the head, after its victims have been evicted.
             return None
-        return Entry(queue, head, decide(snapshot, queue, head), snapshot.bookings.epoch)
+        return Entry(queue, head, decide(cache, queue, head), cache.assumed_pods.epoch)
 
-    tree = snapshot.quota
-    offers = []
+    tree = cache.quota
+    entries = []
     for node in list(root.queues()):
-        queue = snapshot.cluster_queues["", node.name]
-        if snapshot.requires_placement(queue) and is_slow(snapshot):
+        queue = cache.cluster_queues["", node.name]
+        if cache.requires_placement(queue) and is_slow(cache):
             # Its placements are kept, so the verdict that follows takes no time.
-            for _ in in_slices(snapshot, functools.partial(offer_of, queue)):
+            for _ in in_slices(cache, functools.partial(entry_of, queue)):
                 yield
-                if snapshot.stirred.everything or snapshot.quota is not tree:
+                if cache.dirty.everything or cache.quota is not tree:
                     return CycleResult(progressed=True)
-        if offer := offer_of(queue):
-            offers.append(offer)
+        if entry := entry_of(queue):
+            entries.append(entry)
             yield
-            if snapshot.stirred.everything or snapshot.quota is not tree:
+            if cache.dirty.everything or cache.quota is not tree:
                 return CycleResult(progressed=True)
-    freed = any(tree.queues[name].root is root for name in snapshot.stirred.freed)
-    current = (o if _is_current(snapshot, o, freed) else offer_of(o.queue) for o in offers)
-    return _Cycle(snapshot, now).settle(list(filter(None, current)))
+    freed = any(tree.queues[name].root is root for name in cache.dirty.freed)
+    current = (o if _is_current(cache, o, freed) else entry_of(o.queue) for o in entries)
+    return _Cycle(cache, now).process(list(filter(None, current)))
 
 
 def cycle_without_queue(
-    snapshot: Cache, now: float, premature: Callable[[Workload], bool]
+    cache: Cache, now: float, premature: Callable[[Workload], bool]
 ) -> CycleResult:
     """The same for Workloads that name no queue, of which only those under a limit ever start."""
-    if snapshot.admission_paused:
+    if cache.admission_paused:
         return CycleResult()
     head = _with_current_slots(
-        snapshot, lambda: concurrency_limits.head_without_queue(snapshot, premature)
+        cache, lambda: concurrency_limits.head_without_queue(cache, premature)
     )
-    return _Cycle(snapshot, now).settle_without_queue(head) if head else CycleResult()
+    return _Cycle(cache, now).process_without_queue(head) if head else CycleResult()
 
 
-def _with_current_slots(
-    snapshot: Cache, find_head: Callable[[], Workload | None]
-) -> Workload | None:
+def _with_current_slots(cache: Cache, find_head: Callable[[], Workload | None]) -> Workload | None:
     """A head is decided under the limits as they are now, whoever else still waits to be moved."""
-    while (head := find_head()) and head.key in snapshot.limits.unseated:
-        snapshot.reseat(head.key)
+    while (head := find_head()) and head.key in cache.limits.old_rules:
+        cache.reindex_slots(head.key)
     return head
 
 
-def _is_current(snapshot: Cache, offer: Entry, freed: bool) -> bool:
-    queue, workload, verdict, nodes_as_of = offer
-    if nodes_as_of not in (None, snapshot.bookings.epoch):
+def _is_current(cache: Cache, entry: Entry, freed: bool) -> bool:
+    queue, workload, verdict, nodes_as_of = entry
+    if nodes_as_of not in (None, cache.assumed_pods.epoch):
         return False
-    if queue.name in snapshot.stirred.heads or queue.name in snapshot.stirred.freed:
+    if queue.name in cache.dirty.heads or queue.name in cache.dirty.freed:
         return False
-    if workload.key in snapshot.limits.unseated:
+    if workload.key in cache.limits.old_rules:
         return False
-    holders = snapshot.ledger.holders
-    return snapshot.current(workload.key) is workload and all(
+    holders = cache.reservations.holders
+    return cache.current(workload.key) is workload and all(
         # Quota that was freed since the verdict may spare a victim.
         not freed and holders.get(victim.holder.workload.key) is victim.holder
         for victim in verdict.victims
@@ -156,75 +154,75 @@ def _is_current(snapshot: Cache, offer: Entry, freed: bool) -> bool:
 
 
 class _Cycle:
-    """Goes through the offers in one step, so each sees the effect of those before it."""
+    """Goes through the entries in one step, so each sees the effect of those before it."""
 
-    def __init__(self, snapshot: Cache, now: float) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache, now: float) -> None:
+        self._cache = cache
         self._now = now
         self._outcome = CycleResult()
         self._promised: list[tuple[QuotaNode, Usage]] = []
         self._victims: dict[Key, Victim] = {}
 
-    def settle(self, offers: list[Entry]) -> CycleResult:
+    def process(self, entries: list[Entry]) -> CycleResult:
         try:
-            for offer in sorted(offers, key=self._precedence):
-                self._settle(offer)
+            for entry in sorted(entries, key=self._precedence):
+                self._process(entry)
         finally:
             self._charge_promises(-1)
         return self._outcome
 
-    def settle_without_queue(self, head: Workload) -> CycleResult:
-        verdict = concurrency_limits.decide_without_queue(self._snapshot, head)
-        if not concurrency_limits.needs_no_queue(self._snapshot, head):
-            self._wait(head, _NO_QUEUE, park=True)
+    def process_without_queue(self, head: Workload) -> CycleResult:
+        verdict = concurrency_limits.decide_without_queue(self._cache, head)
+        if not concurrency_limits.needs_no_queue(self._cache, head):
+            self._wait(head, _NO_QUEUE, inadmissible=True)
         elif verdict.viable:
-            self._change(head, concurrency_limits.seat(self._snapshot, head, self._now))
+            self._change(head, concurrency_limits.admit_without_quota(self._cache, head, self._now))
         else:
-            self._wait(head, verdict.explanation, park=True)
+            self._wait(head, verdict.explanation, inadmissible=True)
         return self._outcome
 
-    def _precedence(self, offer: Entry) -> tuple[bool, int, int, tuple[int, int], str]:
-        workload, borrowing = offer.workload, offer.verdict.borrowing
-        arrival = self._snapshot.ranking.arrival(workload)
+    def _precedence(self, entry: Entry) -> tuple[bool, int, int, tuple[int, int], str]:
+        workload, borrowing = entry.workload, entry.verdict.borrowing
+        arrival = self._cache.ranking.arrival(workload)
         # A preemptor goes first. Otherwise a victim that borrows from a nearer cohort would take
         # its quota back and be evicted again, for ever.
-        preempting = workload.awaits_victims and offer.verdict.viable
+        preempting = workload.awaits_victims and entry.verdict.viable
         return (not preempting, borrowing, -workload.priority, arrival, workload.uid)
 
-    def _settle(self, offer: Entry) -> None:
-        queue, workload, verdict, _ = offer
-        node = self._snapshot.quota.queues[queue.name]
-        patience = self._snapshot.settings.wait_for_pods_ready
+    def _process(self, entry: Entry) -> None:
+        queue, workload, verdict, _ = entry
+        node = self._cache.quota.queues[queue.name]
+        patience = self._cache.settings.wait_for_pods_ready
         if not verdict.viable:
             if verdict.fit is Fit.ENTITLED and queue.policy.reclaim is not PreemptionPolicy.ANY:
                 # It could not take this quota back later, so nobody may borrow it now.
                 self._promise(node, _entitlement(node, verdict))
             if verdict.hinges_on_nodes:
-                self._snapshot.backlog.await_nodes(workload)
-            self._wait(workload, verdict.explanation, park=is_inadmissible(queue, verdict))
-        elif self._snapshot.limits.full(workload) or self._has_lost_its_nodes(offer):
-            # Another head has just taken the last seat, or the room. The next cycle will say so.
+                self._cache.backlog.await_nodes(workload)
+            self._wait(workload, verdict.explanation, inadmissible=is_inadmissible(queue, verdict))
+        elif self._cache.limits.full(workload) or self._has_lost_its_nodes(entry):
+            # Another head has just taken the last slot, or the room. The next cycle will say so.
             self._outcome.progressed = True
         elif not self._still_fits(node, verdict):
             if not workload.awaits_victims:
-                self._wait(workload, _OUTRANKED, park=False)
+                self._wait(workload, _OUTRANKED, inadmissible=False)
         elif verdict.victims:
-            self._preempt(node, offer)
-        elif patience.enable and patience.block_admission and self._snapshot.ledger.unready:
-            self._wait(workload, _PODS_NOT_READY, park=False)
-        elif workload.key in self._snapshot.assumed:
+            self._preempt(node, entry)
+        elif patience.enable and patience.block_admission and self._cache.reservations.unready:
+            self._wait(workload, _PODS_NOT_READY, inadmissible=False)
+        elif workload.key in self._cache.assumed:
             # A second write would be based on a version that the first is about to replace.
             self._promise(node, verdict.usage)
         else:
-            self._admit(offer)
+            self._admit(entry)
 
-    def _has_lost_its_nodes(self, offer: Entry) -> bool:
-        if offer.nodes_as_of in (None, self._snapshot.bookings.epoch):
+    def _has_lost_its_nodes(self, entry: Entry) -> bool:
+        if entry.nodes_as_of in (None, self._cache.assumed_pods.epoch):
             return False
-        return unplaced(self._snapshot, offer.workload, offer.verdict) is not None
+        return unplaced(self._cache, entry.workload, entry.verdict) is not None
 
     def _still_fits(self, node: QuotaNode, verdict: Verdict) -> bool:
-        usage, tree = verdict.usage, self._snapshot.quota
+        usage, tree = verdict.usage, self._cache.quota
         if any(victim.holder.workload.key in self._victims for victim in verdict.victims):
             return False
         with without(tree, (*self._victims.values(), *verdict.victims)):
@@ -238,14 +236,14 @@ class _Cycle:
         self._charge_promises(1)
         return fits
 
-    def _admit(self, offer: Entry) -> None:
-        queue, workload, verdict, _ = offer
-        admission = Admission(queue.name, verdict.grants, self._snapshot.limits.seats(workload))
+    def _admit(self, entry: Entry) -> None:
+        queue, workload, verdict, _ = entry
+        admission = Admission(queue.name, verdict.assignments, self._cache.limits.slots(workload))
         checks = queue.policy.checks_for(admission.flavors)
         self._change(workload, transitions.reserve(workload, admission, checks, self._now))
 
-    def _preempt(self, node: QuotaNode, offer: Entry) -> None:
-        _, workload, verdict, _ = offer
+    def _preempt(self, node: QuotaNode, entry: Entry) -> None:
+        _, workload, verdict, _ = entry
         self._promise(node, verdict.usage)
         self._change(workload, transitions.wait(workload, verdict.explanation, self._now))
         for victim in verdict.victims:
@@ -254,15 +252,15 @@ class _Cycle:
             if not running.evicted:
                 self._change(running, transitions.preempt(running, victim.reason, self._now))
 
-    def _wait(self, workload: Workload, why: Explanation, park: bool) -> None:
-        lane = self._snapshot.backlog.lanes[workload.local_queue]
-        group = lane.group(workload)
+    def _wait(self, workload: Workload, why: Explanation, inadmissible: bool) -> None:
+        lq_backlog = self._cache.backlog.lq_backlogs[workload.local_queue]
+        group = lq_backlog.group(workload)
         assert group is not None
         previous, group.explanation = group.explanation, why
         if previous is None or previous.reason != why.reason:
-            self._outcome.explained += lane.members(group)
-        if park:
-            lane.park(group)
+            self._outcome.explained += lq_backlog.members(group)
+        if inadmissible:
+            lq_backlog.mark_inadmissible(group)
             self._outcome.progressed = True
         if workload.awaits_victims:
             # It has no victims any more, so it gives up the head.
@@ -270,13 +268,13 @@ class _Cycle:
 
     def _change(self, old: Workload, new: Workload) -> None:
         # One write at a time for each Workload; seeing that one land starts another cycle.
-        if new is not old and old.key not in self._snapshot.assumed:
-            self._snapshot.assume(new)
+        if new is not old and old.key not in self._cache.assumed:
+            self._cache.assume(new)
             self._outcome.changes.append(WorkloadUpdate(old, new))
             self._outcome.progressed = True
 
     def _promise(self, node: QuotaNode, usage: Usage) -> None:
-        """Keeps quota from the offers that follow, for this cycle only."""
+        """Keeps quota from the entries that follow, for this cycle only."""
         node.charge(usage)
         self._promised.append((node, usage))
 
@@ -288,10 +286,10 @@ class _Cycle:
 def _entitlement(node: QuotaNode, verdict: Verdict) -> Usage:
     """The part of a request that its ClusterQueue's limits would still allow."""
     allowed: Usage = {}
-    for slot, amount in verdict.usage.items():
-        quota = node.quotas.get(slot)
+    for fr, amount in verdict.usage.items():
+        quota = node.quotas.get(fr)
         extra = (quota.borrowing_limit if quota else None) if verdict.borrowing else 0
         if extra is not None:
-            amount = min(amount, node.capacity.get(slot, 0) + extra - node.usage.get(slot, 0))
-        allowed[slot] = max(0, amount)
+            amount = min(amount, node.capacity.get(fr, 0) + extra - node.usage.get(fr, 0))
+        allowed[fr] = max(0, amount)
     return allowed

@@ -17,38 +17,38 @@ from visibility.scheduler.verdict import Blocker, Fit, Verdict
 from visibility.workload.pod_requests import InvalidResourcesError, Requests, pod_requests
 
 
-def decide(snapshot: Cache, queue: ClusterQueue, workload: Workload) -> Verdict:
-    """Looks at the Workload alone, as if it were the head. Leaves the snapshot as it was."""
-    verdict = _on_quota(snapshot, queue, workload)
-    if full := limit_blockers(snapshot, workload):
+def decide(cache: Cache, queue: ClusterQueue, workload: Workload) -> Verdict:
+    """Looks at the Workload alone, as if it were the head. Leaves the cache as it was."""
+    verdict = _on_quota(cache, queue, workload)
+    if full := limit_blockers(cache, workload):
         besides = () if verdict.viable else verdict.blockers
         held = Verdict(Fit.NONE, reason=Waiting.FOR_LIMIT, blockers=(*full, *besides))
         return held._replace(quota_reason=verdict.reason)
     return verdict
 
 
-def _on_quota(snapshot: Cache, queue: ClusterQueue, workload: Workload) -> Verdict:
+def _on_quota(cache: Cache, queue: ClusterQueue, workload: Workload) -> Verdict:
     problems = []
-    if not _selects_namespace(snapshot, queue, workload.namespace):
+    if not _selects_namespace(cache, queue, workload.namespace):
         problems.append(
             f"the namespaceSelector of ClusterQueue {queue.name} "
             f"does not match namespace {workload.namespace}"
         )
     try:
-        per_pod = [pod_requests(snapshot, workload.namespace, p.shape) for p in workload.pod_sets]
+        per_pod = [pod_requests(cache, workload.namespace, p.shape) for p in workload.pod_sets]
     except InvalidResourcesError as error:
         problems.append(str(error))
     if problems:
         blockers = tuple(Blocker(Waiting.MISCONFIGURED, problem) for problem in problems)
         return Verdict(Fit.NONE, reason=Waiting.MISCONFIGURED, blockers=blockers)
 
-    placing = snapshot.requires_placement(queue)
-    search = (PlacingAssigner if placing else FlavorAssigner)(snapshot, queue, workload)
+    placing = cache.requires_placement(queue)
+    search = (PlacingAssigner if placing else FlavorAssigner)(cache, queue, workload)
     counts = [workload.remaining(pod_set) for pod_set in workload.pod_sets]
     whole = search.assign(per_pod, counts)
     if whole.viable and not _strikes_back(workload):
         return whole
-    sizes = _Sizes(snapshot, search, workload, per_pod, counts)
+    sizes = _Sizes(cache, search, workload, per_pod, counts)
     if (verdict := whole if whole.viable else sizes.largest(lambda v: v.viable)) is None:
         # It waits for its smallest size, so that is the one to explain.
         smallest = sizes.smallest() or whole
@@ -68,8 +68,8 @@ def _strikes_back(workload: Workload) -> bool:
     return workload.awaits_victims and workload.when(PREEMPTED) is not None
 
 
-def _selects_namespace(snapshot: Cache, queue: ClusterQueue, name: str) -> bool:
-    selector, namespace = queue.policy.namespaces, snapshot.namespaces.named(name)
+def _selects_namespace(cache: Cache, queue: ClusterQueue, name: str) -> bool:
+    selector, namespace = queue.policy.namespaces, cache.namespaces.named(name)
     if selector is None:
         return False
     # A namespace that has not been seen yet would pass any NotIn, whatever its labels are.
@@ -81,7 +81,7 @@ class _Sizes:
 
     def __init__(
         self,
-        snapshot: Cache,
+        cache: Cache,
         search: FlavorAssigner,
         workload: Workload,
         per_pod: list[Requests],
@@ -98,7 +98,7 @@ class _Sizes:
         self.less = less
         self._shrinker = None
         if any(pod_set.minimums for pod_set in workload.pod_sets):
-            self._shrinker = Shrinker(snapshot, search, workload, counts[0] - self.spare)
+            self._shrinker = Shrinker(cache, search, workload, counts[0] - self.spare)
 
     def smallest(self) -> Verdict | None:
         if self._shrinker:

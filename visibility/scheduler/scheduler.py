@@ -11,21 +11,21 @@ from visibility.scheduler.cycle import CycleResult, cycle, cycle_without_queue
 class Scheduler:
     def __init__(
         self,
-        snapshot: Cache,
+        cache: Cache,
         premature: Callable[[Workload], bool] = lambda workload: False,
     ) -> None:
         """`premature` holds back a head while something that should precede it is on its way."""
-        self._snapshot = snapshot
+        self._cache = cache
         self._premature = premature
         self._due: dict[QuotaNode | None, None] = {}
         """The roots of trees; None stands for the Workloads that name no queue."""
         self._grown: set[QuotaNode] = set()
-        snapshot.stirred.all()
+        cache.dirty.all()
 
     @property
     def idle(self) -> bool:
-        stirred = self._snapshot.stirred
-        return not (self._due or stirred.everything or stirred.heads or stirred.freed)
+        dirty = self._cache.dirty
+        return not (self._due or dirty.everything or dirty.heads or dirty.freed)
 
     def step(self, now: float) -> Generator[None, None, CycleResult]:
         """One cycle of the tree that has waited longest. It pauses as `cycle` does."""
@@ -35,11 +35,11 @@ class Scheduler:
         root = next(iter(self._due))
         del self._due[root]
         if root is None:
-            outcome = cycle_without_queue(self._snapshot, now, self._premature)
+            outcome = cycle_without_queue(self._cache, now, self._premature)
             if outcome.progressed:
                 self._due[None] = None
             return outcome
-        outcome = yield from cycle(self._snapshot, root, now, self._premature)
+        outcome = yield from cycle(self._cache, root, now, self._premature)
         if outcome.progressed:
             self._due[root] = None
             if any(reserves(*change) for change in outcome.changes):
@@ -47,9 +47,9 @@ class Scheduler:
         elif root in self._grown:
             self._grown.remove(root)
             # New pods in the emptiest domain leave others more room to spread.
-            self._snapshot.wake_for_nodes()
+            self._cache.wake_for_nodes()
             # A queue that has begun to borrow exposes its older Workloads to preemption too.
-            queues = self._snapshot.cluster_queues
+            queues = self._cache.cluster_queues
             if not root.is_queue:
                 self._wake(root, (n for n in root.queues() if queues["", n.name].policy.preempts))
         return outcome
@@ -65,25 +65,25 @@ class Scheduler:
             return outcome
 
     def _take_in_changes(self) -> None:
-        stirred, nodes = self._snapshot.stirred, self._snapshot.quota.queues
-        if stirred.everything:
+        dirty, nodes = self._cache.dirty, self._cache.quota.queues
+        if dirty.everything:
             self._due.clear()
             self._grown.clear()
-            for (_, name), lane in self._snapshot.backlog.lanes.items():
+            for (_, name), lq_backlog in self._cache.backlog.lq_backlogs.items():
                 if not name:
                     self._due[None] = None
-                    lane.wake()
-        for name in stirred.heads:
+                    lq_backlog.wake()
+        for name in dirty.heads:
             self._due[nodes[name].root if name else None] = None
-        for root in {nodes[n].root: None for n in (nodes if stirred.everything else stirred.freed)}:
+        for root in {nodes[n].root: None for n in (nodes if dirty.everything else dirty.freed)}:
             self._wake(root, root.queues())
-        stirred.everything = False
-        stirred.freed.clear()
-        stirred.heads.clear()
+        dirty.everything = False
+        dirty.freed.clear()
+        dirty.heads.clear()
 
     def _wake(self, root: QuotaNode, queues: Iterable[QuotaNode]) -> None:
         for node in queues:
             self._due[root] = None
-            for key in self._snapshot.local_queues_of[node.name]:
-                if lane := self._snapshot.backlog.lanes.get(key):
-                    lane.wake()
+            for key in self._cache.local_queues_of[node.name]:
+                if lq_backlog := self._cache.backlog.lq_backlogs.get(key):
+                    lq_backlog.wake()

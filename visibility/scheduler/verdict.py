@@ -44,7 +44,7 @@ class Blocker(NamedTuple):
     taint: Taint | None = None
     label: str = ""
     """The flavor's node label that the pod's selector or affinity rules out."""
-    seat: ConcurrencySlot | None = None
+    slot: ConcurrencySlot | None = None
     attempt: Attempt | None = None
     """How far its pods got on the nodes."""
 
@@ -61,7 +61,7 @@ class Blocker(NamedTuple):
 
 class Verdict(NamedTuple):
     fit: Fit
-    grants: tuple[PodSetAssignment, ...] = ()
+    assignments: tuple[PodSetAssignment, ...] = ()
     """What it gets, or would get; empty for Fit.NONE."""
     borrowing: int = 0
     """0 within nominal quota, otherwise the height of the lowest cohort that has room."""
@@ -75,9 +75,9 @@ class Verdict(NamedTuple):
     @property
     def usage(self) -> Usage:
         usage: Usage = {}
-        for grant in self.grants:
-            for slot, amount in grant.usage:
-                usage[slot] = usage.get(slot, 0) + amount
+        for assignment in self.assignments:
+            for fr, amount in assignment.usage:
+                usage[fr] = usage.get(fr, 0) + amount
         return usage
 
     @property

@@ -72,20 +72,18 @@ class Replica:
     def __init__(self, client: Client, mode: Mode, username: str) -> None:
         self._client = client
         self._synced = False
-        self.snapshot = Cache(mode)
-        self.feeds = Informers(client, self.snapshot)
-        authentication = self.feeds.config_map(*_AUTHENTICATION, background=True)
+        self.cache = Cache(mode)
+        self.informers = Informers(client, self.cache)
+        authentication = self.informers.config_map(*_AUTHENTICATION, background=True)
         authentication.subscribe(self._authentication_changed)
-        last_good = self.feeds.config_map(
+        last_good = self.informers.config_map(
             names.NAMESPACE, names.LAST_GOOD_SETTINGS_CONFIG_MAP, background=True
         )
-        self._settings = SettingsLoader(client, self.snapshot, self.feeds.settings, last_good)
-        webhook = JobWebhook(
-            self.snapshot, username, self._may_create_workloads, self._read_namespace
-        )
-        self._lease = Lease(client, lambda: self.feeds.fresh)
-        source = Source(self.snapshot, lambda: self.feeds.fresh, lambda: self.feeds.behind)
-        stored_history = self.feeds.config_map(names.NAMESPACE, history.NAME, background=True)
+        self._settings = SettingsLoader(client, self.cache, self.informers.settings, last_good)
+        webhook = JobWebhook(self.cache, username, self._may_create_workloads, self._read_namespace)
+        self._lease = Lease(client, lambda: self.informers.fresh)
+        source = Source(self.cache, lambda: self.informers.fresh, lambda: self.informers.behind)
+        stored_history = self.informers.config_map(names.NAMESPACE, history.NAME, background=True)
         self._history = history.HistoryKeeper(source.estimator, stored_history)
         metrics = Metrics(source, version(names.APP), self._health)
         hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
@@ -113,7 +111,7 @@ class Replica:
         review = await client.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
         username = review["status"]["userInfo"]["username"]
         replica = cls(client, mode, username)
-        await replica.feeds.probe()
+        await replica.informers.probe()
         return replica
 
     async def run(self, bind_address: str, port: int) -> None:
@@ -125,33 +123,33 @@ class Replica:
             await self._certificates.start()
         except (apiservice.ConfigurationError, apiservice.ListenError) as error:
             raise VisibilityError(str(error)) from error
-        log.info("serving in %s mode on %s, port %d", self.snapshot.mode, bind_address, port)
+        log.info("serving in %s mode on %s, port %d", self.cache.mode, bind_address, port)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._certificates.run())
-                tasks.create_task(self.feeds.run())
-                await self.feeds.wait_until_synced()
+                tasks.create_task(self.informers.run())
+                await self.informers.wait_until_synced()
                 self._synced = True
-                listed = {"workloads": len(self.snapshot.workloads)}
+                listed = {"workloads": len(self.cache.workloads)}
                 log.info("in sync, with %(workloads)d Workloads", listed)
-                parts = (self._client, self.snapshot, self.feeds, self._lease, self._settings)
+                parts = (self._client, self.cache, self.informers, self._lease, self._settings)
                 tasks.create_task(self._settings.run())
                 tasks.create_task(self._history.read())
                 tasks.create_task(self._lease.run(functools.partial(lead, *parts, self._history)))
                 await wait_until_uninstalled(
-                    self._client, self.snapshot.mode, lambda: self.feeds.fresh
+                    self._client, self.cache.mode, lambda: self.informers.fresh
                 )
                 raise _UninstalledError
         except* _UninstalledError:
             log.info(
                 "stopping: the installation in %s mode, or our right to it, is gone",
-                self.snapshot.mode,
+                self.cache.mode,
             )
         finally:
             await self._server.stop()
 
     def _health(self) -> Health:
-        return Health(self._lease.leading, self.feeds.staleness, self._settings.valid)
+        return Health(self._lease.leading, self.informers.staleness, self._settings.valid)
 
     def _authentication_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         try:

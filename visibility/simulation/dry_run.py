@@ -1,4 +1,4 @@
-"""Runs the real admission loop on a fork, to see what becomes of one Workload."""
+"""Runs the real admission loop on a snapshot, to see what becomes of one Workload."""
 
 import bisect
 from typing import NamedTuple
@@ -24,34 +24,34 @@ class DryRunResult(NamedTuple):
 
 
 class DryRun:
-    def __init__(self, snapshot: Cache, root: QuotaNode) -> None:
-        self._snapshot = snapshot
-        self._fork = Snapshot(snapshot, root)
-        self._scheduler = Scheduler(self._fork)
-        # A new scheduler wakes what is parked, which the one at rest would not.
-        self._fork.stirred.everything = False
-        self._seated: dict[Key, Workload] = {}
+    def __init__(self, cache: Cache, root: QuotaNode) -> None:
+        self._cache = cache
+        self._snapshot = Snapshot(cache, root)
+        self._scheduler = Scheduler(self._snapshot)
+        # A new scheduler wakes what is inadmissible, which the one at rest would not.
+        self._snapshot.dirty.everything = False
+        self._enqueued: dict[Key, Workload] = {}
 
-    def seat(self, workload: Workload, parked: bool = False) -> None:
+    def enqueue(self, workload: Workload, inadmissible: bool = False) -> None:
         """Adds a Workload that waits in the original. The next of its shape follows it in."""
-        self._seated[workload.key] = workload
-        self._fork.workloads.put(workload)
-        lane = self._fork.backlog.lanes[workload.local_queue]
-        if parked and (group := lane.group(workload)):
-            lane.park(group)
+        self._enqueued[workload.key] = workload
+        self._snapshot.workloads.put(workload)
+        lq_backlog = self._snapshot.backlog.lq_backlogs[workload.local_queue]
+        if inadmissible and (group := lq_backlog.group(workload)):
+            lq_backlog.mark_inadmissible(group)
 
     def next_cycle(self, workload: Workload) -> DryRunResult:
-        self._fork.workloads.put(workload)
+        self._snapshot.workloads.put(workload)
         # The time goes only into conditions, which no later cycle will read.
         self._scheduler.run_step(now=0)
-        return self._fate(workload.key)
+        return self._result(workload.key)
 
     def play_out(self, workload: Workload, now: float) -> DryRunResult:
         """Pods that are told to stop do so, but only while this Workload waits for victims."""
-        self._fork.workloads.put(workload)
+        self._snapshot.workloads.put(workload)
         preempts = False
         for _ in range(_MOST_CYCLES):
-            current = self._fork.workloads[workload.key]
+            current = self._snapshot.workloads[workload.key]
             preempts |= current.awaits_victims
             if current.reservation:
                 break
@@ -60,37 +60,39 @@ class DryRun:
             elif not (current.awaits_victims and self._stop_victims(now)):
                 break
         else:
-            return self._fate(workload.key)._replace(certain=False)
-        return self._fate(workload.key)._replace(preempts=preempts)
+            return self._result(workload.key)._replace(certain=False)
+        return self._result(workload.key)._replace(preempts=preempts)
 
     def _step(self, now: float) -> None:
         # A victim's LocalQueue may have been pointed at a ClusterQueue outside this tree.
-        for name in self._fork.stirred.heads.keys() - self._fork.quota.queues.keys():
-            self._fork.stirred.forget(name)
+        for name in self._snapshot.dirty.heads.keys() - self._snapshot.quota.queues.keys():
+            self._snapshot.dirty.forget(name)
         for _, new in self._scheduler.run_step(now).changes:
-            self._fork.workloads.put(new)
-            if (left := self._seated.pop(new.key, None)) and (follower := self._follower(left)):
-                self.seat(follower)
+            self._snapshot.workloads.put(new)
+            if (left := self._enqueued.pop(new.key, None)) and (follower := self._follower(left)):
+                self.enqueue(follower)
 
     def _follower(self, workload: Workload) -> Workload | None:
-        lane = self._snapshot.backlog.lanes[workload.local_queue]
-        ranks = group.ranks if (group := lane.group(workload)) else []
-        index = bisect.bisect_right(ranks, self._snapshot.ranking.rank(workload))
-        follower = self._snapshot.order.find(ranks[index]) if index < len(ranks) else None
-        return None if follower is None or follower.key in self._fork.workloads else follower
+        lq_backlog = self._cache.backlog.lq_backlogs[workload.local_queue]
+        ranks = group.ranks if (group := lq_backlog.group(workload)) else []
+        index = bisect.bisect_right(ranks, self._cache.ranking.rank(workload))
+        follower = self._cache.order.find(ranks[index]) if index < len(ranks) else None
+        return None if follower is None or follower.key in self._snapshot.workloads else follower
 
     def _stop_victims(self, now: float) -> bool:
-        stopping = [h.workload for h in self._fork.ledger.holders.values() if h.workload.evicted]
+        stopping = [
+            h.workload for h in self._snapshot.reservations.holders.values() if h.workload.evicted
+        ]
         for victim in stopping:
-            self._fork.workloads.put(transitions.release(victim, now))
+            self._snapshot.workloads.put(transitions.release(victim, now))
         return bool(stopping)
 
-    def _fate(self, key: Key) -> DryRunResult:
-        workload = self._fork.current(key)
+    def _result(self, key: Key) -> DryRunResult:
+        workload = self._snapshot.current(key)
         assert workload is not None
         if workload.reservation:
             return DryRunResult(workload)
         if workload.awaits_victims:
             return DryRunResult(reason=workload.waiting_reason, preempts=True)
-        explanation = self._fork.backlog.explanation(workload)
+        explanation = self._snapshot.backlog.explanation(workload)
         return DryRunResult(reason=explanation.reason if explanation else "")

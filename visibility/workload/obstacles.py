@@ -20,7 +20,7 @@ SETTINGS_UNKNOWN = Explanation(
 )
 
 
-def cluster_queue_inactivity(snapshot: Cache, queue: ClusterQueue) -> Explanation | None:
+def cluster_queue_inactivity(cache: Cache, queue: ClusterQueue) -> Explanation | None:
     """The reason of its Active condition, if that is False."""
     policy = queue.policy
     if queue.deleting:
@@ -29,60 +29,60 @@ def cluster_queue_inactivity(snapshot: Cache, queue: ClusterQueue) -> Explanatio
         return Explanation("Misconfigured", queue.problem)
     if policy.stop is not StopPolicy.NONE:
         return Explanation("Stopped", f"its stopPolicy is {policy.stop}")
-    if missing := [name for name in policy.flavors if not snapshot.flavors.named(name)]:
+    if missing := [name for name in policy.flavors if not cache.flavors.named(name)]:
         return Explanation("FlavorNotFound", f"no such ResourceFlavor: {', '.join(missing)}")
-    checks = {rule.name: snapshot.admission_checks.named(rule.name) for rule in policy.checks}
+    checks = {rule.name: cache.admission_checks.named(rule.name) for rule in policy.checks}
     if missing := [name for name, check in checks.items() if check is None]:
         message = f"no such AdmissionCheck: {', '.join(missing)}"
         return Explanation("AdmissionCheckNotFound", message)
     if idle := [name for name, check in checks.items() if check and not check.active]:
         message = f"AdmissionCheck is not active: {', '.join(idle)}"
         return Explanation("AdmissionCheckInactive", message)
-    if snapshot.quota.queues[queue.name].cyclic:
+    if cache.quota.queues[queue.name].cyclic:
         return Explanation("CohortCycle", f"the parents of cohort {policy.cohort} form a cycle")
-    return SETTINGS_UNKNOWN if snapshot.admission_paused else None
+    return SETTINGS_UNKNOWN if cache.admission_paused else None
 
 
-def local_queue_inactivity(snapshot: Cache, queue: LocalQueue) -> Explanation | None:
+def local_queue_inactivity(cache: Cache, queue: LocalQueue) -> Explanation | None:
     if queue.stopped:
         return Explanation("Stopped", f"its stopPolicy is {queue.stop}")
     name = queue.cluster_queue
-    if (cluster_queue := snapshot.cluster_queues.named(name)) is None:
+    if (cluster_queue := cache.cluster_queues.named(name)) is None:
         return Explanation("ClusterQueueDoesNotExist", f"ClusterQueue {name} does not exist")
-    if cluster_queue_inactivity(snapshot, cluster_queue):
+    if cluster_queue_inactivity(cache, cluster_queue):
         return Explanation("ClusterQueueIsInactive", f"ClusterQueue {name} is not active")
     return None
 
 
-def obstacles(snapshot: Cache, workload: Workload) -> Iterator[Blocker]:
+def obstacles(cache: Cache, workload: Workload) -> Iterator[Blocker]:
     """For a Workload without quota; the first is the reason that is stored."""
     if not workload.active:
         yield Blocker(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
-    if snapshot.admission_paused:
+    if cache.admission_paused:
         yield Blocker(Waiting.INVALID_SETTINGS, SETTINGS_UNKNOWN.message)
     if workload.problem:
         yield Blocker(Waiting.MISCONFIGURED, workload.problem)
     if workload.gates:
         yield Blocker(Waiting.GATED, f"admission is gated by {workload.gates[:500]}")
     if workload.queue_name:
-        yield from queue_obstacles(snapshot, workload.local_queue)
-    elif not (snapshot.admission_paused or needs_no_queue(snapshot, workload)):
+        yield from queue_obstacles(cache, workload.local_queue)
+    elif not (cache.admission_paused or needs_no_queue(cache, workload)):
         field = f"the label {QUEUE_LABEL}" if workload.owner else "spec.queueName"
         yield Blocker(Waiting.MISCONFIGURED, f"no LocalQueue is named; set {field}")
 
 
-def queue_obstacles(snapshot: Cache, key: Key) -> Iterator[Blocker]:
+def queue_obstacles(cache: Cache, key: Key) -> Iterator[Blocker]:
     name = key[1]
-    if (local := snapshot.local_queues.find(key)) is None:
+    if (local := cache.local_queues.find(key)) is None:
         yield Blocker(Waiting.MISCONFIGURED, f"LocalQueue {name} does not exist")
         return
     if local.stopped:
         yield Blocker(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")
-    if (queue := snapshot.cluster_queues.named(local.cluster_queue)) is None:
+    if (queue := cache.cluster_queues.named(local.cluster_queue)) is None:
         yield Blocker(Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist")
-    elif (inactive := cluster_queue_inactivity(snapshot, queue)) and inactive != SETTINGS_UNKNOWN:
+    elif (inactive := cluster_queue_inactivity(cache, queue)) and inactive != SETTINGS_UNKNOWN:
         detail = f"ClusterQueue {queue.name} is not active: {inactive.message}"
-        checks = (snapshot.admission_checks.named(rule.name) for rule in queue.policy.checks)
+        checks = (cache.admission_checks.named(rule.name) for rule in queue.policy.checks)
         if stuck := next((c for c in checks if c and c.unsupported and not c.active), None):
             detail += f"; {stuck.name} needs what is not implemented: {stuck.unsupported[0]}"
         # Waiting helps with neither.

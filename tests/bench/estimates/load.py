@@ -39,28 +39,30 @@ class Cluster:
     def __init__(self, pending, cluster_queues, local_queues, shapes, spec):
         self._random, self._serials = random.Random(0), itertools.count()
         self._world = World(objects.namespace("ns"), objects.flavor())
-        self._snapshot, self._lanes = self._world.snapshot, []
+        self._cache, self._lq_backlogs = self._world.cache, []
         for queue in (f"cq-{n}" for n in range(cluster_queues)):
-            lanes = [f"{queue}-{n}" for n in range(local_queues)]
+            lq_backlogs = [f"{queue}-{n}" for n in range(local_queues)]
             self._world.create(objects.cluster_queue(queue, 1000 // cluster_queues, **spec))
-            self._world.create(*(objects.local_queue(lane, queue) for lane in lanes))
-            self._lanes += lanes
+            self._world.create(
+                *(objects.local_queue(lq_backlog, queue) for lq_backlog in lq_backlogs)
+            )
+            self._lq_backlogs += lq_backlogs
         cpus = (f"{1000 + 3000 * n // shapes}m" for n in range(shapes))
         self._templates = [
             parse_workload(objects.workload("", cpu, count=1 + n % 2)) for n, cpu in enumerate(cpus)
         ]
-        self.source = Source(self._snapshot, lambda: True)
+        self.source = Source(self._cache, lambda: True)
         self._keys = [self._submit() for _ in range(pending)]
         self._admit()
-        while len(self._snapshot.workloads) - len(self._snapshot.ledger.holders) < pending:
+        while len(self._cache.workloads) - len(self._cache.reservations.holders) < pending:
             self._keys.append(self._submit())
         for _ in range(4):
-            for holder in list(self._snapshot.ledger.holders.values()):
+            for holder in list(self._cache.reservations.holders.values()):
                 self._finish(holder.workload, self._random.randint(60, 3600))
             self._admit()
 
     def churn(self):
-        holder = next(iter(self._snapshot.ledger.holders.values()))
+        holder = next(iter(self._cache.reservations.holders.values()))
         self._finish(holder.workload, self._random.randint(60, 3600))
         self._admit()
 
@@ -68,7 +70,7 @@ class Cluster:
         """Returns some waiting Workload's estimate, and the CPU seconds that reading it took."""
         insight = await self.source.insight()
         while not (
-            (w := self._snapshot.workloads.find(self._random.choice(self._keys))) and w.in_line
+            (w := self._cache.workloads.find(self._random.choice(self._keys))) and w.in_line
         ):
             pass
         why, began = insight.why(w), time.thread_time()
@@ -77,24 +79,24 @@ class Cluster:
 
     def _submit(self):
         name = f"job-{next(self._serials):07d}"
-        fields = {"queue_name": self._random.choice(self._lanes), "created": int(time.time())}
+        fields = {"queue_name": self._random.choice(self._lq_backlogs), "created": int(time.time())}
         workload = replace(self._random.choice(self._templates), name=name, uid=name, **fields)
-        self._snapshot.workloads.put(workload)
+        self._cache.workloads.put(workload)
         return workload.key
 
     def _finish(self, workload, seconds):
         ended = workload.when("QuotaReserved").since + seconds
-        self._snapshot.workloads.put(transitions.finish(workload, "Succeeded", "", ended))
-        self._snapshot.workloads.remove(workload.key)
+        self._cache.workloads.put(transitions.finish(workload, "Succeeded", "", ended))
+        self._cache.workloads.remove(workload.key)
         self._keys.append(self._submit())
 
     def _admit(self):
         while not self._world.scheduler.idle:
             for _, new in self._world.scheduler.run_step(time.time()).changes:
                 stopped = new.evicted and new.reservation
-                self._snapshot.workloads.put(new)
+                self._cache.workloads.put(new)
                 if stopped:
-                    self._snapshot.workloads.put(transitions.release(new, time.time()))
+                    self._cache.workloads.put(transitions.release(new, time.time()))
 
 
 async def measure(cluster, seconds):

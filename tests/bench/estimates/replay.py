@@ -32,13 +32,13 @@ class Outcome(NamedTuple):
 
 
 class Replay:
-    """The estimator sees the snapshot alone, which has no run time until a Job has ended."""
+    """The estimator sees the cache alone, which has no run time until a Job has ended."""
 
     def __init__(self, strategy, cpus, use_shortcut=True):
         queue = objects.cluster_queue(cpu=cpus, queueingStrategy=strategy)
         self._world = World(objects.namespace("ns"), objects.flavor(), queue)
-        self._snapshot, self._cpus = self._world.snapshot, cpus
-        self._insight = Insight(self._snapshot)
+        self._cache, self._cpus = self._world.cache, cpus
+        self._insight = Insight(self._cache)
         self.estimator = Estimator(self._insight, use_shortcut)
         self._epoch = self._now = int(self._world.now)
         self._templates = {}
@@ -54,7 +54,7 @@ class Replay:
             workload = self._workload(number, entry)
             # A Job is stopped at its limit, and holds its quota for at least a second.
             self._seconds[workload.key] = max(1, min(entry.seconds, entry.limit or math.inf))
-            self._snapshot.workloads.put(workload)
+            self._cache.workloads.put(workload)
             self._admit()
             if workload.key in self._seconds:
                 self._said[workload.key] = (*self._ask(workload), entry.cpus / self._cpus)
@@ -70,7 +70,7 @@ class Replay:
         waits = (None, None) if estimate.p50 is None else (estimate.p50 - now, estimate.p90 - now)
         naive = None
         if self._admissions:
-            place = self._snapshot.order.place(workload)[1] + 1
+            place = self._cache.order.place(workload)[1] + 1
             naive = place * (now - self._admissions[0]) / len(self._admissions)
         return *waits, naive
 
@@ -78,7 +78,7 @@ class Replay:
         while self._ends and self._ends[0][0] <= moment:
             self._now = self._ends[0][0]
             while self._ends and self._ends[0][0] == self._now:
-                workloads, key = self._snapshot.workloads, heapq.heappop(self._ends)[1]
+                workloads, key = self._cache.workloads, heapq.heappop(self._ends)[1]
                 workloads.put(transitions.finish(workloads[key], "Succeeded", "", self._now))
                 workloads.remove(key)
             self._admit()
@@ -87,7 +87,7 @@ class Replay:
     def _admit(self):
         while not self._world.scheduler.idle:
             for _, new in self._world.scheduler.run_step(self._now).changes:
-                self._snapshot.workloads.put(new)
+                self._cache.workloads.put(new)
                 heapq.heappush(self._ends, (self._now + self._seconds.pop(new.key), new.key))
                 self._admissions.append(self._now)
                 if said := self._said.pop(new.key, None):
@@ -95,7 +95,7 @@ class Replay:
 
     def _workload(self, number, entry):
         queue = f"user-{entry.user}" if entry.user >= 0 else "unknown"
-        if ("ns", queue) not in self._snapshot.local_queues:
+        if ("ns", queue) not in self._cache.local_queues:
             self._world.create(objects.local_queue(queue))
         if entry.cpus not in self._templates:
             self._templates[entry.cpus] = parse_workload(objects.workload("", count=entry.cpus))

@@ -32,62 +32,64 @@ class Page(NamedTuple):
 
 
 class Listing:
-    """The pending Workloads of the queue that a request names, until the snapshot next changes."""
+    """The pending Workloads of the queue that a request names, until the cache next changes."""
 
-    __slots__ = ("_key", "_line", "_order", "_snapshot", "cluster_queue", "total")
+    __slots__ = ("_cache", "_key", "_lq_order", "_order", "cluster_queue", "total")
 
-    def __init__(self, snapshot: Cache, request: Request, group: str) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache, request: Request, group: str) -> None:
+        self._cache = cache
         self._key = (request.namespace, request.name)
-        self._line = None
+        self._lq_order = None
         if not request.namespace:
             self.cluster_queue = request.name
-            self._order = snapshot.order.queues.get(request.name)
+            self._order = cache.order.queues.get(request.name)
             if self._order is None:
                 raise StatusError.not_found(group, "clusterqueue", request.name)
             self.total = len(self._order)
             return
-        local = snapshot.local_queues.find(self._key)
+        local = cache.local_queues.find(self._key)
         if local is None or local.stopped:
             raise StatusError.not_found(group, "localqueue", request.name)
         self.cluster_queue = local.cluster_queue
-        self._line = snapshot.order.lines.get(self._key)
-        self._order = None if self._line is None else self._line.queue
-        self.total = 0 if self._line is None or self._order is None else len(self._line)
+        self._lq_order = cache.order.lq_orders.get(self._key)
+        self._order = None if self._lq_order is None else self._lq_order.queue
+        self.total = 0 if self._lq_order is None or self._order is None else len(self._lq_order)
 
-    def excerpt(self, offset: int, limit: int) -> PageColumns:
+    def page_columns(self, offset: int, limit: int) -> PageColumns:
         count = min(limit, self.total - offset)
         if count <= 0 or self._order is None:
             return PageColumns()
-        if self._line is None:
-            return columns.of_cluster_queue(self._snapshot.order, self._order, offset, count)
-        return columns.of_local_queue(self._snapshot.order, self._order, self._line, offset, count)
+        if self._lq_order is None:
+            return columns.of_cluster_queue(self._cache.order, self._order, offset, count)
+        return columns.of_local_queue(self._cache.order, self._order, self._lq_order, offset, count)
 
     def page(self, offset: int, limit: int) -> Page:
-        items = self.excerpt(offset, limit)
+        items = self.page_columns(offset, limit)
         goes_on = items.workloads and offset + limit < self.total
         return Page(items, self.cursor_at(items.workloads[-1]) if goes_on else None)
 
     def cursor_at(self, workload: Workload) -> Cursor:
         # A namespaced reader has no need of the figure, and the token is theirs to read.
-        usage = self._snapshot.order.lines[workload.local_queue].usage if self._line is None else 0
-        return Cursor(self._key, workload.local_queue, usage, self._snapshot.ranking.rank(workload))
+        usage = (
+            self._cache.order.lq_orders[workload.local_queue].usage if self._lq_order is None else 0
+        )
+        return Cursor(self._key, workload.local_queue, usage, self._cache.ranking.rank(workload))
 
     def offset_after(self, cursor: Cursor) -> int:
         if cursor.queue != self._key:
             raise StatusError.bad_request("continue is a token of another queue")
         if self._order is None:
             return 0
-        if self._line is not None:
-            return self._line.ranks.bisect_right(cursor.rank)
-        line = self._snapshot.order.lines.get(cursor.local_queue)
-        still_here = line is not None and line.queue is self._order
-        usage = line.usage if line is not None and still_here else cursor.usage
+        if self._lq_order is not None:
+            return self._lq_order.ranks.bisect_right(cursor.rank)
+        lq_order = self._cache.order.lq_orders.get(cursor.local_queue)
+        still_here = lq_order is not None and lq_order.queue is self._order
+        usage = lq_order.usage if lq_order is not None and still_here else cursor.usage
         return self._order.count_through(usage, cursor.rank)
 
 
 async def select(
-    snapshot: Cache,
+    cache: Cache,
     request: Request,
     group: str,
     selector: Selector,
@@ -100,7 +102,7 @@ async def select(
     # A selector of many terms costs more for each Workload, so its slices are shorter.
     step = _SCAN_SLICE // sum(1 + len(requirement.values) // 16 for requirement in selector)
     while limit:
-        listing = Listing(snapshot, request, group)
+        listing = Listing(cache, request, group)
         scanned = listing.page(listing.offset_after(after) if after else 0, step)
         items = list(scanned.items.placed)
         for placed in items:

@@ -36,14 +36,18 @@ class SortedWorkloads(Generic[K]):
 
 
 async def page_of(
-    source: Source, request: Request, kind: str, token_type: type[Any], roster: SortedWorkloads[K]
+    source: Source,
+    request: Request,
+    kind: str,
+    token_type: type[Any],
+    workloads: SortedWorkloads[K],
 ) -> bytes:
     """`token_type` is a Struct of `queue` and `last`, a key of the roster."""
     (offset, limit), selector = window(request), label_selector(request)
     place, queue = continued(request, token_type), (request.namespace, request.name)
     if place and place.queue != queue:
         raise StatusError.bad_request("continue is a token of another queue")
-    keys, pacer = roster.keys(), Pacer()
+    keys, pacer = workloads.keys(), Pacer()
     total, last = len(keys or ()), None
     if place:
         offset, last = 0, place.last
@@ -51,12 +55,12 @@ async def page_of(
         offset, last = 0, keys[min(offset, total) - 1]
     items: list[bytes] = []
     token = ""
-    for key, workload in roster.after(last) if limit else ():
+    for key, workload in workloads.after(last) if limit else ():
         if matches(selector, workload.labels) and (offset := offset - 1) < 0:
             if len(items) == limit:
                 token = encode_token(token_type(queue, last))
                 break
-            items.append(roster.render(workload))
+            items.append(workloads.render(workload))
             last = key
-        await source.breathe(pacer)
+        await source.yield_if_due(pacer)
     return envelope(request, kind, {"continue": token}, items, total=total)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from apiservice import FieldSelector, Request
 from visibility.api.lists.paging import label_selector
 from visibility.insight.insight import Insight
-from visibility.insight.positions.index import IndexKey, shelf_of
+from visibility.insight.positions.index import IndexKey, index_key_of
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.selectors import matches
@@ -19,11 +19,11 @@ _BATCH = 256
 class Selection:
     def __init__(self, insight: Insight, request: Request) -> None:
         self._insight = insight
-        self._directory = insight.directory
+        self._position_index = insight.position_index
         self._labels = label_selector(request)
         self._text = request.query.get("nameContains").lower()
         self._fields = fields = request.field_selector
-        self._shelf_fields = FieldSelector(
+        self._index_key_fields = FieldSelector(
             tuple(r for r in fields.requirements if r.field in INDEXED_FIELDS)
         )
         self.namespace = request.namespace or fields.exact("metadata.namespace") or ""
@@ -36,7 +36,7 @@ class Selection:
         if self._text and not _is_called(workload, self._text):
             return False
         if self._fields.requirements:
-            values = self._values(workload.namespace, shelf_of(workload)) | {
+            values = self._values(workload.namespace, index_key_of(workload)) | {
                 "metadata.name": workload.name,
                 "metadata.namespace": workload.namespace,
                 "owner.name": workload.owner.name if workload.owner else "",
@@ -46,7 +46,7 @@ class Selection:
         return matches(self._labels, workload.labels)
 
     def find(self, key: Key) -> Workload | None:
-        workload = self._directory.find(key)
+        workload = self._position_index.find(key)
         return workload if workload and self.has(workload) else None
 
     def candidates(self, after: Key = ("", "")) -> Iterator[Key]:
@@ -59,17 +59,17 @@ class Selection:
                 name = names[-1]
             if self.namespace:
                 return
-            following = self._directory.shelves.irange(namespace, inclusive=(False, True))
+            following = self._position_index.by_namespace.irange(namespace, inclusive=(False, True))
             namespace = next(following, None)
 
     def local_queues(self) -> list[Key]:
         """Those that have Workloads without quota which the field selectors allow."""
-        shelves = self._directory.shelves
+        by_namespace = self._position_index.by_namespace
         return [
-            (namespace, shelf.local_queue)
-            for namespace in ([self.namespace] if self.namespace else shelves)
-            for shelf in self._shelves(namespace)
-            if shelf.phase == "Waiting"
+            (namespace, index_key.local_queue)
+            for namespace in ([self.namespace] if self.namespace else by_namespace)
+            for index_key in self._index_keys(namespace)
+            if index_key.phase == "Waiting"
         ]
 
     def _names(self, namespace: str, after: str) -> Iterator[str]:
@@ -77,20 +77,24 @@ class Selection:
             return iter([self.name] if self.name > after else [])
         if owner := self._fields.exact("owner.name"):
             bounds = (namespace, owner, after + "\0"), (namespace, owner + "\0", "")
-            return (name for _, _, name in self._directory.owned.irange(*bounds))
-        shelves = self._directory.shelves.get(namespace, {})
-        return heapq.merge(*(shelves[s].irange(after + "\0") for s in self._shelves(namespace)))
+            return (name for _, _, name in self._position_index.owned.irange(*bounds))
+        by_namespace = self._position_index.by_namespace.get(namespace, {})
+        return heapq.merge(
+            *(by_namespace[s].irange(after + "\0") for s in self._index_keys(namespace))
+        )
 
-    def _shelves(self, namespace: str) -> Iterator[IndexKey]:
-        for shelf in self._directory.shelves.get(namespace, ()):
-            if self._shelf_fields.matches(self._values(namespace, shelf).__getitem__):
-                yield shelf
+    def _index_keys(self, namespace: str) -> Iterator[IndexKey]:
+        for index_key in self._position_index.by_namespace.get(namespace, ()):
+            if self._index_key_fields.matches(self._values(namespace, index_key).__getitem__):
+                yield index_key
 
-    def _values(self, namespace: str, shelf: IndexKey) -> dict[str, str]:
-        queue = self._insight.cluster_queue_name(namespace, shelf.local_queue, shelf.reserved_in)
+    def _values(self, namespace: str, index_key: IndexKey) -> dict[str, str]:
+        queue = self._insight.cluster_queue_name(
+            namespace, index_key.local_queue, index_key.reserved_in
+        )
         return {
-            "phase": shelf.phase,
-            "localQueueName": shelf.local_queue,
+            "phase": index_key.phase,
+            "localQueueName": index_key.local_queue,
             "clusterQueueName": queue,
         }
 

@@ -67,9 +67,9 @@ def position_fields(position: Position) -> dict[str, Any]:
         "needs_change": position.why.needs_change,
         "blockers": blockers(causes),
         "suggestions": [_suggestion(suggestion) for suggestion in position.suggestions],
-        "limits": [_limit(seating) for seating in position.limits],
-        "assignments": assignments(position.grants),
-        "placement": placement(position.siting),
+        "limits": [_limit(place) for place in position.limits],
+        "assignments": assignments(position.assignments),
+        "placement": placement(position.placement_status),
         "victims": position.victims,
         "approximate": position.approximate,
     }
@@ -92,8 +92,8 @@ def estimate(when: Estimate | None) -> estimates.Estimate | None:
     return estimates.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
 
 
-def _limit(seating: LimitPlace) -> LimitStanding:
-    (key, value), running, max_running, waiting, position = seating
+def _limit(place: LimitPlace) -> LimitStanding:
+    (key, value), running, max_running, waiting, position = place
     return LimitStanding(
         kind=limit_kind(key),
         name=key[1],
@@ -114,15 +114,15 @@ def owner(workload: Workload) -> common.Owner | None:
     return common.Owner(kind=given.kind, name=given.name) if given else None
 
 
-def assignments(grants: Iterable[PodSetAssignment]) -> list[common.Assignment]:
+def assignments(assignments: Iterable[PodSetAssignment]) -> list[common.Assignment]:
     return [
         common.Assignment(
-            pod_set=grant.pod_set,
-            count=grant.count,
-            flavors={slot.resource: slot.flavor for slot, _ in grant.usage},
-            usage=amounts({slot.resource: amount for slot, amount in grant.usage}),
+            pod_set=assignment.pod_set,
+            count=assignment.count,
+            flavors={fr.resource: fr.flavor for fr, _ in assignment.usage},
+            usage=amounts({fr.resource: amount for fr, amount in assignment.usage}),
         )
-        for grant in grants
+        for assignment in assignments
     ]
 
 

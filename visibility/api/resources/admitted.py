@@ -10,7 +10,12 @@ from apiservice import Request, StatusError
 from visibility.api import render
 from visibility.api.lists.pager import SortedWorkloads, page_of
 from visibility.api.source import Source
-from visibility.insight.positions.index import PositionIndex, ReservationKey, shelf_of, tenure
+from visibility.insight.positions.index import (
+    PositionIndex,
+    ReservationKey,
+    index_key_of,
+    reservation_key,
+)
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
@@ -25,38 +30,46 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="admitted"):
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
-    directory, snapshot = (await source.insight()).directory, source.snapshot
+    position_index, cache = (await source.insight()).position_index, source.cache
     queue = (request.namespace, request.name)
-    if queue not in (snapshot.local_queues if request.namespace else snapshot.cluster_queues):
+    if queue not in (cache.local_queues if request.namespace else cache.cluster_queues):
         kind = "localqueue" if request.namespace else "clusterqueue"
         raise StatusError.not_found(GROUP, kind, request.name)
-    return await holders_page(source, request, directory, lambda: directory.tenures.get(queue))
+    return await holders_page(
+        source, request, position_index, lambda: position_index.reservation_keys.get(queue)
+    )
 
 
 async def holders_page(
     source: Source,
     request: Request,
-    directory: PositionIndex,
-    tenures: "Callable[[], SortedList[ReservationKey] | None]",
+    position_index: PositionIndex,
+    reservation_keys: "Callable[[], SortedList[ReservationKey] | None]",
 ) -> bytes:
     def holder(key: ReservationKey) -> Workload | None:
-        workload = directory.find(key[1:])
-        return workload if workload and workload.reservation and tenure(workload) == key else None
+        workload = position_index.find(key[1:])
+        return (
+            workload
+            if workload and workload.reservation and reservation_key(workload) == key
+            else None
+        )
 
-    return await page_of(source, request, KIND, _Place, SortedWorkloads(tenures, holder, _item))
+    return await page_of(
+        source, request, KIND, _Place, SortedWorkloads(reservation_keys, holder, _item)
+    )
 
 
 def _item(workload: Workload) -> bytes:
     assert workload.admission is not None
     usage = Counter[str]()
-    for slot, amount in workload.usage.items():
-        usage[slot.resource] += amount
+    for fr, amount in workload.usage.items():
+        usage[fr.resource] += amount
     fields = {
-        "phase": shelf_of(workload).phase,
-        "since": format_time(tenure(workload)[0]),
+        "phase": index_key_of(workload).phase,
+        "since": format_time(reservation_key(workload)[0]),
         "flavors": sorted(workload.admission.flavors),
         "usage": render.amounts(usage),
-        "assignments": render.assignments(workload.admission.grants),
+        "assignments": render.assignments(workload.admission.assignments),
         "evicted": workload.evicted,
     }
     given = {name: value for name, value in fields.items() if value}

@@ -29,9 +29,9 @@ class Details:
         return self._fields(workload, why, self._forecaster.at_once(workload, why, set()))
 
     def _fields(self, workload: Workload, why: Why, when: Estimate | None) -> Document:
-        queue = self._insight.snapshot.cluster_queue_of(workload.local_queue)
+        queue = self._insight.cache.cluster_queue_of(workload.local_queue)
         return {
-            "requests": render.amounts(self._insight.demands.of(workload, queue)),
+            "requests": render.amounts(self._insight.request_totals.of(workload, queue)),
             "reason": why.reason,
             "since": format_time(self._insight.since(workload)),
             "estimate": render.estimate(when),

@@ -11,7 +11,7 @@ from visibility.api.resources.details import Details
 from visibility.api.source import Source
 from visibility.cache.cache import Cache
 from visibility.cache.queues.ranking import Rank
-from visibility.insight.positions.index import tenure
+from visibility.insight.positions.index import reservation_key
 from visibility.model.document import Document
 from visibility.model.kueue.limits import limit_kind
 from visibility.model.kueue.workload import Workload
@@ -25,21 +25,21 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="limited"):
 
 
 async def get_pending(source: Source, request: Request) -> bytes:
-    insight, snapshot = await source.insight(), source.snapshot
-    limit, limits, detail = _named(snapshot, request), snapshot.limits, request.query.flag("detail")
+    insight, cache = await source.insight(), source.cache
+    limit, limits, detail = _named(cache, request), cache.limits, request.query.flag("detail")
 
     details = Details(source, insight)
 
     def waiter(rank: Rank) -> Workload | None:
-        return snapshot.order.find(rank) if rank in limits.waiting.get(limit, ()) else None
+        return cache.order.find(rank) if rank in limits.waiting.get(limit, ()) else None
 
     def item(workload: Workload) -> bytes:
-        seat = next(seat for seat in limits.seats(workload) if seat.limit == limit)
-        ahead = limits.waiting_for[seat].bisect_left(snapshot.ranking.rank(workload))
+        slot = next(slot for slot in limits.slots(workload) if slot.limit == limit)
+        ahead = limits.waiting_for[slot].bisect_left(cache.ranking.rank(workload))
         fields: Document = {"positionInLimit": ahead} | (
-            {"value": seat.value} if seat.value else {}
+            {"value": slot.value} if slot.value else {}
         )
-        if placed := snapshot.order.place(workload):
+        if placed := cache.order.place(workload):
             fields |= {"positionInClusterQueue": placed[1], "positionInLocalQueue": placed[2]}
         if detail:
             fields |= details.at_once(workload)
@@ -48,20 +48,20 @@ async def get_pending(source: Source, request: Request) -> bytes:
     if detail and (ranks := limits.waiting.get(limit)) and (first := waiter(ranks[0])):
         # Items cannot wait for a forecast, so this does.
         await details.of(first)
-    roster = SortedWorkloads(lambda: limits.waiting.get(limit), waiter, item)
-    return await page_of(source, request, pending.KIND, _Place, roster)
+    workloads = SortedWorkloads(lambda: limits.waiting.get(limit), waiter, item)
+    return await page_of(source, request, pending.KIND, _Place, workloads)
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
-    directory, snapshot = (await source.insight()).directory, source.snapshot
+    position_index, cache = (await source.insight()).position_index, source.cache
     # Sorted on request: there are only about as many as the limit lets run.
-    holders = map(snapshot.workloads.find, snapshot.limits.holders[_named(snapshot, request)])
-    tenures = SortedList(tenure(w) for w in holders if w and w.reservation)
-    return await admitted.holders_page(source, request, directory, lambda: tenures)
+    holders = map(cache.workloads.find, cache.limits.holders[_named(cache, request)])
+    reservation_keys = SortedList(reservation_key(w) for w in holders if w and w.reservation)
+    return await admitted.holders_page(source, request, position_index, lambda: reservation_keys)
 
 
-def _named(snapshot: Cache, request: Request) -> Key:
+def _named(cache: Cache, request: Request) -> Key:
     key = (request.namespace, request.name)
-    if snapshot.limits.find(key) is None:
+    if cache.limits.find(key) is None:
         raise StatusError.not_found(GROUP, limit_kind(key).lower(), request.name)
     return key

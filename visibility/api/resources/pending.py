@@ -27,23 +27,21 @@ _listing = attrgetter("listing")
 async def get_kueue_pending(source: Source, request: Request) -> bytes:
     offset, limit = window(request)
     listing = Listing(source.read(), request, KUEUE_VISIBILITY_GROUP)
-    return await _render(_begin(request), listing.excerpt(offset, limit))
+    return await _render(_begin(request), listing.page_columns(offset, limit))
 
 
 async def get_pending(source: Source, request: Request) -> bytes:
     offset, limit = window(request)
     selector, after = label_selector(request), continued(request, Cursor)
-    snapshot = source.read()
-    listing = Listing(snapshot, request, GROUP)
+    cache = source.read()
+    listing = Listing(cache, request, GROUP)
     if selector:
-        page = await select(
-            snapshot, request, GROUP, selector, after, 0 if after else offset, limit
-        )
+        page = await select(cache, request, GROUP, selector, after, 0 if after else offset, limit)
     else:
         page = listing.page(listing.offset_after(after) if after else offset, limit)
     metadata = b'"continue":"%b"' % encode_token(page.next).encode() if page.next else b""
     fields = b'"total":%d,' % listing.total
-    if snapshot.is_approximate(listing.cluster_queue):
+    if cache.is_approximate(listing.cluster_queue):
         fields += b'"approximate":true,'
     body = _begin(request, metadata, fields)
     if request.query.flag("detail"):
@@ -70,7 +68,7 @@ async def _render_in_detail(body: io.BytesIO, source: Source, items: PageColumns
         plain = _ITEM % (workload.listing, whole, local)
         body.write(b"%b%b,%b" % (comma, plain[:-1], render.encode(detail)[1:]))
         comma = b","
-        await source.breathe(pacer)
+        await source.yield_if_due(pacer)
     return _end(body)
 
 

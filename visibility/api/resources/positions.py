@@ -28,7 +28,7 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="positions"):
 
 async def get_position(source: Source, request: Request) -> bytes:
     insight = await source.insight()
-    if (workload := insight.directory.find((request.namespace, request.name))) is None:
+    if (workload := insight.position_index.find((request.namespace, request.name))) is None:
         raise StatusError.not_found(GROUP, RESOURCE, request.name)
     position = await source.ask(lambda: insight.position(workload, time.time()))
     return _item(await _rendered(source, position, deadline()))
@@ -36,7 +36,7 @@ async def get_position(source: Source, request: Request) -> bytes:
 
 async def list_positions(source: Source, request: Request) -> bytes:
     insight, pacer = await source.insight(), Pacer()
-    selection, journal = Selection(insight, request), insight.directory.journal
+    selection, journal = Selection(insight, request), insight.position_index.journal
     limit, place = list_limit(request), continued(request, _Place)
     if place and selection.namespace not in ("", place.last[0]):
         raise StatusError.bad_request("continue is a token of another list")
@@ -55,7 +55,7 @@ async def list_positions(source: Source, request: Request) -> bytes:
             last = key
             items.append(_item(rendered))
             content = (content + rendered.fingerprint) % MODULUS
-        await source.breathe(pacer)
+        await source.yield_if_due(pacer)
     # Every page of one list has the same version.
     paged = place or token
     version = Version(mark, UNKNOWN) if paged else Version(mark, content, length == journal.length)

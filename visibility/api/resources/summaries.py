@@ -73,24 +73,26 @@ class Summaries:
                 if len(items) == limit and key != keys[-1]:
                     token = encode_token(_Place(key))
                     break
-            await self._source.breathe(pacer)
+            await self._source.yield_if_due(pacer)
         return envelope(request, f"{self.kind}List", {"continue": token}, items)
 
     def _keys(self, insight: Insight, request: Request) -> Iterator[Key]:
-        directory = insight.directory
+        position_index = insight.position_index
         if request.namespace:
-            return iter(directory.local_queues_in(request.namespace))
-        return iter(directory.local_queues if self._namespaced else directory.cluster_queues)
+            return iter(position_index.local_queues_in(request.namespace))
+        return iter(
+            position_index.local_queues if self._namespaced else position_index.cluster_queues
+        )
 
     def _queue(self, key: Key) -> LocalQueue | ClusterQueue | None:
-        snapshot = self._source.snapshot
-        return (snapshot.local_queues if self._namespaced else snapshot.cluster_queues).find(key)
+        cache = self._source.cache
+        return (cache.local_queues if self._namespaced else cache.cluster_queues).find(key)
 
     async def _summary(self, key: Key, pacer: Pacer) -> bytes | None:
-        insight, census = await self._source.insight(), ReasonCounts()
-        lines = [key] if self._namespaced else list(insight.snapshot.local_queues_of[key[1]])
-        for _ in census.take(insight, lines):
-            await self._source.breathe(pacer)
+        insight, counts = await self._source.insight(), ReasonCounts()
+        lq_orders = [key] if self._namespaced else list(insight.cache.local_queues_of[key[1]])
+        for _ in counts.take(insight, lq_orders):
+            await self._source.yield_if_due(pacer)
         if (queue := self._queue(key)) is None:
             return None
         fields = (
@@ -98,8 +100,8 @@ class Summaries:
         )
         summary = self.model(
             **fields,
-            reasons={str(reason): count for reason, count in sorted(census.reasons.items())},
-            oldest_pending_since="" if census.oldest is None else format_time(census.oldest),
+            reasons={str(reason): count for reason, count in sorted(counts.reasons.items())},
+            oldest_pending_since="" if counts.oldest is None else format_time(counts.oldest),
         )
         metadata = {"name": queue.name, "namespace": queue.namespace, "labels": queue.labels}
         opening = {
@@ -111,32 +113,32 @@ class Summaries:
 
 
 def _cluster(insight: Insight, queue: ClusterQueue) -> dict[str, Any]:
-    snapshot = insight.snapshot
-    ranks = snapshot.order.queues[queue.name].ranks
+    cache = insight.cache
+    ranks = cache.order.queues[queue.name].ranks
     return {
-        **_state(cluster_queue_inactivity(snapshot, queue)),
+        **_state(cluster_queue_inactivity(cache, queue)),
         **_quota(insight, queue),
-        **_holders(snapshot.ledger.of_cluster_queue(queue.name)),
+        **_holders(cache.reservations.of_cluster_queue(queue.name)),
         **_pending(insight, queue, ranks, head_of(insight, queue)),
     }
 
 
 def _local(insight: Insight, local: LocalQueue) -> dict[str, Any]:
-    snapshot = insight.snapshot
-    account = snapshot.ledger.of_local_queue(local.key)
+    cache = insight.cache
+    account = cache.reservations.of_local_queue(local.key)
     fields = {
-        **_state(local_queue_inactivity(snapshot, local)),
+        **_state(local_queue_inactivity(cache, local)),
         **_holders(account),
         "cluster_queue_name": local.cluster_queue,
         "pending": Work(count=0),
         "pending_in_cluster_queue": 0,
     }
-    if queue := snapshot.cluster_queues.named(local.cluster_queue):
+    if queue := cache.cluster_queues.named(local.cluster_queue):
         fields |= _quota(insight, queue, account.reserved)
-        fields["pending_in_cluster_queue"] = len(snapshot.order.queues[queue.name])
-        if (line := snapshot.order.lines.get(local.key)) and line.queue:
-            first = next(line.queue.walk_line(line, 0), None)
-            fields |= _pending(insight, queue, line.ranks, first)
+        fields["pending_in_cluster_queue"] = len(cache.order.queues[queue.name])
+        if (lq_order := cache.order.lq_orders.get(local.key)) and lq_order.queue:
+            first = next(lq_order.queue.walk_local_queue(lq_order, 0), None)
+            fields |= _pending(insight, queue, lq_order.ranks, first)
     return fields
 
 
@@ -149,25 +151,25 @@ def _holders(account: QueueUsage) -> dict[str, Any]:
 
 
 def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) -> dict[str, Any]:
-    node, quotas = insight.snapshot.quota.queues[queue.name], []
-    for slot in queue.policy.quotas:
-        figures = {**shortage(node, slot)._asdict(), "used": node.usage.get(slot, 0)}
+    node, quotas = insight.cache.quota.queues[queue.name], []
+    for fr in queue.policy.quotas:
+        figures = {**shortage(node, fr)._asdict(), "used": node.usage.get(fr, 0)}
         if local is not None:
-            figures["used_by_local_queue"] = local.get(slot, 0)
-        spelled = {name: format_amount(slot.resource, n) for name, n in figures.items()}
-        quotas.append(QuotaUse(flavor=slot.flavor, resource=slot.resource, **spelled))
+            figures["used_by_local_queue"] = local.get(fr, 0)
+        spelled = {name: format_amount(fr.resource, n) for name, n in figures.items()}
+        quotas.append(QuotaUse(flavor=fr.flavor, resource=fr.resource, **spelled))
     return {
         "queueing_strategy": "StrictFIFO" if queue.policy.strict else "BestEffortFIFO",
         "cohort_path": [cohort.name for cohort in node.ancestors()][::-1],
         "quotas": quotas,
-        "approximate": insight.snapshot.is_approximate(queue.name),
+        "approximate": insight.cache.is_approximate(queue.name),
     }
 
 
 def _pending(
     insight: Insight, queue: ClusterQueue, ranks: RankTree, first: Placed | None
 ) -> dict[str, Any]:
-    requests = render.amounts(insight.demands.total(ranks.weight, queue))
+    requests = render.amounts(insight.request_totals.total(ranks.weight, queue))
     fields: dict[str, Any] = {"pending": Work(count=len(ranks), requests=requests)}
     if first:
         workload, place, _ = first

@@ -27,19 +27,19 @@ class Resumed(NamedTuple):
 
 
 async def resume(
-    source: Source, selection: Selection, version: Version, holdings: SentObjects
+    source: Source, selection: Selection, version: Version, sent: SentObjects
 ) -> Resumed:
-    """Fills in `holdings` as they are at the moment when it returns."""
+    """Fills in `sent` as they are at the moment when it returns."""
     if version.content == 0:
         return Resumed([], current=False)
     insight, pacer = await source.insight(), Pacer()
-    journal = insight.directory.journal
+    journal = insight.position_index.journal
     for _ in range(int(_LAG_SECONDS / _POLL_SECONDS)):
         if _changes(insight, selection, version) is not None or _only_object(selection):
             break
         await asyncio.sleep(_POLL_SECONDS)
 
-    started, state = Version(journal.mark(selection.namespace), 0), insight.outlooks.version
+    started, state = Version(journal.mark(selection.namespace), 0), insight.evaluations.version
     keys, length = [], journal.length
     for key in selection.candidates():
         if workload := selection.find(key):
@@ -47,24 +47,24 @@ async def resume(
             if version.content != UNKNOWN:
                 position = insight.position(workload, time.time())
                 fingerprint = source.render(position).fingerprint
-                holdings.put(key, fingerprint, position.phase, position.why.reason)
-        await source.breathe(pacer)
+                sent.put(key, fingerprint, position.phase, position.why.reason)
+        await source.yield_if_due(pacer)
 
-    if holdings.content == version.content:
-        if (state, length) == (insight.outlooks.version, journal.length):
+    if sent.content == version.content:
+        if (state, length) == (insight.evaluations.version, journal.length):
             return Resumed([], current=True)
         version = started
     else:
         for key in keys:
-            holdings.put(key, UNKNOWN)
-            await pacer.breathe()
+            sent.put(key, UNKNOWN)
+            await pacer.yield_if_due()
     if (changes := _changes(insight, selection, version)) is not None:
-        return Resumed(_rewind(selection, changes, version, holdings), current=False)
+        return Resumed(_rewind(selection, changes, version, sent), current=False)
     if not (selection.namespace and selection.name):
         raise too_old()
     # The client has one object, so no journal is needed to tell what it missed.
     only = Workload(namespace=selection.namespace, name=selection.name)
-    holdings.put(only.key, UNKNOWN)
+    sent.put(only.key, UNKNOWN)
     return Resumed([] if _only_object(selection) else [only], current=False)
 
 
@@ -73,7 +73,7 @@ def _only_object(selection: Selection) -> Workload | None:
 
 
 def _changes(insight: Insight, selection: Selection, version: Version) -> list[JournalEntry] | None:
-    entries = insight.directory.journal.since(
+    entries = insight.position_index.journal.since(
         selection.namespace, version.mark, exact=version.exact
     )
     if entries and selection.follows_routes and any(entry.rerouted for entry in entries):
@@ -82,9 +82,9 @@ def _changes(insight: Insight, selection: Selection, version: Version) -> list[J
 
 
 def _rewind(
-    selection: Selection, changes: list[JournalEntry], version: Version, holdings: SentObjects
+    selection: Selection, changes: list[JournalEntry], version: Version, sent: SentObjects
 ) -> list[Workload]:
-    """Takes the journal's changes back out of `holdings`. Returns those that have departed."""
+    """Takes the journal's changes back out of `sent`. Returns those that have departed."""
     had: dict[Key, list[Workload]] = {}
     for namespace, name, old, *_ in changes:
         if name and not (version.exact and (namespace, name) in had):
@@ -94,9 +94,9 @@ def _rewind(
     for key, versions in had.items():
         if not versions:
             if version.exact:
-                holdings.discard(key)
+                sent.discard(key)
             continue
-        holdings.put(key, UNKNOWN)
+        sent.put(key, UNKNOWN)
         now = selection.find(key)
         if now is None or identity(now) != identity(versions[0]):
             departed.append(versions[0])

@@ -1,6 +1,6 @@
 """The orders in which a watch looks for changes that no stored object announces.
 
-Each yields keys, or None after a step that found none. The snapshot may change between steps.
+Each yields keys, or None after a step that found none. The cache may change between steps.
 """
 
 import heapq
@@ -26,7 +26,7 @@ Scan = Iterator[Key | None]
 class Scans:
     def __init__(self, insight: Insight, selection: Selection, watched: Collection[Key]) -> None:
         self._insight = insight
-        self._snapshot = insight.snapshot
+        self._cache = insight.cache
         self._selection = selection
         self._watched = watched
         self._reasons: dict[Group, str] = {}
@@ -37,21 +37,21 @@ class Scans:
         return key in self._unscheduled
 
     def told(self, workload: Workload, reason: str) -> None:
-        """Its group's reason may change and change back between two sweeps."""
+        """Its group's reason may change and change back between two scans."""
         if reason in (Reason.UNSCHEDULABLE, Reason.SCALE_UP):
             self._unscheduled.add(workload.key)
         else:
             self._unscheduled.discard(workload.key)
-        lane = self._snapshot.backlog.lanes.get(workload.local_queue)
-        group = lane.group(workload) if lane else None
+        lq_backlog = self._cache.backlog.lq_backlogs.get(workload.local_queue)
+        group = lq_backlog.group(workload) if lq_backlog else None
         if group is None or self._reasons.get(group, reason) == reason:
             return
-        if group.ranks[0] != self._snapshot.ranking.rank(workload):
+        if group.ranks[0] != self._cache.ranking.rank(workload):
             del self._reasons[group]
 
     def reasons(self) -> Scan:
         """Those whose reason may have changed: all of a shape only if that shape's has."""
-        unscheduled = self._unscheduled | self._snapshot.bookings.refused()
+        unscheduled = self._unscheduled | self._cache.assumed_pods.refused()
         self._unscheduled = {key for key in unscheduled if key in self._watched}
         if len(self._watched) <= _FEW:
             yield from list(self._watched)
@@ -66,7 +66,7 @@ class Scans:
                 gone.discard(group)
                 if self._reasons.get(group) != (reason := self._insight.why(first).reason):
                     self._reasons[group] = reason
-                    for member in map(self._snapshot.order.find, list(group.ranks)):
+                    for member in map(self._cache.order.find, list(group.ranks)):
                         yield member.key if member else None
                 yield None
         for group in gone:
@@ -101,16 +101,20 @@ class Scans:
             yield key
             self._push(fronts, local_queue, rank)
         for namespace, name in local_queues:
-            sidelined = list(self._insight.directory.sidelined[namespace, name])
-            yield from zip(itertools.repeat(namespace), sidelined)
+            not_admissible = list(self._insight.position_index.not_admissible[namespace, name])
+            yield from zip(itertools.repeat(namespace), not_admissible)
 
     def _push(self, fronts: list[tuple[int, Rank, Key, Key]], queue: Key, after: Rank) -> None:
-        line = self._snapshot.order.lines.get(queue)
-        rank = next(line.ranks.islice(line.ranks.bisect_right(after)), None) if line else None
-        if rank and (workload := self._snapshot.order.find(rank)):
+        lq_order = self._cache.order.lq_orders.get(queue)
+        rank = (
+            next(lq_order.ranks.islice(lq_order.ranks.bisect_right(after)), None)
+            if lq_order
+            else None
+        )
+        if rank and (workload := self._cache.order.find(rank)):
             heapq.heappush(fronts, (self._place(workload.key)[0], rank, queue, workload.key))
 
     def _place(self, key: Key) -> tuple[int, Key]:
-        workload = self._snapshot.workloads.find(key)
-        placed = self._snapshot.order.place(workload) if workload else None
-        return (placed[1] if placed else len(self._snapshot.workloads), key)
+        workload = self._cache.workloads.find(key)
+        placed = self._cache.order.place(workload) if workload else None
+        return (placed[1] if placed else len(self._cache.workloads), key)

@@ -1,7 +1,7 @@
 """Watching `queuepositions`.
 
 Changes of stored objects are queued, and all are sent. The rest, chiefly positions, is found by
-sweeps that compare the present with what the client was told, within a budget.
+scans that compare the present with what the client was told, within a budget.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from visibility.api.watch.scans import Scan, Scans
 from visibility.api.watch.sent import SentObjects
 from visibility.insight.estimates.cohorts import CohortForecast
 from visibility.insight.insight import Insight
-from visibility.insight.positions.index import shelf_of
+from visibility.insight.positions.index import index_key_of
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
@@ -37,7 +37,7 @@ class WatchPolicy:
     tail_events: int = 25
     tail_events_at_rest: int = 500
     cpu_share: float = 0.15
-    """Of one core, for the sweeps of all watches together."""
+    """Of one core, for the scans of all watches together."""
     bookmark_seconds: float = 30.0
     most_queued: int = 20_000
 
@@ -49,7 +49,7 @@ class _QueuedEvent(NamedTuple):
 
 
 class _Pass:
-    """A sweep that is spread over rounds, and begins again if anything changed since it began."""
+    """A scan that is spread over rounds, and begins again if anything changed since it began."""
 
     def __init__(self, begin: Callable[[], Scan]) -> None:
         self._begin = begin
@@ -65,7 +65,7 @@ class Watches:
     def __init__(self, source: Source, policy: WatchPolicy | None = None) -> None:
         self.source = source
         self.policy = policy or WatchPolicy()
-        self.sweeping: set[_Pass] = set()
+        self.scanning: set[_Pass] = set()
         self.renderings = Renderings(source)
 
     async def watch(self, request: Request) -> AsyncIterator[Event]:
@@ -77,17 +77,17 @@ class Watches:
 
 class _Watch:
     def __init__(self, watches: Watches, insight: Insight, request: Request) -> None:
-        self._source, self._policy, self._sweeping = (
+        self._source, self._policy, self._scanning = (
             watches.source,
             watches.policy,
-            watches.sweeping,
+            watches.scanning,
         )
         self._insight, self._request, self._renderings = insight, request, watches.renderings
-        self._journal = insight.directory.journal
+        self._journal = insight.position_index.journal
         self._selection = Selection(insight, request)
-        self._holdings = SentObjects()
-        self._sweeps = sweeps = Scans(insight, self._selection, self._holdings)
-        self._passes = [_Pass(sweeps.reasons), _Pass(sweeps.head), _Pass(sweeps.tail)]
+        self._sent = SentObjects()
+        self._scans = scans = Scans(insight, self._selection, self._sent)
+        self._passes = [_Pass(scans.reasons), _Pass(scans.head), _Pass(scans.tail)]
         self._queued = deque[_QueuedEvent]()
         self._woken = asyncio.Event()
         self._failure: StatusError | None = None
@@ -97,15 +97,15 @@ class _Watch:
 
     @contextlib.contextmanager
     def subscribed(self) -> Iterator[None]:
-        directory = self._insight.directory
-        directory.listeners.append(self._stored)
-        directory.on_rerouted.append(self._rerouted)
+        position_index = self._insight.position_index
+        position_index.listeners.append(self._stored)
+        position_index.on_rerouted.append(self._rerouted)
         try:
             yield
         finally:
-            directory.listeners.remove(self._stored)
-            directory.on_rerouted.remove(self._rerouted)
-            self._sweeping.difference_update(self._passes)
+            position_index.listeners.remove(self._stored)
+            position_index.on_rerouted.remove(self._rerouted)
+            self._scanning.difference_update(self._passes)
 
     async def events(self) -> AsyncIterator[Event]:
         async for event in self._opening():
@@ -121,7 +121,7 @@ class _Watch:
             for pass_, budget in zip(
                 self._passes, (0, self._policy.head_events, tail), strict=True
             ):
-                async for event in self._sweep(pass_, budget):
+                async for event in self._scan(pass_, budget):
                     yield event
             while True:
                 async for event in self._drain():
@@ -141,7 +141,7 @@ class _Watch:
             return
         if not initial:
             version = Version.parse(given)
-            departed, current = await resume(self._source, self._selection, version, self._holdings)
+            departed, current = await resume(self._source, self._selection, version, self._sent)
             self._mark = version.mark if departed else self._present_mark()
             self._queued = deque(_QueuedEvent(gone, None, self._mark) for gone in departed)
             if current:
@@ -152,7 +152,7 @@ class _Watch:
                 yield event
             if (workload := self._selection.find(key)) and (told := self._tell(workload)):
                 yield told
-            await self._source.breathe(self._pacer)
+            await self._source.yield_if_due(self._pacer)
         async for event in self._drain():
             yield event
         self._mark, self._exact = self._present_mark(), True
@@ -164,19 +164,19 @@ class _Watch:
             await self._source.prepare(key)
             if workload := self._selection.find(key):
                 self._tell(workload)
-            await self._source.breathe(self._pacer)
+            await self._source.yield_if_due(self._pacer)
 
-    async def _sweep(self, pass_: _Pass, budget: int) -> AsyncIterator[Event]:
+    async def _scan(self, pass_: _Pass, budget: int) -> AsyncIterator[Event]:
         """With a budget of 0 it looks only for changes of reason, which are never rationed."""
         forecasts = self._source.estimator.trees.version if budget else 0
         pass_.begin_if_due(self._version + forecasts)
         if pass_.keys is None:
             return
-        self._sweeping.add(pass_)
-        left = self._policy.round_seconds * self._policy.cpu_share / len(self._sweeping)
+        self._scanning.add(pass_)
+        left = self._policy.round_seconds * self._policy.cpu_share / len(self._scanning)
         allowed = budget or math.inf
         while left > 0 and allowed > 0:
-            await self._source.breathe(self._pacer)
+            await self._source.yield_if_due(self._pacer)
             # What is queued is older than the present, so it must go first.
             async for event in self._drain():
                 yield event
@@ -185,7 +185,7 @@ class _Watch:
                 key = next(pass_.keys)
             except StopIteration:
                 pass_.keys = None
-                self._sweeping.discard(pass_)
+                self._scanning.discard(pass_)
                 return
             told = None
             if key and self._waiting(key):
@@ -193,8 +193,8 @@ class _Watch:
                 async for event in self._drain():
                     yield event
             if key and (workload := self._waiting(key)):
-                phase, reason = shelf_of(workload).phase, self._insight.why(workload).reason
-                urgent = not self._holdings.has_state(key, phase, reason)
+                phase, reason = index_key_of(workload).phase, self._insight.why(workload).reason
+                urgent = not self._sent.has_state(key, phase, reason)
                 if (urgent or budget) and (told := self._tell(workload)):
                     allowed -= not urgent
             left -= time.perf_counter() - started
@@ -203,8 +203,8 @@ class _Watch:
 
     def _waiting(self, key: Key) -> Workload | None:
         """For quota or for nodes. The others change only when their stored object does."""
-        workload = self._insight.directory.find(key) if key in self._holdings else None
-        if workload and workload.reservation and not self._sweeps.is_unscheduled(key):
+        workload = self._insight.position_index.find(key) if key in self._sent else None
+        if workload and workload.reservation and not self._scans.is_unscheduled(key):
             return None
         return workload
 
@@ -216,22 +216,22 @@ class _Watch:
             if new and self._selection.has(new):
                 if told := self._tell(new, is_news=True):
                     yield told
-            elif (last := new or old) and last.key in self._holdings:
-                self._holdings.discard(last.key)
+            elif (last := new or old) and last.key in self._sent:
+                self._sent.discard(last.key)
                 rendered = Rendered(self._insight.last_seen(old or last))
                 yield Event("DELETED", rendered.at(self._resource_version()))
-            await self._source.breathe(self._pacer)
+            await self._source.yield_if_due(self._pacer)
         if self._failure:
             raise self._failure
 
     def _tell(self, workload: Workload, is_news: bool = False) -> Event | None:
         render = self._renderings.of_news if is_news else self._renderings.anew
         key, (position, rendered) = workload.key, render(self._insight, workload, self._trees)
-        if self._holdings.has_content(key, rendered.fingerprint):
+        if self._sent.has_content(key, rendered.fingerprint):
             return None
-        known = key in self._holdings
-        self._holdings.put(key, rendered.fingerprint, position.phase, position.why.reason)
-        self._sweeps.told(workload, position.why.reason)
+        known = key in self._sent
+        self._sent.put(key, rendered.fingerprint, position.phase, position.why.reason)
+        self._scans.told(workload, position.why.reason)
         return Event("MODIFIED" if known else "ADDED", rendered.at(self._resource_version()))
 
     async def _wait(self, until: float) -> bool:
@@ -261,10 +261,10 @@ class _Watch:
 
     @property
     def _version(self) -> int:
-        return self._insight.outlooks.version
+        return self._insight.evaluations.version
 
     def _present_mark(self) -> int:
         return self._journal.mark(self._selection.namespace)
 
     def _resource_version(self) -> str:
-        return str(Version(self._mark, self._holdings.content, self._exact))
+        return str(Version(self._mark, self._sent.content, self._exact))

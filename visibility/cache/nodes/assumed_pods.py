@@ -19,7 +19,7 @@ class AssumedPlacement(NamedTuple):
 
     pod_set: str
     labels: Labels
-    ask: PodRequirements
+    requirements: PodRequirements
     placement: Placement
 
 
@@ -28,9 +28,9 @@ class AssumedPods:
     reads anything here. So while nobody asks about nodes, no plan is made.
     """
 
-    def __init__(self, fleet: NodeCache) -> None:
-        self.fleet = fleet
-        self.layout = fleet.layout
+    def __init__(self, node_cache: NodeCache) -> None:
+        self.node_cache = node_cache
+        self.columns = node_cache.columns
         self.plans: dict[Key, tuple[AssumedPlacement, ...]] = {}
         self.due: dict[Key, Workload] = {}
         self.gone: frozenset[str] = frozenset()
@@ -42,17 +42,17 @@ class AssumedPods:
         self.answers: dict[Hashable, Any] = {}
         """Replaced, never emptied, on any change: a copy shares it until either one changes."""
         self.lasting = True
-        """False in a fork, which is made anew each time that its question is asked."""
+        """False in a snapshot, which is made anew each time that its question is asked."""
         self._free: dict[str, list[int]] | None = None
         self._planned: dict[Key, Workload] = {}
         self._claimants: dict[str, Workload] = {}
 
     @property
     def free(self) -> dict[str, list[int]]:
-        """By resource, in the order of `layout`. Negative where a node is overcommitted."""
+        """By resource, in the order of `columns`. Negative where a node is overcommitted."""
         if self._free is None:
-            nodes, nothing = self.layout.nodes, dict[str, int]()
-            used = [self.fleet.used.get(node.name, nothing) for node in nodes]
+            nodes, nothing = self.columns.nodes, dict[str, int]()
+            used = [self.node_cache.used.get(node.name, nothing) for node in nodes]
             offered = [node.allocatable for node in nodes]
             self._free = {
                 resource: [
@@ -80,7 +80,7 @@ class AssumedPods:
 
     def refused(self) -> set[Key]:
         """The Workloads with a pod that the scheduler has left unbound."""
-        claims = self.fleet.refused.keys() & self._claimants.keys()
+        claims = self.node_cache.refused.keys() & self._claimants.keys()
         return {self._claimants[claim].key for claim in claims}
 
     def follow(self, old: Workload | None, new: Workload | None) -> bool:
@@ -89,7 +89,7 @@ class AssumedPods:
         if _needs(before) == _needs(after):
             return False
         key = either(before, after).key
-        freed = self.unbook(key)
+        freed = self.forget(key)
         self.due.pop(key, None)
         for claim in _all_claims(before):
             self._claimants.pop(claim, None)
@@ -104,7 +104,7 @@ class AssumedPods:
     def take_in(self, batch: NodeChanges) -> None:
         upset = set(batch.reshaped)
         if batch.reshaped:
-            self.layout, self._free = self.fleet.layout, None
+            self.columns, self._free = self.node_cache.columns, None
         for node, amounts, sign in batch.charges:
             self._charge(node, amounts, sign)
         upset.update(node for node, _, sign in batch.charges if sign > 0 and self._is_over(node))
@@ -117,13 +117,13 @@ class AssumedPods:
         self._retry_unfinished()
         self._changed()
 
-    def book(self, workload: Workload, plan: AssumedPlacement) -> None:
+    def assume(self, workload: Workload, plan: AssumedPlacement) -> None:
         self.plans[workload.key] = (*self.plans.get(workload.key, ()), plan)
         self._planned[workload.key] = workload
         if plan.placement.fitting:
             self._charge_plans((plan,), 1)
 
-    def unbook(self, key: Key) -> bool:
+    def forget(self, key: Key) -> bool:
         self._planned.pop(key, None)
         if plans := [plan for plan in self.plans.pop(key, ()) if plan.placement.fitting]:
             self._charge_plans(plans, -1)
@@ -133,14 +133,14 @@ class AssumedPods:
         """For a copy: as if the pods of these Workloads were gone, bound or not."""
         leaving: dict[str, set[str]] = {}
         for workload in workloads:
-            self.unbook(workload.key)
+            self.forget(workload.key)
             self.due.pop(workload.key, None)
             for claim in _all_claims(workload):
                 if claim not in self.gone:
                     leaving.setdefault(workload.namespace, set()).add(claim)
         for namespace, claims in leaving.items():
-            for pod in [p for p in self.fleet.pods.settled_in(namespace) if p.claim in claims]:
-                self._charge(pod.node, pod.breed.amounts, -1)
+            for pod in [p for p in self.node_cache.pods.settled_in(namespace) if p.claim in claims]:
+                self._charge(pod.node, pod.pod_class.amounts, -1)
                 self.gone |= {pod.claim}
         self._retry_unfinished()
         self._changed()
@@ -150,17 +150,17 @@ class AssumedPods:
         self.answers = {}
 
     def _plan_again(self, workload: Workload) -> None:
-        self.unbook(workload.key)
+        self.forget(workload.key)
         self.due[workload.key] = workload
 
     def _retry_unfinished(self) -> None:
         """Pods that have found no node are first in line for any room that appears."""
         for key, plans in list(self.plans.items()):
-            if any(plan.placement.obstruction for plan in plans):
+            if any(plan.placement.fit_error for plan in plans):
                 self._plan_again(self._planned[key])
 
     def _is_over(self, node: str) -> bool:
-        index = self.layout.index.get(node)
+        index = self.columns.index.get(node)
         if index is None or not self.plans:
             return False
         return any(column[index] < 0 for column in self.free.values())
@@ -171,15 +171,17 @@ class AssumedPods:
         for plan in plans:
             for new_node, pods in plan.placement.new_nodes.items():
                 spent = self.spent.setdefault(new_node.pool, Counter())
-                spent.update({resource: sign * pods * n for resource, n in plan.ask.amounts})
+                spent.update(
+                    {resource: sign * pods * n for resource, n in plan.requirements.amounts}
+                )
 
     def _charge_nodes(self, plans: Iterable[AssumedPlacement], sign: int) -> None:
         for plan in plans:
             for node, pods in plan.placement.nodes.items():
-                self._charge(node, plan.ask.amounts, sign * pods)
+                self._charge(node, plan.requirements.amounts, sign * pods)
 
     def _charge(self, node: str, amounts: Amounts, pods: int) -> None:
-        if self._free is not None and (index := self.layout.index.get(node)) is not None:
+        if self._free is not None and (index := self.columns.index.get(node)) is not None:
             for resource, amount in amounts:
                 if column := self._free.get(resource):
                     column[index] -= pods * amount
@@ -189,7 +191,7 @@ def _needs(workload: Workload | None) -> object:
     """All of a Workload with quota that the number and kind of its unbound pods depends on."""
     return workload and (
         workload.uid,
-        workload.admission and workload.admission.grants,
+        workload.admission and workload.admission.assignments,
         workload.pod_sets,
         workload.reclaimable,
         workload.admitted,

@@ -1,7 +1,7 @@
 """The nodes, the NodePools and the pods, as placement sees them.
 
 Pods change all the time, and any change can alter any placement. So events only pile up, at O(1)
-each, and placement sees them in batches (see `absorb`).
+each, and placement sees them in batches (see `apply_changes`).
 """
 
 from collections import Counter
@@ -29,7 +29,7 @@ class NodeCache:
         self.nodes = Table[Node]()
         self.pools = Table[NodePool]()
         self.pods = PodTable()
-        self.layout = NodeColumns()
+        self.columns = NodeColumns()
         self.used: dict[str, dict[str, int]] = {}
         """By the name of a node, which need not exist."""
         self.bound = Counter[str]()
@@ -41,15 +41,15 @@ class NodeCache:
         self.pools.subscribe(self._shape_changed)
 
     @property
-    def has_news(self) -> bool:
-        return bool(self._reshaped) or self.pods.has_news
+    def has_changes(self) -> bool:
+        return bool(self._reshaped) or self.pods.has_changes
 
-    def absorb(self) -> NodeChanges:
-        """Takes in as much as can be done without a stall. `has_news` tells if more is left."""
+    def apply_changes(self) -> NodeChanges:
+        """Takes in as much as can be done without a stall. `has_changes` tells if more is left."""
         batch = NodeChanges(self._reshaped, [], set())
         if self._reshaped:
             self._reshaped = set()
-            self.layout = NodeColumns(self.nodes.values(), self.pools.values())
+            self.columns = NodeColumns(self.nodes.values(), self.pools.values())
         for old, new in self.pods.settle(_PODS_AT_ONCE):
             for pod, sign in ((old, -1), (new, 1)):
                 if pod:
@@ -64,11 +64,11 @@ class NodeCache:
     def _count(self, pod: Pod, sign: int, batch: NodeChanges) -> None:
         if pod.node:
             used = self.used.setdefault(pod.node, {})
-            for resource, amount in pod.breed.amounts:
+            for resource, amount in pod.pod_class.amounts:
                 used[resource] = used.get(resource, 0) + sign * amount
             if not any(used.values()):
                 del self.used[pod.node]
-            batch.charges.append((pod.node, pod.breed.amounts, sign))
+            batch.charges.append((pod.node, pod.pod_class.amounts, sign))
         if pod.claim and not pod.deleting:
             batch.claims.add(pod.claim)
             _add(self.bound if pod.node else self.unbound, pod.claim, sign)

@@ -49,7 +49,7 @@ class PodTable(Table[Pod]):
         return self._settled.get(namespace, {}).values()
 
     @property
-    def has_news(self) -> bool:
+    def has_changes(self) -> bool:
         return bool(self._news)
 
     def settle(self, most: int) -> Iterator[tuple[Pod | None, Pod | None]]:

@@ -46,7 +46,7 @@ def _uncertain_in(workload: Workload | None) -> Key | None:
     if workload is None or workload.finished or workload.reservation or not workload.active:
         return None
     requeued = workload.condition(vocabulary.REQUEUED)
-    doubtful = (
+    uncertain = (
         workload.requeue_at is not None
         or workload.awaits_victims
         or workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS) is not None
@@ -58,4 +58,4 @@ def _uncertain_in(workload: Workload | None) -> Key | None:
             and requeued.reason == vocabulary.CLAIMS_REFUSED
         )
     )
-    return workload.local_queue if doubtful else None
+    return workload.local_queue if uncertain else None

@@ -1,7 +1,7 @@
 """The queues as the admission loop sees them: Workloads grouped by the verdict they must share.
 
-When the first of a group does not fit, none does, so the group is parked as one. Waking a lane
-costs O(1): parking is marked with the lane's epoch, and a wake starts a new epoch.
+When the first of a group does not fit, none does, so the group is inadmissible as one. Waking a backlog
+costs O(1): parking is marked with the backlog's epoch, and a wake starts a new epoch.
 """
 
 import bisect
@@ -21,12 +21,12 @@ class Explanation(NamedTuple):
 
 
 class Group:
-    __slots__ = ("explanation", "parked_in", "ranks")
+    __slots__ = ("explanation", "inadmissible_in", "ranks")
 
     def __init__(self) -> None:
         # A plain list: where shapes are all different, there are as many groups as Workloads.
         self.ranks: list[Rank] = []
-        self.parked_in = -1
+        self.inadmissible_in = -1
         self.explanation: Explanation | None = None
         """Why its first member last had to wait."""
 
@@ -34,13 +34,13 @@ class Group:
 class LocalQueueBacklog:
     """The admissible Workloads of one LocalQueue."""
 
-    def __init__(self, likeness: Callable[[Workload], Hashable]) -> None:
-        self._likeness = likeness
+    def __init__(self, scheduling_hash: Callable[[Workload], Hashable]) -> None:
+        self._scheduling_hash = scheduling_hash
         self._workloads: dict[Rank, Workload] = {}
         self._groups: dict[Hashable, Group] = {}
         self._fronts: SortedList[Rank] = SortedList()
         self._epoch = 0
-        # Every group whose front lies before the cursor is parked; None says that all are.
+        # Every group whose front lies before the cursor is inadmissible; None says that all are.
         self._cursor: Rank | None = None
         self.awaiting_nodes: set[Group] = set()
 
@@ -48,12 +48,12 @@ class LocalQueueBacklog:
         return len(self._workloads)
 
     def head(self) -> tuple[Rank, Workload] | None:
-        """The first Workload that is not parked."""
+        """The first Workload that is not inadmissible."""
         if self._cursor is None:
             return None
         for rank in self._fronts.irange(self._cursor):
             workload = self._workloads[rank]
-            if self._groups[self._likeness(workload)].parked_in != self._epoch:
+            if self._groups[self._scheduling_hash(workload)].inadmissible_in != self._epoch:
                 self._cursor = rank
                 return rank, workload
         self._cursor = None
@@ -64,13 +64,13 @@ class LocalQueueBacklog:
         return (self._workloads[rank] for rank in self._fronts)
 
     def group(self, workload: Workload) -> Group | None:
-        return self._groups.get(self._likeness(workload))
+        return self._groups.get(self._scheduling_hash(workload))
 
     def members(self, group: Group) -> list[Workload]:
         return [self._workloads[rank] for rank in group.ranks]
 
-    def park(self, group: Group) -> None:
-        group.parked_in = self._epoch
+    def mark_inadmissible(self, group: Group) -> None:
+        group.inadmissible_in = self._epoch
 
     def wake(self) -> None:
         self._epoch += 1
@@ -80,7 +80,7 @@ class LocalQueueBacklog:
         """Wakes only those that nodes held back: pods change far more often than quota."""
         for group in self.awaiting_nodes:
             if group.ranks:
-                group.parked_in, front = -1, group.ranks[0]
+                group.inadmissible_in, front = -1, group.ranks[0]
                 self._cursor = front if self._cursor is None else min(self._cursor, front)
         self.awaiting_nodes.clear()
 
@@ -89,19 +89,19 @@ class LocalQueueBacklog:
 
     def add(self, rank: Rank, workload: Workload) -> None:
         self._workloads[rank] = workload
-        group = self._groups.setdefault(self._likeness(workload), Group())
+        group = self._groups.setdefault(self._scheduling_hash(workload), Group())
         bisect.insort(group.ranks, rank)
         if group.ranks[0] == rank:
             if len(group.ranks) > 1:
                 self._fronts.remove(group.ranks[1])
             self._fronts.add(rank)
             # An older Workload may preempt what a newer one of the same shape may not.
-            group.parked_in = -1
+            group.inadmissible_in = -1
             self._cursor = rank if self._cursor is None else min(self._cursor, rank)
 
     def remove(self, rank: Rank) -> None:
-        likeness = self._likeness(self._workloads.pop(rank))
-        ranks = self._groups[likeness].ranks
+        scheduling_hash = self._scheduling_hash(self._workloads.pop(rank))
+        ranks = self._groups[scheduling_hash].ranks
         index = bisect.bisect_left(ranks, rank)
         del ranks[index]
         if index == 0:
@@ -109,20 +109,20 @@ class LocalQueueBacklog:
             if ranks:
                 self._fronts.add(ranks[0])
             else:
-                del self._groups[likeness]
+                del self._groups[scheduling_hash]
 
 
 class Backlog:
-    def __init__(self, ranking: Ranking, seats: Callable[[Workload], Hashable]) -> None:
+    def __init__(self, ranking: Ranking, slots: Callable[[Workload], Hashable]) -> None:
         self._ranking = ranking
-        self._seats = seats
-        self.lanes: dict[Key, LocalQueueBacklog] = {}
+        self._slots = slots
+        self.lq_backlogs: dict[Key, LocalQueueBacklog] = {}
         self._awaiting_nodes: dict[Key, None] = {}
 
-    def _likeness(self, w: Workload) -> Hashable:
+    def _scheduling_hash(self, w: Workload) -> Hashable:
         """Within one LocalQueue, all of a Workload that its verdict depends on."""
         history = (w.awaits_victims, w.was_reclaimed)
-        return (w.pod_sets, w.reclaimable, w.priority, history, self._seats(w))
+        return (w.pod_sets, w.reclaimable, w.priority, history, self._slots(w))
 
     def update(self, old: Workload | None, new: Workload | None) -> bool:
         """Returns whether anything changed that the admission loop could act on."""
@@ -132,37 +132,37 @@ class Backlog:
             old
             and new
             and new_rank
-            and (old_rank, old.queue_name, self._likeness(old))
-            == (new_rank, new.queue_name, self._likeness(new))
+            and (old_rank, old.queue_name, self._scheduling_hash(old))
+            == (new_rank, new.queue_name, self._scheduling_hash(new))
         ):
-            self.lanes[new.local_queue].refresh(new_rank, new)
+            self.lq_backlogs[new.local_queue].refresh(new_rank, new)
             return False
         if old and old_rank:
-            lane = self.lanes[old.local_queue]
-            lane.remove(old_rank)
-            if not lane:
-                del self.lanes[old.local_queue]
+            lq_backlog = self.lq_backlogs[old.local_queue]
+            lq_backlog.remove(old_rank)
+            if not lq_backlog:
+                del self.lq_backlogs[old.local_queue]
         if new and new_rank:
-            if new.local_queue not in self.lanes:
-                self.lanes[new.local_queue] = LocalQueueBacklog(self._likeness)
-            self.lanes[new.local_queue].add(new_rank, new)
+            if new.local_queue not in self.lq_backlogs:
+                self.lq_backlogs[new.local_queue] = LocalQueueBacklog(self._scheduling_hash)
+            self.lq_backlogs[new.local_queue].add(new_rank, new)
         return bool(old_rank or new_rank)
 
     def await_nodes(self, workload: Workload) -> None:
-        lane = self.lanes[workload.local_queue]
-        if group := lane.group(workload):
-            lane.awaiting_nodes.add(group)
+        lq_backlog = self.lq_backlogs[workload.local_queue]
+        if group := lq_backlog.group(workload):
+            lq_backlog.awaiting_nodes.add(group)
             self._awaiting_nodes[workload.local_queue] = None
 
     def wake_for_nodes(self) -> list[Key]:
         """Returns the LocalQueues whose head may be another now."""
-        woken = [key for key in self._awaiting_nodes if key in self.lanes]
+        woken = [key for key in self._awaiting_nodes if key in self.lq_backlogs]
         self._awaiting_nodes.clear()
         for key in woken:
-            self.lanes[key].wake_for_nodes()
+            self.lq_backlogs[key].wake_for_nodes()
         return woken
 
     def explanation(self, workload: Workload) -> Explanation | None:
-        lane = self.lanes.get(workload.local_queue)
-        group = lane.group(workload) if lane else None
+        lq_backlog = self.lq_backlogs.get(workload.local_queue)
+        group = lq_backlog.group(workload) if lq_backlog else None
         return group.explanation if group else None

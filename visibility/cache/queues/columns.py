@@ -43,28 +43,28 @@ def of_cluster_queue(
     if not (ranks := _ranks(queue, offset, limit)):
         return PageColumns()
     workloads = order.find_all(ranks)
-    usage = order.lines[workloads[0].local_queue].usage
+    usage = order.lq_orders[workloads[0].local_queue].usage
     is_short = len(workloads) <= _LONGEST_WALK
     keys = list(map(_local_queue, workloads)) if is_short else map(_local_queue, workloads)
     counters = {}
-    for key in set(keys) if is_short else order.lines:
-        # Lines of lower usage have ended by here, and those of higher usage have not begun.
-        line = order.lines[key]
-        begun = offset and line.queue is queue and line.usage == usage
-        counters[key] = itertools.count(line.ranks.bisect_left(ranks[0]) if begun else 0)
+    for key in set(keys) if is_short else order.lq_orders:
+        # LocalQueues of lower usage have ended by here, and those of higher usage have not begun.
+        lq_order = order.lq_orders[key]
+        begun = offset and lq_order.queue is queue and lq_order.usage == usage
+        counters[key] = itertools.count(lq_order.ranks.bisect_left(ranks[0]) if begun else 0)
     local = map(next, map(counters.__getitem__, keys))
     return PageColumns(workloads, range(offset, offset + len(ranks)), local)
 
 
 def of_local_queue(
-    order: Order, queue: ClusterQueueOrder, line: LocalQueueOrder, offset: int, limit: int
+    order: Order, queue: ClusterQueueOrder, lq_order: LocalQueueOrder, offset: int, limit: int
 ) -> PageColumns:
     if limit <= _LONGEST_WALK:
-        return PageColumns.of(itertools.islice(queue.walk_line(line, offset), limit))
-    if not (ranks := _stretch(line.ranks, offset, limit)):
+        return PageColumns.of(itertools.islice(queue.walk_local_queue(lq_order, offset), limit))
+    if not (ranks := _stretch(lq_order.ranks, offset, limit)):
         return PageColumns()
-    first, last = (queue.count_through(line.usage, rank) - 1 for rank in (ranks[0], ranks[-1]))
-    # All of these have the line's usage, so they are in order of rank.
+    first, last = (queue.count_through(lq_order.usage, rank) - 1 for rank in (ranks[0], ranks[-1]))
+    # All of these have the LocalQueue's usage, so they are in order of rank.
     between = _ranks(queue, first, last - first + 1)
     whole = (first + bisect_left(between, rank) for rank in ranks)
     return PageColumns(order.find_all(ranks), whole, range(offset, offset + len(ranks)))
@@ -78,8 +78,8 @@ def _ranks(queue: ClusterQueueOrder, offset: int, limit: int) -> list[Rank]:
     if queue.level or limit <= _LONGEST_WALK:
         return list(itertools.islice(queue.ranks_from(offset), limit))
     ranks: list[Rank] = []
-    for _, equals in itertools.groupby(queue.lines, attrgetter("usage")):
-        tier = [line.ranks for line in equals]
+    for _, equals in itertools.groupby(queue.lq_orders, attrgetter("usage")):
+        tier = [lq_order.ranks for lq_order in equals]
         size = sum(map(len, tier))
         if offset < size and len(ranks) < limit:
             merged = sorted(itertools.chain.from_iterable(tree.islice(0) for tree in tier))

@@ -10,7 +10,7 @@ class DirtyQueues:
         self.heads: dict[str, None] = {}
         """Their first Workload may be another one. The empty name is for those without a queue."""
         self.freed: set[str] = set()
-        """What was parked anywhere in their cohort tree may fit now."""
+        """What was inadmissible anywhere in their cohort tree may fit now."""
         self.everything = True
         self.notify: Callable[[], None] = lambda: None
 

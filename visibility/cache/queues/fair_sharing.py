@@ -43,8 +43,8 @@ def _forgotten(elapsed: float, sharing: AdmissionFairSharing) -> float:
 
 def _consumption(usage: Usage) -> Consumption:
     consumption = Consumption()
-    for slot, amount in usage.items():
-        consumption[slot.resource] += amount * nanos_per_amount(slot.resource)
+    for fr, amount in usage.items():
+        consumption[fr.resource] += amount * nanos_per_amount(fr.resource)
     return consumption
 
 

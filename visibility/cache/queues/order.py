@@ -47,68 +47,74 @@ class LocalQueueOrder:
 
 
 class ClusterQueueOrder:
-    """One ClusterQueue: its lines by fair-sharing usage, and lines of equal usage merged by rank.
+    """One ClusterQueue: its LocalQueues by fair-sharing usage, and LocalQueues of equal usage merged by rank.
 
-    A change of usage moves a whole line, so usage is no part of a rank; moving would otherwise
-    cost O(line). With fair sharing, reads pay a factor for the number of lines instead.
+    A change of usage moves a whole LocalQueue, so usage is no part of a rank; moving would otherwise
+    cost O(LocalQueue). With fair sharing, reads pay a factor for the number of LocalQueues instead.
     """
 
-    def __init__(self, workloads: dict[Rank, Workload], lines: dict[Key, LocalQueueOrder]) -> None:
+    def __init__(
+        self, workloads: dict[Rank, Workload], lq_orders: dict[Key, LocalQueueOrder]
+    ) -> None:
         self._workloads = workloads
-        self._lines_by_key = lines
+        self._lq_orders = lq_orders
         self.ranks = RankTree()
-        self.lines: list[LocalQueueOrder] = []
+        self.lq_orders: list[LocalQueueOrder] = []
         """By ascending usage."""
-        # The lines with any usage. The others all tie, and are counted as the difference.
+        # The LocalQueues with any usage. The others all tie, and are counted as the difference.
         self._charged = RankTree()
 
     def __len__(self) -> int:
         return len(self.ranks)
 
-    def attach(self, line: LocalQueueOrder) -> None:
-        self.ranks = _with(self.ranks, line)
-        if line.usage:
-            self._charged = _with(self._charged, line)
-        bisect.insort(self.lines, line, key=_usage)
-        line.queue = self
+    def attach(self, lq_order: LocalQueueOrder) -> None:
+        self.ranks = _with(self.ranks, lq_order)
+        if lq_order.usage:
+            self._charged = _with(self._charged, lq_order)
+        bisect.insort(self.lq_orders, lq_order, key=_usage)
+        lq_order.queue = self
 
-    def detach(self, line: LocalQueueOrder) -> None:
-        self.ranks = _without(self.ranks, line)
-        if line.usage:
-            self._charged = _without(self._charged, line)
-        self.lines.remove(line)
-        line.queue = None
+    def detach(self, lq_order: LocalQueueOrder) -> None:
+        self.ranks = _without(self.ranks, lq_order)
+        if lq_order.usage:
+            self._charged = _without(self._charged, lq_order)
+        self.lq_orders.remove(lq_order)
+        lq_order.queue = None
 
-    def move(self, line: LocalQueueOrder, usage: float) -> None:
-        if bool(usage) != bool(line.usage):
-            self._charged = (_with if usage else _without)(self._charged, line)
-        line.usage = usage
-        self.lines.sort(key=_usage)
+    def move(self, lq_order: LocalQueueOrder, usage: float) -> None:
+        if bool(usage) != bool(lq_order.usage):
+            self._charged = (_with if usage else _without)(self._charged, lq_order)
+        lq_order.usage = usage
+        self.lq_orders.sort(key=_usage)
 
-    def trees_of(self, line: LocalQueueOrder) -> tuple[RankTree, ...]:
-        return (self.ranks, self._charged) if line.usage else (self.ranks,)
+    def trees_of(self, lq_order: LocalQueueOrder) -> tuple[RankTree, ...]:
+        return (self.ranks, self._charged) if lq_order.usage else (self.ranks,)
 
     def count_through(self, usage: float, rank: Rank) -> int:
         """How many stand before this place or at it. The place itself may be empty by now."""
         if self.level:
             return self.ranks.bisect_right(rank)
-        before = sum(len(line) for line in self.lines if line.usage < usage)
-        return before + _count_through([line for line in self.lines if line.usage == usage], rank)
+        before = sum(len(lq_order) for lq_order in self.lq_orders if lq_order.usage < usage)
+        return before + _count_through(
+            [lq_order for lq_order in self.lq_orders if lq_order.usage == usage], rank
+        )
 
-    def spot(self, line: LocalQueueOrder, rank: Rank) -> RankPosition:
-        if self.level or not line.usage:
+    def spot(self, lq_order: LocalQueueOrder, rank: Rank) -> RankPosition:
+        if self.level or not lq_order.usage:
             count, weight = self.ranks.before(rank)
             behind, their_weight = (0, 0) if self.level else self._charged.before(rank)
-            return RankPosition(count - behind, line.ranks.bisect_left(rank), weight - their_weight)
-        local, weight = line.ranks.before(rank)
+            return RankPosition(
+                count - behind, lq_order.ranks.bisect_left(rank), weight - their_weight
+            )
+        local, weight = lq_order.ranks.before(rank)
         count = local
-        for other in self.lines:
-            if other.usage > line.usage:
+        for other in self.lq_orders:
+            if other.usage > lq_order.usage:
                 break
-            if other.usage < line.usage:
+            if other.usage < lq_order.usage:
                 count += len(other)
                 weight += other.ranks.weight
-            elif other is not line:
+            elif other is not lq_order:
                 peers, peers_weight = other.ranks.before(rank)
                 count += peers
                 weight += peers_weight
@@ -128,20 +134,22 @@ class ClusterQueueOrder:
             key = (workload.namespace, workload.queue_name)
             local = following.get(key)
             if local is None:
-                local = self._lines_by_key[key].ranks.bisect_left(rank)
+                local = self._lq_orders[key].ranks.bisect_left(rank)
             following[key] = local + 1
             yield workload, position, local
 
-    def walk_line(self, line: LocalQueueOrder, offset: int) -> Iterator[Placed]:
+    def walk_local_queue(self, lq_order: LocalQueueOrder, offset: int) -> Iterator[Placed]:
         """One of its LocalQueues from `offset` on. Valid only until the next change."""
-        if offset >= len(line):
+        if offset >= len(lq_order):
             return
         before = 0
         peers = [self.ranks]
         if not self.level:
-            before = sum(len(other) for other in self.lines if other.usage < line.usage)
-            peers = [other.ranks for other in self.lines if other.usage == line.usage and other]
-        for local, rank in enumerate(line.ranks.islice(offset), offset):
+            before = sum(len(other) for other in self.lq_orders if other.usage < lq_order.usage)
+            peers = [
+                other.ranks for other in self.lq_orders if other.usage == lq_order.usage and other
+            ]
+        for local, rank in enumerate(lq_order.ranks.islice(offset), offset):
             position = before
             for ranks in peers:
                 position += ranks.bisect_left(rank)
@@ -149,11 +157,11 @@ class ClusterQueueOrder:
 
     @property
     def level(self) -> bool:
-        """Whether usage separates no two lines, as is always so without fair sharing."""
-        return not self.lines or self.lines[0].usage == self.lines[-1].usage
+        """Whether usage separates no two LocalQueues, as is always so without fair sharing."""
+        return not self.lq_orders or self.lq_orders[0].usage == self.lq_orders[-1].usage
 
     def _by_usage(self, offset: int) -> Iterator[Rank]:
-        for _, equals in itertools.groupby(filter(None, self.lines), _usage):
+        for _, equals in itertools.groupby(filter(None, self.lq_orders), _usage):
             tier = list(equals)
             size = sum(map(len, tier))
             if offset < size:
@@ -165,37 +173,39 @@ class ClusterQueueOrder:
             return tier[0].ranks.islice(offset)
         start = bisect.bisect_right(self.ranks, offset, key=lambda r: _count_through(tier, r))
         first = self.ranks[start]
-        return heapq.merge(*(line.ranks.islice(line.ranks.bisect_left(first)) for line in tier))
+        return heapq.merge(
+            *(lq_order.ranks.islice(lq_order.ranks.bisect_left(first)) for lq_order in tier)
+        )
 
 
-def _with(tree: RankTree, line: LocalQueueOrder) -> RankTree:
-    if len(line) * 16 > len(tree):
-        return RankTree(sorted([*tree.entries(), *line.ranks.entries()]))
-    for rank, weight in line.ranks.entries():
+def _with(tree: RankTree, lq_order: LocalQueueOrder) -> RankTree:
+    if len(lq_order) * 16 > len(tree):
+        return RankTree(sorted([*tree.entries(), *lq_order.ranks.entries()]))
+    for rank, weight in lq_order.ranks.entries():
         tree.add(rank, weight)
     return tree
 
 
-def _without(tree: RankTree, line: LocalQueueOrder) -> RankTree:
-    if len(line) * 16 > len(tree):
-        leaving = set(line.ranks.islice(0))
+def _without(tree: RankTree, lq_order: LocalQueueOrder) -> RankTree:
+    if len(lq_order) * 16 > len(tree):
+        leaving = set(lq_order.ranks.islice(0))
         return RankTree([entry for entry in tree.entries() if entry[0] not in leaving])
-    for rank in line.ranks.islice(0):
+    for rank in lq_order.ranks.islice(0):
         tree.remove(rank)
     return tree
 
 
-def _count_through(lines: list[LocalQueueOrder], rank: Rank) -> int:
-    return sum(line.ranks.bisect_right(rank) for line in lines)
+def _count_through(lq_orders: list[LocalQueueOrder], rank: Rank) -> int:
+    return sum(lq_order.ranks.bisect_right(rank) for lq_order in lq_orders)
 
 
 class Order:
-    """Every line and queue. It sees only stored Workloads, so all replicas agree."""
+    """Every LocalQueue and queue. It sees only stored Workloads, so all replicas agree."""
 
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
         self._workloads: dict[Rank, Workload] = {}
-        self.lines: dict[Key, LocalQueueOrder] = {}
+        self.lq_orders: dict[Key, LocalQueueOrder] = {}
         self.queues: dict[str, ClusterQueueOrder] = {}
         self.scale = ResourceVectors()
         self.weigh: Callable[[Workload], int] = lambda workload: 0
@@ -210,18 +220,18 @@ class Order:
     def reweigh(self, rank: Rank) -> None:
         """For when `weigh` may give another answer than it did."""
         if workload := self._workloads.get(rank):
-            line, weight = self.lines[workload.local_queue], self.weigh(workload)
-            for tree in line.trees:
+            lq_order, weight = self.lq_orders[workload.local_queue], self.weigh(workload)
+            for tree in lq_order.trees:
                 if not tree.reweigh(rank, weight):
                     return
 
     def place(self, workload: Workload) -> Placed | None:
         """None for a Workload that is in no queue's order."""
-        line, rank = self.lines.get(workload.local_queue), self._ranking.rank(workload)
-        if line is None or line.queue is None or rank not in self._workloads:
+        lq_order, rank = self.lq_orders.get(workload.local_queue), self._ranking.rank(workload)
+        if lq_order is None or lq_order.queue is None or rank not in self._workloads:
             return None
-        position = line.queue.count_through(line.usage, rank) - 1
-        return workload, position, line.ranks.bisect_left(rank)
+        position = lq_order.queue.count_through(lq_order.usage, rank) - 1
+        return workload, position, lq_order.ranks.bisect_left(rank)
 
     def update(self, old: Workload | None, new: Workload | None) -> None:
         old_rank = self._ranking.rank(old) if old and old.in_line else None
@@ -237,47 +247,47 @@ class Order:
             self._join(new, new_rank)
 
     def open_queue(self, name: str) -> None:
-        self.queues[name] = ClusterQueueOrder(self._workloads, self.lines)
+        self.queues[name] = ClusterQueueOrder(self._workloads, self.lq_orders)
 
     def close_queue(self, name: str) -> None:
-        for line in self.queues.pop(name).lines:
-            line.queue = None
+        for lq_order in self.queues.pop(name).lq_orders:
+            lq_order.queue = None
 
     def route(self, key: Key, cluster_queue: str | None, usage: float) -> None:
-        """Makes a line part of a ClusterQueue's order, or of none."""
-        line = self._line(key)
+        """Makes a LocalQueue part of a ClusterQueue's order, or of none."""
+        lq_order = self._lq_order(key)
         queue = self.queues.get(cluster_queue) if cluster_queue else None
-        if line.queue is not None and line.queue is not queue:
-            line.queue.detach(line)
-        if line.queue is None:
-            line.usage = usage
+        if lq_order.queue is not None and lq_order.queue is not queue:
+            lq_order.queue.detach(lq_order)
+        if lq_order.queue is None:
+            lq_order.usage = usage
             if queue is not None:
-                queue.attach(line)
-        elif line.usage != usage:
-            line.queue.move(line, usage)
+                queue.attach(lq_order)
+        elif lq_order.usage != usage:
+            lq_order.queue.move(lq_order, usage)
         self._discard_if_unused(key)
 
-    def _line(self, key: Key) -> LocalQueueOrder:
-        line = self.lines.get(key)
-        if line is None:
-            line = self.lines[key] = LocalQueueOrder()
-        return line
+    def _lq_order(self, key: Key) -> LocalQueueOrder:
+        lq_order = self.lq_orders.get(key)
+        if lq_order is None:
+            lq_order = self.lq_orders[key] = LocalQueueOrder()
+        return lq_order
 
     def _join(self, workload: Workload, rank: Rank) -> None:
-        line = self._line(workload.local_queue)
+        lq_order = self._lq_order(workload.local_queue)
         self._workloads[rank] = workload
         weight = self.weigh(workload)
-        for tree in line.trees:
+        for tree in lq_order.trees:
             tree.add(rank, weight)
 
     def _leave(self, workload: Workload, rank: Rank) -> None:
-        line = self.lines[workload.local_queue]
+        lq_order = self.lq_orders[workload.local_queue]
         del self._workloads[rank]
-        for tree in line.trees:
+        for tree in lq_order.trees:
             tree.remove(rank)
         self._discard_if_unused(workload.local_queue)
 
     def _discard_if_unused(self, key: Key) -> None:
-        line = self.lines[key]
-        if line.queue is None and not line:
-            del self.lines[key]
+        lq_order = self.lq_orders[key]
+        if lq_order.queue is None and not lq_order:
+            del self.lq_orders[key]

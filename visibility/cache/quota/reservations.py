@@ -34,8 +34,8 @@ class QueueUsage:
 
 
 def _add(total: Usage, usage: Usage, sign: int) -> None:
-    for slot, amount in usage.items():
-        total[slot] = total.get(slot, 0) + sign * amount
+    for fr, amount in usage.items():
+        total[fr] = total.get(fr, 0) + sign * amount
 
 
 class Reservations:

@@ -43,73 +43,73 @@ class QuotaNode:
         for child in self.children:
             yield from child.queues()
 
-    def unused_kept(self, slot: FlavorResource) -> int:
-        return max(0, self.kept.get(slot, 0) - self.usage.get(slot, 0))
+    def unused_kept(self, fr: FlavorResource) -> int:
+        return max(0, self.kept.get(fr, 0) - self.usage.get(fr, 0))
 
-    def borrowed(self, slot: FlavorResource) -> int:
-        return max(0, self.usage.get(slot, 0) - self.capacity.get(slot, 0))
+    def borrowed(self, fr: FlavorResource) -> int:
+        return max(0, self.usage.get(fr, 0) - self.capacity.get(fr, 0))
 
-    def would_borrow(self, slot: FlavorResource, amount: int) -> bool:
-        return self.usage.get(slot, 0) + amount > self.capacity.get(slot, 0)
+    def would_borrow(self, fr: FlavorResource, amount: int) -> bool:
+        return self.usage.get(fr, 0) + amount > self.capacity.get(fr, 0)
 
-    def free(self, slot: FlavorResource) -> int:
+    def free(self, fr: FlavorResource) -> int:
         """What could be reserved now, borrowing included."""
-        return max(0, self._free(slot))
+        return max(0, self._free(fr))
 
-    def _free(self, slot: FlavorResource) -> int:
-        capacity, usage = self.capacity.get(slot, 0), self.usage.get(slot, 0)
+    def _free(self, fr: FlavorResource) -> int:
+        capacity, usage = self.capacity.get(fr, 0), self.usage.get(fr, 0)
         if self.parent is None:
             return capacity - usage
-        shared = self.parent._free(slot)
-        if (limit := self._borrowing_limit(slot)) is not None:
-            shared = min(shared, capacity + limit - max(usage, self.kept.get(slot, 0)))
-        return self.unused_kept(slot) + shared
+        shared = self.parent._free(fr)
+        if (limit := self._borrowing_limit(fr)) is not None:
+            shared = min(shared, capacity + limit - max(usage, self.kept.get(fr, 0)))
+        return self.unused_kept(fr) + shared
 
-    def ceiling(self, slot: FlavorResource) -> int:
+    def ceiling(self, fr: FlavorResource) -> int:
         """What could be reserved if nothing else were running."""
-        capacity = self.capacity.get(slot, 0)
+        capacity = self.capacity.get(fr, 0)
         if self.parent is None:
             return capacity
-        reachable = self.kept.get(slot, 0) + self.parent.ceiling(slot)
-        limit = self._borrowing_limit(slot)
+        reachable = self.kept.get(fr, 0) + self.parent.ceiling(fr)
+        limit = self._borrowing_limit(fr)
         return reachable if limit is None else min(reachable, capacity + limit)
 
     def fits(self, usage: Usage) -> bool:
-        return all(amount <= self.free(slot) for slot, amount in usage.items())
+        return all(amount <= self.free(fr) for fr, amount in usage.items())
 
-    def lender(self, slot: FlavorResource, amount: int) -> "QuotaNode":
+    def lender(self, fr: FlavorResource, amount: int) -> "QuotaNode":
         """The lowest node whose own capacity has room for `amount`, or else the root."""
         node = self
-        while node.parent and node.would_borrow(slot, amount):
-            amount -= node.unused_kept(slot)
+        while node.parent and node.would_borrow(fr, amount):
+            amount -= node.unused_kept(fr)
             node = node.parent
         return node
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
-        for slot, amount in usage.items():
+        for fr, amount in usage.items():
             node: QuotaNode | None = self
             change = sign * amount
             while node and change:
-                before, kept = node.usage.get(slot, 0), node.kept.get(slot, 0)
-                node.usage[slot] = before + change
+                before, kept = node.usage.get(fr, 0), node.kept.get(fr, 0)
+                node.usage[fr] = before + change
                 change = max(0, before + change - kept) - max(0, before - kept)
                 node = node.parent
 
-    def _borrowing_limit(self, slot: FlavorResource) -> int | None:
-        quota = self.quotas.get(slot)
+    def _borrowing_limit(self, fr: FlavorResource) -> int | None:
+        quota = self.quotas.get(fr)
         return quota.borrowing_limit if quota else None
 
     def total_up(self) -> None:
-        self.capacity = {slot: quota.nominal for slot, quota in self.quotas.items()}
+        self.capacity = {fr: quota.nominal for fr, quota in self.quotas.items()}
         for child in self.children:
             child.total_up()
             self.height = max(self.height, child.height + 1)
-            for slot, capacity in child.capacity.items():
-                lent = capacity - child.kept.get(slot, 0)
-                self.capacity[slot] = self.capacity.get(slot, 0) + lent
+            for fr, capacity in child.capacity.items():
+                lent = capacity - child.kept.get(fr, 0)
+                self.capacity[fr] = self.capacity.get(fr, 0) + lent
         self.kept = {
-            slot: max(0, self.capacity[slot] - quota.lending_limit)
-            for slot, quota in self.quotas.items()
+            fr: max(0, self.capacity[fr] - quota.lending_limit)
+            for fr, quota in self.quotas.items()
             if quota.lending_limit is not None
         }
 

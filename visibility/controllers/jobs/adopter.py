@@ -28,44 +28,44 @@ class _FirstSeen(NamedTuple):
 
 
 class Adopter:
-    def __init__(self, term: LeaderContext, switch: JobControl) -> None:
-        self._term = term
-        self._snapshot = term.snapshot
-        self._switch = switch
-        self._sightings: TTLCache[str, _FirstSeen] = TTLCache(100_000, 120)
+    def __init__(self, leader: LeaderContext, control: JobControl) -> None:
+        self._leader = leader
+        self._cache = leader.cache
+        self._control = control
+        self._first_seen_by_uid: TTLCache[str, _FirstSeen] = TTLCache(100_000, 120)
         self._latest_micros = 0
-        term.follow(term.snapshot.jobs, self._job_changed)
-        term.follow_limits(self._limit_changed)
+        leader.follow(leader.cache.jobs, self._job_changed)
+        leader.follow_limits(self._limit_changed)
 
     def slipped(self, job: Job) -> bool:
         """Whether the webhook would have held it, had it known the rule that existed by then."""
         if job.stamped or job.covered_by or job.outcome:
             return False
-        namespace = scope.namespace_labels(self._snapshot, job.namespace)
-        if not scope.in_scope(self._snapshot, namespace):
+        namespace = scope.namespace_labels(self._cache, job.namespace)
+        if not scope.in_scope(self._cache, namespace):
             return False
-        if job.labelled or (self._sighting(job).claimed and self._is_claimed(job)):
+        if job.labelled or (self._first_seen(job).claimed and self._is_claimed(job)):
             return True
-        seats = self._snapshot.limits.matching(job.namespace, job.labels)
-        limits = (self._snapshot.limits.find(seat.limit) for seat in seats)
+        slots = self._cache.limits.matching(job.namespace, job.labels)
+        limits = (self._cache.limits.find(slot.limit) for slot in slots)
         return any(self._slipped_past(job, limit) for limit in limits if limit)
 
-    async def take_in(self, job: Job) -> None:
+    async def adopt(self, job: Job) -> None:
         """Does what the webhook would have done."""
-        namespace = scope.namespace_labels(self._snapshot, job.namespace)
-        queued = scope.with_default_queue(self._snapshot, job, namespace)
+        namespace = scope.namespace_labels(self._cache, job.namespace)
+        queued = scope.with_default_queue(self._cache, job, namespace)
         micros = min(
-            max(self._sighting(job).micros, job.created * 10**6), job.created * 10**6 + 999_999
+            max(self._first_seen(job).micros, job.created * 10**6), job.created * 10**6 + 999_999
         )
         annotations = {
             names.SUBMITTED_AT_ANNOTATION: format_micros(micros),
             names.SENT_TO_ANNOTATION: queued.sent_to or None,
         }
         merge = {"metadata": {"labels": queued.labels, "annotations": annotations}}
-        await update(self._term.client, kinds.JOB, job, merge | {"spec": {"suspend": True}})
+        await update(self._leader.client, kinds.JOB, job, merge | {"spec": {"suspend": True}})
         if not job.suspended:
             message = "It was created before the webhook covered it, and now waits its turn"
-            self._term.events.record(kinds.JOB, job, "Stopped", message)
+            self._leader.events.record(kinds.JOB, job, "Stopped", message)
 
     async def drop_default_queue(self, job: Job) -> None:
         await self._confirm_namespace(job.namespace)
@@ -73,48 +73,50 @@ class Adopter:
             "labels": {names.QUEUE_LABEL: None},
             "annotations": {names.SENT_TO_ANNOTATION: None},
         }
-        await update(self._term.client, kinds.JOB, job, {"metadata": metadata})
+        await update(self._leader.client, kinds.JOB, job, {"metadata": metadata})
 
-    async def let_go(self, job: Job, workload: Workload | None) -> None:
+    async def release_job(self, job: Job, workload: Workload | None) -> None:
         # A stamp from far in the future tells of a wrong clock, not of a new Job.
         if -_NEW_FOR_SECONDS < time.time() - (job.submitted_at or 0) / 10**6 < _SPREAD_SECONDS:
             # The replica that stamped it may know of a rule that we have not seen yet.
             raise NotYetError
         await self._confirm_namespace(job.namespace)
-        if job.suspended and not await self._switch.stop(job, workload, ""):
+        if job.suspended and not await self._control.stop(job, workload, ""):
             return
         # A Workload that was deactivated is stopped on purpose, not held.
         resume = job.suspended and (workload is None or workload.active)
         merge = {"metadata": {"annotations": {names.SUBMITTED_AT_ANNOTATION: None}}}
         await update(
-            self._term.client,
+            self._leader.client,
             kinds.JOB,
             job,
             merge | ({"spec": {"suspend": False}} if resume else {}),
         )
         if resume:
-            self._term.events.record(kinds.JOB, job, "Released", "No queue or limit holds it now")
+            self._leader.events.record(kinds.JOB, job, "Released", "No queue or limit holds it now")
 
     async def _confirm_namespace(self, name: str) -> None:
         """Letting go cannot be undone, so it must not rest on a watch that may be behind."""
-        live = await self._term.client.get(kinds.NAMESPACE.path(name=name))
-        if live["metadata"].get("labels") != scope.namespace_labels(self._snapshot, name):
+        live = await self._leader.client.get(kinds.NAMESPACE.path(name=name))
+        if live["metadata"].get("labels") != scope.namespace_labels(self._cache, name):
             raise NotYetError
 
     def _is_claimed(self, job: Job) -> bool:
-        namespace = scope.namespace_labels(self._snapshot, job.namespace)
-        queued = scope.with_default_queue(self._snapshot, job, namespace)
-        return scope.managed_by(self._snapshot, queued, namespace) is not None
+        namespace = scope.namespace_labels(self._cache, job.namespace)
+        queued = scope.with_default_queue(self._cache, job, namespace)
+        return scope.managed_by(self._cache, queued, namespace) is not None
 
     def _slipped_past(self, job: Job, limit: Limit) -> bool:
         if limit.first_enforced and job.created > limit.first_enforced + _SPREAD_SECONDS:
             return False
         # Creation times are whole seconds, so within one it is the resourceVersions that tell.
-        versions = self._sighting(job).version, self._sighting(limit).version
+        versions = self._first_seen(job).version, self._first_seen(limit).version
         return (job.created, versions[0]) > (limit.created, versions[1])
 
-    def _sighting(self, record: Job | Limit) -> _FirstSeen:
-        return self._sightings.get(record.uid) or _FirstSeen(int(record.resource_version), 0)
+    def _first_seen(self, record: Job | Limit) -> _FirstSeen:
+        return self._first_seen_by_uid.get(record.uid) or _FirstSeen(
+            int(record.resource_version), 0
+        )
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old or new is None or time.time() >= new.created + _NEW_FOR_SECONDS:
@@ -125,13 +127,13 @@ class Adopter:
             return
         # It follows the last Job seen. If the watch lags, our clock would put it behind later ones.
         self._latest_micros = max(self._latest_micros + 1, new.created * 10**6)
-        self._sightings[new.uid] = _FirstSeen(
+        self._first_seen_by_uid[new.uid] = _FirstSeen(
             int(new.resource_version), self._latest_micros, self._is_claimed(new)
         )
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
         if new and old is None:
-            self._sightings[new.uid] = _FirstSeen(int(new.resource_version), 0)
+            self._first_seen_by_uid[new.uid] = _FirstSeen(int(new.resource_version), 0)
 
 
 def is_held(job: Job, workload: Workload | None) -> bool:

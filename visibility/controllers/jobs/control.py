@@ -21,9 +21,9 @@ _REFUSALS = (400, 403, 422)
 
 
 class JobControl:
-    def __init__(self, term: LeaderContext) -> None:
-        self._term = term
-        self._client = term.client
+    def __init__(self, leader: LeaderContext) -> None:
+        self._leader = leader
+        self._client = leader.client
 
     async def read(self, job: Job) -> tuple[Job, Document]:
         """Templates are not kept in memory, so the few steps that need one fetch it."""
@@ -42,24 +42,26 @@ class JobControl:
             # A policy may be lifted, and Kubernetes 1.36.0 refuses until the Job is Suspended.
             refused = transitions.refuse_start(workload, str(error), time.time())
             if refused is not workload:
-                await store(self._term, workload, refused)
-                self._term.events.record(kinds.JOB, job, "StartRefused", str(error), warning=True)
+                await store(self._leader, workload, refused)
+                self._leader.events.record(kinds.JOB, job, "StartRefused", str(error), warning=True)
             raise NotYetError from error
 
     async def _start(self, job: Job, workload: Workload) -> bool:
         assert workload.admission is not None
         if not workload.admission.cluster_queue:
             await update(self._client, kinds.JOB, job, {"spec": {"suspend": False}})
-            self._term.events.record(kinds.JOB, job, "Started", "Its concurrency limits have room")
+            self._leader.events.record(
+                kinds.JOB, job, "Started", "Its concurrency limits have room"
+            )
             return True
-        if not await shrinking.clear_to_start(self._term, workload):
+        if not await shrinking.clear_to_start(self._leader, workload):
             return False
         if job.has_start_time:
             await self._clear_start_time(job)
             return False
         _, document = await self.read(job)
         original = await self._original(workload)
-        flavors = [self._term.snapshot.flavors.named(n) for n in sorted(workload.admission.flavors)]
+        flavors = [self._leader.cache.flavors.named(n) for n in sorted(workload.admission.flavors)]
         try:
             if not all(flavors):
                 raise documents.ConflictingValuesError("one of its flavors has been deleted")
@@ -68,25 +70,25 @@ class JobControl:
         except ApiError as error:
             if not workload.sizes:
                 raise
-            await shrinking.set_mark(self._term, workload, shrinking.refusal(error, document))
+            await shrinking.set_mark(self._leader, workload, shrinking.refusal(error, document))
             return False
         except documents.ConflictingValuesError as error:
             # Trying again could not help, and would hold the quota for ever.
             failed = transitions.finish(workload, "FailedToStart", str(error)[:2000], time.time())
-            await store(self._term, workload, failed)
-            self._term.events.record(kinds.JOB, job, "FailedToStart", str(error), warning=True)
+            await store(self._leader, workload, failed)
+            self._leader.events.record(kinds.JOB, job, "FailedToStart", str(error), warning=True)
         else:
             message = f"Admitted by ClusterQueue {workload.admission.cluster_queue}"
             if given := [f"{r}={format_amount(r, amount)}" for _, r, amount in workload.sizes]:
                 message += f", shrunk to {','.join(given)}"
-            self._term.events.record(kinds.JOB, job, "Started", message)
+            self._leader.events.record(kinds.JOB, job, "Started", message)
         return True
 
     async def stop(self, job: Job, workload: Workload | None, why: str) -> bool:
         """Takes the next step. True when there is none left: suspended, and as submitted."""
         if not job.suspended:
             await update(self._client, kinds.JOB, job, {"spec": {"suspend": True}})
-            self._term.events.record(kinds.JOB, job, "Stopped", why)
+            self._leader.events.record(kinds.JOB, job, "Stopped", why)
         elif job.started and job.has_start_time:
             await self._clear_start_time(job)
         elif job.started:
@@ -121,7 +123,7 @@ class JobControl:
             message = f"It stays at its smaller size, because {shrinking.refusal(error, document)}"
             patch = documents.restore_patch(job, document, original)
             await update(self._client, kinds.JOB, job, patch)
-            self._term.events.record(kinds.JOB, job, "CannotRestore", message, warning=True)
+            self._leader.events.record(kinds.JOB, job, "CannotRestore", message, warning=True)
 
     async def _clear_start_time(self, job: Job) -> None:
         # Kubernetes lets a template's scheduling fields change only in a Job without one.

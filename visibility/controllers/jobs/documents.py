@@ -113,7 +113,7 @@ def start_patch(
 
     patch = {"suspend": False, "template": difference(document["spec"]["template"], template)}
     (pod_set,) = workload.pod_sets
-    granted = sum(grant.count for grant in workload.admission.grants)
+    granted = sum(assignment.count for assignment in workload.admission.assignments)
     if pod_set.min_count and granted < min(job.count, workload.remaining(pod_set)):
         patch |= _resized(job, granted)
     return {"spec": patch}

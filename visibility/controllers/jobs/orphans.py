@@ -7,7 +7,7 @@ from cachetools import TTLCache
 from visibility.controllers.context import LeaderContext
 from visibility.controllers.jobs.adopter import is_held
 from visibility.controllers.jobs.pods import has_pods
-from visibility.controllers.workloads.writes import let_end, store
+from visibility.controllers.workloads.writes import remove_finalizer, store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework import scope
 from visibility.kube.writes import set_finalizer
@@ -22,15 +22,15 @@ _LINGERING = 3.0
 
 
 class OrphanController:
-    def __init__(self, term: LeaderContext) -> None:
-        self._term = term
-        self._snapshot = term.snapshot
+    def __init__(self, leader: LeaderContext) -> None:
+        self._leader = leader
+        self._cache = leader.cache
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
         self._noticed_at: TTLCache[str, float] = TTLCache(100_000, 600)
-        term.follow(term.snapshot.workloads, self._workload_changed)
-        term.follow(term.snapshot.jobs, self._job_changed)
-        term.follow_scope(self._scope_changed)
-        self._queue.add_all(term.snapshot.workloads)
+        leader.follow(leader.cache.workloads, self._workload_changed)
+        leader.follow(leader.cache.jobs, self._job_changed)
+        leader.follow_scope(self._scope_changed)
+        self._queue.add_all(leader.cache.workloads)
 
     async def run(self) -> None:
         await self._queue.run()
@@ -40,19 +40,19 @@ class OrphanController:
             self._queue.add(new.key)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and old.workload_key in self._snapshot.workloads:
+        if old and old.workload_key in self._cache.workloads:
             self._queue.add(old.workload_key)
 
     def _scope_changed(self, namespace: str) -> None:
-        self._queue.add_all(key for key in self._snapshot.workloads if namespace in ("", key[0]))
+        self._queue.add_all(key for key in self._cache.workloads if namespace in ("", key[0]))
 
     def _is_orphan(self, workload: Workload) -> bool:
         owner = workload.owner
-        job = self._snapshot.jobs.find((workload.namespace, owner.name)) if owner else None
+        job = self._cache.jobs.find((workload.namespace, owner.name)) if owner else None
         return bool(workload.job_uid) and not self._keeps(job, workload)
 
     async def _reconcile(self, key: Key) -> None:
-        workload, client = self._snapshot.workloads.find(key), self._term.client
+        workload, client = self._cache.workloads.find(key), self._leader.client
         if workload is None or not self._is_orphan(workload):
             return
         if workload.finished:
@@ -72,13 +72,13 @@ class OrphanController:
         holds_quota = workload.reservation and not lives_on
         if holds_quota and await has_pods(client, key[0], workload.job_uid, terminating=False):
             if self._lingers(workload):
-                await store(self._term, workload, transitions.orphan(workload, time.time()))
+                await store(self._leader, workload, transitions.orphan(workload, time.time()))
             raise NotYetError
         if workload.deleting:
-            await let_end(self._term, workload)
+            await remove_finalizer(self._leader, workload)
         else:
             gone = transitions.finish(workload, "OwnerNotFound", "The Job is deleted", time.time())
-            await store(self._term, workload, gone)
+            await store(self._leader, workload, gone)
 
     def _lingers(self, workload: Workload) -> bool:
         now = time.monotonic()
@@ -88,7 +88,7 @@ class OrphanController:
         if workload.owner is None:
             return None
         path = kinds.JOB.path(workload.namespace, workload.owner.name)
-        document = await self._term.client.find(path)
+        document = await self._leader.client.find(path)
         return parse_job(document) if document else None
 
     def _keeps(self, job: Job | None, workload: Workload) -> bool:
@@ -96,7 +96,7 @@ class OrphanController:
             return False
         # Letting go of a Job takes its Workload, which has the template to restore.
         return (
-            scope.manages(self._snapshot, job)
+            scope.manages(self._cache, job)
             or is_held(job, workload)
-            or not scope.is_decidable(self._snapshot, job.namespace)
+            or not scope.is_decidable(self._cache, job.namespace)
         )

@@ -13,7 +13,7 @@ from visibility.controllers.jobs import documents
 from visibility.controllers.jobs.control import JobControl
 from visibility.controllers.jobs.shrinking import ShrinkController
 from visibility.controllers.jobs.start_order import PATIENCE, StartOrder
-from visibility.controllers.workloads.writes import let_end, store
+from visibility.controllers.workloads.writes import remove_finalizer, store
 from visibility.controllers.workqueue import NotYetError
 from visibility.jobframework import scope
 from visibility.jobframework.job_workload import (
@@ -40,18 +40,18 @@ from visibility.workload import transitions
 class JobReconciler:
     def __init__(
         self,
-        term: LeaderContext,
-        switch: JobControl,
+        leader: LeaderContext,
+        control: JobControl,
         shrinking: ShrinkController,
-        line: StartOrder,
+        start_order: StartOrder,
         look_again: Callable[[Key, float], None],
     ) -> None:
-        self._term = term
-        self._client = term.client
-        self._snapshot = term.snapshot
-        self._switch = switch
+        self._leader = leader
+        self._client = leader.client
+        self._cache = leader.cache
+        self._control = control
         self._shrinking = shrinking
-        self._line = line
+        self._start_order = start_order
         self._look_again = look_again
         self.complaints: dict[Key, str] = {}
         """What each Job that cannot get a Workload was last told."""
@@ -64,15 +64,15 @@ class JobReconciler:
                 kinds.WORKLOAD.path(*job.workload_key)
             ):
                 raise NotYetError
-            if not await self._switch.stop(job, None, "It has no Workload") or job.live_pods:
+            if not await self._control.stop(job, None, "It has no Workload") or job.live_pods:
                 return False
-        namespace = self._snapshot.namespaces.named(job.namespace)
+        namespace = self._cache.namespaces.named(job.namespace)
         if job.problem or (namespace and namespace.deleting):
             return False
         # The Job changes as soon as its controller sees it, so its record may be behind already.
-        job, document = await self._switch.read(job)
+        job, document = await self._control.read(job)
         at_rest = runs_unheld(job) or (job.suspended and not job.started)
-        if job.problem or not (at_rest and scope.manages(self._snapshot, job)):
+        if job.problem or not (at_rest and scope.manages(self._cache, job)):
             return False
         if (priority := self._priority(job)) is None:
             return False
@@ -88,58 +88,58 @@ class JobReconciler:
             if not error.outdated:
                 self.complain(job, str(error))
             raise
-        self._term.events.record(
+        self._leader.events.record(
             kinds.JOB, job, "CreatedWorkload", f"Queued as {job.workload_key[1]}"
         )
         return True
 
-    async def tend(self, job: Job, workload: Workload) -> None:
+    async def reconcile(self, job: Job, workload: Workload) -> None:
         if job.outcome and not workload.finished:
             reason = "Succeeded" if job.outcome.succeeded else "Failed"
             finished = transitions.finish(workload, reason, job.outcome.message, time.time())
-            await store(self._term, workload, finished)
-            self._term.events.record(
+            await store(self._leader, workload, finished)
+            self._leader.events.record(
                 kinds.JOB, job, "FinishedWorkload", f"Finished {workload.name}"
             )
         elif job.outcome or (runs_unheld(job) and workload.deleting):
-            await let_end(self._term, workload)
-        elif objection := _objection(job, workload):
-            if await self._switch.stop(job, workload, objection):
-                await self._tend_stopped(job, workload)
+            await remove_finalizer(self._leader, workload)
+        elif why_stop := _reason_to_stop(job, workload):
+            if await self._control.stop(job, workload, why_stop):
+                await self._reconcile_stopped(job, workload)
         elif job.suspended and job.live_pods:
             # It was suspended by hand. Its new pods must not run beside the old ones.
-            self._line.leave(job.key)
-        elif job.suspended and not self._line.may_start(job.key):
+            self._start_order.leave(job.key)
+        elif job.suspended and not self._start_order.may_start(job.key):
             self._look_again(job.key, PATIENCE)
         elif job.suspended:
-            if await self._switch.start(job, workload):
-                self._line.leave(job.key)
+            if await self._control.start(job, workload):
+                self._start_order.leave(job.key)
         else:
-            self._line.leave(job.key)
+            self._start_order.leave(job.key)
             await self._carry_over(job, workload)
 
-    async def _tend_stopped(self, job: Job, workload: Workload) -> None:
+    async def _reconcile_stopped(self, job: Job, workload: Workload) -> None:
         now = time.time()
         if workload.reservation and (workload.deleting or workload.evicted):
-            await self._switch.confirm_stopped(job, workload)
+            await self._control.confirm_stopped(job, workload)
         if workload.finished or workload.deleting:
-            await let_end(self._term, workload)
+            await remove_finalizer(self._leader, workload)
         elif workload.reservation and workload.evicted:
-            await store(self._term, workload, transitions.release(workload, now))
+            await store(self._leader, workload, transitions.release(workload, now))
         elif stands_for(workload, job):
             await self._carry_over(job, workload)
         elif workload.reservation:
             message = "The Job has changed since its quota was reserved"
             await store(
-                self._term,
+                self._leader,
                 workload,
                 transitions.evict(workload, Eviction.JOB_CHANGED, message, now),
             )
         elif workload.reclaimable:
             # They count pods of the old size.
-            await store(self._term, workload, replace(workload, reclaimable=()))
+            await store(self._leader, workload, replace(workload, reclaimable=()))
         elif not job.problem:
-            job, document = await self._switch.read(job)
+            job, document = await self._control.read(job)
             if job.suspended and not job.started:
                 fields = documents.requested_fields(job, document)
                 await update(self._client, kinds.WORKLOAD, workload, fields)
@@ -158,11 +158,11 @@ class JobReconciler:
         if merge:
             await update(self._client, kinds.WORKLOAD, workload, merge)
         else:
-            await store(self._term, workload, with_progress(workload, job, time.time()))
+            await store(self._leader, workload, with_progress(workload, job, time.time()))
 
     def _priority(self, job: Job) -> Document | None:
         try:
-            priority = job_priority(self._snapshot, job)
+            priority = job_priority(self._cache, job)
         except MissingPriorityClassError as error:
             own = error.reference.kind == WORKLOAD_PRIORITY_CLASS
             self.complain(job, str(error), also=("WorkloadPriorityClassNotFound",) if own else ())
@@ -175,7 +175,7 @@ class JobReconciler:
         if self.complaints.get(job.key) != complaint:
             self.complaints[job.key] = complaint
             for reason in ("CannotQueue", *also):
-                self._term.events.record(kinds.JOB, job, reason, complaint, warning=True)
+                self._leader.events.record(kinds.JOB, job, reason, complaint, warning=True)
 
 
 def runs_unheld(job: Job) -> bool:
@@ -183,7 +183,7 @@ def runs_unheld(job: Job) -> bool:
     return not (job.labelled or job.stamped or job.suspended or job.outcome)
 
 
-def _objection(job: Job, workload: Workload) -> str:
+def _reason_to_stop(job: Job, workload: Workload) -> str:
     """Why the Job may not run; empty if it may."""
     if workload.deleting or workload.finished:
         return "Its Workload is deleted or finished"

@@ -34,20 +34,20 @@ _UNPAID = "the quota reserved for it did not cover the size stored with it"
 
 
 class ShrinkController:
-    def __init__(self, term: LeaderContext) -> None:
-        self._term = term
-        self._client = term.client
-        self._schemas = Schemas(term.client)
+    def __init__(self, leader: LeaderContext) -> None:
+        self._leader = leader
+        self._client = leader.client
+        self._schemas = Schemas(leader.client)
         self._gate_off_until = -math.inf
         self._queue = WorkQueue("the minimum of Workload", self._recheck, workers=2)
-        term.follow(term.snapshot.workloads, self._workload_changed)
+        leader.follow(leader.cache.workloads, self._workload_changed)
 
     async def run(self) -> None:
         pacer = Pacer()
-        for workload in list(self._term.snapshot.workloads.values()):
+        for workload in list(self._leader.cache.workloads.values()):
             if _in_doubt(workload):
                 self._queue.add(workload.key)
-            await pacer.breathe()
+            await pacer.yield_if_due()
         await self._queue.run()
 
     async def first_mark(self, job: Job) -> dict[str, str]:
@@ -69,18 +69,18 @@ class ShrinkController:
         if new.cannot_shrink and new.owner and not (old and old.cannot_shrink == new.cannot_shrink):
             job = Record(namespace=new.namespace, name=new.owner.name, uid=new.job_uid)
             message = f"It waits for its full size, because {new.cannot_shrink}"
-            self._term.events.record(kinds.JOB, job, "CannotShrink", message, warning=True)
+            self._leader.events.record(kinds.JOB, job, "CannotShrink", message, warning=True)
 
     async def _recheck(self, key: Key) -> None:
-        snapshot = self._term.snapshot
-        workload = snapshot.workloads.find(key)
+        cache = self._leader.cache
+        workload = cache.workloads.find(key)
         if workload is None or workload.owner is None or not _in_doubt(workload):
             return
-        if (job := snapshot.jobs.find((workload.namespace, workload.owner.name))) is None:
+        if (job := cache.jobs.find((workload.namespace, workload.owner.name))) is None:
             raise NotYetError
         self._queue.add_after(key, _RECHECK_SECONDS)
         if (mark := await self._try_out(job)) and mark != workload.shrinkable:
-            await set_mark(self._term, workload, mark)
+            await set_mark(self._leader, workload, mark)
 
     async def _try_out(self, job: Job) -> str:
         """The mark, from a dry run at its smallest. Empty if shrinking could not help it."""
@@ -121,24 +121,24 @@ def refusal(error: ApiError, job: Document) -> str:
     return GATE_IS_OFF
 
 
-async def set_mark(term: LeaderContext, workload: Workload, mark: str) -> None:
+async def set_mark(leader: LeaderContext, workload: Workload, mark: str) -> None:
     merge = {"metadata": {"annotations": {names.SHRINKABLE_ANNOTATION: mark}}}
-    await update(term.client, kinds.WORKLOAD, workload, merge)
+    await update(leader.client, kinds.WORKLOAD, workload, merge)
 
 
-async def clear_to_start(term: LeaderContext, workload: Workload) -> bool:
+async def clear_to_start(leader: LeaderContext, workload: Workload) -> bool:
     """Otherwise takes a step towards queueing it again, in its old place and at its full size."""
     if not workload.min_requests:
         return True
-    paid = is_paid_for(term.snapshot, workload)
+    paid = is_paid_for(leader.cache, workload)
     if paid and (workload.shrinkable == SHRINKABLE or not workload.sizes):
         return True
     if workload.cannot_shrink:
         message = f"It cannot be shrunk, because {workload.cannot_shrink}"
         evicted = transitions.evict(workload, Eviction.CANNOT_SHRINK, message, time.time())
-        await store(term, workload, evicted)
+        await store(leader, workload, evicted)
     else:
-        await set_mark(term, workload, _UNPAID)
+        await set_mark(leader, workload, _UNPAID)
     return False
 
 

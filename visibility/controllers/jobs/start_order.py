@@ -19,35 +19,35 @@ QueueOrLimit = str | Key
 class StartOrder:
     def __init__(self, on_turn: Callable[[Key], None]) -> None:
         self._on_turn = on_turn
-        self._lineups: dict[QueueOrLimit, dict[Key, None]] = {}
-        self._lineup_of: dict[Key, QueueOrLimit] = {}
+        self._queues: dict[QueueOrLimit, dict[Key, None]] = {}
+        self._queue_of: dict[Key, QueueOrLimit] = {}
         self._first_since: dict[QueueOrLimit, float] = {}
 
     def join(self, job: Key, workload: Workload) -> None:
         admission = workload.admission
-        if admission is None or job in self._lineup_of:
+        if admission is None or job in self._queue_of:
             return
-        lineup = admission.cluster_queue or next((seat.limit for seat in admission.seats), "")
-        self._lineup_of[job] = lineup
-        self._lineups.setdefault(lineup, {})[job] = None
-        self._first_since.setdefault(lineup, time.monotonic())
+        queue = admission.cluster_queue or next((slot.limit for slot in admission.slots), "")
+        self._queue_of[job] = queue
+        self._queues.setdefault(queue, {})[job] = None
+        self._first_since.setdefault(queue, time.monotonic())
 
     def leave(self, job: Key) -> None:
-        if (lineup := self._lineup_of.pop(job, None)) is None:
+        if (queue := self._queue_of.pop(job, None)) is None:
             return
-        jobs = self._lineups[lineup]
+        jobs = self._queues[queue]
         was_first = next(iter(jobs)) == job
         del jobs[job]
         if not jobs:
-            del self._lineups[lineup], self._first_since[lineup]
+            del self._queues[queue], self._first_since[queue]
         elif was_first:
-            self._first_since[lineup] = time.monotonic()
+            self._first_since[queue] = time.monotonic()
             self._on_turn(next(iter(jobs)))
 
     def may_start(self, job: Key) -> bool:
-        if (lineup := self._lineup_of.get(job)) is None:
+        if (queue := self._queue_of.get(job)) is None:
             return True
-        first = next(iter(self._lineups[lineup]))
-        if first != job and time.monotonic() > self._first_since[lineup] + PATIENCE:
+        first = next(iter(self._queues[queue]))
+        if first != job and time.monotonic() > self._first_since[queue] + PATIENCE:
             self.leave(first)
-        return next(iter(self._lineups[lineup])) == job
+        return next(iter(self._queues[queue])) == job

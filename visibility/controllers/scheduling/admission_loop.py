@@ -37,18 +37,18 @@ _LONGEST_PAUSE = 60.0
 class AdmissionLoop:
     def __init__(
         self,
-        term: LeaderContext,
+        leader: LeaderContext,
         fence: Fence,
-        arrivals: Expectations,
+        expectations: Expectations,
         is_fresh: Callable[[], bool],
         explain: Callable[[Iterable[Key]], None],
     ) -> None:
-        self._term = term
-        self._snapshot = term.snapshot
+        self._leader = leader
+        self._cache = leader.cache
         self._fence = fence
         self._is_fresh = is_fresh
         self._explain = explain
-        self._scheduler = Scheduler(term.snapshot, arrivals.precede)
+        self._scheduler = Scheduler(leader.cache, expectations.precede)
         self._wake = asyncio.Event()
         self._writers = asyncio.Semaphore(_WRITERS)
         self._failures: TTLCache[str, int] = TTLCache(10_000, 10 * _LONGEST_PAUSE)
@@ -56,8 +56,8 @@ class AdmissionLoop:
         self._pausing: set[Key] = set()
 
     async def run(self) -> None:
-        self._snapshot.stirred.notify = self._wake.set
-        self._term.follow(self._snapshot.workloads, self._workload_changed)
+        self._cache.dirty.notify = self._wake.set
+        self._leader.follow(self._cache.workloads, self._workload_changed)
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
@@ -68,16 +68,16 @@ class AdmissionLoop:
                     for change in changes:
                         tasks.create_task(self._store(change))
         finally:
-            for key in list(self._snapshot.assumed):
-                self._snapshot.retract(key)
-            self._snapshot.unsaved_penalties.clear()
+            for key in list(self._cache.assumed):
+                self._cache.retract(key)
+            self._cache.unsaved_penalties.clear()
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         self._wake.set()
 
     @property
     def _in_flight(self) -> int:
-        return len(self._snapshot.assumed) - len(self._pausing)
+        return len(self._cache.assumed) - len(self._pausing)
 
     async def _wait_for_work(self) -> None:
         while self._scheduler.idle or self._in_flight > _FEW_IN_FLIGHT or not self._is_fresh():
@@ -95,20 +95,20 @@ class AdmissionLoop:
             try:
                 while True:
                     next(steps)
-                    await pacer.breathe()
+                    await pacer.yield_if_due()
             except StopIteration as done:
                 outcome: CycleResult = done.value
             changes += outcome.changes
             if outcome.explained:
                 self._explain(workload.key for workload in outcome.explained)
-            await pacer.breathe()
+            await pacer.yield_if_due()
             if changes and time.monotonic() - started > 0.05:
                 break
         return changes
 
     def _unseen_reservations(self) -> list[Workload]:
-        stored = self._snapshot.workloads
-        assumed = self._snapshot.assumed.items()
+        stored = self._cache.workloads
+        assumed = self._cache.assumed.items()
         return [new for key, new in assumed if reserves(stored[key], new)]
 
     async def _store(self, change: WorkloadUpdate) -> None:
@@ -121,7 +121,7 @@ class AdmissionLoop:
                 return
             sent = time.monotonic()
             try:
-                await store(self._term, old, new)
+                await store(self._leader, old, new)
                 return
             except ClusterError as error:
                 failure = error
@@ -165,7 +165,7 @@ class AdmissionLoop:
         """It keeps its position, but for a while stops holding up those behind it."""
         old, _ = change
         aside = replace(old, requeue_at=0) if old.reservation is None else old
-        self._snapshot.assume(aside)
+        self._cache.assume(aside)
         self._pausing.add(old.key)
         self._wake.set()
         try:
@@ -176,8 +176,8 @@ class AdmissionLoop:
 
     def _retract(self, assumption: Workload) -> None:
         if self._stands(assumption):
-            self._snapshot.retract(assumption.key)
-            self._snapshot.stirred.all()
+            self._cache.retract(assumption.key)
+            self._cache.dirty.all()
 
     def _has_failed_often(self, workload: Workload) -> bool:
         return self._failures.get(workload.uid, 0) > _TRIES_IN_PLACE
@@ -189,7 +189,7 @@ class AdmissionLoop:
         old, new = change
         while self._stands(new):
             try:
-                live = await self._term.client.find(kinds.WORKLOAD.path(*old.key))
+                live = await self._leader.client.find(kinds.WORKLOAD.path(*old.key))
             except ClusterError:
                 await asyncio.sleep(1)
             else:
@@ -200,4 +200,4 @@ class AdmissionLoop:
         return False
 
     def _stands(self, assumption: Workload) -> bool:
-        return self._snapshot.assumed.get(assumption.key) is assumption
+        return self._cache.assumed.get(assumption.key) is assumption

@@ -19,8 +19,8 @@ _UPDATE_SECONDS = 5.0
 
 
 class Expectations:
-    def __init__(self, snapshot: Cache) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
         self._expected: dict[Key, tuple[list[QueueOrLimit], int]] = {}
         self._stamps: dict[QueueOrLimit, SortedList[int]] = {}
         self._outdated: dict[Key, asyncio.TimerHandle] = {}
@@ -33,28 +33,28 @@ class Expectations:
 
     def complete(self) -> None:
         if self._has_held_all:
-            self._snapshot.stirred.all()
+            self._cache.dirty.all()
         self._complete, self._has_held_all = True, False
 
     def expect(self, job: Job) -> None:
         """One without a stamp is running already, or slipped past the webhook: it goes first."""
-        contests = self._contests((job.namespace, job.queue_name), job.labels)
-        if contests and job.key not in self._expected:
-            self._expected[job.key] = (contests, job.submitted_at or 0)
-            for contest in contests:
-                self._stamps.setdefault(contest, SortedList()).add(job.submitted_at or 0)
+        queues = self._queues((job.namespace, job.queue_name), job.labels)
+        if queues and job.key not in self._expected:
+            self._expected[job.key] = (queues, job.submitted_at or 0)
+            for queue in queues:
+                self._stamps.setdefault(queue, SortedList()).add(job.submitted_at or 0)
 
     def settle(self, job: Key) -> None:
         """Its Workload is there, or will not be there soon. Either way, nobody waits for it."""
-        contests, stamp = self._expected.pop(job, ([], 0))
-        for contest in contests:
-            self._stamps[contest].remove(stamp)
-            if not self._stamps[contest]:
-                del self._stamps[contest]
-            if not isinstance(contest, str):
-                self._snapshot.wake_limit(contest)
-            elif self._snapshot.cluster_queues.named(contest):
-                self._snapshot.stirred.head(contest)
+        queues, stamp = self._expected.pop(job, ([], 0))
+        for queue in queues:
+            self._stamps[queue].remove(stamp)
+            if not self._stamps[queue]:
+                del self._stamps[queue]
+            if not isinstance(queue, str):
+                self._cache.wake_limit(queue)
+            elif self._cache.cluster_queues.named(queue):
+                self._cache.dirty.head(queue)
 
     def expect_update(self, workload: Workload) -> None:
         """It is back in its place, but its Job has changed. It waits there, for a few seconds."""
@@ -65,7 +65,7 @@ class Expectations:
     def settle_update(self, workload: Workload) -> None:
         if timer := self._outdated.pop(workload.key, None):
             timer.cancel()
-            self._snapshot.stir_head(workload.local_queue)
+            self._cache.mark_head_dirty(workload.local_queue)
 
     def precede(self, head: Workload) -> bool:
         if self._outdated and head.key in self._outdated:
@@ -75,10 +75,10 @@ class Expectations:
             return True
         if not self._stamps or head.submitted_at is None:
             return False
-        earliest = (self._stamps.get(c) for c in self._contests(head.local_queue, head.labels))
+        earliest = (self._stamps.get(c) for c in self._queues(head.local_queue, head.labels))
         return any(stamps[0] < head.submitted_at for stamps in earliest if stamps)
 
-    def _contests(self, local_queue: Key, labels: dict[str, str]) -> list[QueueOrLimit]:
-        queue = self._snapshot.cluster_queue_of(local_queue)
-        seats = self._snapshot.limits.matching(local_queue[0], labels)
-        return [*([queue.name] if queue else ()), *(seat.limit for seat in seats)]
+    def _queues(self, local_queue: Key, labels: dict[str, str]) -> list[QueueOrLimit]:
+        queue = self._cache.cluster_queue_of(local_queue)
+        slots = self._cache.limits.matching(local_queue[0], labels)
+        return [*([queue.name] if queue else ()), *(slot.limit for slot in slots)]

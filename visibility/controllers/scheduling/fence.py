@@ -33,26 +33,26 @@ class _Note(msgspec.Struct):
 
 
 class Fence:
-    def __init__(self, client: Client, lease: Lease, mirror: Reflector[Workload]) -> None:
+    def __init__(self, client: Client, lease: Lease, reflector: Reflector[Workload]) -> None:
         self._client = client
         self._lease = lease
-        self._mirror = mirror
+        self._reflector = reflector
 
     async def declare(self, reserving: Iterable[Workload]) -> None:
         """Takes every reservation that is not yet seen as stored."""
         writing = [(w.namespace, w.name, w.resource_version) for w in reserving]
-        note = _Note(self._mirror.newest, writing)
+        note = _Note(self._reflector.newest, writing)
         await self._lease.leave_note(msgspec.json.encode(note).decode())
 
     async def take_over(self) -> None:
-        """Returns once the snapshot holds every reservation that earlier leaders will ever make."""
+        """Returns once the cache holds every reservation that earlier leaders will ever make."""
         try:
             note = msgspec.json.decode(self._lease.note or "{}", type=_Note)
         except msgspec.DecodeError as error:
             log.warning("ignoring the previous leader's unreadable note: %s", error)
             note = _Note()
         versions = await asyncio.gather(*(self.void(*write) for write in note.writing))
-        await self._mirror.catch_up(max([note.seen, *versions]))
+        await self._reflector.catch_up(max([note.seen, *versions]))
 
     async def void(self, namespace: str, name: str, version: str) -> int:
         """The Workload's resourceVersion, once that is no longer `version`."""

@@ -23,14 +23,14 @@ _RESYNC = 30.0
 
 
 class LimitController:
-    def __init__(self, term: LeaderContext) -> None:
-        self._client = term.client
-        self._snapshot = term.snapshot
-        self._limits = term.snapshot.limits
+    def __init__(self, leader: LeaderContext) -> None:
+        self._client = leader.client
+        self._cache = leader.cache
+        self._limits = leader.cache.limits
         self._covered: set[Hashable] | None = None
         self._queue = WorkQueue("the limit", self._write, workers=8)
-        term.follow_limits(lambda old, new: self._queue.add(either(old, new).key))
-        term.follow(term.snapshot.workloads, self._workload_changed)
+        leader.follow_limits(lambda old, new: self._queue.add(either(old, new).key))
+        leader.follow(leader.cache.workloads, self._workload_changed)
 
     async def run(self) -> None:
         await self._queue.run()
@@ -43,8 +43,8 @@ class LimitController:
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         for workload in filter(None, (old, new)):
-            for seat in self._limits.seats(workload):
-                self._queue.add(seat.limit)
+            for slot in self._limits.slots(workload):
+                self._queue.add(slot.limit)
 
     async def _write(self, key: Key) -> None:
         if (limit := self._limits.find(key)) is None or self._covered is None:
@@ -70,8 +70,8 @@ class LimitController:
             return "Invalid", limit.problem
         if limit not in self._limits.in_force(limit.namespace):
             return "TooManyLimits", f"Only a namespace's oldest {MOST_PER_NAMESPACE} limits count"
-        labels = scope.namespace_labels(self._snapshot, limit.namespace)
-        if limit.namespace and not scope.in_scope(self._snapshot, labels):
+        labels = scope.namespace_labels(self._cache, limit.namespace)
+        if limit.namespace and not scope.in_scope(self._cache, labels):
             return "NamespaceNotManaged", "managedJobsNamespaceSelector leaves this namespace out"
         if limit.reach not in covered:
             return "WebhookPending", "A new Job may start, and be suspended again a moment later"

@@ -31,15 +31,15 @@ _IDLE_INTERVAL = 60
 class QueueHeadController:
     """Looks at every queue once an interval, so its cost does not grow with the rate of change."""
 
-    def __init__(self, term: LeaderContext, feeds: Informers) -> None:
-        self._term = term
-        self._snapshot = term.snapshot
-        self._feeds = feeds
-        self._schemas = Schemas(term.client)
+    def __init__(self, leader: LeaderContext, informers: Informers) -> None:
+        self._leader = leader
+        self._cache = leader.cache
+        self._informers = informers
+        self._schemas = Schemas(leader.client)
         self._queue = WorkQueue("the head of ClusterQueue", self._write, workers=1)
         self._reconfigured = asyncio.Event()
         self._complained = False
-        term.follow_settings(self._reconfigured.set)
+        leader.follow_settings(self._reconfigured.set)
 
     async def run(self) -> None:
         await asyncio.gather(self._queue.run(), self._tick())
@@ -47,8 +47,8 @@ class QueueHeadController:
     async def _tick(self) -> None:
         while True:
             self._reconfigured.clear()
-            self._queue.add_all(self._snapshot.cluster_queues)
-            wanted = self._snapshot.settings.queue_visibility
+            self._queue.add_all(self._cache.cluster_queues)
+            wanted = self._cache.settings.queue_visibility
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(
                     wanted.update_interval_seconds if wanted else _IDLE_INTERVAL
@@ -57,8 +57,8 @@ class QueueHeadController:
                 self._schemas.forget()
 
     async def _write(self, key: Key) -> None:
-        queue = self._snapshot.cluster_queues.find(key)
-        if queue is None or not self._feeds.fresh:
+        queue = self._cache.cluster_queues.find(key)
+        if queue is None or not self._informers.fresh:
             return
         head, stored = self._head(queue), queue.status.get(_FIELD)
         if head == (None if stored is None else stored.get(_LIST, [])):
@@ -70,22 +70,24 @@ class QueueHeadController:
         else:
             return
         merge = {"status": {_FIELD: value}}
-        await update(self._term.client, kinds.CLUSTER_QUEUE, queue, merge, "status")
+        await update(self._leader.client, kinds.CLUSTER_QUEUE, queue, merge, "status")
 
     def _head(self, queue: ClusterQueue) -> list[Document] | None:
         """None where the field should be absent."""
-        wanted = self._snapshot.settings.queue_visibility
+        wanted = self._cache.settings.queue_visibility
         if wanted is None or not (most := wanted.cluster_queues.max_count):
             return None
-        first = itertools.islice(self._snapshot.order.queues[queue.name].walk(0), most)
+        first = itertools.islice(self._cache.order.queues[queue.name].walk(0), most)
         return [{"name": workload.name, "namespace": workload.namespace} for workload, *_ in first]
 
     async def _has_field(self) -> bool:
         present = await self._schemas.has_field(kinds.CLUSTER_QUEUE, f"status.{_FIELD}")
         if not (present or self._complained):
             log.warning("%s", _NO_FIELD)
-            if source := self._feeds.settings.find((names.NAMESPACE, names.SETTINGS_CONFIG_MAP)):
-                record = self._term.events.record
+            if source := self._informers.settings.find(
+                (names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
+            ):
+                record = self._leader.events.record
                 record(kinds.CONFIG_MAP, source, "Unsupported", _NO_FIELD, warning=True)
         self._complained = not present
         return present

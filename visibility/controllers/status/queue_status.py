@@ -21,16 +21,16 @@ from visibility.workload.obstacles import cluster_queue_inactivity, local_queue_
 _SUPPORTED = "FullySupported"
 
 
-def cluster_queue_status(snapshot: Cache, queue: ClusterQueue, now: float) -> Document:
-    conditions = _with_activity(queue, cluster_queue_inactivity(snapshot, queue), now)
+def cluster_queue_status(cache: Cache, queue: ClusterQueue, now: float) -> Document:
+    conditions = _with_activity(queue, cluster_queue_inactivity(cache, queue), now)
     complaints = []
     if queue.unsupported:
         complaints.append(f"Not implemented, and without effect: {', '.join(queue.unsupported)}")
     for rule in queue.policy.checks:
-        if (check := snapshot.admission_checks.named(rule.name)) and check.unsupported:
+        if (check := cache.admission_checks.named(rule.name)) and check.unsupported:
             needs = ", ".join(check.unsupported)
             complaints.append(f"AdmissionCheck {check.name} needs what is not implemented: {needs}")
-    if queue.policy.requires_placement and not snapshot.settings.placement.enabled:
+    if queue.policy.requires_placement and not cache.settings.placement.enabled:
         complaints.append(f"{REQUIRE_PLACEMENT_ANNOTATION} needs the setting placement.enabled")
     if message := "; ".join(complaints):
         unsupported = Condition(
@@ -39,16 +39,16 @@ def cluster_queue_status(snapshot: Cache, queue: ClusterQueue, now: float) -> Do
         conditions = set_condition(conditions, unsupported)
     else:
         conditions = drop_condition(conditions, _SUPPORTED)
-    account = snapshot.ledger.of_cluster_queue(queue.name)
-    pending = len(snapshot.order.queues[queue.name])
+    account = cache.reservations.of_cluster_queue(queue.name)
+    pending = len(cache.order.queues[queue.name])
     return _status(conditions, pending, account, queue.policy, with_borrowed=True)
 
 
-def local_queue_status(snapshot: Cache, queue: LocalQueue, now: float) -> Document:
-    conditions = _with_activity(queue, local_queue_inactivity(snapshot, queue), now)
-    line, parent = snapshot.order.lines.get(queue.key), snapshot.cluster_queue_of(queue.key)
-    pending = len(line) if line and not queue.stopped else 0
-    account = snapshot.ledger.of_local_queue(queue.key)
+def local_queue_status(cache: Cache, queue: LocalQueue, now: float) -> Document:
+    conditions = _with_activity(queue, local_queue_inactivity(cache, queue), now)
+    lq_order, parent = cache.order.lq_orders.get(queue.key), cache.cluster_queue_of(queue.key)
+    pending = len(lq_order) if lq_order and not queue.stopped else 0
+    account = cache.reservations.of_local_queue(queue.key)
     policy = parent.policy if parent else QueuePolicy()
     return _status(conditions, pending, account, policy, with_borrowed=False)
 
@@ -71,13 +71,13 @@ def _status(
     policy: QueuePolicy,
     with_borrowed: bool,
 ) -> Document:
-    def entry(slot: FlavorResource, usage: Usage) -> Document:
-        total = usage.get(slot, 0)
-        fields = {"name": slot.resource, "total": format_amount(slot.resource, total)}
+    def entry(fr: FlavorResource, usage: Usage) -> Document:
+        total = usage.get(fr, 0)
+        fields = {"name": fr.resource, "total": format_amount(fr.resource, total)}
         if with_borrowed:
-            nominal = policy.quotas[slot].nominal if slot in policy.quotas else 0
+            nominal = policy.quotas[fr].nominal if fr in policy.quotas else 0
             borrowed = max(0, total - nominal) if policy.cohort else 0
-            fields["borrowed"] = format_amount(slot.resource, borrowed)
+            fields["borrowed"] = format_amount(fr.resource, borrowed)
         return fields
 
     def by_flavor(usage: Usage) -> list[Document]:

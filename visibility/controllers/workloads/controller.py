@@ -23,22 +23,22 @@ _REASON_PAUSE_WHILE_ADMITTING = 0.2
 
 
 class WorkloadController:
-    def __init__(self, term: LeaderContext) -> None:
-        self._term = term
-        self._snapshot = snapshot = term.snapshot
+    def __init__(self, leader: LeaderContext) -> None:
+        self._leader = leader
+        self._cache = cache = leader.cache
         self._lives = WorkQueue("Workload", self._advance, workers=8)
         self._reasons = WorkQueue("the reason of Workload", self._explain, workers=1)
         self._priorities = WorkQueue("the priority of Workload", self._reprioritise, workers=4)
 
-        term.follow(snapshot.workloads, self._workload_changed)
-        term.follow(snapshot.local_queues, self._local_queue_changed)
-        term.follow(snapshot.cluster_queues, self._cluster_queue_changed)
-        term.follow(snapshot.workload_priority_classes, self._priority_class_changed)
-        term.follow_catalog(self._check_queues)
-        term.follow_scope(self._scope_changed)
-        self._queue_states = {q.name: self._state(q) for q in snapshot.cluster_queues.values()}
+        leader.follow(cache.workloads, self._workload_changed)
+        leader.follow(cache.local_queues, self._local_queue_changed)
+        leader.follow(cache.cluster_queues, self._cluster_queue_changed)
+        leader.follow(cache.workload_priority_classes, self._priority_class_changed)
+        leader.follow_catalog(self._check_queues)
+        leader.follow_scope(self._scope_changed)
+        self._queue_states = {q.name: self._state(q) for q in cache.cluster_queues.values()}
         for queue in (self._lives, self._reasons, self._priorities):
-            queue.add_all(snapshot.workloads)
+            queue.add_all(cache.workloads)
 
     async def run(self) -> None:
         await asyncio.gather(self._lives.run(), self._reasons.run(), self._priorities.run())
@@ -57,39 +57,39 @@ class WorkloadController:
 
     def _scope_changed(self, namespace: str) -> None:
         self._lives.add_all(
-            key for key in self._snapshot.ledger.holders if namespace in ("", key[0])
+            key for key in self._cache.reservations.holders if namespace in ("", key[0])
         )
-        for line in self._snapshot.unfinished:
+        for line in self._cache.unfinished:
             if namespace in ("", line[0]):
-                self._reasons.add_all(self._snapshot.unfinished[line])
+                self._reasons.add_all(self._cache.unfinished[line])
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         if not (old and new and old.stop == new.stop):
-            self._revisit(self._snapshot.unfinished[either(old, new).key])
+            self._revisit(self._cache.unfinished[either(old, new).key])
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         self._check_queue(either(old, new).name)
 
     def _check_queues(self) -> None:
-        for _, name in self._snapshot.cluster_queues:
+        for _, name in self._cache.cluster_queues:
             self._check_queue(name)
 
     def _check_queue(self, name: str) -> None:
         queue, before = (
-            self._snapshot.cluster_queues.named(name),
+            self._cache.cluster_queues.named(name),
             self._queue_states.pop(name, None),
         )
         if queue:
             self._queue_states[name] = self._state(queue)
         if self._queue_states.get(name) != before:
-            self._revisit(self._snapshot.ledger.of_cluster_queue(name).holders)
-            for local_queue in self._snapshot.local_queues_of[name]:
-                self._revisit(self._snapshot.unfinished[local_queue])
+            self._revisit(self._cache.reservations.of_cluster_queue(name).holders)
+            for local_queue in self._cache.local_queues_of[name]:
+                self._revisit(self._cache.unfinished[local_queue])
 
     def _state(self, queue: ClusterQueue) -> object:
         """All of a ClusterQueue that its Workloads' lives and obstacles depend on."""
         policy = queue.policy
-        return cluster_queue_inactivity(self._snapshot, queue), policy.checks, policy.strict
+        return cluster_queue_inactivity(self._cache, queue), policy.checks, policy.strict
 
     def _revisit(self, keys: Iterable[Key]) -> None:
         keys = list(keys)
@@ -99,54 +99,54 @@ class WorkloadController:
     def _priority_class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         if new and (old is None or old.value != new.value):
             reference = PriorityClassRef(kinds.WORKLOAD_PRIORITY_CLASS.name, new.name)
-            workloads = self._snapshot.workloads.items()
+            workloads = self._cache.workloads.items()
             self._priorities.add_all(key for key, w in workloads if w.priority_class == reference)
 
     async def _advance(self, key: Key) -> None:
-        if workload := self._snapshot.workloads.find(key):
+        if workload := self._cache.workloads.find(key):
             now = time.time()
-            step = advance(self._snapshot, workload, now)
+            step = advance(self._cache, workload, now)
             self._lives.add_after(key, step.due - now)
             if step.workload.admitted and not workload.admitted:
                 await self._confirm_queues(step.workload)
-            await store(self._term, workload, step.workload)
+            await store(self._leader, workload, step.workload)
 
     async def _confirm_queues(self, workload: Workload) -> None:
-        """Returns only if the Workload's queues are still as the snapshot has them.
+        """Returns only if the Workload's queues are still as the cache has them.
 
         Each kind has a watch of its own, so a check can be seen to turn Ready before its queue
         is seen to have been deleted or stopped.
         """
         assert workload.admission is not None
-        snapshot = self._snapshot
+        cache = self._cache
         queues: dict[kinds.Kind, Record | None] = {
-            kinds.CLUSTER_QUEUE: snapshot.cluster_queues.named(workload.admission.cluster_queue),
-            kinds.LOCAL_QUEUE: snapshot.local_queues.find(workload.local_queue),
+            kinds.CLUSTER_QUEUE: cache.cluster_queues.named(workload.admission.cluster_queue),
+            kinds.LOCAL_QUEUE: cache.local_queues.find(workload.local_queue),
         }
         for kind, known in queues.items():
             assert known is not None
-            document = await self._term.client.find(kind.path(*known.key))
+            document = await self._leader.client.find(kind.path(*known.key))
             live = Record(**record_fields(document)) if document else None
             # The start of a deletion counts as a generation too.
             if live is None or (live.uid, live.generation) != (known.uid, known.generation):
                 raise NotYetError
 
     async def _explain(self, key: Key) -> None:
-        workload = self._snapshot.workloads.find(key)
-        if workload is None or workload.deleting or key in self._snapshot.assumed:
+        workload = self._cache.workloads.find(key)
+        if workload is None or workload.deleting or key in self._cache.assumed:
             return
-        explained = explain(self._snapshot, workload, time.time())
+        explained = explain(self._cache, workload, time.time())
         if explained is not workload:
-            await store(self._term, workload, explained)
-            admitting = len(self._snapshot.assumed) > 8
+            await store(self._leader, workload, explained)
+            admitting = len(self._cache.assumed) > 8
             await asyncio.sleep(_REASON_PAUSE_WHILE_ADMITTING if admitting else _REASON_PAUSE)
 
     async def _reprioritise(self, key: Key) -> None:
-        workload = self._snapshot.workloads.find(key)
+        workload = self._cache.workloads.find(key)
         if workload is None or workload.finished or (reference := workload.priority_class) is None:
             return
-        source = self._snapshot.workload_priority_classes.named(reference.name)
+        source = self._cache.workload_priority_classes.named(reference.name)
         ours = reference.kind == kinds.WORKLOAD_PRIORITY_CLASS.name
         if ours and source and source.value != workload.priority:
             merge = {"spec": {"priority": source.value}}
-            await update(self._term.client, kinds.WORKLOAD, workload, merge)
+            await update(self._leader.client, kinds.WORKLOAD, workload, merge)

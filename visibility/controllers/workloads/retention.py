@@ -15,14 +15,14 @@ from visibility.model.settings import ObjectRetentionPolicies
 
 
 class RetentionController:
-    def __init__(self, term: LeaderContext) -> None:
-        self._term = term
-        self._snapshot = term.snapshot
+    def __init__(self, leader: LeaderContext) -> None:
+        self._leader = leader
+        self._cache = leader.cache
         # One worker, so that a large backlog does not crowd out admissions.
         self._queue = WorkQueue("the retention of Workload", self._reconcile, workers=1)
-        term.follow(term.snapshot.workloads, self._workload_changed)
-        term.follow(term.snapshot.jobs, self._job_changed)
-        term.follow_scope(self._scope_changed)
+        leader.follow(leader.cache.workloads, self._workload_changed)
+        leader.follow(leader.cache.jobs, self._job_changed)
+        leader.follow_scope(self._scope_changed)
         self._scope_changed("")
 
     async def run(self) -> None:
@@ -35,20 +35,20 @@ class RetentionController:
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new and old is None:
-            self._workload_changed(None, self._snapshot.workloads.find(new.workload_key))
+            self._workload_changed(None, self._cache.workloads.find(new.workload_key))
 
     def _scope_changed(self, namespace: str) -> None:
-        if self._snapshot.settings.object_retention_policies == ObjectRetentionPolicies():
+        if self._cache.settings.object_retention_policies == ObjectRetentionPolicies():
             return
         if not namespace:
-            self._queue.add_all(self._snapshot.workloads)
-        for line in self._snapshot.unfinished:
+            self._queue.add_all(self._cache.workloads)
+        for line in self._cache.unfinished:
             if line[0] == namespace:
-                self._queue.add_all(self._snapshot.unfinished[line])
+                self._queue.add_all(self._cache.unfinished[line])
 
     async def _reconcile(self, key: Key) -> None:
-        workload = self._snapshot.workloads.find(key)
-        if workload is None or (expires := expiry(self._snapshot, workload)) is None:
+        workload = self._cache.workloads.find(key)
+        if workload is None or (expires := expiry(self._cache, workload)) is None:
             return
         if (remaining := expires.due - time.time()) > 0:
             self._queue.add_after(key, remaining)
@@ -58,20 +58,22 @@ class RetentionController:
             await self._delete_workload(workload)
         elif not workload.job_uid:
             # A Job's Workload loses the finalizer by itself, once its pods are gone.
-            await set_finalizer(self._term.client, kinds.WORKLOAD, workload, False)
+            await set_finalizer(self._leader.client, kinds.WORKLOAD, workload, False)
 
     async def _delete_workload(self, workload: Workload) -> None:
         seen = {"uid": workload.uid, "resourceVersion": workload.resource_version}
-        await self._term.client.delete(kinds.WORKLOAD.path(*workload.key), {"preconditions": seen})
+        await self._leader.client.delete(
+            kinds.WORKLOAD.path(*workload.key), {"preconditions": seen}
+        )
         message = "It is finished, and its retention (afterFinished) has passed"
-        self._term.events.record(kinds.WORKLOAD, workload, "Deleted", message, minor=True)
+        self._leader.events.record(kinds.WORKLOAD, workload, "Deleted", message, minor=True)
 
     async def _delete_job(self, job: Job, workload: Workload) -> None:
         # This cannot be undone, so it must not rest on a watch that has missed a reactivation.
-        live = await self._term.client.find(kinds.WORKLOAD.path(*workload.key))
+        live = await self._leader.client.find(kinds.WORKLOAD.path(*workload.key))
         if live is None or live["metadata"]["resourceVersion"] != workload.resource_version:
             raise NotYetError
         options = {"preconditions": {"uid": job.uid}, "propagationPolicy": "Background"}
-        await self._term.client.delete(kinds.JOB.path(*job.key), options)
+        await self._leader.client.delete(kinds.JOB.path(*job.key), options)
         message = "It is deactivated, and its retention (afterDeactivatedByKueue) has passed"
-        self._term.events.record(kinds.JOB, job, "Deleted", message)
+        self._leader.events.record(kinds.JOB, job, "Deleted", message)

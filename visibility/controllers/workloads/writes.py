@@ -17,28 +17,28 @@ _ANNOUNCED = (vocabulary.QUOTA_RESERVED, vocabulary.ADMITTED, vocabulary.PREEMPT
 _HOPELESS = (Waiting.MISCONFIGURED, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR)
 
 
-async def store(term: LeaderContext, old: Workload, new: Workload) -> None:
+async def store(leader: LeaderContext, old: Workload, new: Workload) -> None:
     if new.active != old.active:
-        await update(term.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
+        await update(leader.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
     elif status := applied_status(old, new):
-        await apply_status(term.client, kinds.WORKLOAD, old, status, _ADMISSION_MANAGER)
-        _announce(term, old, new)
+        await apply_status(leader.client, kinds.WORKLOAD, old, status, _ADMISSION_MANAGER)
+        _announce(leader, old, new)
     elif status := status_patch(old, new):
-        await update(term.client, kinds.WORKLOAD, old, {"status": status}, "status")
-        _announce(term, old, new)
+        await update(leader.client, kinds.WORKLOAD, old, {"status": status}, "status")
+        _announce(leader, old, new)
 
 
-async def let_end(term: LeaderContext, workload: Workload) -> None:
+async def remove_finalizer(leader: LeaderContext, workload: Workload) -> None:
     """Drops our finalizer from a Workload that is finished or deleted, and whose pods are gone."""
     if workload.reservation and set(workload.finalizers) - {IN_USE_FINALIZER}:
         # Someone else keeps it in existence, and it would hold its quota for as long.
-        await store(term, workload, finish(workload, "Deleted", "It is deleted", time.time()))
+        await store(leader, workload, finish(workload, "Deleted", "It is deleted", time.time()))
     else:
-        await set_finalizer(term.client, kinds.WORKLOAD, workload, False)
+        await set_finalizer(leader.client, kinds.WORKLOAD, workload, False)
 
 
-def _announce(term: LeaderContext, old: Workload, new: Workload) -> None:
-    record = term.events.record
+def _announce(leader: LeaderContext, old: Workload, new: Workload) -> None:
+    record = leader.events.record
     for type_ in _ANNOUNCED:
         if (condition := new.when(type_)) and not old.when(type_):
             record(kinds.WORKLOAD, new, type_, condition.message)

@@ -54,20 +54,20 @@ class Estimate(NamedTuple):
 class Estimator:
     def __init__(self, insight: Insight, use_shortcut: bool = True) -> None:
         self._insight = insight
-        self._snapshot = insight.snapshot
+        self._cache = insight.cache
         self.history = History()
         self._durations = Durations(self.history)
-        self._promises = IssuedEstimates(self.history)
-        self.score = self._promises.score
+        self._issued = IssuedEstimates(self.history)
+        self.score = self._issued.score
         self.trees = CohortForecasts(insight)
-        self._verdicts = VerdictCache(self._snapshot) if use_shortcut else None
+        self._verdicts = VerdictCache(self._cache) if use_shortcut else None
         self._listed = False
-        self._snapshot.workloads.subscribe(self._workload_changed)
+        self._cache.workloads.subscribe(self._workload_changed)
 
     def learn_from_finished(self) -> Iterator[None]:
         """For the Workloads that were listed at start. Their Jobs must be known by now."""
         self._listed = True
-        for workload in list(self._snapshot.workloads.values()):
+        for workload in list(self._cache.workloads.values()):
             self._learn(workload)
             yield
         self.trees.touch_all()
@@ -88,9 +88,9 @@ class Estimator:
             return Estimate(Basis.HELD)
         if any(cause.head and cause.head.reason in PERMANENT for cause in why.causes):
             return Estimate(Basis.BLOCKED)
-        if why.reason == Waiting.FOR_NODES and not places_pods(self._snapshot):
+        if why.reason == Waiting.FOR_NODES and not places_pods(self._cache):
             return Estimate(Basis.BLOCKED)
-        if not has_history(self.history, queue_of(self._snapshot, workload)):
+        if not has_history(self.history, queue_of(self._cache, workload)):
             return Estimate(Basis.NOT_ENOUGH_HISTORY)
         return None
 
@@ -103,27 +103,27 @@ class Estimator:
 
     def ahead_of(self, workload: Workload) -> float:
         """How many go first, in the longest of its lines."""
-        return max((position for _, position in places(self._snapshot, workload)), default=0)
+        return max((position for _, position in places(self._cache, workload)), default=0)
 
     def forecast(self, tree: CohortForecast, now: float) -> Generator[None, None, None]:
-        """Gives the tree a new forecast. The snapshot may change at any pause."""
+        """Gives the tree a new forecast. The cache may change at any pause."""
         quietly = self.trees.is_begun(tree)
         if (root := self.trees.begin(tree, now)) is None:
             return
         forecast = self._blank(tree, now)
-        scene = yield from capture(self._snapshot, root)
+        inputs = yield from capture(self._cache, root)
 
         def on_first() -> None:
             if tree.forecast is None:
                 self.trees.publish(tree, forecast, quietly)
 
-        verdicts = self._verdicts.of(scene) if self._verdicts else None
-        yield from forecast.play(scene, verdicts, on_first)
+        verdicts = self._verdicts.of(inputs) if self._verdicts else None
+        yield from forecast.play(inputs, verdicts, on_first)
         self.trees.publish(tree, forecast, quietly)
         # Estimates that nobody has read are as good to learn from.
-        fresh = [w for uid, w in forecast.workloads.items() if uid not in self._promises]
+        fresh = [w for uid, w in forecast.workloads.items() if uid not in self._issued]
         for workload in fresh[:: math.ceil(len(fresh) / _SCORED_PER_FORECAST) or 1]:
-            if has_history(self.history, queue_of(self._snapshot, workload)):
+            if has_history(self.history, queue_of(self._cache, workload)):
                 self._read(forecast, workload, current=True)
             yield
 
@@ -134,18 +134,20 @@ class Estimator:
         if (root := self.trees.root(tree)) is None:
             return Estimate(Basis.COMPUTING)
         forecast, stored = self._blank(tree, now), is_stored(workload)
-        scene = yield from capture(self._snapshot, root, None if stored else workload)
-        verdicts = self._verdicts.of(scene) if self._verdicts else None
-        yield from forecast.play(scene, verdicts, lambda: None, only=workload)
+        inputs = yield from capture(self._cache, root, None if stored else workload)
+        verdicts = self._verdicts.of(inputs) if self._verdicts else None
+        yield from forecast.play(inputs, verdicts, lambda: None, only=workload)
         return self._read(forecast, workload, current=True)
 
     def _blank(self, tree: CohortForecast, now: float) -> Forecast:
-        snapshot, history, queues = self._snapshot, self.history, tree.queues
-        profiles = Profiles(snapshot, self._insight.demands, history, self._durations, queues, now)
-        return Forecast(snapshot, profiles, history, now)
+        cache, history, queues = self._cache, self.history, tree.queues
+        profiles = Profiles(
+            cache, self._insight.request_totals, history, self._durations, queues, now
+        )
+        return Forecast(cache, profiles, history, now)
 
     def _read(self, forecast: Forecast, workload: Workload, current: bool) -> Estimate:
-        queue = queue_of(self._snapshot, workload)
+        queue = queue_of(self._cache, workload)
         basis, guess = forecast.guess(workload, queue, current)
         if guess is None:
             return Estimate(basis)
@@ -165,22 +167,22 @@ class Estimator:
         room = MOST_ISSUED // (1 if told.basis is Basis.SIMULATED else 2)
         if (
             forecast.promises < _SCORED_PER_FORECAST
-            and len(self._promises) < room
-            and workload.uid not in self._promises
+            and len(self._issued) < room
+            and workload.uid not in self._issued
             and self._is_waiting(workload)
         ):
             assert told.p50 is not None and told.p90 is not None
             forecast.promises += 1
             correction = forecast.correction(queue)
             promise = IssuedEstimate(queue, guess, correction, forecast.made, told.p50, told.p90)
-            self._promises[workload.uid] = promise
+            self._issued[workload.uid] = promise
 
     def _is_waiting(self, workload: Workload) -> bool:
-        stored = self._snapshot.current(workload.key)
+        stored = self._cache.current(workload.key)
         return stored is not None and stored.uid == workload.uid and stored.admissible
 
     def _learn(self, workload: Workload) -> None:
-        if workload.admission and (run := run_of(self._snapshot, workload)):
+        if workload.admission and (run := run_of(self._cache, workload)):
             self.history.add(workload.local_queue, (run,))
             self.history.add(pool(workload.admission.cluster_queue), (run,))
 
@@ -189,14 +191,14 @@ class Estimator:
         # One that is listed at start is left until its Job, which has its deadline, is too.
         if new and new.admission and (old or self._listed):
             self._learn(new)
-        promised = workload.uid in self._promises
+        promised = workload.uid in self._issued
         if not (promised or self.trees.any_current):
             return
         if not (old and new and _request(old) == _request(new)):
             for version in filter(None, (old, new)):
-                self.trees.touch(queue_of(self._snapshot, version))
+                self.trees.touch(queue_of(self._cache, version))
             if promised:
-                self._promises.settle(workload)
+                self._issued.settle(workload)
 
 
 def _rounded(now: float, wait: float) -> int:

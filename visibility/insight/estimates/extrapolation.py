@@ -44,33 +44,33 @@ class Pace(NamedTuple):
         return self.end + (work.ahead_of(position) - self.done) / self.throughput
 
 
-def places(snapshot: Cache, workload: Workload) -> Iterator[tuple[QueueOrSlot, float]]:
+def places(cache: Cache, workload: Workload) -> Iterator[tuple[QueueOrSlot, float]]:
     """Each line that it waits in, and how many will start there before it."""
-    rank, line = snapshot.ranking.rank(workload), snapshot.order.lines.get(workload.local_queue)
-    queue = snapshot.cluster_queue_of(workload.local_queue)
+    rank, line = cache.ranking.rank(workload), cache.order.lq_orders.get(workload.local_queue)
+    queue = cache.cluster_queue_of(workload.local_queue)
     if queue and line is not None and line.queue is not None:
-        if snapshot.fair_sharing(queue):
-            yield queue.name, _fair_place(snapshot, queue.name, workload, rank)
+        if cache.fair_sharing(queue):
+            yield queue.name, _fair_place(cache, queue.name, workload, rank)
         else:
             yield queue.name, line.queue.ranks.bisect_left(rank)
-    for seat in snapshot.limits.seats(workload):
-        ranks = snapshot.limits.waiting_for.get(seat)
-        yield seat, ranks.bisect_left(rank) if ranks else 0
+    for slot in cache.limits.slots(workload):
+        ranks = cache.limits.waiting_for.get(slot)
+        yield slot, ranks.bisect_left(rank) if ranks else 0
 
 
-def _fair_place(snapshot: Cache, queue: str, workload: Workload, rank: Rank) -> float:
+def _fair_place(cache: Cache, queue: str, workload: Workload, rank: Rank) -> float:
     """Today's order says little here: in the long run, LocalQueues take turns by weight."""
-    lines, queues = snapshot.order.lines, snapshot.local_queues
+    lines, queues = cache.order.lq_orders, cache.local_queues
     ahead = lines[workload.local_queue].ranks.bisect_left(rank)
     turns = ahead / max(queues[workload.local_queue].weight, 1e-9)
-    peers = (key for key in snapshot.local_queues_of[queue] if key != workload.local_queue)
+    peers = (key for key in cache.local_queues_of[queue] if key != workload.local_queue)
     return ahead + sum(min(len(lines.get(key, ())), turns * queues[key].weight) for key in peers)
 
 
-def measure(snapshot: Cache, profiles: Profiles, line: QueueOrSlot) -> Generator[None, None, Work]:
+def measure(cache: Cache, profiles: Profiles, line: QueueOrSlot) -> Generator[None, None, Work]:
     work = Work([0], [0.0])
     while True:
-        length, at = _contents(snapshot, line)
+        length, at = _contents(cache, line)
         position = work.positions[-1]
         count = min(max(1, int(position * _STRIDE)), length - position)
         if count <= 0 or (sample := at(position + count // 2)) is None:
@@ -85,13 +85,13 @@ def measure(snapshot: Cache, profiles: Profiles, line: QueueOrSlot) -> Generator
 
 
 def paces(
-    scene: ForecastInput, profiles: Profiles, scenario: Scenario
+    inputs: ForecastInput, profiles: Profiles, scenario: Scenario
 ) -> Generator[None, None, dict[QueueOrSlot, Pace]]:
     done: dict[QueueOrSlot, float] = defaultdict(float)
     ranks: dict[QueueOrSlot, list[Rank]] = defaultdict(list)
     shapes: dict[QueueOrSlot, set[tuple[PodSet, ...]]] = defaultdict(set)
-    for bunch in scene.bunches:
-        for rank, workload in bunch.members:
+    for group in inputs.groups:
+        for rank, workload in group.members:
             if workload.uid in scenario.starts:
                 profile = profiles.of(workload)
                 for line, load in profile.loads:
@@ -102,11 +102,11 @@ def paces(
     for started in ranks.values():
         started.sort()
     starving: dict[QueueOrSlot, set[tuple[PodSet, ...]]] = defaultdict(set)
-    for bunch in scene.bunches:
-        for line, _ in profiles.of(bunch.front).loads:
-            passed_by = len(ranks[line]) - bisect.bisect_right(ranks[line], bunch.rank)
-            if passed_by >= _STARVING_AFTER and bunch.front.pod_sets not in shapes[line]:
-                starving[line].add(bunch.front.pod_sets)
+    for group in inputs.groups:
+        for line, _ in profiles.of(group.front).loads:
+            passed_by = len(ranks[line]) - bisect.bisect_right(ranks[line], group.rank)
+            if passed_by >= _STARVING_AFTER and group.front.pod_sets not in shapes[line]:
+                starving[line].add(group.front.pod_sets)
         yield
     return {
         line: Pace(scenario.now, done[line], throughput, frozenset(starving[line]))
@@ -115,10 +115,10 @@ def paces(
     }
 
 
-def _contents(snapshot: Cache, line: QueueOrSlot) -> tuple[int, Callable[[int], Workload | None]]:
+def _contents(cache: Cache, line: QueueOrSlot) -> tuple[int, Callable[[int], Workload | None]]:
     if isinstance(line, str):
-        if (order := snapshot.order.queues.get(line)) is None:
+        if (order := cache.order.queues.get(line)) is None:
             return 0, lambda position: None
-        return len(order), lambda position: snapshot.order.find(order.ranks[position])
-    ranks = snapshot.limits.waiting_for.get(line, ())
-    return len(ranks), lambda position: snapshot.order.find(ranks[position])
+        return len(order), lambda position: cache.order.find(order.ranks[position])
+    ranks = cache.limits.waiting_for.get(line, ())
+    return len(ranks), lambda position: cache.order.find(ranks[position])

@@ -36,7 +36,7 @@ class Basis(StrEnum):
 class Forecast:
     """It can be read once its first scenario is in, and gets better with each further one."""
 
-    def __init__(self, snapshot: Cache, profiles: Profiles, history: History, now: float) -> None:
+    def __init__(self, cache: Cache, profiles: Profiles, history: History, now: float) -> None:
         self.made = now
         self.promises = 0
         """How many of its estimates will be scored."""
@@ -44,7 +44,7 @@ class Forecast:
         self._corrections: dict[str, Correction] = {}
         self.workloads: dict[str, Workload] = {}
         """By UID, all that the scenarios looked at."""
-        self._snapshot = snapshot
+        self._cache = cache
         self._profiles = profiles
         self._scenarios: list[tuple[dict[str, float], dict[QueueOrSlot, Pace], set[Hashable]]] = []
         self._work: dict[QueueOrSlot, Work] = {}
@@ -64,34 +64,34 @@ class Forecast:
 
     def play(
         self,
-        scene: ForecastInput,
+        inputs: ForecastInput,
         verdicts: shortcut.Verdicts | None,
         on_first: Callable[[], None],
         only: Workload | None = None,
     ) -> Iterator[None]:
         """With `only`, it stops as soon as it knows about that one, and is good for no other."""
-        quick = shortcut.Shortcut(scene, verdicts) if verdicts else None
+        quick = shortcut.Shortcut(inputs, verdicts) if verdicts else None
         if quick:
             yield from quick.prepare()
         soonest, steps = [], 0.0
         for index in range(SCENARIOS):
             scenario = Scenario(self._profiles, index, only.uid if only else "")
             yield from (
-                quick.play(scenario) if quick else Playback(scene, scenario, self.made).play()
+                quick.play(scenario) if quick else Playback(inputs, scenario, self.made).play()
             )
             paces = {}
             if not (only and only.uid in scenario.starts):
-                paces = yield from extrapolation.paces(scene, self._profiles, scenario)
+                paces = yield from extrapolation.paces(inputs, self._profiles, scenario)
             for line in paces.keys() - self._work.keys():
                 self._work[line] = yield from extrapolation.measure(
-                    self._snapshot, self._profiles, line
+                    self._cache, self._profiles, line
                 )
-            for bunch in scene.bunches if not only else ():
-                self.workloads.update((w.uid, w) for _, w in bunch.members)
+            for group in inputs.groups if not only else ():
+                self.workloads.update((w.uid, w) for _, w in group.members)
                 yield
-            stranded = {_likeness(bunch.front) for bunch in scenario.stranded}
+            stranded = {_scheduling_hash(group.front) for group in scenario.stranded}
             self._scenarios.append((scenario.starts, paces, stranded))
-            self._partial |= len(scenario.starts) + len(stranded) < scene.waiting
+            self._partial |= len(scenario.starts) + len(stranded) < inputs.waiting
             soonest.append(min(scenario.starts.values(), default=scenario.now))
             self._soonest = sorted(soonest)[len(soonest) // 2]
             if index == 0:
@@ -105,8 +105,8 @@ class Forecast:
         for starts, paces, stranded in self._scenarios:
             if (wait := starts.get(workload.uid)) is not None:
                 waits.append(wait)
-            elif _likeness(workload) not in stranded:
-                places = places or list(extrapolation.places(self._snapshot, workload))
+            elif _scheduling_hash(workload) not in stranded:
+                places = places or list(extrapolation.places(self._cache, workload))
                 reach = self._extrapolate(workload, places, paces)
                 known = current or self._was_waiting(workload)
                 if not known and not (reach and any(position >= FAR for _, position in places)):
@@ -135,9 +135,9 @@ class Forecast:
         return max(waits, default=None)
 
     def _was_waiting(self, workload: Workload) -> bool:
-        arrived = self._snapshot.ranking.arrival(workload)[0]
+        arrived = self._cache.ranking.arrival(workload)[0]
         return workload.uid in self.workloads or (self._partial and arrived < int(self.made))
 
 
-def _likeness(workload: Workload) -> Hashable:
+def _scheduling_hash(workload: Workload) -> Hashable:
     return workload.local_queue, workload.pod_sets, workload.priority

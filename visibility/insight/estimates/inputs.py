@@ -27,11 +27,11 @@ _MOST_NODES = 250
 class PendingGroup:
     """Waiting Workloads that share every verdict. Only those that get a turn are looked up."""
 
-    def __init__(self, snapshot: Cache, ranks: list[Rank], front: Workload) -> None:
+    def __init__(self, cache: Cache, ranks: list[Rank], front: Workload) -> None:
         self.rank = ranks[0]
         self.front = front
         self.members = [(self.rank, front)]
-        self._find = snapshot.order.find
+        self._find = cache.order.find
         self._unseen = itertools.islice(ranks, 1, None)
 
     def member(self, index: int) -> tuple[Rank, Workload] | None:
@@ -49,9 +49,9 @@ class ForecastInput(NamedTuple):
     root: QuotaNode
     placing: bool
     holders: list[Workload]
-    bunches: list[PendingGroup]
+    groups: list[PendingGroup]
     waiting: int
-    """How many there are, in the bunches and left out."""
+    """How many there are, in the groups and left out."""
 
 
 def no_queue() -> QuotaNode:
@@ -59,78 +59,80 @@ def no_queue() -> QuotaNode:
     return QuotaNode("", {}, is_queue=False)
 
 
-def places_pods(snapshot: Cache) -> bool:
+def places_pods(cache: Cache) -> bool:
     """On more nodes, placing one Workload would take longer than a slice."""
-    return len(snapshot.fleet.nodes) <= _MOST_NODES
+    return len(cache.node_cache.nodes) <= _MOST_NODES
 
 
 def capture(
-    snapshot: Cache, root: QuotaNode, guest: Workload | None = None
+    cache: Cache, root: QuotaNode, guest: Workload | None = None
 ) -> Generator[None, None, ForecastInput]:
     """What runs is copied at once. What waits is added a LocalQueue at a time, between pauses."""
-    placing = places_pods(snapshot)
-    base = _detached(snapshot, root)
-    holders = [holder.workload for holder in base.ledger.holders.values()]
-    lanes = [
+    placing = places_pods(cache)
+    base = _detached(cache, root)
+    holders = [holder.workload for holder in base.reservations.holders.values()]
+    lq_backlogs = [
         [key for key in base.local_queues_of[queue.name] if not base.local_queues[key].stopped]
         for queue in base.cluster_queues.values()
-        if not cluster_queue_inactivity(snapshot, queue)
+        if not cluster_queue_inactivity(cache, queue)
     ]
     if not root.name:
-        lanes = [[key for key in snapshot.backlog.lanes if not key[1]]]
+        lq_backlogs = [[key for key in cache.backlog.lq_backlogs if not key[1]]]
     # Those in other trees free no quota here, but they do free slots.
-    outsiders = [snapshot.ledger.holders[key] for key in base.limits.held]
-    holders += [h.workload for h in outsiders if h.workload.key not in base.ledger.holders]
-    bunches = [PendingGroup(snapshot, [snapshot.ranking.rank(guest)], guest)] if guest else []
-    waiting = sum(len(snapshot.backlog.lanes.get(key, ())) for keys in lanes for key in keys)
-    for keys in lanes:
-        most = max(_LEAST_PER_QUEUE, _MOST_GROUPS // len(lanes))
-        bunches += yield from _first_bunches(snapshot, keys, most)
+    outsiders = [cache.reservations.holders[key] for key in base.limits.held]
+    holders += [h.workload for h in outsiders if h.workload.key not in base.reservations.holders]
+    groups = [PendingGroup(cache, [cache.ranking.rank(guest)], guest)] if guest else []
+    waiting = sum(
+        len(cache.backlog.lq_backlogs.get(key, ())) for keys in lq_backlogs for key in keys
+    )
+    for keys in lq_backlogs:
+        most = max(_LEAST_PER_QUEUE, _MOST_GROUPS // len(lq_backlogs))
+        groups += yield from _first_groups(cache, keys, most)
     running = {workload.key for workload in holders}
-    bunches = [bunch for bunch in bunches if bunch.front.key not in running]
-    return ForecastInput(base, root, placing, holders, bunches, waiting)
+    groups = [group for group in groups if group.front.key not in running]
+    return ForecastInput(base, root, placing, holders, groups, waiting)
 
 
-def _first_bunches(
-    snapshot: Cache, keys: list[Key], most: int
+def _first_groups(
+    cache: Cache, keys: list[Key], most: int
 ) -> Generator[None, None, list[PendingGroup]]:
     """Of one ClusterQueue. None of them is behind one that is left out."""
-    keys = [key for key in keys if key in snapshot.backlog.lanes]
+    keys = [key for key in keys if key in cache.backlog.lq_backlogs]
     depth = max(_LEAST_PER_LOCAL_QUEUE, min(most, 4 * most // max(1, len(keys))))
-    bunches: list[PendingGroup] = []
+    groups: list[PendingGroup] = []
     left_out: list[Rank] = []
     for key in keys:
-        lane = snapshot.backlog.lanes.get(key)
-        fronts = list(itertools.islice(lane.fronts(), depth + 1)) if lane else []
-        left_out += map(snapshot.ranking.rank, fronts[depth:])
+        lq_backlog = cache.backlog.lq_backlogs.get(key)
+        fronts = list(itertools.islice(lq_backlog.fronts(), depth + 1)) if lq_backlog else []
+        left_out += map(cache.ranking.rank, fronts[depth:])
         for front in fronts[:depth]:
             yield
-            if lane and (group := lane.group(front)):
-                front = snapshot.order.find(group.ranks[0]) or front
-                bunches.append(PendingGroup(snapshot, group.ranks[:MOST_STARTS], front))
-    bunches.sort(key=attrgetter("rank"))
-    if left_out and not snapshot.fair_sharing(snapshot.cluster_queue_of(keys[0])):
+            if lq_backlog and (backlog_group := lq_backlog.group(front)):
+                front = cache.order.find(backlog_group.ranks[0]) or front
+                groups.append(PendingGroup(cache, backlog_group.ranks[:MOST_STARTS], front))
+    groups.sort(key=attrgetter("rank"))
+    if left_out and not cache.fair_sharing(cache.cluster_queue_of(keys[0])):
         cut = min(left_out)
-        bunches = [bunch for bunch in bunches if bunch.rank < cut]
-    return bunches[:most]
+        groups = [group for group in groups if group.rank < cut]
+    return groups[:most]
 
 
-def _detached(snapshot: Cache, root: QuotaNode) -> Snapshot:
-    """A fork with queues of its own, which therefore outlasts any change to the original."""
-    fork = Snapshot(snapshot, root, places_pods(snapshot))
+def _detached(cache: Cache, root: QuotaNode) -> Snapshot:
+    """A snapshot with queues of its own, which therefore outlasts any change to the original."""
+    snapshot = Snapshot(cache, root, places_pods(cache))
     names = [node.name for node in root.queues()]
-    fork.cluster_queues = table_of(snapshot.cluster_queues["", name] for name in names)
-    fork.cohorts = table_of(snapshot.cohorts.values())
-    fork.local_queues, fork.local_queues_of = Table(), Index()
+    snapshot.cluster_queues = table_of(cache.cluster_queues["", name] for name in names)
+    snapshot.cohorts = table_of(cache.cohorts.values())
+    snapshot.local_queues, snapshot.local_queues_of = Table(), Index()
     for name in names:
-        for key in snapshot.local_queues_of[name]:
-            fork.local_queues.put(snapshot.local_queues[key])
-            fork.local_queues_of.move(key, None, name)
-    fork.ranking.strict_queues = copy.copy(fork.ranking.strict_queues)
+        for key in cache.local_queues_of[name]:
+            snapshot.local_queues.put(cache.local_queues[key])
+            snapshot.local_queues_of.move(key, None, name)
+    snapshot.ranking.strict_queues = copy.copy(snapshot.ranking.strict_queues)
     # No pod ever becomes ready in a simulation.
-    patience = replace(fork.settings.wait_for_pods_ready, block_admission=False)
-    fork.settings = replace(fork.settings, wait_for_pods_ready=patience)
-    return fork
+    patience = replace(snapshot.settings.wait_for_pods_ready, block_admission=False)
+    snapshot.settings = replace(snapshot.settings, wait_for_pods_ready=patience)
+    return snapshot
 
 
 def table_of(records: Iterable[R]) -> Table[R]:

@@ -1,4 +1,4 @@
-"""Runs the admission loop forward on a fork, finishing each Workload when its time is up."""
+"""Runs the admission loop forward on a snapshot, finishing each Workload when its time is up."""
 
 from collections.abc import Iterator
 
@@ -17,36 +17,36 @@ MOST_STEPS = 1500
 
 # Looking for victims among this many costs as much as the rest of a verdict.
 _HOLDERS_PER_STEP = 100
-# Each end has every bunch decided anew. So where many run, this part of them ends together.
+# Each end has every group decided anew. So where many run, this part of them ends together.
 _MANY, _TOGETHER = 64, 1 / 16
 
 
 class Playback:
-    def __init__(self, scene: ForecastInput, scenario: Scenario, began: float) -> None:
-        self._scene = scene
+    def __init__(self, inputs: ForecastInput, scenario: Scenario, began: float) -> None:
+        self._inputs = inputs
         self._scenario = scenario
         self._began = began
-        self._fork = Snapshot(scene.base, scene.root, scene.placing)
-        self._fork.local_queues = table_of(scene.base.local_queues.values())
-        self._scheduler = Scheduler(self._fork)
-        self._holders = {workload.uid: workload for workload in scene.holders}
+        self._snapshot = Snapshot(inputs.base, inputs.root, inputs.placing)
+        self._snapshot.local_queues = table_of(inputs.base.local_queues.values())
+        self._scheduler = Scheduler(self._snapshot)
+        self._holders = {workload.uid: workload for workload in inputs.holders}
         self._were_running = set(self._holders)
         self._fronts: dict[str, tuple[PendingGroup, int]] = {}
-        self._stopping = [workload for workload in scene.holders if workload.evicted]
+        self._stopping = [workload for workload in inputs.holders if workload.evicted]
         self._sampled_at = 0.0
-        preempts = any(queue.policy.preempts for queue in scene.base.cluster_queues.values())
-        self._verdict = 1 + preempts * len(scene.holders) / _HOLDERS_PER_STEP
+        preempts = any(queue.policy.preempts for queue in inputs.base.cluster_queues.values())
+        self._verdict = 1 + preempts * len(inputs.holders) / _HOLDERS_PER_STEP
 
     def play(self) -> Iterator[None]:
         scenario = self._scenario
-        for workload in self._scene.holders:
+        for workload in self._inputs.holders:
             scenario.hold(workload)
             yield
-        for bunch in self._scene.bunches:
-            self._seat(bunch, 0)
+        for group in self._inputs.groups:
+            self._enqueue(group, 0)
             yield
-        # The first round looks at every bunch, and must not use up the horizon by doing so.
-        horizon = MOST_STEPS + min(len(self._scene.bunches) * self._verdict, 2 * MOST_STEPS)
+        # The first round looks at every group, and must not use up the horizon by doing so.
+        horizon = MOST_STEPS + min(len(self._inputs.groups) * self._verdict, 2 * MOST_STEPS)
         while True:
             while not self._scheduler.idle:
                 if scenario.over or scenario.steps >= horizon:
@@ -58,11 +58,11 @@ class Playback:
                     self._release(self._stopping.pop(0))
                     yield
                 continue
-            if not self._fork.backlog.lanes:
+            if not self._snapshot.backlog.lq_backlogs:
                 return
             running = len(self._holders)
             if not (ended := scenario.advance(running * _TOGETHER if running > _MANY else 1)):
-                scenario.stranded = [bunch for bunch, _ in self._fronts.values()]
+                scenario.stranded = [group for group, _ in self._fronts.values()]
                 return
             yield from self._sample_usage()
             for uid in ended:
@@ -73,15 +73,15 @@ class Playback:
     def _now(self) -> float:
         return self._began + self._scenario.now
 
-    def _seat(self, bunch: PendingGroup, index: int) -> None:
-        """The admission loop looks only at the first of a bunch, so the rest follow one by one."""
-        if member := bunch.member(index):
+    def _enqueue(self, group: PendingGroup, index: int) -> None:
+        """The admission loop looks only at the first of a group, so the rest follow one by one."""
+        if member := group.member(index):
             workload = member[1]
-            if workload.uid in self._were_running or workload.key in self._fork.workloads:
-                self._seat(bunch, index + 1)
+            if workload.uid in self._were_running or workload.key in self._snapshot.workloads:
+                self._enqueue(group, index + 1)
             else:
-                self._fronts[workload.uid] = (bunch, index)
-                self._fork.workloads.put(workload)
+                self._fronts[workload.uid] = (group, index)
+                self._snapshot.workloads.put(workload)
 
     def _cycle(self) -> Iterator[None]:
         cycle = self._scheduler.step(self._now)
@@ -93,13 +93,13 @@ class Playback:
         except StopIteration as done:
             changes = done.value.changes
         for old, new in changes:
-            self._fork.workloads.put(new)
+            self._snapshot.workloads.put(new)
             if new.reservation and new.evicted:
                 self._stopping.append(new)
             elif new.reservation:
                 self._start(old, new)
             if front := self._fronts.pop(new.uid, None):
-                self._seat(front[0], front[1] + 1)
+                self._enqueue(front[0], front[1] + 1)
             self._scenario.steps += 1
             yield
 
@@ -116,29 +116,32 @@ class Playback:
         self._scenario.stop(evicted.uid)
         del self._holders[evicted.uid]
         released = transitions.release(evicted, self._now)
-        self._fork.workloads.put(released)
-        if released.local_queue not in self._fork.local_queues:
-            self._fork.workloads.remove(released.key)
+        self._snapshot.workloads.put(released)
+        if released.local_queue not in self._snapshot.local_queues:
+            self._snapshot.workloads.remove(released.key)
 
     def _finish(self, workload: Workload) -> None:
         self._scenario.steps += 1
-        if workload.key not in self._fork.workloads:
-            self._fork.workloads.put(transitions.finish(workload, "Succeeded", "", self._now))
-        self._fork.workloads.remove(workload.key)
+        if workload.key not in self._snapshot.workloads:
+            self._snapshot.workloads.put(transitions.finish(workload, "Succeeded", "", self._now))
+        self._snapshot.workloads.remove(workload.key)
 
     def _sample_usage(self) -> Iterator[None]:
         """What the leader does for fair sharing once in each interval."""
-        fork, elapsed = self._fork, self._scenario.now - self._sampled_at
-        sharing = fork.settings.admission_fair_sharing
+        snapshot, elapsed = self._snapshot, self._scenario.now - self._sampled_at
+        sharing = snapshot.settings.admission_fair_sharing
         if sharing is None or elapsed < sharing.usage_sampling_interval:
             return
         self._sampled_at = self._scenario.now
-        for key in list(fork.backlog.lanes):
-            if fork.fair_sharing(fork.cluster_queue_of(key)):
-                queue, held = fork.local_queues[key], fork.ledger.of_local_queue(key).reserved
+        for key in list(snapshot.backlog.lq_backlogs):
+            if snapshot.fair_sharing(snapshot.cluster_queue_of(key)):
+                queue, held = (
+                    snapshot.local_queues[key],
+                    snapshot.reservations.of_local_queue(key).reserved,
+                )
                 consumed = Consumption(dict(queue.consumed))
-                consumed.update(fork.unsaved_penalties.pop(key, {}))
+                consumed.update(snapshot.unsaved_penalties.pop(key, {}))
                 queue = replace(queue, consumed=tuple(consumed.items()))
                 consumed = decayed(queue, held, elapsed, sharing)
-                fork.local_queues.put(replace(queue, consumed=tuple(consumed.items())))
+                snapshot.local_queues.put(replace(queue, consumed=tuple(consumed.items())))
                 yield

@@ -38,10 +38,10 @@ def has_history(history: History, cluster_queue: str) -> bool:
     return len(history.of(pool(cluster_queue))) >= LEAST_RUNS
 
 
-def queue_of(snapshot: Cache, workload: Workload) -> str:
+def queue_of(cache: Cache, workload: Workload) -> str:
     if workload.admission and workload.reservation:
         return workload.admission.cluster_queue
-    local = snapshot.local_queues.find(workload.local_queue)
+    local = cache.local_queues.find(workload.local_queue)
     return local.cluster_queue if local else ""
 
 
@@ -50,15 +50,15 @@ class Profiles:
 
     def __init__(
         self,
-        snapshot: Cache,
-        demands: RequestTotals,
+        cache: Cache,
+        request_totals: RequestTotals,
         history: History,
         durations: Durations,
         queues: Sequence[str],
         now: float,
     ) -> None:
-        self._snapshot = snapshot
-        self._demands = demands
+        self._cache = cache
+        self._request_totals = request_totals
         self._history = history
         self._durations = durations
         self._queues = queues
@@ -74,8 +74,8 @@ class Profiles:
         return profile
 
     def anew(self, workload: Workload) -> Profile:
-        snapshot, queue = self._snapshot, queue_of(self._snapshot, workload)
-        traits = traits_of(snapshot, workload)
+        cache, queue = self._cache, queue_of(self._cache, workload)
+        traits = traits_of(cache, workload)
         distribution = self._durations.of(workload.local_queue, self._pool(queue), traits)
         most: float = traits.limit or math.inf
         if workload.max_execution_seconds:
@@ -90,7 +90,7 @@ class Profiles:
         loads: list[tuple[QueueOrSlot, float]] = (
             [(queue, self.share(queue, workload))] if queue else []
         )
-        loads += [(seat, 1.0) for seat in snapshot.limits.seats(workload)]
+        loads += [(slot, 1.0) for slot in cache.limits.slots(workload)]
         return Profile(shuffled, distribution.mean, tuple(loads))
 
     def share(self, queue: str, workload: Workload) -> float:
@@ -98,7 +98,7 @@ class Profiles:
         key = (queue, workload.namespace, workload.pod_sets, workload.reclaimable)
         if (share := self._shares.get(key)) is None:
             ceilings = self._ceilings_of(queue)
-            requests = self._demands.of(workload, self._snapshot.cluster_queues.named(queue))
+            requests = self._request_totals.of(workload, self._cache.cluster_queues.named(queue))
             parts = [n / ceilings[r] for r, n in requests.items() if ceilings[r]]
             share = self._shares.keep(key, max([_LEAST_SHARE, *parts]))
         return share
@@ -106,9 +106,9 @@ class Profiles:
     def _ceilings_of(self, queue: str) -> Counter[str]:
         if queue not in self._ceilings:
             ceilings = self._ceilings[queue] = Counter()
-            if node := self._snapshot.quota.queues.get(queue):
-                for slot in node.quotas:
-                    ceilings[slot.resource] += node.ceiling(slot)
+            if node := self._cache.quota.queues.get(queue):
+                for fr in node.quotas:
+                    ceilings[fr.resource] += node.ceiling(fr)
         return self._ceilings[queue]
 
     def _pool(self, queue: str) -> Key:

@@ -21,7 +21,7 @@ _STEPS_ASIDE, _BLOCKS = -1, -2
 _MOST_VERDICTS = 30_000
 # How many known verdicts cost as much as a new one.
 _LOOKUPS_PER_STEP = 64
-_BITS_PER_SLOT = 128
+_BITS_PER_AMOUNT = 128
 
 
 class Verdicts:
@@ -43,23 +43,23 @@ class Verdicts:
 
 
 class VerdictCache:
-    def __init__(self, snapshot: Cache) -> None:
+    def __init__(self, cache: Cache) -> None:
         self._by_queue: dict[str, tuple[QueuePolicy, Verdicts]] = {}
-        snapshot.on_settings.append(self._by_queue.clear)
+        cache.on_settings.append(self._by_queue.clear)
         for table in (
-            snapshot.cohorts,
-            snapshot.flavors,
-            snapshot.limit_ranges,
-            snapshot.namespaces,
-            snapshot.runtime_classes,
+            cache.cohorts,
+            cache.flavors,
+            cache.limit_ranges,
+            cache.namespaces,
+            cache.runtime_classes,
         ):
             table.subscribe(lambda old, new: self._by_queue.clear())
 
-    def of(self, scene: ForecastInput) -> Verdicts | None:
+    def of(self, inputs: ForecastInput) -> Verdicts | None:
         """None where the shortcut does not apply."""
-        if not _applies(scene):
+        if not _applies(inputs):
             return None
-        (queue,) = scene.base.cluster_queues.values()
+        (queue,) = inputs.base.cluster_queues.values()
         if sum(verdicts.size for _, verdicts in self._by_queue.values()) > _MOST_VERDICTS:
             self._by_queue.clear()
         known = self._by_queue.get(queue.name)
@@ -68,54 +68,54 @@ class VerdictCache:
         return known[1]
 
 
-def _applies(scene: ForecastInput) -> bool:
-    base, queues = scene.base, list(scene.base.cluster_queues.values())
+def _applies(inputs: ForecastInput) -> bool:
+    base, queues = inputs.base, list(inputs.base.cluster_queues.values())
     return (
         len(queues) == 1
         and not (queues[0].policy.preempts or base.fair_sharing(queues[0]))
         and not base.requires_placement(queues[0])
-        and not any(workload.evicted for workload in scene.holders)
-        and not any(b.front.awaits_victims or base.limits.seats(b.front) for b in scene.bunches)
+        and not any(workload.evicted for workload in inputs.holders)
+        and not any(b.front.awaits_victims or base.limits.slots(b.front) for b in inputs.groups)
     )
 
 
 class Shortcut:
     """Usage is one integer here, with a field for each slot."""
 
-    def __init__(self, scene: ForecastInput, verdicts: Verdicts) -> None:
-        self._scene = scene
+    def __init__(self, inputs: ForecastInput, verdicts: Verdicts) -> None:
+        self._inputs = inputs
         self._verdicts = verdicts
-        self._fork: Snapshot | None = None
-        (self._queue,) = scene.base.cluster_queues.values()
-        slots = self._queue.policy.quotas
-        self._shifts = {slot: index * _BITS_PER_SLOT for index, slot in enumerate(slots)}
+        self._snapshot: Snapshot | None = None
+        (self._queue,) = inputs.base.cluster_queues.values()
+        frs = self._queue.policy.quotas
+        self._shifts = {fr: index * _BITS_PER_AMOUNT for index, fr in enumerate(frs)}
         self._cases: list[int] = []
         self._held: dict[str, int] = {}
 
     def prepare(self) -> Iterator[None]:
-        base, cases = self._scene.base, self._verdicts.cases
-        for bunch in self._scene.bunches:
-            front = bunch.front
+        base, cases = self._inputs.base, self._verdicts.cases
+        for group in self._inputs.groups:
+            front = group.front
             alike = (
                 self._queue.policy.namespaces == () and not base.limit_ranges_in[front.namespace]
             )
             case = ("" if alike else front.namespace, front.pod_sets, front.reclaimable)
             self._cases.append(cases.setdefault(case, len(cases)))
             yield
-        for holder in base.ledger.holders.values():
+        for holder in base.reservations.holders.values():
             self._held[holder.workload.uid] = self._pack(holder.usage)
             yield
 
     def play(self, scenario: Scenario) -> Iterator[None]:
-        bunches, cases, by_usage = self._scene.bunches, self._cases, self._verdicts.by_usage
+        groups, cases, by_usage = self._inputs.groups, self._cases, self._verdicts.by_usage
         held = dict(self._held)
-        usage, effort = sum(held.values()), -len(bunches) * _LOOKUPS_PER_STEP
-        for holder in self._scene.base.ledger.holders.values():
+        usage, effort = sum(held.values()), -len(groups) * _LOOKUPS_PER_STEP
+        for holder in self._inputs.base.reservations.holders.values():
             scenario.hold(holder.workload)
             yield
-        waiting = sorted((b.rank, number, 0, b.front) for number, b in enumerate(bunches))
+        waiting = sorted((b.rank, number, 0, b.front) for number, b in enumerate(groups))
         while True:
-            parked = []
+            inadmissible = []
             while waiting:
                 _, number, index, workload = waiting[0]
                 known = by_usage.get(usage)
@@ -130,39 +130,39 @@ class Shortcut:
                     break
                 front = heapq.heappop(waiting)
                 if granted == _STEPS_ASIDE:
-                    parked.append(front)
+                    inadmissible.append(front)
                     continue
                 usage += granted
                 held[workload.uid] = granted
                 scenario.start(workload)
                 if scenario.over:
                     return
-                if follower := bunches[number].member(index + 1):
+                if follower := groups[number].member(index + 1):
                     heapq.heappush(waiting, (follower[0], number, index + 1, follower[1]))
                 yield
-            if parked:
-                waiting += parked
+            if inadmissible:
+                waiting += inadmissible
                 heapq.heapify(waiting)
             if not waiting or effort >= 2 * MOST_STEPS * _LOOKUPS_PER_STEP:
                 return
             if not (ended := scenario.advance()):
-                scenario.stranded = [bunches[number] for _, number, _, _ in waiting]
+                scenario.stranded = [groups[number] for _, number, _, _ in waiting]
                 return
             for uid in ended:
                 usage -= held.pop(uid)
             yield
 
     def _decide(self, workload: Workload, usage: int) -> int:
-        if self._fork is None:
-            self._fork = Snapshot(self._scene.base, self._scene.root, placing=False)
-        node, mask = self._fork.quota.queues[self._queue.name], (1 << _BITS_PER_SLOT) - 1
+        if self._snapshot is None:
+            self._snapshot = Snapshot(self._inputs.base, self._inputs.root, placing=False)
+        node, mask = self._snapshot.quota.queues[self._queue.name], (1 << _BITS_PER_AMOUNT) - 1
         node.charge(dict(node.usage), -1)
-        node.charge({slot: usage >> shift & mask for slot, shift in self._shifts.items()})
-        verdict = decide(self._fork, self._queue, workload)
+        node.charge({fr: usage >> shift & mask for fr, shift in self._shifts.items()})
+        verdict = decide(self._snapshot, self._queue, workload)
         if verdict.viable:
             return self._pack(verdict.usage)
         return _STEPS_ASIDE if is_inadmissible(self._queue, verdict) else _BLOCKS
 
     def _pack(self, usage: Usage) -> int:
         shifts = self._shifts
-        return sum(max(0, n) << shifts[slot] for slot, n in usage.items() if slot in shifts)
+        return sum(max(0, n) << shifts[fr] for fr, n in usage.items() if fr in shifts)

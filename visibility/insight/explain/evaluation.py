@@ -1,6 +1,6 @@
 """What the admission loop would do next in one cohort tree, worked out from stored objects.
 
-Only the leader knows which Workloads it has parked. But at rest those are just the ones whose
+Only the leader knows which Workloads it has inadmissible. But at rest those are just the ones whose
 verdict makes them step aside, so every replica can find each queue's head by asking again.
 """
 
@@ -34,8 +34,8 @@ _DEPTH, _LEAST_DEPTH = 256, 16
 class SharedVerdict:
     """A verdict, and what follows from it for every Workload that shares it."""
 
-    def __init__(self, snapshot: Cache, queue: ClusterQueue, workload: Workload) -> None:
-        self._case = (snapshot, queue, workload)
+    def __init__(self, cache: Cache, queue: ClusterQueue, workload: Workload) -> None:
+        self._case = (cache, queue, workload)
         self.verdict: Verdict = decide(*self._case)
 
     @property
@@ -44,10 +44,10 @@ class SharedVerdict:
 
     @cached_property
     def causes(self) -> tuple[Cause, ...]:
-        snapshot, queue, _ = self._case
+        cache, queue, _ = self._case
         if self.verdict.viable:
             return ()
-        return verdict_causes(snapshot, snapshot.quota.queues[queue.name], self.verdict)
+        return verdict_causes(cache, cache.quota.queues[queue.name], self.verdict)
 
     @cached_property
     def proposals(self) -> tuple[PodChange, ...]:
@@ -63,33 +63,33 @@ class _Search(NamedTuple):
 class CohortEvaluation:
     """Valid until the tree's usage or any configuration changes."""
 
-    def __init__(self, snapshot: Cache, root: QuotaNode) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache, root: QuotaNode) -> None:
+        self._cache = cache
         self._root = root
-        self.queues = [snapshot.cluster_queues["", node.name] for node in root.queues()]
+        self.queues = [cache.cluster_queues["", node.name] for node in root.queues()]
         self._depth = max(_LEAST_DEPTH, _DEPTH // len(self.queues))
-        placing = any(map(snapshot.requires_placement, self.queues))
-        self._nodes_as_of = snapshot.bookings.epoch if placing else None
-        self._judgements = Memo[SharedVerdict]()
+        placing = any(map(cache.requires_placement, self.queues))
+        self._nodes_as_of = cache.assumed_pods.epoch if placing else None
+        self._verdicts = Memo[SharedVerdict]()
         self._holders_arrivals: dict[str, list[tuple[int, int]]] = {}
         self._searches: dict[str, _Search] = {}
         self._heads: list[tuple[tuple[tuple[int, int], str], str, Workload]] | None = None
-        self._fates = Memo[DryRunResult]()
+        self._dry_runs = Memo[DryRunResult]()
 
     @property
     def outdated(self) -> bool:
-        """Changes to nodes and pods are not told to an outlook; they are too many."""
-        return self._nodes_as_of not in (None, self._snapshot.bookings.epoch)
+        """Changes to nodes and pods are not told to an evaluation; they are too many."""
+        return self._nodes_as_of not in (None, self._cache.assumed_pods.epoch)
 
     def forget_head(self, queue: str) -> None:
         if self._searches.pop(queue, None):
             self._heads = None
-            self._fates.clear()
+            self._dry_runs.clear()
 
-    def judge(self, queue: ClusterQueue, workload: Workload) -> SharedVerdict:
+    def shared_verdict(self, queue: ClusterQueue, workload: Workload) -> SharedVerdict:
         case = self._case(queue, workload)
-        return self._judgements.get(case) or self._judgements.keep(
-            case, SharedVerdict(self._snapshot, queue, workload)
+        return self._verdicts.get(case) or self._verdicts.keep(
+            case, SharedVerdict(self._cache, queue, workload)
         )
 
     def head(self, queue: ClusterQueue) -> Workload | None:
@@ -113,33 +113,34 @@ class CohortEvaluation:
         """At rest, a head lies deep in its queue only if another one keeps quota from it."""
         return not self.contested or all(self._search(queue).complete for queue in self.queues)
 
-    def fate(self, queue: ClusterQueue, workload: Workload) -> DryRunResult:
+    def dry_run_one_cycle(self, queue: ClusterQueue, workload: Workload) -> DryRunResult:
         """What the next cycle would do with it, as the head of its queue."""
         heads = self._all_heads()
         earlier = bisect.bisect_left(heads, (self._seniority(workload),))
         key = (self._case(queue, workload), workload.priority, earlier)
-        if (fate := self._fates.get(key)) is None:
-            rehearsal = DryRun(self._snapshot, self._root)
+        if (result := self._dry_runs.get(key)) is None:
+            dry_run = DryRun(self._cache, self._root)
             for _, name, head in heads:
                 if name != queue.name:
-                    rehearsal.seat(head)
-            fate = self._fates.keep(key, rehearsal.next_cycle(workload))
-        return fate
+                    dry_run.enqueue(head)
+            result = self._dry_runs.keep(key, dry_run.next_cycle(workload))
+        return result
 
-    def final_fate(self, workload: Workload, now: float) -> DryRunResult:
+    def dry_run_to_rest(self, workload: Workload, now: float) -> DryRunResult:
         """What would become of a new Workload by the time that the loop is at rest again."""
-        rehearsal = DryRun(self._snapshot, self._root)
+        dry_run = DryRun(self._cache, self._root)
         for queue in self.queues:
             for front in itertools.islice(self._fronts(queue), self._depth):
-                rehearsal.seat(
-                    front, parked=is_inadmissible(queue, self.judge(queue, front).verdict)
+                dry_run.enqueue(
+                    front,
+                    inadmissible=is_inadmissible(queue, self.shared_verdict(queue, front).verdict),
                 )
-        return rehearsal.play_out(workload, now)
+        return dry_run.play_out(workload, now)
 
     def _case(self, queue: ClusterQueue, workload: Workload) -> Hashable:
         """All of a Workload that `decide` looks at in this queue."""
         policy, namespace = queue.policy, workload.namespace
-        alike = policy.namespaces == () and not self._snapshot.limit_ranges_in[namespace]
+        alike = policy.namespaces == () and not self._cache.limit_ranges_in[namespace]
         newer = policy.within_queue is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
         spreads = policy.requires_placement and any(p.rules.spreads for p in workload.pod_sets)
         return (
@@ -148,7 +149,7 @@ class CohortEvaluation:
             "" if alike else namespace,
             workload.pod_sets,
             workload.reclaimable,
-            self._snapshot.limits.seats(workload),
+            self._cache.limits.slots(workload),
             workload.was_reclaimed,
             workload.priority if policy.preempts else 0,
             self._older_holders(queue, workload) if newer else 0,
@@ -156,18 +157,18 @@ class CohortEvaluation:
         )
 
     def _older_holders(self, queue: ClusterQueue, workload: Workload) -> int:
-        arrival = self._snapshot.ranking.arrival
+        arrival = self._cache.ranking.arrival
         if queue.name not in self._holders_arrivals:
-            holders = self._snapshot.ledger.of_cluster_queue(queue.name).holders.values()
+            holders = self._cache.reservations.of_cluster_queue(queue.name).holders.values()
             self._holders_arrivals[queue.name] = sorted(arrival(h.workload) for h in holders)
         return bisect.bisect_right(self._holders_arrivals[queue.name], arrival(workload))
 
     def _turn(self, queue: ClusterQueue, workload: Workload) -> HeadOrder:
-        usage = self._snapshot.fair_usage(workload.local_queue)
-        return head_order(queue, usage, self._snapshot.ranking.rank(workload), workload)
+        usage = self._cache.fair_usage(workload.local_queue)
+        return head_order(queue, usage, self._cache.ranking.rank(workload), workload)
 
     def _seniority(self, workload: Workload) -> tuple[tuple[int, int], str]:
-        return self._snapshot.ranking.arrival(workload), workload.uid
+        return self._cache.ranking.arrival(workload), workload.uid
 
     def _all_heads(self) -> list[tuple[tuple[tuple[int, int], str], str, Workload]]:
         if self._heads is None:
@@ -182,25 +183,27 @@ class CohortEvaluation:
 
     def _find_head(self, queue: ClusterQueue) -> _Search:
         # On many nodes, a placement costs as much as a hundred verdicts on quota.
-        placements = _LEAST_DEPTH if is_slow(self._snapshot) else self._depth
+        placements = _LEAST_DEPTH if is_slow(self._cache) else self._depth
         for tried, front in enumerate(self._fronts(queue)):
             if tried == self._depth or not placements:
                 return _Search(complete=False)
-            if not is_inadmissible(queue, verdict := self.judge(queue, front).verdict):
+            if not is_inadmissible(queue, verdict := self.shared_verdict(queue, front).verdict):
                 return _Search(front, self._turn(queue, front))
             placements -= verdict.hinges_on_nodes
         return _Search()
 
     def _fronts(self, queue: ClusterQueue) -> Iterator[Workload]:
         """The first Workload of each shape in each LocalQueue, in the order of their turns."""
-        snapshot = self._snapshot
-        if cluster_queue_inactivity(snapshot, queue):
+        cache = self._cache
+        if cluster_queue_inactivity(cache, queue):
             return iter(())
-        keys = [k for k in snapshot.local_queues_of[queue.name] if k in snapshot.backlog.lanes]
-        lanes = [self._lane(queue, key) for key in keys if not snapshot.local_queues[key].stopped]
-        return (front for _, front in heapq.merge(*lanes))
+        keys = [k for k in cache.local_queues_of[queue.name] if k in cache.backlog.lq_backlogs]
+        lq_backlogs = [
+            self._lq_backlog(queue, key) for key in keys if not cache.local_queues[key].stopped
+        ]
+        return (front for _, front in heapq.merge(*lq_backlogs))
 
-    def _lane(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[HeadOrder, Workload]]:
-        usage, rank = self._snapshot.fair_usage(key), self._snapshot.ranking.rank
-        fronts = self._snapshot.backlog.lanes[key].fronts()
+    def _lq_backlog(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[HeadOrder, Workload]]:
+        usage, rank = self._cache.fair_usage(key), self._cache.ranking.rank
+        fronts = self._cache.backlog.lq_backlogs[key].fronts()
         return ((head_order(queue, usage, rank(front), front), front) for front in fronts)

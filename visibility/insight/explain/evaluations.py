@@ -1,4 +1,4 @@
-"""Keeps each cohort tree's outlook for as long as it holds."""
+"""Keeps each cohort tree's evaluation for as long as it holds."""
 
 from collections.abc import Callable
 from operator import attrgetter
@@ -11,35 +11,33 @@ from visibility.model.kueue.workload import Workload
 
 
 class CohortEvaluations:
-    def __init__(self, snapshot: Cache) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
         self._by_queue: dict[str, CohortEvaluation] = {}
         self.version = 0
         """Moves whenever any answer may have changed."""
-        snapshot.on_accounted.append(self._workload_changed)
-        snapshot.on_settings.append(self._forget_all)
-        snapshot.on_nodes.append(self._nodes_changed)
+        cache.on_accounted.append(self._workload_changed)
+        cache.on_settings.append(self._forget_all)
+        cache.on_nodes.append(self._nodes_changed)
         # The status of a queue is written all the time, and decides nothing.
-        self._follow(snapshot.cluster_queues, attrgetter("policy", "deleting", "problem"))
-        self._follow(
-            snapshot.local_queues, attrgetter("cluster_queue", "stop", "weight", "consumed")
-        )
-        self._follow(snapshot.namespaces, attrgetter("labels"))
-        self._follow(snapshot.limits.namespaced, attrgetter("generation", "max_running", "rule"))
-        self._follow(snapshot.limits.cluster_wide, attrgetter("generation", "max_running", "rule"))
-        self._follow(snapshot.cohorts)
-        self._follow(snapshot.flavors)
-        self._follow(snapshot.admission_checks)
-        self._follow(snapshot.limit_ranges)
-        self._follow(snapshot.runtime_classes)
-        self._follow(snapshot.priority_classes)
-        self._follow(snapshot.workload_priority_classes)
+        self._follow(cache.cluster_queues, attrgetter("policy", "deleting", "problem"))
+        self._follow(cache.local_queues, attrgetter("cluster_queue", "stop", "weight", "consumed"))
+        self._follow(cache.namespaces, attrgetter("labels"))
+        self._follow(cache.limits.namespaced, attrgetter("generation", "max_running", "rule"))
+        self._follow(cache.limits.cluster_wide, attrgetter("generation", "max_running", "rule"))
+        self._follow(cache.cohorts)
+        self._follow(cache.flavors)
+        self._follow(cache.admission_checks)
+        self._follow(cache.limit_ranges)
+        self._follow(cache.runtime_classes)
+        self._follow(cache.priority_classes)
+        self._follow(cache.workload_priority_classes)
 
     def of(self, queue: ClusterQueue) -> CohortEvaluation:
-        if (outlook := self._by_queue.get(queue.name)) is None or outlook.outdated:
-            outlook = CohortEvaluation(self._snapshot, self._snapshot.quota.queues[queue.name].root)
-            self._by_queue |= {member.name: outlook for member in outlook.queues}
-        return outlook
+        if (evaluation := self._by_queue.get(queue.name)) is None or evaluation.outdated:
+            evaluation = CohortEvaluation(self._cache, self._cache.quota.queues[queue.name].root)
+            self._by_queue |= {member.name: evaluation for member in evaluation.queues}
+        return evaluation
 
     def _follow(self, table: Table[R], essence: Callable[[R], object] = lambda r: r) -> None:
         def changed(old: R | None, new: R | None) -> None:
@@ -60,25 +58,25 @@ class CohortEvaluations:
         if not self._by_queue:
             return
         for workload in filter(None, (old, new)):
-            if workload.reservation and self._snapshot.limits.seats(workload):
+            if workload.reservation and self._cache.limits.slots(workload):
                 # A limit's Jobs may wait in any tree.
                 self._by_queue.clear()
             elif reservation := workload.reservation:
                 self._forget_tree(reservation.cluster_queue)
-            elif (queue := self._snapshot.cluster_queue_of(workload.local_queue)) and (
-                (outlook := self._by_queue.get(queue.name)) and self._leads(workload)
+            elif (queue := self._cache.cluster_queue_of(workload.local_queue)) and (
+                (evaluation := self._by_queue.get(queue.name)) and self._leads(workload)
             ):
-                outlook.forget_head(queue.name)
+                evaluation.forget_head(queue.name)
 
     def _forget_tree(self, queue: str) -> None:
-        if self._snapshot.settings.wait_for_pods_ready.block_admission:
+        if self._cache.settings.wait_for_pods_ready.block_admission:
             self._by_queue.clear()
-        elif outlook := self._by_queue.get(queue):
-            for member in outlook.queues:
+        elif evaluation := self._by_queue.get(queue):
+            for member in evaluation.queues:
                 del self._by_queue[member.name]
 
     def _leads(self, workload: Workload) -> bool:
         """Whether it is, or was until now, the first of its shape in its LocalQueue."""
-        lane = self._snapshot.backlog.lanes.get(workload.local_queue)
-        group = lane.group(workload) if lane else None
-        return group is None or self._snapshot.ranking.rank(workload) <= group.ranks[0]
+        lq_backlog = self._cache.backlog.lq_backlogs.get(workload.local_queue)
+        group = lq_backlog.group(workload) if lq_backlog else None
+        return group is None or self._cache.ranking.rank(workload) <= group.ranks[0]

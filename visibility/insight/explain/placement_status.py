@@ -37,7 +37,7 @@ class Result(StrEnum):
 
 
 class PodSetPlacementStatus(NamedTuple):
-    wish: PodSetRequest
+    wanted: PodSetRequest
     placement: Placement
     scheduled: int
     spread_change: str
@@ -45,7 +45,7 @@ class PodSetPlacementStatus(NamedTuple):
 
     @property
     def result(self) -> Result:
-        if self.placement.obstruction:
+        if self.placement.fit_error:
             return Result.DOES_NOT_FIT
         return Result.NEEDS_SCALE_UP if self.placement.new_nodes else Result.FITS
 
@@ -60,23 +60,19 @@ class PlacementStatus(NamedTuple):
 
 
 class PlacementStatuses:
-    def __init__(self, snapshot: Cache, outlooks: CohortEvaluations) -> None:
-        self._snapshot = snapshot
-        self._outlooks = outlooks
+    def __init__(self, cache: Cache, evaluations: CohortEvaluations) -> None:
+        self._cache = cache
+        self._evaluations = evaluations
         self._known = Memo[PlacementStatus | None]()
         self._as_of = -1
 
     def of(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         """None while the nodes are unknown, and once the scheduler has nothing against its pods."""
-        snapshot = self._snapshot
-        if (
-            not snapshot.knows_nodes
-            or workload.problem
-            or (workload.evicted and workload.reservation)
-        ):
+        cache = self._cache
+        if not cache.knows_nodes or workload.problem or (workload.evicted and workload.reservation):
             return None
         try:
-            if workload.key not in snapshot.ledger.holders:
+            if workload.key not in cache.reservations.holders:
                 return self._ahead_of_time(workload, queue)
             if workload.reservation and (not workload.admitted or self._is_refused(workload)):
                 return self._as_planned(workload, queue)
@@ -86,66 +82,72 @@ class PlacementStatuses:
 
     def unscheduled(self, workload: Workload) -> Iterator[Cause]:
         """For one that is admitted."""
-        if not (self._snapshot.knows_nodes and self._is_refused(workload)):
+        if not (self._cache.knows_nodes and self._is_refused(workload)):
             return
-        if siting := self.of(workload, None):
-            waits = siting.result is Result.NEEDS_SCALE_UP
-            yield Cause(Reason.SCALE_UP if waits else Reason.UNSCHEDULABLE, siting.message)
+        if placement_status := self.of(workload, None):
+            waits = placement_status.result is Result.NEEDS_SCALE_UP
+            yield Cause(
+                Reason.SCALE_UP if waits else Reason.UNSCHEDULABLE, placement_status.message
+            )
 
     def _is_refused(self, workload: Workload) -> bool:
-        bookings = self._snapshot.bookings
-        refused = bookings.fleet.refused
+        assumed_pods = self._cache.assumed_pods
+        refused = assumed_pods.node_cache.refused
         return bool(refused) and any(
-            bookings.pods_of(workload, pod_set.name, refused) for pod_set in workload.pod_sets
+            assumed_pods.pods_of(workload, pod_set.name, refused) for pod_set in workload.pod_sets
         )
 
     def _as_planned(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         assert workload.admission is not None
-        bookings = planned(self._snapshot, self._snapshot.bookings)
-        wishes = {w.pod_set.name: w for w in assigned_requests(workload, workload.admission.grants)}
+        assumed_pods = planned(self._cache, self._cache.assumed_pods)
+        all_wanted = {
+            w.pod_set.name: w for w in assigned_requests(workload, workload.admission.assignments)
+        }
         found = []
-        for plan in bookings.plans.get(workload.key, ()):
-            if wish := wishes.get(plan.pod_set):
-                room, obstruction = bookings, plan.placement.obstruction
-                if plan.placement.fitting and obstruction and obstruction.skew:
+        for plan in assumed_pods.plans.get(workload.key, ()):
+            if wanted := all_wanted.get(plan.pod_set):
+                room, fit_error = assumed_pods, plan.placement.fit_error
+                if plan.placement.fitting and fit_error and fit_error.skew:
                     case = (workload.key, "unbooked")
-                    room = what_if(bookings, case, lambda twin: twin.unbook(workload.key))
-                scheduled = bookings.pods_of(workload, plan.pod_set, bookings.fleet.bound)
-                tried = Attempt(wish, plan.ask, plan.placement, room)
+                    room = what_if(assumed_pods, case, lambda twin: twin.forget(workload.key))
+                scheduled = assumed_pods.pods_of(
+                    workload, plan.pod_set, assumed_pods.node_cache.bound
+                )
+                tried = Attempt(wanted, plan.requirements, plan.placement, room)
                 found.append(_described(tried, scheduled if workload.admitted else None))
-        return self._siting(workload, queue, found)
+        return self._placement_status(workload, queue, found)
 
     def _ahead_of_time(
         self, workload: Workload, queue: ClusterQueue | None
     ) -> PlacementStatus | None:
         if workload.reservation:
-            # A preview's, which has been given quota only in a rehearsal.
-            wishes = assigned_requests(workload, workload.reservation.grants)
-            return self._best(workload, queue, [[wish] for wish in wishes])
+            # A preview's, which has been given quota only in a simulation.
+            all_wanted = assigned_requests(workload, workload.reservation.assignments)
+            return self._best(workload, queue, [[wanted] for wanted in all_wanted])
         if queue is None or queue.problem:
             if workload.queue_name:
                 return None
             anywhere = [[PodSetRequest(p, (), workload.remaining(p))] for p in workload.pod_sets]
             return self._best(workload, None, anywhere)
-        if self._as_of != self._outlooks.version:
-            self._as_of = self._outlooks.version
+        if self._as_of != self._evaluations.version:
+            self._as_of = self._evaluations.version
             self._known.clear()
-        judgement = self._outlooks.of(queue).judge(queue, workload)
-        case = (judgement, workload.local_queue)
+        shared = self._evaluations.of(queue).shared_verdict(queue, workload)
+        case = (shared, workload.local_queue)
         if case not in self._known:
-            self._known.keep(case, self._judged(workload, queue, judgement.verdict))
+            self._known.keep(case, self._from_verdict(workload, queue, shared.verdict))
         return self._known[case]
 
-    def _judged(
+    def _from_verdict(
         self, workload: Workload, queue: ClusterQueue, verdict: Verdict
     ) -> PlacementStatus | None:
         if verdict.viable:
-            choices = [[wish] for wish in assigned_requests(workload, verdict.grants)]
+            choices = [[wanted] for wanted in assigned_requests(workload, verdict.assignments)]
             return self._best(
                 workload, queue, choices, [v.holder.workload for v in verdict.victims]
             )
         if failures := [blocker.attempt for blocker in verdict.blockers if blocker.attempt]:
-            return self._siting(workload, queue, [_described(max(failures, key=_merit))])
+            return self._placement_status(workload, queue, [_described(max(failures, key=_merit))])
         choices = [self._choices(workload, queue, verdict, p) for p in workload.pod_sets]
         return self._best(workload, queue, choices) if all(choices) else None
 
@@ -153,7 +155,7 @@ class PlacementStatuses:
         self, workload: Workload, queue: ClusterQueue, verdict: Verdict, pod_set: PodSet
     ) -> list[PodSetRequest]:
         """The flavors that it could get one day."""
-        requests = {PODS, *pod_requests(self._snapshot, workload.namespace, pod_set.shape)}
+        requests = {PODS, *pod_requests(self._cache, workload.namespace, pod_set.shape)}
         never = {
             blocker.flavor
             for blocker in verdict.blockers
@@ -161,7 +163,7 @@ class PlacementStatuses:
         }
 
         def is_open(name: str) -> bool:
-            flavor = self._snapshot.flavors.named(name)
+            flavor = self._cache.flavors.named(name)
             return not (flavor is None or name in never or any(mismatches(pod_set, flavor)))
 
         groups = [group for group in queue.policy.groups if requests.intersection(group.resources)]
@@ -178,21 +180,21 @@ class PlacementStatuses:
         choices: Iterable[Sequence[PodSetRequest]],
         leaving: Sequence[Workload] = (),
     ) -> PlacementStatus | None:
-        snapshot, found = self._snapshot, list[PodSetPlacementStatus]()
-        room = room_without(snapshot, leaving)
-        for wishes in choices:
-            if not wishes[0].pods:
+        cache, found = self._cache, list[PodSetPlacementStatus]()
+        room = room_without(cache, leaving)
+        for all_wanted in choices:
+            if not all_wanted[0].pods:
                 continue
-            room = after(snapshot, room, workload, found[-1].wish) if found else room
+            room = after(cache, room, workload, found[-1].wanted) if found else room
             attempts = []
-            for wish in wishes:
-                attempts.append(attempt(snapshot, room, workload, wish))
-                if attempts[-1].placement.obstruction is None:
+            for wanted in all_wanted:
+                attempts.append(attempt(cache, room, workload, wanted))
+                if attempts[-1].placement.fit_error is None:
                     break
             found.append(_described(max(attempts, key=_merit)))
-        return self._siting(workload, queue, found)
+        return self._placement_status(workload, queue, found)
 
-    def _siting(
+    def _placement_status(
         self, workload: Workload, queue: ClusterQueue | None, found: list[PodSetPlacementStatus]
     ) -> PlacementStatus | None:
         if not found:
@@ -201,14 +203,14 @@ class PlacementStatuses:
         worst = [each for each in found if each.result is result]
         message = worst[0].message
         if len(workload.pod_sets) > 1:
-            message = "; ".join(f"in pod set {s.wish.pod_set.name}, {s.message}" for s in worst)
+            message = "; ".join(f"in pod set {s.wanted.pod_set.name}, {s.message}" for s in worst)
         ignored = [name for pod_set in workload.pod_sets for name in unmodelled(pod_set)]
-        flavors = (self._snapshot.flavors.named(f) for each in found for f in each.wish.flavors)
+        flavors = (self._cache.flavors.named(f) for each in found for f in each.wanted.flavors)
         ignored += (feature for flavor in flavors if flavor for feature in flavor.unsupported)
         if any(each.placement.new_nodes for each in found):
             ignored.append("the instance types that a NodePool can get")
         malformed = tuple(text for p in workload.pod_sets for text in p.rules.malformed)
-        required = queue is not None and self._snapshot.requires_placement(queue)
+        required = queue is not None and self._cache.requires_placement(queue)
         return PlacementStatus(
             result, message, (*found,), required, (*dict.fromkeys(ignored),), malformed
         )
@@ -221,5 +223,5 @@ def _merit(tried: Attempt) -> int:
 def _described(tried: Attempt, scheduled: int | None = None) -> PodSetPlacementStatus:
     cure = spread_change(tried)
     return PodSetPlacementStatus(
-        tried.wish, tried.placement, scheduled or 0, cure, describe_attempt(tried, scheduled)
+        tried.wanted, tried.placement, scheduled or 0, cure, describe_attempt(tried, scheduled)
     )

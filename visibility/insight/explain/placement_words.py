@@ -42,21 +42,21 @@ _OF_POOL = {
 
 
 def in_words(
-    ask: PodRequirements, placement: Placement, remedy: str, scheduled: int | None = None
+    requirements: PodRequirements, placement: Placement, remedy: str, scheduled: int | None = None
 ) -> str:
     """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
     total = placement.pods + (scheduled or 0)
     if scheduled is not None:
         text = f"{scheduled} of {_pods(total)} {'is' if total == 1 else 'are'} scheduled"
         text += _the_rest(placement)
-    elif placement.obstruction:
+    elif placement.fit_error:
         text = f"{placement.fitting} of {_pods(total)} {'fits' if total == 1 else 'fit'}"
         text += f" ({_on_new_nodes(placement)})" if placement.new_nodes else ""
     else:
         text = "its pod fits" if total == 1 else f"all {total} pods fit"
         text += f" after a scale-up, {_on_new_nodes(placement)}" if placement.new_nodes else ""
-    if placement.obstruction:
-        text += f": {_obstruction(placement.obstruction, ask.amounts)}"
+    if placement.fit_error:
+        text += f": {_fit_error(placement.fit_error, requirements.amounts)}"
     if remedy:
         text += f"; {remedy} would let {'it' if total == 1 else f'all {total}'} start"
     return text
@@ -67,7 +67,7 @@ def _pods(count: int) -> str:
 
 
 def _the_rest(placement: Placement) -> str:
-    if placement.obstruction:
+    if placement.fit_error:
         more = placement.fitting
         return f", and {f'only {more}' if more else 'no'} more {'fits' if more == 1 else 'fit'}"
     if placement.new_nodes:
@@ -80,19 +80,19 @@ def _on_new_nodes(placement: Placement) -> str:
     return f"{placement.on_new_nodes} on new nodes from NodePool {' and '.join(pools)}"
 
 
-def _obstruction(obstruction: FitError, amounts: Amounts) -> str:
-    if obstruction.skew:
-        return _skew(obstruction.skew, amounts)
+def _fit_error(fit_error: FitError, amounts: Amounts) -> str:
+    if fit_error.skew:
+        return _skew(fit_error.skew, amounts)
     clauses = [
-        f"{count} node{'s' * (count > 1)} {_clause(_OF_NODES, bar, amounts, count)}"
-        for bar, count in obstruction.nodes[:_MOST_CLAUSES]
+        f"{count} node{'s' * (count > 1)} {_clause(_OF_NODES, failure, amounts, count)}"
+        for failure, count in fit_error.nodes[:_MOST_CLAUSES]
     ]
-    if others := sum(count for _, count in obstruction.nodes[_MOST_CLAUSES:]):
+    if others := sum(count for _, count in fit_error.nodes[_MOST_CLAUSES:]):
         clauses.append(f"{others} more {'is' if others == 1 else 'are'} ruled out otherwise")
     clauses = clauses or ["there is no such node"]
     clauses += (
-        f"NodePool {bar.pool} {_clause(_OF_POOL, bar, amounts)}"
-        for bar in obstruction.pools[:_MOST_CLAUSES]
+        f"NodePool {failure.pool} {_clause(_OF_POOL, failure, amounts)}"
+        for failure in fit_error.pools[:_MOST_CLAUSES]
     )
     return ", ".join(clauses)
 
@@ -103,10 +103,10 @@ def _skew(skew: Skew, amounts: Amounts) -> str:
         domains = f"{skew.domains} domain{'s' * (skew.domains != 1)}"
         return f"{spread.key} has {domains}, minDomains is {spread.min_domains} and {most}"
     clauses = [
-        f"{domain} depends on NodePool {bar.pool}, which {_clause(_OF_POOL, bar, amounts)}"
-        if bar.pool
-        else f"{domain} {_clause(_OF_DOMAIN, bar, amounts)}"
-        for domain, bar in skew.lowest
+        f"{domain} depends on NodePool {failure.pool}, which {_clause(_OF_POOL, failure, amounts)}"
+        if failure.pool
+        else f"{domain} {_clause(_OF_DOMAIN, failure, amounts)}"
+        for domain, failure in skew.lowest
     ]
     if others := skew.all_lowest - len(clauses):
         clauses.append(f"{others} more can take no pod either")
@@ -114,10 +114,10 @@ def _skew(skew: Skew, amounts: Amounts) -> str:
 
 
 def _clause(
-    wordings: dict[FilterReason, str], bar: FilterFailure, amounts: Amounts, count: int = 1
+    wordings: dict[FilterReason, str], failure: FilterFailure, amounts: Amounts, count: int = 1
 ) -> str:
     need = "another pod"
-    if bar.reason is FilterReason.ROOM and bar.subject != PODS:
-        need = f"{format_amount(bar.subject, dict(amounts)[bar.subject])} more {bar.subject}"
+    if failure.reason is FilterReason.ROOM and failure.subject != PODS:
+        need = f"{format_amount(failure.subject, dict(amounts)[failure.subject])} more {failure.subject}"
     has, is_ = ("has", "is") if count == 1 else ("have", "are")
-    return wordings[bar.reason].format(subject=bar.subject, need=need, has=has, is_=is_)
+    return wordings[failure.reason].format(subject=failure.subject, need=need, has=has, is_=is_)

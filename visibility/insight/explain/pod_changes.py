@@ -40,7 +40,7 @@ class PodChange(NamedTuple):
 
 
 def proposals(
-    snapshot: Cache, queue: ClusterQueue, workload: Workload, verdict: Verdict
+    cache: Cache, queue: ClusterQueue, workload: Workload, verdict: Verdict
 ) -> tuple[PodChange, ...]:
     """Those that cost the user least come first."""
 
@@ -48,7 +48,7 @@ def proposals(
         return tuple(new if old.name == new.name else old for old in workload.pod_sets)
 
     def fits(new: PodSet) -> bool:
-        return decide(snapshot, queue, replace(workload, pod_sets=swapped(new))).fit is Fit.NOW
+        return decide(cache, queue, replace(workload, pod_sets=swapped(new))).fit is Fit.NOW
 
     found: dict[str, dict[SuggestedChange, PodChange]] = {}
     for pod_set in workload.pod_sets:

@@ -46,38 +46,40 @@ _PODS_NOT_READY = Cause(
 class Reasons:
     def __init__(
         self,
-        snapshot: Cache,
-        directory: PositionIndex,
-        demands: RequestTotals,
-        outlooks: CohortEvaluations,
-        sitings: PlacementStatuses,
+        cache: Cache,
+        position_index: PositionIndex,
+        request_totals: RequestTotals,
+        evaluations: CohortEvaluations,
+        placement_statuses: PlacementStatuses,
     ) -> None:
-        self._snapshot = snapshot
-        self._directory = directory
-        self._demands = demands
-        self._outlooks = outlooks
-        self._sitings = sitings
+        self._cache = cache
+        self._position_index = position_index
+        self._request_totals = request_totals
+        self._evaluations = evaluations
+        self._placement_statuses = placement_statuses
 
     def why(self, workload: Workload) -> Why:
         """The Workload need not be stored, nor be the latest version of one that is."""
-        paused = self._snapshot.admission_paused
+        paused = self._cache.admission_paused
         if paused and workload.reservation and not (workload.admitted or workload.evicted):
             return Why((Cause(*SETTINGS_UNKNOWN), *_unready_checks(workload)))
         if workload.reservation:
-            return Why(tuple(_reserved(workload)) or tuple(self._sitings.unscheduled(workload)))
-        if workload.key in self._snapshot.ledger.holders:
+            return Why(
+                tuple(_reserved(workload)) or tuple(self._placement_statuses.unscheduled(workload))
+            )
+        if workload.key in self._cache.reservations.holders:
             # Its own reservation is counted already, and would be held against it.
             return Why((_ITS_TURN,))
         if not workload.queue_name and self._is_being_released(workload):
             return Why((_RELEASED,))
         causes = tuple(self.held_by(workload))
-        queue = self._snapshot.cluster_queue_of(workload.local_queue)
+        queue = self._cache.cluster_queue_of(workload.local_queue)
         if not causes:
             return self._in_queue(queue, workload) if queue else self._without_queue(workload)
         permanent = any(cause.reason in PERMANENT for cause in causes)
         # What a Workload is charged depends on the settings, so without them there is no verdict.
         if queue and not (paused or queue.problem or workload.problem):
-            later = self._outlooks.of(queue).judge(queue, workload)
+            later = self._evaluations.of(queue).shared_verdict(queue, workload)
             causes += later.causes
             permanent |= later.needs_change
         else:
@@ -85,29 +87,29 @@ class Reasons:
         return Why(causes, permanent)
 
     def _is_being_released(self, workload: Workload) -> bool:
-        job = job_of(self._snapshot, workload)
-        if job is None or self._snapshot.admission_paused:
+        job = job_of(self._cache, workload)
+        if job is None or self._cache.admission_paused:
             return False
-        return workload.active and not manages(self._snapshot, job)
+        return workload.active and not manages(self._cache, job)
 
     def _without_queue(self, workload: Workload) -> Why:
         if full := self._full_limits(workload):
             return Why(full)
-        return Why((_ITS_TURN,), verdict=decide_without_queue(self._snapshot, workload))
+        return Why((_ITS_TURN,), verdict=decide_without_queue(self._cache, workload))
 
     def _full_limits(self, workload: Workload) -> tuple[Cause, ...]:
-        blockers = limit_blockers(self._snapshot, workload)
-        return tuple(limit_cause(self._snapshot, blocker) for blocker in blockers)
+        blockers = limit_blockers(self._cache, workload)
+        return tuple(limit_cause(self._cache, blocker) for blocker in blockers)
 
     def held_by(self, workload: Workload) -> Iterator[Cause]:
         """All that keeps the admission loop from looking at it."""
-        snapshot = self._snapshot
+        cache = self._cache
         if not is_stored(workload):
             yield from self._missing_class(workload)
-        blockers = list(obstacles(snapshot, workload))
-        no_queue = workload.local_queue not in snapshot.local_queues
+        blockers = list(obstacles(cache, workload))
+        no_queue = workload.local_queue not in cache.local_queues
         for blocker in blockers:
-            if no_queue and blocker in queue_obstacles(snapshot, workload.local_queue):
+            if no_queue and blocker in queue_obstacles(cache, workload.local_queue):
                 yield self._missing_queue(workload, blocker.detail)
             elif blocker.reason is Waiting.DEACTIVATED:
                 yield Cause(blocker.reason, blocker.detail + _deactivation(workload))
@@ -120,41 +122,41 @@ class Reasons:
     def _missing_class(self, workload: Workload) -> Iterator[Cause]:
         if reference := workload.priority_class:
             ours = reference.kind == WORKLOAD_PRIORITY_CLASS
-            snapshot = self._snapshot
-            classes = snapshot.workload_priority_classes if ours else snapshot.priority_classes
+            cache = self._cache
+            classes = cache.workload_priority_classes if ours else cache.priority_classes
             if classes.named(reference.name) is None:
                 message = f"{reference.kind} {reference.name} does not exist"
                 yield missing(message, reference.name, (name for _, name in classes))
 
     def _missing_queue(self, workload: Workload, message: str) -> Cause:
-        neighbours = self._directory.local_queues_in(workload.namespace)
+        neighbours = self._position_index.local_queues_in(workload.namespace)
         return missing(message, workload.queue_name, (name for _, name in neighbours))
 
     def _in_queue(self, queue: ClusterQueue, workload: Workload) -> Why:
-        outlook = self._outlooks.of(queue)
-        judgement = outlook.judge(queue, workload)
-        verdict, own = judgement.verdict, judgement.causes
+        evaluation = self._evaluations.of(queue)
+        shared = evaluation.shared_verdict(queue, workload)
+        verdict, own = shared.verdict, shared.causes
         if own and workload.cannot_shrink:
             message = f"it cannot be shrunk, because {workload.cannot_shrink}"
             own += (Cause(Reason.CANNOT_SHRINK, message),)
-        permanent = judgement.needs_change
+        permanent = shared.needs_change
         looks_ahead = verdict.viable or queue.policy.strict
-        if head := outlook.head_before(queue, workload) if looks_ahead else None:
+        if head := evaluation.head_before(queue, workload) if looks_ahead else None:
             behind = self._behind(queue, head)
             return Why((*own, behind) if permanent else (behind, *own), permanent)
         if not verdict.viable:
             return Why(own, permanent)
-        fate = outlook.fate(queue, workload)
-        if fate.reserved:
+        result = evaluation.dry_run_one_cycle(queue, workload)
+        if result.reserved:
             return Why((self._its_turn(workload),), verdict=verdict)
-        if fate.preempts:
+        if result.preempts:
             count = len(verdict.victims)
             message = f"waiting for {count} preempted Workload{'s' * (count > 1)} to stop"
             return Why((Cause(Waiting.FOR_VICTIMS, message),), verdict=verdict)
-        return Why((_PODS_NOT_READY if fate.reason == Waiting.FOR_PODS_READY else _KEPT,))
+        return Why((_PODS_NOT_READY if result.reason == Waiting.FOR_PODS_READY else _KEPT,))
 
     def _its_turn(self, workload: Workload) -> Cause:
-        if self._snapshot.mode is Mode.ADMIT:
+        if self._cache.mode is Mode.ADMIT:
             return _ITS_TURN
         # Kueue may know of something that is not modelled here.
         message = "nothing is seen in its way, but Kueue has not admitted it yet"
@@ -164,7 +166,7 @@ class Reasons:
 
     def _behind(self, queue: ClusterQueue, head: Workload) -> Cause:
         its_reason = self._in_queue(queue, head).reason
-        requests = tuple(self._demands.anonymous(head, queue).items())
+        requests = tuple(self._request_totals.anonymous(head, queue).items())
         rival = BlockingHead(head.priority, requests, its_reason)
         asking = f"asks for {amounts_in_words(requests)}" if requests else "asks for no quota"
         if its_reason == Waiting.PENDING_EVALUATION and self._room_for_all(queue):
@@ -181,10 +183,12 @@ class Reasons:
 
     def _room_for_all(self, queue: ClusterQueue) -> bool:
         """Otherwise a whole long queue would change its reason whenever a little is freed."""
-        node = self._snapshot.quota.queues[queue.name]
-        wanted = self._demands.total(self._snapshot.order.queues[queue.name].ranks.weight, queue)
-        for slot in queue.policy.quotas:
-            wanted[slot.resource] = wanted.get(slot.resource, 0) - node.free(slot)
+        node = self._cache.quota.queues[queue.name]
+        wanted = self._request_totals.total(
+            self._cache.order.queues[queue.name].ranks.weight, queue
+        )
+        for fr in queue.policy.quotas:
+            wanted[fr.resource] = wanted.get(fr.resource, 0) - node.free(fr)
         return all(amount <= 0 for amount in wanted.values())
 
 

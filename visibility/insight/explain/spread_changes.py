@@ -13,11 +13,11 @@ from visibility.scheduler.placement.results import failure_of
 
 def describe_attempt(attempt: Attempt, scheduled: int | None = None) -> str:
     """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
-    _, ask, placement, bookings = attempt
-    text = in_words(ask, placement, spread_change(attempt), scheduled)
-    if placement.obstruction:
-        alone = without_pools(bookings, ask, placement.pods)
-        if alone and not alone.obstruction:
+    _, requirements, placement, assumed_pods = attempt
+    text = in_words(requirements, placement, spread_change(attempt), scheduled)
+    if placement.fit_error:
+        alone = without_pools(assumed_pods, requirements, placement.pods)
+        if alone and not alone.fit_error:
             text += (
                 " (kube-scheduler does not count the NodePools' domains, and may place them all)"
             )
@@ -26,12 +26,15 @@ def describe_attempt(attempt: Attempt, scheduled: int | None = None) -> str:
 
 def spread_change(attempt: Attempt) -> str:
     """The one that gives up least, as it is written in a template. Empty if none is enough."""
-    _, ask, placement, bookings = attempt
-    if not (placement.obstruction and (skew := placement.obstruction.skew)):
+    _, requirements, placement, assumed_pods = attempt
+    if not (placement.fit_error and (skew := placement.fit_error.skew)):
         return ""
-    for words, spreads in _changes(ask.spreads, skew.spread, skew.domains):
-        changed = ask._replace(spreads=spreads)
-        if spreads != ask.spreads and failure_of(bookings, changed, placement.pods) is None:
+    for words, spreads in _changes(requirements.spreads, skew.spread, skew.domains):
+        changed = requirements._replace(spreads=spreads)
+        if (
+            spreads != requirements.spreads
+            and failure_of(assumed_pods, changed, placement.pods) is None
+        ):
             return words
     return ""
 

@@ -28,16 +28,16 @@ class Suggestion(NamedTuple):
 
 
 class Suggestions:
-    def __init__(self, snapshot: Cache, outlooks: CohortEvaluations, reasons: Reasons) -> None:
-        self._snapshot = snapshot
-        self._outlooks = outlooks
+    def __init__(self, cache: Cache, evaluations: CohortEvaluations, reasons: Reasons) -> None:
+        self._cache = cache
+        self._evaluations = evaluations
         self._reasons = reasons
 
     def of(
         self, workload: Workload, job: Job | None, why: Why, now: float
     ) -> tuple[Suggestion, ...]:
         """`job` is the Job behind it, if that is known."""
-        if self._snapshot.admission_paused or (job and (job.started or not job.suspended)):
+        if self._cache.admission_paused or (job and (job.started or not job.suspended)):
             return ()
         checked = (
             self._check(change, changed)
@@ -50,22 +50,22 @@ class Suggestions:
     ) -> Iterator[tuple[SuggestedChange, Workload]]:
         if near := why.causes[0].did_you_mean:
             yield from self._respelled(workload, job, near, now)
-        elif (queue := self._snapshot.cluster_queue_of(workload.local_queue)) and not (
-            queue.problem or workload.key in self._snapshot.ledger.holders
+        elif (queue := self._cache.cluster_queue_of(workload.local_queue)) and not (
+            queue.problem or workload.key in self._cache.reservations.holders
         ):
-            for proposal in self._outlooks.of(queue).judge(queue, workload).proposals:
+            for proposal in self._evaluations.of(queue).shared_verdict(queue, workload).proposals:
                 if self._takes_effect(workload, job, proposal):
                     yield proposal.change, replace(workload, pod_sets=proposal.pod_sets)
 
     def _respelled(
         self, workload: Workload, job: Job | None, name: str, now: float
     ) -> Iterator[tuple[SuggestedChange, Workload]]:
-        if workload.local_queue in self._snapshot.local_queues:
+        if workload.local_queue in self._cache.local_queues:
             if job and job.priority_class:
                 changed = replace(job, labels=job.labels | {names.PRIORITY_CLASS_LABEL: name})
                 words = f"with priority class {name}"
                 change = SuggestedChange("UsePriorityClass", words, priority_class=name)
-                yield change, stand_in(self._snapshot, changed)
+                yield change, stand_in(self._cache, changed)
             return
         moved = replace(workload, queue_name=name)
         if job:
@@ -76,7 +76,7 @@ class Suggestions:
 
     def _takes_effect(self, workload: Workload, job: Job | None, proposal: PodChange) -> bool:
         kind, (pod_set, *_) = proposal.change.type, proposal.pod_sets
-        if self._snapshot.mode is Mode.OBSERVE and workload.owner and is_stored(workload):
+        if self._cache.mode is Mode.OBSERVE and workload.owner and is_stored(workload):
             # Kueue does not notice an edit of nothing but the node selector.
             return kind != "RemoveNodeSelector"
         if job is None:
@@ -88,27 +88,27 @@ class Suggestions:
         return not (needs_stamp(edit) or any(refusals(edit)))
 
     def _check(self, change: SuggestedChange, changed: Workload) -> Suggestion | None:
-        queue = self._snapshot.cluster_queue_of(changed.local_queue)
+        queue = self._cache.cluster_queue_of(changed.local_queue)
         if queue is None or any(self._reasons.held_by(changed)):
             return None
-        outlook = self._outlooks.of(queue)
+        evaluation = self._evaluations.of(queue)
         if (
-            outlook.head_before(queue, changed)
-            or outlook.judge(queue, changed).verdict.fit is not Fit.NOW
-            or not outlook.certain
+            evaluation.head_before(queue, changed)
+            or evaluation.shared_verdict(queue, changed).verdict.fit is not Fit.NOW
+            or not evaluation.certain
         ):
             return None
-        reserved = outlook.fate(queue, changed).reserved
+        reserved = evaluation.dry_run_one_cycle(queue, changed).reserved
         if not (reserved and reserved.admission and reserved.admitted):
             return None
         message = f"It would start now {change.words}"
         if change.pod_set and len(changed.pod_sets) > 1:
             message += f" in pod set {change.pod_set}"
         if change.requests and changed.cannot_shrink == GATE_IS_OFF:
-            if outlook.contested:
+            if evaluation.contested:
                 return None
             message += ", if it is submitted again"
-        elif change.requests and changed.owner and is_stored(changed) and outlook.contested:
+        elif change.requests and changed.owner and is_stored(changed) and evaluation.contested:
             # Before Kubernetes 1.36 a Job's requests can only be changed by submitting it again.
             message += ", if it is edited in place and so keeps its position"
         return Suggestion(change, message + ".", tuple(sorted(reserved.admission.flavors)))

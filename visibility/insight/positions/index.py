@@ -32,7 +32,7 @@ class IndexKey(NamedTuple):
     reserved_in: str
 
 
-def shelf_of(workload: Workload) -> IndexKey:
+def index_key_of(workload: Workload) -> IndexKey:
     if (reservation := workload.reservation) is None:
         return IndexKey(workload.queue_name, "Waiting", "")
     phase: Phase = "Admitted" if workload.admitted and not workload.evicted else "Reserved"
@@ -44,54 +44,54 @@ def identity(workload: Workload) -> str:
     return workload.job_uid or workload.uid
 
 
-def tenure(workload: Workload) -> ReservationKey:
+def reservation_key(workload: Workload) -> ReservationKey:
     reserved = workload.condition(vocabulary.QUOTA_RESERVED)
     return (reserved.since if reserved else 0, workload.namespace, workload.name)
 
 
 class _IndexEntry(NamedTuple):
-    shelf: IndexKey
+    index_key: IndexKey
     owner: str
     labels: dict[str, str]
     uid: str
-    tenure: ReservationKey | None
-    sidelined: bool
+    reservation_key: ReservationKey | None
+    not_admissible: bool
 
 
 class PositionIndex:
-    def __init__(self, snapshot: Cache) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
         self._stand_ins: dict[Key, Workload] = {}
         self._unqueued: set[Key] = set()
-        self.shelves: SortedDict[str, dict[IndexKey, SortedList[str]]] = SortedDict()
+        self.by_namespace: SortedDict[str, dict[IndexKey, SortedList[str]]] = SortedDict()
         """Names, by namespace."""
         self.owned: SortedList[tuple[str, str, str]] = SortedList()
         """Namespace, owner's name and name."""
-        self.tenures: dict[Key, SortedList[ReservationKey]] = {}
+        self.reservation_keys: dict[Key, SortedList[ReservationKey]] = {}
         """By the key of a LocalQueue or a ClusterQueue."""
-        self.sidelined = Index[Key, str]()
+        self.not_admissible = Index[Key, str]()
         """By LocalQueue, the names of those that wait and that the admission loop passes over."""
         self.local_queues: SortedList[Key] = SortedList()
-        self.cluster_queues: SortedList[Key] = SortedList(snapshot.cluster_queues)
+        self.cluster_queues: SortedList[Key] = SortedList(cache.cluster_queues)
         self.journal = Journal()
         self.listeners: list[Callable[[Workload | None, Workload | None], None]] = []
         self.on_rerouted: list[Callable[[str], None]] = []
 
-        for queue in snapshot.local_queues.values():
+        for queue in cache.local_queues.values():
             self._local_queue_changed(None, queue)
-        for workload in snapshot.workloads.values():
+        for workload in cache.workloads.values():
             self._workload_changed(None, workload)
-        for job in snapshot.jobs.values():
+        for job in cache.jobs.values():
             self._job_changed(None, job)
-        snapshot.cluster_queues.subscribe(self._cluster_queue_changed)
-        snapshot.local_queues.subscribe(self._local_queue_changed)
-        snapshot.workloads.subscribe(self._workload_changed)
-        snapshot.jobs.subscribe(self._job_changed)
-        snapshot.priority_classes.subscribe(self._class_changed)
-        snapshot.workload_priority_classes.subscribe(self._class_changed)
+        cache.cluster_queues.subscribe(self._cluster_queue_changed)
+        cache.local_queues.subscribe(self._local_queue_changed)
+        cache.workloads.subscribe(self._workload_changed)
+        cache.jobs.subscribe(self._job_changed)
+        cache.priority_classes.subscribe(self._class_changed)
+        cache.workload_priority_classes.subscribe(self._class_changed)
 
     def find(self, key: Key) -> Workload | None:
-        workload = self._snapshot.workloads.find(key)
+        workload = self._cache.workloads.find(key)
         return self._stand_ins.get(key) if workload is None else _unfinished(workload)
 
     def local_queues_in(self, namespace: str) -> list[Key]:
@@ -99,26 +99,26 @@ class PositionIndex:
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
-        self._refile(self._stand_ins.pop(workload.key, None) or _unfinished(old), _unfinished(new))
-        if not (old and new) and (job := job_of(self._snapshot, workload)):
+        self._reindex(self._stand_ins.pop(workload.key, None) or _unfinished(old), _unfinished(new))
+        if not (old and new) and (job := job_of(self._cache, workload)):
             self._job_changed(job, job)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         job = either(old, new)
         key, over = job.workload_key, job.deleting or job.outcome
-        wants_one = (job.labelled or job.stamped) and not over and manages(self._snapshot, job)
+        wants_one = (job.labelled or job.stamped) and not over and manages(self._cache, job)
         before, after = self._stand_ins.pop(key, None), None
-        if new and wants_one and key not in self._snapshot.workloads:
+        if new and wants_one and key not in self._cache.workloads:
             self._unqueued.add(job.key)
             # Once shown, it stays until its Workload takes over, or a watcher would see it vanish.
-            if before or job.problem or missing_class(self._snapshot, job):
-                after = self._stand_ins[key] = stand_in(self._snapshot, job)
+            if before or job.problem or missing_class(self._cache, job):
+                after = self._stand_ins[key] = stand_in(self._cache, job)
         else:
             self._unqueued.discard(job.key)
-        self._refile(before, after)
+        self._reindex(before, after)
 
     def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
-        for job in [self._snapshot.jobs[key] for key in self._unqueued]:
+        for job in [self._cache.jobs[key] for key in self._unqueued]:
             self._job_changed(job, job)
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
@@ -132,7 +132,7 @@ class PositionIndex:
         self.local_queues.discard(key)
         if new:
             self.local_queues.add(key)
-        rerouted = IndexKey(name, "Waiting", "") in self.shelves.get(namespace, ())
+        rerouted = IndexKey(name, "Waiting", "") in self.by_namespace.get(namespace, ())
         before, after = (
             digest(orjson.dumps([key, q.cluster_queue])) if q else 0 for q in (old, new)
         )
@@ -140,11 +140,11 @@ class PositionIndex:
         for listener in self.on_rerouted if rerouted else ():
             listener(namespace)
 
-    def _refile(self, old: Workload | None, new: Workload | None) -> None:
+    def _reindex(self, old: Workload | None, new: Workload | None) -> None:
         if old is None and new is None:
             return
         key = either(old, new).key
-        before, after = _filing(old) if old else None, _filing(new) if new else None
+        before, after = _index_entry(old) if old else None, _index_entry(new) if new else None
         if before != after:
             if before:
                 self._take_out(key, before)
@@ -155,58 +155,58 @@ class PositionIndex:
         for listener in self.listeners:
             listener(old, new)
 
-    def _put_in(self, key: Key, filing: _IndexEntry) -> None:
-        (namespace, name), shelf = key, filing.shelf
-        shelves = self.shelves.setdefault(namespace, {})
-        if shelf not in shelves:
-            shelves[shelf] = SortedList()
-        shelves[shelf].add(name)
-        if filing.owner:
-            self.owned.add((namespace, filing.owner, name))
-        if filing.sidelined:
-            self.sidelined.move(name, None, (namespace, shelf.local_queue))
-        if filing.tenure:
-            for queue in (("", shelf.reserved_in), (namespace, shelf.local_queue)):
-                self.tenures.setdefault(queue, SortedList()).add(filing.tenure)
+    def _put_in(self, key: Key, entry: _IndexEntry) -> None:
+        (namespace, name), index_key = key, entry.index_key
+        by_namespace = self.by_namespace.setdefault(namespace, {})
+        if index_key not in by_namespace:
+            by_namespace[index_key] = SortedList()
+        by_namespace[index_key].add(name)
+        if entry.owner:
+            self.owned.add((namespace, entry.owner, name))
+        if entry.not_admissible:
+            self.not_admissible.move(name, None, (namespace, index_key.local_queue))
+        if entry.reservation_key:
+            for queue in (("", index_key.reserved_in), (namespace, index_key.local_queue)):
+                self.reservation_keys.setdefault(queue, SortedList()).add(entry.reservation_key)
 
-    def _take_out(self, key: Key, filing: _IndexEntry) -> None:
-        (namespace, name), shelf = key, filing.shelf
-        shelves = self.shelves[namespace]
-        shelves[shelf].remove(name)
-        if not shelves[shelf]:
-            del shelves[shelf]
-        if not shelves:
-            del self.shelves[namespace]
-        if filing.owner:
-            self.owned.remove((namespace, filing.owner, name))
-        if filing.sidelined:
-            self.sidelined.move(name, (namespace, shelf.local_queue), None)
-        if filing.tenure:
-            for queue in (("", shelf.reserved_in), (namespace, shelf.local_queue)):
-                self.tenures[queue].remove(filing.tenure)
-                if not self.tenures[queue]:
-                    del self.tenures[queue]
+    def _take_out(self, key: Key, entry: _IndexEntry) -> None:
+        (namespace, name), index_key = key, entry.index_key
+        by_namespace = self.by_namespace[namespace]
+        by_namespace[index_key].remove(name)
+        if not by_namespace[index_key]:
+            del by_namespace[index_key]
+        if not by_namespace:
+            del self.by_namespace[namespace]
+        if entry.owner:
+            self.owned.remove((namespace, entry.owner, name))
+        if entry.not_admissible:
+            self.not_admissible.move(name, (namespace, index_key.local_queue), None)
+        if entry.reservation_key:
+            for queue in (("", index_key.reserved_in), (namespace, index_key.local_queue)):
+                self.reservation_keys[queue].remove(entry.reservation_key)
+                if not self.reservation_keys[queue]:
+                    del self.reservation_keys[queue]
 
 
 def _unfinished(workload: Workload | None) -> Workload | None:
     return None if workload is None or workload.finished else workload
 
 
-def _filing(workload: Workload) -> _IndexEntry:
-    shelf = shelf_of(workload)
-    waiting = shelf.phase == "Waiting"
+def _index_entry(workload: Workload) -> _IndexEntry:
+    index_key = index_key_of(workload)
+    waiting = index_key.phase == "Waiting"
     return _IndexEntry(
-        shelf,
+        index_key,
         workload.owner.name if workload.owner else "",
         workload.labels,
         identity(workload),
-        None if waiting else tenure(workload),
+        None if waiting else reservation_key(workload),
         waiting and not (workload.admissible and is_stored(workload)),
     )
 
 
-def _digest(key: Key, filing: _IndexEntry | None) -> int:
-    if filing is None:
+def _digest(key: Key, entry: _IndexEntry | None) -> int:
+    if entry is None:
         return 0
-    selectable = (key, *filing.shelf, filing.owner, filing.labels, filing.uid)
+    selectable = (key, *entry.index_key, entry.owner, entry.labels, entry.uid)
     return digest(orjson.dumps(selectable, option=orjson.OPT_SORT_KEYS))

@@ -22,15 +22,15 @@ class ReasonGroup(NamedTuple):
 
 
 def reason_groups(insight: Insight, local_queue: Key) -> Iterator[ReasonGroup]:
-    snapshot, directory = insight.snapshot, insight.directory
-    lane = snapshot.backlog.lanes.get(local_queue)
-    for front in list(lane.fronts()) if lane else ():
-        if lane and (group := lane.group(front)):
+    cache, position_index = insight.cache, insight.position_index
+    lq_backlog = cache.backlog.lq_backlogs.get(local_queue)
+    for front in list(lq_backlog.fronts()) if lq_backlog else ():
+        if lq_backlog and (group := lq_backlog.group(front)):
             yield ReasonGroup(front)
-            if len(group.ranks) > 1 and (second := snapshot.order.find(group.ranks[1])):
+            if len(group.ranks) > 1 and (second := cache.order.find(group.ranks[1])):
                 yield ReasonGroup(second, len(group.ranks) - 1, group)
-    for name in list(directory.sidelined[local_queue]):
-        if (workload := directory.find((local_queue[0], name))) and not workload.reservation:
+    for name in list(position_index.not_admissible[local_queue]):
+        if (workload := position_index.find((local_queue[0], name))) and not workload.reservation:
             yield ReasonGroup(workload)
 
 
@@ -42,21 +42,21 @@ class ReasonCounts:
 
     def take(self, insight: Insight, local_queues: Iterable[Key]) -> Iterator[None]:
         for key in local_queues:
-            for bunch in reason_groups(insight, key):
-                self.reasons[insight.why(bunch.first).reason] += bunch.size
-                for workload in _longest_waiting(insight, bunch):
+            for same_reason in reason_groups(insight, key):
+                self.reasons[insight.why(same_reason.first).reason] += same_reason.size
+                for workload in _longest_waiting(insight, same_reason):
                     since = insight.since(workload)
                     self.oldest = since if self.oldest is None else min(self.oldest, since)
                 yield
 
 
-def _longest_waiting(insight: Insight, bunch: ReasonGroup) -> Iterator[Workload]:
+def _longest_waiting(insight: Insight, same_reason: ReasonGroup) -> Iterator[Workload]:
     """Members are in order of arrival, but one that has run has waited only since its eviction."""
-    order = insight.snapshot.order
-    if order.place(bunch.first) is None:
+    order = insight.cache.order
+    if order.place(same_reason.first) is None:
         return
-    ranks = itertools.islice(bunch.group.ranks, 2, None) if bunch.group else ()
-    for workload in itertools.chain([bunch.first], filter(None, map(order.find, ranks))):
+    ranks = itertools.islice(same_reason.group.ranks, 2, None) if same_reason.group else ()
+    for workload in itertools.chain([same_reason.first], filter(None, map(order.find, ranks))):
         yield workload
         if not workload.evicted:
             return

@@ -26,12 +26,12 @@ def definition(kind: kinds.Kind) -> Target:
 async def nothing(client: Client, kind: kinds.Kind, position: str) -> AsyncGenerator[WatchEvent]:
     """An empty list. It ends when the CRD exists."""
     async with contextlib.aclosing(follow(client, *definition(kind), position)) as stream:
-        async for news in stream:
-            if news.signal is EventType.PUT:
+        async for event in stream:
+            if event.type is EventType.PUT:
                 break
-            if news.signal is EventType.LISTED:
+            if event.type is EventType.LISTED:
                 log.info("the cluster has no CRD for %s, which count as empty", kind.plural)
-            yield news
+            yield event
         else:
             return
     yield WatchEvent(EventType.LISTING, {})

@@ -53,12 +53,12 @@ class FreshnessCheck:
     def __init__(
         self,
         client: Client,
-        mirror: Reflector[Any],
+        reflector: Reflector[Any],
         target: Callable[[], Target],
         period: Callable[[], float],
     ) -> None:
         self._client = client
-        self._mirror = mirror
+        self._reflector = reflector
         self._target = target
         self._period = period
 
@@ -71,8 +71,8 @@ class FreshnessCheck:
                 await self.check(target, _TIMEOUTS[min(failures, len(_TIMEOUTS) - 1)])
                 failures = 0
             except ClusterError as error:
-                is_moving = self._mirror.changed_at > began
-                is_late = time.monotonic() - self._mirror.as_of > _LONGEST_BACKLOG
+                is_moving = self._reflector.changed_at > began
+                is_late = time.monotonic() - self._reflector.as_of > _LONGEST_BACKLOG
                 if is_late or not (is_moving and isinstance(error, _BehindError)):
                     self._reconnect(target, error, failures)
                 await asyncio.sleep(min(RETRY_SECONDS * failures, _LONGEST_RETRY) + _POLL_SECONDS)
@@ -85,12 +85,12 @@ class FreshnessCheck:
         if suggests_another_server(error):
             self._client.close_idle_connections()
         # A list that has begun meanwhile is left to finish.
-        if self._mirror.position:
-            self._mirror.restart(relist=needs_relist(error))
+        if self._reflector.position:
+            self._reflector.restart(relist=needs_relist(error))
 
     async def check(self, target: Target, timeout: float) -> None:
         """Raises ClusterError unless the mirror has all that etcd had at the time of the call."""
-        mirror, asked = self._mirror, time.monotonic()
+        reflector, asked = self._reflector, time.monotonic()
         if self._is_small:
             page = await self._read(self._client, target, MOST_COMPARED + 1, timeout)
             if not page["metadata"].get("continue"):
@@ -100,34 +100,34 @@ class FreshnessCheck:
         async with self._client.dedicated() as client:
             page = await self._read(client, target, 1, timeout)
             # On a busy kind the next event tells.
-            if await self._until(lambda: mirror.as_of >= asked, LAG_SECONDS / 4):
+            if await self._until(lambda: reflector.as_of >= asked, LAG_SECONDS / 4):
                 return
             # A proxy that routes each request by itself may break that tie. A count holds even so.
-            others, position = page["metadata"].get("remainingItemCount"), mirror.position
-            is_same_size = others in (None, mirror.count - 1)
+            others, position = page["metadata"].get("remainingItemCount"), reflector.position
+            is_same_size = others in (None, reflector.count - 1)
             if position and is_same_size and await _is_quiet(client, target, position):
-                mirror.expect(position, asked - LAG_SECONDS)
+                reflector.expect(position, asked - LAG_SECONDS)
                 return
         # The watch may be working through a backlog. It counts when it gets there, even if late.
-        if not await self._until(lambda: mirror.as_of >= asked):
+        if not await self._until(lambda: reflector.as_of >= asked):
             raise _BehindError("it has not delivered changes that another read shows")
 
     @property
     def _is_small(self) -> bool:
-        return len(self._mirror.table) <= MOST_COMPARED
+        return len(self._reflector.table) <= MOST_COMPARED
 
     async def _wait_until_due(self) -> None:
         while True:
             # The check of a large kind takes longer, and proves less.
             early = 0 if self._is_small else _SHORT_WATCH
-            left = self._mirror.as_of + self._period() - early - time.monotonic()
-            if left <= 0 and self._mirror.position:
+            left = self._reflector.as_of + self._period() - early - time.monotonic()
+            if left <= 0 and self._reflector.position:
                 return
             await asyncio.sleep(min(max(left, _POLL_SECONDS), 1))
 
     async def _read(self, client: Client, target: Target, limit: int, timeout: float) -> Document:
         """A list with no resourceVersion is consistent: kube-apiserver has to ask etcd."""
-        asked, position = time.monotonic(), self._mirror.position
+        asked, position = time.monotonic(), self._reflector.position
         params = {**target.params, "limit": limit}
         page = await client.request(
             "GET", target.path, params=params, accept=_METADATA, timeout=timeout
@@ -135,20 +135,20 @@ class FreshnessCheck:
         revision = int(page["metadata"]["resourceVersion"])
         if revision < position:
             raise ApiError(410, "Expired", "etcd has gone back in time, as after a restore")
-        self._mirror.expect(revision, asked)
+        self._reflector.expect(revision, asked)
         return page
 
     async def _compare(self, items: list[Document], asked: float) -> None:
         """Takes a whole list. The mirror is past its last write, and has no object beyond it."""
-        mirror, keys = self._mirror, {key_of(item) for item in items}
+        reflector, keys = self._reflector, {key_of(item) for item in items}
         last_write = max((int(item["metadata"]["resourceVersion"]) for item in items), default=1)
 
         def matches() -> bool:
-            return mirror.position >= last_write and keys.issuperset(mirror.table)
+            return reflector.position >= last_write and keys.issuperset(reflector.table)
 
-        if not await self._until(lambda: mirror.as_of >= asked or matches()):
+        if not await self._until(lambda: reflector.as_of >= asked or matches()):
             raise _BehindError("it has not delivered changes that a list shows")
-        mirror.as_of = max(mirror.as_of, asked)
+        reflector.as_of = max(reflector.as_of, asked)
 
     async def _until(self, condition: Callable[[], bool], seconds: float | None = None) -> bool:
         for _ in range(round((seconds or LAG_SECONDS) / _POLL_SECONDS)):
@@ -165,9 +165,9 @@ async def _is_quiet(client: Client, target: Target, position: int) -> bool:
         client, *target, str(position), _SHORT_WATCH, lambda: opened.append(time.monotonic())
     )
     async with contextlib.aclosing(stream):
-        async for news in stream:
+        async for event in stream:
             # A bookmark comes after all that had happened when the watch began, if it comes at all.
-            return news.signal is EventType.BOOKMARK
+            return event.type is EventType.BOOKMARK
     # A struggling server may use up the time before it answers, and then send nothing.
     if time.monotonic() - opened[-1] < LAG_SECONDS:
         raise UnreachableError("a second watch ended too soon to show anything")

@@ -42,7 +42,7 @@ class Informer(Generic[R]):
         self._namespace = namespace
         self._params = params or {}
         self._served: kinds.Kind | None = kind
-        self.mirror = Reflector(table, parse, self._news)
+        self.reflector = Reflector(table, parse, self._news)
 
     async def probe(self) -> None:
         """Raises ClusterError unless the kind can be listed, or may be absent."""
@@ -53,8 +53,8 @@ class Informer(Generic[R]):
     async def run(self, period: Callable[[], float]) -> None:
         """`period` gives the seconds between checks."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.mirror.run())
-            await FreshnessCheck(self._client, self.mirror, self._target, period).run()
+            tasks.create_task(self.reflector.run())
+            await FreshnessCheck(self._client, self.reflector, self._target, period).run()
 
     def _target(self) -> Target:
         if self._served is None:
@@ -74,8 +74,8 @@ class Informer(Generic[R]):
         else:
             source = absent.nothing(self._client, self._kind, position)
         async with contextlib.aclosing(source):
-            async for news in source:
-                yield news
+            async for event in source:
+                yield event
 
     async def _discover(self) -> None:
         if not self._versions:

@@ -1,4 +1,4 @@
-"""All the watches that feed one snapshot."""
+"""All the watches that feed one cache."""
 
 import asyncio
 import time
@@ -34,33 +34,33 @@ _UPGRADES: dict[kinds.Kind, Callable[[Document], Document]] = {
 
 
 class Informers:
-    def __init__(self, client: Client, snapshot: Cache) -> None:
+    def __init__(self, client: Client, cache: Cache) -> None:
         self._client = client
-        self._snapshot = snapshot
-        self._observing = snapshot.mode is names.Mode.OBSERVE
-        self._feeds: dict[str, Informer[Any]] = {}
+        self._cache = cache
+        self._observing = cache.mode is names.Mode.OBSERVE
+        self._informers: dict[str, Informer[Any]] = {}
         """Those that answers and decisions depend on, by the name that a 503 gives them."""
         self._background: list[Informer[Any]] = []
         self._fresh_until = 0.0
 
-        self.workloads = self._feed(kinds.WORKLOAD, snapshot.workloads, parse_workload)
-        self._feed(kinds.CLUSTER_QUEUE, snapshot.cluster_queues, queues.parse_cluster_queue)
-        self._feed(kinds.LOCAL_QUEUE, snapshot.local_queues, queues.parse_local_queue)
-        self._feed(kinds.COHORT, snapshot.cohorts, queues.parse_cohort)
-        self._feed(kinds.RESOURCE_FLAVOR, snapshot.flavors, catalog.parse_flavor)
-        self._feed(kinds.ADMISSION_CHECK, snapshot.admission_checks, catalog.parse_admission_check)
-        self._feed(kinds.NAMESPACE, snapshot.namespaces, catalog.parse_namespace)
-        self._feed(kinds.LIMIT_RANGE, snapshot.limit_ranges, catalog.parse_limit_range)
-        self._feed(kinds.RUNTIME_CLASS, snapshot.runtime_classes, catalog.parse_runtime_class)
+        self.workloads = self._informer(kinds.WORKLOAD, cache.workloads, parse_workload)
+        self._informer(kinds.CLUSTER_QUEUE, cache.cluster_queues, queues.parse_cluster_queue)
+        self._informer(kinds.LOCAL_QUEUE, cache.local_queues, queues.parse_local_queue)
+        self._informer(kinds.COHORT, cache.cohorts, queues.parse_cohort)
+        self._informer(kinds.RESOURCE_FLAVOR, cache.flavors, catalog.parse_flavor)
+        self._informer(kinds.ADMISSION_CHECK, cache.admission_checks, catalog.parse_admission_check)
+        self._informer(kinds.NAMESPACE, cache.namespaces, catalog.parse_namespace)
+        self._informer(kinds.LIMIT_RANGE, cache.limit_ranges, catalog.parse_limit_range)
+        self._informer(kinds.RUNTIME_CLASS, cache.runtime_classes, catalog.parse_runtime_class)
         for kind, table in (
-            (kinds.PRIORITY_CLASS, snapshot.priority_classes),
-            (kinds.WORKLOAD_PRIORITY_CLASS, snapshot.workload_priority_classes),
+            (kinds.PRIORITY_CLASS, cache.priority_classes),
+            (kinds.WORKLOAD_PRIORITY_CLASS, cache.workload_priority_classes),
         ):
-            self._feed(kind, table, catalog.parse_priority_class)
-        if snapshot.mode is names.Mode.ADMIT:
-            self._feed(kinds.JOB, snapshot.jobs, parse_job)
-            self._feed(kinds.CONCURRENCY_LIMIT, snapshot.limits.namespaced, parse_limit)
-            self._feed(kinds.CLUSTER_CONCURRENCY_LIMIT, snapshot.limits.cluster_wide, parse_limit)
+            self._informer(kind, table, catalog.parse_priority_class)
+        if cache.mode is names.Mode.ADMIT:
+            self._informer(kinds.JOB, cache.jobs, parse_job)
+            self._informer(kinds.CONCURRENCY_LIMIT, cache.limits.namespaced, parse_limit)
+            self._informer(kinds.CLUSTER_CONCURRENCY_LIMIT, cache.limits.cluster_wide, parse_limit)
         self.settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
 
     def config_map(
@@ -72,41 +72,43 @@ class Informers:
         """
         table, kind = Table[catalog.ConfigMap](), kinds.CONFIG_MAP
         parse = catalog.parse_config_map
-        feed = Informer(self._client, kind, table, parse, namespace=namespace, params=only(name))
+        informer = Informer(
+            self._client, kind, table, parse, namespace=namespace, params=only(name)
+        )
         if background:
-            self._background.append(feed)
+            self._background.append(informer)
         else:
-            self._feeds[f"{kind.plural}/{name}"] = feed
+            self._informers[f"{kind.plural}/{name}"] = informer
         return table
 
     async def probe(self) -> None:
         """Raises ClusterError unless everything can be listed. Call it before `run`."""
-        for feed in (*self._feeds.values(), *self._background):
-            await feed.probe()
+        for informer in (*self._informers.values(), *self._background):
+            await informer.probe()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for feed in self._feeds.values():
-                tasks.create_task(feed.run(self._period))
-            for feed in self._background:
-                tasks.create_task(feed.run(lambda: _BACKGROUND_PERIOD))
-            tasks.create_task(self._reseat())
-            await NodeInformers(self._client, self._snapshot, MAX_STALENESS, self._period).run()
+            for informer in self._informers.values():
+                tasks.create_task(informer.run(self._period))
+            for informer in self._background:
+                tasks.create_task(informer.run(lambda: _BACKGROUND_PERIOD))
+            tasks.create_task(self._reindex())
+            await NodeInformers(self._client, self._cache, MAX_STALENESS, self._period).run()
 
     def _period(self) -> float:
         is_busy = time.monotonic() - self.workloads.changed_at < MAX_STALENESS
         return BUSY_PERIOD if is_busy else IDLE_PERIOD
 
-    async def _reseat(self) -> None:
+    async def _reindex(self) -> None:
         """Does the rest of the work that a change of limits brings, in slices."""
         while True:
-            while self._snapshot.reseat_some():  # noqa: ASYNC110
+            while self._cache.reindex_some():  # noqa: ASYNC110
                 await asyncio.sleep(0)
             await asyncio.sleep(0.1)
 
     async def wait_until_synced(self) -> None:
-        for feed in (*self._feeds.values(), *self._background):
-            await feed.mirror.synced.wait()
+        for informer in (*self._informers.values(), *self._background):
+            await informer.reflector.synced.wait()
 
     @property
     def fresh(self) -> bool:
@@ -120,7 +122,9 @@ class Informers:
     def behind(self) -> list[str]:
         """The kinds that are not fresh."""
         oldest = time.monotonic() - MAX_STALENESS
-        return sorted(name for name, feed in self._feeds.items() if feed.mirror.as_of <= oldest)
+        return sorted(
+            name for name, informer in self._informers.items() if informer.reflector.as_of <= oldest
+        )
 
     @property
     def staleness(self) -> float:
@@ -129,9 +133,9 @@ class Informers:
 
     @property
     def _as_of(self) -> float:
-        return min(feed.mirror.as_of for feed in self._feeds.values())
+        return min(informer.reflector.as_of for informer in self._informers.values())
 
-    def _feed(
+    def _informer(
         self, kind: kinds.Kind, table: Table[R], parse: Callable[[Document], R]
     ) -> Reflector[R]:
         def read(document: Document) -> R:
@@ -140,8 +144,8 @@ class Informers:
             return parse(document)
 
         is_kueues = self._observing and kind.api_version == kinds.WORKLOAD.api_version
-        feed = Informer(
+        informer = Informer(
             self._client, kind, table, read, versions=KUEUE_VERSIONS if is_kueues else ()
         )
-        self._feeds[kind.plural] = feed
-        return feed.mirror
+        self._informers[kind.plural] = informer
+        return informer.reflector

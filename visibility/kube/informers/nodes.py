@@ -25,19 +25,19 @@ _LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 class NodeInformers:
     def __init__(
-        self, client: Client, snapshot: Cache, max_staleness: float, period: Callable[[], float]
+        self, client: Client, cache: Cache, max_staleness: float, period: Callable[[], float]
     ) -> None:
         self._client = client
-        self._snapshot = snapshot
+        self._cache = cache
         self._max_staleness = max_staleness
         self._period = period
 
     async def run(self) -> None:
         reconfigured = asyncio.Event()
-        self._snapshot.on_settings.append(reconfigured.set)
+        self._cache.on_settings.append(reconfigured.set)
 
         async def until(enabled: bool) -> None:
-            while self._snapshot.settings.placement.enabled != enabled:
+            while self._cache.settings.placement.enabled != enabled:
                 reconfigured.clear()
                 await reconfigured.wait()
 
@@ -47,30 +47,34 @@ class NodeInformers:
                 following = tasks.create_task(self._follow())
                 await until(enabled=False)
                 following.cancel()
-            self._snapshot.forget_nodes()
+            self._cache.forget_nodes()
             log.info("no longer watching nodes and pods")
 
     async def _follow(self) -> None:
-        snapshot, client, fleet = self._snapshot, self._client, self._snapshot.fleet
-        nodes = Informer(client, kinds.NODE, fleet.nodes, parse_node)
-        pods = Informer(client, kinds.POD, fleet.pods, parse_pod, params=_LIVE_PODS)
+        cache, client, node_cache = self._cache, self._client, self._cache.node_cache
+        nodes = Informer(client, kinds.NODE, node_cache.nodes, parse_node)
+        pods = Informer(client, kinds.POD, node_cache.pods, parse_pod, params=_LIVE_PODS)
         pools = Informer(
-            client, kinds.NODE_POOL, fleet.pools, parse_node_pool, versions=_POOL_VERSIONS
+            client, kinds.NODE_POOL, node_cache.pools, parse_node_pool, versions=_POOL_VERSIONS
         )
         async with asyncio.TaskGroup() as tasks:
-            for feed in (nodes, pods, pools):
-                tasks.create_task(feed.run(self._period))
+            for informer in (nodes, pods, pools):
+                tasks.create_task(informer.run(self._period))
             while True:
                 await asyncio.sleep(BATCH_SECONDS)
-                lag = time.monotonic() - min(feed.mirror.as_of for feed in (nodes, pods, pools))
-                while snapshot.absorb_some():  # noqa: ASYNC110
+                lag = time.monotonic() - min(
+                    informer.reflector.as_of for informer in (nodes, pods, pools)
+                )
+                while cache.apply_node_changes():  # noqa: ASYNC110
                     await asyncio.sleep(0)
                 self._know(lag < self._max_staleness)
 
     def _know(self, known: bool) -> None:
-        fleet = self._snapshot.fleet
-        if known and not self._snapshot.knows_nodes:
-            log.info("placement knows %d nodes and %d pods", len(fleet.nodes), len(fleet.pods))
-        elif self._snapshot.knows_nodes and not known:
+        node_cache = self._cache.node_cache
+        if known and not self._cache.knows_nodes:
+            log.info(
+                "placement knows %d nodes and %d pods", len(node_cache.nodes), len(node_cache.pods)
+            )
+        elif self._cache.knows_nodes and not known:
             log.warning("placement is paused: the watches of nodes and pods have fallen behind")
-        self._snapshot.know_nodes(known)
+        self._cache.know_nodes(known)

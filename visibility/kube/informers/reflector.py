@@ -89,22 +89,22 @@ class Reflector(Generic[R]):
         pacer = Pacer()
         while True:
             async with contextlib.aclosing(self._follow(str(self.position or ""))) as stream:
-                async for news in stream:
-                    if news.signal is EventType.LISTING:
+                async for event in stream:
+                    if event.type is EventType.LISTING:
                         self._unlisted, self.newest, self.position = self.table.copy_keys(), 0, 0
                         self._expected.clear()
                         self._unreadable.clear()
-                    elif news.signal is EventType.LISTED:
+                    elif event.type is EventType.LISTED:
                         while self._unlisted:
                             self.table.remove(self._unlisted.pop())
-                            await pacer.breathe()
-                        self.as_of = news.as_of
+                            await pacer.yield_if_due()
+                        self.as_of = event.as_of
                         self.synced.set()
-                    elif news.signal is not EventType.BOOKMARK:
-                        self._apply(news)
-                    if news.position:
-                        self._advance(int(news.position))
-                    await pacer.breathe()
+                    elif event.type is not EventType.BOOKMARK:
+                        self._apply(event)
+                    if event.position:
+                        self._advance(int(event.position))
+                    await pacer.yield_if_due()
             self.position = 0
 
     def _advance(self, position: int) -> None:
@@ -113,21 +113,21 @@ class Reflector(Generic[R]):
             self._expected.remove(reached)
             self.as_of = max(self.as_of, reached[1])
 
-    def _apply(self, news: WatchEvent) -> None:
-        key, version = key_of(news.document), news.document["metadata"]["resourceVersion"]
+    def _apply(self, event: WatchEvent) -> None:
+        key, version = key_of(event.document), event.document["metadata"]["resourceVersion"]
         self.newest = max(self.newest, int(version))
         self._unlisted.discard(key)
         self._unreadable.discard(key)
-        if news.position:
+        if event.position:
             self.changed_at = time.monotonic()
-        if news.signal is EventType.DELETED:
+        if event.type is EventType.DELETED:
             self.table.remove(key)
             return
         known = self.table.find(key)
         if known is not None and known.resource_version == version:
             return
         try:
-            record = self._parse(news.document)
+            record = self._parse(event.document)
         # Parsers report what they can foresee on the record. The rest must not stop other objects.
         except Exception as error:
             fields = {"object": "/".join(key).strip("/"), "error": repr(error)}

@@ -39,7 +39,7 @@ _EVENT_TYPES = {"BOOKMARK": EventType.BOOKMARK, "DELETED": EventType.DELETED}
 
 
 class WatchEvent(NamedTuple):
-    signal: EventType
+    type: EventType
     document: Document
     position: str = ""
     """The resourceVersion up to which everything has been told; empty during a list."""
@@ -68,10 +68,10 @@ async def follow(
         began, first_position = time.monotonic(), position
         try:
             async with contextlib.aclosing(source):
-                async for news in source:
-                    if position := news.position:
+                async for event in source:
+                    if position := event.position:
                         delay = 0.0
-                    yield news
+                    yield event
             if position == first_position and time.monotonic() - began < _SHORTEST_WATCH:
                 raise UnreachableError("the watch ended early, without an event")
         except ClusterError as error:
@@ -98,8 +98,8 @@ async def on_change(client: Client, path: str, name: str, notify: Callable[[], N
     """
     while True:
         async with contextlib.aclosing(follow(client, path, only(name))) as stream:
-            async for news in stream:
-                if news.signal in (EventType.PUT, EventType.DELETED, EventType.LISTED):
+            async for event in stream:
+                if event.type in (EventType.PUT, EventType.DELETED, EventType.LISTED):
                     notify()
 
 

@@ -92,7 +92,7 @@ class Placement(NamedTuple):
     nodes: Mapping[str, int] = {}
     """Pods by node. May be left empty unless it was asked for."""
     new_nodes: Mapping[NewNode, int] = {}
-    obstruction: FitError | None = None
+    fit_error: FitError | None = None
     """Set unless all fit."""
     distributions: tuple[Distribution, ...] = ()
 

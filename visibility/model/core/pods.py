@@ -44,7 +44,7 @@ class Pod(Record, frozen=True, gc=False, kw_only=True):
     node: str = ""
     refused: bool = False
     """The scheduler has looked at it, and left it unbound."""
-    breed: PodClass
+    pod_class: PodClass
     claim: str = ""
     """Leads to its Workload: its controller's UID, or else what `pod_set_claim` gives."""
     job_name: str = ""
@@ -52,7 +52,7 @@ class Pod(Record, frozen=True, gc=False, kw_only=True):
 
 
 def personal_field(label: str) -> str:
-    """The field of a Pod that holds the value of one of its breed's `personal` labels."""
+    """The field of a Pod that holds the value of one of its class's `personal` labels."""
     return _PERSONAL[label]
 
 
@@ -97,7 +97,7 @@ def parse_pod(document: Document) -> Pod:
         deleting=deleting,
         node=node,
         refused=not node and any(map(_is_refusal, status.get("conditions") or ())),
-        breed=_breed(_amounts(spec, status), tuple(shared), tuple(personal), deleting),
+        pod_class=_pod_class(_amounts(spec, status), tuple(shared), tuple(personal), deleting),
     )
 
 
@@ -119,7 +119,7 @@ def _origin(namespace: str, workload: str, pod_set: str, owner_uid: str, job_nam
 
 
 @lru_cache(maxsize=8192)
-def _breed(
+def _pod_class(
     amounts: Amounts, labels: tuple[tuple[str, str], ...], personal: tuple[str, ...], leaving: bool
 ) -> PodClass:
     pairs = tuple((_shared(key), _shared(value)) for key, value in labels)

@@ -20,13 +20,13 @@ class ConcurrencySlot(NamedTuple):
 
 
 class LimitRule(NamedTuple):
-    """The part of a limit that says which Jobs share which seats."""
+    """The part of a limit that says which Jobs share which slots."""
 
     limit: Key
     selector: Selector
     per_label: str
 
-    def seat(self, labels: Mapping[str, str]) -> ConcurrencySlot | None:
+    def slot(self, labels: Mapping[str, str]) -> ConcurrencySlot | None:
         if not matches(self.selector, labels):
             return None
         # Jobs without the label share one allowance, so leaving it off is no way round.

@@ -201,21 +201,21 @@ def _parse_quotas(spec: Document) -> dict[FlavorResource, Quota]:
     for group in spec.get("resourceGroups") or ():
         for flavor in group["flavors"]:
             for entry in flavor["resources"]:
-                slot = FlavorResource(flavor["name"], entry["name"])
-                if slot in quotas:
-                    raise ValueError(f"{slot.resource} is listed twice for flavor {slot.flavor}")
-                quotas[slot] = Quota(
-                    _amount(slot, entry, "nominalQuota") or 0,
-                    _amount(slot, entry, "borrowingLimit"),
-                    _amount(slot, entry, "lendingLimit"),
+                fr = FlavorResource(flavor["name"], entry["name"])
+                if fr in quotas:
+                    raise ValueError(f"{fr.resource} is listed twice for flavor {fr.flavor}")
+                quotas[fr] = Quota(
+                    _amount(fr, entry, "nominalQuota") or 0,
+                    _amount(fr, entry, "borrowingLimit"),
+                    _amount(fr, entry, "lendingLimit"),
                 )
     return quotas
 
 
-def _amount(slot: FlavorResource, entry: Document, field: str) -> int | None:
+def _amount(fr: FlavorResource, entry: Document, field: str) -> int | None:
     if entry.get(field) is None:
         return None
     try:
-        return to_amount(slot.resource, parse_quantity(entry[field]))
+        return to_amount(fr.resource, parse_quantity(entry[field]))
     except ValueError as error:
-        raise ValueError(f"{field} of {slot.resource} in flavor {slot.flavor}: {error}") from None
+        raise ValueError(f"{field} of {fr.resource} in flavor {fr.flavor}: {error}") from None

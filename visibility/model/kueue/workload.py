@@ -51,12 +51,12 @@ class PodSetAssignment(msgspec.Struct, frozen=True, gc=False):
 class Admission(msgspec.Struct, frozen=True, gc=False):
     cluster_queue: str
     """Empty for a Job that only concurrency limits held."""
-    grants: tuple[PodSetAssignment, ...]
-    seats: tuple[ConcurrencySlot, ...] = ()
+    assignments: tuple[PodSetAssignment, ...]
+    slots: tuple[ConcurrencySlot, ...] = ()
 
     @property
     def flavors(self) -> set[str]:
-        return {slot.flavor for grant in self.grants for slot, _ in grant.usage}
+        return {fr.flavor for assignment in self.assignments for fr, _ in assignment.usage}
 
 
 class AdmissionCheckState(msgspec.Struct, frozen=True, gc=False):
@@ -134,7 +134,11 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     @property
     def sizes(self) -> tuple[Size, ...]:
         """The lowered requests that its Job was admitted with."""
-        return self.admission.grants[0].sizes if self.admission and self.admission.grants else ()
+        return (
+            self.admission.assignments[0].sizes
+            if self.admission and self.admission.assignments
+            else ()
+        )
 
     @property
     def cannot_shrink(self) -> str:
@@ -201,11 +205,15 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         usage: Usage = {}
         if reservation := self.reservation:
             remaining = {pod_set.name: self.remaining(pod_set) for pod_set in self.pod_sets}
-            for grant in reservation.grants:
-                pods = min(grant.count, remaining.get(grant.pod_set, grant.count))
-                for slot, amount in grant.usage:
-                    share = amount if pods == grant.count else -(-amount * pods // grant.count)
-                    usage[slot] = usage.get(slot, 0) + share
+            for assignment in reservation.assignments:
+                pods = min(assignment.count, remaining.get(assignment.pod_set, assignment.count))
+                for fr, amount in assignment.usage:
+                    share = (
+                        amount
+                        if pods == assignment.count
+                        else -(-amount * pods // assignment.count)
+                    )
+                    usage[fr] = usage.get(fr, 0) + share
         return usage
 
 

@@ -170,30 +170,30 @@ def _parse_admission(
     if not document:
         return None
     counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
-    grants = []
-    for assignment in document.get("podSetAssignments") or ():
-        name, amounts = assignment.get("name", "main"), assignment.get("resourceUsage") or {}
+    assignments = []
+    for given in document.get("podSetAssignments") or ():
+        name, amounts = given.get("name", "main"), given.get("resourceUsage") or {}
         usage = tuple(
             (
                 FlavorResource(intern(flavor), intern(resource)),
                 _amount(resource, amounts.get(resource, 0)),
             )
-            for resource, flavor in sorted((assignment.get("flavors") or {}).items())
+            for resource, flavor in sorted((given.get("flavors") or {}).items())
         )
         sizes = tuple(
             Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
-            for s in assignment.get("shrunkRequests") or ()
+            for s in given.get("shrunkRequests") or ()
         )
-        grants.append(
-            PodSetAssignment(name, assignment.get("count", counts.get(name, 1)), usage, sizes)
+        assignments.append(
+            PodSetAssignment(name, given.get("count", counts.get(name, 1)), usage, sizes)
         )
-    seats = tuple(
+    slots = tuple(
         ConcurrencySlot(
             (namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", "")
         )
         for s in document.get("concurrencySlots") or ()
     )
-    return Admission(intern(document.get("clusterQueue", "")), tuple(grants), seats)
+    return Admission(intern(document.get("clusterQueue", "")), tuple(assignments), slots)
 
 
 def _amount(resource: str, value: object) -> int:
@@ -230,7 +230,11 @@ def status_patch(old: Workload, new: Workload) -> Document:
         patch["conditions"] = render_conditions(new.conditions)
     if new.admission != old.admission:
         patch["admission"] = _render_admission(new.admission) if new.admission else None
-        if old.admission and new.admission and old.admission.grants == new.admission.grants:
+        if (
+            old.admission
+            and new.admission
+            and old.admission.assignments == new.admission.assignments
+        ):
             # They cannot change, and another writer may have put more in them than we keep.
             del patch["admission"]["podSetAssignments"]
     if new.checks != old.checks:
@@ -264,7 +268,7 @@ def applied_status(old: Workload, new: Workload) -> Document | None:
         return None
     if (old.checks and old.checks != new.checks) or new.sizes:
         return None
-    if admission and (admission.seats or not admission.cluster_queue):
+    if admission and (admission.slots or not admission.cluster_queue):
         return None
     conditions = tuple(c for c in new.conditions if c.type in _APPLIED_CONDITIONS)
     status = status_patch(_NO_STATUS, replace(new, conditions=conditions, reclaimable=()))
@@ -280,22 +284,26 @@ def _without_nulls(patch: Document) -> Document:
 
 
 def _render_admission(admission: Admission) -> Document:
-    slots = [{"kind": limit_kind(key), "name": key[1], "value": v} for key, v in admission.seats]
+    slots = [{"kind": limit_kind(key), "name": key[1], "value": v} for key, v in admission.slots]
     return {
         "clusterQueue": admission.cluster_queue or None,
         "concurrencySlots": slots or None,
         "podSetAssignments": [
             {
-                "name": grant.pod_set,
-                "count": grant.count,
-                "flavors": {slot.resource: slot.flavor for slot, _ in grant.usage},
+                "name": assignment.pod_set,
+                "count": assignment.count,
+                "flavors": {fr.resource: fr.flavor for fr, _ in assignment.usage},
                 "resourceUsage": {
-                    slot.resource: format_amount(slot.resource, amount)
-                    for slot, amount in grant.usage
+                    fr.resource: format_amount(fr.resource, amount)
+                    for fr, amount in assignment.usage
                 },
-                **({"shrunkRequests": list(map(_render_size, grant.sizes))} if grant.sizes else {}),
+                **(
+                    {"shrunkRequests": list(map(_render_size, assignment.sizes))}
+                    if assignment.sizes
+                    else {}
+                ),
             }
-            for grant in admission.grants
+            for assignment in admission.assignments
         ],
     }
 

@@ -41,15 +41,15 @@ class _Option(NamedTuple):
 
 
 class FlavorAssigner:
-    """For one Workload, and one state of the snapshot."""
+    """For one Workload, and one state of the cache."""
 
-    def __init__(self, snapshot: Cache, queue: ClusterQueue, workload: Workload) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache, queue: ClusterQueue, workload: Workload) -> None:
+        self._cache = cache
         self._queue = queue
         self._policy = queue.policy
-        self._node = snapshot.quota.queues[queue.name]
+        self._node = cache.quota.queues[queue.name]
         self._pod_sets = workload.pod_sets
-        self._victims = VictimSearch(snapshot, queue, workload)
+        self._victims = VictimSearch(cache, queue, workload)
         self._covered = {r for group in queue.policy.groups for r in group.resources}
         self.bans: dict[tuple[str, str], Blocker] = {}
         """Flavors to pass over, by the names of a pod set and the flavor."""
@@ -62,7 +62,7 @@ class FlavorAssigner:
         `sizes` are the lowered requests that `per_pod` comes from.
         """
         taken: Usage = {}
-        grants, chosen, blockers, reasons = [], [], [], []
+        assignments, chosen, blockers, reasons = [], [], [], []
         for pod_set, each, count in zip(self._pod_sets, per_pod, counts, strict=True):
             requests = {resource: amount * count for resource, amount in each.items()}
             if PODS in self._covered:
@@ -83,23 +83,25 @@ class FlavorAssigner:
                         usage |= {
                             FlavorResource(best.flavor, r): amount for r, amount in wanted.items()
                         }
-            for slot, amount in usage.items():
-                taken[slot] = taken.get(slot, 0) + amount
+            for fr, amount in usage.items():
+                taken[fr] = taken.get(fr, 0) + amount
             by_resource = sorted(usage.items(), key=lambda entry: entry[0].resource)
-            grants.append(PodSetAssignment(pod_set.name, count, tuple(by_resource), sizes))
+            assignments.append(PodSetAssignment(pod_set.name, count, tuple(by_resource), sizes))
 
         fit = min((option.fit for option in chosen), default=Fit.NOW)
         borrowing = max((option.borrowing for option in chosen), default=0)
         if fit is Fit.NOW:
-            return Verdict(fit, tuple(grants), borrowing)
+            return Verdict(fit, tuple(assignments), borrowing)
         if fit is Fit.NONE:
             return Verdict(fit, reason=max(reasons, key=_SEVERITY.index), blockers=tuple(blockers))
         victims = self._victims.find(taken)
         reason = Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
-        return Verdict(self._fit(victims), tuple(grants), borrowing, victims, reason, (*blockers,))
+        return Verdict(
+            self._fit(victims), tuple(assignments), borrowing, victims, reason, (*blockers,)
+        )
 
     def _uncovered(self, pod_set: PodSet, requests: Requests) -> list[Blocker]:
-        if self._snapshot.settings.resources.ignores_undeclared:
+        if self._cache.settings.resources.ignores_undeclared:
             return []
         return [
             Blocker(
@@ -140,7 +142,7 @@ class FlavorAssigner:
         return (viability, option.fit, -option.borrowing)
 
     def _try_flavor(self, pod_set: PodSet, name: str, wanted: Requests, taken: Usage) -> _Option:
-        flavor = self._snapshot.flavors.named(name)
+        flavor = self._cache.flavors.named(name)
         if flavor is None:
             missing = Blocker(
                 Waiting.NO_MATCHING_FLAVOR, f"flavor {name} does not exist", pod_set.name, name
@@ -150,8 +152,8 @@ class FlavorAssigner:
             return _Option(Fit.NONE, blockers=ruled_out)
         if self.bans and (ban := self.bans.get((pod_set.name, name))):
             return _Option(Fit.NONE, blockers=(ban,))
-        slots = ((FlavorResource(name, resource), amount) for resource, amount in wanted.items())
-        options = [self._try_slot(pod_set, slot, n + taken.get(slot, 0)) for slot, n in slots]
+        frs = ((FlavorResource(name, resource), amount) for resource, amount in wanted.items())
+        options = [self._try_flavor_resource(pod_set, fr, n + taken.get(fr, 0)) for fr, n in frs]
         return _Option(
             min(options, key=self._merit).fit,
             max(option.borrowing for option in options),
@@ -159,24 +161,24 @@ class FlavorAssigner:
             name,
         )
 
-    def _try_slot(self, pod_set: PodSet, slot: FlavorResource, amount: int) -> _Option:
+    def _try_flavor_resource(self, pod_set: PodSet, fr: FlavorResource, amount: int) -> _Option:
         node = self._node
-        free, lender = node.free(slot), node.lender(slot, amount)
+        free, lender = node.free(fr), node.lender(fr, amount)
         if amount <= free:
             return _Option(Fit.NOW, lender.height)
-        limit = node.ceiling(slot)
+        limit = node.ceiling(fr)
         reason = Waiting.EXCEEDS_MAX_QUOTA if amount > limit else Waiting.FOR_QUOTA
-        blockers = (Blocker(reason, "", pod_set.name, *slot, amount, free, limit),)
+        blockers = (Blocker(reason, "", pod_set.name, *fr, amount, free, limit),)
         entitled = (
-            amount <= node.capacity.get(slot, 0)
+            amount <= node.capacity.get(fr, 0)
             or lender.parent is not None
             or self._policy.preempts_while_borrowing
         )
         if amount > limit or not entitled:
             return _Option(Fit.NONE, blockers=blockers)
-        victims = self._victims.find({slot: amount})
-        with without(self._snapshot.quota, victims):
-            return _Option(self._fit(victims), node.lender(slot, amount).height, blockers)
+        victims = self._victims.find({fr: amount})
+        with without(self._cache.quota, victims):
+            return _Option(self._fit(victims), node.lender(fr, amount).height, blockers)
 
     def _fit(self, victims: Sequence[Victim]) -> Fit:
         if not victims:

@@ -33,24 +33,24 @@ def minimum_refusals(old: Job | None, new: Job) -> Iterator[str]:
             yield f"{subject}: {resource} is requested for the whole pod, which cannot be changed"
 
 
-def is_paid_for(snapshot: Cache, workload: Workload) -> bool:
+def is_paid_for(cache: Cache, workload: Workload) -> bool:
     """Whether a Job's reservation covers its pods at the size that is stored with it."""
     assert workload.admission is not None
-    (pod_set,), (grant,) = workload.pod_sets, workload.admission.grants
+    (pod_set,), (assignment,) = workload.pod_sets, workload.admission.assignments
     try:
-        each = pod_requests(snapshot, workload.namespace, shrunk(pod_set.shape, grant.sizes))
+        each = pod_requests(cache, workload.namespace, shrunk(pod_set.shape, assignment.sizes))
     except InvalidResourcesError:
         return False
-    return all(each.get(slot.resource, 0) * grant.count <= paid for slot, paid in grant.usage)
+    return all(each.get(fr.resource, 0) * assignment.count <= paid for fr, paid in assignment.usage)
 
 
 class Shrinker:
     """Verdicts for smaller requests, in a Workload whose one pod set has minimums."""
 
     def __init__(
-        self, snapshot: Cache, search: FlavorAssigner, workload: Workload, count: int
+        self, cache: Cache, search: FlavorAssigner, workload: Workload, count: int
     ) -> None:
-        self._snapshot = snapshot
+        self._cache = cache
         self._search = search
         self._namespace = workload.namespace
         self._count = count
@@ -97,7 +97,7 @@ class Shrinker:
 
     def _cost(self, sizes: _Sizes) -> Requests | None:
         try:
-            return pod_requests(self._snapshot, self._namespace, shrunk(self._shape, sizes))
+            return pod_requests(self._cache, self._namespace, shrunk(self._shape, sizes))
         except InvalidResourcesError:
             return None
 

@@ -22,8 +22,8 @@ _Bans = dict[tuple[str, str], Blocker]
 class PlacingAssigner(FlavorAssigner):
     """Lets quota choose, and while the pods do not fit there, has it choose again without."""
 
-    def __init__(self, snapshot: Cache, queue: ClusterQueue, workload: Workload) -> None:
-        super().__init__(snapshot, queue, workload)
+    def __init__(self, cache: Cache, queue: ClusterQueue, workload: Workload) -> None:
+        super().__init__(cache, queue, workload)
         self._workload = workload
 
     def assign(
@@ -40,24 +40,26 @@ class PlacingAssigner(FlavorAssigner):
             if not verdict.viable:
                 refusal = refusal or verdict
                 continue
-            if not self._snapshot.knows_nodes:
+            if not self._cache.knows_nodes:
                 return _waiting(_UNKNOWN)
-            if (failure := unplaced(self._snapshot, self._workload, verdict)) is None:
+            if (failure := unplaced(self._cache, self._workload, verdict)) is None:
                 return verdict
-            last, wish = _blocker(failure), failure.wish
+            last, wanted = _blocker(failure), failure.wanted
             # Its nodes are those that all its flavors have in common, so any one may be to blame.
-            untried += (self.bans | {(wish.pod_set.name, f): last} for f in wish.flavors)
+            untried += (self.bans | {(wanted.pod_set.name, f): last} for f in wanted.flavors)
         return refusal or _waiting(last)
 
 
-def unplaced(snapshot: Cache, workload: Workload, verdict: Verdict) -> Attempt | None:
+def unplaced(cache: Cache, workload: Workload, verdict: Verdict) -> Attempt | None:
     """The first pod set that would not fit on its flavors' nodes, once the victims have left."""
-    bookings = room_without(snapshot, [victim.holder.workload for victim in verdict.victims])
-    return first_failure(snapshot, bookings, workload, assigned_requests(workload, verdict.grants))
+    assumed_pods = room_without(cache, [victim.holder.workload for victim in verdict.victims])
+    return first_failure(
+        cache, assumed_pods, workload, assigned_requests(workload, verdict.assignments)
+    )
 
 
 def _blocker(failure: Attempt) -> Blocker:
-    pod_set, flavors, *_ = failure.wish
+    pod_set, flavors, *_ = failure.wanted
     where = f" of flavor {' and '.join(flavors)}" if flavors else ""
     return Blocker(
         Waiting.FOR_NODES,

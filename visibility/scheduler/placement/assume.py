@@ -16,16 +16,18 @@ from visibility.scheduler.placement.results import placement_of, what_if
 from visibility.workload.pod_requests import InvalidResourcesError
 
 
-def planned(snapshot: Cache, bookings: AssumedPods) -> AssumedPods:
+def planned(cache: Cache, assumed_pods: AssumedPods) -> AssumedPods:
     """The bookings, with every plan that was due. Older reservations choose first."""
-    for workload in sorted(bookings.due.values(), key=_seniority) if bookings.due else ():
+    for workload in sorted(assumed_pods.due.values(), key=_seniority) if assumed_pods.due else ():
         assert workload.admission is not None
-        made = {plan.pod_set for plan in bookings.plans.get(workload.key, ())}
-        for wish in assigned_requests(workload, workload.admission.grants):
-            if wish.pod_set.name not in made and (count := _unbound(bookings, workload, wish)):
-                _plan(snapshot, bookings, workload, wish._replace(pods=count))
-        del bookings.due[workload.key]
-    return bookings
+        made = {plan.pod_set for plan in assumed_pods.plans.get(workload.key, ())}
+        for wanted in assigned_requests(workload, workload.admission.assignments):
+            if wanted.pod_set.name not in made and (
+                count := _unbound(assumed_pods, workload, wanted)
+            ):
+                _plan(cache, assumed_pods, workload, wanted._replace(pods=count))
+        del assumed_pods.due[workload.key]
+    return assumed_pods
 
 
 def _seniority(workload: Workload) -> tuple[int, str]:
@@ -33,14 +35,14 @@ def _seniority(workload: Workload) -> tuple[int, str]:
     return reserved.since if reserved else 0, workload.uid
 
 
-def _unbound(bookings: AssumedPods, workload: Workload, wish: PodSetRequest) -> int:
-    fleet, name = bookings.fleet, wish.pod_set.name
+def _unbound(assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest) -> int:
+    node_cache, name = assumed_pods.node_cache, wanted.pod_set.name
     if workload.evicted:
         return 0
-    seen = bookings.pods_of(workload, name, fleet.unbound)
+    seen = assumed_pods.pods_of(workload, name, node_cache.unbound)
     if not _is_predictable(workload):
         return seen
-    return max(seen, wish.pods - bookings.pods_of(workload, name, fleet.bound))
+    return max(seen, wanted.pods - assumed_pods.pods_of(workload, name, node_cache.bound))
 
 
 def _is_predictable(workload: Workload) -> bool:
@@ -53,25 +55,37 @@ def _is_predictable(workload: Workload) -> bool:
     return workload.owner.kind == "Job" or not workload.admitted
 
 
-def _plan(snapshot: Cache, bookings: AssumedPods, workload: Workload, wish: PodSetRequest) -> None:
-    has_pods = bool(bookings.pods_of(workload, wish.pod_set.name, bookings.fleet.bound))
+def _plan(
+    cache: Cache, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
+) -> None:
+    has_pods = bool(
+        assumed_pods.pods_of(workload, wanted.pod_set.name, assumed_pods.node_cache.bound)
+    )
     try:
-        ask = pod_requirements(snapshot, workload, wish, has_pods or workload.key in bookings.plans)
+        requirements = pod_requirements(
+            cache, workload, wanted, has_pods or workload.key in assumed_pods.plans
+        )
     except InvalidResourcesError:
         return
-    labels = tuple(pod_labels(snapshot, workload, wish.pod_set, has_pods=True).items())
-    placement = without_pools(bookings, ask, wish.pods)
-    if placement is None or placement.obstruction:
-        placement = placement_of(bookings, ask, wish.pods, naming_nodes=True)
-    bookings.book(workload, AssumedPlacement(wish.pod_set.name, labels, ask, placement))
+    labels = tuple(pod_labels(cache, workload, wanted.pod_set, has_pods=True).items())
+    placement = without_pools(assumed_pods, requirements, wanted.pods)
+    if placement is None or placement.fit_error:
+        placement = placement_of(assumed_pods, requirements, wanted.pods, naming_nodes=True)
+    assumed_pods.assume(
+        workload, AssumedPlacement(wanted.pod_set.name, labels, requirements, placement)
+    )
 
 
-def without_pools(bookings: AssumedPods, ask: PodRequirements, count: int) -> Placement | None:
+def without_pools(
+    assumed_pods: AssumedPods, requirements: PodRequirements, count: int
+) -> Placement | None:
     """What kube-scheduler does before Karpenter sees a pod; None where that is no different."""
-    if not (ask.spreads and bookings.layout.pools):
+    if not (requirements.spreads and assumed_pods.columns.pools):
         return None
 
     def drop_pools(twin: AssumedPods) -> None:
-        twin.layout = twin.layout.without_pools
+        twin.columns = twin.columns.without_pools
 
-    return placement_of(what_if(bookings, NodeColumns, drop_pools), ask, count, naming_nodes=True)
+    return placement_of(
+        what_if(assumed_pods, NodeColumns, drop_pools), requirements, count, naming_nodes=True
+    )

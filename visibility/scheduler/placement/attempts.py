@@ -18,50 +18,56 @@ from visibility.scheduler.placement.results import failure_of, placement_of, wha
 
 
 class Attempt(NamedTuple):
-    wish: PodSetRequest
-    ask: PodRequirements
+    wanted: PodSetRequest
+    requirements: PodRequirements
     placement: Placement
-    bookings: AssumedPods
+    assumed_pods: AssumedPods
     """The room that it was made in."""
 
 
-def room_without(snapshot: Cache, leaving: Sequence[Workload]) -> AssumedPods:
-    bookings = planned(snapshot, snapshot.bookings)
+def room_without(cache: Cache, leaving: Sequence[Workload]) -> AssumedPods:
+    assumed_pods = planned(cache, cache.assumed_pods)
     if not leaving:
-        return bookings
+        return assumed_pods
     case = frozenset(workload.key for workload in leaving)
-    return planned(snapshot, what_if(bookings, case, lambda twin: twin.vacate(leaving)))
+    return planned(cache, what_if(assumed_pods, case, lambda twin: twin.vacate(leaving)))
 
 
 def first_failure(
-    snapshot: Cache, bookings: AssumedPods, workload: Workload, wishes: Iterable[PodSetRequest]
+    cache: Cache, assumed_pods: AssumedPods, workload: Workload, all_wanted: Iterable[PodSetRequest]
 ) -> Attempt | None:
     previous = None
-    for wish in wishes:
-        if wish.pods:
-            bookings = after(snapshot, bookings, workload, previous) if previous else bookings
-            ask = pod_requirements(snapshot, workload, wish)
-            if failure := failure_of(bookings, ask, wish.pods):
-                return Attempt(wish, ask, failure, bookings)
-            previous = wish
+    for wanted in all_wanted:
+        if wanted.pods:
+            assumed_pods = (
+                after(cache, assumed_pods, workload, previous) if previous else assumed_pods
+            )
+            requirements = pod_requirements(cache, workload, wanted)
+            if failure := failure_of(assumed_pods, requirements, wanted.pods):
+                return Attempt(wanted, requirements, failure, assumed_pods)
+            previous = wanted
     return None
 
 
 def attempt(
-    snapshot: Cache, bookings: AssumedPods, workload: Workload, wish: PodSetRequest
+    cache: Cache, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
 ) -> Attempt:
-    ask = pod_requirements(snapshot, workload, wish)
-    return Attempt(wish, ask, placement_of(bookings, ask, wish.pods), bookings)
+    requirements = pod_requirements(cache, workload, wanted)
+    return Attempt(
+        wanted, requirements, placement_of(assumed_pods, requirements, wanted.pods), assumed_pods
+    )
 
 
 def after(
-    snapshot: Cache, bookings: AssumedPods, workload: Workload, wish: PodSetRequest
+    cache: Cache, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
 ) -> AssumedPods:
     """The room that is left for the Workload's next pod set."""
-    ask = pod_requirements(snapshot, workload, wish)
-    labels = tuple(pod_labels(snapshot, workload, wish.pod_set, has_pods=False).items())
-    placement = placement_of(bookings, ask, wish.pods, naming_nodes=True)
-    book = partial(
-        AssumedPods.book, workload=workload, plan=AssumedPlacement("", labels, ask, placement)
+    requirements = pod_requirements(cache, workload, wanted)
+    labels = tuple(pod_labels(cache, workload, wanted.pod_set, has_pods=False).items())
+    placement = placement_of(assumed_pods, requirements, wanted.pods, naming_nodes=True)
+    assume = partial(
+        AssumedPods.assume,
+        workload=workload,
+        plan=AssumedPlacement("", labels, requirements, placement),
     )
-    return what_if(bookings, (workload.namespace, labels, ask, wish.pods), book)
+    return what_if(assumed_pods, (workload.namespace, labels, requirements, wanted.pods), assume)

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 256
 class FilterResult(NamedTuple):
     """Of a node, or of one that a NodePool could add."""
 
-    bar: FilterFailure | None
+    failure: FilterFailure | None
     selected: bool
     tolerated: bool
     has_keys: bool
@@ -33,83 +33,102 @@ class FilterResult(NamedTuple):
 
 
 class FeasibleNodes(NamedTuple):
-    standings: list[FilterResult]
+    results: list[FilterResult]
     usable: list[int]
     """The indexes of the nodes without a bar."""
-    barred: Counter[FilterFailure]
+    filtered_out: Counter[FilterFailure]
 
     def counted_by(self, spread: Spread) -> list[bool]:
-        verdicts = {standing: standing.counts_for(spread) for standing in set(self.standings)}
-        return list(map(verdicts.__getitem__, self.standings))
+        verdicts = {filtered: filtered.counts_for(spread) for filtered in set(self.results)}
+        return list(map(verdicts.__getitem__, self.results))
 
 
 def feasible_nodes(
-    layout: NodeColumns, ask: PodRequirements
+    columns: NodeColumns, requirements: PodRequirements
 ) -> Generator[None, None, FeasibleNodes]:
-    topology = tuple(spread.key for spread in ask.spreads)
-    case = (ask.flavor, ask.selector, ask.terms, ask.tolerations, topology)
-    if (known := layout.derived.get(case)) is None:
-        known = yield from _filter_all(layout, ask, topology)
-        if len(layout.derived) >= _MOST_KEPT:
-            layout.derived.clear()
-        layout.derived[case] = known
+    topology = tuple(spread.key for spread in requirements.spreads)
+    case = (
+        requirements.flavor,
+        requirements.selector,
+        requirements.terms,
+        requirements.tolerations,
+        topology,
+    )
+    if (known := columns.derived.get(case)) is None:
+        known = yield from _filter_all(columns, requirements, topology)
+        if len(columns.derived) >= _MOST_KEPT:
+            columns.derived.clear()
+        columns.derived[case] = known
     return known
 
 
-def untolerated(ask: PodRequirements, taints: Iterable[Taint]) -> Taint | None:
-    return next((t for t in taints if not any(own.tolerates(t) for own in ask.tolerations)), None)
+def untolerated(requirements: PodRequirements, taints: Iterable[Taint]) -> Taint | None:
+    return next(
+        (t for t in taints if not any(own.tolerates(t) for own in requirements.tolerations)), None
+    )
 
 
 def _filter_all(
-    layout: NodeColumns, ask: PodRequirements, topology: tuple[str, ...]
+    columns: NodeColumns, requirements: PodRequirements, topology: tuple[str, ...]
 ) -> Generator[None, None, FeasibleNodes]:
     """Nodes that differ in nothing that the pod looks at are judged once."""
-    keys = list({r.key for r in itertools.chain(ask.flavor, ask.selector, *ask.terms or ())})
-    missing: list[str | None] = [None] * len(layout.nodes)
+    keys = list(
+        {
+            r.key
+            for r in itertools.chain(
+                requirements.flavor, requirements.selector, *requirements.terms or ()
+            )
+        }
+    )
+    missing: list[str | None] = [None] * len(columns.nodes)
     for key in reversed(topology):
-        missing = [key if v is None else m for v, m in zip(layout.label(key), missing, strict=True)]
+        missing = [
+            key if v is None else m for v, m in zip(columns.label(key), missing, strict=True)
+        ]
         yield
-    columns = []
+    label_columns = []
     for key in keys:
-        columns.append(layout.label(key))
+        label_columns.append(columns.label(key))
         yield
-    taints = [node.taints for node in layout.nodes]
-    cordons = [node.cordoned for node in layout.nodes]
-    rows = list(zip(taints, cordons, missing, *columns, strict=True))
+    taints = [node.taints for node in columns.nodes]
+    cordons = [node.cordoned for node in columns.nodes]
+    rows = list(zip(taints, cordons, missing, *label_columns, strict=True))
     yield
     judged = {}
     for number, row in enumerate(set(rows), 1):
         labels = {key: value for key, value in zip(keys, row[3:], strict=True) if value is not None}
-        judged[row] = _filter(ask, labels, row[0], row[1], row[2])
+        judged[row] = _filter(requirements, labels, row[0], row[1], row[2])
         if number % _ROWS_AT_ONCE == 0:
             yield
-    standings = list(map(judged.__getitem__, rows))
+    results = list(map(judged.__getitem__, rows))
     yield
-    bars = [standing.bar for standing in standings]
-    usable = [index for index, bar in enumerate(bars) if bar is None]
-    return FeasibleNodes(standings, usable, Counter(filter(None, bars)))
+    failures = [filtered.failure for filtered in results]
+    usable = [index for index, failure in enumerate(failures) if failure is None]
+    return FeasibleNodes(results, usable, Counter(filter(None, failures)))
 
 
 def _filter(
-    ask: PodRequirements,
+    requirements: PodRequirements,
     labels: Mapping[str, str],
     taints: Iterable[Taint],
     cordoned: bool,
     lacks: str | None,
 ) -> FilterResult:
-    of_flavor = matches(ask.flavor, labels)
+    of_flavor = matches(requirements.flavor, labels)
     selected = (
         of_flavor
-        and matches(ask.selector, labels)
-        and (ask.terms is None or any(matches(term, labels) for term in ask.terms))
+        and matches(requirements.selector, labels)
+        and (
+            requirements.terms is None or any(matches(term, labels) for term in requirements.terms)
+        )
     )
-    taint, bar = untolerated(ask, taints), None
+    taint, failure = untolerated(requirements, taints), None
     if not selected:
-        bar = FilterFailure(FilterReason.SELECTOR if of_flavor else FilterReason.FLAVOR)
+        failure = FilterFailure(FilterReason.SELECTOR if of_flavor else FilterReason.FLAVOR)
     elif lacks:
-        bar = FilterFailure(FilterReason.LABEL, lacks)
-    elif cordoned and untolerated(ask, (CORDON,)):
-        bar = FilterFailure(FilterReason.CORDON)
+        failure = FilterFailure(FilterReason.LABEL, lacks)
+    elif cordoned and untolerated(requirements, (CORDON,)):
+        failure = FilterFailure(FilterReason.CORDON)
     elif taint:
-        bar = FilterFailure(FilterReason.TAINT, str(taint))
-    return FilterResult(bar, selected, taint is None, lacks is None)
+        failure = FilterFailure(FilterReason.TAINT, str(taint))
+    return FilterResult(failure, selected, taint is None, lacks is None)

@@ -12,77 +12,81 @@ _NEARNESS = {reason: rank for rank, reason in enumerate(FilterReason)}
 _MOST_NAMED = 3
 
 
-def fit_error_of(trial: PlacementRun) -> Generator[None, None, FitError]:
-    bars = Counter(trial.reach.barred)
-    del bars[FilterFailure(FilterReason.FLAVOR)]
-    full = [node for node in trial.reach.usable if trial.room[node] <= 0]
-    for resource, quotients in trial.quotients.items():
-        others = [node for node in full if quotients[node] != trial.first_room[node]]
-        bars[FilterFailure(FilterReason.ROOM, resource)], full = len(full) - len(others), others
+def fit_error_of(run: PlacementRun) -> Generator[None, None, FitError]:
+    failures = Counter(run.feasible.filtered_out)
+    del failures[FilterFailure(FilterReason.FLAVOR)]
+    full = [node for node in run.feasible.usable if run.room[node] <= 0]
+    for resource, quotients in run.quotients.items():
+        others = [node for node in full if quotients[node] != run.first_room[node]]
+        failures[FilterFailure(FilterReason.ROOM, resource)], full = len(full) - len(others), others
     yield
 
-    roomy, offered, skews = trial.roomy(), trial.supply.usable(), []
-    for level in trial.levels:
-        counts, domains, ceiling = level.counts, level.domains, level.ceiling
+    roomy, offered, skews = run.roomy(), run.pool_capacity.usable(), []
+    for constraint in run.constraints:
+        counts, domains, ceiling = constraint.counts, constraint.domains, constraint.ceiling
         others = [node for node in roomy if counts[domains[node]] <= ceiling]
-        barred, roomy = len(roomy) - len(others), others
-        bars[FilterFailure(FilterReason.SPREAD, level.spread.key)] = barred
-        if barred or any(trial.barring(node) is level for node in offered):
-            skews.append(_skew(trial, level))
+        filtered_out, roomy = len(roomy) - len(others), others
+        failures[FilterFailure(FilterReason.SPREAD, constraint.spread.key)] = filtered_out
+        if filtered_out or any(run.violated_spread(node) is constraint for node in offered):
+            skews.append(_skew(run, constraint))
         yield
 
     by_pool: dict[str, list[FilterFailure]] = {}
-    for offer in trial.supply.offers:
-        if (bar := trial.supply.bar(offer)) and bar.reason is not FilterReason.FLAVOR:
-            by_pool.setdefault(bar.pool, []).append(bar)
+    for option in run.pool_capacity.options:
+        if (
+            failure := run.pool_capacity.failure(option)
+        ) and failure.reason is not FilterReason.FLAVOR:
+            by_pool.setdefault(failure.pool, []).append(failure)
     growing = {node.pool for node in offered}
     return FitError(
-        tuple(sorted((+bars).items(), key=lambda entry: (_nearness(entry[0]), -entry[1]))),
+        tuple(sorted((+failures).items(), key=lambda entry: (_nearness(entry[0]), -entry[1]))),
         tuple(min(found, key=_nearness) for pool, found in by_pool.items() if pool not in growing),
         min(skews, key=_only_blames_spread, default=None),
     )
 
 
-def _nearness(bar: FilterFailure) -> int:
-    return _NEARNESS[bar.reason]
+def _nearness(failure: FilterFailure) -> int:
+    return _NEARNESS[failure.reason]
 
 
 def _only_blames_spread(skew: Skew) -> bool:
-    return bool(skew.lowest) and all(bar.reason is FilterReason.SPREAD for _, bar in skew.lowest)
+    return bool(skew.lowest) and all(
+        failure.reason is FilterReason.SPREAD for _, failure in skew.lowest
+    )
 
 
-def _skew(trial: PlacementRun, level: SpreadCounts) -> Skew:
-    lowest = [domain for domain, count in level.counts.items() if count == level.least]
-    if level.least > level.ceiling:
+def _skew(run: PlacementRun, constraint: SpreadCounts) -> Skew:
+    lowest = [domain for domain, count in constraint.counts.items() if count == constraint.least]
+    if constraint.least > constraint.ceiling:
         # The minimum is taken to be 0, though no domain is that empty.
-        return Skew(level.spread, len(level.counts))
+        return Skew(constraint.spread, len(constraint.counts))
     found: dict[str | None, set[FilterFailure | None]] = {
         domain: set() for domain in heapq.nsmallest(_MOST_NAMED, lowest)
     }
-    for node in [node for node, domain in enumerate(level.domains) if domain in found]:
-        if level.counted[node]:
-            found[level.domains[node]].add(_bar(trial, node))
-    for offer in trial.supply.offers:
-        if (domain := level.of_new(offer.node)) in found and offer.standing.counts_for(
-            level.spread
+    for node in [node for node, domain in enumerate(constraint.domains) if domain in found]:
+        if constraint.counted[node]:
+            found[constraint.domains[node]].add(_failure(run, node))
+    for option in run.pool_capacity.options:
+        if (domain := constraint.of_new(option.node)) in found and option.filtered.counts_for(
+            constraint.spread
         ):
-            other = trial.barring(offer.node) if offer.standing.bar is None else None
+            other = run.violated_spread(option.node) if option.filtered.failure is None else None
             spread = FilterFailure(FilterReason.SPREAD, other.spread.key) if other else None
-            found[domain].add(trial.supply.bar(offer) or spread)
+            found[domain].add(run.pool_capacity.failure(option) or spread)
     named = tuple(
-        (domain, min(filter(None, bars), key=lambda bar: (_nearness(bar), bar)))
-        for domain, bars in found.items()
-        if domain is not None and any(bars)
+        (domain, min(filter(None, failures), key=lambda failure: (_nearness(failure), failure)))
+        for domain, failures in found.items()
+        if domain is not None and any(failures)
     )
-    return Skew(level.spread, len(level.counts), named, len(lowest))
+    return Skew(constraint.spread, len(constraint.counts), named, len(lowest))
 
 
-def _bar(trial: PlacementRun, node: int) -> FilterFailure | None:
-    if bar := trial.reach.standings[node].bar:
-        return bar
-    if trial.room[node] <= 0:
+def _failure(run: PlacementRun, node: int) -> FilterFailure | None:
+    if failure := run.feasible.results[node].failure:
+        return failure
+    if run.room[node] <= 0:
         return FilterFailure(
-            FilterReason.ROOM, min(trial.quotients, key=lambda r: trial.quotients[r][node])
+            FilterReason.ROOM, min(run.quotients, key=lambda r: run.quotients[r][node])
         )
-    level = trial.barring(node)
-    return FilterFailure(FilterReason.SPREAD, level.spread.key) if level else None
+    constraint = run.violated_spread(node)
+    return FilterFailure(FilterReason.SPREAD, constraint.spread.key) if constraint else None

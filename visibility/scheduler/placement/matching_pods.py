@@ -14,22 +14,22 @@ _PODS_AT_ONCE = 2048
 
 
 def count_matching(
-    bookings: AssumedPods, namespace: str, selector: Selector
+    assumed_pods: AssumedPods, namespace: str, selector: Selector
 ) -> Generator[None, None, tuple[Counter[str], Counter[NewNode]]]:
     on_nodes, on_new_nodes = Counter[str](), Counter[NewNode]()
     # As in kube-scheduler, an empty selector counts no pod at all.
     if not selector:
         return on_nodes, on_new_nodes
     for_newcomer = any(r.operator == "In" and r.values == (NEWCOMER,) for r in selector)
-    sieve = _PodMatcher(selector)
-    pods = iter(() if for_newcomer else bookings.fleet.pods.settled_in(namespace))
+    matcher = _PodMatcher(selector)
+    pods = iter(() if for_newcomer else assumed_pods.node_cache.pods.settled_in(namespace))
     while some := list(itertools.islice(pods, _PODS_AT_ONCE)):
-        if gone := bookings.gone:
+        if gone := assumed_pods.gone:
             some = [pod for pod in some if pod.claim not in gone]
-        for found in sieve.sift(some):
+        for found in matcher.match(some):
             on_nodes.update(map(attrgetter("node"), found))
         yield
-    for (its_namespace, _), plans in bookings.plans.items():
+    for (its_namespace, _), plans in assumed_pods.plans.items():
         for plan in plans if its_namespace == namespace else ():
             if matches(selector, dict(plan.labels)):
                 on_nodes.update(plan.placement.nodes)
@@ -38,32 +38,34 @@ def count_matching(
 
 
 class _PodMatcher:
-    """Tries a selector once for each breed, and on single pods only for labels of their own."""
+    """Tries a selector once for each class, and on single pods only for labels of their own."""
 
     def __init__(self, selector: Selector) -> None:
         self._selector = selector
         self._left: dict[PodClass, Selector | None] = {}
-        """What remains to be tried on each pod. None if no pod of the breed matches."""
+        """What remains to be tried on each pod. None if no pod of the class matches."""
 
-    def sift(self, pods: list[Pod]) -> Iterator[list[Pod]]:
-        breeds = set(map(attrgetter("breed"), pods))
+    def match(self, pods: list[Pod]) -> Iterator[list[Pod]]:
+        pod_classes = set(map(attrgetter("pod_class"), pods))
         by_rest: dict[Selector, set[PodClass]] = {}
-        for breed in breeds:
-            if breed not in self._left:
-                self._left[breed] = self._try(breed)
-            if (rest := self._left[breed]) is not None:
-                by_rest.setdefault(rest, set()).add(breed)
+        for pod_class in pod_classes:
+            if pod_class not in self._left:
+                self._left[pod_class] = self._try(pod_class)
+            if (rest := self._left[pod_class]) is not None:
+                by_rest.setdefault(rest, set()).add(pod_class)
         for rest, alike in by_rest.items():
-            found = pods if alike == breeds else [pod for pod in pods if pod.breed in alike]
+            found = (
+                pods if alike == pod_classes else [pod for pod in pods if pod.pod_class in alike]
+            )
             for requirement in rest:
                 found = _meeting(requirement, found)
             yield found
 
-    def _try(self, breed: PodClass) -> Selector | None:
-        shared = tuple(r for r in self._selector if r.key not in breed.personal)
-        if breed.leaving or not matches(shared, dict(breed.labels)):
+    def _try(self, pod_class: PodClass) -> Selector | None:
+        shared = tuple(r for r in self._selector if r.key not in pod_class.personal)
+        if pod_class.leaving or not matches(shared, dict(pod_class.labels)):
             return None
-        return tuple(r for r in self._selector if r.key in breed.personal)
+        return tuple(r for r in self._selector if r.key in pod_class.personal)
 
 
 def _meeting(requirement: Requirement, pods: list[Pod]) -> list[Pod]:

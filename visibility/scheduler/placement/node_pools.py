@@ -33,21 +33,23 @@ _FROM_THE_CLOUD = (
 class NewNodeOption(NamedTuple):
     node: NewNode
     """It has no domain for a key under which every new node is a domain of its own."""
-    standing: FilterResult
+    filtered: FilterResult
 
 
 class NodePoolCapacity:
-    def __init__(self, bookings: AssumedPods, ask: PodRequirements) -> None:
-        self.offers: list[NewNodeOption] = []
+    def __init__(self, assumed_pods: AssumedPods, requirements: PodRequirements) -> None:
+        self.options: list[NewNodeOption] = []
         self.room: dict[str, int] = {}
         """How many such pods each pool's limits allow."""
         self._scarce: dict[str, str] = {}
-        for pool in bookings.layout.pools:
-            self.offers += itertools.islice(_offers(bookings.layout, pool, ask), _MOST_OFFERS)
-            spent = bookings.spent.get(pool.name) or dict[str, int]()
+        for pool in assumed_pods.columns.pools:
+            self.options += itertools.islice(
+                _options(assumed_pods.columns, pool, requirements), _MOST_OFFERS
+            )
+            spent = assumed_pods.spent.get(pool.name) or dict[str, int]()
             limits = [
                 (max(0, pool.headroom[resource] - spent.get(resource, 0)) // amount, resource)
-                for resource, amount in ask.amounts
+                for resource, amount in requirements.amounts
                 if resource in pool.headroom
             ]
             # A limit that is reached stops the pool, whatever the pod asks for.
@@ -55,46 +57,51 @@ class NodePoolCapacity:
             self.room[pool.name], self._scarce[pool.name] = min(limits, default=(_UNLIMITED, ""))
 
     def usable(self) -> list[NewNode]:
-        return [offer.node for offer in self.offers if self.bar(offer) is None]
+        return [option.node for option in self.options if self.failure(option) is None]
 
-    def bar(self, offer: NewNodeOption) -> FilterFailure | None:
-        pool = offer.node.pool
-        if bar := offer.standing.bar:
-            return bar
+    def failure(self, option: NewNodeOption) -> FilterFailure | None:
+        pool = option.node.pool
+        if failure := option.filtered.failure:
+            return failure
         return (
             None if self.room[pool] else FilterFailure(FilterReason.LIMIT, self._scarce[pool], pool)
         )
 
 
-def _offers(layout: NodeColumns, pool: NodePool, ask: PodRequirements) -> Iterator[NewNodeOption]:
-    keys = [spread.key for spread in ask.spreads]
-    choices = [_domains(layout, pool, key) for key in keys]
+def _options(
+    columns: NodeColumns, pool: NodePool, requirements: PodRequirements
+) -> Iterator[NewNodeOption]:
+    keys = [spread.key for spread in requirements.spreads]
+    choices = [_domains(columns, pool, key) for key in keys]
     lacks = next((key for key, values in zip(keys, choices, strict=True) if not values), None)
-    taint = untolerated(ask, pool.taints)
+    taint = untolerated(requirements, pool.taints)
     for values in [()] if lacks else itertools.product(*choices):
         domains = tuple((k, v) for k, v in zip(keys, values, strict=False) if v is not None)
-        of_flavor = (*(Requirement(key, "In", (value,)) for key, value in domains), *ask.flavor)
-        terms = ((),) if ask.terms is None else ask.terms
-        selected = any(_allows(pool, (*of_flavor, *ask.selector, *term)) for term in terms)
-        bar = None
+        of_flavor = (
+            *(Requirement(key, "In", (value,)) for key, value in domains),
+            *requirements.flavor,
+        )
+        terms = ((),) if requirements.terms is None else requirements.terms
+        selected = any(_allows(pool, (*of_flavor, *requirements.selector, *term)) for term in terms)
+        failure = None
         if not selected:
-            bar = FilterFailure(
+            failure = FilterFailure(
                 FilterReason.SELECTOR if _allows(pool, of_flavor) else FilterReason.FLAVOR,
                 "",
                 pool.name,
             )
         elif lacks:
-            bar = FilterFailure(FilterReason.LABEL, lacks, pool.name)
+            failure = FilterFailure(FilterReason.LABEL, lacks, pool.name)
         elif taint:
-            bar = FilterFailure(FilterReason.TAINT, str(taint), pool.name)
+            failure = FilterFailure(FilterReason.TAINT, str(taint), pool.name)
         elif not pool.grows:
-            bar = FilterFailure(FilterReason.IDLE, "", pool.name)
+            failure = FilterFailure(FilterReason.IDLE, "", pool.name)
         # Karpenter leaves a pool that it cannot use out of its counting too.
-        standing = FilterResult(bar, selected, taint is None, pool.grows and not lacks)
-        yield NewNodeOption(NewNode(pool.name, domains), standing)
+        filtered = FilterResult(failure, selected, taint is None, pool.grows and not lacks)
+        yield NewNodeOption(NewNode(pool.name, domains), filtered)
 
 
-def _domains(layout: NodeColumns, pool: NodePool, key: str) -> list[str | None]:
+def _domains(columns: NodeColumns, pool: NodePool, key: str) -> list[str | None]:
     """None stands for a domain that has no name yet."""
     if key == HOSTNAME:
         return [None]
@@ -102,7 +109,7 @@ def _domains(layout: NodeColumns, pool: NodePool, key: str) -> list[str | None]:
         return []
     own = tuple(r for r in pool.requirements if r.key == key)
     listed = {value for r in own if r.operator == "In" for value in r.values}
-    known = listed or {value for value in set(layout.label(key)) if value is not None}
+    known = listed or {value for value in set(columns.label(key)) if value is not None}
     return [value for value in sorted(known) if matches(own, {key: value})] or [None]
 
 

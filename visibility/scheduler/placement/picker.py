@@ -28,8 +28,8 @@ class _Branch:
 class NodePicker:
     """Prefers the emptiest domain, then the roomiest node, as the scheduler's scores tend to."""
 
-    def __init__(self, levels: list[SpreadCounts], room: list[int], nodes: list[int]) -> None:
-        self._levels = levels
+    def __init__(self, constraints: list[SpreadCounts], room: list[int], nodes: list[int]) -> None:
+        self._constraints = constraints
         self._room = room
         self._turns = itertools.count()
         self._root = self._branch(sorted(nodes, key=room.__getitem__, reverse=True), 0)
@@ -39,29 +39,29 @@ class NodePicker:
         return self._pick(self._root, 0)
 
     def _branch(self, nodes: list[int], depth: int) -> _Branch:
-        level = self._levels[depth]
+        constraint = self._constraints[depth]
         children: dict[str, list[int]] = {}
         for node in nodes:
-            children.setdefault(level.domains[node], []).append(node)
-        heap = [(level.counts[domain], next(self._turns), domain) for domain in children]
+            children.setdefault(constraint.domains[node], []).append(node)
+        heap = [(constraint.counts[domain], next(self._turns), domain) for domain in children]
         heapq.heapify(heap)
         return _Branch(heap, dict(children))
 
     def _pick(self, branch: _Branch, depth: int) -> int | None:
-        level, heap = self._levels[depth], branch.heap
+        constraint, heap = self._constraints[depth], branch.heap
         if branch.aside and branch.floors != self._floors_below(depth):
             while branch.aside:
                 heapq.heappush(heap, branch.aside.pop())
-        ceiling = level.ceiling
+        ceiling = constraint.ceiling
         while heap:
             seen, _, domain = heap[0]
-            if (count := level.counts[domain]) != seen:
+            if (count := constraint.counts[domain]) != seen:
                 heapq.heapreplace(heap, (count, next(self._turns), domain))
                 continue
             if count > ceiling:
                 return None
             child = branch.children[domain]
-            if isinstance(child, list) and depth + 1 < len(self._levels):
+            if isinstance(child, list) and depth + 1 < len(self._constraints):
                 child = branch.children[domain] = self._branch(child, depth + 1)
             node = self._take(child) if isinstance(child, list) else self._pick(child, depth + 1)
             if node is not None:
@@ -83,4 +83,4 @@ class NodePicker:
         return node
 
     def _floors_below(self, depth: int) -> int:
-        return sum(level.floor for level in self._levels[depth + 1 :])
+        return sum(constraint.floor for constraint in self._constraints[depth + 1 :])

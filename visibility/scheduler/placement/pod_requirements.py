@@ -30,57 +30,55 @@ class PodSetRequest(NamedTuple):
 
 
 def assigned_requests(
-    workload: Workload, grants: Iterable[PodSetAssignment]
+    workload: Workload, assignments: Iterable[PodSetAssignment]
 ) -> list[PodSetRequest]:
     pod_sets = {pod_set.name: pod_set for pod_set in workload.pod_sets}
     return [
         PodSetRequest(
             pod_set,
-            tuple(dict.fromkeys(slot.flavor for slot, _ in grant.usage)),
-            min(grant.count, workload.remaining(pod_set)),
-            grant.sizes,
+            tuple(dict.fromkeys(fr.flavor for fr, _ in assignment.usage)),
+            min(assignment.count, workload.remaining(pod_set)),
+            assignment.sizes,
         )
-        for grant in grants
-        if (pod_set := pod_sets.get(grant.pod_set))
+        for assignment in assignments
+        if (pod_set := pod_sets.get(assignment.pod_set))
     ]
 
 
 def pod_requirements(
-    snapshot: Cache, workload: Workload, wish: PodSetRequest, has_pods: bool = False
+    cache: Cache, workload: Workload, wanted: PodSetRequest, has_pods: bool = False
 ) -> PodRequirements:
     """Raises InvalidResourcesError."""
-    pod_set = wish.pod_set
-    shape = shrunk(pod_set.shape, wish.sizes) if wish.sizes else pod_set.shape
-    flavors = list(filter(None, map(snapshot.flavors.named, wish.flavors)))
+    pod_set = wanted.pod_set
+    shape = shrunk(pod_set.shape, wanted.sizes) if wanted.sizes else pod_set.shape
+    flavors = list(filter(None, map(cache.flavors.named, wanted.flavors)))
     selector, tolerations = list(shape.node_selector), list(shape.tolerations)
     tolerations += (toleration for flavor in flavors for toleration in flavor.tolerations)
-    if runtime_class := snapshot.runtime_classes.named(shape.demand.runtime_class):
+    if runtime_class := cache.runtime_classes.named(shape.demand.runtime_class):
         selector += runtime_class.node_selector
         tolerations += runtime_class.tolerations
     for update in _check_updates(workload, pod_set):
         selector += update.node_selector.items()
         tolerations += update.tolerations
-    ask = PodRequirements(
-        node_amounts(pod_nanos(snapshot, workload.namespace, shape)),
+    requirements = PodRequirements(
+        node_amounts(pod_nanos(cache, workload.namespace, shape)),
         _selecting(label for flavor in flavors for label in flavor.node_labels.items()),
         _selecting(selector)[:_MOST_REQUIREMENTS],
         None if _is_too_long(pod_set) else _terms(pod_set),
         tuple(tolerations),
     )
     if not pod_set.rules.spreads:
-        return ask
-    labels = pod_labels(snapshot, workload, pod_set, has_pods)
+        return requirements
+    labels = pod_labels(cache, workload, pod_set, has_pods)
     spreads = tuple(_merged(spread, labels) for spread in pod_set.rules.spreads)
     looked_at = {r.key for spread in spreads for r in spread.selector or ()}
     kept = tuple(sorted(label for label in labels.items() if label[0] in looked_at))
-    return ask._replace(spreads=spreads, namespace=workload.namespace, labels=kept)
+    return requirements._replace(spreads=spreads, namespace=workload.namespace, labels=kept)
 
 
-def pod_labels(
-    snapshot: Cache, workload: Workload, pod_set: PodSet, has_pods: bool
-) -> dict[str, str]:
+def pod_labels(cache: Cache, workload: Workload, pod_set: PodSet, has_pods: bool) -> dict[str, str]:
     """Those that are known: what the controllers add, and what its own constraints look at."""
-    local_queue = snapshot.local_queues.find(workload.local_queue)
+    local_queue = cache.local_queues.find(workload.local_queue)
     labels = {names.POD_SET_LABEL: pod_set.name}
     if local_queue:
         labels[names.LOCAL_QUEUE_LABEL] = local_queue.name

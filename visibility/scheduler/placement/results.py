@@ -28,55 +28,57 @@ class _NotYet(BaseException):
 
 
 def placement_of(
-    bookings: AssumedPods, ask: PodRequirements, count: int, naming_nodes: bool = False
+    assumed_pods: AssumedPods, requirements: PodRequirements, count: int, naming_nodes: bool = False
 ) -> Placement:
     # With spread, the nodes are named in any case.
-    case = (ask, count, naming_nodes or bool(ask.spreads))
-    answers: dict[Hashable, Placement] = bookings.answers
-    if (failure := answers.get(ask)) and count > failure.fitting:
+    case = (requirements, count, naming_nodes or bool(requirements.spreads))
+    answers: dict[Hashable, Placement] = assumed_pods.answers
+    if (failure := answers.get(requirements)) and count > failure.fitting:
         return failure._replace(pods=count)
     if case not in answers:
-        steps = _work_out(bookings, case)
-        if _slicing.get() and bookings.lasting:
+        steps = _work_out(assumed_pods, case)
+        if _slicing.get() and assumed_pods.lasting:
             raise _NotYet(steps)
         for _ in steps:
             pass
     return answers[case]
 
 
-def failure_of(bookings: AssumedPods, ask: PodRequirements, count: int) -> Placement | None:
+def failure_of(
+    assumed_pods: AssumedPods, requirements: PodRequirements, count: int
+) -> Placement | None:
     """None if all fit. Pods go one at a time, so one failure settles every other count too."""
-    if (failure := bookings.answers.get(ask)) and count <= failure.fitting:
+    if (failure := assumed_pods.answers.get(requirements)) and count <= failure.fitting:
         return None
-    placement = placement_of(bookings, ask, count)
-    return placement if placement.obstruction else None
+    placement = placement_of(assumed_pods, requirements, count)
+    return placement if placement.fit_error else None
 
 
 def what_if(
-    bookings: AssumedPods, case: Hashable, change: Callable[[AssumedPods], object]
+    assumed_pods: AssumedPods, case: Hashable, change: Callable[[AssumedPods], object]
 ) -> AssumedPods:
     """A changed copy, which is kept with its answers for as long as the original holds."""
-    if (twin := bookings.answers.get(case)) is None:
-        twin = bookings.copy()
+    if (twin := assumed_pods.answers.get(case)) is None:
+        twin = assumed_pods.copy()
         change(twin)
-        if twin.answers is bookings.answers:
+        if twin.answers is assumed_pods.answers:
             twin.answers = {}
-        _keep(bookings, case, twin)
+        _keep(assumed_pods, case, twin)
     return twin
 
 
-def is_slow(snapshot: Cache) -> bool:
+def is_slow(cache: Cache) -> bool:
     """Whether `in_slices` would ever pause."""
-    return snapshot.bookings.lasting and len(snapshot.bookings.layout.nodes) > _FEW_NODES
+    return cache.assumed_pods.lasting and len(cache.assumed_pods.columns.nodes) > _FEW_NODES
 
 
-def in_slices(snapshot: Cache, question: Callable[[], T]) -> Generator[None, None, T]:
+def in_slices(cache: Cache, question: Callable[[], T]) -> Generator[None, None, T]:
     """Asks a question that only reads, and pauses while placements are worked out for it.
 
     The question is asked anew after each placement, so its answer is all of one moment.
     """
     setbacks = 0
-    for _ in range(_MOST_KEPT if is_slow(snapshot) else 0):
+    for _ in range(_MOST_KEPT if is_slow(cache) else 0):
         token = _slicing.set(True)
         try:
             return question()
@@ -84,10 +86,10 @@ def in_slices(snapshot: Cache, question: Callable[[], T]) -> Generator[None, Non
             steps = pause.steps
         finally:
             _slicing.reset(token)
-        answers = snapshot.bookings.answers
+        answers = cache.assumed_pods.answers
         for _ in steps:
             yield
-            if snapshot.bookings.answers is not answers:
+            if cache.assumed_pods.answers is not answers:
                 setbacks += 1
                 break
         if setbacks == _MOST_SETBACKS:
@@ -95,27 +97,27 @@ def in_slices(snapshot: Cache, question: Callable[[], T]) -> Generator[None, Non
     return question()
 
 
-def _work_out(bookings: AssumedPods, case: tuple[PodRequirements, int, bool]) -> Iterator[None]:
-    ask, count, naming_nodes = case
-    trial = yield from PlacementRun.begin(bookings, ask)
-    yield from trial.place(count, naming_nodes)
-    obstruction = (yield from fit_error_of(trial)) if trial.placed < count else None
+def _work_out(assumed_pods: AssumedPods, case: tuple[PodRequirements, int, bool]) -> Iterator[None]:
+    requirements, count, naming_nodes = case
+    run = yield from PlacementRun.begin(assumed_pods, requirements)
+    yield from run.place(count, naming_nodes)
+    fit_error = (yield from fit_error_of(run)) if run.placed < count else None
     yield
-    nodes = trial.layout.nodes
+    nodes = run.columns.nodes
     placement = Placement(
         count,
-        trial.on_nodes,
-        {nodes[node].name: pods for node, pods in trial.nodes.items()},
-        dict(trial.new_nodes),
-        obstruction,
-        tuple(level.distribution() for level in trial.levels),
+        run.on_nodes,
+        {nodes[node].name: pods for node, pods in run.nodes.items()},
+        dict(run.new_nodes),
+        fit_error,
+        tuple(constraint.distribution() for constraint in run.constraints),
     )
-    if obstruction:
-        _keep(bookings, ask, placement)
-    _keep(bookings, case, placement)
+    if fit_error:
+        _keep(assumed_pods, requirements, placement)
+    _keep(assumed_pods, case, placement)
 
 
-def _keep(bookings: AssumedPods, case: Hashable, answer: object) -> None:
-    if len(bookings.answers) >= _MOST_KEPT:
-        bookings.answers.clear()
-    bookings.answers[case] = answer
+def _keep(assumed_pods: AssumedPods, case: Hashable, answer: object) -> None:
+    if len(assumed_pods.answers) >= _MOST_KEPT:
+        assumed_pods.answers.clear()
+    assumed_pods.answers[case] = answer

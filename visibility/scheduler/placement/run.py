@@ -22,17 +22,21 @@ _PODS_AT_ONCE = 128
 class PlacementRun:
     """Changes nothing but itself. Its generators pause often, and must not outlive a change."""
 
-    def __init__(self, bookings: AssumedPods, ask: PodRequirements, reach: FeasibleNodes) -> None:
-        self.layout = bookings.layout
-        self.reach = reach
-        self.supply = NodePoolCapacity(bookings, ask)
-        self.levels: list[SpreadCounts] = []
-        nothing = [0] * len(self.layout.nodes)
+    def __init__(
+        self, assumed_pods: AssumedPods, requirements: PodRequirements, feasible: FeasibleNodes
+    ) -> None:
+        self.columns = assumed_pods.columns
+        self.feasible = feasible
+        self.pool_capacity = NodePoolCapacity(assumed_pods, requirements)
+        self.constraints: list[SpreadCounts] = []
+        nothing = [0] * len(self.columns.nodes)
         self.quotients = {
             resource: list(
-                map(operator.floordiv, bookings.free.get(resource, nothing), itertools.repeat(n))
+                map(
+                    operator.floordiv, assumed_pods.free.get(resource, nothing), itertools.repeat(n)
+                )
             )
-            for resource, n in ask.amounts
+            for resource, n in requirements.amounts
         }
         """How many such pods each node has room for, going by each resource alone."""
         first, *others = self.quotients.values()
@@ -45,14 +49,18 @@ class PlacementRun:
         self.new_nodes = Counter[NewNode]()
 
     @classmethod
-    def begin(cls, bookings: AssumedPods, ask: PodRequirements) -> Generator[None, None, Self]:
-        reach = yield from feasible_nodes(bookings.layout, ask)
+    def begin(
+        cls, assumed_pods: AssumedPods, requirements: PodRequirements
+    ) -> Generator[None, None, Self]:
+        feasible = yield from feasible_nodes(assumed_pods.columns, requirements)
         yield
-        trial = cls(bookings, ask, reach)
+        run = cls(assumed_pods, requirements, feasible)
         yield
-        trial.levels = yield from spread_counts(bookings, ask, reach, trial.supply)
-        trial._note_open_ends()
-        return trial
+        run.constraints = yield from spread_counts(
+            assumed_pods, requirements, feasible, run.pool_capacity
+        )
+        run._note_open_ends()
+        return run
 
     @property
     def placed(self) -> int:
@@ -61,17 +69,17 @@ class PlacementRun:
     def roomy(self) -> list[int]:
         """The nodes that only spread could keep the next pod off."""
         room = self.room
-        return [node for node in self.reach.usable if room[node] > 0]
+        return [node for node in self.feasible.usable if room[node] > 0]
 
-    def barring(self, node: int | NewNode) -> SpreadCounts | None:
-        for level in self.levels:
-            domain = level.domains[node] if isinstance(node, int) else level.of_new(node)
-            if domain is not None and level.counts[domain] > level.ceiling:
-                return level
+    def violated_spread(self, node: int | NewNode) -> SpreadCounts | None:
+        for constraint in self.constraints:
+            domain = constraint.domains[node] if isinstance(node, int) else constraint.of_new(node)
+            if domain is not None and constraint.counts[domain] > constraint.ceiling:
+                return constraint
         return None
 
     def place(self, count: int, naming_nodes: bool) -> Generator[None, None, None]:
-        if self.levels:
+        if self.constraints:
             first = min(count, MOST_SPREAD_PODS)
             yield from self._spread(first)
             if self.placed < first:
@@ -80,39 +88,45 @@ class PlacementRun:
             self._fill(count - self.placed, naming_nodes)
 
     def _spread(self, count: int) -> Generator[None, None, None]:
-        picker, offered = NodePicker(self.levels, self.room, self.roomy()), self.supply.usable()
+        picker, offered = (
+            NodePicker(self.constraints, self.room, self.roomy()),
+            self.pool_capacity.usable(),
+        )
         for number in range(count):
             if number % _PODS_AT_ONCE == 0:
                 yield
             if (node := picker.pick()) is not None:
                 self.on_nodes += 1
                 self.nodes[node] += 1
-                for level in self.levels:
-                    level.add(level.domains[node])
+                for constraint in self.constraints:
+                    constraint.add(constraint.domains[node])
                 continue
-            allowed = (new for new in offered if self.barring(new) is None)
+            allowed = (new for new in offered if self.violated_spread(new) is None)
             if (new := min(allowed, key=self._crowding, default=None)) is None:
                 return
             self._take_new(new, 1)
-            for level in self.levels:
-                level.add(level.of_new(new))
-            if not self.supply.room[new.pool]:
-                offered = self.supply.usable()
+            for constraint in self.constraints:
+                constraint.add(constraint.of_new(new))
+            if not self.pool_capacity.room[new.pool]:
+                offered = self.pool_capacity.usable()
                 self._note_open_ends()
             if len(offered) > _PODS_AT_ONCE // 8:
                 yield
 
     def _crowding(self, node: NewNode) -> list[int]:
-        return [level.counts.get(level.of_new(node) or "", 0) for level in self.levels]
+        return [
+            constraint.counts.get(constraint.of_new(node) or "", 0)
+            for constraint in self.constraints
+        ]
 
     def _note_open_ends(self) -> None:
-        usable = self.supply.usable()
-        for level in self.levels:
-            level.open_ended = any(level.of_new(node) is None for node in usable)
+        usable = self.pool_capacity.usable()
+        for constraint in self.constraints:
+            constraint.open_ended = any(constraint.of_new(node) is None for node in usable)
 
     def _take_new(self, node: NewNode, pods: int) -> None:
         self.new_nodes[node] += pods
-        self.supply.room[node.pool] -= pods
+        self.pool_capacity.room[node.pool] -= pods
 
     def _fill(self, count: int, naming_nodes: bool) -> None:
         """Without spread, how many fit does not depend on where they go."""
@@ -126,8 +140,8 @@ class PlacementRun:
         elif naming_nodes:
             self._deal(fitting, roomy)
         left = count - fitting
-        for new in self.supply.usable():
-            if pods := min(left, self.supply.room[new.pool]):
+        for new in self.pool_capacity.usable():
+            if pods := min(left, self.pool_capacity.room[new.pool]):
                 self._take_new(new, pods)
                 left -= pods
 

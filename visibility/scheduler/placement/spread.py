@@ -74,31 +74,39 @@ class SpreadCounts:
 
 
 def spread_counts(
-    bookings: AssumedPods, ask: PodRequirements, reach: FeasibleNodes, supply: NodePoolCapacity
+    assumed_pods: AssumedPods,
+    requirements: PodRequirements,
+    feasible: FeasibleNodes,
+    pool_capacity: NodePoolCapacity,
 ) -> Generator[None, None, list[SpreadCounts]]:
     """Those with the fewest domains come first."""
-    levels, labels, layout = [], dict(ask.labels), bookings.layout
-    censuses: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
-    for spread in ask.spreads:
+    constraints, labels, columns = [], dict(requirements.labels), assumed_pods.columns
+    counted_pods: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
+    for spread in requirements.spreads:
         selector = spread.selector or ()
-        if selector not in censuses:
-            censuses[selector] = yield from count_matching(bookings, ask.namespace, selector)
-        on_nodes, on_new_nodes = censuses[selector]
+        if selector not in counted_pods:
+            counted_pods[selector] = yield from count_matching(
+                assumed_pods, requirements.namespace, selector
+            )
+        on_nodes, on_new_nodes = counted_pods[selector]
         # A node without the key is neither counted nor usable, so its None is never read.
-        domains, counted = cast(Sequence[str], layout.label(spread.key)), reach.counted_by(spread)
+        domains, counted = (
+            cast(Sequence[str], columns.label(spread.key)),
+            feasible.counted_by(spread),
+        )
         counts = dict.fromkeys(itertools.compress(domains, counted), 0)
         yield
         for name, pods in on_nodes.items():
-            index = layout.index.get(name)
+            index = columns.index.get(name)
             if index is not None and counted[index]:
                 counts[domains[index]] += pods
-        for node in (o.node for o in supply.offers if o.standing.counts_for(spread)):
+        for node in (o.node for o in pool_capacity.options if o.filtered.counts_for(spread)):
             if (domain := dict(node.domains).get(spread.key)) is not None:
                 counts.setdefault(domain, 0)
         for node, pods in on_new_nodes.items():
             if (domain := dict(node.domains).get(spread.key)) is not None and domain in counts:
                 counts[domain] += pods
         grows = bool(selector) and matches(selector, labels)
-        levels.append(SpreadCounts(spread, domains, counted, counts, grows))
+        constraints.append(SpreadCounts(spread, domains, counted, counts, grows))
         yield
-    return sorted(levels, key=lambda level: len(level.counts))
+    return sorted(constraints, key=lambda constraint: len(constraint.counts))

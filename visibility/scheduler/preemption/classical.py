@@ -44,12 +44,12 @@ def _charge(tree: QuotaTree, holder: Holder, sign: int) -> None:
 
 
 class VictimSearch:
-    """For one preemptor, and one state of the snapshot."""
+    """For one preemptor, and one state of the cache."""
 
-    def __init__(self, snapshot: Cache, queue: ClusterQueue, preemptor: Workload) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache, queue: ClusterQueue, preemptor: Workload) -> None:
+        self._cache = cache
         self._policy = queue.policy
-        self._tree = snapshot.quota
+        self._tree = cache.quota
         self._node = self._tree.queues[queue.name]
         self._preemptor = preemptor
         self._eligible: dict[str, list[Holder]] = {}
@@ -58,7 +58,7 @@ class VictimSearch:
         """Empty if no permitted set of victims makes room: then nobody is evicted."""
         if not self._policy.preempts:
             return ()
-        contested = [slot for slot, amount in request.items() if amount > self._node.free(slot)]
+        contested = [fr for fr, amount in request.items() if amount > self._node.free(fr)]
         candidates = sorted(self._candidates(request, contested), key=self._cost)
         attempts = self._attempts(candidates, contested)
         if self._preemptor.was_reclaimed:
@@ -80,7 +80,7 @@ class VictimSearch:
         if not tiers - {_OWN_QUEUE}:
             return (True,)
         if not self._policy.preempts_while_borrowing:
-            if any(self._node.would_borrow(slot, 1) for slot in contested):
+            if any(self._node.would_borrow(fr, 1) for fr in contested):
                 return (True,)
             if _OUTSIDE_OUR_SUBTREE not in tiers:
                 # Taking back what is ours comes before evicting our own.
@@ -95,7 +95,7 @@ class VictimSearch:
         may_borrow: bool,
     ) -> tuple[Victim, ...]:
         def fits() -> bool:
-            borrows = any(self._node.would_borrow(slot, n) for slot, n in request.items())
+            borrows = any(self._node.would_borrow(fr, n) for fr, n in request.items())
             return (may_borrow or not borrows) and self._node.fits(request)
 
         chosen: list[Victim] = []
@@ -127,7 +127,7 @@ class VictimSearch:
         # Once the request fits a subtree around us, it outranks every borrower from outside.
         ours, remaining, entitled = self._node, request, False
         for ancestor in self._node.ancestors():
-            entitled |= not any(ours.would_borrow(slot, n) for slot, n in remaining.items())
+            entitled |= not any(ours.would_borrow(fr, n) for fr, n in remaining.items())
             remaining = {s: max(0, n - ours.unused_kept(s)) for s, n in remaining.items()}
             for sibling in ancestor.children:
                 if sibling is not ours:
@@ -157,10 +157,10 @@ class VictimSearch:
         if policy is PreemptionPolicy.NEVER:
             return
         if queue.name not in self._eligible:
-            holders = self._snapshot.ledger.of_cluster_queue(queue.name).holders.values()
+            holders = self._cache.reservations.of_cluster_queue(queue.name).holders.values()
             self._eligible[queue.name] = [h for h in holders if self._yields(h.workload, policy)]
         for holder in self._eligible[queue.name]:
-            if any(holder.usage.get(slot) for slot in contested):
+            if any(holder.usage.get(fr) for fr in contested):
                 yield holder
 
     def _yields(self, other: Workload, policy: PreemptionPolicy) -> bool:
@@ -168,7 +168,7 @@ class VictimSearch:
             return False
         if policy is PreemptionPolicy.ANY or other.priority < self._preemptor.priority:
             return True
-        arrival = self._snapshot.ranking.arrival
+        arrival = self._cache.ranking.arrival
         return (
             policy is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
             and other.priority == self._preemptor.priority
@@ -183,7 +183,7 @@ class VictimSearch:
             not workload.evicted,
             candidate.tier,
             # Usage is comparable only within one ClusterQueue.
-            -self._snapshot.fair_usage(workload.local_queue) if own else 0.0,
+            -self._cache.fair_usage(workload.local_queue) if own else 0.0,
             workload.priority,
             -reserved.since if reserved else 0,
             -(workload.submitted_at or 0),
@@ -192,7 +192,7 @@ class VictimSearch:
 
 
 def _borrows(node: QuotaNode, contested: list[FlavorResource]) -> bool:
-    return any(node.borrowed(slot) for slot in contested)
+    return any(node.borrowed(fr) for fr in contested)
 
 
 def _borrowing_paths(
