@@ -88,7 +88,7 @@ async def test_nothing_of_another_namespace_is_named(seed):
         clusters.stir(rng, world)
         if number % 10 == 9:
             text = await everything_seen_from(served, "ns", job)
-            theirs = [w for w in world.cache.workloads.values() if w.namespace == OTHER]
+            theirs = [w for w in world.store.workloads.values() if w.namespace == OTHER]
             secrets = [OTHER, "private-", *(uid for w in theirs for uid in (w.uid, w.job_uid))]
             assert [secret for secret in secrets if secret in text] == []
 

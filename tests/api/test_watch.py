@@ -14,9 +14,9 @@ from tests.insight.served import Served, request
 from tests.support import objects
 from tests.support.objects import workload
 from tests.support.world import World
-from visibility.api.watch import resume, scans
+from visibility.api.watch import resume
 from visibility.api.watch.stream import Watches, WatchPolicy
-from visibility.insight.positions import journal
+from visibility.insight.positions import journal, scans
 
 QUICK = WatchPolicy(round_seconds=0.002, cpu_share=1000)
 
@@ -110,15 +110,17 @@ async def test_a_client_converges_through_paging_reconnects_and_replicas(
     rng, world = random.Random(seed), World.with_queue(3)
     monkeypatch.setattr(time, "time", lambda: world.now)
     other = world.fresh_cache()
-    world.cache.workloads.subscribe(
-        lambda old, new: other.workloads.put(new) if new else other.workloads.remove(old.key)
+    world.store.workloads.subscribe(
+        lambda old, new: (
+            other.store.workloads.put(new) if new else other.store.workloads.remove(old.key)
+        )
     )
     replicas = [Served(world), Served(world, other)]
 
     def stir():
         for _ in range(rng.randrange(1, 5)):
             name, labels = f"w{rng.randrange(20)}", {"kept": rng.choice(["yes", "no"])}
-            if ("ns", name) not in world.cache.workloads or rng.random() < 0.2:
+            if ("ns", name) not in world.store.workloads or rng.random() < 0.2:
                 world.submit(workload(name, rng.choice([1, 2]), labels=labels))
             elif rng.random() < 0.5:
                 world.patch("Workload", name, {"metadata": {"labels": labels}})
@@ -223,7 +225,7 @@ async def test_a_replica_that_lags_behind_the_list_waits_to_catch_up(monkeypatch
     await informer.list(served)
     async with informer.watching(lagging, replace(QUICK, bookmark_seconds=0)):
         await asyncio.sleep(0.03)
-        lagging.source.cache.workloads.put(world["late"])
+        lagging.cache.store.workloads.put(world["late"])
         await informer.until(lambda: informer.events)
     assert informer.told()[0] == ("BOOKMARK", None)
 

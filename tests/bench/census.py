@@ -12,13 +12,12 @@ import aiohttp
 import cachetools
 
 from visibility.insight.estimates.learning.history import History
-from visibility.insight.memo import Memo
 
 _OURS = ("visibility.", "apiservice.")
 _FOREIGN = (type, types.ModuleType, types.CodeType, asyncio.AbstractEventLoop, logging.Logger)
 # A counter that starts to count gets a number object of its own, and is no leak.
 _FOREIGN += (int, float)
-_CAPPED = (cachetools.Cache, functools._lru_cache_wrapper, Memo, History, aiohttp.BaseConnector)
+_CAPPED = (cachetools.Cache, functools._lru_cache_wrapper, History, aiohttp.BaseConnector)
 
 
 def census(replica):

@@ -48,12 +48,12 @@ class Churn:
         self._waves += 1
         team, cluster = f"team{self._waves}", self._cluster
         self._open(team)
-        await self._until(lambda: (team, "lq") in self.replica.cache.local_queues)
+        await self._until(lambda: (team, "lq") in self.replica.cache.store.local_queues)
         watching = asyncio.create_task(self.watch(f"namespaces/{team}/", f"sweep={team}-1"))
         for number in range(size):
             self._submit(team, number)
-        await self._until(lambda: len(self.replica.cache.workloads) == size)
-        await self._until(lambda: len(self.replica.cache.reservations.holders) >= 8)
+        await self._until(lambda: len(self.replica.cache.store.workloads) == size)
+        await self._until(lambda: len(self.replica.cache.snapshot.reservations.holders) >= 8)
         self._finish_bare_workloads()
         cluster.add(objects.workload(f"urgent{self._waves}", 4, namespace=team, priority=9))
         await self._until(lambda: self._finish_jobs(team))
@@ -68,7 +68,7 @@ class Churn:
                 cluster.remove(kind.path(*key))
         for kind in (kinds.CLUSTER_QUEUE, kinds.NAMESPACE, kinds.NODE):
             cluster.remove(kind.path(name=team))
-        await self._until(lambda: cluster.is_quiet and not self.replica.cache.cluster_queues)
+        await self._until(lambda: cluster.is_quiet and not self.replica.cache.store.cluster_queues)
         watching.cancel()
         await asyncio.wait([watching])
 
@@ -119,7 +119,7 @@ class Churn:
     def _finish_jobs(self, team):
         """Plays the Job controller. Returns whether any Job was running."""
         cluster, cache = self._cluster, self.replica.cache
-        running = [job for job in cache.jobs.values() if not job.suspended]
+        running = [job for job in cache.store.jobs.values() if not job.suspended]
         for job in running:
             spec = objects.pod_template(nodeName=team)["spec"]
             metadata = {"name": job.name, "namespace": team}
@@ -144,7 +144,7 @@ class Churn:
         for key, stored in list(self._cluster.stored["workloads"].items()):
             if b'"deletionTimestamp"' not in stored:
                 self._cluster.remove(kinds.WORKLOAD.path(*key))
-        return not self.replica.cache.workloads and self._cluster.is_quiet
+        return not self.replica.cache.store.workloads and self._cluster.is_quiet
 
     async def _read(self, team):
         local, job = f"namespaces/{team}/localqueues/lq", f"{team}-10"

@@ -14,14 +14,13 @@ import orjson
 from tests.support import objects, on_nodes
 from tests.support.cluster import eventually
 from tests.support.product import KUEUE_API, OUR_API, Product
-from tests.support.world import see_nodes
+from tests.support.world import see_nodes, verdict_on
 from visibility.cache.nodes.columns import NodeColumns
 from visibility.model import names
 from visibility.model.core.nodes import parse_node
 from visibility.model.core.pods import parse_pod
 from visibility.model.job import workload_name
 from visibility.sandbox import Sandbox
-from visibility.scheduler.decide import decide
 from visibility.scheduler.placement.results import in_slices
 
 NODES = 5000
@@ -102,12 +101,15 @@ def decision_times():
     cache = world.cache
     fill(cache, per_job=10)
     world.queue_job(the_job())
-    queue, wholes, steps = cache.cluster_queues.named("cq"), [], []
+    queue, wholes, steps = cache.store.cluster_queues.named("cq"), [], []
     for _ in range(ROUNDS):
         cache.node_cache.columns = NodeColumns(cache.node_cache.nodes.values())
         cache.know_nodes(False)
         cache.know_nodes(True)
-        slices, marks = in_slices(cache, lambda: decide(cache, queue, world["big"])), []
+        slices, marks = (
+            in_slices(cache.snapshot, lambda: verdict_on(cache.snapshot, queue, world["big"])),
+            [],
+        )
         marks.append(time.thread_time())
         try:
             while True:

@@ -13,7 +13,7 @@ admissionFairSharing:
 def queue_with(consumed, **spec):
     world = World(objects.local_queue(**spec), settings=SETTINGS)
     world.set_consumed("lq", consumed)
-    return world.cache.local_queues["ns", "lq"], world.cache.settings.admission_fair_sharing
+    return world.store.local_queues["ns", "lq"], world.store.settings.admission_fair_sharing
 
 
 def test_after_one_half_life_consumption_is_halfway_to_current_usage():

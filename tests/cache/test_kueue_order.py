@@ -10,19 +10,14 @@ import orjson
 import pytest
 
 from apiservice import StatusError
-from tests.support.world import TABLES
+from tests.support.world import table_of
 from visibility.api.lists.listing import Listing
 from visibility.cache.cache import Cache
+from visibility.insight.reader import CacheReader
 from visibility.model import names
-from visibility.model.kueue import v1beta1
 from visibility.model.names import Mode
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "kueue-order"
-UPGRADES = {
-    "ClusterQueue": v1beta1.upgrade_cluster_queue,
-    "Cohort": v1beta1.upgrade_cohort,
-    "Workload": v1beta1.upgrade_workload,
-}
 
 
 def load(name):
@@ -33,9 +28,8 @@ def cache_of(version, mode=Mode.OBSERVE):
     cache, documents = Cache(mode), load(f"objects-{version}")
     random.Random(version).shuffle(documents)
     for document in documents:
-        table, parse = TABLES[document["kind"]]
-        upgrade = UPGRADES.get(document["kind"], dict) if version == "v1beta1" else dict
-        getattr(cache, table).put(parse(upgrade(document)))
+        parse, table = table_of(cache, document["kind"])
+        table.put(parse(document))
     return cache
 
 
@@ -44,7 +38,7 @@ def answer(cache, queue):
     parts = queue.split("/")
     request = SimpleNamespace(namespace=parts[1] if len(parts) > 2 else "", name=parts[-1])
     try:
-        listing = Listing(cache, request, names.GROUP)
+        listing = Listing(CacheReader(cache), request, names.GROUP)
     except StatusError:
         return None
     return [
@@ -81,9 +75,9 @@ def test_the_stamps_in_the_fixture_would_change_the_order(answers):
 def test_both_versions_give_the_same_records(snapshots):
     def records(cache):
         return (
-            {w.key: msgspec.structs.asdict(w) for w in cache.workloads.values()},
-            {queue.name: queue.policy for queue in cache.cluster_queues.values()},
-            {cohort.name: cohort.parent for cohort in cache.cohorts.values()},
+            {w.key: msgspec.structs.asdict(w) for w in cache.store.workloads.values()},
+            {queue.name: queue.policy for queue in cache.store.cluster_queues.values()},
+            {cohort.name: cohort.parent for cohort in cache.store.cohorts.values()},
         )
 
     assert records(snapshots["v1beta1"]) == records(snapshots["v1beta2"])

@@ -47,7 +47,7 @@ def check(cache, name, expected, rng):
     assert len(order) == len(expected)
     assert plain(order.walk(0)) == expected
     assert plain(order.walk(offset)) == expected[offset:]
-    assert plain(cache.order.place(cache.workloads[e[0]]) for e in expected) == expected
+    assert plain(cache.order.place(cache.store.workloads[e[0]]) for e in expected) == expected
     for key in {queue for _, queue, _, _ in expected}:
         own = [entry for entry in expected if entry[1] == key]
         assert (

@@ -1,5 +1,6 @@
 """`visibility` with a bug for each check to find: `make chaos ARGS=--broken`."""
 
+from visibility.cache import store
 from visibility.cache.table import Table
 from visibility.cli.admin import main
 from visibility.controllers.jobs.reconciler import JobReconciler
@@ -33,7 +34,7 @@ def misread_quota():
             document["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"] = 5
         return parse(document)
 
-    queues.parse_cluster_queue = generously
+    store.parse_cluster_queue = generously
 
 
 if __name__ == "__main__":

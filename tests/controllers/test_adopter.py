@@ -30,5 +30,5 @@ async def test_a_job_that_slipped_past_the_webhook_stays_ahead_of_the_next_one_t
         held["metadata"]["annotations"] = {names.SUBMITTED_AT_ANNOTATION: format_micros(now)}
         cluster.add(slipped, held)
 
-        await until(lambda: len(replica.cache.workloads) == 2 and running(cluster))
+        await until(lambda: len(replica.cache.store.workloads) == 2 and running(cluster))
         assert running(cluster) == ["one"]

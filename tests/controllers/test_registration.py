@@ -27,8 +27,8 @@ NAMESPACES = {
 
 
 def entries(world):
-    wanted = registration.coverage(world.cache).entries
-    return registration.webhooks(world.cache, SHIPPED, wanted, mutating=True)
+    wanted = registration.coverage(world.snapshot).entries
+    return registration.webhooks(world.snapshot, SHIPPED, wanted, mutating=True)
 
 
 @pytest.mark.parametrize(
@@ -56,16 +56,16 @@ def test_the_webhook_is_called_for_exactly_the_jobs_that_would_be_managed(settin
     )
     outcomes = set()
     for name in NAMESPACES:
-        namespace = scope.namespace_labels(world.cache, name)
+        namespace = scope.namespace_labels(world.snapshot, name)
         for labels in ({}, {"app": "batch"}, {"app": "etl"}, {names.QUEUE_LABEL: "lq"}):
             job = parse_job(objects.job("j", queue=None, namespace=name, labels=labels))
-            job = scope.with_default_queue(world.cache, job, namespace)
+            job = scope.with_default_queue(world.snapshot, job, namespace)
             called = any(
                 matches(parse_selector(entry["objectSelector"]), labels)
                 and matches(parse_selector(entry["namespaceSelector"]), namespace)
                 for entry in entries(world)
             )
-            assert called is (scope.managed_by(world.cache, job, namespace) is not None), (
+            assert called is (scope.managed_by(world.snapshot, job, namespace) is not None), (
                 name,
                 labels,
             )
@@ -83,7 +83,7 @@ def test_a_system_namespace_is_managed_only_if_it_is_named():
         "managedJobsNamespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}"
     )
     cache = World(settings=settings).cache
-    assert scope.in_scope(cache, scope.namespace_labels(cache, "kube-system"))
+    assert scope.in_scope(cache.snapshot, scope.namespace_labels(cache.snapshot, "kube-system"))
 
 
 def test_tenants_cannot_grow_the_configuration_without_bound_or_crowd_out_the_admin():
@@ -91,14 +91,14 @@ def test_tenants_cannot_grow_the_configuration_without_bound_or_crowd_out_the_ad
         return objects.limit(namespace=f"n{index}", selector={"matchLabels": {"n": str(index)}})
 
     world = World(*map(own, range(300)), objects.limit("admin", namespace=None))
-    covered = registration.coverage(world.cache).limits
+    covered = registration.coverage(world.snapshot).limits
     assert len(covered) == registration.MOST_LIMIT_ENTRIES
-    assert world.cache.limits.find(("", "admin")).reach in covered
+    assert world.snapshot.limits.find(("", "admin")).reach in covered
 
 
 def test_a_limit_that_kube_apiserver_would_refuse_as_a_selector_gets_no_entry():
     world = World(objects.limit(selector={"matchLabels": {"a" * 64: "b"}}))
-    assert "spec.selector" in world.cache.limits.find(("ns", "few")).problem
+    assert "spec.selector" in world.snapshot.limits.find(("ns", "few")).problem
     assert entries(world) == entries(World())
 
 
@@ -109,11 +109,11 @@ def test_one_namespaces_huge_selectors_leave_room_for_a_later_one():
         return objects.limit(f"l{index}", selector={"matchExpressions": expressions})
 
     world = World(*map(huge, range(16)), objects.limit(namespace="tidy"))
-    tidy = world.cache.limits.find(("tidy", "few"))
-    assert registration.coverage(world.cache).limits == {tidy.reach}
+    tidy = world.snapshot.limits.find(("tidy", "few"))
+    assert registration.coverage(world.snapshot).limits == {tidy.reach}
 
 
 def test_a_limit_on_a_label_that_workloads_do_not_carry_is_invalid():
     world = World(objects.limit(perLabel="applyset.kubernetes.io/part-of"))
-    assert "does not carry the label" in world.cache.limits.find(("ns", "few")).problem
+    assert "does not carry the label" in world.snapshot.limits.find(("ns", "few")).problem
     assert entries(world) == entries(World())

@@ -47,9 +47,9 @@ async def test_the_loop_goes_round_and_the_earlier_job_starts_first(cluster, mon
     monkeypatch.setattr(controller.JobController, "_expect", counted)
     async with serving(cluster) as (replica, _), asyncio.timeout(120):
         cache = replica.cache
-        while not cache.reservations.holders:
+        while not cache.snapshot.reservations.holders:
             turns[0] += 1
             await asyncio.sleep(0)
-        await until(lambda: not cache.jobs["ns", "earlier"].suspended)
-        assert cache.jobs["ns", "later"].suspended
+        await until(lambda: not cache.store.jobs["ns", "earlier"].suspended)
+        assert cache.store.jobs["ns", "later"].suspended
     assert len(set(looked_at_in)) > OTHERS

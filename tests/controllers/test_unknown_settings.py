@@ -42,8 +42,8 @@ class Replica:
 
     @property
     def timeout(self):
-        known = self.cache.settings_known
-        return self.cache.settings.wait_for_pods_ready.timeout if known else None
+        known = self.cache.store.settings_known
+        return self.cache.store.settings.wait_for_pods_ready.timeout if known else None
 
 
 def _config_map(name, version, **fields):
@@ -158,8 +158,8 @@ def test_a_job_without_a_queue_does_not_slip_through_meanwhile():
     cache = World.with_queue().cache
     Replica(cache).sees(TYPO)
     unlabelled = parse_job(job("it", queue=None))
-    labels = scope.namespace_labels(cache, "ns")
-    assert scope.managed_by(cache, unlabelled, labels) is scope.ManagedBy.EVERY_JOB
+    labels = scope.namespace_labels(cache.snapshot, "ns")
+    assert scope.managed_by(cache.snapshot, unlabelled, labels) is scope.ManagedBy.EVERY_JOB
 
 
 async def test_observe_mode_answers_but_calls_it_approximate():

@@ -47,10 +47,10 @@ async def review_with_warnings(old, new, user="alice", manager="kubectl", world=
         return False
 
     async def read_namespace(name):
-        return {"metadata": {"labels": dict(namespace_labels(world.cache, name))}}
+        return {"metadata": {"labels": dict(namespace_labels(world.snapshot, name))}}
 
     world = world or World(objects.namespace("ns"), objects.namespace("kube-system"))
-    webhook = JobWebhook(world.cache, "server", untrusted, read_namespace)
+    webhook = JobWebhook(world.snapshot, "server", untrusted, read_namespace)
     request = {
         "uid": "1",
         "namespace": new["metadata"]["namespace"],
@@ -257,7 +257,7 @@ async def test_managed_fields_too_deep_to_encode_do_not_keep_us_from_stopping_a_
 def test_stamps_rise_through_a_small_step_of_the_clock_and_follow_a_large_one(
     monkeypatch, step_back, follows
 ):
-    webhook, stamps = JobWebhook(Cache(), "server", None, None), []
+    webhook, stamps = JobWebhook(Cache().snapshot, "server", None, None), []
     for seconds in (1_800_000_000 + step_back, 1_800_000_000):
         monkeypatch.setattr("time.time_ns", lambda seconds=seconds: int(seconds * 10**9))
         stamps.append(parse_micros(webhook._stamp()))
@@ -267,7 +267,7 @@ def test_stamps_rise_through_a_small_step_of_the_clock_and_follow_a_large_one(
 @pytest.mark.parametrize("body", [{}, {"request": []}, {"request": {"object": {"metadata": 1}}}])
 async def test_a_body_that_is_no_review_is_refused(body):
     with pytest.raises(MalformedReviewError):
-        await JobWebhook(Cache(), "server", None, None).mutate(body)
+        await JobWebhook(Cache().snapshot, "server", None, None).mutate(body)
 
 
 LIMITED = {"metadata": {"labels": {names.QUEUE_LABEL: None, "app": "batch"}}}

@@ -5,15 +5,8 @@ import itertools
 from tests.insight.served import Served
 from tests.support import objects
 from tests.support.world import World
+from visibility.model.steps import run_to_end
 from visibility.model.times import parse_time
-
-
-def finished(steps):
-    try:
-        while True:
-            next(steps)
-    except StopIteration as done:
-        return done.value
 
 
 class Office:
@@ -22,7 +15,7 @@ class Office:
         self._serials = itertools.count()
         self.served = Served(self.world)
         self.estimator = self.served.source.estimator
-        finished(self.estimator.learn_from_finished())
+        run_to_end(self.estimator.learn_from_finished())
 
     def teach(self, *durations, name="past", make=objects.workload, **fields):
         """Runs one Workload after another, and deletes them. There must be room."""
@@ -52,7 +45,7 @@ class Office:
 
     def forecast(self, name):
         workload = self.world[name]
-        finished(self.estimator.forecast(self.estimator.trees.of(workload), self.world.now))
+        run_to_end(self.estimator.forecast(self.estimator.trees.of(workload), self.world.now))
 
     def read(self, name):
         workload = self.world[name]

@@ -4,18 +4,20 @@ import random
 
 import pytest
 
-from tests.estimates.office import Office, finished
+from tests.estimates.office import Office
 from tests.insight.clusters import path, random_job, random_world, stir
 from tests.support import objects
 from tests.support.world import World
+from visibility.insight.estimates import scenario as scenario_module
 from visibility.insight.estimates.inputs import capture
 from visibility.insight.estimates.learning.durations import SCENARIOS
 from visibility.insight.estimates.learning.history import pool
 from visibility.insight.estimates.learning.runs import Run
-from visibility.insight.estimates.playback import Playback
 from visibility.insight.estimates.profiles import Profile
 from visibility.insight.estimates.scenario import Scenario
 from visibility.insight.estimates.shortcut import Shortcut, VerdictCache
+from visibility.model.steps import run_to_end
+from visibility.simulation import simulation
 
 
 class Known:
@@ -34,12 +36,12 @@ class Known:
 
 
 def inputs_of(world, queue):
-    return finished(capture(world.cache, world.cache.quota.queues[queue].root))
+    return run_to_end(capture(world.cache, world.snapshot.quota.queues[queue].root))
 
 
 def really(world, known):
     """When each Workload first gets quota, if each runs for its time."""
-    began, starts, holders = world.now, {}, world.cache.reservations.holders
+    began, starts, holders = world.now, {}, world.snapshot.reservations.holders
     running = set(holders)
 
     def note(old, new):
@@ -50,7 +52,7 @@ def really(world, known):
         reserved = holder.workload.when("QuotaReserved").since
         return max(began, reserved) + known.seconds(holder.workload)
 
-    world.cache.workloads.subscribe(note)
+    world.store.workloads.subscribe(note)
     while holders:
         first = min(holders.values(), key=end)
         world.now = end(first)
@@ -79,16 +81,73 @@ def lone_queue(rng):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_shortcut_and_playback_both_foretell_the_loop(seed):
+def test_the_shortcut_and_the_simulation_both_foretell_the_loop(seed):
     rng = random.Random(seed)
     world, known = lone_queue(rng), Known(rng)
     inputs = inputs_of(world, "cq")
     slow, quick, cached = (Scenario(known, 0) for _ in range(3))
-    finished(Playback(inputs, slow, world.now).play())
-    shortcut = Shortcut(inputs, VerdictCache(world.cache).of(inputs))
+    run_to_end(slow.simulate(inputs, world.now))
+    shortcut = Shortcut(inputs, VerdictCache(world.store).of(inputs))
     for steps in (shortcut.prepare(), shortcut.play(quick), shortcut.play(cached)):
-        finished(steps)
+        run_to_end(steps)
     assert slow.starts == quick.starts == cached.starts == really(world, known)
+
+
+def crowded(running, waiting, **spec):
+    """Thousands of Workloads of 1 CPU fill the queue, and the nth of them ends after n seconds."""
+    world, known = World.with_queue(running, **spec), Known(random.Random(0))
+    world.create(*(objects.workload(f"r{n}") for n in range(running)))
+    world.settle()
+    for n, cpu in enumerate(waiting):
+        world.now += 1
+        world.create(objects.workload(f"w{n}", cpu))
+    for workload in world.store.workloads.values():
+        number = int(workload.name[1:]) + 1
+        known._seconds[workload.uid] = number if workload.reservation else 10**6 + number
+    return world, known
+
+
+@pytest.mark.parametrize(
+    ("strategy", "waiting", "starts"),
+    [
+        ("BestEffortFIFO", [1] * 200, list(range(1, 201))),
+        ("BestEffortFIFO", [1500, 200, 1, 7], [1708, 208, 1, 8]),
+        ("StrictFIFO", [1500, 200, 1, 7], [1500, 1700, 1701, 1708]),
+    ],
+)
+def test_with_thousands_running_starts_are_exact_whether_or_not_preemption_is_on(
+    strategy, waiting, starts
+):
+    world, known = crowded(2000, waiting, queueingStrategy=strategy)
+    expected = {world[f"w{n}"].uid: start for n, start in enumerate(starts)}
+    quick, slow, preempting = (Scenario(known, 0) for _ in range(3))
+    inputs = inputs_of(world, "cq")
+    shortcut = Shortcut(inputs, VerdictCache(world.store).of(inputs))
+    for steps in (shortcut.prepare(), shortcut.play(quick), slow.simulate(inputs, world.now)):
+        run_to_end(steps)
+    preemption = {"preemption": {"withinClusterQueue": "LowerPriority"}}
+    world.patch("ClusterQueue", "cq", {"spec": preemption})
+    run_to_end(preempting.simulate(inputs_of(world, "cq"), world.now))
+    assert quick.starts == slow.starts == preempting.starts == expected
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ending_many_together_changes_no_start_where_workloads_preempt(seed, monkeypatch):
+    rng = random.Random(seed)
+    preemption = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+    world = World.with_queue(60, cohortName="all", preemption=preemption)
+    other = objects.cluster_queue("other", 40, cohortName="all", queueingStrategy="StrictFIFO")
+    world.create(other, objects.local_queue("other", "other"))
+    for n, cpu in enumerate([1] * 100 + [rng.randrange(20, 70) for _ in range(6)]):
+        fields = {"queue": rng.choice(["lq", "other"]), "priority": rng.randrange(3)}
+        world.submit(objects.workload(f"w{n}", cpu, **fields))
+    known = Known(rng)
+    together, one_by_one = Scenario(known, 0), Scenario(known, 0)
+    monkeypatch.setattr(scenario_module, "MOST_STEPS", 10**6)
+    run_to_end(together.simulate(inputs_of(world, "cq"), world.now))
+    monkeypatch.setattr(simulation, "_ENDS_ONE_BY_ONE", 10**6)
+    run_to_end(one_by_one.simulate(inputs_of(world, "cq"), world.now))
+    assert together.starts == one_by_one.starts != {}
 
 
 def test_known_verdicts_do_not_outlive_the_configuration():
@@ -101,7 +160,7 @@ def test_known_verdicts_do_not_outlive_the_configuration():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_playback_foretells_a_cohort_that_borrows_and_preempts(seed):
+def test_the_simulation_foretells_a_cohort_that_borrows_and_preempts(seed):
     rng = random.Random(seed)
     world, known = random_world(rng), Known(rng)
     # In a World nobody samples usage, and no pod becomes ready.
@@ -109,7 +168,7 @@ def test_playback_foretells_a_cohort_that_borrows_and_preempts(seed):
     world.slow_pods = False
     world.submit(*(random_job(rng, n) for n in range(25)))
     scenario = Scenario(known, 0)
-    finished(Playback(inputs_of(world, "a"), scenario, world.now).play())
+    run_to_end(scenario.simulate(inputs_of(world, "a"), world.now))
     assert scenario.starts == really(world, known)
 
 
@@ -137,7 +196,7 @@ def test_a_forecast_survives_any_change_between_its_slices(seed):
         for _ in o.estimator.forecast(o.estimator.trees.of(asked), world.now):
             if changes and rng.random() < 0.1:
                 changes.pop()()
-    for waiting in (w for w in world.cache.workloads.values() if w.in_line):
+    for waiting in (w for w in world.store.workloads.values() if w.in_line):
         name = "/".join(waiting.key)
         if o.read(name).basis == "Computing":
             o.forecast(name)

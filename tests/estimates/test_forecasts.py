@@ -2,12 +2,13 @@
 
 import pytest
 
-from tests.estimates.office import Office, finished
+from tests.estimates.office import Office
 from tests.support import objects
 from tests.support.objects import job, workload
 from tests.support.world import World
 from visibility.insight.estimates import extrapolation, inputs, scenario
 from visibility.model import names
+from visibility.model.steps import run_to_end
 
 FAIR = {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}
 PREEMPTS = {"preemption": {"withinClusterQueue": "LowerPriority"}}
@@ -185,7 +186,7 @@ def near_horizon(monkeypatch):
     monkeypatch.setattr(extrapolation, "_STARVING_AFTER", 10)
 
 
-@pytest.mark.parametrize("spec", [{}, PREEMPTS], ids=["shortcut", "playback"])
+@pytest.mark.parametrize("spec", [{}, PREEMPTS], ids=["shortcut", "simulation"])
 def test_past_the_horizon_it_goes_by_the_work_ahead(near_horizon, spec):
     o = Office(cpu=2, queueingStrategy="StrictFIFO", **spec)
     o.teach(*[100] * 8, name="quick").teach(*[1000] * 8, name="slow", cpu=2)
@@ -228,7 +229,7 @@ def test_one_workload_alone_gets_the_answer_of_the_whole_forecast():
     o.forecast("w-5")
     for name in o.world.pending():
         tree = o.estimator.trees.of(o.world[name])
-        assert finished(o.estimator.single(tree, o.world[name], o.world.now)) == o.read(name)
+        assert run_to_end(o.estimator.single(tree, o.world[name], o.world.now)) == o.read(name)
 
 
 def test_estimates_are_scored_when_their_workloads_start_and_not_when_they_change():

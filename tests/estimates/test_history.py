@@ -3,7 +3,7 @@ import random
 import orjson
 import pytest
 
-from tests.estimates.office import Office, finished
+from tests.estimates.office import Office
 from tests.support.objects import workload
 from tests.support.world import World
 from visibility.insight.estimates.learning import history as history_module
@@ -11,6 +11,7 @@ from visibility.insight.estimates.learning import stored
 from visibility.insight.estimates.learning.calibration import Calibration
 from visibility.insight.estimates.learning.history import History
 from visibility.insight.estimates.learning.runs import Run, _family
+from visibility.model.steps import run_to_end
 
 
 def run(number):
@@ -34,7 +35,7 @@ def test_it_outlives_the_workloads_and_the_process():
     first.world.wait(600)
     first.world.finish("a")
     second = Office()
-    finished(second.estimator.restore(stored.decode(stored.encode(first.estimator.history))))
+    run_to_end(second.estimator.restore(stored.decode(stored.encode(first.estimator.history))))
     assert second.estimator.history.runs == first.estimator.history.runs
     assert second.estimator.history.calibrations == first.estimator.history.calibrations != {}
     second.add(workload("c"), workload("d"))

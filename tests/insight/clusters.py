@@ -87,7 +87,7 @@ def random_job(rng, number):
 
 def stir(rng, world):
     """Ends a Job, or lets the pods of evicted ones stop, or does nothing."""
-    holders = [w for w in world.cache.workloads.values() if w.reservation]
+    holders = [w for w in world.store.workloads.values() if w.reservation]
     if holders and rng.random() < 0.2:
         world.finish("/".join(rng.choice(holders).key))
     elif rng.random() < 0.3:
@@ -96,7 +96,7 @@ def stir(rng, world):
 
 
 def stop_victims(world):
-    stopping = [w for w in world.cache.workloads.values() if w.reservation and w.evicted]
+    stopping = [w for w in world.store.workloads.values() if w.reservation and w.evicted]
     world.stop_pods(*("/".join(workload.key) for workload in stopping))
     return bool(stopping)
 

@@ -15,7 +15,8 @@ class Served:
     def __init__(self, world, cache=None):
         self.world = world
         self.fresh = True
-        self.source = Source(cache or world.cache, lambda: self.fresh)
+        self.cache = cache or world.cache
+        self.source = Source(self.cache, lambda: self.fresh)
         self.resources = {r.name: r for r in groups(self.source)[0].resources}
 
     async def call(self, handler, request):
@@ -36,7 +37,7 @@ class Served:
     async def position(self, name):
         """By `name` or `namespace/name`: a Workload's own, or its Job's."""
         key = tuple(name.split("/")) if "/" in name else ("ns", name)
-        job = self.world.cache.jobs.find(key)
+        job = self.world.store.jobs.find(key)
         return await self.get("queuepositions", *(job.workload_key if job else key))
 
     async def preview(self, job, namespace=None):

@@ -102,16 +102,19 @@ def scheduler_state(world):
     cache = world.cache
     return (
         world.scheduler.idle,
-        dict(cache.assumed),
-        dict(cache.reservations.holders),
-        set(cache.reservations.unready),
-        {key: dict(account.reserved) for key, account in cache.reservations.local_queues.items()},
-        {name: +Counter(node.usage) for name, node in cache.quota.queues.items()},
+        dict(cache.snapshot.assumed),
+        dict(cache.snapshot.reservations.holders),
+        set(cache.snapshot.reservations.unready),
+        {
+            key: dict(account.reserved)
+            for key, account in cache.snapshot.reservations.local_queues.items()
+        },
+        {name: +Counter(node.usage) for name, node in cache.snapshot.quota.queues.items()},
         {
             key: (len(lq_backlog), lq_backlog.head())
-            for key, lq_backlog in cache.backlog.lq_backlogs.items()
+            for key, lq_backlog in cache.snapshot.backlog.lq_backlogs.items()
         },
-        dict(cache.unsaved_penalties),
+        dict(cache.snapshot.unsaved_penalties),
     )
 
 
@@ -154,7 +157,7 @@ def cpu(requests):
 
 def check_figures(world, positions):
     by_name = {(p["metadata"]["namespace"], p["metadata"]["name"]): p for p in positions}
-    assert set(by_name) == {key for key, w in world.cache.workloads.items() if not w.finished}
+    assert set(by_name) == {key for key, w in world.store.workloads.items() if not w.finished}
     assert "PendingEvaluation" not in {position.get("reason") for position in positions}
     for queue in world.cache.order.queues.values():
         ahead = 0

@@ -31,7 +31,7 @@ class Replica:
         self.world, self.fresh = world, True
         self.health = Health(leading=True, staleness=1.5, settings_valid=True)
         source = Source(world.cache, lambda: self.fresh)
-        self.metrics = Metrics(source, "1.0", lambda: self.health)
+        self.metrics = Metrics(world.cache, source, "1.0", lambda: self.health)
 
     async def scrape(self):
         with mock.patch("time.time", lambda: self.world.now):

@@ -2,22 +2,18 @@
 
 from collections import Counter
 
+from visibility.model.kueue.scheduling_request import SchedulingRequest
+from visibility.model.steps import run_to_end
 from visibility.scheduler.placement.pod_requirements import PodSetRequest, pod_requirements
 from visibility.scheduler.placement.run import PlacementRun
 
 
-def finished(steps):
-    try:
-        while True:
-            next(steps)
-    except StopIteration as done:
-        return done.value
-
-
 def trial_for(cache, workload):
     """For the first pod set of a Workload that has no quota yet."""
-    ask = pod_requirements(cache, workload, PodSetRequest(workload.pod_sets[0], (), 1))
-    return finished(PlacementRun.begin(cache.assumed_pods, ask))
+    ask = pod_requirements(
+        cache.snapshot, SchedulingRequest.of(workload), PodSetRequest(workload.pod_sets[0], (), 1)
+    )
+    return run_to_end(PlacementRun.begin(cache.snapshot.assumed_pods, ask))
 
 
 def allowed(cache, workload, placed=()):

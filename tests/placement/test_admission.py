@@ -6,7 +6,6 @@ from tests.insight.served import Served
 from tests.support import objects, on_nodes
 from tests.support.on_nodes import DEDICATED, job, node, node_pool, pod, pods_of, requiring, spread
 from tests.support.world import World
-from visibility.cache.snapshot import Snapshot
 from visibility.insight.insight import Insight
 from visibility.model import names
 from visibility.model.core.pods import parse_pod
@@ -118,8 +117,8 @@ def test_it_wakes(change, strategy):
 def test_a_pod_event_costs_only_those_that_wait_for_nodes_a_verdict(monkeypatch):
     world = required(node("a1"), cpu=10)
     world.submit(*(job(f"big-{n}", 11 + n) for n in range(20)), job("a", 5), job("b", 5))
-    decided, decide = [], cycle.decide
-    monkeypatch.setattr(cycle, "decide", lambda *case: decided.append(case[2]) or decide(*case))
+    decided, asked = [], cycle.request_in
+    monkeypatch.setattr(cycle, "request_in", lambda *case: decided.append(case[2]) or asked(*case))
 
     world.patch("Node", "a1", {"status": {"conditions": []}})
     world.settle()
@@ -260,7 +259,7 @@ def test_in_a_snapshot_pods_leave_with_their_workload(bound):
     world = required(node("a1"))
     world.submit(job("first", 3), job("second", 3))
     world.create(*pods_of(world, "first", *bound))
-    snapshot = Snapshot(world.cache, world.cache.quota.queues["cq"].root)
+    snapshot = world.snapshot.copy(world.snapshot.quota.queues["cq"].root)
     scheduler = Scheduler(snapshot)
 
     def admitted():
@@ -268,9 +267,9 @@ def test_in_a_snapshot_pods_leave_with_their_workload(bound):
             scheduler.run_step(0)
         return snapshot.current(world["second"].key).admitted
 
-    snapshot.workloads.put(world["second"])
+    snapshot.store.workloads.put(world["second"])
     assert not admitted()
-    snapshot.workloads.put(transitions.finish(world["first"], "Succeeded", "", 0))
+    snapshot.store.workloads.put(transitions.finish(world["first"], "Succeeded", "", 0))
     assert admitted()
     world.restart()
     world.settle()
@@ -320,7 +319,7 @@ def test_a_sliced_answer_is_of_one_moment(disturbed):
     world = required(*(node(f"{'abc'[n % 3]}{n}", 1) for n in range(300)))
     world.queue_job(job("it", 400, spread()))
     insight = Insight(world.cache)
-    steps, pauses = in_slices(world.cache, lambda: insight.position(world["it"], 0)), 0
+    steps, pauses = in_slices(world.snapshot, lambda: insight.position(world["it"], 0)), 0
     with pytest.raises(StopIteration) as done:
         while True:
             next(steps)
@@ -344,4 +343,4 @@ def test_a_pod_that_is_being_resized_takes_the_larger_size():
 def test_an_odd_annotation_is_reported():
     odd = {"metadata": {"annotations": {names.REQUIRE_PLACEMENT_ANNOTATION: "yes"}}}
     world = World(objects.merged(objects.cluster_queue(), odd))
-    assert "other than true or false" in world.cache.cluster_queues.named("cq").unsupported[0]
+    assert "other than true or false" in world.store.cluster_queues.named("cq").unsupported[0]

@@ -15,9 +15,9 @@ from tests.support import objects, on_nodes
 from tests.support.cluster import Api, eventually
 from tests.support.depth import THOROUGH
 from tests.support.product import collection
+from tests.support.world import verdict_on
 from visibility.model import kinds, names
 from visibility.sandbox import Sandbox
-from visibility.scheduler.decide import decide
 
 SEED = int(os.environ.get("PLACEMENT_SEED", "0"))
 CASES = cases(SEED, (6 if THOROUGH else 2) * len(COMBINATIONS))
@@ -79,7 +79,7 @@ def nodes_of(pods):
 
 
 def our_count(cache, workload):
-    verdict = decide(cache, cache.cluster_queues.named("cq"), workload)
+    verdict = verdict_on(cache.snapshot, cache.store.cluster_queues.named("cq"), workload)
     return (
         verdict.assignments[0].count
         if verdict.viable

@@ -8,9 +8,9 @@ import pytest
 from tests.support import objects, on_nodes
 from tests.support.depth import share
 from tests.support.on_nodes import HOSTNAME, job, node, node_pool, pod, pods_of, spread
+from tests.support.world import verdict_on
 from visibility.insight.insight import Insight
 from visibility.model.vocabulary import Waiting
-from visibility.scheduler.decide import decide
 from visibility.scheduler.placement.assume import planned
 
 NODES = ("a1", "a2", "b1", "c1")
@@ -85,7 +85,7 @@ def recounted(cache):
     for bound in cache.node_cache.pods.settled_in("ns"):
         free[bound.node] -= dict(bound.pod_class.amounts)["cpu"]
     booked = Counter()
-    for plans in cache.assumed_pods.plans.values():
+    for plans in cache.snapshot.assumed_pods.plans.values():
         for plan in plans:
             booked.update({name: 1000 * pods for name, pods in plan.placement.nodes.items()})
     assert all(amount <= free[name] for name, amount in booked.items())
@@ -96,13 +96,15 @@ def recounted(cache):
 def test_the_books_add_up_and_nothing_that_fits_is_left_waiting(seed):
     play = Play(random.Random(seed))
     cache = play.world.cache
-    insight, queue = Insight(cache), cache.cluster_queues.named("cq")
+    insight, queue = Insight(cache), cache.store.cluster_queues.named("cq")
     for number in range(25):
         play.step(number)
-        assert planned(cache, cache.assumed_pods).free.get("cpu", []) == recounted(cache)
-        for workload in cache.workloads.values():
+        assert planned(cache.snapshot, cache.snapshot.assumed_pods).free.get(
+            "cpu", []
+        ) == recounted(cache)
+        for workload in cache.store.workloads.values():
             position = insight.position(workload, 0) if not workload.finished else None
             if workload.admissible:
-                verdict = decide(cache, queue, workload)
+                verdict = verdict_on(cache.snapshot, queue, workload)
                 assert position.why.reason == verdict.reason
                 assert verdict.reason in (Waiting.FOR_QUOTA, Waiting.FOR_NODES)

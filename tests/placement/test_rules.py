@@ -10,6 +10,7 @@ from tests.placement.model import allowed, allowed_order
 from tests.support import objects, on_nodes
 from tests.support.on_nodes import APP, DEDICATED, HOSTNAME, ZONE, job, node, node_pool, pod, spread
 from visibility.model import names
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.scheduler.placement.attempts import attempt
 from visibility.scheduler.placement.pod_requirements import PodSetRequest
 
@@ -345,7 +346,10 @@ def test_each_pod_goes_where_it_is_allowed_until_none_is(seed, combination):
     cache, workload = world.cache, world[f"{case.name}-it"]
 
     found = attempt(
-        cache, cache.assumed_pods, workload, PodSetRequest(workload.pod_sets[0], (), 12)
+        cache.snapshot,
+        cache.snapshot.assumed_pods,
+        SchedulingRequest.of(workload),
+        PodSetRequest(workload.pod_sets[0], (), 12),
     )
     chosen = [name for name, pods in found.placement.nodes.items() for _ in range(pods)]
     assert allowed_order(cache, workload, chosen) is not None

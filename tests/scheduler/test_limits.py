@@ -119,7 +119,7 @@ def test_a_new_limit_binds_a_long_queue_at_once_although_it_is_regrouped_in_step
     world.queue_job(job("last", priority="high", labels={"app": "batch"}))
     world.create(limit(max_running=2))
     world.patch("ClusterQueue", "cq", {"spec": {"stopPolicy": "None"}})
-    assert world["last"].key in world.cache.limits.old_rules
+    assert world["last"].key in world.snapshot.limits.old_rules
 
     changes = []
     while not world.scheduler.idle:
@@ -200,14 +200,14 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
         return quota and all(taken[share] < most for share, most in shares(workload).items())
 
     def check_cycle(outcome):
-        running = [w for w in world.cache.workloads.values() if w.reservation]
+        running = [w for w in world.store.workloads.values() if w.reservation]
         for _, new in outcome.changes:
             assert has_room(new, running)
             running.append(new)
 
     for number in range(60):
         world.now += 1
-        running = sorted(name_of(w) for w in world.cache.workloads.values() if w.admitted)
+        running = sorted(name_of(w) for w in world.store.workloads.values() if w.admitted)
         event, document = rng.random(), None
         if event < 0.15:
             name, namespace = rng.choice([("one", "ns"), ("two", "two"), ("all", None)])
@@ -227,11 +227,11 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
         if document:
             assert foretold.would_start is world[f"{namespace}/j{number}"].admitted
 
-        workloads = [w for w in world.cache.workloads.values() if not w.finished]
+        workloads = [w for w in world.store.workloads.values() if not w.finished]
         holders = [w for w in workloads if w.reservation]
         assert [name_of(w) for w in workloads if w.in_line and has_room(w, holders)] == []
-        fresh = world.fresh_cache().limits
+        fresh = world.fresh_cache().snapshot.limits
         assert (fresh.taken, fresh.waiting_for) == (
-            world.cache.limits.taken,
-            world.cache.limits.waiting_for,
+            world.snapshot.limits.taken,
+            world.snapshot.limits.waiting_for,
         )

@@ -7,10 +7,9 @@ import pytest
 
 from tests.support import objects
 from tests.support.depth import share
-from tests.support.world import World
+from tests.support.world import World, verdict_on
 from visibility.model.kueue.workload import Admission
 from visibility.model.vocabulary import PREEMPTED, Waiting
-from visibility.scheduler.decide import decide
 from visibility.scheduler.scheduler import Scheduler
 from visibility.scheduler.verdict import Fit
 from visibility.workload.obstacles import obstacles
@@ -53,7 +52,7 @@ def run(seed):
 
 
 def check_cycle(world, outcome):
-    stored = {key: w for key, w in world.cache.workloads.items() if w.reservation}
+    stored = {key: w for key, w in world.store.workloads.items() if w.reservation}
     admitted = [new for old, new in outcome.changes if new.reservation and not old.reservation]
     for index, workload in enumerate(admitted):
         assert allowed(
@@ -110,16 +109,16 @@ def allowed(world, holders, admission, wanted, borrowing=True):
 
 def check_victims(world, victims):
     """Each was needed by some Workload that now waits for it, and none of its fellows was spare."""
-    before = world.fresh_cache()
-    holders = [w for w in before.workloads.values() if w.reservation]
+    before = world.fresh_cache().snapshot
+    holders = [w for w in before.store.workloads.values() if w.reservation]
     justified = set()
-    for workload in before.workloads.values():
-        current = world.cache.current(workload.key)
+    for workload in before.store.workloads.values():
+        current = world.snapshot.current(workload.key)
         if not (current.awaits_victims and workload.admissible):
             continue
-        if (queue := before.cluster_queue_of(workload.local_queue)) is None:
+        if (queue := before.store.cluster_queue_of(workload.local_queue)) is None:
             continue
-        verdict = decide(before, queue, workload)
+        verdict = verdict_on(before, queue, workload)
         chosen = {victim.holder.workload.key for victim in verdict.victims}
         if not chosen:
             continue
@@ -144,30 +143,30 @@ def check_nothing_could_start(world):
     cache = world.fresh_cache()
     verdicts = {}
     for name, order in cache.order.queues.items():
-        queue = cache.cluster_queues.named(name)
+        queue = cache.store.cluster_queues.named(name)
         for workload, _, _ in order.walk(0):
-            if workload.admissible and not any(obstacles(cache, workload)):
-                verdicts[workload.key] = (queue, decide(cache, queue, workload))
+            if workload.admissible and not any(obstacles(cache.snapshot, workload)):
+                verdicts[workload.key] = (queue, verdict_on(cache.snapshot, queue, workload))
                 if queue.policy.strict:
                     break
     # A head that waits for quota it is entitled to keeps that quota from the rest of its cohort.
     keeping = {
-        cache.quota.queues[queue.name].root
+        cache.snapshot.quota.queues[queue.name].root
         for key, (queue, verdict) in verdicts.items()
         if (queue.policy.strict and verdict.fit is Fit.ENTITLED)
         or (verdict.victims and all(v.holder.workload.evicted for v in verdict.victims))
     }
     for key, (queue, verdict) in verdicts.items():
-        if cache.quota.queues[queue.name].root not in keeping:
+        if cache.snapshot.quota.queues[queue.name].root not in keeping:
             assert not verdict.viable, f"{key} could start"
-            assert world.cache.workloads[key].waiting_reason not in ("", Waiting.FOR_VICTIMS)
+            assert world.store.workloads[key].waiting_reason not in ("", Waiting.FOR_VICTIMS)
 
 
 def check_restart(world):
     restarted = world.fresh_cache()
     assert positions(restarted) == positions(world.cache)
     assert usage(restarted) == usage(world.cache)
-    scheduler = Scheduler(restarted)
+    scheduler = Scheduler(restarted.snapshot)
     while not scheduler.idle:
         assert scheduler.run_step(world.now).changes == []
 
@@ -180,7 +179,7 @@ def positions(cache):
 
 
 def usage(cache):
-    nodes = [*cache.quota.queues.values(), *cache.quota.cohorts.values()]
+    nodes = [*cache.snapshot.quota.queues.values(), *cache.snapshot.quota.cohorts.values()]
     return {(node.name, fr): n for node in nodes for fr, n in node.usage.items() if n}
 
 
@@ -260,7 +259,7 @@ def submit(rng, world, number):
 
 def pick(rng, world, wanted=lambda workload: True):
     """`namespace/name` of an unfinished Workload, in a list that is empty if there is none."""
-    found = sorted(k for k, w in world.cache.workloads.items() if not w.finished and wanted(w))
+    found = sorted(k for k, w in world.store.workloads.items() if not w.finished and wanted(w))
     return ["/".join(rng.choice(found))] if found else []
 
 

@@ -37,7 +37,7 @@ def take(world, step):
 
 
 def running(world):
-    admitted = [workload for workload in world.cache.workloads.values() if workload.admitted]
+    admitted = [workload for workload in world.store.workloads.values() if workload.admitted]
     specs = {name_of(workload): world.start_patch(workload)["spec"] for workload in admitted}
     return {
         name: {

@@ -17,13 +17,13 @@ from visibility.workload.obstacles import cluster_queue_inactivity
 @pytest.fixture
 def verdicts(monkeypatch):
     """The name of each Workload that the decision function is asked about."""
-    asked, decide = [], cycle.decide
+    asked, request_in = [], cycle.request_in
 
-    def counted(cache, queue, workload):
+    def counted(snapshot, queue, workload):
         asked.append(workload.name)
-        return decide(cache, queue, workload)
+        return request_in(snapshot, queue, workload)
 
-    monkeypatch.setattr(cycle, "decide", counted)
+    monkeypatch.setattr(cycle, "request_in", counted)
     return asked
 
 
@@ -62,7 +62,7 @@ def test_a_write_in_flight_holds_its_quota_and_its_place_until_it_is_retracted()
     ((old, _),) = run(world)
     assert (old.name, world.pending()) == ("a", ["a", "b"])
 
-    world.cache.retract(old.key)
+    world.snapshot.retract(old.key)
     assert [change.old.name for change in run(world)] == ["a"]
 
 
@@ -76,7 +76,7 @@ def test_a_workload_updated_during_a_cycle_is_decided_as_it_is_now():
         next(steps)
 
     assert done.value.value.changes == []
-    assert (world.pending(), world.cache.reservations.holders) == (["w"], {})
+    assert (world.pending(), world.snapshot.reservations.holders) == (["w"], {})
 
 
 def test_a_strict_head_that_cannot_fit_is_listed_first_and_blocks_the_rest():
@@ -90,8 +90,8 @@ def test_a_strict_head_that_cannot_fit_is_listed_first_and_blocks_the_rest():
 
 def test_a_later_job_waits_for_the_workload_of_an_earlier_one():
     world = World.with_queue(1)
-    expectations = Expectations(world.cache)
-    world.scheduler = Scheduler(world.cache, expectations.precede)
+    expectations = Expectations(world.snapshot)
+    world.simulation.scheduler = Scheduler(world.snapshot, expectations.precede)
     stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(int(world.now * 1e6))}
     earlier = parse_job(job("earlier", annotations=stamp))
     expectations.expect(earlier)
@@ -143,8 +143,8 @@ def test_a_cohort_cycle_halts_its_own_tree_only():
     world.create(objects.cohort("x", parentName="y"), objects.cohort("y", parentName="x"))
     world.create(cluster_queue("looped", cohortName="x"), local_queue("side", "looped"))
     world.submit(workload("stuck", queue="side"), workload("fine"))
-    looped = world.cache.cluster_queues.named("looped")
-    assert (world.admitted(), cluster_queue_inactivity(world.cache, looped).reason) == (
+    looped = world.store.cluster_queues.named("looped")
+    assert (world.admitted(), cluster_queue_inactivity(world.snapshot, looped).reason) == (
         ["fine"],
         "CohortCycle",
     )
@@ -214,9 +214,9 @@ def test_a_reservation_that_is_never_stored_costs_no_fair_share(failure):
     )
     world.create(workload("w"))
     run(world)
-    assert world.cache.fair_usage(("ns", "lq")) > 0
+    assert world.snapshot.fair_usage(("ns", "lq")) > 0
     if failure == "retracted":
-        world.cache.retract(("ns", "w"))
+        world.snapshot.retract(("ns", "w"))
     else:
         world.patch("Workload", "w", {"metadata": {"labels": {"a": "b"}}})
-    assert world.cache.fair_usage(("ns", "lq")) == 0
+    assert world.snapshot.fair_usage(("ns", "lq")) == 0

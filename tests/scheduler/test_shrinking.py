@@ -113,7 +113,7 @@ def test_it_starts_at_the_largest_size_that_fits_and_gets_its_own_back(quota, le
     workload = world["job"]
     started = world.start_patch(workload)
     assert (started["spec"]["suspend"], resources(started)) == (False, given)
-    cost = pod_requests(world.cache, "ns", parse_job(started).shape)
+    cost = pod_requests(world.snapshot, "ns", parse_job(started).shape)
     assert {fr.resource: n for fr, n in workload.usage.items()} == cost
     assert stands_for(workload, parse_job(started))
     assert resources(restored(world, started)) == asked
@@ -197,11 +197,11 @@ def test_a_job_at_full_size_never_runs_on_the_smaller_quota():
     assert not stands_for(workload, parse_job(regrown))
     assert not stands_for(workload, parse_job(merged(waiting, {"spec": {"suspend": False}})))
 
-    assert is_paid_for(world.cache, workload)
+    assert is_paid_for(world.snapshot, workload)
     stored = world.documents["Workload", *workload.key]
     del stored["status"]["admission"]["podSetAssignments"][0]["shrunkRequests"]
     world.restart()
-    assert not is_paid_for(world.cache, world["job"])
+    assert not is_paid_for(world.snapshot, world["job"])
 
 
 def test_restoring_keeps_what_the_user_has_edited_since():
@@ -252,9 +252,9 @@ def test_a_preempting_cohort_comes_to_rest_within_its_quota(policy, seed):
         full, team = chance.randint(2, 16), chance.choice(teams)
         fields = {"name": f"j{number}", "namespace": team, "priority": f"p{chance.randrange(3)}"}
         submit(world, job(f"cpu={chance.randint(1, min(full, 5))}", asks(cpu=str(full)), **fields))
-        running = [w for w in world.cache.workloads.values() if w.admitted]
+        running = [w for w in world.store.workloads.values() if w.admitted]
         shapes = [parse_job(world.start_patch(workload)).shape for workload in running]
-        assert sum(pod_requests(world.cache, "a", shape)["cpu"] for shape in shapes) <= 12_000
+        assert sum(pod_requests(world.snapshot, "a", shape)["cpu"] for shape in shapes) <= 12_000
         shrunk += any(workload.sizes for workload in running)
         if chance.random() < 0.3:
             world.finish("/".join(chance.choice(running).key))

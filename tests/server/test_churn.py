@@ -8,7 +8,7 @@ WAVES, SIZE = 6, 40
 async def test_nothing_is_left_behind_by_workloads_queues_and_readers_that_have_gone(caplog):
     async with churning() as churn:
         leak = churn.replica.cache.planted_leak = set()
-        churn.replica.cache.namespaces.subscribe(lambda old, new: leak.add((old or new).uid))
+        churn.replica.cache.store.namespaces.subscribe(lambda old, new: leak.add((old or new).uid))
         held = []
         for waves in (1, WAVES, WAVES):
             for _ in range(waves):

@@ -49,7 +49,7 @@ class LocalServer:
             return {"metadata": {}}
 
         cache = self._world.cache
-        webhook = JobWebhook(cache, "server", trusted, read_namespace)
+        webhook = JobWebhook(cache.snapshot, "server", trusted, read_namespace)
         self._server = Server(
             groups(Source(cache, lambda: True)),
             post=Kube().post,

@@ -16,36 +16,30 @@ from visibility.model import names
 from visibility.model.core.nodes import parse_node, parse_node_pool
 from visibility.model.core.pods import parse_pod
 from visibility.model.job import parse_job
-from visibility.model.kueue import catalog, queues
-from visibility.model.kueue.limits import parse_limit
-from visibility.model.kueue.workload_codec import parse_workload, status_patch
+from visibility.model.kueue.workload_codec import status_patch
 from visibility.model.meta import key_of
 from visibility.model.names import Mode
 from visibility.model.settings import parse_settings
+from visibility.model.steps import run_to_end
 from visibility.model.times import format_micros, format_time
-from visibility.scheduler.scheduler import Scheduler
+from visibility.scheduler.decide import decide, request_in
+from visibility.simulation.simulation import Simulation
 from visibility.workload import transitions
 from visibility.workload.lifecycle import advance, explain
 
-TABLES = {
-    "AdmissionCheck": ("admission_checks", catalog.parse_admission_check),
-    "ClusterQueue": ("cluster_queues", queues.parse_cluster_queue),
-    "Cohort": ("cohorts", queues.parse_cohort),
-    "ConcurrencyLimit": ("limits.namespaced", parse_limit),
-    "ClusterConcurrencyLimit": ("limits.cluster_wide", parse_limit),
-    "Job": ("jobs", parse_job),
-    "LimitRange": ("limit_ranges", catalog.parse_limit_range),
-    "LocalQueue": ("local_queues", queues.parse_local_queue),
-    "Namespace": ("namespaces", catalog.parse_namespace),
-    "Node": ("node_cache.nodes", parse_node),
-    "NodePool": ("node_cache.pools", parse_node_pool),
-    "Pod": ("node_cache.pods", parse_pod),
-    "PriorityClass": ("priority_classes", catalog.parse_priority_class),
-    "ResourceFlavor": ("flavors", catalog.parse_flavor),
-    "RuntimeClass": ("runtime_classes", catalog.parse_runtime_class),
-    "Workload": ("workloads", parse_workload),
-    "WorkloadPriorityClass": ("workload_priority_classes", catalog.parse_priority_class),
+_NODE_KINDS = {
+    "Node": (attrgetter("nodes"), parse_node),
+    "NodePool": (attrgetter("pools"), parse_node_pool),
+    "Pod": (attrgetter("pods"), parse_pod),
 }
+
+
+def table_of(cache, kind):
+    """The parser and the table for the name of a kind."""
+    if kind in _NODE_KINDS:
+        table, parse = _NODE_KINDS[kind]
+        return parse, table(cache.node_cache)
+    return next(found[:2] for each, found in cache.store.kinds.items() if each.name == kind)
 
 
 class World:
@@ -70,7 +64,12 @@ class World:
 
     def restart(self):
         self.cache = self.fresh_cache()
-        self.scheduler = Scheduler(self.cache)
+        self.snapshot, self.store = self.cache.snapshot, self.cache.store
+        self.simulation = Simulation(self.snapshot, write=self._write_cycle)
+
+    @property
+    def scheduler(self):
+        return self.simulation.scheduler
 
     def fresh_cache(self):
         """What another replica would hold, having seen the objects in some other order."""
@@ -79,8 +78,7 @@ class World:
         self._random.shuffle(stored)
         for document in stored:
             self._feed(cache, document)
-        while cache.reindex_some():
-            pass
+        run_to_end(cache.reindex_slots())
         see_nodes(cache)
         return cache
 
@@ -103,12 +101,12 @@ class World:
         self._store(merged(self.documents[kind, *key], merge))
         see_nodes(self.cache)
         if kind == "Job":
-            self._follow_job(self.cache.jobs[key])
+            self._follow_job(self.store.jobs[key])
 
     def delete(self, kind, name):
         key = self._key(kind, name)
         del self.documents[kind, *key]
-        attrgetter(TABLES[kind][0])(self.cache).remove(key)
+        table_of(self.cache, kind)[1].remove(key)
         see_nodes(self.cache)
 
     def submit(self, *documents):
@@ -139,8 +137,7 @@ class World:
 
     def settle(self, on_step=lambda outcome: None):
         for _ in range(200):
-            while self.cache.reindex_some():
-                pass
+            run_to_end(self.cache.reindex_slots())
             if not (self._tend() | self._schedule(on_step)):
                 return
         raise AssertionError("it never comes to rest")
@@ -159,20 +156,20 @@ class World:
     def __getitem__(self, name):
         """A Workload by `name` or `namespace/name`: its own, or its Job's."""
         key = self._key("Workload", name)
-        job = self.cache.jobs.find(key)
-        return self.cache.workloads[job.workload_key if job else key]
+        job = self.store.jobs.find(key)
+        return self.store.workloads[job.workload_key if job else key]
 
     def pending(self, queue="cq"):
         return [name_of(workload) for workload, _, _ in self.cache.order.queues[queue].walk(0)]
 
     def admitted(self):
-        return sorted(name_of(w) for w in self.cache.workloads.values() if w.admitted)
+        return sorted(name_of(w) for w in self.store.workloads.values() if w.admitted)
 
     def start_patch(self, workload):
         """The Job as starting it would leave it."""
         document = self.documents["Job", workload.namespace, workload.owner.name]
         original = self.documents["Workload", *workload.key]["spec"]["podSets"][0]
-        flavors = [self.cache.flavors.named(name) for name in workload.admission.flavors]
+        flavors = [self.store.flavors.named(name) for name in workload.admission.flavors]
         patch = documents.start_patch(parse_job(document), document, workload, original, flavors)
         return merged(document, patch)
 
@@ -181,12 +178,12 @@ class World:
         defaults = {"template": {"metadata": {}}, "suspend": True}
         self.create(merged(document, {"metadata": {"annotations": stamp}, "spec": defaults}))
         key = key_of(document)
-        job, stored = self.cache.jobs[key], self.documents["Job", *key]
-        priority = documents.priority_fields(*job_priority(self.cache, job))
+        job, stored = self.store.jobs[key], self.documents["Job", *key]
+        priority = documents.priority_fields(*job_priority(self.cache.snapshot, job))
         self.create(documents.new_workload(job, stored, priority))
 
     def _follow_job(self, job):
-        workload = self.cache.workloads[job.workload_key]
+        workload = self.store.workloads[job.workload_key]
         if workload.reservation:
             self.write(workload, with_progress(workload, job, self.now))
         elif not stands_for(workload, job):
@@ -195,10 +192,10 @@ class World:
 
     def _tend(self):
         changed = False
-        for workload in list(self.cache.workloads.values()):
-            after = advance(self.cache, workload, self.now).workload
+        for workload in list(self.store.workloads.values()):
+            after = advance(self.cache.snapshot, workload, self.now).workload
             if after == workload:
-                after = explain(self.cache, workload, self.now)
+                after = explain(self.cache.snapshot, workload, self.now)
             stopping = workload.job_uid and workload.evicted and workload.reservation
             if after == workload and stopping and not self.slow_pods:
                 after = transitions.release(workload, self.now)
@@ -206,20 +203,23 @@ class World:
         return changed
 
     def _schedule(self, on_step):
+        self.simulation.clock.now, self._on_step = self.now, on_step
         for steps in range(10_000):
             if self.scheduler.idle:
                 return steps > 0
-            outcome = self.scheduler.run_step(self.now)
-            on_step(outcome)
-            for old, new in outcome.changes:
-                self.write(old, new)
-            self._save_penalties()
+            run_to_end(self.simulation.cycle())
         raise AssertionError("the scheduler never comes to rest")
 
+    def _write_cycle(self, result):
+        self._on_step(result)
+        for old, new in result.changes:
+            self.write(old, new)
+        self._save_penalties()
+
     def _save_penalties(self):
-        while self.cache.unsaved_penalties:
-            key, penalties = self.cache.unsaved_penalties.popitem()
-            penalties.update(dict(self.cache.local_queues[key].consumed))
+        while self.snapshot.unsaved_penalties:
+            key, penalties = self.snapshot.unsaved_penalties.popitem()
+            penalties.update(dict(self.store.local_queues[key].consumed))
             self.set_consumed("/".join(key), {r: f"{nanos}n" for r, nanos in penalties.items()})
 
     def set_consumed(self, local_queue, consumed):
@@ -234,8 +234,8 @@ class World:
 
     @staticmethod
     def _feed(cache, document):
-        table, parse = TABLES[document["kind"]]
-        attrgetter(table)(cache).put(parse(document))
+        parse, table = table_of(cache, document["kind"])
+        table.put(parse(document))
 
     @staticmethod
     def _key(kind, name):
@@ -247,12 +247,15 @@ class World:
 
 def see_nodes(cache):
     """What the server does twice a second."""
-    while cache.apply_node_changes():
-        pass
-    cache.know_nodes(cache.settings.placement.enabled)
+    run_to_end(cache.apply_node_changes())
+    cache.know_nodes(cache.store.settings.placement.enabled)
 
 
 def name_of(workload):
     """Its Job's name if it has one; with the namespace unless that is `ns`."""
     name = workload.owner.name if workload.owner else workload.name
     return name if workload.namespace == "ns" else f"{workload.namespace}/{name}"
+
+
+def verdict_on(snapshot, queue, workload):
+    return decide(snapshot, queue, request_in(snapshot, queue, workload))

@@ -131,7 +131,7 @@ def test_hold_cancels_a_reservation_but_only_draining_evicts_what_runs(kind, nam
     ):
         world.patch(kind, name, {"spec": {"stopPolicy": policy}})
         world.settle()
-        assert sorted(key[1] for key in world.cache.reservations.holders) == holders
+        assert sorted(key[1] for key in world.snapshot.reservations.holders) == holders
     assert reason(world, "runs", "Requeued") == ("True", f"{kind}Restarted")
 
 

@@ -26,7 +26,7 @@ def requests(spec, limits=(), settings=""):
         *limit_ranges,
         settings=settings,
     )
-    return pod_requests(world.cache, "ns", parse_shape(spec))
+    return pod_requests(world.snapshot, "ns", parse_shape(spec))
 
 
 @pytest.mark.parametrize(

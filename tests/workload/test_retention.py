@@ -31,26 +31,26 @@ def set_active(world, active):
 def test_a_finished_workload_expires_and_its_job_does_not(period, after):
     world = World.with_queue(settings=BOTH.replace("1m", period))
     world.submit(job("it"))
-    assert expiry(world.cache, world["it"]) is None
+    assert expiry(world.snapshot, world["it"]) is None
     world.wait(500)
     world.finish("it")
-    assert expiry(world.cache, world["it"]) == (world.now + after, world["it"])
+    assert expiry(world.snapshot, world["it"]) == (world.now + after, world["it"])
 
 
 def test_the_job_of_a_workload_that_we_deactivated_expires():
     world = out_of_time()
-    assert expiry(world.cache, world["it"]) == (
+    assert expiry(world.snapshot, world["it"]) == (
         world.now + 3601,
-        world.cache.jobs["ns", "it"],
+        world.store.jobs["ns", "it"],
     )
 
 
 def test_nothing_expires_without_its_own_setting():
     world = out_of_time("objectRetentionPolicies: {workloads: {afterFinished: 0s}}")
-    assert expiry(world.cache, world["it"]) is None
+    assert expiry(world.snapshot, world["it"]) is None
     world.configure("objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 0s}}")
     world.finish("it")
-    assert expiry(world.cache, world["it"]) is None
+    assert expiry(world.snapshot, world["it"]) is None
 
 
 def test_a_job_that_a_person_deactivated_is_kept():
@@ -58,7 +58,7 @@ def test_a_job_that_a_person_deactivated_is_kept():
     world.submit(job("it"))
     set_active(world, False)
     assert world["it"].evicted
-    assert expiry(world.cache, world["it"]) is None
+    assert expiry(world.snapshot, world["it"]) is None
 
 
 def test_a_reactivated_job_is_kept_even_if_a_person_deactivates_it_again():
@@ -67,13 +67,13 @@ def test_a_reactivated_job_is_kept_even_if_a_person_deactivates_it_again():
     for active in (True, False):
         set_active(world, active)
         assert world["it"].condition("Evicted").reason.startswith("DeactivatedDueTo")
-        assert expiry(world.cache, world["it"]) is None
+        assert expiry(world.snapshot, world["it"]) is None
 
 
 def test_only_a_managed_jobs_own_workload_can_have_it_deleted():
     world = out_of_time()
-    assert expiry(world.cache, replace(world["it"], name="other")) is None
-    assert expiry(world.cache, replace(world["it"], job_uid="of-an-earlier-job")) is None
-    assert expiry(world.cache, replace(world["it"], owner=None, job_uid="")) is None
+    assert expiry(world.snapshot, replace(world["it"], name="other")) is None
+    assert expiry(world.snapshot, replace(world["it"], job_uid="of-an-earlier-job")) is None
+    assert expiry(world.snapshot, replace(world["it"], owner=None, job_uid="")) is None
     world.configure(BOTH + "\nmanagedJobsNamespaceSelector: {matchLabels: {a: b}}")
-    assert expiry(world.cache, world["it"]) is None
+    assert expiry(world.snapshot, world["it"]) is None

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Generator
 from typing import TypeVar
+
+from visibility.model.steps import Steps
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ class Budget:
         self._counted_at = now
         return self._credit
 
-    async def run(self, steps: Generator[None, None, T]) -> tuple[T, float]:
+    async def run(self, steps: Steps[T]) -> tuple[T, float]:
         """Returns the result and its CPU seconds. Several callers take turns, slice by slice."""
         cost = 0.0
         while True:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Generator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -20,6 +19,7 @@ from visibility.insight.explain.causes import Why
 from visibility.insight.preview import Preview
 from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
+from visibility.model.steps import Steps
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +136,7 @@ class Forecaster:
             demand.task.add_done_callback(self._tasks.discard)
         return demand
 
-    def _forecast(self, tree: CohortForecast) -> Generator[None, None, None]:
+    def _forecast(self, tree: CohortForecast) -> Steps[None]:
         # The time is read in the first slice, together with the state.
         for _ in self.estimator.forecast(tree, time.time()):
             yield

@@ -63,7 +63,7 @@ def groups(source: Source) -> list[GroupVersion]:
         parameters=_WINDOW,
     )
     resources = [*_queues([ours, holders]), *_insights(source)]
-    if source.cache.mode is Mode.OBSERVE:
+    if source.reader.mode is Mode.OBSERVE:
         return [GroupVersion(GROUP, "v1", resources)]
     of_limits = [
         replace(

@@ -11,6 +11,7 @@ from visibility.cache.cache import Cache
 from visibility.insight.estimates.cohorts import CohortForecast
 from visibility.insight.estimates.estimator import Estimator
 from visibility.insight.insight import Insight, Position
+from visibility.insight.reader import CacheReader
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
 from visibility.scheduler.placement.results import in_slices, is_slow
@@ -26,21 +27,22 @@ class Source:
         behind: Callable[[], Sequence[str]] = tuple,
     ) -> None:
         """`behind` names the kinds that keep the cache from being fresh."""
-        self.cache = cache
+        self._snapshot = cache.snapshot
         self.is_fresh = is_fresh
         self._behind = behind
         self._insight = Insight(cache)
+        self.reader = self._insight.reader
         self.estimator = Estimator(self._insight)
         self.forecaster = Forecaster(self.estimator)
 
-    def read(self) -> Cache:
+    def read(self) -> CacheReader:
         """Never a wrong answer in place of no answer."""
         if not self.is_fresh():
             message = "the server has not caught up with the cluster yet"
             if kinds := self._behind():
                 message += f"; it is behind on {', '.join(kinds)}"
             raise StatusError.unavailable(message)
-        return self.cache
+        return self.reader
 
     async def insight(self) -> Insight:
         self.read()
@@ -50,7 +52,7 @@ class Source:
 
     async def ask(self, question: Callable[[], T]) -> T:
         """For a question that may need pods placed, which on many nodes is done in slices."""
-        steps, pacer = in_slices(self.cache, question), Pacer()
+        steps, pacer = in_slices(self._snapshot, question), Pacer()
         try:
             while True:
                 next(steps)
@@ -61,7 +63,7 @@ class Source:
 
     async def prepare(self, key: Key) -> None:
         """For a caller that cannot pause while it asks for this position. It may pause here."""
-        if is_slow(self.cache) and (workload := self._insight.position_index.find(key)):
+        if is_slow(self._snapshot) and (workload := self._insight.position_index.find(key)):
             await self.ask(lambda: self._insight.position(workload, time.time()))
 
     def render(self, position: Position, trees: set[CohortForecast] | None = None) -> Rendered:
@@ -75,5 +77,4 @@ class Source:
         """For between the steps of a long read. The cache may have changed on return."""
         await pacer.yield_if_due()
         if self._insight.request_totals.stale:
-            for _ in self._insight.request_totals.catch_up():
-                await pacer.yield_if_due()
+            await pacer.run(self._insight.request_totals.catch_up())

@@ -11,6 +11,7 @@ class Index(Generic[K, V]):
     def __init__(self) -> None:
         # Dicts, not sets: they keep their order, which keeps every run the same.
         self._entries: dict[K, dict[V, None]] = {}
+        self._is_shared = False
 
     def __getitem__(self, key: K) -> Collection[V]:
         return self._entries.get(key, ())
@@ -22,13 +23,18 @@ class Index(Generic[K, V]):
         return self._entries.keys()
 
     def copy(self) -> "Index[K, V]":
+        """The two share their entries until either one changes."""
         twin = Index[K, V]()
-        twin._entries = {key: dict(values) for key, values in self._entries.items()}
+        twin._entries = self._entries
+        twin._is_shared = self._is_shared = True
         return twin
 
     def move(self, value: V, old: K | None, new: K | None) -> None:
         if old == new:
             return
+        if self._is_shared:
+            self._entries = {key: dict(values) for key, values in self._entries.items()}
+            self._is_shared = False
         if old is not None:
             del self._entries[old][value]
             if not self._entries[old]:

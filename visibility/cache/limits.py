@@ -9,8 +9,7 @@ from sortedcontainers import SortedList
 
 from visibility.cache.index import Index
 from visibility.cache.queues.ranking import Rank
-from visibility.cache.table import Table, either
-from visibility.model.kueue.catalog import Namespace
+from visibility.cache.store import Store
 from visibility.model.kueue.limits import ConcurrencySlot, Limit, LimitRule
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
@@ -23,12 +22,12 @@ K = TypeVar("K")
 
 
 class Limits:
-    def __init__(self, namespaces: Table[Namespace], rank: Callable[[Workload], Rank]) -> None:
-        self._namespaces = namespaces
+    def __init__(self, store: Store, rank: Callable[[Workload], Rank]) -> None:
+        self._store = store
         self._rank = rank
-        self.namespaced = Table[Limit]()
-        self.cluster_wide = Table[Limit]()
-        self._keys = Index[str, Key]()
+        self.find = store.limit
+        self.revision = 0
+        """Moves with each change of a Workload that holds a slot."""
         self._rules: dict[str, tuple[LimitRule, ...]] = {}
         self.old_rules: dict[Key, tuple[LimitRule, ...]] = {}
         """Slots are computed again to find a Workload, so until it is moved it keeps old rules."""
@@ -40,17 +39,12 @@ class Limits:
         self.waiting: dict[Key, SortedList[Rank]] = {}
         """Stored Workloads by limit, whether it is the limit or quota that they wait for."""
         self.waiting_for: dict[ConcurrencySlot, SortedList[Rank]] = {}
-        self.lq_backlogs: dict[Key, Counter[Key]] = {}
+        self.local_queues: dict[Key, Counter[Key]] = {}
         """By limit, the LocalQueues that its waiting Workloads name."""
-        for table in (self.namespaced, self.cluster_wide):
-            table.subscribe(self._limit_changed)
-
-    def find(self, key: Key) -> Limit | None:
-        return (self.namespaced if key[0] else self.cluster_wide).find(key)
 
     def in_force(self, namespace: str) -> list[Limit]:
         """A namespace's own limits, or given none, the cluster's; the oldest first."""
-        limits = [limit for key in self._keys[namespace] if (limit := self.find(key))]
+        limits = [limit for key in self._store.limits_in[namespace] if (limit := self.find(key))]
         usable = sorted((x for x in limits if not x.problem), key=lambda x: (x.created, x.name))
         return usable[:MOST_PER_NAMESPACE] if namespace else usable
 
@@ -100,8 +94,9 @@ class Limits:
             return (*kept.values(), *(slot for slot in slots if slot.limit not in kept))
         return slots
 
-    def full(self, workload: Workload) -> list[tuple[Limit, ConcurrencySlot]]:
-        limits = ((self.find(slot.limit), slot) for slot in self.slots(workload))
+    def full(self, slots: Iterable[ConcurrencySlot]) -> list[tuple[Limit, ConcurrencySlot]]:
+        """Those of the slots that are all taken, each with its limit."""
+        limits = ((self.find(slot.limit), slot) for slot in slots)
         return [(x, slot) for x, slot in limits if x and self.taken[slot] >= x.max_running]
 
     def update_holder(self, key: Key, workload: Workload | None) -> set[ConcurrencySlot]:
@@ -110,6 +105,8 @@ class Limits:
         after = self.slots(workload) if workload and workload.reservation else ()
         if after:
             self.held[key] = after
+        if before or after:
+            self.revision += 1
         if before == after:
             return set()
         self.taken.update(after)
@@ -125,29 +122,22 @@ class Limits:
             assert old is not None
             _leave(self.waiting, slot.limit, self._rank(old))
             _leave(self.waiting_for, slot, self._rank(old))
-            _count_down(self.lq_backlogs[slot.limit], old.local_queue)
-            if not self.lq_backlogs[slot.limit]:
-                del self.lq_backlogs[slot.limit]
+            _count_down(self.local_queues[slot.limit], old.local_queue)
+            if not self.local_queues[slot.limit]:
+                del self.local_queues[slot.limit]
         for slot in self.slots(new) if new and new.in_line else ():
             assert new is not None
             _join(self.waiting, slot.limit, self._rank(new))
             _join(self.waiting_for, slot, self._rank(new))
-            self.lq_backlogs.setdefault(slot.limit, Counter())[new.local_queue] += 1
+            self.local_queues.setdefault(slot.limit, Counter())[new.local_queue] += 1
 
-    def copy_from(self, original: "Limits") -> None:
-        """Takes its limits and holders, but none of its waiting Workloads."""
-        self._namespaces, self._keys = original._namespaces, original._keys
-        self.namespaced, self.cluster_wide = original.namespaced, original.cluster_wide
+    def copy_holders(self, original: "Limits") -> None:
         self.held, self.taken = dict(original.held), Counter(original.taken)
         self.holders = original.holders.copy()
 
     def _current_rules(self, name: str) -> tuple[LimitRule, ...]:
-        namespace = self._namespaces.named(name)
+        namespace = self._store.namespaces.named(name)
         return self.rules_for(name, namespace.labels if namespace else None)
-
-    def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
-        namespace, _ = key = either(old, new).key
-        self._keys.move(key, namespace if old else None, namespace if new else None)
 
 
 def _slots(rules: tuple[LimitRule, ...], labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:

@@ -11,6 +11,9 @@ R = TypeVar("R", bound=Record)
 class Table(Mapping[Key, R]):
     def __init__(self) -> None:
         self._records: dict[Key, R] = {}
+        self._is_shared = False
+        self.revision = 0
+        """For configuration: the store's revision when one of these records last moved it."""
         self._listeners: list[Callable[[R | None, R | None], None]] = []
 
     def __getitem__(self, key: Key) -> R:
@@ -27,6 +30,13 @@ class Table(Mapping[Key, R]):
 
     def items(self) -> ItemsView[Key, R]:
         return self._records.items()
+
+    def copy(self) -> "Table[R]":
+        """A table without listeners. The two share their records until either one changes."""
+        twin = Table[R]()
+        twin._records = self._records
+        twin._is_shared = self._is_shared = True
+        return twin
 
     def copy_keys(self) -> set[Key]:
         """Much quicker than `set(table)`, which would hash every key anew."""
@@ -51,14 +61,19 @@ class Table(Mapping[Key, R]):
             # Deleted and created again while nobody was watching.
             self.remove(key)
             old = None
-        self._records[key] = record
+        self._own_records()[key] = record
         for listener in self._listeners:
             listener(old, record)
 
     def remove(self, key: Key) -> None:
-        if (old := self._records.pop(key, None)) is not None:
+        if (old := self._own_records().pop(key, None)) is not None:
             for listener in self._listeners:
                 listener(old, None)
+
+    def _own_records(self) -> dict[Key, R]:
+        if self._is_shared:
+            self._records, self._is_shared = dict(self._records), False
+        return self._records
 
 
 def either(old: R | None, new: R | None) -> R:

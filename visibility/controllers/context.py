@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
+from visibility.cache.store import Store
 from visibility.cache.table import R, Table, either
 from visibility.kube.client import Client
 from visibility.kube.events import Events
@@ -20,6 +22,14 @@ class LeaderContext:
     events: Events
     cleanup: contextlib.ExitStack
 
+    @property
+    def store(self) -> Store:
+        return self.cache.store
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.cache.snapshot
+
     def follow(self, table: Table[R], listener: Callable[[R | None, R | None], None]) -> None:
         """Tells `listener` of each change until the term ends."""
         self.cleanup.callback(table.subscribe(listener))
@@ -28,18 +38,18 @@ class LeaderContext:
         self, listener: Callable[[Workload | None, Workload | None], None]
     ) -> None:
         """Like following Workloads, but told of a change as it is decided, before it is stored."""
-        self.cache.on_accounted.append(listener)
-        self.cleanup.callback(self.cache.on_accounted.remove, listener)
+        self.snapshot.on_accounted.append(listener)
+        self.cleanup.callback(self.snapshot.on_accounted.remove, listener)
 
     def follow_catalog(self, listener: Callable[[], None]) -> None:
         """For all that decides, besides its own spec, whether a ClusterQueue is active."""
-        self.follow(self.cache.flavors, lambda old, new: listener())
-        self.follow(self.cache.admission_checks, lambda old, new: listener())
-        self.follow(self.cache.cohorts, lambda old, new: listener())
+        self.follow(self.store.flavors, lambda old, new: listener())
+        self.follow(self.store.admission_checks, lambda old, new: listener())
+        self.follow(self.store.cohorts, lambda old, new: listener())
 
     def follow_limits(self, listener: Callable[[Limit | None, Limit | None], None]) -> None:
-        self.follow(self.cache.limits.namespaced, listener)
-        self.follow(self.cache.limits.cluster_wide, listener)
+        self.follow(self.store.namespaced_limits, listener)
+        self.follow(self.store.cluster_limits, listener)
 
     def follow_scope(self, listener: Callable[[str], None]) -> None:
         """Told of each namespace where other Jobs may be ours now; of the empty name, for all."""
@@ -52,7 +62,7 @@ class LeaderContext:
             if not (old and new and old.generation == new.generation):
                 listener(either(old, new).namespace)
 
-        self.follow(self.cache.namespaces, namespace_changed)
+        self.follow(self.store.namespaces, namespace_changed)
         self.follow_limits(limit_changed)
         self.follow_settings(lambda: listener(""))
 

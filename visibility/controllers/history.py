@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Iterable
 
 from visibility.cache.table import Table
 from visibility.controllers.context import LeaderContext
@@ -44,7 +43,7 @@ class HistoryKeeper:
 
     async def read(self) -> None:
         """Run it once the cache is in sync."""
-        await _paced(self._estimator.learn_from_finished())
+        await Pacer().run(self._estimator.learn_from_finished())
         while True:
             await self._changed.wait()
             self._changed.clear()
@@ -117,13 +116,7 @@ class HistoryKeeper:
 
     async def _restore(self, data: dict[str, str]) -> None:
         if KEY in data:
-            await _paced(self._estimator.restore(stored.decode(data[KEY])))
-
-
-async def _paced(steps: Iterable[None]) -> None:
-    pacer = Pacer()
-    for _ in steps:
-        await pacer.yield_if_due()
+            await Pacer().run(self._estimator.restore(stored.decode(data[KEY])))
 
 
 async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:

@@ -41,9 +41,12 @@ async def lead(
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(leader.events.run())
             tasks.create_task(history.write_during(leader))
-            if cache.mode is Mode.OBSERVE:
+            if cache.store.mode is Mode.OBSERVE:
                 return
-            fence, expectations = Fence(client, lease, informers.workloads), Expectations(cache)
+            fence, expectations = (
+                Fence(client, lease, informers.workloads),
+                Expectations(cache.snapshot),
+            )
             await fence.take_over()
             await report_notices(leader)
             workloads, limits = WorkloadController(leader), LimitController(leader)

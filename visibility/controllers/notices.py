@@ -13,15 +13,15 @@ from visibility.pacing import Pacer
 
 
 async def report_notices(leader: LeaderContext) -> None:
-    cache, pacer = leader.cache, Pacer()
+    snapshot, pacer = leader.snapshot, Pacer()
     tables: dict[kinds.Kind, Table[Any]] = {
-        kinds.ADMISSION_CHECK: cache.admission_checks,
-        kinds.CLUSTER_QUEUE: cache.cluster_queues,
-        kinds.COHORT: cache.cohorts,
-        kinds.LOCAL_QUEUE: cache.local_queues,
-        kinds.RESOURCE_FLAVOR: cache.flavors,
-        kinds.JOB: cache.jobs,
-        kinds.WORKLOAD: cache.workloads,
+        kinds.ADMISSION_CHECK: snapshot.store.admission_checks,
+        kinds.CLUSTER_QUEUE: snapshot.store.cluster_queues,
+        kinds.COHORT: snapshot.store.cohorts,
+        kinds.LOCAL_QUEUE: snapshot.store.local_queues,
+        kinds.RESOURCE_FLAVOR: snapshot.store.flavors,
+        kinds.JOB: snapshot.store.jobs,
+        kinds.WORKLOAD: snapshot.store.workloads,
     }
     for kind, table in tables.items():
         leader.follow(table, functools.partial(_report, leader, kind))

@@ -72,7 +72,7 @@ class SettingsLoader:
         report(None, None)
 
     def _load(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
-        mode, copy = self._cache.mode, read_copy(self._copy.find(_COPY))
+        mode, copy = self._cache.store.mode, read_copy(self._copy.find(_COPY))
         good, problem, ignored = read_settings(self._source.find(_SOURCE), mode)
         last_good = self._last_good = good or newest(copy, self._last_good)
 
@@ -82,9 +82,9 @@ class SettingsLoader:
             settings = settings if last_good else unknown_settings(mode)
         elif ignored:
             complaint = ("Unsupported", f"Settings without effect: {', '.join(ignored)}")
-        if settings != self._cache.settings:
+        if settings != self._cache.store.settings:
             self._cache.configure(settings)
-            if self._cache.settings_known:
+            if self._cache.store.settings_known:
                 log.info("new settings are in force")
         if self._synced and complaint and complaint != self.complaint:
             log.warning("%s", complaint[1])
@@ -97,7 +97,7 @@ class SettingsLoader:
         stored = await self._client.find(kinds.CONFIG_MAP.path(*_COPY))
         source = await self._client.find(kinds.CONFIG_MAP.path(*_SOURCE))
         copy = read_copy(parse_config_map(stored) if stored else None)
-        live = read_settings(parse_config_map(source) if source else None, self._cache.mode)
+        live = read_settings(parse_config_map(source) if source else None, self._cache.store.mode)
         wanted = live.good or newest(copy, self._last_good)
         if wanted is None or wanted == copy:
             return

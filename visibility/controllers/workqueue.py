@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Awaitable, Callable, Iterable
 
 from visibility.kube.errors import ApiError, ClusterError
@@ -15,7 +14,6 @@ log = logging.getLogger(__name__)
 _FIRST_RETRY = 0.1
 _LAST_RETRY = 30.0
 _LAST_POLL = 2.0
-_SLICE_SECONDS = 0.002
 
 
 class NotYetError(Exception):
@@ -35,7 +33,8 @@ class WorkQueue:
         self._failures: dict[Key, int] = {}
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._batches: asyncio.Queue[list[Key]] = asyncio.Queue()
-        self._slice_ends, self._slice_is_over = 0.0, False
+        # The workers share one slice of time. With one each, they would add up to a stall.
+        self._pacer = Pacer()
 
     def add(self, key: Key) -> None:
         if key not in self._dirty:
@@ -85,19 +84,11 @@ class WorkQueue:
             self._busy.discard(key)
             if key in self._dirty:
                 self._ready.put_nowait(key)
-            if time.monotonic() >= self._slice_ends:
-                # The workers share one slice of time. With one each, they would add up to a stall.
-                if not self._slice_is_over:
-                    self._slice_is_over = True
-                    asyncio.get_running_loop().call_soon(self._begin_slice)
-                await asyncio.sleep(0)
+            await self._pacer.yield_if_due()
 
     def _cancel_timer(self, key: Key) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
-
-    def _begin_slice(self) -> None:
-        self._slice_ends, self._slice_is_over = time.monotonic() + _SLICE_SECONDS, False
 
     async def _attempt(self, key: Key) -> None:
         longest = _LAST_RETRY

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import Why
-from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatus, PlacementStatuses
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.explain.suggestions import Suggestion, Suggestions
 from visibility.insight.positions.index import Phase, PositionIndex, index_key_of
+from visibility.insight.reader import CacheReader
 from visibility.insight.request_totals import RequestTotals
 from visibility.insight.resize_support import ResizeSupport
 from visibility.insight.stand_ins import is_stored, job_of
@@ -19,6 +20,7 @@ from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import PodSetAssignment, Workload
 from visibility.model.names import Mode
+from visibility.model.steps import run_to_end
 from visibility.workload.pod_requests import Requests
 
 
@@ -58,20 +60,21 @@ class Position(NamedTuple):
 
 class Insight:
     def __init__(self, cache: Cache) -> None:
-        self.cache = cache
-        self.position_index = PositionIndex(cache)
+        self.cache, self.snapshot, self.store = cache, cache.snapshot, cache.store
+        self.reader = CacheReader(cache)
+        self.position_index = PositionIndex(cache.snapshot)
         self.request_totals = RequestTotals(cache)
-        self.evaluations = CohortEvaluations(cache)
-        self.resize_support = ResizeSupport(cache)
-        self.placement_statuses = PlacementStatuses(cache, self.evaluations)
+        self.evaluations = CohortEvaluations(cache.snapshot)
+        self.resize_support = ResizeSupport(cache.snapshot)
+        self.placement_statuses = PlacementStatuses(cache.snapshot, self.evaluations)
         self.reasons = Reasons(
-            cache,
+            cache.snapshot,
             self.position_index,
             self.request_totals,
             self.evaluations,
             self.placement_statuses,
         )
-        self._suggestions = Suggestions(cache, self.evaluations, self.reasons)
+        self._suggestions = Suggestions(cache.snapshot, self.evaluations, self.reasons)
 
     def why(self, workload: Workload) -> Why:
         self.catch_up()
@@ -80,12 +83,11 @@ class Insight:
     def catch_up(self) -> None:
         """A caller that must not stall runs `request_totals.catch_up` in slices first."""
         if self.request_totals.stale:
-            for _ in self.request_totals.catch_up():
-                pass
+            run_to_end(self.request_totals.catch_up())
 
     def position(self, workload: Workload, now: float) -> Position:
         in_line = is_stored(workload) and workload.in_line
-        return self.describe(workload, job_of(self.cache, workload), in_line, now)
+        return self.describe(workload, job_of(self.snapshot, workload), in_line, now)
 
     def last_seen(self, workload: Workload) -> Position:
         """For one that is gone: what its record says, without a place or a reason."""
@@ -114,16 +116,19 @@ class Insight:
         )
 
     def _limit_places(self, workload: Workload, in_line: bool) -> Iterator[LimitPlace]:
-        limits = self.cache.limits
+        limits = self.snapshot.limits
         for slot in limits.slots(workload):
             if limit := limits.find(slot.limit):
-                ranks, rank = limits.waiting_for.get(slot), self.cache.ranking.rank(workload)
+                ranks, rank = (
+                    limits.waiting_for.get(slot),
+                    self.snapshot.ranking.rank(workload),
+                )
                 waiting = len(ranks or ()) + (in_line and rank not in (ranks or ()))
                 position = (ranks.bisect_left(rank) if ranks else 0) if in_line else None
                 yield LimitPlace(slot, limits.taken[slot], limit.max_running, waiting, position)
 
     def cluster_queue_name(self, namespace: str, local_queue: str, reserved_in: str) -> str:
-        local = self.cache.local_queues.find((namespace, local_queue))
+        local = self.store.local_queues.find((namespace, local_queue))
         return reserved_in or (local.cluster_queue if local else "")
 
     def since(self, workload: Workload) -> int:
@@ -132,7 +137,7 @@ class Insight:
         if workload.reservation:
             entry = workload.when(vocabulary.EVICTED) or workload.when(vocabulary.ADMITTED)
             return entry.since if entry else reserved.since if reserved else 0
-        arrived = self.cache.ranking.arrival(workload)[0]
+        arrived = self.snapshot.ranking.arrival(workload)[0]
         return max(arrived, reserved.since) if reserved and workload.evicted else arrived
 
     def _facts(self, workload: Workload, why: Why) -> tuple[Position, ClusterQueue | None]:
@@ -140,7 +145,7 @@ class Insight:
         name = self.cluster_queue_name(
             workload.namespace, index_key.local_queue, index_key.reserved_in
         )
-        queue = self.cache.cluster_queues.named(name)
+        queue = self.store.cluster_queues.named(name)
         requests = self.request_totals.of(workload, queue)
         return Position(workload, index_key.phase, name, self.since(workload), requests, why), queue
 
@@ -149,13 +154,13 @@ class Insight:
         lq_order = order.lq_orders.get(workload.local_queue)
         if lq_order is None or lq_order.queue is None:
             return None
-        rank = self.cache.ranking.rank(workload)
+        rank = self.snapshot.ranking.rank(workload)
         whole, local, weight = lq_order.queue.spot(lq_order, rank)
         newcomer = order.find(rank) is None
         pending = (len(lq_order.queue) + newcomer, len(lq_order) + newcomer)
         return QueuePlace(whole, local, *pending, self.request_totals.total(weight, queue))
 
     def _is_approximate(self, queue: ClusterQueue, workload: Workload) -> bool:
-        return self.cache.mode is Mode.OBSERVE and (
+        return self.store.mode is Mode.OBSERVE and (
             bool(queue.unsupported or workload.unsupported) or self.cache.is_approximate(queue.name)
         )

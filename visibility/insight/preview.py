@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import Cause, Reason, Why
 from visibility.insight.insight import Insight, Position
 from visibility.insight.stand_ins import missing_class, stand_in
@@ -30,24 +30,24 @@ class Preview(NamedTuple):
 
 
 def preview(insight: Insight, job: Job, now: float) -> Preview:
-    cache = insight.cache
-    namespace = scope.namespace_labels(cache, job.namespace)
-    if cache.mode is Mode.OBSERVE:
-        job = _with_kueue_defaults(cache, job)
+    snapshot = insight.snapshot
+    namespace = scope.namespace_labels(snapshot, job.namespace)
+    if snapshot.store.mode is Mode.OBSERVE:
+        job = _with_kueue_defaults(snapshot, job)
     else:
-        job = scope.with_default_queue(cache, job, namespace)
+        job = scope.with_default_queue(snapshot, job, namespace)
     job = replace(job, uid="preview", created=int(now), submitted_at=int(now * 1e6))
-    if cache.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
+    if snapshot.store.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
         refusal = f"Jobs in this namespace must wait in a queue; add the label {names.QUEUE_LABEL}"
-        position = insight.last_seen(stand_in(cache, job))
+        position = insight.last_seen(stand_in(snapshot, job))
         return Preview(
             position._replace(why=Why((Cause(Reason.REFUSED, refusal),), True)), False, ()
         )
-    if scope.managed_by(cache, job, namespace) is None:
-        return _not_queued(insight, job, scope.in_scope(cache, namespace))
+    if scope.managed_by(snapshot, job, namespace) is None:
+        return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
     job = replace(job, suspended=True)
-    warnings = [f"a Job named {job.name} exists already"] if job.key in cache.jobs else []
-    if cache.mode is Mode.ADMIT:
+    warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.store.jobs else []
+    if snapshot.store.mode is Mode.ADMIT:
         warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
         if job.minimums and not insight.resize_support.mark:
             warnings.append(_NO_PRECEDENT)
@@ -55,9 +55,9 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
 
 
 def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
-    workload = insight.resize_support.applied(stand_in(insight.cache, job), job)
+    workload = insight.resize_support.applied(stand_in(insight.snapshot, job), job)
     held_by = list(insight.reasons.held_by(workload))
-    in_line = workload.in_line and not missing_class(insight.cache, job)
+    in_line = workload.in_line and not missing_class(insight.snapshot, job)
     position = insight.describe(workload, job, in_line, now)
     if refused := tuple(
         Cause(Reason.REFUSED, r) for r in refusals(JobUpdate(None, job, None, None))
@@ -70,10 +70,10 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
         if position.why.verdict is None:
             return position, False
         return insight.describe(
-            concurrency_limits.admit_without_quota(insight.cache, workload, now), job, False, now
+            concurrency_limits.admit_without_quota(insight.snapshot, workload, now), job, False, now
         ), True
 
-    queue = insight.cache.cluster_queues["", position.cluster_queue]
+    queue = insight.store.cluster_queues["", position.cluster_queue]
     evaluation = insight.evaluations.of(queue)
     verdict = evaluation.shared_verdict(queue, workload).verdict
     if not (verdict.viable or evaluation.contested):
@@ -95,7 +95,7 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
     cause = f"it has no label {names.QUEUE_LABEL}"
     if not in_scope:
         cause = f"namespace {job.namespace} is exempt"
-    workload = replace(stand_in(insight.cache, job), queue_name="")
+    workload = replace(stand_in(insight.snapshot, job), queue_name="")
     paused = Why(
         (Cause(Waiting.ON_HOLD, "spec.suspend is true, and no queue would resume it"),), True
     )
@@ -107,19 +107,19 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         insight.request_totals.of(workload, None),
         paused if job.suspended else Why(),
         # Kueue may be configured to hold such Jobs.
-        approximate=insight.cache.mode is Mode.OBSERVE,
+        approximate=insight.store.mode is Mode.OBSERVE,
         placement_status=insight.placement_statuses.of(workload, None),
     )
     return Preview(position, not job.suspended, (f"the Job would not be queued: {cause}",))
 
 
-def _with_kueue_defaults(cache: Cache, job: Job) -> Job:
+def _with_kueue_defaults(snapshot: Snapshot, job: Job) -> Job:
     """Kueue gives a Job the LocalQueue and the priority class named default, if they exist."""
     defaults = {}
     if (
-        queue := cache.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
+        queue := snapshot.store.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
     ) and not queue.stopped:
         defaults[names.QUEUE_LABEL] = names.DEFAULT_QUEUE
-    if cache.workload_priority_classes.named("default"):
+    if snapshot.store.workload_priority_classes.named("default"):
         defaults[names.PRIORITY_CLASS_LABEL] = "default"
     return replace(job, labels=defaults | job.labels)

@@ -5,7 +5,7 @@ Only a stored Job can be tried out in a dry run, so the marks on Workloads are a
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import either
 from visibility.model.core.resizing import GATE_IS_OFF
 from visibility.model.job import Job
@@ -14,11 +14,11 @@ from visibility.model.meta import Key
 
 
 class ResizeSupport:
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self._allowed: set[Key] = set()
         self._refused: set[Key] = set()
-        cache.workloads.subscribe(self._workload_changed)
-        for workload in cache.workloads.values():
+        snapshot.store.workloads.subscribe(self._workload_changed)
+        for workload in snapshot.store.workloads.values():
             self._workload_changed(None, workload)
 
     @property

@@ -1,6 +1,6 @@
 """Workload records for Jobs that have none."""
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.jobframework.job_workload import (
     MissingPriorityClassError,
     copied_labels,
@@ -16,10 +16,10 @@ from visibility.model.meta import Owner
 _NO_UID = "~"
 
 
-def stand_in(cache: Cache, job: Job) -> Workload:
+def stand_in(snapshot: Snapshot, job: Job) -> Workload:
     """The Workload that would be created for the Job. Its priority is 0 if that has no class."""
     try:
-        priority, reference = job_priority(cache, job)
+        priority, reference = job_priority(snapshot, job)
     except MissingPriorityClassError as error:
         priority, reference = 0, error.reference
     return Workload(
@@ -48,15 +48,19 @@ def is_stored(workload: Workload) -> bool:
     return workload.uid != _NO_UID
 
 
-def job_of(cache: Cache, workload: Workload) -> Job | None:
+def job_of(snapshot: Snapshot, workload: Workload) -> Job | None:
     """Always None in observe mode, where Jobs are not watched."""
-    job = cache.jobs.find((workload.namespace, workload.owner.name)) if workload.owner else None
+    job = (
+        snapshot.store.jobs.find((workload.namespace, workload.owner.name))
+        if workload.owner
+        else None
+    )
     return job if job and job.uid == workload.job_uid else None
 
 
-def missing_class(cache: Cache, job: Job) -> MissingPriorityClassError | None:
+def missing_class(snapshot: Snapshot, job: Job) -> MissingPriorityClassError | None:
     try:
-        job_priority(cache, job)
+        job_priority(snapshot, job)
     except MissingPriorityClassError as error:
         return error
     return None

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model import names, vocabulary
 from visibility.model.core.sizes import shrunk
 from visibility.model.job import POD_SET, Job
@@ -24,16 +24,16 @@ class MissingPriorityClassError(LookupError):
         self.reference = reference
 
 
-def job_priority(cache: Cache, job: Job) -> tuple[int, PriorityClassRef | None]:
+def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | None]:
     """Raises MissingPriorityClassError rather than queue a Job at a priority nobody chose."""
     if job.priority_class:
         reference = PriorityClassRef(WORKLOAD_PRIORITY_CLASS, job.priority_class)
-        source = cache.workload_priority_classes.named(reference.name)
+        source = snapshot.store.workload_priority_classes.named(reference.name)
     elif job.pod_priority_class:
         reference = PriorityClassRef(POD_PRIORITY_CLASS, job.pod_priority_class)
-        source = cache.priority_classes.named(reference.name)
+        source = snapshot.store.priority_classes.named(reference.name)
     else:
-        defaults = [c for c in cache.priority_classes.values() if c.global_default]
+        defaults = [c for c in snapshot.store.priority_classes.values() if c.global_default]
         if (source := min(defaults, key=lambda c: c.value, default=None)) is None:
             return 0, None
         reference = PriorityClassRef(POD_PRIORITY_CLASS, source.name)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.jobframework.scope import manages
 from visibility.model import vocabulary
 from visibility.model.job import Job
@@ -18,14 +18,14 @@ class Expiry(NamedTuple):
     subject: Workload | Job
 
 
-def expiry(cache: Cache, workload: Workload) -> Expiry | None:
-    policy = cache.settings.object_retention_policies.workloads
+def expiry(snapshot: Snapshot, workload: Workload) -> Expiry | None:
+    policy = snapshot.store.settings.object_retention_policies.workloads
     subject: Workload | Job | None
     if start := workload.when(vocabulary.FINISHED):
         period, subject = policy.after_finished, workload
     else:
         start = _deactivation(workload)
-        period, subject = policy.after_deactivated_by_kueue, _job(cache, workload)
+        period, subject = policy.after_deactivated_by_kueue, _job(snapshot, workload)
     if period is None or subject is None or subject.deleting or not (start and start.since):
         return None
     # Stored times are rounded down, so a second is added in order never to be early.
@@ -43,9 +43,13 @@ def _deactivation(workload: Workload) -> Condition | None:
     return evicted if evicted.reason.startswith(f"{Eviction.DEACTIVATED}DueTo") else None
 
 
-def _job(cache: Cache, workload: Workload) -> Job | None:
+def _job(snapshot: Snapshot, workload: Workload) -> Job | None:
     """Only a Job's own Workload counts, since any other can name it as its owner."""
-    job = cache.jobs.find((workload.namespace, workload.owner.name)) if workload.owner else None
+    job = (
+        snapshot.store.jobs.find((workload.namespace, workload.owner.name))
+        if workload.owner
+        else None
+    )
     if job is None or (job.uid, job.workload_key) != (workload.job_uid, workload.key):
         return None
-    return job if job.outcome is None and manages(cache, job) else None
+    return job if job.outcome is None and manages(snapshot, job) else None

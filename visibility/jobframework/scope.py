@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model import names
 from visibility.model.job import Job
 from visibility.model.selectors import Requirement, Selector, matches
@@ -32,42 +32,44 @@ def managed_namespaces(settings: Settings) -> Selector:
     return (*selector, exemption) if exempt else selector
 
 
-def namespace_labels(cache: Cache, name: str) -> Labels:
-    namespace = cache.namespaces.named(name)
+def namespace_labels(snapshot: Snapshot, name: str) -> Labels:
+    namespace = snapshot.store.namespaces.named(name)
     return (namespace.labels if namespace else {}) | {names.NAMESPACE_NAME_LABEL: name}
 
 
-def in_scope(cache: Cache, namespace: Labels) -> bool:
-    return matches(managed_namespaces(cache.settings), namespace)
+def in_scope(snapshot: Snapshot, namespace: Labels) -> bool:
+    return matches(managed_namespaces(snapshot.store.settings), namespace)
 
 
-def default_queue(cache: Cache, namespace: Labels) -> str:
+def default_queue(snapshot: Snapshot, namespace: Labels) -> str:
     if queue := namespace.get(names.DEFAULT_QUEUE_LABEL):
         return queue
-    local = cache.local_queues.find((namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE))
+    local = snapshot.store.local_queues.find(
+        (namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE)
+    )
     return local.name if local and not local.stopped else ""
 
 
-def with_default_queue(cache: Cache, job: Job, namespace: Labels) -> Job:
+def with_default_queue(snapshot: Snapshot, job: Job, namespace: Labels) -> Job:
     """A new Job, as it is once it has been given its namespace's queue."""
-    if job.labelled or not in_scope(cache, namespace):
+    if job.labelled or not in_scope(snapshot, namespace):
         queue = job.queue_name
         return (
             job if queue == namespace.get(names.DEFAULT_QUEUE_LABEL) else replace(job, sent_to="")
         )
-    queue = default_queue(cache, namespace)
+    queue = default_queue(snapshot, namespace)
     labels = job.labels | {names.QUEUE_LABEL: queue} if queue else job.labels
     return replace(job, labels=labels, sent_to=namespace.get(names.DEFAULT_QUEUE_LABEL, ""))
 
 
-def lost_its_default(cache: Cache, job: Job, namespace: Labels) -> bool:
+def lost_its_default(snapshot: Snapshot, job: Job, namespace: Labels) -> bool:
     """Its queue was only its namespace's choice, and the namespace has opted out since."""
     return (
         bool(job.sent_to)
         and job.sent_to == job.queue_name
-        and not default_queue(cache, namespace)
+        and not default_queue(snapshot, namespace)
         and not requires_queue(namespace)
-        and not cache.settings.manage_jobs_without_queue_name
+        and not snapshot.store.settings.manage_jobs_without_queue_name
     )
 
 
@@ -75,34 +77,34 @@ def requires_queue(namespace: Labels) -> bool:
     return namespace.get(names.REQUIRE_QUEUE_LABEL) == "true"
 
 
-def managed_by(cache: Cache, job: Job, namespace: Labels) -> ManagedBy | None:
-    if not in_scope(cache, namespace):
+def managed_by(snapshot: Snapshot, job: Job, namespace: Labels) -> ManagedBy | None:
+    if not in_scope(snapshot, namespace):
         return None
     if job.labelled:
         return ManagedBy.QUEUE
-    if cache.settings.manage_jobs_without_queue_name:
+    if snapshot.store.settings.manage_jobs_without_queue_name:
         return ManagedBy.EVERY_JOB
-    rules = cache.limits.rules_for(job.namespace, namespace)
+    rules = snapshot.limits.rules_for(job.namespace, namespace)
     return ManagedBy.LIMIT if any(rule.slot(job.labels) for rule in rules) else None
 
 
-def manages(cache: Cache, job: Job) -> bool:
+def manages(snapshot: Snapshot, job: Job) -> bool:
     """Whether a stored Job should have a Workload.
 
     One without a queue name is held only if it was stamped on the way in, so that a new rule stops
     nothing that runs and starts nothing that its owner has paused. But what runs counts as running.
     """
-    namespace = namespace_labels(cache, job.namespace)
-    holds_slots = job.workload_key in cache.limits.held if cache.limits.held else False
+    namespace = namespace_labels(snapshot, job.namespace)
+    holds_slots = job.workload_key in snapshot.limits.held if snapshot.limits.held else False
     # Once its label is gone, the webhook no longer keeps a Job from claiming to be covered.
-    if (job.covered_by and not holds_slots) or not in_scope(cache, namespace):
+    if (job.covered_by and not holds_slots) or not in_scope(snapshot, namespace):
         return False
-    if job.labelled or (job.stamped and cache.settings.manage_jobs_without_queue_name):
+    if job.labelled or (job.stamped and snapshot.store.settings.manage_jobs_without_queue_name):
         return True
-    limited = holds_slots or bool(cache.limits.matching(job.namespace, job.labels))
+    limited = holds_slots or bool(snapshot.limits.matching(job.namespace, job.labels))
     return limited and (job.stamped or not job.suspended)
 
 
-def is_decidable(cache: Cache, namespace: str) -> bool:
+def is_decidable(snapshot: Snapshot, namespace: str) -> bool:
     """Whether enough is known to let go of a Job, which cannot be undone."""
-    return cache.settings_known and cache.namespaces.named(namespace) is not None
+    return snapshot.store.settings_known and snapshot.store.namespaces.named(namespace) is not None

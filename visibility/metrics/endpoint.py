@@ -9,6 +9,7 @@ import prometheus_client
 
 from apiservice import Request, Route
 from visibility.api.source import Source
+from visibility.cache.cache import Cache
 from visibility.insight.explain.causes import Reason
 from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.metrics import estimates, kueue
@@ -39,25 +40,27 @@ class Health(NamedTuple):
 
 
 class Metrics:
-    def __init__(self, source: Source, version: str, health: Callable[[], Health]) -> None:
+    def __init__(
+        self, cache: Cache, source: Source, version: str, health: Callable[[], Health]
+    ) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._source = source
         self._version = version
         self._health = health
-        self._waits = Waits(source.cache)
+        self._waits = Waits(cache.snapshot)
         self.requests = Requests()
         prometheus_client.ProcessCollector(registry=self.requests.registry)
         self._registries = [self.requests.registry]
         # Beside Kueue, its names are its own: a second source would double every sum.
-        self._stands_for_kueue = source.cache.mode is Mode.ADMIT
+        self._stands_for_kueue = cache.store.mode is Mode.ADMIT
         if self._stands_for_kueue:
-            transitions = Transitions(source.cache, lambda: health().leading)
+            transitions = Transitions(cache.snapshot, lambda: health().leading)
             self._registries.append(transitions.registry)
         self.route = Route(PATH, self._serve, content_type=_CONTENT_TYPE)
 
     async def _serve(self, request: Request) -> bytes:
         scrape, health = Scrape(), self._health()
-        scrape.set(INFO, 1, self._version, str(self._source.cache.mode))
+        scrape.set(INFO, 1, self._version, str(self._source.reader.mode))
         scrape.set(LEADER, health.leading)
         scrape.set(STALENESS, health.staleness)
         scrape.set(SETTINGS, health.settings_valid)
@@ -77,11 +80,11 @@ class Metrics:
     async def _report_queues(self, scrape: Scrape, role: str) -> None:
         insight, pacer = await self._source.insight(), Pacer()
         cache = insight.cache
-        for key in list(cache.cluster_queues):
+        for key in list(cache.store.cluster_queues):
             counts = ReasonCounts()
-            for _ in counts.take(insight, list(cache.local_queues_of[key[1]])):
+            for _ in counts.take(insight, list(cache.store.local_queues_of[key[1]])):
                 await self._source.yield_if_due(pacer)
-            if queue := cache.cluster_queues.find(key):
+            if queue := cache.store.cluster_queues.find(key):
                 self._waits.report(scrape, insight, queue, counts, time.time())
                 if self._stands_for_kueue:
                     kueue.report(scrape, cache, queue, _only_awaiting_their_turn(counts), role)

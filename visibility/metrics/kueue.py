@@ -28,7 +28,7 @@ USAGE = Gauge(
 
 def report(scrape: Scrape, cache: Cache, queue: ClusterQueue, ready: int, role: str) -> None:
     """`ready` counts the waiting Workloads that nothing holds back but their turn."""
-    name, account = queue.name, cache.reservations.of_cluster_queue(queue.name)
+    name, account = queue.name, cache.snapshot.reservations.of_cluster_queue(queue.name)
     pending = len(cache.order.queues[name])
     active = min(ready, pending)
     scrape.set(PENDING, active, name, "active", role)
@@ -36,7 +36,7 @@ def report(scrape: Scrape, cache: Cache, queue: ClusterQueue, ready: int, role: 
     scrape.set(RESERVING, len(account.holders), name, role)
     scrape.set(ADMITTED, account.admitted_count, name, role)
 
-    status = "pending" if cluster_queue_inactivity(cache, queue) else "active"
+    status = "pending" if cluster_queue_inactivity(cache.snapshot, queue) else "active"
     status = "terminating" if queue.deleting else status
     for candidate in ("pending", "active", "terminating"):
         scrape.set(STATUS, candidate == status, name, candidate, role)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model import vocabulary
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Condition, Record
@@ -22,8 +22,8 @@ def _buckets(count: int) -> list[float]:
 class Transitions:
     """Only the leader counts, so a sum over replicas counts each transition once."""
 
-    def __init__(self, cache: Cache, is_leading: Callable[[], bool]) -> None:
-        self._cache = cache
+    def __init__(self, snapshot: Snapshot, is_leading: Callable[[], bool]) -> None:
+        self._snapshot = snapshot
         self._is_leading = is_leading
         self.registry = CollectorRegistry()
 
@@ -47,15 +47,15 @@ class Transitions:
         self._checks = histogram(
             "admission_checks_wait_time_seconds", "From holding quota to admission.", 14
         )
-        cache.workloads.subscribe(self._workload_changed)
-        cache.cluster_queues.subscribe(self._forgetter("cluster_queue"))
-        cache.priority_classes.subscribe(self._forgetter("priority_class"))
-        cache.workload_priority_classes.subscribe(self._forgetter("priority_class"))
+        snapshot.store.workloads.subscribe(self._workload_changed)
+        snapshot.store.cluster_queues.subscribe(self._forgetter("cluster_queue"))
+        snapshot.store.priority_classes.subscribe(self._forgetter("priority_class"))
+        snapshot.store.workload_priority_classes.subscribe(self._forgetter("priority_class"))
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if not (old and new and (admission := new.admission or old.admission)):
             return
-        queue = self._cache.cluster_queues.named(admission.cluster_queue)
+        queue = self._snapshot.store.cluster_queues.named(admission.cluster_queue)
         if queue is None or not self._is_leading():
             return
         labels = (queue.name, self._class_of(new), "leader")
@@ -77,7 +77,10 @@ class Transitions:
     def _class_of(self, workload: Workload) -> str:
         """A Workload may name any class, so only one that exists becomes a label."""
         name = workload.priority_class.name if workload.priority_class else ""
-        tables = (self._cache.workload_priority_classes, self._cache.priority_classes)
+        tables = (
+            self._snapshot.store.workload_priority_classes,
+            self._snapshot.store.priority_classes,
+        )
         return name if any(table.named(name) for table in tables) else ""
 
     def _forgetter(self, label: str) -> Callable[[Record | None, Record | None], None]:

@@ -1,6 +1,6 @@
 """How long Workloads have waited in each ClusterQueue, and why."""
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.insight import Insight
 from visibility.insight.positions.heads import head_of
 from visibility.insight.positions.reason_counts import ReasonCounts
@@ -27,10 +27,10 @@ STALLED = Gauge(
 
 
 class Waits:
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self._last_reservation: dict[str, int] = {}
-        cache.workloads.subscribe(self._workload_changed)
-        cache.cluster_queues.subscribe(self._cluster_queue_changed)
+        snapshot.store.workloads.subscribe(self._workload_changed)
+        snapshot.store.cluster_queues.subscribe(self._cluster_queue_changed)
 
     def report(
         self,

@@ -1,8 +1,8 @@
 """Concurrency limits in admission, and the Jobs that wait for nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.limits import ConcurrencySlot, Limit, limit_kind
 from visibility.model.kueue.workload import Admission, PodSetAssignment, Workload
 from visibility.model.vocabulary import Waiting
@@ -10,10 +10,10 @@ from visibility.scheduler.verdict import Blocker, Fit, Verdict
 from visibility.workload import transitions
 
 
-def limit_blockers(cache: Cache, workload: Workload) -> tuple[Blocker, ...]:
+def limit_blockers(snapshot: Snapshot, slots: Iterable[ConcurrencySlot]) -> tuple[Blocker, ...]:
     return tuple(
         Blocker(Waiting.FOR_LIMIT, _is_full(limit, slot), slot=slot)
-        for limit, slot in cache.limits.full(workload)
+        for limit, slot in snapshot.limits.full(slots)
     )
 
 
@@ -26,31 +26,24 @@ def _is_full(limit: Limit, slot: ConcurrencySlot) -> str:
     return f"{limit_kind(limit.key)} {limit.name} lets no more Jobs{share} run at once"
 
 
-def needs_no_queue(cache: Cache, workload: Workload) -> bool:
-    """Where every Job must name a queue, a limit of one's own is no way round that."""
-    return (
-        not workload.queue_name
-        and not cache.settings.manage_jobs_without_queue_name
-        and bool(cache.limits.slots(workload))
-    )
-
-
-def decide_without_queue(cache: Cache, workload: Workload) -> Verdict:
-    if blockers := limit_blockers(cache, workload):
+def decide_without_queue(snapshot: Snapshot, workload: Workload) -> Verdict:
+    if blockers := limit_blockers(snapshot, snapshot.limits.slots(workload)):
         return Verdict(Fit.NONE, reason=Waiting.FOR_LIMIT, blockers=blockers)
     return Verdict(Fit.NOW, _assignments(workload))
 
 
-def admit_without_quota(cache: Cache, workload: Workload, now: float) -> Workload:
+def admit_without_quota(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
     """Admits a Workload that takes no quota, whether or not a slot is free."""
-    admission = Admission("", _assignments(workload), cache.limits.slots(workload))
+    admission = Admission("", _assignments(workload), snapshot.limits.slots(workload))
     return transitions.reserve(workload, admission, [], now)
 
 
-def head_without_queue(cache: Cache, premature: Callable[[Workload], bool]) -> Workload | None:
+def head_without_queue(
+    snapshot: Snapshot, premature: Callable[[Workload], bool]
+) -> Workload | None:
     """The first in any namespace, since a ClusterConcurrencyLimit spans them."""
     lq_backlogs = (
-        lq_backlog for (_, name), lq_backlog in cache.backlog.lq_backlogs.items() if not name
+        lq_backlog for (_, name), lq_backlog in snapshot.backlog.lq_backlogs.items() if not name
     )
     heads = [
         head for lq_backlog in lq_backlogs if (head := lq_backlog.head()) and not premature(head[1])

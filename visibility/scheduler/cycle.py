@@ -1,25 +1,26 @@
 """One admission cycle of one cohort tree: each ClusterQueue offers its head."""
 
 import functools
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
 from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Admission, Usage, Workload
 from visibility.model.meta import Key
+from visibility.model.steps import Steps
 from visibility.model.vocabulary import PreemptionPolicy, Waiting
 from visibility.scheduler import concurrency_limits
-from visibility.scheduler.decide import decide
+from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.placement.assigner import unplaced
 from visibility.scheduler.placement.results import in_slices, is_slow
 from visibility.scheduler.preemption.classical import without
 from visibility.scheduler.verdict import Fit, Verdict, Victim
 from visibility.workload import transitions
-from visibility.workload.obstacles import cluster_queue_inactivity
+from visibility.workload.obstacles import cluster_queue_inactivity, needs_no_queue
 
 _NEVER_BLOCKING = (Waiting.MISCONFIGURED, Waiting.FOR_LIMIT)
 _OUTRANKED = Explanation(Waiting.FOR_QUOTA, "the free quota is kept for a Workload that goes first")
@@ -32,7 +33,7 @@ HeadOrder = tuple[bool, float, bytes]
 
 
 class WorkloadUpdate(NamedTuple):
-    """Assumed in the cache already; the caller stores it or retracts it."""
+    """Assumed in the snapshot already; the caller stores it or retracts it."""
 
     old: Workload
     new: Workload
@@ -52,17 +53,21 @@ class Entry(NamedTuple):
     workload: Workload
     verdict: Verdict
     nodes_as_of: int | None = None
-    """The epoch of the bookings, where the ClusterQueue requires placement."""
+    """The epoch of the assumed pods, where the ClusterQueue requires placement."""
 
 
-def head_of(cache: Cache, queue: ClusterQueue) -> Workload | None:
+def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
     """The first Workload that is neither inadmissible nor being written."""
     heads = []
-    for key in cache.local_queues_of[queue.name]:
-        lq_backlog = cache.backlog.lq_backlogs.get(key)
-        if lq_backlog and not cache.local_queues[key].stopped and (head := lq_backlog.head()):
+    for key in snapshot.store.local_queues_of[queue.name]:
+        lq_backlog = snapshot.backlog.lq_backlogs.get(key)
+        if (
+            lq_backlog
+            and not snapshot.store.local_queues[key].stopped
+            and (head := lq_backlog.head())
+        ):
             rank, workload = head
-            heads.append((head_order(queue, cache.fair_usage(key), rank, workload), workload))
+            heads.append((head_order(queue, snapshot.fair_usage(key), rank, workload), workload))
     return min(heads, key=lambda head: head[0])[1] if heads else None
 
 
@@ -80,73 +85,75 @@ def is_inadmissible(queue: ClusterQueue, verdict: Verdict) -> bool:
 
 
 def cycle(
-    cache: Cache,
+    snapshot: Snapshot,
     root: QuotaNode,
     now: float,
     premature: Callable[[Workload], bool],
-) -> Generator[None, None, CycleResult]:
-    """Pauses after each verdict. The cache may change meanwhile; nothing stale is acted on."""
+) -> Steps[CycleResult]:
+    """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
 
     def entry_of(queue: ClusterQueue) -> Entry | None:
-        head = _with_current_slots(cache, lambda: head_of(cache, queue))
-        if head is None or cluster_queue_inactivity(cache, queue) or premature(head):
+        head = _with_current_slots(snapshot, lambda: head_of(snapshot, queue))
+        if head is None or cluster_queue_inactivity(snapshot, queue) or premature(head):
             return None
-        if not cache.requires_placement(queue):
-            return Entry(queue, head, decide(cache, queue, head))
-        if head.awaits_victims and not cache.knows_nodes:
+        placing = snapshot.store.requires_placement(queue)
+        if placing and head.awaits_victims and not snapshot.knows_nodes:
             # A verdict now would cost it the head, after its victims have been evicted.
             return None
-        return Entry(queue, head, decide(cache, queue, head), cache.assumed_pods.epoch)
+        verdict = decide(snapshot, queue, request_in(snapshot, queue, head))
+        return Entry(queue, head, verdict, snapshot.assumed_pods.epoch if placing else None)
 
-    tree = cache.quota
+    tree = snapshot.quota
     entries = []
     for node in list(root.queues()):
-        queue = cache.cluster_queues["", node.name]
-        if cache.requires_placement(queue) and is_slow(cache):
+        queue = snapshot.store.cluster_queues["", node.name]
+        if snapshot.store.requires_placement(queue) and is_slow(snapshot):
             # Its placements are kept, so the verdict that follows takes no time.
-            for _ in in_slices(cache, functools.partial(entry_of, queue)):
+            for _ in in_slices(snapshot, functools.partial(entry_of, queue)):
                 yield
-                if cache.dirty.everything or cache.quota is not tree:
+                if snapshot.dirty.everything or snapshot.quota is not tree:
                     return CycleResult(progressed=True)
         if entry := entry_of(queue):
             entries.append(entry)
             yield
-            if cache.dirty.everything or cache.quota is not tree:
+            if snapshot.dirty.everything or snapshot.quota is not tree:
                 return CycleResult(progressed=True)
-    freed = any(tree.queues[name].root is root for name in cache.dirty.freed)
-    current = (o if _is_current(cache, o, freed) else entry_of(o.queue) for o in entries)
-    return _Cycle(cache, now).process(list(filter(None, current)))
+    freed = any(tree.queues[name].root is root for name in snapshot.dirty.freed)
+    current = (o if _is_current(snapshot, o, freed) else entry_of(o.queue) for o in entries)
+    return _Cycle(snapshot, now).process(list(filter(None, current)))
 
 
 def cycle_without_queue(
-    cache: Cache, now: float, premature: Callable[[Workload], bool]
+    snapshot: Snapshot, now: float, premature: Callable[[Workload], bool]
 ) -> CycleResult:
     """The same for Workloads that name no queue, of which only those under a limit ever start."""
-    if cache.admission_paused:
+    if snapshot.store.admission_paused:
         return CycleResult()
     head = _with_current_slots(
-        cache, lambda: concurrency_limits.head_without_queue(cache, premature)
+        snapshot, lambda: concurrency_limits.head_without_queue(snapshot, premature)
     )
-    return _Cycle(cache, now).process_without_queue(head) if head else CycleResult()
+    return _Cycle(snapshot, now).process_without_queue(head) if head else CycleResult()
 
 
-def _with_current_slots(cache: Cache, find_head: Callable[[], Workload | None]) -> Workload | None:
+def _with_current_slots(
+    snapshot: Snapshot, find_head: Callable[[], Workload | None]
+) -> Workload | None:
     """A head is decided under the limits as they are now, whoever else still waits to be moved."""
-    while (head := find_head()) and head.key in cache.limits.old_rules:
-        cache.reindex_slots(head.key)
+    while (head := find_head()) and head.key in snapshot.limits.old_rules:
+        snapshot.reindex_slots(head.key)
     return head
 
 
-def _is_current(cache: Cache, entry: Entry, freed: bool) -> bool:
+def _is_current(snapshot: Snapshot, entry: Entry, freed: bool) -> bool:
     queue, workload, verdict, nodes_as_of = entry
-    if nodes_as_of not in (None, cache.assumed_pods.epoch):
+    if nodes_as_of not in (None, snapshot.assumed_pods.epoch):
         return False
-    if queue.name in cache.dirty.heads or queue.name in cache.dirty.freed:
+    if queue.name in snapshot.dirty.heads or queue.name in snapshot.dirty.freed:
         return False
-    if workload.key in cache.limits.old_rules:
+    if workload.key in snapshot.limits.old_rules:
         return False
-    holders = cache.reservations.holders
-    return cache.current(workload.key) is workload and all(
+    holders = snapshot.reservations.holders
+    return snapshot.current(workload.key) is workload and all(
         # Quota that was freed since the verdict may spare a victim.
         not freed and holders.get(victim.holder.workload.key) is victim.holder
         for victim in verdict.victims
@@ -156,10 +163,10 @@ def _is_current(cache: Cache, entry: Entry, freed: bool) -> bool:
 class _Cycle:
     """Goes through the entries in one step, so each sees the effect of those before it."""
 
-    def __init__(self, cache: Cache, now: float) -> None:
-        self._cache = cache
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        self._snapshot = snapshot
         self._now = now
-        self._outcome = CycleResult()
+        self._result = CycleResult()
         self._promised: list[tuple[QuotaNode, Usage]] = []
         self._victims: dict[Key, Victim] = {}
 
@@ -169,21 +176,23 @@ class _Cycle:
                 self._process(entry)
         finally:
             self._charge_promises(-1)
-        return self._outcome
+        return self._result
 
     def process_without_queue(self, head: Workload) -> CycleResult:
-        verdict = concurrency_limits.decide_without_queue(self._cache, head)
-        if not concurrency_limits.needs_no_queue(self._cache, head):
+        verdict = concurrency_limits.decide_without_queue(self._snapshot, head)
+        if not needs_no_queue(self._snapshot, head):
             self._wait(head, _NO_QUEUE, inadmissible=True)
         elif verdict.viable:
-            self._change(head, concurrency_limits.admit_without_quota(self._cache, head, self._now))
+            self._change(
+                head, concurrency_limits.admit_without_quota(self._snapshot, head, self._now)
+            )
         else:
             self._wait(head, verdict.explanation, inadmissible=True)
-        return self._outcome
+        return self._result
 
     def _precedence(self, entry: Entry) -> tuple[bool, int, int, tuple[int, int], str]:
         workload, borrowing = entry.workload, entry.verdict.borrowing
-        arrival = self._cache.ranking.arrival(workload)
+        arrival = self._snapshot.ranking.arrival(workload)
         # A preemptor goes first. Otherwise a victim that borrows from a nearer cohort would take
         # its quota back and be evicted again, for ever.
         preempting = workload.awaits_victims and entry.verdict.viable
@@ -191,43 +200,44 @@ class _Cycle:
 
     def _process(self, entry: Entry) -> None:
         queue, workload, verdict, _ = entry
-        node = self._cache.quota.queues[queue.name]
-        patience = self._cache.settings.wait_for_pods_ready
+        node = self._snapshot.quota.queues[queue.name]
+        patience, limits = self._snapshot.store.settings.wait_for_pods_ready, self._snapshot.limits
         if not verdict.viable:
             if verdict.fit is Fit.ENTITLED and queue.policy.reclaim is not PreemptionPolicy.ANY:
                 # It could not take this quota back later, so nobody may borrow it now.
                 self._promise(node, _entitlement(node, verdict))
             if verdict.hinges_on_nodes:
-                self._cache.backlog.await_nodes(workload)
+                self._snapshot.backlog.await_nodes(workload)
             self._wait(workload, verdict.explanation, inadmissible=is_inadmissible(queue, verdict))
-        elif self._cache.limits.full(workload) or self._has_lost_its_nodes(entry):
+        elif limits.full(limits.slots(workload)) or self._has_lost_its_nodes(entry):
             # Another head has just taken the last slot, or the room. The next cycle will say so.
-            self._outcome.progressed = True
+            self._result.progressed = True
         elif not self._still_fits(node, verdict):
             if not workload.awaits_victims:
                 self._wait(workload, _OUTRANKED, inadmissible=False)
         elif verdict.victims:
             self._preempt(node, entry)
-        elif patience.enable and patience.block_admission and self._cache.reservations.unready:
+        elif patience.enable and patience.block_admission and self._snapshot.reservations.unready:
             self._wait(workload, _PODS_NOT_READY, inadmissible=False)
-        elif workload.key in self._cache.assumed:
+        elif workload.key in self._snapshot.assumed:
             # A second write would be based on a version that the first is about to replace.
             self._promise(node, verdict.usage)
         else:
             self._admit(entry)
 
     def _has_lost_its_nodes(self, entry: Entry) -> bool:
-        if entry.nodes_as_of in (None, self._cache.assumed_pods.epoch):
+        if entry.nodes_as_of in (None, self._snapshot.assumed_pods.epoch):
             return False
-        return unplaced(self._cache, entry.workload, entry.verdict) is not None
+        request = request_in(self._snapshot, entry.queue, entry.workload)
+        return unplaced(self._snapshot, request, entry.verdict) is not None
 
     def _still_fits(self, node: QuotaNode, verdict: Verdict) -> bool:
-        usage, tree = verdict.usage, self._cache.quota
+        usage, tree = verdict.usage, self._snapshot.quota
         if any(victim.holder.workload.key in self._victims for victim in verdict.victims):
             return False
-        with without(tree, (*self._victims.values(), *verdict.victims)):
-            if not node.fits(usage):
-                return False
+        victims = (*self._victims.values(), *verdict.victims)
+        if not (without(tree, victims)[node] if victims else node).fits(usage):
+            return False
         if verdict.victims or not self._victims:
             return True
         # It would start at once, while the victims of others are still running.
@@ -238,7 +248,9 @@ class _Cycle:
 
     def _admit(self, entry: Entry) -> None:
         queue, workload, verdict, _ = entry
-        admission = Admission(queue.name, verdict.assignments, self._cache.limits.slots(workload))
+        admission = Admission(
+            queue.name, verdict.assignments, self._snapshot.limits.slots(workload)
+        )
         checks = queue.policy.checks_for(admission.flavors)
         self._change(workload, transitions.reserve(workload, admission, checks, self._now))
 
@@ -253,25 +265,25 @@ class _Cycle:
                 self._change(running, transitions.preempt(running, victim.reason, self._now))
 
     def _wait(self, workload: Workload, why: Explanation, inadmissible: bool) -> None:
-        lq_backlog = self._cache.backlog.lq_backlogs[workload.local_queue]
+        lq_backlog = self._snapshot.backlog.lq_backlogs[workload.local_queue]
         group = lq_backlog.group(workload)
         assert group is not None
         previous, group.explanation = group.explanation, why
         if previous is None or previous.reason != why.reason:
-            self._outcome.explained += lq_backlog.members(group)
+            self._result.explained += lq_backlog.members(group)
         if inadmissible:
             lq_backlog.mark_inadmissible(group)
-            self._outcome.progressed = True
+            self._result.progressed = True
         if workload.awaits_victims:
             # It has no victims any more, so it gives up the head.
             self._change(workload, transitions.wait(workload, why, self._now))
 
     def _change(self, old: Workload, new: Workload) -> None:
         # One write at a time for each Workload; seeing that one land starts another cycle.
-        if new is not old and old.key not in self._cache.assumed:
-            self._cache.assume(new)
-            self._outcome.changes.append(WorkloadUpdate(old, new))
-            self._outcome.progressed = True
+        if new is not old and old.key not in self._snapshot.assumed:
+            self._snapshot.assume(new)
+            self._result.changes.append(WorkloadUpdate(old, new))
+            self._result.progressed = True
 
     def _promise(self, node: QuotaNode, usage: Usage) -> None:
         """Keeps quota from the entries that follow, for this cycle only."""

@@ -80,12 +80,14 @@ class Replica:
             names.NAMESPACE, names.LAST_GOOD_SETTINGS_CONFIG_MAP, background=True
         )
         self._settings = SettingsLoader(client, self.cache, self.informers.settings, last_good)
-        webhook = JobWebhook(self.cache, username, self._may_create_workloads, self._read_namespace)
+        webhook = JobWebhook(
+            self.cache.snapshot, username, self._may_create_workloads, self._read_namespace
+        )
         self._lease = Lease(client, lambda: self.informers.fresh)
         source = Source(self.cache, lambda: self.informers.fresh, lambda: self.informers.behind)
         stored_history = self.informers.config_map(names.NAMESPACE, history.NAME, background=True)
         self._history = history.HistoryKeeper(source.estimator, stored_history)
-        metrics = Metrics(source, version(names.APP), self._health)
+        metrics = Metrics(self.cache, source, version(names.APP), self._health)
         hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
         self._server = apiservice.Server(
             groups(source),
@@ -123,27 +125,27 @@ class Replica:
             await self._certificates.start()
         except (apiservice.ConfigurationError, apiservice.ListenError) as error:
             raise VisibilityError(str(error)) from error
-        log.info("serving in %s mode on %s, port %d", self.cache.mode, bind_address, port)
+        log.info("serving in %s mode on %s, port %d", self.cache.store.mode, bind_address, port)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._certificates.run())
                 tasks.create_task(self.informers.run())
                 await self.informers.wait_until_synced()
                 self._synced = True
-                listed = {"workloads": len(self.cache.workloads)}
+                listed = {"workloads": len(self.cache.store.workloads)}
                 log.info("in sync, with %(workloads)d Workloads", listed)
                 parts = (self._client, self.cache, self.informers, self._lease, self._settings)
                 tasks.create_task(self._settings.run())
                 tasks.create_task(self._history.read())
                 tasks.create_task(self._lease.run(functools.partial(lead, *parts, self._history)))
                 await wait_until_uninstalled(
-                    self._client, self.cache.mode, lambda: self.informers.fresh
+                    self._client, self.cache.store.mode, lambda: self.informers.fresh
                 )
                 raise _UninstalledError
         except* _UninstalledError:
             log.info(
                 "stopping: the installation in %s mode, or our right to it, is gone",
-                self.cache.mode,
+                self.cache.store.mode,
             )
         finally:
             await self._server.stop()

@@ -1,1 +1,1 @@
-"""Runs the scheduler on a cache, without consequence for the cluster."""
+"""Runs the scheduler on a snapshot, without consequence for the cluster."""

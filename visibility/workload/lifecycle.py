@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
+from visibility.cache.snapshot import Snapshot
 from visibility.model import vocabulary
 from visibility.model.kueue.workload import ResourceRequests, Workload
 from visibility.model.quantity import format_amount
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     """When to look again, even if nothing else happens."""
 
 
-def advance(cache: Cache, workload: Workload, now: float) -> Step:
+def advance(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     if workload.finished:
         return Step(workload)
     if workload.admission and workload.waiting_reason:
@@ -52,11 +52,11 @@ def advance(cache: Cache, workload: Workload, now: float) -> Step:
         message = f"Rejected by admission check {', '.join(rejected)}"
         return Step(_mark_for_deactivation(workload, "AdmissionCheck", message, now))
     elif workload.reservation is None:
-        return _requeue(cache, workload, now)
+        return _requeue(snapshot, workload, now)
     elif workload.evicted:
         step = Step(workload)
     else:
-        step = _supervise(cache, workload, now)
+        step = _supervise(snapshot, workload, now)
     # Whoever runs the pods gives the quota back once they are gone. Here nobody runs any.
     has_pods = workload.job_uid or (workload.owner and workload.admitted)
     if step.workload.evicted and step.workload.reservation and not has_pods:
@@ -64,38 +64,38 @@ def advance(cache: Cache, workload: Workload, now: float) -> Step:
     return step
 
 
-def explain(cache: Cache, workload: Workload, now: float) -> Workload:
+def explain(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
     """A waiting Workload with its QuotaReserved condition brought up to date."""
     if workload.finished or workload.reservation or workload.waiting_reason == Waiting.ON_HOLD:
         return workload
-    if obstacle := next(obstacles(cache, workload), None):
-        return _wait(cache, workload, Explanation(obstacle.reason, obstacle.detail), now)
+    if obstacle := next(obstacles(snapshot, workload), None):
+        return _wait(snapshot, workload, obstacle, now)
     if workload.awaits_victims:
         return workload
-    if why := cache.backlog.explanation(workload):
-        return _wait(cache, workload, why, now)
-    if workload.waiting_reason in _PASSING_REASONS and not _has_a_head(cache, workload):
-        return _wait(cache, workload, _EVALUATING, now)
+    if why := snapshot.backlog.explanation(workload):
+        return _wait(snapshot, workload, why, now)
+    if workload.waiting_reason in _PASSING_REASONS and not _has_a_head(snapshot, workload):
+        return _wait(snapshot, workload, _EVALUATING, now)
     return workload
 
 
-def _wait(cache: Cache, workload: Workload, why: Explanation, now: float) -> Workload:
+def _wait(snapshot: Snapshot, workload: Workload, why: Explanation, now: float) -> Workload:
     """Stores, with the reason, what the Workload would be charged."""
     workload = transitions.wait(workload, why, now)
     if workload.condition(vocabulary.ADMITTED) is None:
         # An earlier release stored this reason. An upgrade does not rewrite a whole backlog.
         return workload
-    requests = _resource_requests(cache, workload)
+    requests = _resource_requests(snapshot, workload)
     if requests == workload.resource_requests:
         return workload
     return replace(workload, resource_requests=requests)
 
 
-def _resource_requests(cache: Cache, workload: Workload) -> ResourceRequests:
+def _resource_requests(snapshot: Snapshot, workload: Workload) -> ResourceRequests:
     requests = []
     for pod_set in workload.pod_sets:
         try:
-            each = sorted(pod_requests(cache, workload.namespace, pod_set.shape).items())
+            each = sorted(pod_requests(snapshot, workload.namespace, pod_set.shape).items())
         except InvalidResourcesError:
             return ()
         pods = workload.remaining(pod_set)
@@ -103,9 +103,9 @@ def _resource_requests(cache: Cache, workload: Workload) -> ResourceRequests:
     return tuple(requests)
 
 
-def _has_a_head(cache: Cache, workload: Workload) -> bool:
+def _has_a_head(snapshot: Snapshot, workload: Workload) -> bool:
     """Whether a verdict on it is about to come, which would make a write before then a waste."""
-    queue = cache.cluster_queue_of(workload.local_queue)
+    queue = snapshot.store.cluster_queue_of(workload.local_queue)
     return queue is not None and not queue.policy.strict and workload.admissible
 
 
@@ -127,7 +127,7 @@ def _mark_for_deactivation(workload: Workload, reason: str, message: str, now: f
     return transitions.with_condition(workload, type_, True, reason, message, now)
 
 
-def _requeue(cache: Cache, workload: Workload, now: float) -> Step:
+def _requeue(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     # A check may ask for its delay only after another one has had the Workload evicted.
     if (resume := _retry_time(workload)) > max(now, workload.requeue_at or 0):
         return Step(replace(workload, requeue_at=resume), resume)
@@ -136,7 +136,7 @@ def _requeue(cache: Cache, workload: Workload, now: float) -> Step:
     if workload.requeue_at is not None:
         workload = replace(workload, requeue_at=None)
     requeued = workload.condition(vocabulary.REQUEUED)
-    if requeued is None or requeued.true or _stop(cache, workload):
+    if requeued is None or requeued.true or _stop(snapshot, workload):
         return Step(workload)
     return Step(transitions.requeue(workload, now))
 
@@ -147,36 +147,36 @@ def _retry_time(workload: Workload) -> int:
     return max((c.since + c.requeue_after for c in retries if c.requeue_after), default=0)
 
 
-def _lost_queue(cache: Cache, workload: Workload, cluster_queue: str) -> str:
+def _lost_queue(snapshot: Snapshot, workload: Workload, cluster_queue: str) -> str:
     """Which queue of a reservation is gone or going; empty if neither is."""
-    queue = cache.cluster_queues.named(cluster_queue)
+    queue = snapshot.store.cluster_queues.named(cluster_queue)
     if queue is None or queue.deleting:
         return f"ClusterQueue {cluster_queue} {'is being deleted' if queue else 'does not exist'}"
-    if workload.local_queue not in cache.local_queues:
+    if workload.local_queue not in snapshot.store.local_queues:
         return f"LocalQueue {workload.queue_name} does not exist"
     return ""
 
 
-def _stop(cache: Cache, workload: Workload) -> Explanation | None:
+def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
     """Hold spares a Workload that is admitted; HoldAndDrain spares none."""
     harmless = (StopPolicy.NONE, StopPolicy.HOLD) if workload.admitted else (StopPolicy.NONE,)
-    local = cache.local_queues.find(workload.local_queue)
+    local = snapshot.store.local_queues.find(workload.local_queue)
     if local and local.stop not in harmless:
         return Explanation(Eviction.LOCAL_QUEUE_STOPPED, f"LocalQueue {local.name} is stopped")
     if reservation := workload.reservation:
-        queue = cache.cluster_queues.named(reservation.cluster_queue)
+        queue = snapshot.store.cluster_queues.named(reservation.cluster_queue)
     else:
-        queue = cache.cluster_queue_of(workload.local_queue)
+        queue = snapshot.store.cluster_queue_of(workload.local_queue)
     if queue and queue.policy.stop not in harmless:
         return Explanation(Eviction.CLUSTER_QUEUE_STOPPED, f"ClusterQueue {queue.name} is stopped")
     return None
 
 
-def _supervise(cache: Cache, workload: Workload, now: float) -> Step:
+def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     assert workload.admission is not None
-    if (slots := cache.limits.slots(workload)) != workload.admission.slots:
+    if (slots := snapshot.limits.slots(workload)) != workload.admission.slots:
         return Step(replace(workload, admission=replace(workload.admission, slots=slots)))
-    if stop := _stop(cache, workload):
+    if stop := _stop(snapshot, workload):
         return Step(transitions.evict(workload, *stop, now))
     if retries := [check for check in workload.checks if check.state == CheckState.RETRY]:
         resume = _retry_time(workload)
@@ -184,10 +184,10 @@ def _supervise(cache: Cache, workload: Workload, now: float) -> Step:
         evicted = transitions.evict(workload, Eviction.ADMISSION_CHECK, message, now)
         return Step(replace(evicted, requeue_at=resume if resume > now else None))
     if (admitted := workload.when(vocabulary.ADMITTED)) is None:
-        if lost := _lost_queue(cache, workload, workload.admission.cluster_queue):
+        if lost := _lost_queue(snapshot, workload, workload.admission.cluster_queue):
             return Step(transitions.cancel(workload, Explanation(Waiting.MISCONFIGURED, lost), now))
-        queue = cache.cluster_queues.named(workload.admission.cluster_queue)
-        if queue is None or queue.problem or cache.admission_paused:
+        queue = snapshot.store.cluster_queues.named(workload.admission.cluster_queue)
+        if queue is None or queue.problem or snapshot.store.admission_paused:
             return Step(workload)
         required = queue.policy.checks_for(workload.admission.flavors)
         return Step(transitions.settle_checks(workload, required, now))
@@ -199,7 +199,7 @@ def _supervise(cache: Cache, workload: Workload, now: float) -> Step:
         if now >= out_of_time:
             reason, message = "MaximumExecutionTimeExceeded", f"It ran for more than {allowed}s"
             return Step(_mark_for_deactivation(workload, reason, message, now))
-    patience = cache.settings.wait_for_pods_ready
+    patience = snapshot.store.settings.wait_for_pods_ready
     not_ready = _pods_ready_deadline(workload, admitted.since, patience) + 1
     if now >= not_ready:
         why = Explanation(Eviction.PODS_READY_TIMEOUT, "Its pods were not ready in time")

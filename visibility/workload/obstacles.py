@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
+from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.names import NAMESPACE, QUEUE_LABEL, SETTINGS_CONFIG_MAP
 from visibility.model.vocabulary import StopPolicy, Waiting
-from visibility.scheduler.concurrency_limits import needs_no_queue
-from visibility.scheduler.verdict import Blocker
 
 # Tenants read this, so it does not quote the settings.
 SETTINGS_UNKNOWN = Explanation(
@@ -20,7 +18,7 @@ SETTINGS_UNKNOWN = Explanation(
 )
 
 
-def cluster_queue_inactivity(cache: Cache, queue: ClusterQueue) -> Explanation | None:
+def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explanation | None:
     """The reason of its Active condition, if that is False."""
     policy = queue.policy
     if queue.deleting:
@@ -29,62 +27,73 @@ def cluster_queue_inactivity(cache: Cache, queue: ClusterQueue) -> Explanation |
         return Explanation("Misconfigured", queue.problem)
     if policy.stop is not StopPolicy.NONE:
         return Explanation("Stopped", f"its stopPolicy is {policy.stop}")
-    if missing := [name for name in policy.flavors if not cache.flavors.named(name)]:
+    if missing := [name for name in policy.flavors if not snapshot.store.flavors.named(name)]:
         return Explanation("FlavorNotFound", f"no such ResourceFlavor: {', '.join(missing)}")
-    checks = {rule.name: cache.admission_checks.named(rule.name) for rule in policy.checks}
+    checks = {rule.name: snapshot.store.admission_checks.named(rule.name) for rule in policy.checks}
     if missing := [name for name, check in checks.items() if check is None]:
         message = f"no such AdmissionCheck: {', '.join(missing)}"
         return Explanation("AdmissionCheckNotFound", message)
     if idle := [name for name, check in checks.items() if check and not check.active]:
         message = f"AdmissionCheck is not active: {', '.join(idle)}"
         return Explanation("AdmissionCheckInactive", message)
-    if cache.quota.queues[queue.name].cyclic:
+    if snapshot.quota.queues[queue.name].cyclic:
         return Explanation("CohortCycle", f"the parents of cohort {policy.cohort} form a cycle")
-    return SETTINGS_UNKNOWN if cache.admission_paused else None
+    return SETTINGS_UNKNOWN if snapshot.store.admission_paused else None
 
 
-def local_queue_inactivity(cache: Cache, queue: LocalQueue) -> Explanation | None:
+def local_queue_inactivity(snapshot: Snapshot, queue: LocalQueue) -> Explanation | None:
     if queue.stopped:
         return Explanation("Stopped", f"its stopPolicy is {queue.stop}")
     name = queue.cluster_queue
-    if (cluster_queue := cache.cluster_queues.named(name)) is None:
+    if (cluster_queue := snapshot.store.cluster_queues.named(name)) is None:
         return Explanation("ClusterQueueDoesNotExist", f"ClusterQueue {name} does not exist")
-    if cluster_queue_inactivity(cache, cluster_queue):
+    if cluster_queue_inactivity(snapshot, cluster_queue):
         return Explanation("ClusterQueueIsInactive", f"ClusterQueue {name} is not active")
     return None
 
 
-def obstacles(cache: Cache, workload: Workload) -> Iterator[Blocker]:
+def needs_no_queue(snapshot: Snapshot, workload: Workload) -> bool:
+    """Where every Job must name a queue, a limit of one's own is no way round that."""
+    return (
+        not workload.queue_name
+        and not snapshot.store.settings.manage_jobs_without_queue_name
+        and bool(snapshot.limits.slots(workload))
+    )
+
+
+def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Explanation]:
     """For a Workload without quota; the first is the reason that is stored."""
     if not workload.active:
-        yield Blocker(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
-    if cache.admission_paused:
-        yield Blocker(Waiting.INVALID_SETTINGS, SETTINGS_UNKNOWN.message)
+        yield Explanation(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
+    if snapshot.store.admission_paused:
+        yield Explanation(Waiting.INVALID_SETTINGS, SETTINGS_UNKNOWN.message)
     if workload.problem:
-        yield Blocker(Waiting.MISCONFIGURED, workload.problem)
+        yield Explanation(Waiting.MISCONFIGURED, workload.problem)
     if workload.gates:
-        yield Blocker(Waiting.GATED, f"admission is gated by {workload.gates[:500]}")
+        yield Explanation(Waiting.GATED, f"admission is gated by {workload.gates[:500]}")
     if workload.queue_name:
-        yield from queue_obstacles(cache, workload.local_queue)
-    elif not (cache.admission_paused or needs_no_queue(cache, workload)):
+        yield from queue_obstacles(snapshot, workload.local_queue)
+    elif not (snapshot.store.admission_paused or needs_no_queue(snapshot, workload)):
         field = f"the label {QUEUE_LABEL}" if workload.owner else "spec.queueName"
-        yield Blocker(Waiting.MISCONFIGURED, f"no LocalQueue is named; set {field}")
+        yield Explanation(Waiting.MISCONFIGURED, f"no LocalQueue is named; set {field}")
 
 
-def queue_obstacles(cache: Cache, key: Key) -> Iterator[Blocker]:
+def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Explanation]:
     name = key[1]
-    if (local := cache.local_queues.find(key)) is None:
-        yield Blocker(Waiting.MISCONFIGURED, f"LocalQueue {name} does not exist")
+    if (local := snapshot.store.local_queues.find(key)) is None:
+        yield Explanation(Waiting.MISCONFIGURED, f"LocalQueue {name} does not exist")
         return
     if local.stopped:
-        yield Blocker(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")
-    if (queue := cache.cluster_queues.named(local.cluster_queue)) is None:
-        yield Blocker(Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist")
-    elif (inactive := cluster_queue_inactivity(cache, queue)) and inactive != SETTINGS_UNKNOWN:
+        yield Explanation(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")
+    if (queue := snapshot.store.cluster_queues.named(local.cluster_queue)) is None:
+        yield Explanation(
+            Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist"
+        )
+    elif (inactive := cluster_queue_inactivity(snapshot, queue)) and inactive != SETTINGS_UNKNOWN:
         detail = f"ClusterQueue {queue.name} is not active: {inactive.message}"
-        checks = (cache.admission_checks.named(rule.name) for rule in queue.policy.checks)
+        checks = (snapshot.store.admission_checks.named(rule.name) for rule in queue.policy.checks)
         if stuck := next((c for c in checks if c and c.unsupported and not c.active), None):
             detail += f"; {stuck.name} needs what is not implemented: {stuck.unsupported[0]}"
         # Waiting helps with neither.
         lasting = stuck or queue.deleting
-        yield Blocker(Waiting.MISCONFIGURED if lasting else Waiting.SUSPENDED, detail)
+        yield Explanation(Waiting.MISCONFIGURED if lasting else Waiting.SUSPENDED, detail)

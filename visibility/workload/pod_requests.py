@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model.core.requests import (
     PODS,
     Requests,
@@ -27,24 +27,24 @@ class InvalidResourcesError(ValueError):
     """No such pod could be created."""
 
 
-def pod_requests(cache: Cache, namespace: str, shape: PodShape) -> Requests:
+def pod_requests(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
     """Amounts by resource. Raises InvalidResourcesError."""
-    charged = _apply_rules(pod_nanos(cache, namespace, shape), cache.settings.resources)
+    charged = _apply_rules(pod_nanos(snapshot, namespace, shape), snapshot.store.settings.resources)
     return {resource: to_amount(resource, value) for resource, value in charged.items()}
 
 
-def pod_nanos(cache: Cache, namespace: str, shape: PodShape) -> Requests:
+def pod_nanos(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
     """What it will ask of a node, whatever quota makes of that. Raises InvalidResourcesError."""
     if shape.problem:
         raise InvalidResourcesError(shape.problem)
     demand, overhead = shape.demand, shape.demand.overhead
     if demand.runtime_class and not overhead:
-        runtime_class = cache.runtime_classes.named(demand.runtime_class)
+        runtime_class = snapshot.store.runtime_classes.named(demand.runtime_class)
         overhead = runtime_class.overhead if runtime_class else ()
     bounds = tuple(
         item
-        for key in sorted(cache.limit_ranges_in[namespace])
-        for item in cache.limit_ranges[key].bounds
+        for key in sorted(snapshot.store.limit_ranges_in[namespace])
+        for item in snapshot.store.limit_ranges[key].bounds
     )
     return added(dict(_total(shape, bounds)), dict(overhead))
 

@@ -16,6 +16,8 @@ from tests.support import objects
 from tests.support.world import World
 from visibility.api.source import Source
 from visibility.model.kueue.workload_codec import parse_workload
+from visibility.model.steps import run_to_end
+from visibility.simulation.simulation import Simulation
 from visibility.workload import transitions
 
 TARGET = 0.1
@@ -51,18 +53,22 @@ class Cluster:
         self._templates = [
             parse_workload(objects.workload("", cpu, count=1 + n % 2)) for n, cpu in enumerate(cpus)
         ]
+        self._simulation = Simulation(self._cache.snapshot)
         self.source = Source(self._cache, lambda: True)
         self._keys = [self._submit() for _ in range(pending)]
         self._admit()
-        while len(self._cache.workloads) - len(self._cache.reservations.holders) < pending:
+        while (
+            len(self._cache.store.workloads) - len(self._cache.snapshot.reservations.holders)
+            < pending
+        ):
             self._keys.append(self._submit())
         for _ in range(4):
-            for holder in list(self._cache.reservations.holders.values()):
+            for holder in list(self._cache.snapshot.reservations.holders.values()):
                 self._finish(holder.workload, self._random.randint(60, 3600))
             self._admit()
 
     def churn(self):
-        holder = next(iter(self._cache.reservations.holders.values()))
+        holder = next(iter(self._cache.snapshot.reservations.holders.values()))
         self._finish(holder.workload, self._random.randint(60, 3600))
         self._admit()
 
@@ -70,7 +76,7 @@ class Cluster:
         """Returns some waiting Workload's estimate, and the CPU seconds that reading it took."""
         insight = await self.source.insight()
         while not (
-            (w := self._cache.workloads.find(self._random.choice(self._keys))) and w.in_line
+            (w := self._cache.store.workloads.find(self._random.choice(self._keys))) and w.in_line
         ):
             pass
         why, began = insight.why(w), time.thread_time()
@@ -81,22 +87,18 @@ class Cluster:
         name = f"job-{next(self._serials):07d}"
         fields = {"queue_name": self._random.choice(self._lq_backlogs), "created": int(time.time())}
         workload = replace(self._random.choice(self._templates), name=name, uid=name, **fields)
-        self._cache.workloads.put(workload)
+        self._cache.store.workloads.put(workload)
         return workload.key
 
     def _finish(self, workload, seconds):
         ended = workload.when("QuotaReserved").since + seconds
-        self._cache.workloads.put(transitions.finish(workload, "Succeeded", "", ended))
-        self._cache.workloads.remove(workload.key)
+        self._cache.store.workloads.put(transitions.finish(workload, "Succeeded", "", ended))
+        self._cache.store.workloads.remove(workload.key)
         self._keys.append(self._submit())
 
     def _admit(self):
-        while not self._world.scheduler.idle:
-            for _, new in self._world.scheduler.run_step(time.time()).changes:
-                stopped = new.evicted and new.reservation
-                self._cache.workloads.put(new)
-                if stopped:
-                    self._cache.workloads.put(transitions.release(new, time.time()))
+        self._simulation.clock.now = time.time()
+        run_to_end(self._simulation.settle())
 
 
 async def measure(cluster, seconds):

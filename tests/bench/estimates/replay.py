@@ -1,20 +1,19 @@
 """Feeds a trace to the admission loop and the estimator, on a virtual clock."""
 
-import heapq
 import math
 from collections import deque
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tests.estimates.office import finished
 from tests.support import objects
 from tests.support.world import World
 from visibility.insight.estimates.estimator import Estimator
 from visibility.insight.insight import Insight
 from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.meta import Owner
-from visibility.workload import transitions
+from visibility.model.steps import run_to_end
+from visibility.simulation.simulation import Simulation
 
 # The estimate to beat goes by this many of the latest admissions.
 _RATE_WINDOW = 100
@@ -43,7 +42,7 @@ class Replay:
         self._epoch = self._now = int(self._world.now)
         self._templates = {}
         self._seconds = {}
-        self._ends = []
+        self._simulation = Simulation(self._world.snapshot)
         self._admissions = deque(maxlen=_RATE_WINDOW)
         self._said = {}
         self.outcomes = []
@@ -54,8 +53,8 @@ class Replay:
             workload = self._workload(number, entry)
             # A Job is stopped at its limit, and holds its quota for at least a second.
             self._seconds[workload.key] = max(1, min(entry.seconds, entry.limit or math.inf))
-            self._cache.workloads.put(workload)
-            self._admit()
+            self._cache.store.workloads.put(workload)
+            self._run_until(self._now)
             if workload.key in self._seconds:
                 self._said[workload.key] = (*self._ask(workload), entry.cpus / self._cpus)
             on_progress(number + 1)
@@ -64,7 +63,7 @@ class Replay:
 
     def _ask(self, workload):
         estimator, now = self.estimator, self._now
-        estimate = estimator.without_time(workload, self._insight.why(workload)) or finished(
+        estimate = estimator.without_time(workload, self._insight.why(workload)) or run_to_end(
             estimator.single(estimator.trees.of(workload), workload, now)
         )
         waits = (None, None) if estimate.p50 is None else (estimate.p50 - now, estimate.p90 - now)
@@ -75,27 +74,17 @@ class Replay:
         return *waits, naive
 
     def _run_until(self, moment):
-        while self._ends and self._ends[0][0] <= moment:
-            self._now = self._ends[0][0]
-            while self._ends and self._ends[0][0] == self._now:
-                workloads, key = self._cache.workloads, heapq.heappop(self._ends)[1]
-                workloads.put(transitions.finish(workloads[key], "Succeeded", "", self._now))
-                workloads.remove(key)
-            self._admit()
-        self._now = moment
-
-    def _admit(self):
-        while not self._world.scheduler.idle:
-            for _, new in self._world.scheduler.run_step(self._now).changes:
-                self._cache.workloads.put(new)
-                heapq.heappush(self._ends, (self._now + self._seconds.pop(new.key), new.key))
-                self._admissions.append(self._now)
-                if said := self._said.pop(new.key, None):
-                    self.outcomes.append(Outcome(int(new.uid), self._now - new.created, *said))
+        clock = self._simulation.clock
+        for _, new in filter(None, self._simulation.play(moment, drains=True)):
+            clock.end_at(new, clock.now + self._seconds.pop(new.key))
+            self._admissions.append(clock.now)
+            if said := self._said.pop(new.key, None):
+                self.outcomes.append(Outcome(int(new.uid), clock.now - new.created, *said))
+        self._now = clock.now = moment
 
     def _workload(self, number, entry):
         queue = f"user-{entry.user}" if entry.user >= 0 else "unknown"
-        if ("ns", queue) not in self._cache.local_queues:
+        if ("ns", queue) not in self._cache.store.local_queues:
             self._world.create(objects.local_queue(queue))
         if entry.cpus not in self._templates:
             self._templates[entry.cpus] = parse_workload(objects.workload("", count=entry.cpus))

@@ -1,17 +1,17 @@
 """One view of both queue kinds, and paging through it."""
 
-import asyncio
 from typing import NamedTuple
 
 import msgspec
 
 from apiservice import Request, StatusError
-from visibility.cache.cache import Cache
 from visibility.cache.queues import columns
 from visibility.cache.queues.columns import PageColumns
 from visibility.cache.queues.order import Placed
+from visibility.insight.reader import CacheReader
 from visibility.model.kueue.workload import Workload
 from visibility.model.selectors import Selector, matches
+from visibility.pacing import Pacer
 
 _SCAN_SLICE = 5000
 
@@ -34,24 +34,24 @@ class Page(NamedTuple):
 class Listing:
     """The pending Workloads of the queue that a request names, until the cache next changes."""
 
-    __slots__ = ("_cache", "_key", "_lq_order", "_order", "cluster_queue", "total")
+    __slots__ = ("_key", "_lq_order", "_order", "_reader", "cluster_queue", "total")
 
-    def __init__(self, cache: Cache, request: Request, group: str) -> None:
-        self._cache = cache
+    def __init__(self, reader: CacheReader, request: Request, group: str) -> None:
+        self._reader = reader
         self._key = (request.namespace, request.name)
         self._lq_order = None
         if not request.namespace:
             self.cluster_queue = request.name
-            self._order = cache.order.queues.get(request.name)
+            self._order = reader.order.queues.get(request.name)
             if self._order is None:
                 raise StatusError.not_found(group, "clusterqueue", request.name)
             self.total = len(self._order)
             return
-        local = cache.local_queues.find(self._key)
+        local = reader.local_queue(self._key)
         if local is None or local.stopped:
             raise StatusError.not_found(group, "localqueue", request.name)
         self.cluster_queue = local.cluster_queue
-        self._lq_order = cache.order.lq_orders.get(self._key)
+        self._lq_order = reader.order.lq_orders.get(self._key)
         self._order = None if self._lq_order is None else self._lq_order.queue
         self.total = 0 if self._lq_order is None or self._order is None else len(self._lq_order)
 
@@ -60,8 +60,10 @@ class Listing:
         if count <= 0 or self._order is None:
             return PageColumns()
         if self._lq_order is None:
-            return columns.of_cluster_queue(self._cache.order, self._order, offset, count)
-        return columns.of_local_queue(self._cache.order, self._order, self._lq_order, offset, count)
+            return columns.of_cluster_queue(self._reader.order, self._order, offset, count)
+        return columns.of_local_queue(
+            self._reader.order, self._order, self._lq_order, offset, count
+        )
 
     def page(self, offset: int, limit: int) -> Page:
         items = self.page_columns(offset, limit)
@@ -71,9 +73,11 @@ class Listing:
     def cursor_at(self, workload: Workload) -> Cursor:
         # A namespaced reader has no need of the figure, and the token is theirs to read.
         usage = (
-            self._cache.order.lq_orders[workload.local_queue].usage if self._lq_order is None else 0
+            self._reader.order.lq_orders[workload.local_queue].usage
+            if self._lq_order is None
+            else 0
         )
-        return Cursor(self._key, workload.local_queue, usage, self._cache.ranking.rank(workload))
+        return Cursor(self._key, workload.local_queue, usage, self._reader.rank(workload))
 
     def offset_after(self, cursor: Cursor) -> int:
         if cursor.queue != self._key:
@@ -82,14 +86,14 @@ class Listing:
             return 0
         if self._lq_order is not None:
             return self._lq_order.ranks.bisect_right(cursor.rank)
-        lq_order = self._cache.order.lq_orders.get(cursor.local_queue)
+        lq_order = self._reader.order.lq_orders.get(cursor.local_queue)
         still_here = lq_order is not None and lq_order.queue is self._order
         usage = lq_order.usage if lq_order is not None and still_here else cursor.usage
         return self._order.count_through(usage, cursor.rank)
 
 
 async def select(
-    cache: Cache,
+    reader: CacheReader,
     request: Request,
     group: str,
     selector: Selector,
@@ -98,11 +102,11 @@ async def select(
     limit: int,
 ) -> Page:
     """The one read that scans. It does so in slices, between which the queue may move."""
-    found: dict[str, Placed] = {}
+    found, pacer = dict[str, Placed](), Pacer()
     # A selector of many terms costs more for each Workload, so its slices are shorter.
     step = _SCAN_SLICE // sum(1 + len(requirement.values) // 16 for requirement in selector)
     while limit:
-        listing = Listing(cache, request, group)
+        listing = Listing(reader, request, group)
         scanned = listing.page(listing.offset_after(after) if after else 0, step)
         items = list(scanned.items.placed)
         for placed in items:
@@ -119,5 +123,5 @@ async def select(
                 return Page(PageColumns.of(found.values()), cursor)
         if (after := scanned.next) is None:
             break
-        await asyncio.sleep(0)
+        await pacer.yield_if_due()
     return Page(PageColumns.of(found.values()))

@@ -30,9 +30,9 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="admitted"):
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
-    position_index, cache = (await source.insight()).position_index, source.cache
+    position_index, reader = (await source.insight()).position_index, source.reader
     queue = (request.namespace, request.name)
-    if queue not in (cache.local_queues if request.namespace else cache.cluster_queues):
+    if reader.queue(queue) is None:
         kind = "localqueue" if request.namespace else "clusterqueue"
         raise StatusError.not_found(GROUP, kind, request.name)
     return await holders_page(

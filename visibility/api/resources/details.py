@@ -29,7 +29,7 @@ class Details:
         return self._fields(workload, why, self._forecaster.at_once(workload, why, set()))
 
     def _fields(self, workload: Workload, why: Why, when: Estimate | None) -> Document:
-        queue = self._insight.cache.cluster_queue_of(workload.local_queue)
+        queue = self._insight.reader.cluster_queue_of(workload.local_queue)
         return {
             "requests": render.amounts(self._insight.request_totals.of(workload, queue)),
             "reason": why.reason,

@@ -9,9 +9,9 @@ from visibility.api.lists.pager import SortedWorkloads, page_of
 from visibility.api.resources import admitted, pending
 from visibility.api.resources.details import Details
 from visibility.api.source import Source
-from visibility.cache.cache import Cache
 from visibility.cache.queues.ranking import Rank
 from visibility.insight.positions.index import reservation_key
+from visibility.insight.reader import CacheReader
 from visibility.model.document import Document
 from visibility.model.kueue.limits import limit_kind
 from visibility.model.kueue.workload import Workload
@@ -25,21 +25,25 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="limited"):
 
 
 async def get_pending(source: Source, request: Request) -> bytes:
-    insight, cache = await source.insight(), source.cache
-    limit, limits, detail = _named(cache, request), cache.limits, request.query.flag("detail")
+    insight, reader = await source.insight(), source.reader
+    limit, limits, detail = (
+        _named(reader, request),
+        reader.limits,
+        request.query.flag("detail"),
+    )
 
     details = Details(source, insight)
 
     def waiter(rank: Rank) -> Workload | None:
-        return cache.order.find(rank) if rank in limits.waiting.get(limit, ()) else None
+        return reader.order.find(rank) if rank in limits.waiting.get(limit, ()) else None
 
     def item(workload: Workload) -> bytes:
         slot = next(slot for slot in limits.slots(workload) if slot.limit == limit)
-        ahead = limits.waiting_for[slot].bisect_left(cache.ranking.rank(workload))
+        ahead = limits.waiting_for[slot].bisect_left(reader.rank(workload))
         fields: Document = {"positionInLimit": ahead} | (
             {"value": slot.value} if slot.value else {}
         )
-        if placed := cache.order.place(workload):
+        if placed := reader.order.place(workload):
             fields |= {"positionInClusterQueue": placed[1], "positionInLocalQueue": placed[2]}
         if detail:
             fields |= details.at_once(workload)
@@ -53,15 +57,15 @@ async def get_pending(source: Source, request: Request) -> bytes:
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
-    position_index, cache = (await source.insight()).position_index, source.cache
+    position_index, reader = (await source.insight()).position_index, source.reader
     # Sorted on request: there are only about as many as the limit lets run.
-    holders = map(cache.workloads.find, cache.limits.holders[_named(cache, request)])
+    holders = map(reader.workload, reader.limits.holders[_named(reader, request)])
     reservation_keys = SortedList(reservation_key(w) for w in holders if w and w.reservation)
     return await admitted.holders_page(source, request, position_index, lambda: reservation_keys)
 
 
-def _named(cache: Cache, request: Request) -> Key:
+def _named(reader: CacheReader, request: Request) -> Key:
     key = (request.namespace, request.name)
-    if cache.limits.find(key) is None:
+    if reader.limits.find(key) is None:
         raise StatusError.not_found(GROUP, limit_kind(key).lower(), request.name)
     return key

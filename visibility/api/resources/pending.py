@@ -1,6 +1,5 @@
 """The `pendingworkloads` subresources: Kueue's, and ours with its additions."""
 
-import asyncio
 import io
 import itertools
 from operator import attrgetter
@@ -33,15 +32,15 @@ async def get_kueue_pending(source: Source, request: Request) -> bytes:
 async def get_pending(source: Source, request: Request) -> bytes:
     offset, limit = window(request)
     selector, after = label_selector(request), continued(request, Cursor)
-    cache = source.read()
-    listing = Listing(cache, request, GROUP)
+    reader = source.read()
+    listing = Listing(reader, request, GROUP)
     if selector:
-        page = await select(cache, request, GROUP, selector, after, 0 if after else offset, limit)
+        page = await select(reader, request, GROUP, selector, after, 0 if after else offset, limit)
     else:
         page = listing.page(listing.offset_after(after) if after else offset, limit)
     metadata = b'"continue":"%b"' % encode_token(page.next).encode() if page.next else b""
     fields = b'"total":%d,' % listing.total
-    if cache.is_approximate(listing.cluster_queue):
+    if reader.is_approximate(listing.cluster_queue):
         fields += b'"approximate":true,'
     body = _begin(request, metadata, fields)
     if request.query.flag("detail"):
@@ -74,12 +73,12 @@ async def _render_in_detail(body: io.BytesIO, source: Source, items: PageColumns
 
 async def _render(body: io.BytesIO, items: PageColumns) -> bytes:
     """One format for a whole slice takes less than half the time of one for each item."""
-    workloads = items.workloads
+    workloads, pacer = items.workloads, Pacer()
     whole, local = iter(items.in_cluster_queue), iter(items.in_local_queue)
     for start in range(0, len(workloads), _RENDER_SLICE):
         if start:
             body.write(b",")
-            await asyncio.sleep(0)
+            await pacer.yield_if_due()
         part = workloads[start : start + _RENDER_SLICE]
         values: list[object] = [None] * (3 * len(part))
         values[::3] = map(_listing, part)

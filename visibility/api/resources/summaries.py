@@ -34,7 +34,6 @@ from visibility.model.quantity import format_amount
 from visibility.model.selectors import matches
 from visibility.model.times import format_time
 from visibility.pacing import Pacer
-from visibility.workload.obstacles import cluster_queue_inactivity, local_queue_inactivity
 
 
 class _Place(msgspec.Struct, array_like=True, frozen=True, tag="summaries"):
@@ -64,7 +63,7 @@ class Summaries:
         keys = [key for key in self._keys(insight, request) if place is None or key > place.last]
         for key in keys:
             values = {"metadata.namespace": key[0], "metadata.name": key[1]}
-            queue = self._queue(key)
+            queue = insight.reader.queue(key)
             selected = (
                 queue and matches(labels, queue.labels) and fields.matches(values.__getitem__)
             )
@@ -84,16 +83,12 @@ class Summaries:
             position_index.local_queues if self._namespaced else position_index.cluster_queues
         )
 
-    def _queue(self, key: Key) -> LocalQueue | ClusterQueue | None:
-        cache = self._source.cache
-        return (cache.local_queues if self._namespaced else cache.cluster_queues).find(key)
-
     async def _summary(self, key: Key, pacer: Pacer) -> bytes | None:
         insight, counts = await self._source.insight(), ReasonCounts()
-        lq_orders = [key] if self._namespaced else list(insight.cache.local_queues_of[key[1]])
-        for _ in counts.take(insight, lq_orders):
+        local_queues = [key] if self._namespaced else list(insight.reader.local_queues_of(key[1]))
+        for _ in counts.take(insight, local_queues):
             await self._source.yield_if_due(pacer)
-        if (queue := self._queue(key)) is None:
+        if (queue := insight.reader.queue(key)) is None:
             return None
         fields = (
             _local(insight, queue) if isinstance(queue, LocalQueue) else _cluster(insight, queue)
@@ -113,30 +108,30 @@ class Summaries:
 
 
 def _cluster(insight: Insight, queue: ClusterQueue) -> dict[str, Any]:
-    cache = insight.cache
-    ranks = cache.order.queues[queue.name].ranks
+    reader = insight.reader
+    ranks = reader.order.queues[queue.name].ranks
     return {
-        **_state(cluster_queue_inactivity(cache, queue)),
+        **_state(reader.inactivity(queue)),
         **_quota(insight, queue),
-        **_holders(cache.reservations.of_cluster_queue(queue.name)),
+        **_holders(reader.usage(queue)),
         **_pending(insight, queue, ranks, head_of(insight, queue)),
     }
 
 
 def _local(insight: Insight, local: LocalQueue) -> dict[str, Any]:
-    cache = insight.cache
-    account = cache.reservations.of_local_queue(local.key)
+    reader = insight.reader
+    usage = reader.usage(local)
     fields = {
-        **_state(local_queue_inactivity(cache, local)),
-        **_holders(account),
+        **_state(reader.inactivity(local)),
+        **_holders(usage),
         "cluster_queue_name": local.cluster_queue,
         "pending": Work(count=0),
         "pending_in_cluster_queue": 0,
     }
-    if queue := cache.cluster_queues.named(local.cluster_queue):
-        fields |= _quota(insight, queue, account.reserved)
-        fields["pending_in_cluster_queue"] = len(cache.order.queues[queue.name])
-        if (lq_order := cache.order.lq_orders.get(local.key)) and lq_order.queue:
+    if queue := reader.cluster_queue(local.cluster_queue):
+        fields |= _quota(insight, queue, usage.reserved)
+        fields["pending_in_cluster_queue"] = len(reader.order.queues[queue.name])
+        if (lq_order := reader.order.lq_orders.get(local.key)) and lq_order.queue:
             first = next(lq_order.queue.walk_local_queue(lq_order, 0), None)
             fields |= _pending(insight, queue, lq_order.ranks, first)
     return fields
@@ -146,12 +141,12 @@ def _state(inactivity: Explanation | None) -> dict[str, Any]:
     return {"active": False, **inactivity._asdict()} if inactivity else {"active": True}
 
 
-def _holders(account: QueueUsage) -> dict[str, Any]:
-    return {"reserving": len(account.holders), "admitted": account.admitted_count}
+def _holders(usage: QueueUsage) -> dict[str, Any]:
+    return {"reserving": len(usage.holders), "admitted": usage.admitted_count}
 
 
 def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) -> dict[str, Any]:
-    node, quotas = insight.cache.quota.queues[queue.name], []
+    node, quotas = insight.reader.quota(queue), []
     for fr in queue.policy.quotas:
         figures = {**shortage(node, fr)._asdict(), "used": node.usage.get(fr, 0)}
         if local is not None:
@@ -162,7 +157,7 @@ def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) ->
         "queueing_strategy": "StrictFIFO" if queue.policy.strict else "BestEffortFIFO",
         "cohort_path": [cohort.name for cohort in node.ancestors()][::-1],
         "quotas": quotas,
-        "approximate": insight.cache.is_approximate(queue.name),
+        "approximate": insight.reader.is_approximate(queue.name),
     }
 
 

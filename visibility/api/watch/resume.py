@@ -39,7 +39,7 @@ async def resume(
             break
         await asyncio.sleep(_POLL_SECONDS)
 
-    started, state = Version(journal.mark(selection.namespace), 0), insight.evaluations.version
+    started, state = Version(journal.mark(selection.namespace), 0), insight.reader.revision
     keys, length = [], journal.length
     for key in selection.candidates():
         if workload := selection.find(key):
@@ -51,7 +51,7 @@ async def resume(
         await source.yield_if_due(pacer)
 
     if sent.content == version.content:
-        if (state, length) == (insight.evaluations.version, journal.length):
+        if (state, length) == (insight.reader.revision, journal.length):
             return Resumed([], current=True)
         version = started
     else:

@@ -20,11 +20,11 @@ from visibility.api.render import Rendered
 from visibility.api.source import Source
 from visibility.api.watch.renderings import Renderings
 from visibility.api.watch.resume import resume
-from visibility.api.watch.scans import Scan, Scans
 from visibility.api.watch.sent import SentObjects
 from visibility.insight.estimates.cohorts import CohortForecast
 from visibility.insight.insight import Insight
 from visibility.insight.positions.index import index_key_of
+from visibility.insight.positions.scans import Scan, Scans
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
@@ -86,7 +86,7 @@ class _Watch:
         self._journal = insight.position_index.journal
         self._selection = Selection(insight, request)
         self._sent = SentObjects()
-        self._scans = scans = Scans(insight, self._selection, self._sent)
+        self._scans = scans = Scans(insight, self._selection.local_queues, self._sent)
         self._passes = [_Pass(scans.reasons), _Pass(scans.head), _Pass(scans.tail)]
         self._queued = deque[_QueuedEvent]()
         self._woken = asyncio.Event()
@@ -261,7 +261,7 @@ class _Watch:
 
     @property
     def _version(self) -> int:
-        return self._insight.evaluations.version
+        return self._insight.reader.revision
 
     def _present_mark(self) -> int:
         return self._journal.mark(self._selection.namespace)

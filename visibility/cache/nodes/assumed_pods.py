@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from cachetools import FIFOCache
+
 from visibility.cache.nodes.node_cache import NodeCache, NodeChanges
 from visibility.cache.table import either
 from visibility.model import vocabulary
@@ -12,6 +14,8 @@ from visibility.model.core.placement import Labels, Placement, PodRequirements
 from visibility.model.core.pods import Amounts, pod_set_claim
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
+
+MOST_ANSWERS = 512
 
 
 class AssumedPlacement(NamedTuple):
@@ -21,6 +25,10 @@ class AssumedPlacement(NamedTuple):
     labels: Labels
     requirements: PodRequirements
     placement: Placement
+
+
+def no_answers() -> FIFOCache[Hashable, Any]:
+    return FIFOCache(MOST_ANSWERS)
 
 
 class AssumedPods:
@@ -39,10 +47,10 @@ class AssumedPods:
         """What plans take of each NodePool's headroom."""
         self.epoch = 0
         """Moves with every change from outside, but not when a plan that was due is made."""
-        self.answers: dict[Hashable, Any] = {}
+        self.answers = no_answers()
         """Replaced, never emptied, on any change: a copy shares it until either one changes."""
-        self.lasting = True
-        """False in a snapshot, which is made anew each time that its question is asked."""
+        self.live = True
+        """False in a simulation, where no pod event comes."""
         self._free: dict[str, list[int]] | None = None
         self._planned: dict[Key, Workload] = {}
         self._claimants: dict[str, Workload] = {}
@@ -99,6 +107,10 @@ class AssumedPods:
         if freed:
             self._retry_unfinished()
         self._changed()
+        if before and not (after or self.live):
+            # Its pods leave with its quota.
+            self.vacate([before])
+            return True
         return freed
 
     def take_in(self, batch: NodeChanges) -> None:
@@ -147,7 +159,7 @@ class AssumedPods:
 
     def _changed(self) -> None:
         self.epoch += 1
-        self.answers = {}
+        self.answers = no_answers()
 
     def _plan_again(self, workload: Workload) -> None:
         self.forget(workload.key)
@@ -166,7 +178,7 @@ class AssumedPods:
         return any(column[index] < 0 for column in self.free.values())
 
     def _charge_plans(self, plans: Iterable[AssumedPlacement], sign: int) -> None:
-        self.answers = {}
+        self.answers = no_answers()
         self._charge_nodes(plans, sign)
         for plan in plans:
             for new_node, pods in plan.placement.new_nodes.items():

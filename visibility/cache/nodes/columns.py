@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+from cachetools import FIFOCache
+
 from visibility.model.core.nodes import Node, NodePool
 
 
@@ -15,7 +17,7 @@ class NodeColumns:
         self.nodes = sorted(nodes, key=lambda node: node.name)
         self.pools = sorted(pools, key=lambda pool: pool.name)
         self.index = {node.name: index for index, node in enumerate(self.nodes)}
-        self.derived: dict[Hashable, Any] = {}
+        self.derived = FIFOCache[Hashable, Any](128)
         self._labels: dict[str, Sequence[str | None]] = {}
         self._absent = [None] * len(self.nodes)
 

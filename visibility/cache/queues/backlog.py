@@ -1,16 +1,18 @@
-"""The queues as the admission loop sees them: Workloads grouped by the verdict they must share.
+"""The queues as the scheduler sees them: Workloads grouped by their SchedulingRequest.
 
-When the first of a group does not fit, none does, so the group is inadmissible as one. Waking a backlog
-costs O(1): parking is marked with the backlog's epoch, and a wake starts a new epoch.
+When the first of a group does not fit, none does, so the group is marked inadmissible as one. The
+mark is the backlog's epoch, and waking a backlog starts a new epoch, which costs O(1).
 """
 
 import bisect
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
 from visibility.cache.queues.ranking import Rank, Ranking
+from visibility.model.kueue.limits import ConcurrencySlot
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
@@ -34,10 +36,10 @@ class Group:
 class LocalQueueBacklog:
     """The admissible Workloads of one LocalQueue."""
 
-    def __init__(self, scheduling_hash: Callable[[Workload], Hashable]) -> None:
-        self._scheduling_hash = scheduling_hash
+    def __init__(self, request: Callable[[Workload], SchedulingRequest]) -> None:
+        self.request = request
         self._workloads: dict[Rank, Workload] = {}
-        self._groups: dict[Hashable, Group] = {}
+        self._groups: dict[SchedulingRequest, Group] = {}
         self._fronts: SortedList[Rank] = SortedList()
         self._epoch = 0
         # Every group whose front lies before the cursor is inadmissible; None says that all are.
@@ -47,13 +49,16 @@ class LocalQueueBacklog:
     def __len__(self) -> int:
         return len(self._workloads)
 
+    def __contains__(self, rank: object) -> bool:
+        return rank in self._workloads
+
     def head(self) -> tuple[Rank, Workload] | None:
         """The first Workload that is not inadmissible."""
         if self._cursor is None:
             return None
         for rank in self._fronts.irange(self._cursor):
             workload = self._workloads[rank]
-            if self._groups[self._scheduling_hash(workload)].inadmissible_in != self._epoch:
+            if self._groups[self.request(workload)].inadmissible_in != self._epoch:
                 self._cursor = rank
                 return rank, workload
         self._cursor = None
@@ -64,10 +69,11 @@ class LocalQueueBacklog:
         return (self._workloads[rank] for rank in self._fronts)
 
     def group(self, workload: Workload) -> Group | None:
-        return self._groups.get(self._scheduling_hash(workload))
+        return self._groups.get(self.request(workload))
 
-    def members(self, group: Group) -> list[Workload]:
-        return [self._workloads[rank] for rank in group.ranks]
+    def members(self, group: Group) -> Iterator[Workload]:
+        """In order. Valid only until the next change."""
+        return map(self._workloads.__getitem__, group.ranks)
 
     def mark_inadmissible(self, group: Group) -> None:
         group.inadmissible_in = self._epoch
@@ -84,12 +90,15 @@ class LocalQueueBacklog:
                 self._cursor = front if self._cursor is None else min(self._cursor, front)
         self.awaiting_nodes.clear()
 
-    def refresh(self, rank: Rank, workload: Workload) -> None:
-        self._workloads[rank] = workload
+    # These three return whether the Workload is, or was, the first of its group.
 
-    def add(self, rank: Rank, workload: Workload) -> None:
+    def refresh(self, rank: Rank, workload: Workload) -> bool:
         self._workloads[rank] = workload
-        group = self._groups.setdefault(self._scheduling_hash(workload), Group())
+        return rank in self._fronts
+
+    def add(self, rank: Rank, workload: Workload) -> bool:
+        self._workloads[rank] = workload
+        group = self._groups.setdefault(self.request(workload), Group())
         bisect.insort(group.ranks, rank)
         if group.ranks[0] == rank:
             if len(group.ranks) > 1:
@@ -98,10 +107,11 @@ class LocalQueueBacklog:
             # An older Workload may preempt what a newer one of the same shape may not.
             group.inadmissible_in = -1
             self._cursor = rank if self._cursor is None else min(self._cursor, rank)
+        return group.ranks[0] == rank
 
-    def remove(self, rank: Rank) -> None:
-        scheduling_hash = self._scheduling_hash(self._workloads.pop(rank))
-        ranks = self._groups[scheduling_hash].ranks
+    def remove(self, rank: Rank) -> bool:
+        request = self.request(self._workloads.pop(rank))
+        ranks = self._groups[request].ranks
         index = bisect.bisect_left(ranks, rank)
         del ranks[index]
         if index == 0:
@@ -109,43 +119,41 @@ class LocalQueueBacklog:
             if ranks:
                 self._fronts.add(ranks[0])
             else:
-                del self._groups[scheduling_hash]
+                del self._groups[request]
+        return index == 0
 
 
 class Backlog:
-    def __init__(self, ranking: Ranking, slots: Callable[[Workload], Hashable]) -> None:
+    def __init__(
+        self, ranking: Ranking, slots: Callable[[Workload], tuple[ConcurrencySlot, ...]]
+    ) -> None:
         self._ranking = ranking
         self._slots = slots
         self.lq_backlogs: dict[Key, LocalQueueBacklog] = {}
+        self.fronts_revision = 0
+        """Moves whenever the first Workload of a group comes, goes or changes."""
         self._awaiting_nodes: dict[Key, None] = {}
 
-    def _scheduling_hash(self, w: Workload) -> Hashable:
-        """Within one LocalQueue, all of a Workload that its verdict depends on."""
-        history = (w.awaits_victims, w.was_reclaimed)
-        return (w.pod_sets, w.reclaimable, w.priority, history, self._slots(w))
+    def request(self, workload: Workload) -> SchedulingRequest:
+        return SchedulingRequest.of(workload, self._slots(workload))
 
     def update(self, old: Workload | None, new: Workload | None) -> bool:
         """Returns whether anything changed that the admission loop could act on."""
         old_rank = self._ranking.rank(old) if old and old.admissible else None
         new_rank = self._ranking.rank(new) if new and new.admissible else None
-        if (
-            old
-            and new
-            and new_rank
-            and (old_rank, old.queue_name, self._scheduling_hash(old))
-            == (new_rank, new.queue_name, self._scheduling_hash(new))
-        ):
-            self.lq_backlogs[new.local_queue].refresh(new_rank, new)
+        stays = old_rank == new_rank
+        if stays and old and new and new_rank and self.request(old) == self.request(new):
+            self.fronts_revision += self.lq_backlogs[new.local_queue].refresh(new_rank, new)
             return False
         if old and old_rank:
             lq_backlog = self.lq_backlogs[old.local_queue]
-            lq_backlog.remove(old_rank)
+            self.fronts_revision += lq_backlog.remove(old_rank)
             if not lq_backlog:
                 del self.lq_backlogs[old.local_queue]
         if new and new_rank:
             if new.local_queue not in self.lq_backlogs:
-                self.lq_backlogs[new.local_queue] = LocalQueueBacklog(self._scheduling_hash)
-            self.lq_backlogs[new.local_queue].add(new_rank, new)
+                self.lq_backlogs[new.local_queue] = LocalQueueBacklog(self.request)
+            self.fronts_revision += self.lq_backlogs[new.local_queue].add(new_rank, new)
         return bool(old_rank or new_rank)
 
     def await_nodes(self, workload: Workload) -> None:

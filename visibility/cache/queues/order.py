@@ -47,10 +47,10 @@ class LocalQueueOrder:
 
 
 class ClusterQueueOrder:
-    """One ClusterQueue: its LocalQueues by fair-sharing usage, and LocalQueues of equal usage merged by rank.
+    """The order of one ClusterQueue: its LocalQueues by usage, those of equal usage merged by rank.
 
-    A change of usage moves a whole LocalQueue, so usage is no part of a rank; moving would otherwise
-    cost O(LocalQueue). With fair sharing, reads pay a factor for the number of LocalQueues instead.
+    A change of fair-sharing usage moves a whole LocalQueue, so usage is no part of a rank. Reads
+    pay a factor for the number of LocalQueues instead.
     """
 
     def __init__(

@@ -23,7 +23,7 @@ class Ranking:
 
     def __init__(self, mode: Mode) -> None:
         self._uses_stamps = mode is Mode.ADMIT
-        self.strict_queues: set[Key] = set()
+        self.strict_queues: frozenset[Key] = frozenset()
         """The LocalQueues of StrictFIFO ClusterQueues, where no preemptor holds the head."""
         self.requeues_at_eviction = True
         self._latest = b""

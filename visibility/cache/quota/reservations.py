@@ -1,5 +1,7 @@
 """Who holds quota, and the totals by queue."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 from visibility.model import vocabulary
@@ -21,13 +23,25 @@ class QueueUsage:
         self.reserved: Usage = {}
         self.admitted: Usage = {}
         self.admitted_count = 0
+        self.priorities = Counter[int]()
+        """How many holders have each priority."""
 
-    def book(self, holder: Holder, sign: int) -> None:
+    def copy(self) -> "QueueUsage":
+        twin = QueueUsage()
+        twin.holders, twin.priorities = self.holders.copy(), self.priorities.copy()
+        twin.reserved, twin.admitted = self.reserved.copy(), self.admitted.copy()
+        twin.admitted_count = self.admitted_count
+        return twin
+
+    def charge(self, holder: Holder, sign: int) -> None:
         if sign > 0:
             self.holders[holder.workload.key] = holder
         else:
             del self.holders[holder.workload.key]
         _add(self.reserved, holder.usage, sign)
+        self.priorities[priority := holder.workload.priority] += sign
+        if not self.priorities[priority]:
+            del self.priorities[priority]
         if holder.workload.admitted:
             self.admitted_count += sign
             _add(self.admitted, holder.usage, sign)
@@ -47,6 +61,22 @@ class Reservations:
         self.local_queues: dict[Key, QueueUsage] = {}
         self.unready: set[Key] = set()
         """Admitted Workloads whose pods are not all ready."""
+        self.evicted: dict[Key, Workload] = {}
+        """The holders that have been told to stop, the earliest first."""
+        self.revision = 0
+
+    def copy(self, cluster_queues: Iterable[str]) -> "Reservations":
+        """Of these ClusterQueues alone, but for `unready` and `evicted`, which span them all."""
+        twin = Reservations()
+        twin.unready, twin.evicted = self.unready.copy(), self.evicted.copy()
+        for name in cluster_queues:
+            if usage := self.cluster_queues.get(name):
+                twin.cluster_queues[name] = usage.copy()
+                twin.holders |= usage.holders
+        for key, usage in self.local_queues.items():
+            if not usage.holders.keys().isdisjoint(twin.holders.keys()):
+                twin.local_queues[key] = usage.copy()
+        return twin
 
     def of_cluster_queue(self, name: str) -> QueueUsage:
         return self.cluster_queues.get(name) or QueueUsage()
@@ -59,7 +89,9 @@ class Reservations:
             return None
         holder = Holder(workload, reservation.cluster_queue, workload.usage)
         self.holders[workload.key] = holder
-        self._book(holder, 1)
+        self._charge(holder, 1)
+        if workload.evicted:
+            self.evicted[workload.key] = workload
         ready = workload.condition(vocabulary.PODS_READY)
         # Nobody reports on the pods of a bare Workload, so waiting for them would never end.
         awaited = not ready.true if ready else bool(workload.job_uid)
@@ -68,18 +100,20 @@ class Reservations:
         return holder
 
     def remove(self, key: Key) -> Holder | None:
+        self.evicted.pop(key, None)
         if holder := self.holders.pop(key, None):
-            self._book(holder, -1)
+            self._charge(holder, -1)
             self.unready.discard(key)
         return holder
 
-    def _book(self, holder: Holder, sign: int) -> None:
-        _book(self.cluster_queues, holder.cluster_queue, holder, sign)
-        _book(self.local_queues, holder.workload.local_queue, holder, sign)
+    def _charge(self, holder: Holder, sign: int) -> None:
+        self.revision += 1
+        _charge(self.cluster_queues, holder.cluster_queue, holder, sign)
+        _charge(self.local_queues, holder.workload.local_queue, holder, sign)
 
 
-def _book(accounts: dict[K, QueueUsage], key: K, holder: Holder, sign: int) -> None:
-    account = accounts.setdefault(key, QueueUsage())
-    account.book(holder, sign)
-    if not account.holders:
-        del accounts[key]
+def _charge(by_queue: dict[K, QueueUsage], key: K, holder: Holder, sign: int) -> None:
+    usage = by_queue.setdefault(key, QueueUsage())
+    usage.charge(holder, sign)
+    if not usage.holders:
+        del by_queue[key]

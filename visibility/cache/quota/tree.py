@@ -1,5 +1,6 @@
 """The quota tree: ClusterQueues are its leaves, cohorts its branches. All figures are per slot."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 
 from visibility.model.kueue.queues import ClusterQueue, Cohort, Quota
@@ -22,6 +23,10 @@ class QuotaNode:
         """The part of its capacity that it does not lend."""
         self.usage: Usage = {}
         """For a cohort: what its children use beyond the part that they keep."""
+        self.holders_revision = 0
+        """Of a root: moves with each change of a Workload that holds quota in its tree."""
+        self.heads_revision = 0
+        """Of a root or a ClusterQueue: moves whenever a head beneath it may be another."""
 
     @property
     def root(self) -> "QuotaNode":
@@ -112,6 +117,15 @@ class QuotaNode:
             for fr, quota in self.quotas.items()
             if quota.lending_limit is not None
         }
+
+
+class ScratchQuota(dict[QuotaNode, QuotaNode]):
+    """Copies of nodes, made as they are looked up, to be charged in place of the real ones."""
+
+    def __missing__(self, node: QuotaNode) -> QuotaNode:
+        twin = self[node] = copy.copy(node)
+        twin.usage, twin.parent = node.usage.copy(), node.parent and self[node.parent]
+        return twin
 
 
 class QuotaTree:

@@ -30,30 +30,30 @@ class _FirstSeen(NamedTuple):
 class Adopter:
     def __init__(self, leader: LeaderContext, control: JobControl) -> None:
         self._leader = leader
-        self._cache = leader.cache
+        self._snapshot = leader.snapshot
         self._control = control
         self._first_seen_by_uid: TTLCache[str, _FirstSeen] = TTLCache(100_000, 120)
         self._latest_micros = 0
-        leader.follow(leader.cache.jobs, self._job_changed)
+        leader.follow(leader.store.jobs, self._job_changed)
         leader.follow_limits(self._limit_changed)
 
     def slipped(self, job: Job) -> bool:
         """Whether the webhook would have held it, had it known the rule that existed by then."""
         if job.stamped or job.covered_by or job.outcome:
             return False
-        namespace = scope.namespace_labels(self._cache, job.namespace)
-        if not scope.in_scope(self._cache, namespace):
+        namespace = scope.namespace_labels(self._snapshot, job.namespace)
+        if not scope.in_scope(self._snapshot, namespace):
             return False
         if job.labelled or (self._first_seen(job).claimed and self._is_claimed(job)):
             return True
-        slots = self._cache.limits.matching(job.namespace, job.labels)
-        limits = (self._cache.limits.find(slot.limit) for slot in slots)
+        slots = self._snapshot.limits.matching(job.namespace, job.labels)
+        limits = (self._snapshot.limits.find(slot.limit) for slot in slots)
         return any(self._slipped_past(job, limit) for limit in limits if limit)
 
     async def adopt(self, job: Job) -> None:
         """Does what the webhook would have done."""
-        namespace = scope.namespace_labels(self._cache, job.namespace)
-        queued = scope.with_default_queue(self._cache, job, namespace)
+        namespace = scope.namespace_labels(self._snapshot, job.namespace)
+        queued = scope.with_default_queue(self._snapshot, job, namespace)
         micros = min(
             max(self._first_seen(job).micros, job.created * 10**6), job.created * 10**6 + 999_999
         )
@@ -98,13 +98,13 @@ class Adopter:
     async def _confirm_namespace(self, name: str) -> None:
         """Letting go cannot be undone, so it must not rest on a watch that may be behind."""
         live = await self._leader.client.get(kinds.NAMESPACE.path(name=name))
-        if live["metadata"].get("labels") != scope.namespace_labels(self._cache, name):
+        if live["metadata"].get("labels") != scope.namespace_labels(self._snapshot, name):
             raise NotYetError
 
     def _is_claimed(self, job: Job) -> bool:
-        namespace = scope.namespace_labels(self._cache, job.namespace)
-        queued = scope.with_default_queue(self._cache, job, namespace)
-        return scope.managed_by(self._cache, queued, namespace) is not None
+        namespace = scope.namespace_labels(self._snapshot, job.namespace)
+        queued = scope.with_default_queue(self._snapshot, job, namespace)
+        return scope.managed_by(self._snapshot, queued, namespace) is not None
 
     def _slipped_past(self, job: Job, limit: Limit) -> bool:
         if limit.first_enforced and job.created > limit.first_enforced + _SPREAD_SECONDS:

@@ -61,7 +61,7 @@ class JobControl:
             return False
         _, document = await self.read(job)
         original = await self._original(workload)
-        flavors = [self._leader.cache.flavors.named(n) for n in sorted(workload.admission.flavors)]
+        flavors = [self._leader.store.flavors.named(n) for n in sorted(workload.admission.flavors)]
         try:
             if not all(flavors):
                 raise documents.ConflictingValuesError("one of its flavors has been deleted")

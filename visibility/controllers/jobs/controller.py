@@ -28,7 +28,7 @@ from visibility.scheduler import concurrency_limits
 class JobController:
     def __init__(self, leader: LeaderContext, expectations: Expectations) -> None:
         self._leader = leader
-        self._cache = cache = leader.cache
+        self._snapshot = snapshot = leader.snapshot
         self._expectations = expectations
         self._control = JobControl(leader)
         self._adopter = Adopter(leader, self._control)
@@ -39,10 +39,10 @@ class JobController:
             leader, self._control, self._shrinking, self._start_order, self._queue.add_after
         )
 
-        leader.follow(cache.jobs, self._job_changed)
-        leader.follow(cache.workloads, self._workload_changed)
-        leader.follow(cache.workload_priority_classes, self._priority_class_changed)
-        leader.follow(cache.priority_classes, self._priority_class_changed)
+        leader.follow(snapshot.store.jobs, self._job_changed)
+        leader.follow(snapshot.store.workloads, self._workload_changed)
+        leader.follow(snapshot.store.workload_priority_classes, self._priority_class_changed)
+        leader.follow(snapshot.store.priority_classes, self._priority_class_changed)
         leader.follow_decisions(self._workload_decided)
         leader.follow_scope(self._scope_changed)
         self._rescoped: set[str] = set()
@@ -55,25 +55,25 @@ class JobController:
 
     async def _initial_sync(self) -> None:
         """Jobs that others wait for come first, in the order of their submission."""
-        cache, pacer = self._cache, Pacer()
-        keys, first = list(cache.jobs), SortedList[tuple[int, Key]]()
+        snapshot, pacer = self._snapshot, Pacer()
+        keys, first = list(snapshot.store.jobs), SortedList[tuple[int, Key]]()
         for key in keys:
-            if (job := cache.jobs.find(key)) and not job.outcome:
-                workload = cache.workloads.find(job.workload_key)
+            if (job := snapshot.store.jobs.find(key)) and not job.outcome:
+                workload = snapshot.store.workloads.find(job.workload_key)
                 if workload is None or workload.reservation:
                     first.add((job.submitted_at or 0, key))
             await pacer.yield_if_due()
         for _, key in first:
-            if job := cache.jobs.find(key):
+            if job := snapshot.store.jobs.find(key):
                 self._expect(job)
-                if workload := cache.workloads.find(job.workload_key):
+                if workload := snapshot.store.workloads.find(job.workload_key):
                     self._workload_decided(None, workload)
                 self._queue.add(key)
             await pacer.yield_if_due()
         self._queue.add_all(keys)
 
     async def _follow_scope(self) -> None:
-        jobs = self._cache.jobs
+        jobs = self._snapshot.store.jobs
         while True:
             while self._rescoped:
                 namespaces, self._rescoped, pacer = self._rescoped, set(), Pacer()
@@ -103,14 +103,14 @@ class JobController:
         self._scope_has_changed.set()
 
     def _expect(self, job: Job) -> None:
-        if not job.outcome and job.workload_key not in self._cache.workloads:
+        if not job.outcome and job.workload_key not in self._snapshot.store.workloads:
             self._expectations.expect(job)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
         if workload.job_uid and workload.owner:
             key = (workload.namespace, workload.owner.name)
-            job = self._cache.jobs.find(key)
+            job = self._snapshot.store.jobs.find(key)
             # One that runs already has arrived only once it is counted.
             if new and job and job.uid == new.job_uid and (job.stamped or new.reservation):
                 self._expectations.settle(key)
@@ -123,7 +123,9 @@ class JobController:
 
     def _workload_decided(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
-        job = workload.owner and self._cache.jobs.find((workload.namespace, workload.owner.name))
+        job = workload.owner and self._snapshot.store.jobs.find(
+            (workload.namespace, workload.owner.name)
+        )
         if not job or job.uid != workload.job_uid:
             return
         # One whose reservation met another write is admissible again, and keeps its turn.
@@ -137,7 +139,7 @@ class JobController:
             self._queue.add_all(self._reconciler.complaints)
 
     async def _reconcile(self, key: Key) -> None:
-        job, on_its_way = self._cache.jobs.find(key), False
+        job, on_its_way = self._snapshot.store.jobs.find(key), False
         try:
             if job is not None and not job.deleting:
                 on_its_way = await self._step(job)
@@ -150,21 +152,21 @@ class JobController:
 
     async def _step(self, job: Job) -> bool:
         """Returns whether the Job is about to arrive in its queue or under its limits."""
-        cache = self._cache
-        workload = cache.workloads.find(job.workload_key)
-        decidable = scope.is_decidable(cache, job.namespace)
+        snapshot = self._snapshot
+        workload = snapshot.store.workloads.find(job.workload_key)
+        decidable = scope.is_decidable(snapshot, job.namespace)
         if not (decidable or workload or job.stamped):
             return False
         if workload is None and self._adopter.slipped(job):
             await self._adopter.adopt(job)
             return True
-        if not scope.manages(cache, job):
+        if not scope.manages(snapshot, job):
             if decidable and is_held(job, workload):
                 await self._adopter.release_job(job, workload)
             return False
         waits = job.suspended and not (workload and workload.reservation)
-        labels = scope.namespace_labels(cache, job.namespace)
-        if decidable and waits and scope.lost_its_default(cache, job, labels):
+        labels = scope.namespace_labels(snapshot, job.namespace)
+        if decidable and waits and scope.lost_its_default(snapshot, job, labels):
             await self._adopter.drop_default_queue(job)
         elif workload is None:
             return job.outcome is None and await self._reconciler.enqueue(job)
@@ -178,7 +180,7 @@ class JobController:
             await store(
                 self._leader,
                 workload,
-                concurrency_limits.admit_without_quota(cache, workload, time.time()),
+                concurrency_limits.admit_without_quota(snapshot, workload, time.time()),
             )
             return True
         else:

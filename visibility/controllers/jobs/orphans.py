@@ -24,13 +24,13 @@ _LINGERING = 3.0
 class OrphanController:
     def __init__(self, leader: LeaderContext) -> None:
         self._leader = leader
-        self._cache = leader.cache
+        self._snapshot = leader.snapshot
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
         self._noticed_at: TTLCache[str, float] = TTLCache(100_000, 600)
-        leader.follow(leader.cache.workloads, self._workload_changed)
-        leader.follow(leader.cache.jobs, self._job_changed)
+        leader.follow(leader.store.workloads, self._workload_changed)
+        leader.follow(leader.store.jobs, self._job_changed)
         leader.follow_scope(self._scope_changed)
-        self._queue.add_all(leader.cache.workloads)
+        self._queue.add_all(leader.store.workloads)
 
     async def run(self) -> None:
         await self._queue.run()
@@ -40,19 +40,21 @@ class OrphanController:
             self._queue.add(new.key)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and old.workload_key in self._cache.workloads:
+        if old and old.workload_key in self._snapshot.store.workloads:
             self._queue.add(old.workload_key)
 
     def _scope_changed(self, namespace: str) -> None:
-        self._queue.add_all(key for key in self._cache.workloads if namespace in ("", key[0]))
+        self._queue.add_all(
+            key for key in self._snapshot.store.workloads if namespace in ("", key[0])
+        )
 
     def _is_orphan(self, workload: Workload) -> bool:
         owner = workload.owner
-        job = self._cache.jobs.find((workload.namespace, owner.name)) if owner else None
+        job = self._snapshot.store.jobs.find((workload.namespace, owner.name)) if owner else None
         return bool(workload.job_uid) and not self._keeps(job, workload)
 
     async def _reconcile(self, key: Key) -> None:
-        workload, client = self._cache.workloads.find(key), self._leader.client
+        workload, client = self._snapshot.store.workloads.find(key), self._leader.client
         if workload is None or not self._is_orphan(workload):
             return
         if workload.finished:
@@ -96,7 +98,7 @@ class OrphanController:
             return False
         # Letting go of a Job takes its Workload, which has the template to restore.
         return (
-            scope.manages(self._cache, job)
+            scope.manages(self._snapshot, job)
             or is_held(job, workload)
-            or not scope.is_decidable(self._cache, job.namespace)
+            or not scope.is_decidable(self._snapshot, job.namespace)
         )

@@ -48,7 +48,7 @@ class JobReconciler:
     ) -> None:
         self._leader = leader
         self._client = leader.client
-        self._cache = leader.cache
+        self._snapshot = leader.snapshot
         self._control = control
         self._shrinking = shrinking
         self._start_order = start_order
@@ -66,13 +66,13 @@ class JobReconciler:
                 raise NotYetError
             if not await self._control.stop(job, None, "It has no Workload") or job.live_pods:
                 return False
-        namespace = self._cache.namespaces.named(job.namespace)
+        namespace = self._snapshot.store.namespaces.named(job.namespace)
         if job.problem or (namespace and namespace.deleting):
             return False
         # The Job changes as soon as its controller sees it, so its record may be behind already.
         job, document = await self._control.read(job)
         at_rest = runs_unheld(job) or (job.suspended and not job.started)
-        if job.problem or not (at_rest and scope.manages(self._cache, job)):
+        if job.problem or not (at_rest and scope.manages(self._snapshot, job)):
             return False
         if (priority := self._priority(job)) is None:
             return False
@@ -162,7 +162,7 @@ class JobReconciler:
 
     def _priority(self, job: Job) -> Document | None:
         try:
-            priority = job_priority(self._cache, job)
+            priority = job_priority(self._snapshot, job)
         except MissingPriorityClassError as error:
             own = error.reference.kind == WORKLOAD_PRIORITY_CLASS
             self.complain(job, str(error), also=("WorkloadPriorityClassNotFound",) if own else ())

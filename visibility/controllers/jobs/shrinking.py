@@ -40,11 +40,11 @@ class ShrinkController:
         self._schemas = Schemas(leader.client)
         self._gate_off_until = -math.inf
         self._queue = WorkQueue("the minimum of Workload", self._recheck, workers=2)
-        leader.follow(leader.cache.workloads, self._workload_changed)
+        leader.follow(leader.store.workloads, self._workload_changed)
 
     async def run(self) -> None:
         pacer = Pacer()
-        for workload in list(self._leader.cache.workloads.values()):
+        for workload in list(self._leader.store.workloads.values()):
             if _in_doubt(workload):
                 self._queue.add(workload.key)
             await pacer.yield_if_due()
@@ -72,11 +72,11 @@ class ShrinkController:
             self._leader.events.record(kinds.JOB, job, "CannotShrink", message, warning=True)
 
     async def _recheck(self, key: Key) -> None:
-        cache = self._leader.cache
-        workload = cache.workloads.find(key)
+        snapshot = self._leader.snapshot
+        workload = snapshot.store.workloads.find(key)
         if workload is None or workload.owner is None or not _in_doubt(workload):
             return
-        if (job := cache.jobs.find((workload.namespace, workload.owner.name))) is None:
+        if (job := snapshot.store.jobs.find((workload.namespace, workload.owner.name))) is None:
             raise NotYetError
         self._queue.add_after(key, _RECHECK_SECONDS)
         if (mark := await self._try_out(job)) and mark != workload.shrinkable:
@@ -130,7 +130,7 @@ async def clear_to_start(leader: LeaderContext, workload: Workload) -> bool:
     """Otherwise takes a step towards queueing it again, in its old place and at its full size."""
     if not workload.min_requests:
         return True
-    paid = is_paid_for(leader.cache, workload)
+    paid = is_paid_for(leader.snapshot, workload)
     if paid and (workload.shrinkable == SHRINKABLE or not workload.sizes):
         return True
     if workload.cannot_shrink:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from visibility.cache.cache import reserves
+from visibility.cache.snapshot import reserves
 from visibility.controllers.context import LeaderContext
 from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.scheduling.fence import Fence
@@ -20,7 +20,7 @@ from visibility.model import kinds
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
-from visibility.scheduler.cycle import CycleResult, WorkloadUpdate
+from visibility.scheduler.cycle import WorkloadUpdate
 from visibility.scheduler.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
@@ -44,11 +44,11 @@ class AdmissionLoop:
         explain: Callable[[Iterable[Key]], None],
     ) -> None:
         self._leader = leader
-        self._cache = leader.cache
+        self._snapshot = leader.snapshot
         self._fence = fence
         self._is_fresh = is_fresh
         self._explain = explain
-        self._scheduler = Scheduler(leader.cache, expectations.precede)
+        self._scheduler = Scheduler(leader.snapshot, expectations.precede)
         self._wake = asyncio.Event()
         self._writers = asyncio.Semaphore(_WRITERS)
         self._failures: TTLCache[str, int] = TTLCache(10_000, 10 * _LONGEST_PAUSE)
@@ -56,8 +56,8 @@ class AdmissionLoop:
         self._pausing: set[Key] = set()
 
     async def run(self) -> None:
-        self._cache.dirty.notify = self._wake.set
-        self._leader.follow(self._cache.workloads, self._workload_changed)
+        self._snapshot.dirty.notify = self._wake.set
+        self._leader.follow(self._snapshot.store.workloads, self._workload_changed)
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
@@ -68,16 +68,16 @@ class AdmissionLoop:
                     for change in changes:
                         tasks.create_task(self._store(change))
         finally:
-            for key in list(self._cache.assumed):
-                self._cache.retract(key)
-            self._cache.unsaved_penalties.clear()
+            for key in list(self._snapshot.assumed):
+                self._snapshot.retract(key)
+            self._snapshot.unsaved_penalties.clear()
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         self._wake.set()
 
     @property
     def _in_flight(self) -> int:
-        return len(self._cache.assumed) - len(self._pausing)
+        return len(self._snapshot.assumed) - len(self._pausing)
 
     async def _wait_for_work(self) -> None:
         while self._scheduler.idle or self._in_flight > _FEW_IN_FLIGHT or not self._is_fresh():
@@ -91,13 +91,7 @@ class AdmissionLoop:
         changes: list[WorkloadUpdate] = []
         pacer, started = Pacer(), time.monotonic()
         while not self._scheduler.idle and self._in_flight < _MOST_IN_FLIGHT:
-            steps = self._scheduler.step(time.time())
-            try:
-                while True:
-                    next(steps)
-                    await pacer.yield_if_due()
-            except StopIteration as done:
-                outcome: CycleResult = done.value
+            outcome = await pacer.run(self._scheduler.step(time.time()))
             changes += outcome.changes
             if outcome.explained:
                 self._explain(workload.key for workload in outcome.explained)
@@ -107,8 +101,8 @@ class AdmissionLoop:
         return changes
 
     def _unseen_reservations(self) -> list[Workload]:
-        stored = self._cache.workloads
-        assumed = self._cache.assumed.items()
+        stored = self._snapshot.store.workloads
+        assumed = self._snapshot.assumed.items()
         return [new for key, new in assumed if reserves(stored[key], new)]
 
     async def _store(self, change: WorkloadUpdate) -> None:
@@ -165,7 +159,7 @@ class AdmissionLoop:
         """It keeps its position, but for a while stops holding up those behind it."""
         old, _ = change
         aside = replace(old, requeue_at=0) if old.reservation is None else old
-        self._cache.assume(aside)
+        self._snapshot.assume(aside)
         self._pausing.add(old.key)
         self._wake.set()
         try:
@@ -176,8 +170,8 @@ class AdmissionLoop:
 
     def _retract(self, assumption: Workload) -> None:
         if self._stands(assumption):
-            self._cache.retract(assumption.key)
-            self._cache.dirty.all()
+            self._snapshot.retract(assumption.key)
+            self._snapshot.dirty.all()
 
     def _has_failed_often(self, workload: Workload) -> bool:
         return self._failures.get(workload.uid, 0) > _TRIES_IN_PLACE
@@ -200,4 +194,4 @@ class AdmissionLoop:
         return False
 
     def _stands(self, assumption: Workload) -> bool:
-        return self._cache.assumed.get(assumption.key) is assumption
+        return self._snapshot.assumed.get(assumption.key) is assumption

@@ -7,7 +7,7 @@ import asyncio
 
 from sortedcontainers import SortedList
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
@@ -19,8 +19,8 @@ _UPDATE_SECONDS = 5.0
 
 
 class Expectations:
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._expected: dict[Key, tuple[list[QueueOrLimit], int]] = {}
         self._stamps: dict[QueueOrLimit, SortedList[int]] = {}
         self._outdated: dict[Key, asyncio.TimerHandle] = {}
@@ -33,7 +33,7 @@ class Expectations:
 
     def complete(self) -> None:
         if self._has_held_all:
-            self._cache.dirty.all()
+            self._snapshot.dirty.all()
         self._complete, self._has_held_all = True, False
 
     def expect(self, job: Job) -> None:
@@ -52,9 +52,9 @@ class Expectations:
             if not self._stamps[queue]:
                 del self._stamps[queue]
             if not isinstance(queue, str):
-                self._cache.wake_limit(queue)
-            elif self._cache.cluster_queues.named(queue):
-                self._cache.dirty.head(queue)
+                self._snapshot.wake_limit(queue)
+            elif self._snapshot.store.cluster_queues.named(queue):
+                self._snapshot.dirty.head(queue)
 
     def expect_update(self, workload: Workload) -> None:
         """It is back in its place, but its Job has changed. It waits there, for a few seconds."""
@@ -65,7 +65,7 @@ class Expectations:
     def settle_update(self, workload: Workload) -> None:
         if timer := self._outdated.pop(workload.key, None):
             timer.cancel()
-            self._cache.mark_head_dirty(workload.local_queue)
+            self._snapshot.mark_head_dirty(workload.local_queue)
 
     def precede(self, head: Workload) -> bool:
         if self._outdated and head.key in self._outdated:
@@ -79,6 +79,6 @@ class Expectations:
         return any(stamps[0] < head.submitted_at for stamps in earliest if stamps)
 
     def _queues(self, local_queue: Key, labels: dict[str, str]) -> list[QueueOrLimit]:
-        queue = self._cache.cluster_queue_of(local_queue)
-        slots = self._cache.limits.matching(local_queue[0], labels)
+        queue = self._snapshot.store.cluster_queue_of(local_queue)
+        slots = self._snapshot.limits.matching(local_queue[0], labels)
         return [*([queue.name] if queue else ()), *(slot.limit for slot in slots)]

@@ -25,12 +25,12 @@ _RESYNC = 30.0
 class LimitController:
     def __init__(self, leader: LeaderContext) -> None:
         self._client = leader.client
-        self._cache = leader.cache
-        self._limits = leader.cache.limits
+        self._snapshot = leader.snapshot
+        self._limits = leader.snapshot.limits
         self._covered: set[Hashable] | None = None
         self._queue = WorkQueue("the limit", self._write, workers=8)
         leader.follow_limits(lambda old, new: self._queue.add(either(old, new).key))
-        leader.follow(leader.cache.workloads, self._workload_changed)
+        leader.follow(leader.store.workloads, self._workload_changed)
 
     async def run(self) -> None:
         await self._queue.run()
@@ -38,8 +38,8 @@ class LimitController:
     def cover(self, limits: set[Hashable]) -> None:
         """Takes the reach of each limit that the webhook now covers."""
         if limits != self._covered:
-            self._covered = limits
-            self._queue.add_all((*self._limits.namespaced, *self._limits.cluster_wide))
+            self._covered, store = limits, self._snapshot.store
+            self._queue.add_all((*store.namespaced_limits, *store.cluster_limits))
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         for workload in filter(None, (old, new)):
@@ -70,8 +70,8 @@ class LimitController:
             return "Invalid", limit.problem
         if limit not in self._limits.in_force(limit.namespace):
             return "TooManyLimits", f"Only a namespace's oldest {MOST_PER_NAMESPACE} limits count"
-        labels = scope.namespace_labels(self._cache, limit.namespace)
-        if limit.namespace and not scope.in_scope(self._cache, labels):
+        labels = scope.namespace_labels(self._snapshot, limit.namespace)
+        if limit.namespace and not scope.in_scope(self._snapshot, labels):
             return "NamespaceNotManaged", "managedJobsNamespaceSelector leaves this namespace out"
         if limit.reach not in covered:
             return "WebhookPending", "A new Job may start, and be suspended again a moment later"

@@ -47,8 +47,8 @@ class QueueHeadController:
     async def _tick(self) -> None:
         while True:
             self._reconfigured.clear()
-            self._queue.add_all(self._cache.cluster_queues)
-            wanted = self._cache.settings.queue_visibility
+            self._queue.add_all(self._cache.store.cluster_queues)
+            wanted = self._cache.store.settings.queue_visibility
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(
                     wanted.update_interval_seconds if wanted else _IDLE_INTERVAL
@@ -57,7 +57,7 @@ class QueueHeadController:
                 self._schemas.forget()
 
     async def _write(self, key: Key) -> None:
-        queue = self._cache.cluster_queues.find(key)
+        queue = self._cache.store.cluster_queues.find(key)
         if queue is None or not self._informers.fresh:
             return
         head, stored = self._head(queue), queue.status.get(_FIELD)
@@ -74,7 +74,7 @@ class QueueHeadController:
 
     def _head(self, queue: ClusterQueue) -> list[Document] | None:
         """None where the field should be absent."""
-        wanted = self._cache.settings.queue_visibility
+        wanted = self._cache.store.settings.queue_visibility
         if wanted is None or not (most := wanted.cluster_queues.max_count):
             return None
         first = itertools.islice(self._cache.order.queues[queue.name].walk(0), most)

@@ -22,15 +22,15 @@ _SUPPORTED = "FullySupported"
 
 
 def cluster_queue_status(cache: Cache, queue: ClusterQueue, now: float) -> Document:
-    conditions = _with_activity(queue, cluster_queue_inactivity(cache, queue), now)
+    conditions = _with_activity(queue, cluster_queue_inactivity(cache.snapshot, queue), now)
     complaints = []
     if queue.unsupported:
         complaints.append(f"Not implemented, and without effect: {', '.join(queue.unsupported)}")
     for rule in queue.policy.checks:
-        if (check := cache.admission_checks.named(rule.name)) and check.unsupported:
+        if (check := cache.store.admission_checks.named(rule.name)) and check.unsupported:
             needs = ", ".join(check.unsupported)
             complaints.append(f"AdmissionCheck {check.name} needs what is not implemented: {needs}")
-    if queue.policy.requires_placement and not cache.settings.placement.enabled:
+    if queue.policy.requires_placement and not cache.store.settings.placement.enabled:
         complaints.append(f"{REQUIRE_PLACEMENT_ANNOTATION} needs the setting placement.enabled")
     if message := "; ".join(complaints):
         unsupported = Condition(
@@ -39,16 +39,16 @@ def cluster_queue_status(cache: Cache, queue: ClusterQueue, now: float) -> Docum
         conditions = set_condition(conditions, unsupported)
     else:
         conditions = drop_condition(conditions, _SUPPORTED)
-    account = cache.reservations.of_cluster_queue(queue.name)
+    account = cache.snapshot.reservations.of_cluster_queue(queue.name)
     pending = len(cache.order.queues[queue.name])
     return _status(conditions, pending, account, queue.policy, with_borrowed=True)
 
 
 def local_queue_status(cache: Cache, queue: LocalQueue, now: float) -> Document:
-    conditions = _with_activity(queue, local_queue_inactivity(cache, queue), now)
-    lq_order, parent = cache.order.lq_orders.get(queue.key), cache.cluster_queue_of(queue.key)
+    conditions = _with_activity(queue, local_queue_inactivity(cache.snapshot, queue), now)
+    lq_order, parent = cache.order.lq_orders.get(queue.key), cache.store.cluster_queue_of(queue.key)
     pending = len(lq_order) if lq_order and not queue.stopped else 0
-    account = cache.reservations.of_local_queue(queue.key)
+    account = cache.snapshot.reservations.of_local_queue(queue.key)
     policy = parent.policy if parent else QueuePolicy()
     return _status(conditions, pending, account, policy, with_borrowed=False)
 

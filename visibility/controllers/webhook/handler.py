@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 import orjson
 from msgspec import ValidationError
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.controllers.webhook.reapply import (
     MARKS,
     keep_our_values,
@@ -43,13 +43,13 @@ def _malformed() -> Iterator[None]:
 class JobWebhook:
     def __init__(
         self,
-        cache: Cache,
+        snapshot: Snapshot,
         own_username: str,
         may_create_workloads: Callable[[Document, str], Awaitable[bool]],
         read_namespace: Callable[[str], Awaitable[Document]],
     ) -> None:
         """`may_create_workloads` takes a review's `userInfo` and a namespace."""
-        self._cache = cache
+        self._snapshot = snapshot
         self._own_username = own_username
         self._may_create_workloads = may_create_workloads
         self._read_namespace = read_namespace
@@ -66,7 +66,7 @@ class JobWebhook:
 
         job = sent
         if edit.old and edit.was_held:
-            workload = self._cache.workloads.find(edit.old.workload_key)
+            workload = self._snapshot.store.workloads.find(edit.old.workload_key)
             with _malformed():
                 job, warnings = keep_our_values(edit, request["oldObject"], sent, workload)
             if job != sent:
@@ -117,21 +117,25 @@ class JobWebhook:
 
     async def _read(self, review: Document, fill_in: bool = False) -> tuple[Document, JobUpdate]:
         request, edit = self._parse(review)
-        cache, old, new = self._cache, edit.old, edit.new
-        namespace = scope.namespace_labels(cache, new.namespace)
-        if old is None and fill_in and not (new.labelled and cache.namespaces.named(new.namespace)):
+        snapshot, old, new = self._snapshot, edit.old, edit.new
+        namespace = scope.namespace_labels(snapshot, new.namespace)
+        if (
+            old is None
+            and fill_in
+            and not (new.labelled and snapshot.store.namespaces.named(new.namespace))
+        ):
             # kube-apiserver may have called us for a label that our watch has not brought yet.
             namespace = (await self._read_namespace(new.namespace))["metadata"].get(
                 "labels"
             ) or namespace
         if old is None and fill_in:
-            new = scope.with_default_queue(cache, new, namespace)
+            new = scope.with_default_queue(snapshot, new, namespace)
 
         def claim(job: Job) -> scope.ManagedBy | None:
             # It would not have been sent here from outside the managed namespaces.
-            if job.labelled and not scope.is_decidable(cache, job.namespace):
+            if job.labelled and not scope.is_decidable(snapshot, job.namespace):
                 return scope.ManagedBy.QUEUE
-            return scope.managed_by(cache, job, namespace)
+            return scope.managed_by(snapshot, job, namespace)
 
         return request, edit._replace(
             new=new, old_claim=claim(old) if old else None, new_claim=claim(new)
@@ -179,7 +183,7 @@ class JobWebhook:
             and (workload.namespace, workload.owner.uid) == (request["namespace"], owner.uid)
             and workload.admitted
             and not workload.evicted
-            for workload, _, _ in self._cache.reservations.holders.values()
+            for workload, _, _ in self._snapshot.reservations.holders.values()
         )
         return owner.uid if paid and await self._is_trusted(request) else None
 

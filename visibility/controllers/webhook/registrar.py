@@ -25,10 +25,10 @@ _RESYNC_SECONDS = 120.0
 class Registrar:
     def __init__(self, leader: LeaderContext, on_covered: Callable[[set[Hashable]], None]) -> None:
         self._client = leader.client
-        self._cache = leader.cache
+        self._snapshot = leader.snapshot
         self._on_covered = on_covered
         self._queue = WorkQueue("the webhook configuration", self._reconcile, workers=1)
-        leader.follow(leader.cache.local_queues, self._local_queue_changed)
+        leader.follow(leader.store.local_queues, self._local_queue_changed)
         leader.follow_limits(self._limit_changed)
         leader.follow_settings(lambda: self._queue.add(_KEY))
         self._queue.add(_KEY)
@@ -53,9 +53,9 @@ class Registrar:
 
     async def _reconcile(self, key: Key) -> None:
         self._queue.add_after(key, _RESYNC_SECONDS)
-        if not self._cache.settings_known:
+        if not self._snapshot.store.settings_known:
             return
-        wanted = coverage(self._cache)
+        wanted = coverage(self._snapshot)
         if any([await self._register(kind, wanted.entries) for kind in _SHIPPED]):
             await asyncio.sleep(_SETTLE_SECONDS)
         self._on_covered(wanted.limits)
@@ -69,7 +69,7 @@ class Registrar:
             # With a Deployment, they are registered only once the server is ready.
             self._on_covered(set())
             raise NotYetError
-        wanted = webhooks(self._cache, shipped, entries, kind == kinds.MUTATING_WEBHOOKS)
+        wanted = webhooks(self._snapshot, shipped, entries, kind == kinds.MUTATING_WEBHOOKS)
         if kind == kinds.MUTATING_WEBHOOKS:
             await register_last_call(self._client, live, wanted)
         if stored == {webhook["name"]: webhook for webhook in wanted}:

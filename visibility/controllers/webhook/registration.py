@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.jobframework.scope import managed_namespaces
 from visibility.model import names
 from visibility.model.document import Document
@@ -36,23 +36,23 @@ class Coverage(NamedTuple):
     """The reach of each limit that they cover."""
 
 
-def coverage(cache: Cache) -> Coverage:
+def coverage(snapshot: Snapshot) -> Coverage:
     """Besides the shipped entry, which is for Jobs with a queue label."""
     entries = [
         WebhookEntry(
             "default-queue", _UNLABELLED, (Requirement(names.DEFAULT_QUEUE_LABEL, "Exists"),), True
         )
     ]
-    queues = cache.local_queues.values()
+    queues = snapshot.store.local_queues.values()
     if having := [q.namespace for q in queues if q.name == names.DEFAULT_QUEUE and not q.stopped]:
         entries.append(WebhookEntry("local-queue-default", _UNLABELLED, _named(having), True))
-    every_job = cache.settings.manage_jobs_without_queue_name
+    every_job = snapshot.store.settings.manage_jobs_without_queue_name
     if every_job:
         entries.append(WebhookEntry("every-job", _UNLABELLED, ()))
 
     covered: set[Hashable] = set()
     spent, room = Counter[str](), len(entries) + MOST_LIMIT_ENTRIES
-    for entry, limits in _limit_entries(cache):
+    for entry, limits in _limit_entries(snapshot):
         # Where every Job is covered already, a limit needs no entry of its own.
         if not every_job:
             payer, size = limits[0].namespace, len(repr(limits[0].selector))
@@ -65,12 +65,14 @@ def coverage(cache: Cache) -> Coverage:
     return Coverage(entries, covered)
 
 
-def _limit_entries(cache: Cache) -> list[tuple[WebhookEntry, list[Limit]]]:
+def _limit_entries(snapshot: Snapshot) -> list[tuple[WebhookEntry, list[Limit]]]:
     """The admin's first, then the oldest. Namespaces with the same selector share an entry."""
-    limits = cache.limits
+    limits = snapshot.limits
     found = [(x.selector, x.namespaces, x.name, [x]) for x in limits.in_force("")]
     alike: dict[Selector, list[Limit]] = {}
-    namespaced = (x for ns in {ns for ns, _ in limits.namespaced} for x in limits.in_force(ns))
+    namespaced = (
+        x for ns in {ns for ns, _ in snapshot.store.namespaced_limits} for x in limits.in_force(ns)
+    )
     for limit in sorted(namespaced, key=lambda x: (x.created, x.key)):
         alike.setdefault(limit.selector, []).append(limit)
     for selector, members in alike.items():
@@ -93,10 +95,10 @@ def _named(namespaces: list[str]) -> Selector:
 
 
 def webhooks(
-    cache: Cache, shipped: Document, entries: list[WebhookEntry], mutating: bool
+    snapshot: Snapshot, shipped: Document, entries: list[WebhookEntry], mutating: bool
 ) -> list[Document]:
     """Each is the shipped one with other selectors, so it calls the same server the same way."""
-    managed = managed_namespaces(cache.settings)
+    managed = managed_namespaces(snapshot.store.settings)
     result = [shipped | {"namespaceSelector": render_selector(managed)}]
     for entry in entries:
         if mutating or not entry.only_defaults:

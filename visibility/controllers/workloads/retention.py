@@ -20,8 +20,8 @@ class RetentionController:
         self._cache = leader.cache
         # One worker, so that a large backlog does not crowd out admissions.
         self._queue = WorkQueue("the retention of Workload", self._reconcile, workers=1)
-        leader.follow(leader.cache.workloads, self._workload_changed)
-        leader.follow(leader.cache.jobs, self._job_changed)
+        leader.follow(leader.store.workloads, self._workload_changed)
+        leader.follow(leader.store.jobs, self._job_changed)
         leader.follow_scope(self._scope_changed)
         self._scope_changed("")
 
@@ -35,20 +35,20 @@ class RetentionController:
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new and old is None:
-            self._workload_changed(None, self._cache.workloads.find(new.workload_key))
+            self._workload_changed(None, self._cache.store.workloads.find(new.workload_key))
 
     def _scope_changed(self, namespace: str) -> None:
-        if self._cache.settings.object_retention_policies == ObjectRetentionPolicies():
+        if self._cache.store.settings.object_retention_policies == ObjectRetentionPolicies():
             return
         if not namespace:
-            self._queue.add_all(self._cache.workloads)
+            self._queue.add_all(self._cache.store.workloads)
         for line in self._cache.unfinished:
             if line[0] == namespace:
                 self._queue.add_all(self._cache.unfinished[line])
 
     async def _reconcile(self, key: Key) -> None:
-        workload = self._cache.workloads.find(key)
-        if workload is None or (expires := expiry(self._cache, workload)) is None:
+        workload = self._cache.store.workloads.find(key)
+        if workload is None or (expires := expiry(self._cache.snapshot, workload)) is None:
             return
         if (remaining := expires.due - time.time()) > 0:
             self._queue.add_after(key, remaining)

@@ -36,17 +36,17 @@ class CohortForecasts:
         """Those whose waiting Workloads are the ones that the latest forecast began with."""
         self.version = 0
         """Moves with each forecast that follows a change."""
-        self._cache.cluster_queues.subscribe(self._cluster_queue_changed)
+        self._cache.store.cluster_queues.subscribe(self._cluster_queue_changed)
 
     @property
     def any_current(self) -> bool:
         return bool(self._untouched)
 
     def of(self, workload: Workload) -> CohortForecast:
-        queue = self._cache.cluster_queue_of(workload.local_queue)
+        queue = self._cache.store.cluster_queue_of(workload.local_queue)
         name = queue.name if queue else ""
         if (tree := self._by_queue.get(name)) is None:
-            members = self._cache.quota.queues[name].root.queues() if name else ()
+            members = self._cache.snapshot.quota.queues[name].root.queues() if name else ()
             tree = CohortForecast(tuple(node.name for node in members) or ("",))
             for former in {self._by_queue[n] for n in tree.queues if n in self._by_queue}:
                 self._dissolve(former)
@@ -63,7 +63,7 @@ class CohortForecasts:
             return None
         if not first:
             return no_queue()
-        root = self._cache.quota.queues[first].root
+        root = self._cache.snapshot.quota.queues[first].root
         if {node.name for node in root.queues()} == set(tree.queues):
             return root
         self._dissolve(tree)
@@ -97,8 +97,8 @@ class CohortForecasts:
         self.version += 1
 
     def _state(self, tree: CohortForecast) -> object:
-        queue = self._cache.cluster_queues.named(tree.queues[0])
-        return self._evaluations.of(queue) if queue else self._evaluations.version
+        queue = self._cache.store.cluster_queues.named(tree.queues[0])
+        return self._evaluations.of(queue) if queue else self._cache.revision
 
     def _dissolve(self, tree: CohortForecast) -> None:
         self._untouched.discard(tree)

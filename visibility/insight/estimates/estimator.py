@@ -2,7 +2,6 @@
 
 import bisect
 import math
-from collections.abc import Generator, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,6 +26,7 @@ from visibility.insight.explain.causes import PERMANENT, Reason, Why
 from visibility.insight.insight import Insight
 from visibility.insight.stand_ins import is_stored
 from visibility.model.kueue.workload import Workload
+from visibility.model.steps import Steps
 from visibility.model.vocabulary import Waiting
 
 _NEVER_FITS = frozenset[str]({Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR})
@@ -60,19 +60,19 @@ class Estimator:
         self._issued = IssuedEstimates(self.history)
         self.score = self._issued.score
         self.trees = CohortForecasts(insight)
-        self._verdicts = VerdictCache(self._cache) if use_shortcut else None
+        self._verdicts = VerdictCache(self._cache.store) if use_shortcut else None
         self._listed = False
-        self._cache.workloads.subscribe(self._workload_changed)
+        self._cache.store.workloads.subscribe(self._workload_changed)
 
-    def learn_from_finished(self) -> Iterator[None]:
+    def learn_from_finished(self) -> Steps[None]:
         """For the Workloads that were listed at start. Their Jobs must be known by now."""
         self._listed = True
-        for workload in list(self._cache.workloads.values()):
+        for workload in list(self._cache.store.workloads.values()):
             self._learn(workload)
             yield
         self.trees.touch_all()
 
-    def restore(self, stored: Stored) -> Iterator[None]:
+    def restore(self, stored: Stored) -> Steps[None]:
         for queue in stored.queues:
             if self.history.add((queue.namespace, queue.name), queue.runs):
                 self.trees.touch_all()
@@ -90,7 +90,7 @@ class Estimator:
             return Estimate(Basis.BLOCKED)
         if why.reason == Waiting.FOR_NODES and not places_pods(self._cache):
             return Estimate(Basis.BLOCKED)
-        if not has_history(self.history, queue_of(self._cache, workload)):
+        if not has_history(self.history, queue_of(self._cache.snapshot, workload)):
             return Estimate(Basis.NOT_ENOUGH_HISTORY)
         return None
 
@@ -105,7 +105,7 @@ class Estimator:
         """How many go first, in the longest of its lines."""
         return max((position for _, position in places(self._cache, workload)), default=0)
 
-    def forecast(self, tree: CohortForecast, now: float) -> Generator[None, None, None]:
+    def forecast(self, tree: CohortForecast, now: float) -> Steps[None]:
         """Gives the tree a new forecast. The cache may change at any pause."""
         quietly = self.trees.is_begun(tree)
         if (root := self.trees.begin(tree, now)) is None:
@@ -123,13 +123,11 @@ class Estimator:
         # Estimates that nobody has read are as good to learn from.
         fresh = [w for uid, w in forecast.workloads.items() if uid not in self._issued]
         for workload in fresh[:: math.ceil(len(fresh) / _SCORED_PER_FORECAST) or 1]:
-            if has_history(self.history, queue_of(self._cache, workload)):
+            if has_history(self.history, queue_of(self._cache.snapshot, workload)):
                 self._read(forecast, workload, current=True)
             yield
 
-    def single(
-        self, tree: CohortForecast, workload: Workload, now: float
-    ) -> Generator[None, None, Estimate]:
+    def single(self, tree: CohortForecast, workload: Workload, now: float) -> Steps[Estimate]:
         """What a new forecast would say of this one Workload, which need not be stored."""
         if (root := self.trees.root(tree)) is None:
             return Estimate(Basis.COMPUTING)
@@ -142,12 +140,12 @@ class Estimator:
     def _blank(self, tree: CohortForecast, now: float) -> Forecast:
         cache, history, queues = self._cache, self.history, tree.queues
         profiles = Profiles(
-            cache, self._insight.request_totals, history, self._durations, queues, now
+            cache.snapshot, self._insight.request_totals, history, self._durations, queues, now
         )
         return Forecast(cache, profiles, history, now)
 
     def _read(self, forecast: Forecast, workload: Workload, current: bool) -> Estimate:
-        queue = queue_of(self._cache, workload)
+        queue = queue_of(self._cache.snapshot, workload)
         basis, guess = forecast.guess(workload, queue, current)
         if guess is None:
             return Estimate(basis)
@@ -178,11 +176,11 @@ class Estimator:
             self._issued[workload.uid] = promise
 
     def _is_waiting(self, workload: Workload) -> bool:
-        stored = self._cache.current(workload.key)
+        stored = self._cache.snapshot.current(workload.key)
         return stored is not None and stored.uid == workload.uid and stored.admissible
 
     def _learn(self, workload: Workload) -> None:
-        if workload.admission and (run := run_of(self._cache, workload)):
+        if workload.admission and (run := run_of(self._cache.snapshot, workload)):
             self.history.add(workload.local_queue, (run,))
             self.history.add(pool(workload.admission.cluster_queue), (run,))
 
@@ -196,7 +194,7 @@ class Estimator:
             return
         if not (old and new and _request(old) == _request(new)):
             for version in filter(None, (old, new)):
-                self.trees.touch(queue_of(self._cache, version))
+                self.trees.touch(queue_of(self._cache.snapshot, version))
             if promised:
                 self._issued.settle(workload)
 

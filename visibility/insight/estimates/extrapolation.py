@@ -2,7 +2,7 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from visibility.cache.cache import Cache
@@ -11,6 +11,7 @@ from visibility.insight.estimates.inputs import ForecastInput
 from visibility.insight.estimates.profiles import Profiles, QueueOrSlot
 from visibility.insight.estimates.scenario import Scenario
 from visibility.model.kueue.workload import PodSet, Workload
+from visibility.model.steps import Steps
 
 # Each sample stands for this part of the line before it: 300 samples for 100,000 Workloads.
 _STRIDE = 0.03
@@ -46,28 +47,31 @@ class Pace(NamedTuple):
 
 def places(cache: Cache, workload: Workload) -> Iterator[tuple[QueueOrSlot, float]]:
     """Each line that it waits in, and how many will start there before it."""
-    rank, line = cache.ranking.rank(workload), cache.order.lq_orders.get(workload.local_queue)
-    queue = cache.cluster_queue_of(workload.local_queue)
+    rank, line = (
+        cache.snapshot.ranking.rank(workload),
+        cache.order.lq_orders.get(workload.local_queue),
+    )
+    queue = cache.store.cluster_queue_of(workload.local_queue)
     if queue and line is not None and line.queue is not None:
-        if cache.fair_sharing(queue):
+        if cache.store.fair_sharing(queue):
             yield queue.name, _fair_place(cache, queue.name, workload, rank)
         else:
             yield queue.name, line.queue.ranks.bisect_left(rank)
-    for slot in cache.limits.slots(workload):
-        ranks = cache.limits.waiting_for.get(slot)
+    for slot in cache.snapshot.limits.slots(workload):
+        ranks = cache.snapshot.limits.waiting_for.get(slot)
         yield slot, ranks.bisect_left(rank) if ranks else 0
 
 
 def _fair_place(cache: Cache, queue: str, workload: Workload, rank: Rank) -> float:
     """Today's order says little here: in the long run, LocalQueues take turns by weight."""
-    lines, queues = cache.order.lq_orders, cache.local_queues
+    lines, queues = cache.order.lq_orders, cache.store.local_queues
     ahead = lines[workload.local_queue].ranks.bisect_left(rank)
     turns = ahead / max(queues[workload.local_queue].weight, 1e-9)
-    peers = (key for key in cache.local_queues_of[queue] if key != workload.local_queue)
+    peers = (key for key in cache.store.local_queues_of[queue] if key != workload.local_queue)
     return ahead + sum(min(len(lines.get(key, ())), turns * queues[key].weight) for key in peers)
 
 
-def measure(cache: Cache, profiles: Profiles, line: QueueOrSlot) -> Generator[None, None, Work]:
+def measure(cache: Cache, profiles: Profiles, line: QueueOrSlot) -> Steps[Work]:
     work = Work([0], [0.0])
     while True:
         length, at = _contents(cache, line)
@@ -86,7 +90,7 @@ def measure(cache: Cache, profiles: Profiles, line: QueueOrSlot) -> Generator[No
 
 def paces(
     inputs: ForecastInput, profiles: Profiles, scenario: Scenario
-) -> Generator[None, None, dict[QueueOrSlot, Pace]]:
+) -> Steps[dict[QueueOrSlot, Pace]]:
     done: dict[QueueOrSlot, float] = defaultdict(float)
     ranks: dict[QueueOrSlot, list[Rank]] = defaultdict(list)
     shapes: dict[QueueOrSlot, set[tuple[PodSet, ...]]] = defaultdict(set)
@@ -109,7 +113,7 @@ def paces(
                 starving[line].add(group.front.pod_sets)
         yield
     return {
-        line: Pace(scenario.now, done[line], throughput, frozenset(starving[line]))
+        line: Pace(scenario.clock.now, done[line], throughput, frozenset(starving[line]))
         for line, throughput in (yield from scenario.throughput()).items()
         if throughput > 0
     }
@@ -120,5 +124,5 @@ def _contents(cache: Cache, line: QueueOrSlot) -> tuple[int, Callable[[int], Wor
         if (order := cache.order.queues.get(line)) is None:
             return 0, lambda position: None
         return len(order), lambda position: cache.order.find(order.ranks[position])
-    ranks = cache.limits.waiting_for.get(line, ())
+    ranks = cache.snapshot.limits.waiting_for.get(line, ())
     return len(ranks), lambda position: cache.order.find(ranks[position])

@@ -1,7 +1,7 @@
 """What the scenarios of one cohort tree say about each of its waiting Workloads."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 
 from visibility.cache.cache import Cache
@@ -11,9 +11,9 @@ from visibility.insight.estimates.inputs import ForecastInput
 from visibility.insight.estimates.learning.calibration import Correction, Guess
 from visibility.insight.estimates.learning.durations import SCENARIOS
 from visibility.insight.estimates.learning.history import History
-from visibility.insight.estimates.playback import MOST_STEPS, Playback
 from visibility.insight.estimates.profiles import Profiles, QueueOrSlot
-from visibility.insight.estimates.scenario import Scenario
+from visibility.insight.estimates.scenario import MOST_STEPS, Scenario
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 
 # From here on, a Workload that came after the forecast may be judged by its position alone.
@@ -46,7 +46,9 @@ class Forecast:
         """By UID, all that the scenarios looked at."""
         self._cache = cache
         self._profiles = profiles
-        self._scenarios: list[tuple[dict[str, float], dict[QueueOrSlot, Pace], set[Hashable]]] = []
+        self._scenarios: list[
+            tuple[dict[str, float], dict[QueueOrSlot, Pace], set[SchedulingRequest]]
+        ] = []
         self._work: dict[QueueOrSlot, Work] = {}
         self._soonest = math.inf
         self._partial = False
@@ -76,9 +78,7 @@ class Forecast:
         soonest, steps = [], 0.0
         for index in range(SCENARIOS):
             scenario = Scenario(self._profiles, index, only.uid if only else "")
-            yield from (
-                quick.play(scenario) if quick else Playback(inputs, scenario, self.made).play()
-            )
+            yield from (quick.play(scenario) if quick else scenario.simulate(inputs, self.made))
             paces = {}
             if not (only and only.uid in scenario.starts):
                 paces = yield from extrapolation.paces(inputs, self._profiles, scenario)
@@ -89,10 +89,10 @@ class Forecast:
             for group in inputs.groups if not only else ():
                 self.workloads.update((w.uid, w) for _, w in group.members)
                 yield
-            stranded = {_scheduling_hash(group.front) for group in scenario.stranded}
+            stranded = set(map(self._cache.snapshot.backlog.request, scenario.stranded))
             self._scenarios.append((scenario.starts, paces, stranded))
             self._partial |= len(scenario.starts) + len(stranded) < inputs.waiting
-            soonest.append(min(scenario.starts.values(), default=scenario.now))
+            soonest.append(min(scenario.starts.values(), default=scenario.clock.now))
             self._soonest = sorted(soonest)[len(soonest) // 2]
             if index == 0:
                 on_first()
@@ -105,7 +105,7 @@ class Forecast:
         for starts, paces, stranded in self._scenarios:
             if (wait := starts.get(workload.uid)) is not None:
                 waits.append(wait)
-            elif _scheduling_hash(workload) not in stranded:
+            elif not (stranded and self._cache.snapshot.backlog.request(workload) in stranded):
                 places = places or list(extrapolation.places(self._cache, workload))
                 reach = self._extrapolate(workload, places, paces)
                 known = current or self._was_waiting(workload)
@@ -135,9 +135,5 @@ class Forecast:
         return max(waits, default=None)
 
     def _was_waiting(self, workload: Workload) -> bool:
-        arrived = self._cache.ranking.arrival(workload)[0]
+        arrived = self._cache.snapshot.ranking.arrival(workload)[0]
         return workload.uid in self.workloads or (self._partial and arrived < int(self.made))
-
-
-def _scheduling_hash(workload: Workload) -> Hashable:
-    return workload.local_queue, workload.pod_sets, workload.priority

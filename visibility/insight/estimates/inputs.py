@@ -1,21 +1,20 @@
 """One cohort tree as it is at one moment, copied so that a simulation may take its time."""
 
-import copy
 import itertools
-from collections.abc import Generator, Iterable
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from visibility.cache.cache import Cache
-from visibility.cache.index import Index
 from visibility.cache.queues.ranking import Rank
 from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
-from visibility.cache.table import R, Table
+from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
+from visibility.model.steps import Steps
 from visibility.workload.obstacles import cluster_queue_inactivity
 
 MOST_STARTS = 500
@@ -34,6 +33,10 @@ class PendingGroup:
         self._find = cache.order.find
         self._unseen = itertools.islice(ranks, 1, None)
 
+    def __iter__(self) -> Iterator[Workload]:
+        members = itertools.takewhile(bool, map(self.member, itertools.count()))
+        return (member[1] for member in members if member)
+
     def member(self, index: int) -> tuple[Rank, Workload] | None:
         while index >= len(self.members):
             if (rank := next(self._unseen, None)) is None:
@@ -47,11 +50,13 @@ class ForecastInput(NamedTuple):
     base: Snapshot
     """Has the reservations, and no waiting Workload. Nothing is played on it."""
     root: QuotaNode
-    placing: bool
+    queues: list[ClusterQueue]
     holders: list[Workload]
     groups: list[PendingGroup]
     waiting: int
     """How many there are, in the groups and left out."""
+    revision: int
+    """Of the configuration that was copied."""
 
 
 def no_queue() -> QuotaNode:
@@ -64,79 +69,52 @@ def places_pods(cache: Cache) -> bool:
     return len(cache.node_cache.nodes) <= _MOST_NODES
 
 
-def capture(
-    cache: Cache, root: QuotaNode, guest: Workload | None = None
-) -> Generator[None, None, ForecastInput]:
+def capture(cache: Cache, root: QuotaNode, guest: Workload | None = None) -> Steps[ForecastInput]:
     """What runs is copied at once. What waits is added a LocalQueue at a time, between pauses."""
-    placing = places_pods(cache)
-    base = _detached(cache, root)
-    holders = [holder.workload for holder in base.reservations.holders.values()]
-    lq_backlogs = [
-        [key for key in base.local_queues_of[queue.name] if not base.local_queues[key].stopped]
-        for queue in base.cluster_queues.values()
-        if not cluster_queue_inactivity(cache, queue)
+    snapshot, backlogs = cache.snapshot, cache.snapshot.backlog.lq_backlogs
+    base = snapshot.copy(root, places_pods(cache))
+    store, revision = base.store, cache.store.revision
+    # No pod ever becomes ready in a simulation.
+    patience = replace(store.settings.wait_for_pods_ready, block_admission=False)
+    store.configure(replace(store.settings, wait_for_pods_ready=patience))
+    queues = [store.cluster_queues["", node.name] for node in root.queues()]
+    local_queues = [
+        [key for key in store.local_queues_of[queue.name] if not store.local_queues[key].stopped]
+        for queue in queues
+        if not cluster_queue_inactivity(snapshot, queue)
     ]
     if not root.name:
-        lq_backlogs = [[key for key in cache.backlog.lq_backlogs if not key[1]]]
+        local_queues = [[key for key in backlogs if not key[1]]]
     # Those in other trees free no quota here, but they do free slots.
-    outsiders = [cache.reservations.holders[key] for key in base.limits.held]
-    holders += [h.workload for h in outsiders if h.workload.key not in base.reservations.holders]
-    groups = [PendingGroup(cache, [cache.ranking.rank(guest)], guest)] if guest else []
-    waiting = sum(
-        len(cache.backlog.lq_backlogs.get(key, ())) for keys in lq_backlogs for key in keys
-    )
-    for keys in lq_backlogs:
-        most = max(_LEAST_PER_QUEUE, _MOST_GROUPS // len(lq_backlogs))
+    running = base.reservations.holders | dict.fromkeys(base.limits.held)
+    holders = [snapshot.reservations.holders[key].workload for key in running]
+    groups = [PendingGroup(cache, [snapshot.ranking.rank(guest)], guest)] if guest else []
+    waiting = sum(len(backlogs.get(key, ())) for keys in local_queues for key in keys)
+
+    for keys in local_queues:
+        most = max(_LEAST_PER_QUEUE, _MOST_GROUPS // len(local_queues))
         groups += yield from _first_groups(cache, keys, most)
-    running = {workload.key for workload in holders}
     groups = [group for group in groups if group.front.key not in running]
-    return ForecastInput(base, root, placing, holders, groups, waiting)
+    return ForecastInput(base, root, queues, holders, groups, waiting, revision)
 
 
-def _first_groups(
-    cache: Cache, keys: list[Key], most: int
-) -> Generator[None, None, list[PendingGroup]]:
-    """Of one ClusterQueue. None of them is behind one that is left out."""
-    keys = [key for key in keys if key in cache.backlog.lq_backlogs]
+def _first_groups(cache: Cache, keys: list[Key], most: int) -> Steps[list[PendingGroup]]:
+    """The first groups of one ClusterQueue, in order and with no gap between them."""
+    keys = [key for key in keys if key in cache.snapshot.backlog.lq_backlogs]
     depth = max(_LEAST_PER_LOCAL_QUEUE, min(most, 4 * most // max(1, len(keys))))
     groups: list[PendingGroup] = []
     left_out: list[Rank] = []
     for key in keys:
-        lq_backlog = cache.backlog.lq_backlogs.get(key)
+        lq_backlog = cache.snapshot.backlog.lq_backlogs.get(key)
         fronts = list(itertools.islice(lq_backlog.fronts(), depth + 1)) if lq_backlog else []
-        left_out += map(cache.ranking.rank, fronts[depth:])
+        left_out += map(cache.snapshot.ranking.rank, fronts[depth:])
         for front in fronts[:depth]:
             yield
             if lq_backlog and (backlog_group := lq_backlog.group(front)):
                 front = cache.order.find(backlog_group.ranks[0]) or front
                 groups.append(PendingGroup(cache, backlog_group.ranks[:MOST_STARTS], front))
     groups.sort(key=attrgetter("rank"))
-    if left_out and not cache.fair_sharing(cache.cluster_queue_of(keys[0])):
+    if left_out and not cache.store.fair_sharing(cache.store.cluster_queue_of(keys[0])):
         cut = min(left_out)
         groups = [group for group in groups if group.rank < cut]
     return groups[:most]
-
-
-def _detached(cache: Cache, root: QuotaNode) -> Snapshot:
-    """A snapshot with queues of its own, which therefore outlasts any change to the original."""
-    snapshot = Snapshot(cache, root, places_pods(cache))
-    names = [node.name for node in root.queues()]
-    snapshot.cluster_queues = table_of(cache.cluster_queues["", name] for name in names)
-    snapshot.cohorts = table_of(cache.cohorts.values())
-    snapshot.local_queues, snapshot.local_queues_of = Table(), Index()
-    for name in names:
-        for key in cache.local_queues_of[name]:
-            snapshot.local_queues.put(cache.local_queues[key])
-            snapshot.local_queues_of.move(key, None, name)
-    snapshot.ranking.strict_queues = copy.copy(snapshot.ranking.strict_queues)
-    # No pod ever becomes ready in a simulation.
-    patience = replace(snapshot.settings.wait_for_pods_ready, block_admission=False)
-    snapshot.settings = replace(snapshot.settings, wait_for_pods_ready=patience)
-    return snapshot
-
-
-def table_of(records: Iterable[R]) -> Table[R]:
-    table = Table[R]()
-    for record in records:
-        table.put(record)
-    return table

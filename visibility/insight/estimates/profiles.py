@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.estimates.learning.durations import SCENARIOS, Durations
 from visibility.insight.estimates.learning.history import History, pool
 from visibility.insight.estimates.learning.runs import traits_of
-from visibility.insight.memo import Memo
 from visibility.insight.request_totals import RequestTotals
 from visibility.model import vocabulary
 from visibility.model.kueue.limits import ConcurrencySlot
@@ -38,10 +37,10 @@ def has_history(history: History, cluster_queue: str) -> bool:
     return len(history.of(pool(cluster_queue))) >= LEAST_RUNS
 
 
-def queue_of(cache: Cache, workload: Workload) -> str:
+def queue_of(snapshot: Snapshot, workload: Workload) -> str:
     if workload.admission and workload.reservation:
         return workload.admission.cluster_queue
-    local = cache.local_queues.find(workload.local_queue)
+    local = snapshot.store.local_queues.find(workload.local_queue)
     return local.cluster_queue if local else ""
 
 
@@ -50,21 +49,21 @@ class Profiles:
 
     def __init__(
         self,
-        cache: Cache,
+        snapshot: Snapshot,
         request_totals: RequestTotals,
         history: History,
         durations: Durations,
         queues: Sequence[str],
         now: float,
     ) -> None:
-        self._cache = cache
+        self._snapshot = snapshot
         self._request_totals = request_totals
         self._history = history
         self._durations = durations
         self._queues = queues
         self._now = now
         self._known: dict[str, Profile] = {}
-        self._shares = Memo[float]()
+        self._shares: dict[object, float] = {}
         self._ceilings: dict[str, Counter[str]] = {}
 
     def of(self, workload: Workload) -> Profile:
@@ -74,8 +73,8 @@ class Profiles:
         return profile
 
     def anew(self, workload: Workload) -> Profile:
-        cache, queue = self._cache, queue_of(self._cache, workload)
-        traits = traits_of(cache, workload)
+        snapshot, queue = self._snapshot, queue_of(self._snapshot, workload)
+        traits = traits_of(snapshot, workload)
         distribution = self._durations.of(workload.local_queue, self._pool(queue), traits)
         most: float = traits.limit or math.inf
         if workload.max_execution_seconds:
@@ -90,7 +89,7 @@ class Profiles:
         loads: list[tuple[QueueOrSlot, float]] = (
             [(queue, self.share(queue, workload))] if queue else []
         )
-        loads += [(slot, 1.0) for slot in cache.limits.slots(workload)]
+        loads += [(slot, 1.0) for slot in snapshot.limits.slots(workload)]
         return Profile(shuffled, distribution.mean, tuple(loads))
 
     def share(self, queue: str, workload: Workload) -> float:
@@ -98,15 +97,17 @@ class Profiles:
         key = (queue, workload.namespace, workload.pod_sets, workload.reclaimable)
         if (share := self._shares.get(key)) is None:
             ceilings = self._ceilings_of(queue)
-            requests = self._request_totals.of(workload, self._cache.cluster_queues.named(queue))
+            requests = self._request_totals.of(
+                workload, self._snapshot.store.cluster_queues.named(queue)
+            )
             parts = [n / ceilings[r] for r, n in requests.items() if ceilings[r]]
-            share = self._shares.keep(key, max([_LEAST_SHARE, *parts]))
+            share = self._shares[key] = max([_LEAST_SHARE, *parts])
         return share
 
     def _ceilings_of(self, queue: str) -> Counter[str]:
         if queue not in self._ceilings:
             ceilings = self._ceilings[queue] = Counter()
-            if node := self._cache.quota.queues.get(queue):
+            if node := self._snapshot.quota.queues.get(queue):
                 for fr in node.quotas:
                     ceilings[fr.resource] += node.ceiling(fr)
         return self._ceilings[queue]

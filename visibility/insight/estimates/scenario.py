@@ -1,12 +1,20 @@
-"""One possible future: its clock, what runs, and when each waiting Workload started."""
+"""One possible future: how long each Workload runs, and so when each waiting one starts."""
 
-import heapq
 from collections import defaultdict
-from collections.abc import Generator
 
-from visibility.insight.estimates.inputs import MOST_STARTS, PendingGroup
+from visibility.cache.snapshot import reserves
+from visibility.insight.estimates.inputs import MOST_STARTS, ForecastInput
 from visibility.insight.estimates.profiles import Profile, Profiles, QueueOrSlot
 from visibility.model.kueue.workload import Workload
+from visibility.model.steps import Steps
+from visibility.model.vocabulary import PreemptionPolicy
+from visibility.simulation.clock import Clock
+from visibility.simulation.simulation import Simulation
+
+MOST_STEPS = 1500
+"""A scenario's other horizon, for when each start takes many verdicts."""
+# Looking for victims among this many costs as much as the rest of a verdict.
+_CANDIDATES_PER_STEP = 100
 
 
 class Scenario:
@@ -17,54 +25,79 @@ class Scenario:
         self._profiles = profiles
         self._index = index
         self._only = only
-        self._ends: list[tuple[float, str]] = []
-        self._running: dict[str, tuple[float, Profile]] = {}
-        self._spans: list[tuple[float, float, Profile]] = []
-        self.now = 0.0
+        self._spans: dict[str, list[tuple[float, float, Profile]]] = defaultdict(list)
+        self.clock = Clock()
         self.steps = 0.0
         """The work that playing it has taken, in verdicts."""
         self.starts: dict[str, float] = {}
         """By UID."""
-        self.stranded: list[PendingGroup] = []
-        """Those that still waited when nothing ran any more."""
+        self.stranded: list[Workload] = []
+        """The first of each group that still waited when nothing ran any more."""
 
     @property
     def over(self) -> bool:
         return len(self.starts) >= MOST_STARTS or self._only in self.starts
 
-    def hold(self, workload: Workload, again: bool = False) -> None:
-        profile = self._profiles.anew(workload) if again else self._profiles.of(workload)
-        end = self.now + profile.seconds[self._index]
-        self._running[workload.uid] = (end, profile)
-        heapq.heappush(self._ends, (end, workload.uid))
+    def simulate(self, inputs: ForecastInput, began: float) -> Steps[None]:
+        simulation = Simulation(inputs.base.copy(inputs.root), self.clock, began)
+        for workload in inputs.holders:
+            self.hold(workload)
+            yield
+        for group in inputs.groups:
+            simulation.enqueue(w for w in group if w.uid not in self._spans)
+            yield
+        verdict = 1 + _candidates(inputs) / _CANDIDATES_PER_STEP
+        # The first round looks at every group, and must not use up the horizon by doing so.
+        horizon = MOST_STEPS + min(len(inputs.groups) * verdict, 2 * MOST_STEPS)
+        for update in simulation.play():
+            if update and reserves(*update):
+                self.start(*update)
+            elif update and update.old.reservation and not update.new.reservation:
+                self._stop(update.new)
+            self.steps = simulation.verdicts * verdict + simulation.writes
+            if self.over or self.steps >= horizon:
+                return
+            yield
+        self.stranded = simulation.waiting
 
-    def start(self, workload: Workload) -> None:
-        self.starts[workload.uid] = self.now
-        self.hold(workload)
+    def hold(self, running: Workload, profile: Profile | None = None) -> None:
+        profile = profile or self._profiles.of(running)
+        end = self.clock.now + profile.seconds[self._index]
+        self._spans[running.uid].append((self.clock.now, end, profile))
+        self.clock.end_at(running, end)
 
-    def stop(self, uid: str) -> None:
-        if running := self._running.pop(uid, None):
-            end, profile = running
-            self._spans.append((end - profile.seconds[self._index], self.now, profile))
+    def start(self, waiting: Workload, running: Workload) -> None:
+        if waiting.uid in self._spans:
+            # A preempted Workload begins its work again.
+            self.hold(running, self._profiles.anew(waiting))
+        else:
+            self.starts[waiting.uid] = self.clock.now
+            self.hold(running, self._profiles.of(waiting))
 
-    def advance(self, least: float = 1) -> list[str]:
-        """Moves on until at least so many have ended, and returns their UIDs."""
-        ended: list[str] = []
-        while self._ends and (len(ended) < least or self._ends[0][0] <= self.now):
-            end, uid = heapq.heappop(self._ends)
-            # One that was preempted has left its old end behind.
-            if uid in self._running and self._running[uid][0] == end:
-                self.now = end
-                self.stop(uid)
-                ended.append(uid)
-        return ended
-
-    def throughput(self) -> Generator[None, None, dict[QueueOrSlot, float]]:
-        """The average load of each line, which is the work that it gets done in a second."""
-        spans = [(end - p.seconds[self._index], self.now, p) for end, p in self._running.values()]
+    def throughput(self) -> Steps[dict[QueueOrSlot, float]]:
+        """The average load of each queue or slot, which is the work that it does in a second."""
         loads: dict[QueueOrSlot, float] = defaultdict(float)
-        for start, end, profile in (*self._spans, *spans):
-            for line, load in profile.loads:
-                loads[line] += load * ((end - start) / self.now if self.now else 1)
+        now = self.clock.now
+        for spans in self._spans.values():
+            for start, end, profile in spans:
+                for line, load in profile.loads:
+                    loads[line] += load * ((min(end, now) - start) / now if now else 1)
             yield
         return loads
+
+    def _stop(self, evicted: Workload) -> None:
+        if spans := self._spans.get(evicted.uid):
+            start, _, profile = spans.pop()
+            spans.append((start, self.clock.now, profile))
+
+
+def _candidates(inputs: ForecastInput) -> int:
+    """About how many holders a search for victims has to look at."""
+    policies = {p for q in inputs.queues for p in (q.policy.within_queue, q.policy.reclaim)}
+    if policies - {PreemptionPolicy.NEVER, PreemptionPolicy.LOWER_PRIORITY}:
+        return len(inputs.holders)
+    highest = max((group.front.priority for group in inputs.groups), default=0)
+    outranks_any = any(holder.priority < highest for holder in inputs.holders)
+    return (
+        len(inputs.holders) if outranks_any and PreemptionPolicy.LOWER_PRIORITY in policies else 0
+    )

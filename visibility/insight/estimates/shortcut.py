@@ -1,21 +1,21 @@
-"""Playback for a ClusterQueue whose verdicts depend on nothing but its own usage.
+"""A fast path for a ClusterQueue whose verdicts depend on nothing but its own usage.
 
-There, a verdict that `decide` has given once can be used again, and no record need be written.
-The starts are those of `Playback`, at a small part of the cost.
+There, a verdict that `decide` has given once can be used again, and no record need be written. The
+starts are those of `Scenario.simulate`, at a small part of the cost. tests/estimates holds the two
+equal, with thousands running.
 """
 
 import heapq
-from collections.abc import Hashable, Iterator
 
-from visibility.cache.cache import Cache
 from visibility.cache.snapshot import Snapshot
+from visibility.cache.store import Store
 from visibility.insight.estimates.inputs import ForecastInput
-from visibility.insight.estimates.playback import MOST_STEPS
-from visibility.insight.estimates.scenario import Scenario
-from visibility.model.kueue.queues import QueuePolicy
+from visibility.insight.estimates.scenario import MOST_STEPS, Scenario
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Usage, Workload
+from visibility.model.steps import Steps
 from visibility.scheduler.cycle import is_inadmissible
-from visibility.scheduler.decide import decide
+from visibility.scheduler.decide import decide, request_in
 
 _STEPS_ASIDE, _BLOCKS = -1, -2
 _MOST_VERDICTS = 30_000
@@ -28,7 +28,7 @@ class Verdicts:
     """Those of one ClusterQueue. They hold until any configuration changes."""
 
     def __init__(self) -> None:
-        self.cases: dict[Hashable, int] = {}
+        self.cases: dict[SchedulingRequest, int] = {}
         self.by_usage: dict[int, dict[int, int]] = {}
         """By case: the usage that it is granted, or else whether it holds up the rest."""
         self._count = 0
@@ -43,70 +43,60 @@ class Verdicts:
 
 
 class VerdictCache:
-    def __init__(self, cache: Cache) -> None:
-        self._by_queue: dict[str, tuple[QueuePolicy, Verdicts]] = {}
-        cache.on_settings.append(self._by_queue.clear)
-        for table in (
-            cache.cohorts,
-            cache.flavors,
-            cache.limit_ranges,
-            cache.namespaces,
-            cache.runtime_classes,
-        ):
-            table.subscribe(lambda old, new: self._by_queue.clear())
+    """Keeps each ClusterQueue's verdicts from one forecast to the next."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._by_queue: dict[str, Verdicts] = {}
+        self._as_of = -1
 
     def of(self, inputs: ForecastInput) -> Verdicts | None:
         """None where the shortcut does not apply."""
         if not _applies(inputs):
             return None
-        (queue,) = inputs.base.cluster_queues.values()
-        if sum(verdicts.size for _, verdicts in self._by_queue.values()) > _MOST_VERDICTS:
-            self._by_queue.clear()
-        known = self._by_queue.get(queue.name)
-        if known is None or known[0] != queue.policy:
-            known = self._by_queue[queue.name] = (queue.policy, Verdicts())
-        return known[1]
+        if inputs.revision != self._store.revision:
+            return Verdicts()
+        size = sum(verdicts.size for verdicts in self._by_queue.values())
+        if self._as_of != inputs.revision or size > _MOST_VERDICTS:
+            self._by_queue, self._as_of = {}, inputs.revision
+        return self._by_queue.setdefault(inputs.queues[0].name, Verdicts())
 
 
 def _applies(inputs: ForecastInput) -> bool:
-    base, queues = inputs.base, list(inputs.base.cluster_queues.values())
+    base, queues = inputs.base, inputs.queues
     return (
         len(queues) == 1
-        and not (queues[0].policy.preempts or base.fair_sharing(queues[0]))
-        and not base.requires_placement(queues[0])
+        and not (queues[0].policy.preempts or base.store.fair_sharing(queues[0]))
+        and not base.store.requires_placement(queues[0])
         and not any(workload.evicted for workload in inputs.holders)
-        and not any(b.front.awaits_victims or base.limits.slots(b.front) for b in inputs.groups)
+        and not any(g.front.awaits_victims or base.limits.slots(g.front) for g in inputs.groups)
     )
 
 
 class Shortcut:
-    """Usage is one integer here, with a field for each slot."""
+    """Usage is one integer here, with a field for each flavor and resource."""
 
     def __init__(self, inputs: ForecastInput, verdicts: Verdicts) -> None:
         self._inputs = inputs
         self._verdicts = verdicts
         self._snapshot: Snapshot | None = None
-        (self._queue,) = inputs.base.cluster_queues.values()
+        (self._queue,) = inputs.queues
         frs = self._queue.policy.quotas
         self._shifts = {fr: index * _BITS_PER_AMOUNT for index, fr in enumerate(frs)}
         self._cases: list[int] = []
         self._held: dict[str, int] = {}
 
-    def prepare(self) -> Iterator[None]:
+    def prepare(self) -> Steps[None]:
         base, cases = self._inputs.base, self._verdicts.cases
         for group in self._inputs.groups:
-            front = group.front
-            alike = (
-                self._queue.policy.namespaces == () and not base.limit_ranges_in[front.namespace]
-            )
-            case = ("" if alike else front.namespace, front.pod_sets, front.reclaimable)
+            case = request_in(base, self._queue, group.front)
             self._cases.append(cases.setdefault(case, len(cases)))
             yield
         for holder in base.reservations.holders.values():
             self._held[holder.workload.uid] = self._pack(holder.usage)
             yield
 
-    def play(self, scenario: Scenario) -> Iterator[None]:
+    def play(self, scenario: Scenario) -> Steps[None]:
         groups, cases, by_usage = self._inputs.groups, self._cases, self._verdicts.by_usage
         held = dict(self._held)
         usage, effort = sum(held.values()), -len(groups) * _LOOKUPS_PER_STEP
@@ -134,7 +124,7 @@ class Shortcut:
                     continue
                 usage += granted
                 held[workload.uid] = granted
-                scenario.start(workload)
+                scenario.start(workload, workload)
                 if scenario.over:
                     return
                 if follower := groups[number].member(index + 1):
@@ -145,20 +135,22 @@ class Shortcut:
                 heapq.heapify(waiting)
             if not waiting or effort >= 2 * MOST_STEPS * _LOOKUPS_PER_STEP:
                 return
-            if not (ended := scenario.advance()):
-                scenario.stranded = [groups[number] for _, number, _, _ in waiting]
+            if (end := scenario.clock.next_end()) is None:
+                scenario.stranded = [front for *_, front in waiting]
                 return
-            for uid in ended:
-                usage -= held.pop(uid)
+            for ended in scenario.clock.advance(end):
+                usage -= held.pop(ended.uid)
             yield
 
     def _decide(self, workload: Workload, usage: int) -> int:
         if self._snapshot is None:
-            self._snapshot = Snapshot(self._inputs.base, self._inputs.root, placing=False)
+            self._snapshot = self._inputs.base.copy(self._inputs.root)
         node, mask = self._snapshot.quota.queues[self._queue.name], (1 << _BITS_PER_AMOUNT) - 1
         node.charge(dict(node.usage), -1)
         node.charge({fr: usage >> shift & mask for fr, shift in self._shifts.items()})
-        verdict = decide(self._snapshot, self._queue, workload)
+        verdict = decide(
+            self._snapshot, self._queue, request_in(self._snapshot, self._queue, workload)
+        )
         if verdict.viable:
             return self._pack(verdict.usage)
         return _STEPS_ASIDE if is_inadmissible(self._queue, verdict) else _BLOCKS

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
 from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.spread_changes import describe_attempt
 from visibility.model.kueue.workload import FlavorResource
 from visibility.model.quantity import format_amount
@@ -102,10 +102,10 @@ def shortage(node: QuotaNode, fr: FlavorResource) -> Shortage:
     return Shortage(free, node.ceiling(fr), nominal, lent, node.borrowed(fr))
 
 
-def verdict_causes(cache: Cache, node: QuotaNode, verdict: Verdict) -> tuple[Cause, ...]:
+def verdict_causes(snapshot: Snapshot, node: QuotaNode, verdict: Verdict) -> tuple[Cause, ...]:
     """Of a verdict that is not viable."""
     assert verdict.reason is not None
-    causes = [_cause(cache, node, blocker) for blocker in sorted(verdict.blockers, key=_miss)]
+    causes = [_cause(snapshot, node, blocker) for blocker in sorted(verdict.blockers, key=_miss)]
     causes.sort(key=lambda cause: cause.reason != verdict.reason)
     if not causes or causes[0].reason != verdict.reason:
         causes.insert(0, Cause(verdict.reason, f"no flavor of ClusterQueue {node.name} has room"))
@@ -117,18 +117,18 @@ def _miss(blocker: Blocker) -> int:
     return -blocker.attempt.placement.fitting if blocker.attempt else 0
 
 
-def _cause(cache: Cache, node: QuotaNode, blocker: Blocker) -> Cause:
+def _cause(snapshot: Snapshot, node: QuotaNode, blocker: Blocker) -> Cause:
     _, _, pod_set, flavor, resource, requested, *_ = blocker
     cause = Cause(blocker.reason, str(blocker), pod_set, flavor, resource, requested)
     if blocker.slot:
-        return limit_cause(cache, blocker)
+        return limit_cause(snapshot, blocker)
     if attempt := blocker.attempt:
         where = f"on flavor {' and '.join(attempt.wanted.flavors)}, " if flavor else ""
         return cause._replace(message=where + describe_attempt(attempt))
     if blocker.taint:
         return cause._replace(taint=str(blocker.taint))
     if blocker.label:
-        value = cache.flavors["", flavor].node_labels[blocker.label]
+        value = snapshot.store.flavors["", flavor].node_labels[blocker.label]
         return cause._replace(node_label=f"{blocker.label}={value}")
     if blocker.detail:
         return cause
@@ -145,11 +145,11 @@ def _cause(cache: Cache, node: QuotaNode, blocker: Blocker) -> Cause:
     return cause._replace(message=message)
 
 
-def limit_cause(cache: Cache, blocker: Blocker) -> Cause:
+def limit_cause(snapshot: Snapshot, blocker: Blocker) -> Cause:
     assert blocker.slot is not None
-    limit = cache.limits.find(blocker.slot.limit)
+    limit = snapshot.limits.find(blocker.slot.limit)
     assert limit is not None
-    numbers = f"{cache.limits.taken[blocker.slot]} running, at most {limit.max_running}"
+    numbers = f"{snapshot.limits.taken[blocker.slot]} running, at most {limit.max_running}"
     return Cause(blocker.reason, f"{blocker} ({numbers})", concurrency_limit=limit.name)
 
 

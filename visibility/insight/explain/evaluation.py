@@ -1,7 +1,7 @@
 """What the admission loop would do next in one cohort tree, worked out from stored objects.
 
-Only the leader knows which Workloads it has inadmissible. But at rest those are just the ones whose
-verdict makes them step aside, so every replica can find each queue's head by asking again.
+Only the leader knows which Workloads it has marked inadmissible. But at rest those are just the
+ones whose verdict says so, and every replica can find each queue's head by asking again.
 """
 
 import bisect
@@ -11,17 +11,19 @@ from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
+from cachetools import FIFOCache
+from msgspec.structs import replace
+
 from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import PERMANENT, Cause, verdict_causes
 from visibility.insight.explain.pod_changes import PodChange, proposals
-from visibility.insight.memo import Memo
 from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
-from visibility.model.vocabulary import PreemptionPolicy
 from visibility.scheduler.cycle import HeadOrder, head_order, is_inadmissible
-from visibility.scheduler.decide import decide
+from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.placement.results import is_slow
 from visibility.scheduler.verdict import Verdict
 from visibility.simulation.dry_run import DryRun, DryRunResult
@@ -29,13 +31,14 @@ from visibility.workload.obstacles import cluster_queue_inactivity
 
 # How many different shapes are tried in search of heads: in a tree, and at least in each queue.
 _DEPTH, _LEAST_DEPTH = 256, 16
+_MOST_KEPT = 2048
 
 
 class SharedVerdict:
     """A verdict, and what follows from it for every Workload that shares it."""
 
-    def __init__(self, cache: Cache, queue: ClusterQueue, workload: Workload) -> None:
-        self._case = (cache, queue, workload)
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> None:
+        self._case = (snapshot, queue, request)
         self.verdict: Verdict = decide(*self._case)
 
     @property
@@ -44,10 +47,10 @@ class SharedVerdict:
 
     @cached_property
     def causes(self) -> tuple[Cause, ...]:
-        cache, queue, _ = self._case
+        snapshot, queue, _ = self._case
         if self.verdict.viable:
             return ()
-        return verdict_causes(cache, cache.quota.queues[queue.name], self.verdict)
+        return verdict_causes(snapshot, snapshot.quota.queues[queue.name], self.verdict)
 
     @cached_property
     def proposals(self) -> tuple[PodChange, ...]:
@@ -61,36 +64,33 @@ class _Search(NamedTuple):
 
 
 class CohortEvaluation:
-    """Valid until the tree's usage or any configuration changes."""
+    """The verdicts and heads of one cohort tree, for as long as `is_current`."""
 
-    def __init__(self, cache: Cache, root: QuotaNode) -> None:
-        self._cache = cache
+    def __init__(self, snapshot: Snapshot, root: QuotaNode) -> None:
+        self._snapshot = snapshot
         self._root = root
-        self.queues = [cache.cluster_queues["", node.name] for node in root.queues()]
+        self.queues = [snapshot.store.cluster_queues["", node.name] for node in root.queues()]
         self._depth = max(_LEAST_DEPTH, _DEPTH // len(self.queues))
-        placing = any(map(cache.requires_placement, self.queues))
-        self._nodes_as_of = cache.assumed_pods.epoch if placing else None
-        self._verdicts = Memo[SharedVerdict]()
+        self._placing = any(map(snapshot.store.requires_placement, self.queues))
+        self._as_of = self._revisions()
+        self._verdicts = FIFOCache[tuple[str, SchedulingRequest], SharedVerdict](_MOST_KEPT)
         self._holders_arrivals: dict[str, list[tuple[int, int]]] = {}
-        self._searches: dict[str, _Search] = {}
-        self._heads: list[tuple[tuple[tuple[int, int], str], str, Workload]] | None = None
-        self._dry_runs = Memo[DryRunResult]()
+        self._searches: dict[str, tuple[int, _Search]] = {}
+        self._heads: list[tuple[tuple[tuple[int, int], str], str, Workload]] = []
+        self._heads_as_of = -1
+        self._dry_runs = FIFOCache[Hashable, DryRunResult](_MOST_KEPT)
 
     @property
-    def outdated(self) -> bool:
-        """Changes to nodes and pods are not told to an evaluation; they are too many."""
-        return self._nodes_as_of not in (None, self._cache.assumed_pods.epoch)
-
-    def forget_head(self, queue: str) -> None:
-        if self._searches.pop(queue, None):
-            self._heads = None
-            self._dry_runs.clear()
+    def is_current(self) -> bool:
+        return self._as_of == self._revisions()
 
     def shared_verdict(self, queue: ClusterQueue, workload: Workload) -> SharedVerdict:
-        case = self._case(queue, workload)
-        return self._verdicts.get(case) or self._verdicts.keep(
-            case, SharedVerdict(self._cache, queue, workload)
-        )
+        case = (queue.name, self._request(queue, workload))
+        try:
+            return self._verdicts[case]
+        except KeyError:
+            shared = self._verdicts[case] = SharedVerdict(self._snapshot, queue, case[1])
+            return shared
 
     def head(self, queue: ClusterQueue) -> Workload | None:
         """The first Workload that does not step aside."""
@@ -117,18 +117,18 @@ class CohortEvaluation:
         """What the next cycle would do with it, as the head of its queue."""
         heads = self._all_heads()
         earlier = bisect.bisect_left(heads, (self._seniority(workload),))
-        key = (self._case(queue, workload), workload.priority, earlier)
+        key = (queue.name, self._request(queue, workload), workload.priority, earlier)
         if (result := self._dry_runs.get(key)) is None:
-            dry_run = DryRun(self._cache, self._root)
+            dry_run = DryRun(self._snapshot, self._root)
             for _, name, head in heads:
                 if name != queue.name:
                     dry_run.enqueue(head)
-            result = self._dry_runs.keep(key, dry_run.next_cycle(workload))
+            result = self._dry_runs[key] = dry_run.next_cycle(workload)
         return result
 
     def dry_run_to_rest(self, workload: Workload, now: float) -> DryRunResult:
         """What would become of a new Workload by the time that the loop is at rest again."""
-        dry_run = DryRun(self._cache, self._root)
+        dry_run = DryRun(self._snapshot, self._root)
         for queue in self.queues:
             for front in itertools.islice(self._fronts(queue), self._depth):
                 dry_run.enqueue(
@@ -137,53 +137,53 @@ class CohortEvaluation:
                 )
         return dry_run.play_out(workload, now)
 
-    def _case(self, queue: ClusterQueue, workload: Workload) -> Hashable:
-        """All of a Workload that `decide` looks at in this queue."""
-        policy, namespace = queue.policy, workload.namespace
-        alike = policy.namespaces == () and not self._cache.limit_ranges_in[namespace]
-        newer = policy.within_queue is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
-        spreads = policy.requires_placement and any(p.rules.spreads for p in workload.pod_sets)
+    def _revisions(self) -> tuple[int, ...]:
+        """Of all but configuration that a verdict in this tree depends on."""
+        snapshot = self._snapshot
+        blocks = snapshot.store.settings.wait_for_pods_ready.block_admission
         return (
-            queue.name,
-            workload.local_queue if spreads else (),
-            "" if alike else namespace,
-            workload.pod_sets,
-            workload.reclaimable,
-            self._cache.limits.slots(workload),
-            workload.was_reclaimed,
-            workload.priority if policy.preempts else 0,
-            self._older_holders(queue, workload) if newer else 0,
-            workload.conditions if workload.awaits_victims else (),
+            self._root.holders_revision,
+            snapshot.limits.revision,
+            snapshot.reservations.revision if blocks else 0,
+            snapshot.assumed_pods.epoch if self._placing else 0,
         )
 
-    def _older_holders(self, queue: ClusterQueue, workload: Workload) -> int:
-        arrival = self._cache.ranking.arrival
-        if queue.name not in self._holders_arrivals:
-            holders = self._cache.reservations.of_cluster_queue(queue.name).holders.values()
-            self._holders_arrivals[queue.name] = sorted(arrival(h.workload) for h in holders)
-        return bisect.bisect_right(self._holders_arrivals[queue.name], arrival(workload))
+    def _request(self, queue: ClusterQueue, workload: Workload) -> SchedulingRequest:
+        request = request_in(self._snapshot, queue, workload)
+        if not any(request.arrival):
+            return request
+        # An arrival is compared only with those of holders, so it is rounded down to one of them.
+        if (arrivals := self._holders_arrivals.get(queue.name)) is None:
+            holders = self._snapshot.reservations.of_cluster_queue(queue.name).holders.values()
+            arrivals = sorted(self._snapshot.ranking.arrival(h.workload) for h in holders)
+            self._holders_arrivals[queue.name] = arrivals
+        older = bisect.bisect_right(arrivals, request.arrival)
+        return replace(request, arrival=arrivals[older - 1] if older else (-1, 0))
 
     def _turn(self, queue: ClusterQueue, workload: Workload) -> HeadOrder:
-        usage = self._cache.fair_usage(workload.local_queue)
-        return head_order(queue, usage, self._cache.ranking.rank(workload), workload)
+        usage = self._snapshot.fair_usage(workload.local_queue)
+        return head_order(queue, usage, self._snapshot.ranking.rank(workload), workload)
 
     def _seniority(self, workload: Workload) -> tuple[tuple[int, int], str]:
-        return self._cache.ranking.arrival(workload), workload.uid
+        return self._snapshot.ranking.arrival(workload), workload.uid
 
     def _all_heads(self) -> list[tuple[tuple[tuple[int, int], str], str, Workload]]:
-        if self._heads is None:
+        if self._heads_as_of != self._root.heads_revision:
+            self._dry_runs.clear()
             heads = ((queue.name, self._search(queue).head) for queue in self.queues)
             self._heads = sorted((self._seniority(h), name, h) for name, h in heads if h)
+            self._heads_as_of = self._root.heads_revision
         return self._heads
 
     def _search(self, queue: ClusterQueue) -> _Search:
-        if queue.name not in self._searches:
-            self._searches[queue.name] = self._find_head(queue)
-        return self._searches[queue.name]
+        revision = self._snapshot.quota.queues[queue.name].heads_revision
+        if (known := self._searches.get(queue.name)) is None or known[0] != revision:
+            known = self._searches[queue.name] = (revision, self._find_head(queue))
+        return known[1]
 
     def _find_head(self, queue: ClusterQueue) -> _Search:
         # On many nodes, a placement costs as much as a hundred verdicts on quota.
-        placements = _LEAST_DEPTH if is_slow(self._cache) else self._depth
+        placements = _LEAST_DEPTH if is_slow(self._snapshot) else self._depth
         for tried, front in enumerate(self._fronts(queue)):
             if tried == self._depth or not placements:
                 return _Search(complete=False)
@@ -194,16 +194,39 @@ class CohortEvaluation:
 
     def _fronts(self, queue: ClusterQueue) -> Iterator[Workload]:
         """The first Workload of each shape in each LocalQueue, in the order of their turns."""
-        cache = self._cache
-        if cluster_queue_inactivity(cache, queue):
+        snapshot = self._snapshot
+        if cluster_queue_inactivity(snapshot, queue):
             return iter(())
-        keys = [k for k in cache.local_queues_of[queue.name] if k in cache.backlog.lq_backlogs]
+        keys = [
+            k
+            for k in snapshot.store.local_queues_of[queue.name]
+            if k in snapshot.backlog.lq_backlogs
+        ]
         lq_backlogs = [
-            self._lq_backlog(queue, key) for key in keys if not cache.local_queues[key].stopped
+            self._lq_backlog(queue, key)
+            for key in keys
+            if not snapshot.store.local_queues[key].stopped
         ]
         return (front for _, front in heapq.merge(*lq_backlogs))
 
     def _lq_backlog(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[HeadOrder, Workload]]:
-        usage, rank = self._cache.fair_usage(key), self._cache.ranking.rank
-        fronts = self._cache.backlog.lq_backlogs[key].fronts()
+        usage, rank = self._snapshot.fair_usage(key), self._snapshot.ranking.rank
+        fronts = self._snapshot.backlog.lq_backlogs[key].fronts()
         return ((head_order(queue, usage, rank(front), front), front) for front in fronts)
+
+
+class CohortEvaluations:
+    """Keeps the evaluation of each cohort tree until a revision that it rests on has moved."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._by_root: dict[QuotaNode, CohortEvaluation] = {}
+        self._as_of = -1
+
+    def of(self, queue: ClusterQueue) -> CohortEvaluation:
+        if self._as_of != self._snapshot.store.revision:
+            self._by_root, self._as_of = {}, self._snapshot.store.revision
+        root = self._snapshot.quota.queues[queue.name].root
+        if (evaluation := self._by_root.get(root)) is None or not evaluation.is_current:
+            evaluation = self._by_root[root] = CohortEvaluation(self._snapshot, root)
+        return evaluation

@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
+from cachetools import FIFOCache
+
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import PERMANENT, Cause, Reason
-from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.evaluation import CohortEvaluations, SharedVerdict
 from visibility.insight.explain.spread_changes import describe_attempt, spread_change
-from visibility.insight.memo import Memo
 from visibility.model.core.placement import Placement
 from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import PodSet, Workload
+from visibility.model.meta import Key
 from visibility.scheduler.flavors.matching import mismatches
 from visibility.scheduler.placement.assume import planned
 from visibility.scheduler.placement.attempts import Attempt, after, attempt, room_without
@@ -60,19 +63,25 @@ class PlacementStatus(NamedTuple):
 
 
 class PlacementStatuses:
-    def __init__(self, cache: Cache, evaluations: CohortEvaluations) -> None:
-        self._cache = cache
+    """Works out PlacementStatuses, and shares each between Workloads that share a verdict."""
+
+    def __init__(self, snapshot: Snapshot, evaluations: CohortEvaluations) -> None:
+        self._snapshot = snapshot
         self._evaluations = evaluations
-        self._known = Memo[PlacementStatus | None]()
-        self._as_of = -1
+        self._known = FIFOCache[tuple[SharedVerdict, Key], PlacementStatus | None](2048)
+        self._as_of = (-1, -1)
 
     def of(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         """None while the nodes are unknown, and once the scheduler has nothing against its pods."""
-        cache = self._cache
-        if not cache.knows_nodes or workload.problem or (workload.evicted and workload.reservation):
+        snapshot = self._snapshot
+        if (
+            not snapshot.knows_nodes
+            or workload.problem
+            or (workload.evicted and workload.reservation)
+        ):
             return None
         try:
-            if workload.key not in cache.reservations.holders:
+            if workload.key not in snapshot.reservations.holders:
                 return self._ahead_of_time(workload, queue)
             if workload.reservation and (not workload.admitted or self._is_refused(workload)):
                 return self._as_planned(workload, queue)
@@ -82,7 +91,7 @@ class PlacementStatuses:
 
     def unscheduled(self, workload: Workload) -> Iterator[Cause]:
         """For one that is admitted."""
-        if not (self._cache.knows_nodes and self._is_refused(workload)):
+        if not (self._snapshot.knows_nodes and self._is_refused(workload)):
             return
         if placement_status := self.of(workload, None):
             waits = placement_status.result is Result.NEEDS_SCALE_UP
@@ -91,7 +100,7 @@ class PlacementStatuses:
             )
 
     def _is_refused(self, workload: Workload) -> bool:
-        assumed_pods = self._cache.assumed_pods
+        assumed_pods = self._snapshot.assumed_pods
         refused = assumed_pods.node_cache.refused
         return bool(refused) and any(
             assumed_pods.pods_of(workload, pod_set.name, refused) for pod_set in workload.pod_sets
@@ -99,7 +108,7 @@ class PlacementStatuses:
 
     def _as_planned(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         assert workload.admission is not None
-        assumed_pods = planned(self._cache, self._cache.assumed_pods)
+        assumed_pods = planned(self._snapshot, self._snapshot.assumed_pods)
         all_wanted = {
             w.pod_set.name: w for w in assigned_requests(workload, workload.admission.assignments)
         }
@@ -129,13 +138,13 @@ class PlacementStatuses:
                 return None
             anywhere = [[PodSetRequest(p, (), workload.remaining(p))] for p in workload.pod_sets]
             return self._best(workload, None, anywhere)
-        if self._as_of != self._evaluations.version:
-            self._as_of = self._evaluations.version
+        if self._as_of != (now := (self._snapshot.revision, self._snapshot.assumed_pods.epoch)):
+            self._as_of = now
             self._known.clear()
         shared = self._evaluations.of(queue).shared_verdict(queue, workload)
         case = (shared, workload.local_queue)
         if case not in self._known:
-            self._known.keep(case, self._from_verdict(workload, queue, shared.verdict))
+            self._known[case] = self._from_verdict(workload, queue, shared.verdict)
         return self._known[case]
 
     def _from_verdict(
@@ -155,7 +164,7 @@ class PlacementStatuses:
         self, workload: Workload, queue: ClusterQueue, verdict: Verdict, pod_set: PodSet
     ) -> list[PodSetRequest]:
         """The flavors that it could get one day."""
-        requests = {PODS, *pod_requests(self._cache, workload.namespace, pod_set.shape)}
+        requests = {PODS, *pod_requests(self._snapshot, workload.namespace, pod_set.shape)}
         never = {
             blocker.flavor
             for blocker in verdict.blockers
@@ -163,7 +172,7 @@ class PlacementStatuses:
         }
 
         def is_open(name: str) -> bool:
-            flavor = self._cache.flavors.named(name)
+            flavor = self._snapshot.store.flavors.named(name)
             return not (flavor is None or name in never or any(mismatches(pod_set, flavor)))
 
         groups = [group for group in queue.policy.groups if requests.intersection(group.resources)]
@@ -180,15 +189,15 @@ class PlacementStatuses:
         choices: Iterable[Sequence[PodSetRequest]],
         leaving: Sequence[Workload] = (),
     ) -> PlacementStatus | None:
-        cache, found = self._cache, list[PodSetPlacementStatus]()
-        room = room_without(cache, leaving)
+        snapshot, found = self._snapshot, list[PodSetPlacementStatus]()
+        room, request = room_without(snapshot, leaving), SchedulingRequest.of(workload)
         for all_wanted in choices:
             if not all_wanted[0].pods:
                 continue
-            room = after(cache, room, workload, found[-1].wanted) if found else room
+            room = after(snapshot, room, request, found[-1].wanted) if found else room
             attempts = []
             for wanted in all_wanted:
-                attempts.append(attempt(cache, room, workload, wanted))
+                attempts.append(attempt(snapshot, room, request, wanted))
                 if attempts[-1].placement.fit_error is None:
                     break
             found.append(_described(max(attempts, key=_merit)))
@@ -205,12 +214,14 @@ class PlacementStatuses:
         if len(workload.pod_sets) > 1:
             message = "; ".join(f"in pod set {s.wanted.pod_set.name}, {s.message}" for s in worst)
         ignored = [name for pod_set in workload.pod_sets for name in unmodelled(pod_set)]
-        flavors = (self._cache.flavors.named(f) for each in found for f in each.wanted.flavors)
+        flavors = (
+            self._snapshot.store.flavors.named(f) for each in found for f in each.wanted.flavors
+        )
         ignored += (feature for flavor in flavors if flavor for feature in flavor.unsupported)
         if any(each.placement.new_nodes for each in found):
             ignored.append("the instance types that a NodePool can get")
         malformed = tuple(text for p in workload.pod_sets for text in p.rules.malformed)
-        required = queue is not None and self._cache.requires_placement(queue)
+        required = queue is not None and self._snapshot.store.requires_placement(queue)
         return PlacementStatus(
             result, message, (*found,), required, (*dict.fromkeys(ignored),), malformed
         )

@@ -118,6 +118,7 @@ def _clause(
 ) -> str:
     need = "another pod"
     if failure.reason is FilterReason.ROOM and failure.subject != PODS:
-        need = f"{format_amount(failure.subject, dict(amounts)[failure.subject])} more {failure.subject}"
+        amount = format_amount(failure.subject, dict(amounts)[failure.subject])
+        need = f"{amount} more {failure.subject}"
     has, is_ = ("has", "is") if count == 1 else ("have", "are")
     return wordings[failure.reason].format(subject=failure.subject, need=need, has=has, is_=is_)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import amounts_in_words
 from visibility.model.core.shape import Resources
 from visibility.model.core.taints import Taint, Toleration
 from visibility.model.kueue.queues import ClusterQueue
-from visibility.model.kueue.workload import PodSet, Workload
+from visibility.model.kueue.scheduling_request import SchedulingRequest
+from visibility.model.kueue.workload import PodSet
 from visibility.model.quantity import Quantities, nanos_per_amount, to_amount
 from visibility.scheduler.decide import decide
 from visibility.scheduler.verdict import Blocker, Fit, Verdict
@@ -40,18 +41,18 @@ class PodChange(NamedTuple):
 
 
 def proposals(
-    cache: Cache, queue: ClusterQueue, workload: Workload, verdict: Verdict
+    snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest, verdict: Verdict
 ) -> tuple[PodChange, ...]:
     """Those that cost the user least come first."""
 
     def swapped(new: PodSet) -> tuple[PodSet, ...]:
-        return tuple(new if old.name == new.name else old for old in workload.pod_sets)
+        return tuple(new if old.name == new.name else old for old in request.pod_sets)
 
     def fits(new: PodSet) -> bool:
-        return decide(cache, queue, replace(workload, pod_sets=swapped(new))).fit is Fit.NOW
+        return decide(snapshot, queue, replace(request, pod_sets=swapped(new))).fit is Fit.NOW
 
     found: dict[str, dict[SuggestedChange, PodChange]] = {}
-    for pod_set in workload.pod_sets:
+    for pod_set in request.pod_sets:
         by_flavor: dict[str, list[Blocker]] = {}
         for blocker in verdict.blockers:
             if blocker.pod_set == pod_set.name and blocker.flavor:
@@ -63,10 +64,10 @@ def proposals(
         ]
         short = [blockers for blockers in by_flavor.values() if all(b.free for b in blockers)]
         crowded = any(b.attempt and b.attempt.placement.fitting for b in verdict.blockers)
-        if (short or crowded) and pod_set.min_count is None and not workload.reclaimable:
+        if (short or crowded) and pod_set.min_count is None and not request.reclaimable:
             guesses += _fewer(pod_set, fits)
         for blockers in short:
-            guesses += _smaller(pod_set, pod_set.min_count or workload.remaining(pod_set), blockers)
+            guesses += _smaller(pod_set, pod_set.min_count or request.remaining(pod_set), blockers)
         for change, changed in guesses:
             kept = found.setdefault(change.type, {})
             if len(kept) < _MOST_OF_A_KIND and change not in kept and fits(changed):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import (
     PERMANENT,
     BlockingHead,
@@ -13,7 +13,7 @@ from visibility.insight.explain.causes import (
     limit_cause,
     missing,
 )
-from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatuses
 from visibility.insight.positions.index import PositionIndex
 from visibility.insight.request_totals import RequestTotals
@@ -46,13 +46,13 @@ _PODS_NOT_READY = Cause(
 class Reasons:
     def __init__(
         self,
-        cache: Cache,
+        snapshot: Snapshot,
         position_index: PositionIndex,
         request_totals: RequestTotals,
         evaluations: CohortEvaluations,
         placement_statuses: PlacementStatuses,
     ) -> None:
-        self._cache = cache
+        self._snapshot = snapshot
         self._position_index = position_index
         self._request_totals = request_totals
         self._evaluations = evaluations
@@ -60,20 +60,20 @@ class Reasons:
 
     def why(self, workload: Workload) -> Why:
         """The Workload need not be stored, nor be the latest version of one that is."""
-        paused = self._cache.admission_paused
+        paused = self._snapshot.store.admission_paused
         if paused and workload.reservation and not (workload.admitted or workload.evicted):
             return Why((Cause(*SETTINGS_UNKNOWN), *_unready_checks(workload)))
         if workload.reservation:
             return Why(
                 tuple(_reserved(workload)) or tuple(self._placement_statuses.unscheduled(workload))
             )
-        if workload.key in self._cache.reservations.holders:
+        if workload.key in self._snapshot.reservations.holders:
             # Its own reservation is counted already, and would be held against it.
             return Why((_ITS_TURN,))
         if not workload.queue_name and self._is_being_released(workload):
             return Why((_RELEASED,))
         causes = tuple(self.held_by(workload))
-        queue = self._cache.cluster_queue_of(workload.local_queue)
+        queue = self._snapshot.store.cluster_queue_of(workload.local_queue)
         if not causes:
             return self._in_queue(queue, workload) if queue else self._without_queue(workload)
         permanent = any(cause.reason in PERMANENT for cause in causes)
@@ -87,34 +87,34 @@ class Reasons:
         return Why(causes, permanent)
 
     def _is_being_released(self, workload: Workload) -> bool:
-        job = job_of(self._cache, workload)
-        if job is None or self._cache.admission_paused:
+        job = job_of(self._snapshot, workload)
+        if job is None or self._snapshot.store.admission_paused:
             return False
-        return workload.active and not manages(self._cache, job)
+        return workload.active and not manages(self._snapshot, job)
 
     def _without_queue(self, workload: Workload) -> Why:
         if full := self._full_limits(workload):
             return Why(full)
-        return Why((_ITS_TURN,), verdict=decide_without_queue(self._cache, workload))
+        return Why((_ITS_TURN,), verdict=decide_without_queue(self._snapshot, workload))
 
     def _full_limits(self, workload: Workload) -> tuple[Cause, ...]:
-        blockers = limit_blockers(self._cache, workload)
-        return tuple(limit_cause(self._cache, blocker) for blocker in blockers)
+        blockers = limit_blockers(self._snapshot, self._snapshot.limits.slots(workload))
+        return tuple(limit_cause(self._snapshot, blocker) for blocker in blockers)
 
     def held_by(self, workload: Workload) -> Iterator[Cause]:
         """All that keeps the admission loop from looking at it."""
-        cache = self._cache
+        snapshot = self._snapshot
         if not is_stored(workload):
             yield from self._missing_class(workload)
-        blockers = list(obstacles(cache, workload))
-        no_queue = workload.local_queue not in cache.local_queues
+        blockers = list(obstacles(snapshot, workload))
+        no_queue = workload.local_queue not in snapshot.store.local_queues
         for blocker in blockers:
-            if no_queue and blocker in queue_obstacles(cache, workload.local_queue):
-                yield self._missing_queue(workload, blocker.detail)
+            if no_queue and blocker in queue_obstacles(snapshot, workload.local_queue):
+                yield self._missing_queue(workload, blocker.message)
             elif blocker.reason is Waiting.DEACTIVATED:
-                yield Cause(blocker.reason, blocker.detail + _deactivation(workload))
+                yield Cause(blocker.reason, blocker.message + _deactivation(workload))
             else:
-                yield Cause(blocker.reason, blocker.detail)
+                yield Cause(blocker.reason, blocker.message)
         if not workload.admissible:
             pauses = list(_pauses(workload))
             yield from pauses if pauses or blockers else (_RETURNING,)
@@ -122,8 +122,12 @@ class Reasons:
     def _missing_class(self, workload: Workload) -> Iterator[Cause]:
         if reference := workload.priority_class:
             ours = reference.kind == WORKLOAD_PRIORITY_CLASS
-            cache = self._cache
-            classes = cache.workload_priority_classes if ours else cache.priority_classes
+            snapshot = self._snapshot
+            classes = (
+                snapshot.store.workload_priority_classes
+                if ours
+                else snapshot.store.priority_classes
+            )
             if classes.named(reference.name) is None:
                 message = f"{reference.kind} {reference.name} does not exist"
                 yield missing(message, reference.name, (name for _, name in classes))
@@ -156,7 +160,7 @@ class Reasons:
         return Why((_PODS_NOT_READY if result.reason == Waiting.FOR_PODS_READY else _KEPT,))
 
     def _its_turn(self, workload: Workload) -> Cause:
-        if self._cache.mode is Mode.ADMIT:
+        if self._snapshot.store.mode is Mode.ADMIT:
             return _ITS_TURN
         # Kueue may know of something that is not modelled here.
         message = "nothing is seen in its way, but Kueue has not admitted it yet"
@@ -183,10 +187,8 @@ class Reasons:
 
     def _room_for_all(self, queue: ClusterQueue) -> bool:
         """Otherwise a whole long queue would change its reason whenever a little is freed."""
-        node = self._cache.quota.queues[queue.name]
-        wanted = self._request_totals.total(
-            self._cache.order.queues[queue.name].ranks.weight, queue
-        )
+        node = self._snapshot.quota.queues[queue.name]
+        wanted = self._request_totals.pending(queue)
         for fr in queue.policy.quotas:
             wanted[fr.resource] = wanted.get(fr.resource, 0) - node.free(fr)
         return all(amount <= 0 for amount in wanted.values())

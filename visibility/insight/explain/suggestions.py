@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import Why
-from visibility.insight.explain.evaluations import CohortEvaluations
+from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.pod_changes import PodChange, SuggestedChange
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.stand_ins import is_stored, stand_in
@@ -28,8 +28,10 @@ class Suggestion(NamedTuple):
 
 
 class Suggestions:
-    def __init__(self, cache: Cache, evaluations: CohortEvaluations, reasons: Reasons) -> None:
-        self._cache = cache
+    def __init__(
+        self, snapshot: Snapshot, evaluations: CohortEvaluations, reasons: Reasons
+    ) -> None:
+        self._snapshot = snapshot
         self._evaluations = evaluations
         self._reasons = reasons
 
@@ -37,7 +39,7 @@ class Suggestions:
         self, workload: Workload, job: Job | None, why: Why, now: float
     ) -> tuple[Suggestion, ...]:
         """`job` is the Job behind it, if that is known."""
-        if self._cache.admission_paused or (job and (job.started or not job.suspended)):
+        if self._snapshot.store.admission_paused or (job and (job.started or not job.suspended)):
             return ()
         checked = (
             self._check(change, changed)
@@ -50,8 +52,8 @@ class Suggestions:
     ) -> Iterator[tuple[SuggestedChange, Workload]]:
         if near := why.causes[0].did_you_mean:
             yield from self._respelled(workload, job, near, now)
-        elif (queue := self._cache.cluster_queue_of(workload.local_queue)) and not (
-            queue.problem or workload.key in self._cache.reservations.holders
+        elif (queue := self._snapshot.store.cluster_queue_of(workload.local_queue)) and not (
+            queue.problem or workload.key in self._snapshot.reservations.holders
         ):
             for proposal in self._evaluations.of(queue).shared_verdict(queue, workload).proposals:
                 if self._takes_effect(workload, job, proposal):
@@ -60,12 +62,12 @@ class Suggestions:
     def _respelled(
         self, workload: Workload, job: Job | None, name: str, now: float
     ) -> Iterator[tuple[SuggestedChange, Workload]]:
-        if workload.local_queue in self._cache.local_queues:
+        if workload.local_queue in self._snapshot.store.local_queues:
             if job and job.priority_class:
                 changed = replace(job, labels=job.labels | {names.PRIORITY_CLASS_LABEL: name})
                 words = f"with priority class {name}"
                 change = SuggestedChange("UsePriorityClass", words, priority_class=name)
-                yield change, stand_in(self._cache, changed)
+                yield change, stand_in(self._snapshot, changed)
             return
         moved = replace(workload, queue_name=name)
         if job:
@@ -76,7 +78,7 @@ class Suggestions:
 
     def _takes_effect(self, workload: Workload, job: Job | None, proposal: PodChange) -> bool:
         kind, (pod_set, *_) = proposal.change.type, proposal.pod_sets
-        if self._cache.mode is Mode.OBSERVE and workload.owner and is_stored(workload):
+        if self._snapshot.store.mode is Mode.OBSERVE and workload.owner and is_stored(workload):
             # Kueue does not notice an edit of nothing but the node selector.
             return kind != "RemoveNodeSelector"
         if job is None:
@@ -88,7 +90,7 @@ class Suggestions:
         return not (needs_stamp(edit) or any(refusals(edit)))
 
     def _check(self, change: SuggestedChange, changed: Workload) -> Suggestion | None:
-        queue = self._cache.cluster_queue_of(changed.local_queue)
+        queue = self._snapshot.store.cluster_queue_of(changed.local_queue)
         if queue is None or any(self._reasons.held_by(changed)):
             return None
         evaluation = self._evaluations.of(queue)

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import orjson
 from sortedcontainers import SortedDict, SortedList
 
-from visibility.cache.cache import Cache
 from visibility.cache.index import Index
+from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import either
 from visibility.insight.positions.journal import Journal, digest
 from visibility.insight.stand_ins import is_stored, job_of, missing_class, stand_in
@@ -59,8 +59,8 @@ class _IndexEntry(NamedTuple):
 
 
 class PositionIndex:
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._stand_ins: dict[Key, Workload] = {}
         self._unqueued: set[Key] = set()
         self.by_namespace: SortedDict[str, dict[IndexKey, SortedList[str]]] = SortedDict()
@@ -72,26 +72,26 @@ class PositionIndex:
         self.not_admissible = Index[Key, str]()
         """By LocalQueue, the names of those that wait and that the admission loop passes over."""
         self.local_queues: SortedList[Key] = SortedList()
-        self.cluster_queues: SortedList[Key] = SortedList(cache.cluster_queues)
+        self.cluster_queues: SortedList[Key] = SortedList(snapshot.store.cluster_queues)
         self.journal = Journal()
         self.listeners: list[Callable[[Workload | None, Workload | None], None]] = []
         self.on_rerouted: list[Callable[[str], None]] = []
 
-        for queue in cache.local_queues.values():
+        for queue in snapshot.store.local_queues.values():
             self._local_queue_changed(None, queue)
-        for workload in cache.workloads.values():
+        for workload in snapshot.store.workloads.values():
             self._workload_changed(None, workload)
-        for job in cache.jobs.values():
+        for job in snapshot.store.jobs.values():
             self._job_changed(None, job)
-        cache.cluster_queues.subscribe(self._cluster_queue_changed)
-        cache.local_queues.subscribe(self._local_queue_changed)
-        cache.workloads.subscribe(self._workload_changed)
-        cache.jobs.subscribe(self._job_changed)
-        cache.priority_classes.subscribe(self._class_changed)
-        cache.workload_priority_classes.subscribe(self._class_changed)
+        snapshot.store.cluster_queues.subscribe(self._cluster_queue_changed)
+        snapshot.store.local_queues.subscribe(self._local_queue_changed)
+        snapshot.store.workloads.subscribe(self._workload_changed)
+        snapshot.store.jobs.subscribe(self._job_changed)
+        snapshot.store.priority_classes.subscribe(self._class_changed)
+        snapshot.store.workload_priority_classes.subscribe(self._class_changed)
 
     def find(self, key: Key) -> Workload | None:
-        workload = self._cache.workloads.find(key)
+        workload = self._snapshot.store.workloads.find(key)
         return self._stand_ins.get(key) if workload is None else _unfinished(workload)
 
     def local_queues_in(self, namespace: str) -> list[Key]:
@@ -100,25 +100,25 @@ class PositionIndex:
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
         self._reindex(self._stand_ins.pop(workload.key, None) or _unfinished(old), _unfinished(new))
-        if not (old and new) and (job := job_of(self._cache, workload)):
+        if not (old and new) and (job := job_of(self._snapshot, workload)):
             self._job_changed(job, job)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         job = either(old, new)
         key, over = job.workload_key, job.deleting or job.outcome
-        wants_one = (job.labelled or job.stamped) and not over and manages(self._cache, job)
+        wants_one = (job.labelled or job.stamped) and not over and manages(self._snapshot, job)
         before, after = self._stand_ins.pop(key, None), None
-        if new and wants_one and key not in self._cache.workloads:
+        if new and wants_one and key not in self._snapshot.store.workloads:
             self._unqueued.add(job.key)
             # Once shown, it stays until its Workload takes over, or a watcher would see it vanish.
-            if before or job.problem or missing_class(self._cache, job):
-                after = self._stand_ins[key] = stand_in(self._cache, job)
+            if before or job.problem or missing_class(self._snapshot, job):
+                after = self._stand_ins[key] = stand_in(self._snapshot, job)
         else:
             self._unqueued.discard(job.key)
         self._reindex(before, after)
 
     def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
-        for job in [self._cache.jobs[key] for key in self._unqueued]:
+        for job in [self._snapshot.store.jobs[key] for key in self._unqueued]:
             self._job_changed(job, job)
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:

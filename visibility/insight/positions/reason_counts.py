@@ -23,7 +23,7 @@ class ReasonGroup(NamedTuple):
 
 def reason_groups(insight: Insight, local_queue: Key) -> Iterator[ReasonGroup]:
     cache, position_index = insight.cache, insight.position_index
-    lq_backlog = cache.backlog.lq_backlogs.get(local_queue)
+    lq_backlog = cache.snapshot.backlog.lq_backlogs.get(local_queue)
     for front in list(lq_backlog.fronts()) if lq_backlog else ():
         if lq_backlog and (group := lq_backlog.group(front)):
             yield ReasonGroup(front)

@@ -14,6 +14,7 @@ from visibility.kube.informers.informer import Informer
 from visibility.model import kinds
 from visibility.model.core.nodes import parse_node, parse_node_pool
 from visibility.model.core.pods import parse_pod
+from visibility.pacing import Pacer
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class NodeInformers:
         self._cache.on_settings.append(reconfigured.set)
 
         async def until(enabled: bool) -> None:
-            while self._cache.settings.placement.enabled != enabled:
+            while self._cache.store.settings.placement.enabled != enabled:
                 reconfigured.clear()
                 await reconfigured.wait()
 
@@ -65,16 +66,15 @@ class NodeInformers:
                 lag = time.monotonic() - min(
                     informer.reflector.as_of for informer in (nodes, pods, pools)
                 )
-                while cache.apply_node_changes():  # noqa: ASYNC110
-                    await asyncio.sleep(0)
+                await Pacer().run(cache.apply_node_changes())
                 self._know(lag < self._max_staleness)
 
     def _know(self, known: bool) -> None:
         node_cache = self._cache.node_cache
-        if known and not self._cache.knows_nodes:
+        if known and not self._cache.snapshot.knows_nodes:
             log.info(
                 "placement knows %d nodes and %d pods", len(node_cache.nodes), len(node_cache.pods)
             )
-        elif self._cache.knows_nodes and not known:
+        elif self._cache.snapshot.knows_nodes and not known:
             log.warning("placement is paused: the watches of nodes and pods have fallen behind")
         self._cache.know_nodes(known)

@@ -69,7 +69,7 @@ class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def preempts(self) -> bool:
-        return {self.within_queue, self.reclaim} != {PreemptionPolicy.NEVER}
+        return not (self.within_queue is self.reclaim is PreemptionPolicy.NEVER)
 
     def checks_for(self, flavors: set[str]) -> list[str]:
         return [rule.name for rule in self.checks if not rule.flavors or rule.flavors & flavors]

@@ -1,6 +1,12 @@
 """Reads the objects of a Kueue that serves only v1beta1, by renaming their fields in place."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+from visibility.model import kinds
 from visibility.model.document import Document
+
+R = TypeVar("R")
 
 
 def upgrade_cluster_queue(document: Document) -> Document:
@@ -29,3 +35,17 @@ def upgrade_workload(document: Document) -> Document:
     if seconds := status.pop("accumulatedPastExexcutionTimeSeconds", None):
         status["accumulatedPastExecutionTimeSeconds"] = seconds
     return document
+
+
+_UPGRADES = {
+    kinds.CLUSTER_QUEUE: upgrade_cluster_queue,
+    kinds.COHORT: upgrade_cohort,
+    kinds.WORKLOAD: upgrade_workload,
+}
+
+
+def reading_either(kind: kinds.Kind, parse: Callable[[Document], R]) -> Callable[[Document], R]:
+    """A parser of the present version that takes the earlier ones too."""
+    if (upgrade := _UPGRADES.get(kind)) is None:
+        return parse
+    return lambda d: parse(d if d.get("apiVersion") == kind.api_version else upgrade(d))

@@ -193,11 +193,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         return not delayed and requeued.reason != vocabulary.CLAIMS_REFUSED
 
     def remaining(self, pod_set: PodSet) -> int:
-        """The pods that still need quota."""
-        for name, count in self.reclaimable:
-            if name == pod_set.name:
-                return max(0, pod_set.count - count)
-        return pod_set.count
+        return remaining_pods(pod_set, self.reclaimable)
 
     @property
     def usage(self) -> Usage:
@@ -215,6 +211,14 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
                     )
                     usage[fr] = usage.get(fr, 0) + share
         return usage
+
+
+def remaining_pods(pod_set: PodSet, reclaimable: tuple[tuple[str, int], ...]) -> int:
+    """How many of a pod set's pods still need quota."""
+    for name, count in reclaimable:
+        if name == pod_set.name:
+            return max(0, pod_set.count - count)
+    return pod_set.count
 
 
 _OUT_OF_LINE = frozenset(

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model.core.sizes import Size
 from visibility.model.kueue.queues import ClusterQueue, ResourceGroup
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import (
     FlavorResource,
     PodSet,
     PodSetAssignment,
     Usage,
-    Workload,
 )
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.flavors.matching import mismatches
@@ -41,15 +41,15 @@ class _Option(NamedTuple):
 
 
 class FlavorAssigner:
-    """For one Workload, and one state of the cache."""
+    """For one Workload, and one state of the snapshot."""
 
-    def __init__(self, cache: Cache, queue: ClusterQueue, workload: Workload) -> None:
-        self._cache = cache
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> None:
+        self._snapshot = snapshot
         self._queue = queue
         self._policy = queue.policy
-        self._node = cache.quota.queues[queue.name]
-        self._pod_sets = workload.pod_sets
-        self._victims = VictimSearch(cache, queue, workload)
+        self._node = snapshot.quota.queues[queue.name]
+        self._pod_sets = request.pod_sets
+        self._victims = VictimSearch(snapshot, queue, request)
         self._covered = {r for group in queue.policy.groups for r in group.resources}
         self.bans: dict[tuple[str, str], Blocker] = {}
         """Flavors to pass over, by the names of a pod set and the flavor."""
@@ -101,7 +101,7 @@ class FlavorAssigner:
         )
 
     def _uncovered(self, pod_set: PodSet, requests: Requests) -> list[Blocker]:
-        if self._cache.settings.resources.ignores_undeclared:
+        if self._snapshot.store.settings.resources.ignores_undeclared:
             return []
         return [
             Blocker(
@@ -142,7 +142,7 @@ class FlavorAssigner:
         return (viability, option.fit, -option.borrowing)
 
     def _try_flavor(self, pod_set: PodSet, name: str, wanted: Requests, taken: Usage) -> _Option:
-        flavor = self._cache.flavors.named(name)
+        flavor = self._snapshot.store.flavors.named(name)
         if flavor is None:
             missing = Blocker(
                 Waiting.NO_MATCHING_FLAVOR, f"flavor {name} does not exist", pod_set.name, name
@@ -177,8 +177,8 @@ class FlavorAssigner:
         if amount > limit or not entitled:
             return _Option(Fit.NONE, blockers=blockers)
         victims = self._victims.find({fr: amount})
-        with without(self._cache.quota, victims):
-            return _Option(self._fit(victims), node.lender(fr, amount).height, blockers)
+        node = without(self._snapshot.quota, victims)[node] if victims else node
+        return _Option(self._fit(victims), node.lender(fr, amount).height, blockers)
 
     def _fit(self, victims: Sequence[Victim]) -> Fit:
         if not victims:

@@ -4,10 +4,11 @@ import bisect
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model.core.resizing import step
 from visibility.model.core.sizes import Size, full_amount, savings, shrunk
 from visibility.model.job import Job
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 from visibility.model.names import MIN_REQUESTS_ANNOTATION
 from visibility.model.quantity import format_amount
@@ -33,12 +34,12 @@ def minimum_refusals(old: Job | None, new: Job) -> Iterator[str]:
             yield f"{subject}: {resource} is requested for the whole pod, which cannot be changed"
 
 
-def is_paid_for(cache: Cache, workload: Workload) -> bool:
+def is_paid_for(snapshot: Snapshot, workload: Workload) -> bool:
     """Whether a Job's reservation covers its pods at the size that is stored with it."""
     assert workload.admission is not None
     (pod_set,), (assignment,) = workload.pod_sets, workload.admission.assignments
     try:
-        each = pod_requests(cache, workload.namespace, shrunk(pod_set.shape, assignment.sizes))
+        each = pod_requests(snapshot, workload.namespace, shrunk(pod_set.shape, assignment.sizes))
     except InvalidResourcesError:
         return False
     return all(each.get(fr.resource, 0) * assignment.count <= paid for fr, paid in assignment.usage)
@@ -48,13 +49,13 @@ class Shrinker:
     """Verdicts for smaller requests, in a Workload whose one pod set has minimums."""
 
     def __init__(
-        self, cache: Cache, search: FlavorAssigner, workload: Workload, count: int
+        self, snapshot: Snapshot, search: FlavorAssigner, request: SchedulingRequest, count: int
     ) -> None:
-        self._cache = cache
+        self._snapshot = snapshot
         self._search = search
-        self._namespace = workload.namespace
+        self._namespace = request.namespace
         self._count = count
-        (pod_set,) = workload.pod_sets
+        (pod_set,) = request.pod_sets
         self._shape = pod_set.shape
         self._least = self._least_valid(savings(pod_set.shape, pod_set.minimums))
 
@@ -97,7 +98,7 @@ class Shrinker:
 
     def _cost(self, sizes: _Sizes) -> Requests | None:
         try:
-            return pod_requests(self._cache, self._namespace, shrunk(self._shape, sizes))
+            return pod_requests(self._snapshot, self._namespace, shrunk(self._shape, sizes))
         except InvalidResourcesError:
             return None
 

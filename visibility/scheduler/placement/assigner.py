@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model.core.sizes import Size
 from visibility.model.kueue.queues import ClusterQueue
-from visibility.model.kueue.workload import Workload
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.flavors.assigner import FlavorAssigner
 from visibility.scheduler.placement.attempts import Attempt, first_failure, room_without
@@ -22,9 +22,9 @@ _Bans = dict[tuple[str, str], Blocker]
 class PlacingAssigner(FlavorAssigner):
     """Lets quota choose, and while the pods do not fit there, has it choose again without."""
 
-    def __init__(self, cache: Cache, queue: ClusterQueue, workload: Workload) -> None:
-        super().__init__(cache, queue, workload)
-        self._workload = workload
+    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> None:
+        super().__init__(snapshot, queue, request)
+        self._request = request
 
     def assign(
         self, per_pod: Sequence[Requests], counts: Sequence[int], sizes: tuple[Size, ...] = ()
@@ -40,9 +40,9 @@ class PlacingAssigner(FlavorAssigner):
             if not verdict.viable:
                 refusal = refusal or verdict
                 continue
-            if not self._cache.knows_nodes:
+            if not self._snapshot.knows_nodes:
                 return _waiting(_UNKNOWN)
-            if (failure := unplaced(self._cache, self._workload, verdict)) is None:
+            if (failure := unplaced(self._snapshot, self._request, verdict)) is None:
                 return verdict
             last, wanted = _blocker(failure), failure.wanted
             # Its nodes are those that all its flavors have in common, so any one may be to blame.
@@ -50,11 +50,11 @@ class PlacingAssigner(FlavorAssigner):
         return refusal or _waiting(last)
 
 
-def unplaced(cache: Cache, workload: Workload, verdict: Verdict) -> Attempt | None:
+def unplaced(snapshot: Snapshot, request: SchedulingRequest, verdict: Verdict) -> Attempt | None:
     """The first pod set that would not fit on its flavors' nodes, once the victims have left."""
-    assumed_pods = room_without(cache, [victim.holder.workload for victim in verdict.victims])
+    assumed_pods = room_without(snapshot, [victim.holder.workload for victim in verdict.victims])
     return first_failure(
-        cache, assumed_pods, workload, assigned_requests(workload, verdict.assignments)
+        snapshot, assumed_pods, request, assigned_requests(request, verdict.assignments)
     )
 
 

@@ -1,10 +1,11 @@
 """Books room for the pods that admitted Workloads have yet to get onto a node."""
 
-from visibility.cache.cache import Cache
 from visibility.cache.nodes.assumed_pods import AssumedPlacement, AssumedPods
 from visibility.cache.nodes.columns import NodeColumns
+from visibility.cache.snapshot import Snapshot
 from visibility.model import vocabulary
 from visibility.model.core.placement import Placement, PodRequirements
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 from visibility.scheduler.placement.pod_requirements import (
     PodSetRequest,
@@ -12,11 +13,11 @@ from visibility.scheduler.placement.pod_requirements import (
     pod_labels,
     pod_requirements,
 )
-from visibility.scheduler.placement.results import placement_of, what_if
+from visibility.scheduler.placement.results import is_provisional, placement_of, what_if
 from visibility.workload.pod_requests import InvalidResourcesError
 
 
-def planned(cache: Cache, assumed_pods: AssumedPods) -> AssumedPods:
+def planned(snapshot: Snapshot, assumed_pods: AssumedPods) -> AssumedPods:
     """The bookings, with every plan that was due. Older reservations choose first."""
     for workload in sorted(assumed_pods.due.values(), key=_seniority) if assumed_pods.due else ():
         assert workload.admission is not None
@@ -25,7 +26,9 @@ def planned(cache: Cache, assumed_pods: AssumedPods) -> AssumedPods:
             if wanted.pod_set.name not in made and (
                 count := _unbound(assumed_pods, workload, wanted)
             ):
-                _plan(cache, assumed_pods, workload, wanted._replace(pods=count))
+                _plan(snapshot, assumed_pods, workload, wanted._replace(pods=count))
+        if is_provisional():
+            break
         del assumed_pods.due[workload.key]
     return assumed_pods
 
@@ -56,24 +59,21 @@ def _is_predictable(workload: Workload) -> bool:
 
 
 def _plan(
-    cache: Cache, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
+    snapshot: Snapshot, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
 ) -> None:
-    has_pods = bool(
-        assumed_pods.pods_of(workload, wanted.pod_set.name, assumed_pods.node_cache.bound)
-    )
+    request, name = SchedulingRequest.of(workload), wanted.pod_set.name
+    has_pods = assumed_pods.pods_of(workload, name, assumed_pods.node_cache.bound)
+    owner = workload.owner if has_pods or workload.key in assumed_pods.plans else None
     try:
-        requirements = pod_requirements(
-            cache, workload, wanted, has_pods or workload.key in assumed_pods.plans
-        )
+        requirements = pod_requirements(snapshot, request, wanted, owner, workload.checks)
     except InvalidResourcesError:
         return
-    labels = tuple(pod_labels(cache, workload, wanted.pod_set, has_pods=True).items())
+    labels = tuple(pod_labels(snapshot, request, wanted.pod_set, workload.owner).items())
     placement = without_pools(assumed_pods, requirements, wanted.pods)
     if placement is None or placement.fit_error:
         placement = placement_of(assumed_pods, requirements, wanted.pods, naming_nodes=True)
-    assumed_pods.assume(
-        workload, AssumedPlacement(wanted.pod_set.name, labels, requirements, placement)
-    )
+    if not is_provisional():
+        assumed_pods.assume(workload, AssumedPlacement(name, labels, requirements, placement))
 
 
 def without_pools(

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
 from visibility.cache.nodes.assumed_pods import AssumedPlacement, AssumedPods
+from visibility.cache.snapshot import Snapshot
 from visibility.model.core.placement import Placement, PodRequirements
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 from visibility.scheduler.placement.assume import planned
 from visibility.scheduler.placement.pod_requirements import (
@@ -25,24 +26,27 @@ class Attempt(NamedTuple):
     """The room that it was made in."""
 
 
-def room_without(cache: Cache, leaving: Sequence[Workload]) -> AssumedPods:
-    assumed_pods = planned(cache, cache.assumed_pods)
+def room_without(snapshot: Snapshot, leaving: Sequence[Workload]) -> AssumedPods:
+    assumed_pods = planned(snapshot, snapshot.assumed_pods)
     if not leaving:
         return assumed_pods
-    case = frozenset(workload.key for workload in leaving)
-    return planned(cache, what_if(assumed_pods, case, lambda twin: twin.vacate(leaving)))
+    case = frozenset(each.key for each in leaving)
+    return planned(snapshot, what_if(assumed_pods, case, lambda twin: twin.vacate(leaving)))
 
 
 def first_failure(
-    cache: Cache, assumed_pods: AssumedPods, workload: Workload, all_wanted: Iterable[PodSetRequest]
+    snapshot: Snapshot,
+    assumed_pods: AssumedPods,
+    request: SchedulingRequest,
+    all_wanted: Iterable[PodSetRequest],
 ) -> Attempt | None:
     previous = None
     for wanted in all_wanted:
         if wanted.pods:
             assumed_pods = (
-                after(cache, assumed_pods, workload, previous) if previous else assumed_pods
+                after(snapshot, assumed_pods, request, previous) if previous else assumed_pods
             )
-            requirements = pod_requirements(cache, workload, wanted)
+            requirements = pod_requirements(snapshot, request, wanted)
             if failure := failure_of(assumed_pods, requirements, wanted.pods):
                 return Attempt(wanted, requirements, failure, assumed_pods)
             previous = wanted
@@ -50,24 +54,23 @@ def first_failure(
 
 
 def attempt(
-    cache: Cache, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
+    snapshot: Snapshot, assumed_pods: AssumedPods, request: SchedulingRequest, wanted: PodSetRequest
 ) -> Attempt:
-    requirements = pod_requirements(cache, workload, wanted)
+    requirements = pod_requirements(snapshot, request, wanted)
     return Attempt(
         wanted, requirements, placement_of(assumed_pods, requirements, wanted.pods), assumed_pods
     )
 
 
 def after(
-    cache: Cache, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
+    snapshot: Snapshot, assumed_pods: AssumedPods, request: SchedulingRequest, wanted: PodSetRequest
 ) -> AssumedPods:
     """The room that is left for the Workload's next pod set."""
-    requirements = pod_requirements(cache, workload, wanted)
-    labels = tuple(pod_labels(cache, workload, wanted.pod_set, has_pods=False).items())
+    requirements = pod_requirements(snapshot, request, wanted)
+    labels = tuple(pod_labels(snapshot, request, wanted.pod_set).items())
     placement = placement_of(assumed_pods, requirements, wanted.pods, naming_nodes=True)
-    assume = partial(
-        AssumedPods.assume,
-        workload=workload,
-        plan=AssumedPlacement("", labels, requirements, placement),
-    )
-    return what_if(assumed_pods, (workload.namespace, labels, requirements, wanted.pods), assume)
+    # No Workload has the empty name, and of its plans only the namespace is looked at.
+    nameless = Workload(namespace=request.namespace, name="")
+    plan = AssumedPlacement("", labels, requirements, placement)
+    assume = partial(AssumedPods.assume, workload=nameless, plan=plan)
+    return what_if(assumed_pods, (request.namespace, labels, requirements, wanted.pods), assume)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from visibility.cache.nodes.columns import NodeColumns
@@ -11,8 +11,8 @@ from visibility.model.core.placement import FilterFailure, FilterReason, PodRequ
 from visibility.model.core.pod_rules import Spread
 from visibility.model.core.taints import Taint
 from visibility.model.selectors import matches
+from visibility.model.steps import Steps
 
-_MOST_KEPT = 128
 _ROWS_AT_ONCE = 256
 
 
@@ -43,9 +43,7 @@ class FeasibleNodes(NamedTuple):
         return list(map(verdicts.__getitem__, self.results))
 
 
-def feasible_nodes(
-    columns: NodeColumns, requirements: PodRequirements
-) -> Generator[None, None, FeasibleNodes]:
+def feasible_nodes(columns: NodeColumns, requirements: PodRequirements) -> Steps[FeasibleNodes]:
     topology = tuple(spread.key for spread in requirements.spreads)
     case = (
         requirements.flavor,
@@ -56,8 +54,6 @@ def feasible_nodes(
     )
     if (known := columns.derived.get(case)) is None:
         known = yield from _filter_all(columns, requirements, topology)
-        if len(columns.derived) >= _MOST_KEPT:
-            columns.derived.clear()
         columns.derived[case] = known
     return known
 
@@ -70,7 +66,7 @@ def untolerated(requirements: PodRequirements, taints: Iterable[Taint]) -> Taint
 
 def _filter_all(
     columns: NodeColumns, requirements: PodRequirements, topology: tuple[str, ...]
-) -> Generator[None, None, FeasibleNodes]:
+) -> Steps[FeasibleNodes]:
     """Nodes that differ in nothing that the pod looks at are judged once."""
     keys = list(
         {

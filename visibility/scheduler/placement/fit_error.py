@@ -2,9 +2,9 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Generator
 
 from visibility.model.core.placement import FilterFailure, FilterReason, FitError, Skew
+from visibility.model.steps import Steps
 from visibility.scheduler.placement.run import PlacementRun
 from visibility.scheduler.placement.spread import SpreadCounts
 
@@ -12,7 +12,7 @@ _NEARNESS = {reason: rank for rank, reason in enumerate(FilterReason)}
 _MOST_NAMED = 3
 
 
-def fit_error_of(run: PlacementRun) -> Generator[None, None, FitError]:
+def fit_error_of(run: PlacementRun) -> Steps[FitError]:
     failures = Counter(run.feasible.filtered_out)
     del failures[FilterFailure(FilterReason.FLAVOR)]
     full = [node for node in run.feasible.usable if run.room[node] <= 0]

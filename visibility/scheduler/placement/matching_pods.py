@@ -2,20 +2,21 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from operator import attrgetter
 
 from visibility.cache.nodes.assumed_pods import AssumedPods
 from visibility.model.core.placement import NEWCOMER, NewNode
 from visibility.model.core.pods import Pod, PodClass, personal_field
 from visibility.model.selectors import Requirement, Selector, matches
+from visibility.model.steps import Steps
 
 _PODS_AT_ONCE = 2048
 
 
 def count_matching(
     assumed_pods: AssumedPods, namespace: str, selector: Selector
-) -> Generator[None, None, tuple[Counter[str], Counter[NewNode]]]:
+) -> Steps[tuple[Counter[str], Counter[NewNode]]]:
     on_nodes, on_new_nodes = Counter[str](), Counter[NewNode]()
     # As in kube-scheduler, an empty selector counts no pod at all.
     if not selector:

@@ -6,14 +6,16 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.model import names
 from visibility.model.core.placement import NEWCOMER, PodRequirements
 from visibility.model.core.pod_rules import Spread
 from visibility.model.core.pods import node_amounts
 from visibility.model.core.sizes import Size, shrunk
 from visibility.model.core.taints import Toleration
-from visibility.model.kueue.workload import PodSet, PodSetAssignment, Workload
+from visibility.model.kueue.scheduling_request import SchedulingRequest
+from visibility.model.kueue.workload import AdmissionCheckState, PodSet, PodSetAssignment, Workload
+from visibility.model.meta import Owner
 from visibility.model.selectors import Requirement, Selector
 from visibility.scheduler.placement.run import MOST_SPREAD_PODS
 from visibility.workload.pod_requests import pod_nanos
@@ -30,7 +32,7 @@ class PodSetRequest(NamedTuple):
 
 
 def assigned_requests(
-    workload: Workload, assignments: Iterable[PodSetAssignment]
+    workload: Workload | SchedulingRequest, assignments: Iterable[PodSetAssignment]
 ) -> list[PodSetRequest]:
     pod_sets = {pod_set.name: pod_set for pod_set in workload.pod_sets}
     return [
@@ -46,22 +48,29 @@ def assigned_requests(
 
 
 def pod_requirements(
-    cache: Cache, workload: Workload, wanted: PodSetRequest, has_pods: bool = False
+    snapshot: Snapshot,
+    request: SchedulingRequest,
+    wanted: PodSetRequest,
+    owner: Owner | None = None,
+    checks: Iterable[AdmissionCheckState] = (),
 ) -> PodRequirements:
-    """Raises InvalidResourcesError."""
+    """`owner` is given once it has pods, and `checks` once it has quota.
+
+    Raises InvalidResourcesError.
+    """
     pod_set = wanted.pod_set
     shape = shrunk(pod_set.shape, wanted.sizes) if wanted.sizes else pod_set.shape
-    flavors = list(filter(None, map(cache.flavors.named, wanted.flavors)))
+    flavors = list(filter(None, map(snapshot.store.flavors.named, wanted.flavors)))
     selector, tolerations = list(shape.node_selector), list(shape.tolerations)
     tolerations += (toleration for flavor in flavors for toleration in flavor.tolerations)
-    if runtime_class := cache.runtime_classes.named(shape.demand.runtime_class):
+    if runtime_class := snapshot.store.runtime_classes.named(shape.demand.runtime_class):
         selector += runtime_class.node_selector
         tolerations += runtime_class.tolerations
-    for update in _check_updates(workload, pod_set):
+    for update in _check_updates(checks, pod_set):
         selector += update.node_selector.items()
         tolerations += update.tolerations
     requirements = PodRequirements(
-        node_amounts(pod_nanos(cache, workload.namespace, shape)),
+        node_amounts(pod_nanos(snapshot, request.namespace, shape)),
         _selecting(label for flavor in flavors for label in flavor.node_labels.items()),
         _selecting(selector)[:_MOST_REQUIREMENTS],
         None if _is_too_long(pod_set) else _terms(pod_set),
@@ -69,23 +78,25 @@ def pod_requirements(
     )
     if not pod_set.rules.spreads:
         return requirements
-    labels = pod_labels(cache, workload, pod_set, has_pods)
+    labels = pod_labels(snapshot, request, pod_set, owner)
     spreads = tuple(_merged(spread, labels) for spread in pod_set.rules.spreads)
     looked_at = {r.key for spread in spreads for r in spread.selector or ()}
     kept = tuple(sorted(label for label in labels.items() if label[0] in looked_at))
-    return requirements._replace(spreads=spreads, namespace=workload.namespace, labels=kept)
+    return requirements._replace(spreads=spreads, namespace=request.namespace, labels=kept)
 
 
-def pod_labels(cache: Cache, workload: Workload, pod_set: PodSet, has_pods: bool) -> dict[str, str]:
+def pod_labels(
+    snapshot: Snapshot, request: SchedulingRequest, pod_set: PodSet, owner: Owner | None = None
+) -> dict[str, str]:
     """Those that are known: what the controllers add, and what its own constraints look at."""
-    local_queue = cache.local_queues.find(workload.local_queue)
+    local_queue = snapshot.store.local_queues.find((request.namespace, request.queue_name))
     labels = {names.POD_SET_LABEL: pod_set.name}
     if local_queue:
         labels[names.LOCAL_QUEUE_LABEL] = local_queue.name
         labels[names.CLUSTER_QUEUE_LABEL] = local_queue.cluster_queue
-    if (owner := workload.owner) and owner.kind == "Job":
-        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if has_pods else NEWCOMER)
-        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if has_pods else NEWCOMER)
+    if request.owner_kind == "Job":
+        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if owner else NEWCOMER)
+        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if owner else NEWCOMER)
     return labels | dict(pod_set.rules.labels)
 
 
@@ -127,8 +138,8 @@ class _Update(msgspec.Struct, rename="camel"):
     tolerations: list[Toleration] = []
 
 
-def _check_updates(workload: Workload, pod_set: PodSet) -> Iterator[_Update]:
-    for check in workload.checks if workload.reservation else ():
+def _check_updates(checks: Iterable[AdmissionCheckState], pod_set: PodSet) -> Iterator[_Update]:
+    for check in checks:
         for document in check.pod_set_updates:
             try:
                 update = msgspec.convert(document, _Update)

@@ -1,30 +1,33 @@
-"""Placements, each worked out once for one state of the nodes, and in slices where that matters."""
+"""Placements, each worked out once for one state of the nodes, and in slices where that matters.
 
-from collections.abc import Callable, Generator, Hashable, Iterator
+A placement is needed deep inside a verdict, where nothing can pause. So on many nodes `in_slices`
+asks its question twice or more. The first placement that is missing is noted, and taken to fit.
+That answer is thrown away, the placement is worked out in steps, and the question is asked again.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
 from typing import TypeVar
 
-from visibility.cache.cache import Cache
-from visibility.cache.nodes.assumed_pods import AssumedPods
+from visibility.cache.nodes.assumed_pods import MOST_ANSWERS, AssumedPods, no_answers
+from visibility.cache.snapshot import Snapshot
 from visibility.model.core.placement import Placement, PodRequirements
+from visibility.model.steps import Steps, run_to_end
 from visibility.scheduler.placement.fit_error import fit_error_of
 from visibility.scheduler.placement.run import PlacementRun
 
 T = TypeVar("T")
 
-_MOST_KEPT = 512
 # On fewer nodes than these, a placement takes about as long as a slice.
 _FEW_NODES = 200
 _MOST_SETBACKS = 3
 
-_slicing = ContextVar("slicing", default=False)
+_missing = ContextVar[list[Steps[None]] | None]("missing", default=None)
 
 
-class _NotYet(BaseException):
-    """Unwinds a question that needs a placement. Not an error, so nothing may take it for one."""
-
-    def __init__(self, steps: Iterator[None]) -> None:
-        self.steps = steps
+def is_provisional() -> bool:
+    """Whether the question under way will be asked again, so that nothing of it may be kept."""
+    return bool(_missing.get())
 
 
 def placement_of(
@@ -32,15 +35,16 @@ def placement_of(
 ) -> Placement:
     # With spread, the nodes are named in any case.
     case = (requirements, count, naming_nodes or bool(requirements.spreads))
-    answers: dict[Hashable, Placement] = assumed_pods.answers
+    answers: Mapping[Hashable, Placement] = assumed_pods.answers
     if (failure := answers.get(requirements)) and count > failure.fitting:
         return failure._replace(pods=count)
     if case not in answers:
-        steps = _work_out(assumed_pods, case)
-        if _slicing.get() and assumed_pods.lasting:
-            raise _NotYet(steps)
-        for _ in steps:
-            pass
+        missing = _missing.get()
+        if missing == [] and assumed_pods.live:
+            missing.append(_work_out(assumed_pods, case))
+        if missing:
+            return Placement(count, on_nodes=count)
+        run_to_end(_work_out(assumed_pods, case))
     return answers[case]
 
 
@@ -62,34 +66,34 @@ def what_if(
         twin = assumed_pods.copy()
         change(twin)
         if twin.answers is assumed_pods.answers:
-            twin.answers = {}
-        _keep(assumed_pods, case, twin)
+            twin.answers = no_answers()
+        if not is_provisional():
+            assumed_pods.answers[case] = twin
     return twin
 
 
-def is_slow(cache: Cache) -> bool:
+def is_slow(snapshot: Snapshot) -> bool:
     """Whether `in_slices` would ever pause."""
-    return cache.assumed_pods.lasting and len(cache.assumed_pods.columns.nodes) > _FEW_NODES
+    return snapshot.assumed_pods.live and len(snapshot.assumed_pods.columns.nodes) > _FEW_NODES
 
 
-def in_slices(cache: Cache, question: Callable[[], T]) -> Generator[None, None, T]:
-    """Asks a question that only reads, and pauses while placements are worked out for it.
-
-    The question is asked anew after each placement, so its answer is all of one moment.
-    """
+def in_slices(snapshot: Snapshot, question: Callable[[], T]) -> Steps[T]:
+    """Asks a question that only reads, and pauses while placements are worked out for it."""
     setbacks = 0
-    for _ in range(_MOST_KEPT if is_slow(cache) else 0):
-        token = _slicing.set(True)
+    for _ in range(MOST_ANSWERS if is_slow(snapshot) else 0):
+        token = _missing.set(missing := list[Steps[None]]())
         try:
-            return question()
-        except _NotYet as pause:
-            steps = pause.steps
+            answer = question()
         finally:
-            _slicing.reset(token)
-        answers = cache.assumed_pods.answers
-        for _ in steps:
+            _missing.reset(token)
+            # Whatever was worked out from a provisional placement is out of date.
+            snapshot.assumed_pods.epoch += len(missing)
+        if not missing:
+            return answer
+        answers = snapshot.assumed_pods.answers
+        for _ in missing[0]:
             yield
-            if cache.assumed_pods.answers is not answers:
+            if snapshot.assumed_pods.answers is not answers:
                 setbacks += 1
                 break
         if setbacks == _MOST_SETBACKS:
@@ -97,7 +101,7 @@ def in_slices(cache: Cache, question: Callable[[], T]) -> Generator[None, None, 
     return question()
 
 
-def _work_out(assumed_pods: AssumedPods, case: tuple[PodRequirements, int, bool]) -> Iterator[None]:
+def _work_out(assumed_pods: AssumedPods, case: tuple[PodRequirements, int, bool]) -> Steps[None]:
     requirements, count, naming_nodes = case
     run = yield from PlacementRun.begin(assumed_pods, requirements)
     yield from run.place(count, naming_nodes)
@@ -113,11 +117,5 @@ def _work_out(assumed_pods: AssumedPods, case: tuple[PodRequirements, int, bool]
         tuple(constraint.distribution() for constraint in run.constraints),
     )
     if fit_error:
-        _keep(assumed_pods, requirements, placement)
-    _keep(assumed_pods, case, placement)
-
-
-def _keep(assumed_pods: AssumedPods, case: Hashable, answer: object) -> None:
-    if len(assumed_pods.answers) >= _MOST_KEPT:
-        assumed_pods.answers.clear()
-    assumed_pods.answers[case] = answer
+        assumed_pods.answers[requirements] = placement
+    assumed_pods.answers[case] = placement

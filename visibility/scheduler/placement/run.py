@@ -4,11 +4,11 @@ import heapq
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Generator
 from typing import Self
 
 from visibility.cache.nodes.assumed_pods import AssumedPods
 from visibility.model.core.placement import NewNode, PodRequirements
+from visibility.model.steps import Steps
 from visibility.scheduler.placement.filters import FeasibleNodes, feasible_nodes
 from visibility.scheduler.placement.node_pools import NodePoolCapacity
 from visibility.scheduler.placement.picker import NodePicker
@@ -49,9 +49,7 @@ class PlacementRun:
         self.new_nodes = Counter[NewNode]()
 
     @classmethod
-    def begin(
-        cls, assumed_pods: AssumedPods, requirements: PodRequirements
-    ) -> Generator[None, None, Self]:
+    def begin(cls, assumed_pods: AssumedPods, requirements: PodRequirements) -> Steps[Self]:
         feasible = yield from feasible_nodes(assumed_pods.columns, requirements)
         yield
         run = cls(assumed_pods, requirements, feasible)
@@ -78,7 +76,7 @@ class PlacementRun:
                 return constraint
         return None
 
-    def place(self, count: int, naming_nodes: bool) -> Generator[None, None, None]:
+    def place(self, count: int, naming_nodes: bool) -> Steps[None]:
         if self.constraints:
             first = min(count, MOST_SPREAD_PODS)
             yield from self._spread(first)
@@ -87,7 +85,7 @@ class PlacementRun:
         if count > self.placed:
             self._fill(count - self.placed, naming_nodes)
 
-    def _spread(self, count: int) -> Generator[None, None, None]:
+    def _spread(self, count: int) -> Steps[None]:
         picker, offered = (
             NodePicker(self.constraints, self.room, self.roomy()),
             self.pool_capacity.usable(),

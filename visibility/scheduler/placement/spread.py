@@ -2,13 +2,14 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 from visibility.cache.nodes.assumed_pods import AssumedPods
 from visibility.model.core.placement import Distribution, NewNode, PodRequirements
 from visibility.model.core.pod_rules import Spread
 from visibility.model.selectors import Selector, matches
+from visibility.model.steps import Steps
 from visibility.scheduler.placement.filters import FeasibleNodes
 from visibility.scheduler.placement.matching_pods import count_matching
 from visibility.scheduler.placement.node_pools import NodePoolCapacity
@@ -78,7 +79,7 @@ def spread_counts(
     requirements: PodRequirements,
     feasible: FeasibleNodes,
     pool_capacity: NodePoolCapacity,
-) -> Generator[None, None, list[SpreadCounts]]:
+) -> Steps[list[SpreadCounts]]:
     """Those with the fewest domains come first."""
     constraints, labels, columns = [], dict(requirements.labels), assumed_pods.columns
     counted_pods: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}

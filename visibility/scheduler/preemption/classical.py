@@ -1,14 +1,14 @@
 """Choosing victims: the cheapest candidates until the request fits, less any that can stay."""
 
-import contextlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from visibility.cache.cache import Cache
 from visibility.cache.quota.reservations import Holder
-from visibility.cache.quota.tree import QuotaNode, QuotaTree
+from visibility.cache.quota.tree import QuotaNode, QuotaTree, ScratchQuota
+from visibility.cache.snapshot import Snapshot
 from visibility.model import vocabulary
 from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import FlavorResource, Usage, Workload
 from visibility.model.vocabulary import Preemption, PreemptionPolicy
 from visibility.scheduler.verdict import Victim
@@ -26,30 +26,23 @@ class _Candidate(NamedTuple):
     """Whether we may evict it and still end up beyond our nominal quota."""
 
 
-@contextlib.contextmanager
-def without(tree: QuotaTree, victims: Iterable[Victim]) -> Iterator[None]:
-    """The quota tree as it will be once these have stopped."""
-    holders = [victim.holder for victim in victims]
-    for holder in holders:
-        _charge(tree, holder, -1)
-    try:
-        yield
-    finally:
-        for holder in holders:
-            _charge(tree, holder, 1)
-
-
-def _charge(tree: QuotaTree, holder: Holder, sign: int) -> None:
-    tree.queues[holder.cluster_queue].charge(holder.usage, sign)
+def without(tree: QuotaTree, victims: Iterable[Victim]) -> ScratchQuota:
+    """The quota as it will be once these have stopped."""
+    scratch = ScratchQuota()
+    for holder, _ in victims:
+        scratch[tree.queues[holder.cluster_queue]].charge(holder.usage, -1)
+    return scratch
 
 
 class VictimSearch:
-    """For one preemptor, and one state of the cache."""
+    """For one preemptor, and one state of the snapshot."""
 
-    def __init__(self, cache: Cache, queue: ClusterQueue, preemptor: Workload) -> None:
-        self._cache = cache
+    def __init__(
+        self, snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest
+    ) -> None:
+        self._snapshot = snapshot
         self._policy = queue.policy
-        self._tree = cache.quota
+        self._tree = snapshot.quota
         self._node = self._tree.queues[queue.name]
         self._preemptor = preemptor
         self._eligible: dict[str, list[Holder]] = {}
@@ -60,6 +53,8 @@ class VictimSearch:
             return ()
         contested = [fr for fr, amount in request.items() if amount > self._node.free(fr)]
         candidates = sorted(self._candidates(request, contested), key=self._cost)
+        if not candidates:
+            return ()
         attempts = self._attempts(candidates, contested)
         if self._preemptor.was_reclaimed:
             # Were it to evict in order to borrow again, a victim could reclaim in turn, for ever.
@@ -94,29 +89,35 @@ class VictimSearch:
         contested: list[FlavorResource],
         may_borrow: bool,
     ) -> tuple[Victim, ...]:
+        scratch = ScratchQuota()
+        ours = scratch[self._node]
+
         def fits() -> bool:
-            borrows = any(self._node.would_borrow(fr, n) for fr, n in request.items())
-            return (may_borrow or not borrows) and self._node.fits(request)
+            borrows = any(ours.would_borrow(fr, n) for fr, n in request.items())
+            return (may_borrow or not borrows) and ours.fits(request)
+
+        def charge(victim: Victim, sign: int) -> None:
+            scratch[self._tree.queues[victim.holder.cluster_queue]].charge(
+                victim.holder.usage, sign
+            )
 
         chosen: list[Victim] = []
         found = False
         for candidate in candidates:
             if (may_borrow and not candidate.allows_borrowing) or not all(
-                _borrows(node, contested) for node in candidate.lenders
+                _borrows(scratch[node], contested) for node in candidate.lenders
             ):
                 continue
             chosen.append(candidate.victim)
-            _charge(self._tree, candidate.victim.holder, -1)
+            charge(candidate.victim, -1)
             if found := fits():
                 break
         needed: list[Victim] = []
         for victim in reversed(chosen):
-            _charge(self._tree, victim.holder, 1)
+            charge(victim, 1)
             if found and not fits():
-                _charge(self._tree, victim.holder, -1)
+                charge(victim, -1)
                 needed.append(victim)
-        for victim in needed:
-            _charge(self._tree, victim.holder, 1)
         return tuple(reversed(needed))
 
     def _candidates(self, request: Usage, contested: list[FlavorResource]) -> Iterator[_Candidate]:
@@ -157,7 +158,12 @@ class VictimSearch:
         if policy is PreemptionPolicy.NEVER:
             return
         if queue.name not in self._eligible:
-            holders = self._cache.reservations.of_cluster_queue(queue.name).holders.values()
+            usage = self._snapshot.reservations.of_cluster_queue(queue.name)
+            lowest = min(usage.priorities, default=self._preemptor.priority)
+            spared = (
+                policy is PreemptionPolicy.LOWER_PRIORITY and lowest >= self._preemptor.priority
+            )
+            holders = () if spared else usage.holders.values()
             self._eligible[queue.name] = [h for h in holders if self._yields(h.workload, policy)]
         for holder in self._eligible[queue.name]:
             if any(holder.usage.get(fr) for fr in contested):
@@ -168,11 +174,10 @@ class VictimSearch:
             return False
         if policy is PreemptionPolicy.ANY or other.priority < self._preemptor.priority:
             return True
-        arrival = self._cache.ranking.arrival
         return (
             policy is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
             and other.priority == self._preemptor.priority
-            and arrival(other) > arrival(self._preemptor)
+            and self._snapshot.ranking.arrival(other) > self._preemptor.arrival
         )
 
     def _cost(self, candidate: _Candidate) -> tuple[bool, int, float, int, int, int, str]:
@@ -183,7 +188,7 @@ class VictimSearch:
             not workload.evicted,
             candidate.tier,
             # Usage is comparable only within one ClusterQueue.
-            -self._cache.fair_usage(workload.local_queue) if own else 0.0,
+            -self._snapshot.fair_usage(workload.local_queue) if own else 0.0,
             workload.priority,
             -reserved.since if reserved else 0,
             -(workload.submitted_at or 0),

@@ -4,9 +4,10 @@ import bisect
 import itertools
 from collections.abc import Iterator
 
+from cachetools import FIFOCache
+
 from visibility.insight.estimates.learning.history import RUNS_PER_QUEUE, History, Runs
 from visibility.insight.estimates.learning.runs import Traits
-from visibility.insight.memo import Memo
 from visibility.model.meta import Key
 
 SCENARIOS = 5
@@ -44,7 +45,7 @@ class Distribution:
 class Durations:
     def __init__(self, history: History) -> None:
         self._history = history
-        self._known = Memo[tuple[Runs, Runs, Distribution]]()
+        self._known = FIFOCache[tuple[Key, Key, Traits], tuple[Runs, Runs, Distribution]](2048)
 
     def of(self, local_queue: Key, pool: Key, traits: Traits) -> Distribution:
         """The pool must have runs."""
@@ -56,7 +57,7 @@ class Durations:
                 *_weigh(own, traits, _RECENCY),
                 *_weigh(pooled, traits, [_POOL / len(pooled)] * len(pooled)),
             ]
-            known = self._known.keep(key, (own, pooled, Distribution(weighted)))
+            known = self._known[key] = (own, pooled, Distribution(weighted))
         return known[2]
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from visibility.cache.cache import Cache
+from visibility.cache.snapshot import Snapshot
 from visibility.insight.stand_ins import job_of
 from visibility.model import vocabulary
 from visibility.model.core.requests import declared_requests
@@ -42,7 +42,7 @@ class Run(NamedTuple):
     limit: _Seconds
 
 
-def run_of(cache: Cache, workload: Workload) -> Run | None:
+def run_of(snapshot: Snapshot, workload: Workload) -> Run | None:
     """None unless it has run to its end, or to its time limit."""
     if workload.admission is None:
         return None
@@ -57,13 +57,13 @@ def run_of(cache: Cache, workload: Workload) -> Run | None:
     if not (end and start and workload.when(vocabulary.ADMITTED) and 0 < start.since <= end.since):
         return None
     seconds = min(end.since - start.since, LONGEST)
-    return Run(end.since, _digest(workload.uid), seconds, *traits_of(cache, workload))
+    return Run(end.since, _digest(workload.uid), seconds, *traits_of(snapshot, workload))
 
 
-def traits_of(cache: Cache, workload: Workload) -> Traits:
+def traits_of(snapshot: Snapshot, workload: Workload) -> Traits:
     owner = workload.owner
     family = _family(owner.kind, owner.name) if owner else _family("", workload.name)
-    return Traits(family, _shape(workload.pod_sets), limit_of(workload, job_of(cache, workload)))
+    return Traits(family, _shape(workload.pod_sets), limit_of(workload, job_of(snapshot, workload)))
 
 
 def limit_of(workload: Workload, job: Job | None) -> int:

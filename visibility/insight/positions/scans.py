@@ -5,9 +5,8 @@ Each yields keys, or None after a step that found none. The cache may change bet
 
 import heapq
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from visibility.api.lists.selection import Selection
 from visibility.cache.queues.backlog import Group
 from visibility.cache.queues.ranking import Rank
 from visibility.insight.explain.causes import Reason
@@ -24,10 +23,12 @@ Scan = Iterator[Key | None]
 
 
 class Scans:
-    def __init__(self, insight: Insight, selection: Selection, watched: Collection[Key]) -> None:
+    def __init__(
+        self, insight: Insight, local_queues: Callable[[], list[Key]], watched: Collection[Key]
+    ) -> None:
         self._insight = insight
         self._cache = insight.cache
-        self._selection = selection
+        self._local_queues = local_queues
         self._watched = watched
         self._reasons: dict[Group, str] = {}
         self._unscheduled: set[Key] = set()
@@ -42,23 +43,23 @@ class Scans:
             self._unscheduled.add(workload.key)
         else:
             self._unscheduled.discard(workload.key)
-        lq_backlog = self._cache.backlog.lq_backlogs.get(workload.local_queue)
+        lq_backlog = self._cache.snapshot.backlog.lq_backlogs.get(workload.local_queue)
         group = lq_backlog.group(workload) if lq_backlog else None
         if group is None or self._reasons.get(group, reason) == reason:
             return
-        if group.ranks[0] != self._cache.ranking.rank(workload):
+        if group.ranks[0] != self._cache.snapshot.ranking.rank(workload):
             del self._reasons[group]
 
     def reasons(self) -> Scan:
         """Those whose reason may have changed: all of a shape only if that shape's has."""
-        unscheduled = self._unscheduled | self._cache.assumed_pods.refused()
+        unscheduled = self._unscheduled | self._cache.snapshot.assumed_pods.refused()
         self._unscheduled = {key for key in unscheduled if key in self._watched}
         if len(self._watched) <= _FEW:
             yield from list(self._watched)
             return
         yield from list(self._unscheduled)
         gone = set(self._reasons)
-        for local_queue in self._selection.local_queues():
+        for local_queue in self._local_queues():
             for first, _, group in reason_groups(self._insight, local_queue):
                 if group is None:
                     yield first.key
@@ -91,7 +92,7 @@ class Scans:
         if len(self._watched) <= _FEW:
             yield from sorted(self._watched, key=self._place)
             return
-        local_queues = self._selection.local_queues()
+        local_queues = self._local_queues()
         fronts: list[tuple[int, Rank, Key, Key]] = []
         for local_queue in local_queues:
             self._push(fronts, local_queue, b"")
@@ -115,6 +116,6 @@ class Scans:
             heapq.heappush(fronts, (self._place(workload.key)[0], rank, queue, workload.key))
 
     def _place(self, key: Key) -> tuple[int, Key]:
-        workload = self._cache.workloads.find(key)
+        workload = self._cache.store.workloads.find(key)
         placed = self._cache.order.place(workload) if workload else None
-        return (placed[1] if placed else len(self._cache.workloads), key)
+        return (placed[1] if placed else len(self._cache.store.workloads), key)

@@ -1,0 +1,137 @@
+"""The stored objects of every kind that is watched, and the settings."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from visibility.cache.index import Index
+from visibility.cache.table import R, Table, either
+from visibility.model import kinds
+from visibility.model.document import Document
+from visibility.model.job import parse_job
+from visibility.model.kueue import catalog, v1beta1
+from visibility.model.kueue.limits import Limit, parse_limit
+from visibility.model.kueue.queues import (
+    ClusterQueue,
+    parse_cluster_queue,
+    parse_cohort,
+    parse_local_queue,
+)
+from visibility.model.kueue.workload_codec import parse_workload
+from visibility.model.meta import Key
+from visibility.model.names import Mode
+from visibility.model.settings import AdmissionFairSharing, Settings, UnknownSettings
+
+# The part of a record that answers depend on. A status is written all the time and decides nothing.
+_CLUSTER_QUEUE_SPEC = attrgetter("policy", "deleting", "problem")
+_LOCAL_QUEUE_SPEC = attrgetter("cluster_queue", "stop", "weight", "consumed")
+_LIMIT_SPEC = attrgetter("generation", "max_running", "rule")
+
+
+class Registered(NamedTuple):
+    """How one kind is read, and where its records are kept."""
+
+    parse: Callable[[Document], Any]
+    table: Table[Any]
+    admit_only: bool
+
+
+class Store:
+    """The registry of kinds. A kind that is registered here is watched, revised and copied.
+
+    All but Workloads and jobs is configuration. Whatever is worked out from configuration notes
+    `revision`, and is out of date once that has moved.
+    """
+
+    def __init__(self, mode: Mode = Mode.ADMIT, original: "Store | None" = None) -> None:
+        """Given an original, it is a copy of its configuration, made in constant time."""
+        self.mode = mode
+        self.settings: Settings = original.settings if original else Settings()
+        self.revision = 0
+        self.kinds: dict[kinds.Kind, Registered] = {}
+
+        def add(
+            kind: kinds.Kind,
+            parse: Callable[[Document], R],
+            spec: Callable[[R], object] | None = lambda record: record,
+            admit_only: bool = False,
+        ) -> Table[R]:
+            """`spec` is what answers depend on; None for a kind that is not configuration."""
+
+            def changed(old: R | None, new: R | None) -> None:
+                if spec and not (old and new and spec(old) == spec(new)):
+                    table.revision = self.revision = self.revision + 1
+
+            table: Table[R] = original.kinds[kind].table.copy() if original and spec else Table()
+            if spec:
+                table.subscribe(changed)
+            self.kinds[kind] = Registered(v1beta1.reading_either(kind, parse), table, admit_only)
+            return table
+
+        self.workloads = add(kinds.WORKLOAD, parse_workload, None)
+        self.cluster_queues = add(kinds.CLUSTER_QUEUE, parse_cluster_queue, _CLUSTER_QUEUE_SPEC)
+        self.local_queues = add(kinds.LOCAL_QUEUE, parse_local_queue, _LOCAL_QUEUE_SPEC)
+        self.cohorts = add(kinds.COHORT, parse_cohort)
+        self.flavors = add(kinds.RESOURCE_FLAVOR, catalog.parse_flavor)
+        self.admission_checks = add(kinds.ADMISSION_CHECK, catalog.parse_admission_check)
+        self.namespaces = add(kinds.NAMESPACE, catalog.parse_namespace, attrgetter("labels"))
+        self.limit_ranges = add(kinds.LIMIT_RANGE, catalog.parse_limit_range)
+        self.runtime_classes = add(kinds.RUNTIME_CLASS, catalog.parse_runtime_class)
+        self.priority_classes = add(kinds.PRIORITY_CLASS, catalog.parse_priority_class)
+        self.workload_priority_classes = add(
+            kinds.WORKLOAD_PRIORITY_CLASS, catalog.parse_priority_class
+        )
+        self.jobs = add(kinds.JOB, parse_job, None, admit_only=True)
+        self.namespaced_limits, self.cluster_limits = (
+            add(kind, parse_limit, _LIMIT_SPEC, admit_only=True)
+            for kind in (kinds.CONCURRENCY_LIMIT, kinds.CLUSTER_CONCURRENCY_LIMIT)
+        )
+
+        indexes = original._indexes if original else [Index[str, Key]()] * 3
+        self._indexes: list[Index[str, Key]] = [index.copy() for index in indexes]
+        self.local_queues_of, self.limit_ranges_in, self.limits_in = self._indexes
+        _keep(self.local_queues_of, "cluster_queue", self.local_queues)
+        _keep(self.limit_ranges_in, "namespace", self.limit_ranges)
+        _keep(self.limits_in, "namespace", self.namespaced_limits)
+        _keep(self.limits_in, "namespace", self.cluster_limits)
+
+    @property
+    def settings_known(self) -> bool:
+        """False while the stored settings are invalid and no good ones are known."""
+        return not isinstance(self.settings, UnknownSettings)
+
+    @property
+    def admission_paused(self) -> bool:
+        """Whether nothing is admitted for want of settings. In observe mode, Kueue has its own."""
+        return not self.settings_known and self.mode is Mode.ADMIT
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        self.revision += 1
+
+    def cluster_queue_of(self, local_queue: Key) -> ClusterQueue | None:
+        queue = self.local_queues.find(local_queue)
+        return self.cluster_queues.named(queue.cluster_queue) if queue else None
+
+    def limit(self, key: Key) -> Limit | None:
+        return (self.namespaced_limits if key[0] else self.cluster_limits).find(key)
+
+    def fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
+        return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
+
+    def requires_placement(self, queue: ClusterQueue) -> bool:
+        return (
+            queue.policy.requires_placement
+            and self.settings.placement.enabled
+            and self.mode is Mode.ADMIT
+        )
+
+
+def _keep(index: Index[str, Key], field: str, table: Table[R]) -> None:
+    """Keeps the keys of a table's records indexed by one of their fields."""
+    value = attrgetter(field)
+
+    def changed(old: R | None, new: R | None) -> None:
+        index.move(either(old, new).key, value(old) if old else None, value(new) if new else None)
+
+    table.subscribe(changed)

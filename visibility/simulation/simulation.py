@@ -1,0 +1,177 @@
+"""The one driver of the scheduler outside a cluster: for dry runs, forecasts, traces and tests."""
+
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from visibility.cache.queues.fair_sharing import Consumption, decayed
+from visibility.cache.snapshot import Snapshot
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.steps import Steps
+from visibility.scheduler.cycle import CycleResult, WorkloadUpdate
+from visibility.scheduler.decide import decide, request_in
+from visibility.scheduler.scheduler import Scheduler
+from visibility.simulation.clock import Clock
+from visibility.workload import transitions
+
+Updates = Generator[WorkloadUpdate | None, None, None]
+"""Each update once it is stored, and None where the work may only be paused."""
+
+# After this many ends in a row that have helped nobody, the next are tried several at a time.
+_ENDS_ONE_BY_ONE = 8
+
+
+class Simulation:
+    """Does what the leader and the Job controller would: stores decisions, and stops pods at once.
+
+    Whoever sees a Workload get quota tells the clock when it will end.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        clock: Clock | None = None,
+        began: float = 0.0,
+        write: Callable[[CycleResult], None] | None = None,
+    ) -> None:
+        """The clock counts from `began`. `write` stores a cycle's updates in a way of its own."""
+        self.snapshot = snapshot
+        self.scheduler = Scheduler(snapshot)
+        self.clock = clock or Clock()
+        self.cycles = self.verdicts = self.writes = 0
+        self._began = began
+        self._write = write
+        self._workloads = snapshot.store.workloads
+        self._followers: dict[Key, Iterator[Workload]] = {}
+        self._sampled_at = 0.0
+
+    @property
+    def waiting(self) -> list[Workload]:
+        """The first of each group that was enqueued and is not through yet."""
+        return [self._workloads[key] for key in self._followers]
+
+    def enqueue(self, group: Iterable[Workload]) -> None:
+        """Adds Workloads with equal requests. Each joins once the one before has had its turn."""
+        followers = iter(group)
+        if first := next((w for w in followers if w.key not in self._workloads), None):
+            self._followers[first.key] = followers
+            self._workloads.put(first)
+
+    def cycle(self) -> Updates:
+        """One cycle of one cohort tree."""
+        self.cycles += 1
+        steps = self.scheduler.step(self._now)
+        try:
+            while True:
+                next(steps)
+                self.verdicts += 1
+                yield None
+        except StopIteration as done:
+            result: CycleResult = done.value
+        if self._write:
+            self._write(result)
+        for update in result.changes:
+            if not self._write:
+                self._workloads.put(update.new)
+            self.enqueue(self._followers.pop(update.new.key, ()))
+            self.writes += 1
+            yield update
+
+    def settle(self, stops_pods: Callable[[], bool] = lambda: True) -> Updates:
+        """Runs until nothing more happens without the passing of time."""
+        while True:
+            while not self.scheduler.idle:
+                yield from self.cycle()
+                yield None
+            # Pods stop in no time, but only once the scheduler has done what it could before.
+            evicted = list(self.snapshot.reservations.evicted.values())
+            if not (evicted and stops_pods()):
+                return
+            yield from map(self._release, evicted)
+
+    def play(self, until: float = math.inf, drains: bool = False) -> Updates:
+        """Ends each Workload at its time. Unless it `drains`, it stops once nothing waits."""
+        clock, in_vain, count = self.clock, 0, 1
+        while True:
+            writes = self.writes
+            yield from self.settle()
+            if not (drains or self.snapshot.backlog.lq_backlogs):
+                return
+            in_vain = in_vain + 1 if self.writes == writes and not drains else 0
+            count = (yield from self._ends_in_vain(2 * count)) if in_vain > _ENDS_ONE_BY_ONE else 1
+            if (end := clock.next_end(count)) is None or end > until:
+                return
+            ended = clock.advance(end)
+            self.writes += 1
+            yield from self._sample_usage()
+            for workload in ended:
+                self._workloads.put(transitions.finish(workload, "Succeeded", "", self._now))
+                self._workloads.remove(workload.key)
+                yield None
+
+    @property
+    def _now(self) -> float:
+        return self._began + self.clock.now
+
+    def _release(self, evicted: Workload) -> WorkloadUpdate:
+        self.clock.cancel(evicted)
+        self._workloads.put(released := transitions.release(evicted, self._now))
+        queue = self.snapshot.store.cluster_queue_of(released.local_queue)
+        if queue is None or queue.name not in self.snapshot.quota.queues:
+            # It would wait outside this cohort tree.
+            self._workloads.remove(released.key)
+        return WorkloadUpdate(evicted, released)
+
+    def _ends_in_vain(self, count: int) -> Steps[int]:
+        """How many Workloads, up to `count`, can end together without changing any start.
+
+        More free quota never makes a Workload fit less. So if none fits after the last of these
+        ends, none did after an earlier one. Nodes and fair sharing make no such promise.
+        """
+        snapshot = self.snapshot
+        if snapshot.knows_nodes or snapshot.store.settings.admission_fair_sharing:
+            return 1
+        while count > 1 and (end := self.clock.next_end(count)) is not None:
+            ending = self.clock.ending_by(end)
+            for workload in ending:
+                snapshot.account(workload, None)
+                yield
+            if not (yield from self._could_any_start()):
+                return count
+            for workload in ending:
+                snapshot.account(None, workload)
+                yield
+            count //= 2
+        return 1
+
+    def _could_any_start(self) -> Steps[bool]:
+        snapshot = self.snapshot
+        for key, lq_backlog in snapshot.backlog.lq_backlogs.items():
+            if (queue := snapshot.store.cluster_queue_of(key)) is None:
+                return True
+            # One that has never had a verdict is behind the head of a StrictFIFO queue.
+            for front in filter(snapshot.backlog.explanation, lq_backlog.fronts()):
+                self.verdicts += 1
+                if decide(snapshot, queue, request_in(snapshot, queue, front)).viable:
+                    return True
+                yield
+        return False
+
+    def _sample_usage(self) -> Steps[None]:
+        """What the leader does for fair sharing once in each interval."""
+        snapshot, store = self.snapshot, self.snapshot.store
+        sharing, elapsed = store.settings.admission_fair_sharing, self.clock.now - self._sampled_at
+        if sharing is None or elapsed < sharing.usage_sampling_interval:
+            return
+        self._sampled_at = self.clock.now
+        for key in list(snapshot.backlog.lq_backlogs):
+            if store.fair_sharing(store.cluster_queue_of(key)):
+                queue, held = store.local_queues[key], snapshot.reservations.of_local_queue(key)
+                consumed = Consumption(dict(queue.consumed))
+                consumed.update(snapshot.unsaved_penalties.pop(key, {}))
+                queue = replace(queue, consumed=tuple(consumed.items()))
+                consumed = decayed(queue, held.reserved, elapsed, sharing)
+                store.local_queues.put(replace(queue, consumed=tuple(consumed.items())))
+                yield
