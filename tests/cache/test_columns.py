@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tests.cache.test_order_property import EVENTS, WEIGHTS
+from tests.cache.random_events import random_event
 from tests.support.world import World
 from visibility.cache.queues import columns
 
@@ -27,7 +27,7 @@ def test_an_page_columns_equals_a_walk_even_when_it_is_read_after_the_next_chang
             for line in queue.lq_orders:
                 walked = list(itertools.islice(queue.walk_local_queue(line, offset), limit))
                 taken.append((columns.of_local_queue(order, queue, line, *window), walked))
-        rng.choices(EVENTS, WEIGHTS)[0](rng, world)
+        random_event(rng, world)
         for page_columns, walked in taken:
             assert list(page_columns.placed) == walked
             longest = max(longest, len(walked))

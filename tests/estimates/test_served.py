@@ -7,7 +7,7 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from tests.api.test_watch import QUICK, Informer
+from tests.api.informer import QUICK, Informer
 from tests.estimates.office import Office
 from tests.insight.served import Served
 from tests.support import objects
