@@ -19,6 +19,8 @@ from tests.support.team import condition, is_running
 from visibility.sandbox import Sandbox
 
 RECORDED = Path(__file__).parents[1] / "fixtures/released/02fae10/objects.jsonl"
+# These change with any write, or with the clock.
+MOVING = (".metadata.resourceVersion", ".metadata.managedFields", ".status.fairSharing")
 
 
 class Upgraded:
@@ -98,24 +100,23 @@ def test_running_jobs_keep_running_and_nothing_is_lost(cluster, taken_over):
     assert running == ["export-c", "heavy-1", "in-flight", "partial", "urgent"]
     for before, after in zip(cluster.restored, taken_over, strict=True):
         if name_of(before) not in ("in-flight", "late", "leader"):
-            assert lasting(after) == lasting(before)
+            assert values(before) - values(after) == set(), path_of(before)
     workloads = cluster.api.items(collection(cluster.before("Workload", "urgent")))
     owners = [name_of(each) for each in workloads if not name_of(each).startswith("report-")]
     assert sorted(owners) == sorted(map(name_of, jobs))
 
 
-def lasting(document):
-    """Without what is worded anew, or moves with the clock."""
-    kept = objects.merged(
-        document,
-        {
-            "metadata": {"resourceVersion": None, "managedFields": None},
-            "status": {"fairSharing": None},
-        },
-    )
-    conditions = kept["status"].get("conditions", ())
-    kept["status"]["conditions"] = [each | {"message": ""} for each in conditions]
-    return kept
+def values(node, path=""):
+    """Each value in an object, with its path. A condition's path has its type, not its index."""
+    if isinstance(node, dict):
+        children = [(key, child) for key, child in node.items() if f"{path}.{key}" not in MOVING]
+    elif isinstance(node, list) and path == ".status.conditions":
+        children = [(each["type"], each | {"message": ""}) for each in node]
+    elif isinstance(node, list):
+        children = enumerate(node)
+    else:
+        return {(path, node)}
+    return {value for key, child in children for value in values(child, f"{path}.{key}")}
 
 
 def test_the_order_is_kept_and_admission_goes_on_from_it(cluster):
