@@ -23,7 +23,9 @@ def allowed(cache, workload, placed=()):
         trial.room[node] -= 1
         for level in trial.constraints:
             level.add(level.domains[node])
-    return {trial.columns.nodes[n].name for n in trial.roomy() if trial.violated_spread(n) is None}
+    return {
+        trial.columns.nodes[n].name for n in trial.with_room() if trial.violated_spread(n) is None
+    }
 
 
 def allowed_order(cache, workload, nodes):

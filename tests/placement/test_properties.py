@@ -82,7 +82,7 @@ class Play:
 def recounted(cache):
     """The cpu that is free on each node, from the records alone."""
     free = Counter({n.name: n.allocatable["cpu"] for n in cache.node_cache.nodes.values()})
-    for bound in cache.node_cache.pods.settled_in("ns"):
+    for bound in cache.node_cache.pods.applied_in("ns"):
         free[bound.node] -= dict(bound.pod_class.amounts)["cpu"]
     booked = Counter()
     for plans in cache.snapshot.assumed_pods.plans.values():

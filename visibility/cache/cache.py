@@ -1,4 +1,4 @@
-"""The live state of the cluster, kept in step with the store one change at a time."""
+"""The Cache: the live state of the cluster, kept in step with the Store one change at a time."""
 
 import contextlib
 import itertools
@@ -36,11 +36,10 @@ class Cache:
         self.unfinished = Index[Key, Key]()
         """Workloads by the LocalQueue they name."""
         self.on_settings: list[Callable[[], None]] = []
-        self._approximate = None
-        if mode is Mode.OBSERVE:
-            self._approximate = ApproximateQueues(store.cluster_queues, store.workloads)
+        self._approximate = ApproximateQueues(store) if mode is Mode.OBSERVE else None
         self._rank_may_change: set[Key] = set()
 
+        # These keep the order and the backlog current, and wake what a change may let in.
         store.workloads.subscribe(self._workload_changed)
         store.cluster_queues.subscribe(self._cluster_queue_changed)
         store.local_queues.subscribe(self._local_queue_changed)
@@ -54,15 +53,12 @@ class Cache:
 
     @property
     def revision(self) -> int:
-        """Moves whenever any answer may have changed."""
+        """A number that rises whenever any answer may have changed."""
         return self.store.revision + self.snapshot.revision
 
     def is_approximate(self, name: str) -> bool:
         """Whether this ClusterQueue's order may depend on what only Kueue knows."""
-        if self._approximate is None:
-            return False
-        local_queues = self.store.local_queues_of[name]
-        return not self.store.settings_known or self._approximate.about(name, local_queues)
+        return self._approximate is not None and name in self._approximate
 
     def configure(self, settings: Settings) -> None:
         self.store.configure(settings)
@@ -76,7 +72,7 @@ class Cache:
             listener()
 
     def reindex_slots(self) -> Steps[None]:
-        """Brings the pending Workloads under limits that have changed."""
+        """Gives pending Workloads their slots anew, after the concurrency limits have changed."""
         old_rules = self.snapshot.limits.old_rules
         while old_rules:
             self.snapshot.reindex_slots(next(reversed(old_rules)))
@@ -87,7 +83,7 @@ class Cache:
         while self.node_cache.has_changes:
             changes = self.node_cache.apply_changes()
             if self.snapshot.knows_nodes:
-                self.snapshot.assumed_pods.take_in(changes)
+                self.snapshot.assumed_pods.apply_changes(changes)
                 self._nodes_changed()
             yield
 
@@ -99,7 +95,7 @@ class Cache:
         snapshot.assumed_pods = AssumedPods(self.node_cache)
         snapshot.assumed_pods.epoch = epoch + 1
         for holder in snapshot.reservations.holders.values() if known else ():
-            snapshot.assumed_pods.follow(None, holder.workload)
+            snapshot.assumed_pods.update_workload(None, holder.workload)
         snapshot.dirty.all()
         self._nodes_changed()
 
@@ -164,21 +160,17 @@ class Cache:
             self._renew_rules(name)
             self._wake_namespace(name)
             if new is None:
-                # Also of those that went earlier, whose Workloads were seen to go only after them.
+                # Also for namespaces that went earlier, before their Workloads were seen to go.
                 busy, exists = {key[0] for key in self.unfinished}, self.store.namespaces.named
                 self.snapshot.limits.forget_rules(lambda n: not (n in busy or exists(n)))
 
     def _renew_rules(self, only: str) -> None:
         """Takes up the limits that now apply in one namespace, or given none, in all."""
         limits, holders = self.snapshot.limits, self.snapshot.reservations.holders
-        renewed = limits.outdated_rules(only)
-        for local_queue in [key for key in self.unfinished if key[0] in renewed]:
-            limits.keep_rules(local_queue[0], self.unfinished[local_queue])
-        for namespace, rules in renewed.items():
-            limits.set_rules(namespace, rules)
-        # What runs must count at once. What waits may be too many for one step.
-        for key in limits.old_rules.keys() & holders.keys() if renewed else ():
-            self.snapshot.reindex_slots(key)
+        if limits.renew_rules(only, self.unfinished):
+            # What runs must count at once. What waits may be too many for one step.
+            for key in limits.old_rules.keys() & holders.keys():
+                self.snapshot.reindex_slots(key)
         for _ in itertools.islice(self.reindex_slots(), _REINDEXED_AT_ONCE):
             pass
 

@@ -1,6 +1,7 @@
-"""A one-to-many mapping that leaves no empty entries behind."""
+"""An index and a counter that leave no empty entries behind."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -8,6 +9,8 @@ V = TypeVar("V", bound=Hashable)
 
 
 class Index(Generic[K, V]):
+    """A one-to-many mapping."""
+
     def __init__(self) -> None:
         # Dicts, not sets: they keep their order, which keeps every run the same.
         self._entries: dict[K, dict[V, None]] = {}
@@ -19,15 +22,12 @@ class Index(Generic[K, V]):
     def __iter__(self) -> Iterator[K]:
         return iter(self._entries)
 
-    def keys(self) -> Iterable[K]:
-        return self._entries.keys()
-
     def copy(self) -> "Index[K, V]":
-        """The two share their entries until either one changes."""
-        twin = Index[K, V]()
-        twin._entries = self._entries
-        twin._is_shared = self._is_shared = True
-        return twin
+        """A copy that shares the entries until either of the two changes."""
+        clone = Index[K, V]()
+        clone._entries = self._entries
+        clone._is_shared = self._is_shared = True
+        return clone
 
     def move(self, value: V, old: K | None, new: K | None) -> None:
         if old == new:
@@ -41,3 +41,9 @@ class Index(Generic[K, V]):
                 del self._entries[old]
         if new is not None:
             self._entries.setdefault(new, {})[value] = None
+
+
+def add_count(counts: Counter[K], key: K, amount: int) -> None:
+    counts[key] += amount
+    if not counts[key]:
+        del counts[key]

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from sortedcontainers import SortedList
 
-from visibility.cache.index import Index
+from visibility.cache.index import Index, add_count
 from visibility.cache.queues.ranking import Rank
 from visibility.cache.store import Store
 from visibility.model.kueue.limits import ConcurrencySlot, Limit, LimitRule
@@ -27,12 +27,12 @@ class Limits:
         self._rank = rank
         self.find = store.limit
         self.revision = 0
-        """Moves with each change of a Workload that holds a slot."""
+        """Rises with each change of a Workload that holds a slot."""
         self._rules: dict[str, tuple[LimitRule, ...]] = {}
         self.old_rules: dict[Key, tuple[LimitRule, ...]] = {}
-        """Slots are computed again to find a Workload, so until it is moved it keeps old rules."""
+        """The rules that a Workload stays indexed by, until `Snapshot.reindex_slots` has run."""
         self.held: dict[Key, tuple[ConcurrencySlot, ...]] = {}
-        """By Workload, with reservations that are still being written."""
+        """Slots by Workload, including reservations that are still being written."""
         self.taken = Counter[ConcurrencySlot]()
         self.holders = Index[Key, Key]()
         """Workloads by limit."""
@@ -49,29 +49,27 @@ class Limits:
         return usable[:MOST_PER_NAMESPACE] if namespace else usable
 
     def rules_for(self, namespace: str, labels: Mapping[str, str] | None) -> tuple[LimitRule, ...]:
-        """`labels` are the namespace's, or None if it has not been seen."""
+        """The rules for a namespace with these labels; None if it has not been seen."""
         return tuple(
             limit.rule
             for limit in (*self.in_force(""), *self.in_force(namespace))
             if not limit.namespaces or (labels is not None and matches(limit.namespaces, labels))
         )
 
-    def outdated_rules(self, only: str = "") -> dict[str, tuple[LimitRule, ...]]:
-        """The new rules of each namespace where they differ from those in use."""
-        names = self._rules.keys() & {only} if only else self._rules.keys()
-        current = {name: self._current_rules(name) for name in names}
-        return {name: rules for name, rules in current.items() if rules != self._rules[name]}
-
-    def set_rules(self, namespace: str, rules: tuple[LimitRule, ...]) -> None:
-        self._rules[namespace] = rules
+    def renew_rules(self, only: str, unfinished: Index[Key, Key]) -> bool:
+        """Updates one namespace's rules, or given none, all. Returns whether any changed."""
+        names = self._rules.keys() & {only} if only else self._rules
+        renewed = {n: new for n in names if (new := self._current_rules(n)) != self._rules[n]}
+        for local_queue in [key for key in unfinished if key[0] in renewed]:
+            # They are taken from the end, so the oldest is put last.
+            keys = reversed(list(unfinished[local_queue]))
+            new_keys = itertools.filterfalse(self.old_rules.__contains__, keys)
+            self.old_rules |= dict.fromkeys(new_keys, self._rules[local_queue[0]])
+        self._rules |= renewed
+        return bool(renewed)
 
     def forget_rules(self, is_gone: Callable[[str], bool]) -> None:
         self._rules = {name: rules for name, rules in self._rules.items() if not is_gone(name)}
-
-    def keep_rules(self, namespace: str, workloads: Iterable[Key]) -> None:
-        # They are taken from the end, so the oldest is put last.
-        new = itertools.filterfalse(self.old_rules.__contains__, reversed(list(workloads)))
-        self.old_rules |= dict.fromkeys(new, self._rules[namespace])
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:
         if (rules := self._rules.get(namespace)) is None:
@@ -80,15 +78,13 @@ class Limits:
         return _slots(rules, labels)
 
     def slots(self, workload: Workload) -> tuple[ConcurrencySlot, ...]:
-        """One for each limit. A Job keeps those it was given, however it is relabelled."""
+        """Its slots, one for each limit. A job keeps those it was given, if relabelled too."""
         if not workload.job_uid:
             return ()
-        if self.old_rules and (rules := self.old_rules.get(workload.key)) is not None:
-            slots = _slots(rules, workload.labels)
-        else:
-            if (rules := self._rules.get(workload.namespace)) is None:
-                rules = self._rules[workload.namespace] = self._current_rules(workload.namespace)
-            slots = _slots(rules, workload.labels)
+        rules = self.old_rules.get(workload.key) if self.old_rules else None
+        if rules is None and (rules := self._rules.get(workload.namespace)) is None:
+            rules = self._rules[workload.namespace] = self._current_rules(workload.namespace)
+        slots = _slots(rules, workload.labels)
         if (reservation := workload.reservation) and reservation.slots:
             kept = {slot.limit: slot for slot in reservation.slots if self.find(slot.limit)}
             return (*kept.values(), *(slot for slot in slots if slot.limit not in kept))
@@ -100,7 +96,7 @@ class Limits:
         return [(x, slot) for x, slot in limits if x and self.taken[slot] >= x.max_running]
 
     def update_holder(self, key: Key, workload: Workload | None) -> set[ConcurrencySlot]:
-        """Returns the slots that it has left."""
+        """Records which slots a Workload holds now, and returns those that it has left."""
         before = self.held.pop(key, ())
         after = self.slots(workload) if workload and workload.reservation else ()
         if after:
@@ -111,7 +107,7 @@ class Limits:
             return set()
         self.taken.update(after)
         for slot in before:
-            _count_down(self.taken, slot)
+            add_count(self.taken, slot, -1)
         was, now = {slot.limit for slot in before}, {slot.limit for slot in after}
         for limit in was ^ now:
             self.holders.move(key, limit if limit in was else None, limit if limit in now else None)
@@ -122,7 +118,7 @@ class Limits:
             assert old is not None
             _leave(self.waiting, slot.limit, self._rank(old))
             _leave(self.waiting_for, slot, self._rank(old))
-            _count_down(self.local_queues[slot.limit], old.local_queue)
+            add_count(self.local_queues[slot.limit], old.local_queue, -1)
             if not self.local_queues[slot.limit]:
                 del self.local_queues[slot.limit]
         for slot in self.slots(new) if new and new.in_line else ():
@@ -142,12 +138,6 @@ class Limits:
 
 def _slots(rules: tuple[LimitRule, ...], labels: Mapping[str, str]) -> tuple[ConcurrencySlot, ...]:
     return tuple(filter(None, (rule.slot(labels) for rule in rules))) if rules else ()
-
-
-def _count_down(counts: Counter[K], key: K) -> None:
-    counts[key] -= 1
-    if not counts[key]:
-        del counts[key]
 
 
 def _join(lists: "dict[K, SortedList[Rank]]", key: K, rank: Rank) -> None:

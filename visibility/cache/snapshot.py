@@ -1,7 +1,7 @@
 """What the scheduler reads and changes: who waits, who holds quota, and what is free."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -17,6 +17,7 @@ from visibility.cache.quota.tree import QuotaNode, QuotaTree
 from visibility.cache.store import Store
 from visibility.cache.table import either
 from visibility.model.kueue.limits import ConcurrencySlot
+from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.settings import Placement
@@ -24,7 +25,7 @@ from visibility.model.vocabulary import ORPHANED
 
 
 class Snapshot:
-    """Follows the Workloads of its store, and what the leader has decided and is still writing.
+    """The scheduler's state: the stored Workloads, plus the decisions that are still being written.
 
     The cache has one that is live. `copy` makes one that a simulation may change as it likes.
     """
@@ -43,9 +44,9 @@ class Snapshot:
         self.unsaved_penalties: dict[Key, Consumption] = {}
         """Fair-sharing penalties that have not reached their LocalQueue's status yet."""
         self.revision = 0
-        """Moves with each change of a Workload, stored or assumed, and of the nodes."""
+        """Rises with each change of a Workload, stored or assumed, and of the nodes."""
         self.on_accounted: list[Callable[[Workload | None, Workload | None], None]] = []
-        """Told of each change of a Workload, stored or assumed."""
+        """Called with each change of a Workload, stored or assumed."""
         self._quota: QuotaTree | None = None
         store.workloads.subscribe(self._workload_changed)
 
@@ -57,23 +58,22 @@ class Snapshot:
         store, names = Store(self.store.mode, self.store), [node.name for node in root.queues()]
         if not placing:
             store.configure(replace(store.settings, placement=Placement(enabled=False)))
-        twin = Snapshot(store, copy.copy(self.ranking))
-        twin.limits.copy_holders(self.limits)
-        twin.reservations = self.reservations.copy(names)
-        twin.unsaved_penalties = {key: n.copy() for key, n in self.unsaved_penalties.items()}
+        clone = Snapshot(store, copy.copy(self.ranking))
+        clone.limits.copy_holders(self.limits)
+        clone.reservations = self.reservations.copy(names)
+        clone.unsaved_penalties = {key: n.copy() for key, n in self.unsaved_penalties.items()}
         queues = [store.cluster_queues["", name] for name in names]
-        twin._quota = twin._charged(QuotaTree(queues, store.cohorts.values()))
+        clone._quota = clone._build_quota(queues)
         if self.knows_nodes and any(map(store.requires_placement, queues)):
-            twin.assumed_pods, twin.knows_nodes = self.assumed_pods.copy(), True
-            twin.assumed_pods.live = False
-        return twin
+            clone.assumed_pods, clone.knows_nodes = self.assumed_pods.copy(), True
+            clone.assumed_pods.live = False
+        return clone
 
     @property
     def quota(self) -> QuotaTree:
         # Built on demand, so that listing n queues does not build it n times.
         if self._quota is None:
-            queues, cohorts = self.store.cluster_queues.values(), self.store.cohorts.values()
-            self._quota = self._charged(QuotaTree(queues, cohorts))
+            self._quota = self._build_quota(self.store.cluster_queues.values())
         return self._quota
 
     def quotas_changed(self) -> None:
@@ -123,7 +123,7 @@ class Snapshot:
             self.dirty.free(cluster_queue)
 
     def wake(self, local_queue: Key) -> None:
-        """Has the inadmissible Workloads of a LocalQueue decided anew."""
+        """Lets the inadmissible Workloads of a LocalQueue be tried again."""
         if lq_backlog := self.backlog.lq_backlogs.get(local_queue):
             lq_backlog.wake()
             self.mark_head_dirty(local_queue)
@@ -135,7 +135,7 @@ class Snapshot:
     def wake_limit(self, limit: Key, slot: ConcurrencySlot | None = None) -> None:
         keys = list(self.limits.local_queues.get(limit, ()))
         if ranks := self.limits.waiting_for.get(slot) if slot else None:
-            # The queue of the Workload that is first in line for the slot gets the first cycle.
+            # The queue of the Workload that is first in order for the slot gets the first cycle.
             first = ranks[0]
             keys.sort(key=lambda key: first not in self.backlog.lq_backlogs.get(key, ()))
         for key in keys:
@@ -195,9 +195,8 @@ class Snapshot:
             if holder and self._quota and (node := self._quota.queues.get(holder.cluster_queue)):
                 node.charge(holder.usage, sign)
                 node.root.holders_revision += 1
-        if self.knows_nodes and self.assumed_pods.follow(
-            before and before.workload, after and after.workload
-        ):
+        old, new = before and before.workload, after and after.workload
+        if self.knows_nodes and self.assumed_pods.update_workload(old, new):
             self.wake_for_nodes()
         if before and (after is None or _as_victim(before) != _as_victim(after)):
             self.mark_freed(before.cluster_queue)
@@ -217,7 +216,8 @@ class Snapshot:
             for resource, nanos in entry_penalty(reserved.usage, sharing).items():
                 unsaved[resource] += sign * nanos
 
-    def _charged(self, tree: QuotaTree) -> QuotaTree:
+    def _build_quota(self, queues: Iterable[ClusterQueue]) -> QuotaTree:
+        tree = QuotaTree(queues, self.store.cohorts.values())
         for name, node in tree.queues.items():
             node.charge(self.reservations.of_cluster_queue(name).reserved)
         return tree

@@ -1,4 +1,4 @@
-"""The records of one kind, and who wants to hear of changes."""
+"""A Table: the records of one kind by key, with listeners for their changes."""
 
 from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
 from typing import TypeVar
@@ -13,7 +13,7 @@ class Table(Mapping[Key, R]):
         self._records: dict[Key, R] = {}
         self._is_shared = False
         self.revision = 0
-        """For configuration: the store's revision when one of these records last moved it."""
+        """For configuration: the store's revision when one of these records last raised it."""
         self._listeners: list[Callable[[R | None, R | None], None]] = []
 
     def __getitem__(self, key: Key) -> R:
@@ -33,13 +33,13 @@ class Table(Mapping[Key, R]):
 
     def copy(self) -> "Table[R]":
         """A table without listeners. The two share their records until either one changes."""
-        twin = Table[R]()
-        twin._records = self._records
-        twin._is_shared = self._is_shared = True
-        return twin
+        clone = Table[R]()
+        clone._records = self._records
+        clone._is_shared = self._is_shared = True
+        return clone
 
     def copy_keys(self) -> set[Key]:
-        """Much quicker than `set(table)`, which would hash every key anew."""
+        """The keys, much sooner than from `set(table)`, which would hash each anew."""
         return set(self._records)
 
     def find(self, key: Key) -> R | None:

@@ -1,4 +1,4 @@
-"""An estimate for people, the same in `kubectl get` and in `kubectl queue`."""
+"""Puts an estimate into words, the same in `kubectl get` and in `kubectl queue`."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def in_words(estimate: Mapping[str, str], now: float) -> str:
-    """in about 25m, likely within 1h10m. Empty if the estimate has no times."""
+    """For example "in about 25m, likely within 1h10m". Empty if the estimate has no times."""
     p50, p90 = (parse_time(estimate.get(f"p{n}StartTime")) for n in (50, 90))
     if not (p50 and p90):
         return ""

@@ -8,5 +8,5 @@ T = TypeVar("T", bound=Hashable)
 
 
 def interner(size: int) -> Callable[[T], T]:
-    """Unlike `sys.intern` on Python 3.12, it forgets, so it suits values that users make up."""
+    """Makes an intern function. It forgets, unlike `sys.intern`, so it suits what users make up."""
     return cast("Callable[[T], T]", functools.lru_cache(maxsize=size)(lambda value: value))

@@ -18,7 +18,7 @@ _conditions = interner(1024)
 
 
 class Record(msgspec.Struct, frozen=True, gc=False, kw_only=True):
-    """Records hold no cycles, so the garbage collector is spared from tracking them."""
+    """The base of every record. Records hold no cycles, so the garbage collector skips them."""
 
     namespace: str = ""
     name: str

@@ -24,7 +24,7 @@ Quantities = tuple[tuple[str, int], ...]
 
 
 def parse_quantity(value: object) -> int:
-    """Nanos, rounded up. Raises ValueError for anything but a non-negative quantity."""
+    """A quantity in nanos, rounded up. Raises ValueError if it is malformed or negative."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("a quantity is a number, or text such as 500m or 2Gi")
     text = str(value).strip()

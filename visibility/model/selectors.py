@@ -23,15 +23,8 @@ _CLAUSE = re.compile(
     r"|(?P<word>in|notin)\s*+\((?P<values>[^()]*+)\))?)"
     r"\s*+(?P<end>,|\Z)"
 )
-_OPERATORS = {
-    "=": "In",
-    "==": "In",
-    "in": "In",
-    "!=": "NotIn",
-    "notin": "NotIn",
-    ">": "Gt",
-    "<": "Lt",
-}
+_SIGNS = {"=": "In", "==": "In", "!=": "NotIn", ">": "Gt", "<": "Lt"}
+_WORDS = {"in": "In", "notin": "NotIn"}
 
 
 class Requirement(NamedTuple):
@@ -57,7 +50,7 @@ class Requirement(NamedTuple):
 
 
 Selector = tuple[Requirement, ...]
-"""All must hold, so the empty selector matches everything."""
+"""Requirements that must all hold, so the empty selector matches everything."""
 
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
@@ -80,17 +73,15 @@ def parse_requirement(document: Document) -> Requirement:
 
 
 def parse_selector(document: Document) -> Selector:
-    """From `matchLabels` and `matchExpressions`. What it accepts, kube-apiserver accepts too."""
+    """Reads `matchLabels` and `matchExpressions`. What it accepts, kube-apiserver accepts too."""
     labels = sorted((document.get("matchLabels") or {}).items())
     selector = (
         *(_checked(key, "In", value) for key, value in labels),
         *map(parse_requirement, document.get("matchExpressions") or ()),
     )
     for requirement in selector:
-        if requirement.operator in ("Gt", "Lt"):
-            raise ValueError(
-                f"{requirement.key}: operator {requirement.operator} is for nodes only"
-            )
+        if (operator := requirement.operator) in ("Gt", "Lt"):
+            raise ValueError(f"{requirement.key}: operator {operator} is for nodes only")
         _check_values(requirement)
     return selector
 
@@ -104,7 +95,7 @@ def render_selector(selector: Selector) -> Document:
 
 
 def parse_selector_text(text: str) -> Selector:
-    """From the notation of `kubectl -l`: `team=a,tier in (x,y),!paused`."""
+    """Reads the notation of `kubectl -l`: `team=a,tier in (x,y),!paused`."""
     if len(text) > MAX_SELECTOR_LENGTH:
         raise ValueError(f"a selector has at most {MAX_SELECTOR_LENGTH} characters")
     requirements: list[Requirement] = []
@@ -118,10 +109,10 @@ def parse_selector_text(text: str) -> Selector:
         if clause["absent"]:
             requirement = _checked(clause["absent"], "DoesNotExist")
         elif clause["sign"]:
-            requirement = _checked(clause["key"], _OPERATORS[clause["sign"]], clause["value"])
+            requirement = _checked(clause["key"], _SIGNS[clause["sign"]], clause["value"])
         elif clause["word"]:
             values = [value.strip() for value in clause["values"].split(",")]
-            requirement = _checked(clause["key"], _OPERATORS[clause["word"]], *values)
+            requirement = _checked(clause["key"], _WORDS[clause["word"]], *values)
         else:
             requirement = _checked(clause["key"], "Exists")
         _check_values(requirement)

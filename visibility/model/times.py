@@ -5,16 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_UNITS = {
-    "ns": 1e-9,
-    "us": 1e-6,
-    "\u00b5s": 1e-6,
-    "\u03bcs": 1e-6,
-    "ms": 0.001,
-    "s": 1,
-    "m": 60,
-    "h": 3600,
-}
+_MICRO = dict.fromkeys(("us", "\u00b5s", "\u03bcs"), 1e-6)
+_UNITS = {"ns": 1e-9, **_MICRO, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = rf"([0-9]++\.?[0-9]*+|\.[0-9]++)({'|'.join(_UNITS)})"
 _LONGEST_DURATION = 2**63 / 1e9
 
@@ -27,7 +19,7 @@ def parse_micros(text: str) -> int:
 
 
 def parse_time(text: str | None) -> int:
-    """Whole seconds; 0 for a time that is not set, or that Go can spell and Python cannot."""
+    """A time in whole seconds; 0 if it is not set, or if Go can spell it and Python cannot."""
     try:
         return parse_micros(text.upper()) // 1_000_000 if text else 0
     except ValueError:
@@ -39,13 +31,13 @@ def format_time(seconds: float) -> str:
 
 
 def format_micros(micros: int) -> str:
-    """Always six fractional digits, which is what Kubernetes' MicroTime demands."""
+    """Spells a time with the six fractional digits that Kubernetes's MicroTime demands."""
     moment = _EPOCH + micros * _MICROSECOND
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from Go's notation: 90s, 1h30m. Raises ValueError for a negative one too."""
+    """Reads Go's notation (90s, 1h30m) as seconds. Raises ValueError for a negative one too."""
     if not re.fullmatch(f"[-+]?(?:0|(?:{_DURATION_PART})++)", text):
         raise ValueError(f"{text[:80]!r} is not a duration such as 90s or 1h30m")
     parts = re.findall(_DURATION_PART, text)

@@ -1,1 +1,5 @@
-"""Decisions: which Workload starts, on which flavors, and at whose expense."""
+"""Decides which Workload starts, on which flavors, and at whose expense.
+
+scheduler.py picks a cohort tree, cycle.py takes the head of each of its ClusterQueues, and
+decide.py gives each head a Verdict, with the help of flavors/, preemption/ and placement/.
+"""

@@ -1,4 +1,4 @@
-"""One admission cycle of one cohort tree: each ClusterQueue offers its head."""
+"""One scheduling cycle of one cohort tree: decides on each ClusterQueue's head, and acts."""
 
 import functools
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from visibility.model.kueue.workload import Admission, Usage, Workload
 from visibility.model.meta import Key
 from visibility.model.steps import Steps
 from visibility.model.vocabulary import PreemptionPolicy, Waiting
-from visibility.scheduler import concurrency_limits
+from visibility.scheduler.concurrency_limits import admit_without_quota, decide_without_queue
 from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.placement.assigner import unplaced
 from visibility.scheduler.placement.results import in_slices, is_slow
-from visibility.scheduler.preemption.classical import without
+from visibility.scheduler.preemption import quota_without
 from visibility.scheduler.verdict import Fit, Verdict, Victim
 from visibility.workload import transitions
 from visibility.workload.obstacles import cluster_queue_inactivity, needs_no_queue
@@ -33,7 +33,7 @@ HeadOrder = tuple[bool, float, bytes]
 
 
 class WorkloadUpdate(NamedTuple):
-    """Assumed in the snapshot already; the caller stores it or retracts it."""
+    """A change that the snapshot has assumed already. The caller stores it or retracts it."""
 
     old: Workload
     new: Workload
@@ -49,6 +49,8 @@ class CycleResult:
 
 
 class Entry(NamedTuple):
+    """A ClusterQueue's head, with its verdict."""
+
     queue: ClusterQueue
     workload: Workload
     verdict: Verdict
@@ -58,21 +60,17 @@ class Entry(NamedTuple):
 
 def head_of(snapshot: Snapshot, queue: ClusterQueue) -> Workload | None:
     """The first Workload that is neither inadmissible nor being written."""
-    heads = []
+    heads, local_queues = [], snapshot.store.local_queues
     for key in snapshot.store.local_queues_of[queue.name]:
-        lq_backlog = snapshot.backlog.lq_backlogs.get(key)
-        if (
-            lq_backlog
-            and not snapshot.store.local_queues[key].stopped
-            and (head := lq_backlog.head())
-        ):
+        backlog = snapshot.backlog.lq_backlogs.get(key)
+        if backlog and not local_queues[key].stopped and (head := backlog.head()):
             rank, workload = head
             heads.append((head_order(queue, snapshot.fair_usage(key), rank, workload), workload))
     return min(heads, key=lambda head: head[0])[1] if heads else None
 
 
 def head_order(queue: ClusterQueue, usage: float, rank: bytes, workload: Workload) -> HeadOrder:
-    """Of the Workloads that are not inadmissible, the one with the lowest is the head."""
+    """The sort key of a ClusterQueue's admissible Workloads. The lowest is the head."""
     # Even before fair-sharing usage, or the quota freed for it would go to another.
     holds_head = workload.awaits_victims and not queue.policy.strict
     return not holds_head, usage, rank
@@ -85,12 +83,9 @@ def is_inadmissible(queue: ClusterQueue, verdict: Verdict) -> bool:
 
 
 def cycle(
-    snapshot: Snapshot,
-    root: QuotaNode,
-    now: float,
-    premature: Callable[[Workload], bool],
+    snapshot: Snapshot, root: QuotaNode, now: float, premature: Callable[[Workload], bool]
 ) -> Steps[CycleResult]:
-    """Pauses after each verdict. The snapshot may change meanwhile; nothing stale is acted on."""
+    """Runs a cycle, pausing after each verdict. It acts on none that has gone stale meanwhile."""
 
     def entry_of(queue: ClusterQueue) -> Entry | None:
         head = _with_current_slots(snapshot, lambda: head_of(snapshot, queue))
@@ -126,19 +121,22 @@ def cycle(
 def cycle_without_queue(
     snapshot: Snapshot, now: float, premature: Callable[[Workload], bool]
 ) -> CycleResult:
-    """The same for Workloads that name no queue, of which only those under a limit ever start."""
-    if snapshot.store.admission_paused:
-        return CycleResult()
-    head = _with_current_slots(
-        snapshot, lambda: concurrency_limits.head_without_queue(snapshot, premature)
-    )
+    """Runs a cycle for the Workloads that name no queue. Only those under a limit ever start."""
+
+    def first() -> Workload | None:
+        # Of any namespace, since a ClusterConcurrencyLimit spans them.
+        heads = (b.head() for (_, name), b in snapshot.backlog.lq_backlogs.items() if not name)
+        ready = [head for head in heads if head and not premature(head[1])]
+        return min(ready, key=lambda head: head[0])[1] if ready else None
+
+    head = None if snapshot.store.admission_paused else _with_current_slots(snapshot, first)
     return _Cycle(snapshot, now).process_without_queue(head) if head else CycleResult()
 
 
 def _with_current_slots(
     snapshot: Snapshot, find_head: Callable[[], Workload | None]
 ) -> Workload | None:
-    """A head is decided under the limits as they are now, whoever else still waits to be moved."""
+    """Finds a head whose slots follow the limits as they are now, reindexing it if need be."""
     while (head := find_head()) and head.key in snapshot.limits.old_rules:
         snapshot.reindex_slots(head.key)
     return head
@@ -167,7 +165,7 @@ class _Cycle:
         self._snapshot = snapshot
         self._now = now
         self._result = CycleResult()
-        self._promised: list[tuple[QuotaNode, Usage]] = []
+        self._aside: list[tuple[QuotaNode, Usage]] = []
         self._victims: dict[Key, Victim] = {}
 
     def process(self, entries: list[Entry]) -> CycleResult:
@@ -175,17 +173,15 @@ class _Cycle:
             for entry in sorted(entries, key=self._precedence):
                 self._process(entry)
         finally:
-            self._charge_promises(-1)
+            self._charge_aside(-1)
         return self._result
 
     def process_without_queue(self, head: Workload) -> CycleResult:
-        verdict = concurrency_limits.decide_without_queue(self._snapshot, head)
+        verdict = decide_without_queue(self._snapshot, head)
         if not needs_no_queue(self._snapshot, head):
             self._wait(head, _NO_QUEUE, inadmissible=True)
         elif verdict.viable:
-            self._change(
-                head, concurrency_limits.admit_without_quota(self._snapshot, head, self._now)
-            )
+            self._change(head, admit_without_quota(self._snapshot, head, self._now))
         else:
             self._wait(head, verdict.explanation, inadmissible=True)
         return self._result
@@ -200,14 +196,14 @@ class _Cycle:
 
     def _process(self, entry: Entry) -> None:
         queue, workload, verdict, _ = entry
-        node = self._snapshot.quota.queues[queue.name]
-        patience, limits = self._snapshot.store.settings.wait_for_pods_ready, self._snapshot.limits
+        snapshot, limits = self._snapshot, self._snapshot.limits
+        node, ready = snapshot.quota.queues[queue.name], snapshot.store.settings.wait_for_pods_ready
         if not verdict.viable:
             if verdict.fit is Fit.ENTITLED and queue.policy.reclaim is not PreemptionPolicy.ANY:
                 # It could not take this quota back later, so nobody may borrow it now.
-                self._promise(node, _entitlement(node, verdict))
+                self._set_aside(node, _entitlement(node, verdict))
             if verdict.hinges_on_nodes:
-                self._snapshot.backlog.await_nodes(workload)
+                snapshot.backlog.await_nodes(workload)
             self._wait(workload, verdict.explanation, inadmissible=is_inadmissible(queue, verdict))
         elif limits.full(limits.slots(workload)) or self._has_lost_its_nodes(entry):
             # Another head has just taken the last slot, or the room. The next cycle will say so.
@@ -216,14 +212,16 @@ class _Cycle:
             if not workload.awaits_victims:
                 self._wait(workload, _OUTRANKED, inadmissible=False)
         elif verdict.victims:
-            self._preempt(node, entry)
-        elif patience.enable and patience.block_admission and self._snapshot.reservations.unready:
+            self._preempt(node, workload, verdict)
+        elif ready.enable and ready.block_admission and snapshot.reservations.unready:
             self._wait(workload, _PODS_NOT_READY, inadmissible=False)
-        elif workload.key in self._snapshot.assumed:
+        elif workload.key in snapshot.assumed:
             # A second write would be based on a version that the first is about to replace.
-            self._promise(node, verdict.usage)
+            self._set_aside(node, verdict.usage)
         else:
-            self._admit(entry)
+            admission = Admission(queue.name, verdict.assignments, limits.slots(workload))
+            checks = queue.policy.checks_for(admission.flavors)
+            self._change(workload, transitions.reserve(workload, admission, checks, self._now))
 
     def _has_lost_its_nodes(self, entry: Entry) -> bool:
         if entry.nodes_as_of in (None, self._snapshot.assumed_pods.epoch):
@@ -232,31 +230,21 @@ class _Cycle:
         return unplaced(self._snapshot, request, entry.verdict) is not None
 
     def _still_fits(self, node: QuotaNode, verdict: Verdict) -> bool:
-        usage, tree = verdict.usage, self._snapshot.quota
         if any(victim.holder.workload.key in self._victims for victim in verdict.victims):
             return False
-        victims = (*self._victims.values(), *verdict.victims)
-        if not (without(tree, victims)[node] if victims else node).fits(usage):
+        usage, victims = verdict.usage, (*self._victims.values(), *verdict.victims)
+        if not quota_without(self._snapshot.quota, node, victims).fits(usage):
             return False
         if verdict.victims or not self._victims:
             return True
         # It would start at once, while the victims of others are still running.
-        self._charge_promises(-1)
+        self._charge_aside(-1)
         fits = node.fits(usage)
-        self._charge_promises(1)
+        self._charge_aside(1)
         return fits
 
-    def _admit(self, entry: Entry) -> None:
-        queue, workload, verdict, _ = entry
-        admission = Admission(
-            queue.name, verdict.assignments, self._snapshot.limits.slots(workload)
-        )
-        checks = queue.policy.checks_for(admission.flavors)
-        self._change(workload, transitions.reserve(workload, admission, checks, self._now))
-
-    def _preempt(self, node: QuotaNode, entry: Entry) -> None:
-        _, workload, verdict, _ = entry
-        self._promise(node, verdict.usage)
+    def _preempt(self, node: QuotaNode, workload: Workload, verdict: Verdict) -> None:
+        self._set_aside(node, verdict.usage)
         self._change(workload, transitions.wait(workload, verdict.explanation, self._now))
         for victim in verdict.victims:
             running = victim.holder.workload
@@ -285,13 +273,13 @@ class _Cycle:
             self._result.changes.append(WorkloadUpdate(old, new))
             self._result.progressed = True
 
-    def _promise(self, node: QuotaNode, usage: Usage) -> None:
+    def _set_aside(self, node: QuotaNode, usage: Usage) -> None:
         """Keeps quota from the entries that follow, for this cycle only."""
         node.charge(usage)
-        self._promised.append((node, usage))
+        self._aside.append((node, usage))
 
-    def _charge_promises(self, sign: int) -> None:
-        for node, usage in self._promised:
+    def _charge_aside(self, sign: int) -> None:
+        for node, usage in self._aside:
             node.charge(usage, sign)
 
 

@@ -1,4 +1,4 @@
-"""Picks the cohort trees that need a cycle, so that work follows change."""
+"""The Scheduler picks the cohort trees that need a cycle, so that work follows change."""
 
 from collections.abc import Callable, Iterable
 
@@ -11,9 +11,7 @@ from visibility.scheduler.cycle import CycleResult, cycle, cycle_without_queue
 
 class Scheduler:
     def __init__(
-        self,
-        snapshot: Snapshot,
-        premature: Callable[[Workload], bool] = lambda workload: False,
+        self, snapshot: Snapshot, premature: Callable[[Workload], bool] = lambda workload: False
     ) -> None:
         """`premature` holds back a head while something that should precede it is on its way."""
         self._snapshot = snapshot
@@ -29,23 +27,21 @@ class Scheduler:
         return not (self._due or dirty.everything or dirty.heads or dirty.freed)
 
     def step(self, now: float) -> Steps[CycleResult]:
-        """One cycle of the tree that has waited longest. It pauses as `cycle` does."""
-        self._take_in_changes()
+        """Runs one cycle of the tree that has waited longest. It pauses as `cycle` does."""
+        self._drain_dirty()
         if not self._due:
             return CycleResult()
         root = next(iter(self._due))
         del self._due[root]
         if root is None:
             result = cycle_without_queue(self._snapshot, now, self._premature)
-            if result.progressed:
-                self._due[None] = None
-            return result
-        result = yield from cycle(self._snapshot, root, now, self._premature)
+        else:
+            result = yield from cycle(self._snapshot, root, now, self._premature)
         if result.progressed:
             self._due[root] = None
-            if any(reserves(*change) for change in result.changes):
+            if root and any(reserves(*change) for change in result.changes):
                 self._grown.add(root)
-        elif root in self._grown:
+        elif root and root in self._grown:
             self._grown.remove(root)
             # New pods in the emptiest domain leave others more room to spread.
             self._snapshot.wake_for_nodes()
@@ -56,10 +52,10 @@ class Scheduler:
         return result
 
     def run_step(self, now: float) -> CycleResult:
-        """`step`, without its pauses."""
+        """Runs `step` without its pauses."""
         return run_to_end(self.step(now))
 
-    def _take_in_changes(self) -> None:
+    def _drain_dirty(self) -> None:
         dirty, nodes = self._snapshot.dirty, self._snapshot.quota.queues
         if dirty.everything:
             self._due.clear()

@@ -19,7 +19,7 @@ class Clock:
         self._running.pop(workload.uid, None)
 
     def next_end(self, count: int = 1) -> float | None:
-        """By when this many will have ended, or all if they are fewer. None if nothing runs."""
+        """When `count` Workloads will have ended, or all if they are fewer. None if none runs."""
         heap, running = self._heap, self._running
         # One that was preempted has left its old end behind.
         while heap and running.get(heap[0][1], (None,))[0] != heap[0][0]:

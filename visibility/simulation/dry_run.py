@@ -13,7 +13,7 @@ _MOST_CYCLES = 400
 
 class DryRunResult(NamedTuple):
     reserved: Workload | None = None
-    """Its record once it has quota. Only the status is to be read: results are shared."""
+    """The Workload once it has quota. Only the status is to be read: results are shared."""
     reason: str = ""
     """Why it got none."""
     preempts: bool = False
@@ -21,7 +21,7 @@ class DryRunResult(NamedTuple):
 
 
 class DryRun:
-    """Runs on a copy of one cohort tree. It is valid only until the original changes."""
+    """A simulation on a copy of one cohort tree. It is valid only until the original changes."""
 
     def __init__(self, original: Snapshot, root: QuotaNode) -> None:
         self._original = original
@@ -46,7 +46,7 @@ class DryRun:
         return self._result(workload.key)
 
     def play_out(self, workload: Workload, now: float) -> DryRunResult:
-        """Runs until it has quota or cannot get any. Only its own wait lets victims stop."""
+        """Runs until the Workload has quota or cannot get any. Victims stop only while it waits."""
         simulation, workloads = self._simulation, self._snapshot.store.workloads
         simulation.clock.now, key, preempts = now, workload.key, False
         workloads.put(workload)

@@ -24,7 +24,7 @@ _ENDS_ONE_BY_ONE = 8
 
 
 class Simulation:
-    """Does what the leader and the Job controller would: stores decisions, and stops pods at once.
+    """Does what the leader and a job's controller would: stores decisions, and stops pods at once.
 
     Whoever sees a Workload get quota tells the clock when it will end.
     """
@@ -60,7 +60,7 @@ class Simulation:
             self._workloads.put(first)
 
     def cycle(self) -> Updates:
-        """One cycle of one cohort tree."""
+        """Runs one cycle of one cohort tree, and stores its updates."""
         self.cycles += 1
         steps = self.scheduler.step(self._now)
         try:
@@ -93,14 +93,14 @@ class Simulation:
 
     def play(self, until: float = math.inf, drains: bool = False) -> Updates:
         """Ends each Workload at its time. Unless it `drains`, it stops once nothing waits."""
-        clock, in_vain, count = self.clock, 0, 1
+        clock, misses, count = self.clock, 0, 1
         while True:
             writes = self.writes
             yield from self.settle()
             if not (drains or self.snapshot.backlog.lq_backlogs):
                 return
-            in_vain = in_vain + 1 if self.writes == writes and not drains else 0
-            count = (yield from self._ends_in_vain(2 * count)) if in_vain > _ENDS_ONE_BY_ONE else 1
+            misses = misses + 1 if self.writes == writes and not drains else 0
+            count = (yield from self._skippable_ends(2 * count)) if misses > _ENDS_ONE_BY_ONE else 1
             if (end := clock.next_end(count)) is None or end > until:
                 return
             ended = clock.advance(end)
@@ -124,11 +124,11 @@ class Simulation:
             self._workloads.remove(released.key)
         return WorkloadUpdate(evicted, released)
 
-    def _ends_in_vain(self, count: int) -> Steps[int]:
+    def _skippable_ends(self, count: int) -> Steps[int]:
         """How many Workloads, up to `count`, can end together without changing any start.
 
         More free quota never makes a Workload fit less. So if none fits after the last of these
-        ends, none did after an earlier one. Nodes and fair sharing make no such promise.
+        ends, none did after an earlier one. That does not hold with placement or fair sharing.
         """
         snapshot = self.snapshot
         if snapshot.knows_nodes or snapshot.store.settings.admission_fair_sharing:
@@ -160,7 +160,7 @@ class Simulation:
         return False
 
     def _sample_usage(self) -> Steps[None]:
-        """What the leader does for fair sharing once in each interval."""
+        """Samples fair-sharing usage, as the leader does once in each interval."""
         snapshot, store = self.snapshot, self.snapshot.store
         sharing, elapsed = store.settings.admission_fair_sharing, self.clock.now - self._sampled_at
         if sharing is None or elapsed < sharing.usage_sampling_interval:

@@ -1,4 +1,8 @@
-"""The room that is free on each node, once admitted Workloads have had what they still need."""
+"""The room that is free on each node, less what the unbound pods of admitted Workloads will take.
+
+As in kube-scheduler, such pods are "assumed" onto nodes. A change only notes that a Workload's plan
+is `due`, and scheduler/placement/assume.py makes it when somebody next asks about nodes.
+"""
 
 import copy
 from collections import Counter
@@ -32,23 +36,19 @@ def no_answers() -> FIFOCache[Hashable, Any]:
 
 
 class AssumedPods:
-    """Making a plan is the business of admission, which does it for all that is `due` before it
-    reads anything here. So while nobody asks about nodes, no plan is made.
-    """
-
     def __init__(self, node_cache: NodeCache) -> None:
         self.node_cache = node_cache
         self.columns = node_cache.columns
         self.plans: dict[Key, tuple[AssumedPlacement, ...]] = {}
         self.due: dict[Key, Workload] = {}
-        self.gone: frozenset[str] = frozenset()
+        self.removed: frozenset[str] = frozenset()
         """In a copy, the claims whose pods are taken to have left."""
-        self.spent: dict[str, Counter[str]] = {}
+        self.pool_usage: dict[str, Counter[str]] = {}
         """What plans take of each NodePool's headroom."""
         self.epoch = 0
-        """Moves with every change from outside, but not when a plan that was due is made."""
+        """Rises with every change from outside, but not when a plan that was due is made."""
         self.answers = no_answers()
-        """Replaced, never emptied, on any change: a copy shares it until either one changes."""
+        """Memoized placements. A change replaces it and never empties it, as copies share it."""
         self.live = True
         """False in a simulation, where no pod event comes."""
         self._free: dict[str, list[int]] | None = None
@@ -57,41 +57,43 @@ class AssumedPods:
 
     @property
     def free(self) -> dict[str, list[int]]:
-        """By resource, in the order of `columns`. Negative where a node is overcommitted."""
+        """Each node's room by resource, in the order of `columns`; negative if overcommitted."""
         if self._free is None:
             nodes, nothing = self.columns.nodes, dict[str, int]()
-            used = [self.node_cache.used.get(node.name, nothing) for node in nodes]
-            offered = [node.allocatable for node in nodes]
+            rows = [(n.allocatable, self.node_cache.used.get(n.name, nothing)) for n in nodes]
             self._free = {
-                resource: [
-                    has.get(resource, 0) - taken.get(resource, 0)
-                    for has, taken in zip(offered, used, strict=True)
-                ]
-                for resource in set[str]().union(*offered)
+                resource: [has.get(resource, 0) - used.get(resource, 0) for has, used in rows]
+                for resource in set[str]().union(*(node.allocatable for node in nodes))
             }
             for plans in self.plans.values():
                 self._charge_nodes(plans, 1)
         return self._free
 
     def copy(self) -> "AssumedPods":
-        """For what-ifs. It follows neither the fleet nor the original."""
-        twin = copy.copy(self)
-        twin._free = {resource: list(column) for resource, column in self.free.items()}
-        twin.plans, twin.due, twin._planned = dict(self.plans), dict(self.due), dict(self._planned)
-        twin.spent = {pool: Counter(spent) for pool, spent in self.spent.items()}
-        twin._claimants = {}
-        return twin
+        """A copy for what-ifs, which follows neither the NodeCache nor the original."""
+        clone = copy.copy(self)
+        clone._free = {resource: list(column) for resource, column in self.free.items()}
+        clone.plans, clone.due, clone._planned = (
+            dict(self.plans),
+            dict(self.due),
+            dict(self._planned),
+        )
+        clone.pool_usage = {pool: Counter(used) for pool, used in self.pool_usage.items()}
+        clone._claimants = {}
+        return clone
 
     def pods_of(self, workload: Workload, pod_set: str, counter: Counter[str]) -> int:
-        """Its entry in one of the fleet's counters."""
-        return sum(counter[claim] for claim in _claims(workload, pod_set) if claim not in self.gone)
+        """How many pods of this pod set one of the NodeCache's counters holds."""
+        return sum(
+            counter[claim] for claim in _claims(workload, pod_set) if claim not in self.removed
+        )
 
     def refused(self) -> set[Key]:
         """The Workloads with a pod that the scheduler has left unbound."""
         claims = self.node_cache.refused.keys() & self._claimants.keys()
         return {self._claimants[claim].key for claim in claims}
 
-    def follow(self, old: Workload | None, new: Workload | None) -> bool:
+    def update_workload(self, old: Workload | None, new: Workload | None) -> bool:
         """Takes note of a Workload's change. Returns whether nodes may have more room for it."""
         before, after = (w if w and w.reservation else None for w in (old, new))
         if _needs(before) == _needs(after):
@@ -109,22 +111,22 @@ class AssumedPods:
         self._changed()
         if before and not (after or self.live):
             # Its pods leave with its quota.
-            self.vacate([before])
+            self.remove_pods_of([before])
             return True
         return freed
 
-    def take_in(self, batch: NodeChanges) -> None:
-        upset = set(batch.reshaped)
-        if batch.reshaped:
+    def apply_changes(self, batch: NodeChanges) -> None:
+        affected = set(batch.nodes)
+        if batch.nodes:
             self.columns, self._free = self.node_cache.columns, None
         for node, amounts, sign in batch.charges:
             self._charge(node, amounts, sign)
-        upset.update(node for node, _, sign in batch.charges if sign > 0 and self._is_over(node))
+        affected.update(node for node, _, sign in batch.charges if sign > 0 and self._is_over(node))
         for claim in batch.claims & self._claimants.keys():
             self._plan_again(self._claimants[claim])
-        for key, plans in list(self.plans.items()) if upset else ():
+        for key, plans in list(self.plans.items()) if affected else ():
             placements = (plan.placement for plan in plans)
-            if any(p.new_nodes or not upset.isdisjoint(p.nodes) for p in placements):
+            if any(p.new_nodes or not affected.isdisjoint(p.nodes) for p in placements):
                 self._plan_again(self._planned[key])
         self._retry_unfinished()
         self._changed()
@@ -141,19 +143,19 @@ class AssumedPods:
             self._charge_plans(plans, -1)
         return bool(plans)
 
-    def vacate(self, workloads: Iterable[Workload]) -> None:
-        """For a copy: as if the pods of these Workloads were gone, bound or not."""
+    def remove_pods_of(self, workloads: Iterable[Workload]) -> None:
+        """Frees the room of these Workloads' pods, bound or not. Only for a copy."""
         leaving: dict[str, set[str]] = {}
         for workload in workloads:
             self.forget(workload.key)
             self.due.pop(workload.key, None)
             for claim in _all_claims(workload):
-                if claim not in self.gone:
+                if claim not in self.removed:
                     leaving.setdefault(workload.namespace, set()).add(claim)
         for namespace, claims in leaving.items():
-            for pod in [p for p in self.node_cache.pods.settled_in(namespace) if p.claim in claims]:
+            for pod in [p for p in self.node_cache.pods.applied_in(namespace) if p.claim in claims]:
                 self._charge(pod.node, pod.pod_class.amounts, -1)
-                self.gone |= {pod.claim}
+                self.removed |= {pod.claim}
         self._retry_unfinished()
         self._changed()
 
@@ -166,7 +168,7 @@ class AssumedPods:
         self.due[workload.key] = workload
 
     def _retry_unfinished(self) -> None:
-        """Pods that have found no node are first in line for any room that appears."""
+        """Plans again for pods that found no node: they come first for any room that appears."""
         for key, plans in list(self.plans.items()):
             if any(plan.placement.fit_error for plan in plans):
                 self._plan_again(self._planned[key])
@@ -181,11 +183,9 @@ class AssumedPods:
         self.answers = no_answers()
         self._charge_nodes(plans, sign)
         for plan in plans:
-            for new_node, pods in plan.placement.new_nodes.items():
-                spent = self.spent.setdefault(new_node.pool, Counter())
-                spent.update(
-                    {resource: sign * pods * n for resource, n in plan.requirements.amounts}
-                )
+            for node, pods in plan.placement.new_nodes.items():
+                amounts = {resource: sign * pods * n for resource, n in plan.requirements.amounts}
+                self.pool_usage.setdefault(node.pool, Counter()).update(amounts)
 
     def _charge_nodes(self, plans: Iterable[AssumedPlacement], sign: int) -> None:
         for plan in plans:

@@ -11,7 +11,7 @@ from visibility.model.core.nodes import Node, NodePool
 
 
 class NodeColumns:
-    """Never changes, so what is worked out from it can be kept with it."""
+    """An immutable view of the nodes, so what is worked out from it can be kept with it."""
 
     def __init__(self, nodes: Iterable[Node] = (), pools: Iterable[NodePool] = ()) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
@@ -23,12 +23,12 @@ class NodeColumns:
 
     @cached_property
     def without_pools(self) -> "NodeColumns":
-        twin = copy.copy(self)
-        twin.pools = []
-        return twin
+        clone = copy.copy(self)
+        clone.pools = []
+        return clone
 
     def label(self, key: str) -> Sequence[str | None]:
-        """Each node's value."""
+        """Each node's value of a label."""
         if (column := self._labels.get(key)) is None:
             column = [node.labels.get(key) for node in self.nodes]
             # Only keys that some node has are kept: users can make up any number of others.

@@ -7,6 +7,7 @@ each, and placement sees them in batches (see `apply_changes`).
 from collections import Counter
 from typing import NamedTuple
 
+from visibility.cache.index import add_count
 from visibility.cache.nodes.columns import NodeColumns
 from visibility.cache.nodes.pod_table import PodTable
 from visibility.cache.table import R, Table, either
@@ -17,7 +18,7 @@ _PODS_AT_ONCE = 500
 
 
 class NodeChanges(NamedTuple):
-    reshaped: set[str]
+    nodes: set[str]
     """The nodes that have changed; the empty name stands for any NodePool."""
     charges: list[tuple[str, Amounts, int]]
     """A node, what a pod takes of it, and 1 or -1."""
@@ -31,35 +32,35 @@ class NodeCache:
         self.pods = PodTable()
         self.columns = NodeColumns()
         self.used: dict[str, dict[str, int]] = {}
-        """By the name of a node, which need not exist."""
+        """What pods take, by the name of their node, which need not exist."""
         self.bound = Counter[str]()
         """Pods by their claim. This and the next two leave out those that are being deleted."""
         self.unbound = Counter[str]()
         self.refused = Counter[str]()
-        self._reshaped: set[str] = set()
-        self.nodes.subscribe(self._shape_changed)
-        self.pools.subscribe(self._shape_changed)
+        self._changed_nodes: set[str] = set()
+        self.nodes.subscribe(self._node_changed)
+        self.pools.subscribe(self._node_changed)
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._reshaped) or self.pods.has_changes
+        return bool(self._changed_nodes) or self.pods.has_changes
 
     def apply_changes(self) -> NodeChanges:
         """Takes in as much as can be done without a stall. `has_changes` tells if more is left."""
-        batch = NodeChanges(self._reshaped, [], set())
-        if self._reshaped:
-            self._reshaped = set()
+        batch = NodeChanges(self._changed_nodes, [], set())
+        if self._changed_nodes:
+            self._changed_nodes = set()
             self.columns = NodeColumns(self.nodes.values(), self.pools.values())
-        for old, new in self.pods.settle(_PODS_AT_ONCE):
+        for old, new in self.pods.apply_changes(_PODS_AT_ONCE):
             for pod, sign in ((old, -1), (new, 1)):
                 if pod:
                     self._count(pod, sign, batch)
         return batch
 
-    def _shape_changed(self, old: R | None, new: R | None) -> None:
+    def _node_changed(self, old: R | None, new: R | None) -> None:
         if old != new:
             record = either(old, new)
-            self._reshaped.add(record.name if isinstance(record, Node) else "")
+            self._changed_nodes.add(record.name if isinstance(record, Node) else "")
 
     def _count(self, pod: Pod, sign: int, batch: NodeChanges) -> None:
         if pod.node:
@@ -71,12 +72,6 @@ class NodeCache:
             batch.charges.append((pod.node, pod.pod_class.amounts, sign))
         if pod.claim and not pod.deleting:
             batch.claims.add(pod.claim)
-            _add(self.bound if pod.node else self.unbound, pod.claim, sign)
+            add_count(self.bound if pod.node else self.unbound, pod.claim, sign)
             if pod.refused:
-                _add(self.refused, pod.claim, sign)
-
-
-def _add(counter: Counter[str], key: str, amount: int) -> None:
-    counter[key] += amount
-    if not counter[key]:
-        del counter[key]
+                add_count(self.refused, pod.claim, sign)

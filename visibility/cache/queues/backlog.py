@@ -23,6 +23,8 @@ class Explanation(NamedTuple):
 
 
 class Group:
+    """The Workloads of one LocalQueue that have equal requests. The first is the group's front."""
+
     __slots__ = ("explanation", "inadmissible_in", "ranks")
 
     def __init__(self) -> None:
@@ -72,7 +74,7 @@ class LocalQueueBacklog:
         return self._groups.get(self.request(workload))
 
     def members(self, group: Group) -> Iterator[Workload]:
-        """In order. Valid only until the next change."""
+        """The group's Workloads, in order. Valid only until the next change."""
         return map(self._workloads.__getitem__, group.ranks)
 
     def mark_inadmissible(self, group: Group) -> None:
@@ -131,14 +133,14 @@ class Backlog:
         self._slots = slots
         self.lq_backlogs: dict[Key, LocalQueueBacklog] = {}
         self.fronts_revision = 0
-        """Moves whenever the first Workload of a group comes, goes or changes."""
+        """Rises whenever the first Workload of a group comes, goes or changes."""
         self._awaiting_nodes: dict[Key, None] = {}
 
     def request(self, workload: Workload) -> SchedulingRequest:
         return SchedulingRequest.of(workload, self._slots(workload))
 
     def update(self, old: Workload | None, new: Workload | None) -> bool:
-        """Returns whether anything changed that the admission loop could act on."""
+        """Applies a Workload's change, and returns whether the scheduler could act on it."""
         old_rank = self._ranking.rank(old) if old and old.admissible else None
         new_rank = self._ranking.rank(new) if new and new.admissible else None
         stays = old_rank == new_rank
@@ -163,7 +165,7 @@ class Backlog:
             self._awaiting_nodes[workload.local_queue] = None
 
     def wake_for_nodes(self) -> list[Key]:
-        """Returns the LocalQueues whose head may be another now."""
+        """Wakes the groups that nodes held back, and returns their LocalQueues."""
         woken = [key for key in self._awaiting_nodes if key in self.lq_backlogs]
         self._awaiting_nodes.clear()
         for key in woken:

@@ -1,4 +1,4 @@
-"""Stretches of a queue, as they stood at one moment.
+"""Pages of a queue, as they stood at one moment.
 
 Taking one copies only references, at the speed of C. Positions are counted as it is read, so a
 long one can be read in slices while the queue moves on.
@@ -22,7 +22,7 @@ _local_queue = attrgetter("namespace", "queue_name")
 
 
 class PageColumns(NamedTuple):
-    """In columns, which can be encoded without a loop in Python. To be read once."""
+    """A page as columns, which can be encoded without a loop in Python. To be read once."""
 
     workloads: Sequence[Workload] = ()
     in_cluster_queue: Iterable[int] = ()
@@ -61,7 +61,7 @@ def of_local_queue(
 ) -> PageColumns:
     if limit <= _LONGEST_WALK:
         return PageColumns.of(itertools.islice(queue.walk_local_queue(lq_order, offset), limit))
-    if not (ranks := _stretch(lq_order.ranks, offset, limit)):
+    if not (ranks := _slice(lq_order.ranks, offset, limit)):
         return PageColumns()
     first, last = (queue.count_through(lq_order.usage, rank) - 1 for rank in (ranks[0], ranks[-1]))
     # All of these have the LocalQueue's usage, so they are in order of rank.
@@ -70,12 +70,12 @@ def of_local_queue(
     return PageColumns(order.find_all(ranks), whole, range(offset, offset + len(ranks)))
 
 
-def _stretch(tree: RankTree, offset: int, limit: int) -> list[Rank]:
+def _slice(tree: RankTree, offset: int, limit: int) -> list[Rank]:
     return list(itertools.islice(tree.islice(offset), limit)) if offset < len(tree) else []
 
 
 def _ranks(queue: ClusterQueueOrder, offset: int, limit: int) -> list[Rank]:
-    if queue.level or limit <= _LONGEST_WALK:
+    if queue.has_equal_usage or limit <= _LONGEST_WALK:
         return list(itertools.islice(queue.ranks_from(offset), limit))
     ranks: list[Rank] = []
     for _, equals in itertools.groupby(queue.lq_orders, attrgetter("usage")):

@@ -1,16 +1,16 @@
-"""What has changed since the admission loop last looked."""
+"""The ClusterQueues that have changed since the scheduler last looked."""
 
 from collections.abc import Callable
 
 
 class DirtyQueues:
-    """Sets of ClusterQueue names. Only the leader drains them, and they cannot grow past that."""
+    """Names of ClusterQueues. Only the leader drains them; elsewhere each is held at most once."""
 
     def __init__(self) -> None:
         self.heads: dict[str, None] = {}
-        """Their first Workload may be another one. The empty name is for those without a queue."""
+        """Those whose head may be another. The empty name is for Workloads without a queue."""
         self.freed: set[str] = set()
-        """What was inadmissible anywhere in their cohort tree may fit now."""
+        """Those in whose cohort tree an inadmissible Workload may fit now."""
         self.everything = True
         self.notify: Callable[[], None] = lambda: None
 

@@ -42,7 +42,7 @@ class LocalQueueOrder:
 
     @property
     def trees(self) -> tuple[RankTree, ...]:
-        """All that hold its ranks."""
+        """The trees that hold its ranks."""
         return (self.ranks,) if self.queue is None else (self.ranks, *self.queue.trees_of(self))
 
 
@@ -91,21 +91,17 @@ class ClusterQueueOrder:
         return (self.ranks, self._charged) if lq_order.usage else (self.ranks,)
 
     def count_through(self, usage: float, rank: Rank) -> int:
-        """How many stand before this place or at it. The place itself may be empty by now."""
-        if self.level:
+        """How many Workloads stand before this place or at it. The place itself may be empty."""
+        if self.has_equal_usage:
             return self.ranks.bisect_right(rank)
-        before = sum(len(lq_order) for lq_order in self.lq_orders if lq_order.usage < usage)
-        return before + _count_through(
-            [lq_order for lq_order in self.lq_orders if lq_order.usage == usage], rank
-        )
+        before = sum(len(other) for other in self.lq_orders if other.usage < usage)
+        return before + _count_through([o for o in self.lq_orders if o.usage == usage], rank)
 
     def spot(self, lq_order: LocalQueueOrder, rank: Rank) -> RankPosition:
-        if self.level or not lq_order.usage:
+        if self.has_equal_usage or not lq_order.usage:
             count, weight = self.ranks.before(rank)
-            behind, their_weight = (0, 0) if self.level else self._charged.before(rank)
-            return RankPosition(
-                count - behind, lq_order.ranks.bisect_left(rank), weight - their_weight
-            )
+            behind, excess = (0, 0) if self.has_equal_usage else self._charged.before(rank)
+            return RankPosition(count - behind, lq_order.ranks.bisect_left(rank), weight - excess)
         local, weight = lq_order.ranks.before(rank)
         count = local
         for other in self.lq_orders:
@@ -121,10 +117,10 @@ class ClusterQueueOrder:
         return RankPosition(count, local, weight)
 
     def ranks_from(self, offset: int) -> Iterator[Rank]:
-        """Valid only until the next change."""
+        """The ranks in order, from `offset` on. Valid only until the next change."""
         if offset >= len(self):
             return iter(())
-        return self.ranks.islice(offset) if self.level else self._by_usage(offset)
+        return self.ranks.islice(offset) if self.has_equal_usage else self._by_usage(offset)
 
     def walk(self, offset: int) -> Iterator[Placed]:
         """The ClusterQueue from `offset` on. Valid only until the next change."""
@@ -132,8 +128,7 @@ class ClusterQueueOrder:
         for position, rank in enumerate(self.ranks_from(offset), offset):
             workload = self._workloads[rank]
             key = (workload.namespace, workload.queue_name)
-            local = following.get(key)
-            if local is None:
+            if (local := following.get(key)) is None:
                 local = self._lq_orders[key].ranks.bisect_left(rank)
             following[key] = local + 1
             yield workload, position, local
@@ -142,13 +137,10 @@ class ClusterQueueOrder:
         """One of its LocalQueues from `offset` on. Valid only until the next change."""
         if offset >= len(lq_order):
             return
-        before = 0
-        peers = [self.ranks]
-        if not self.level:
-            before = sum(len(other) for other in self.lq_orders if other.usage < lq_order.usage)
-            peers = [
-                other.ranks for other in self.lq_orders if other.usage == lq_order.usage and other
-            ]
+        before, peers, usage = 0, [self.ranks], lq_order.usage
+        if not self.has_equal_usage:
+            before = sum(len(other) for other in self.lq_orders if other.usage < usage)
+            peers = [other.ranks for other in self.lq_orders if other.usage == usage and other]
         for local, rank in enumerate(lq_order.ranks.islice(offset), offset):
             position = before
             for ranks in peers:
@@ -156,7 +148,7 @@ class ClusterQueueOrder:
             yield self._workloads[rank], position, local
 
     @property
-    def level(self) -> bool:
+    def has_equal_usage(self) -> bool:
         """Whether usage separates no two LocalQueues, as is always so without fair sharing."""
         return not self.lq_orders or self.lq_orders[0].usage == self.lq_orders[-1].usage
 
@@ -172,10 +164,8 @@ class ClusterQueueOrder:
         if len(tier) == 1:
             return tier[0].ranks.islice(offset)
         start = bisect.bisect_right(self.ranks, offset, key=lambda r: _count_through(tier, r))
-        first = self.ranks[start]
-        return heapq.merge(
-            *(lq_order.ranks.islice(lq_order.ranks.bisect_left(first)) for lq_order in tier)
-        )
+        first, trees = self.ranks[start], [lq_order.ranks for lq_order in tier]
+        return heapq.merge(*(tree.islice(tree.bisect_left(first)) for tree in trees))
 
 
 def _with(tree: RankTree, lq_order: LocalQueueOrder) -> RankTree:
@@ -200,7 +190,7 @@ def _count_through(lq_orders: list[LocalQueueOrder], rank: Rank) -> int:
 
 
 class Order:
-    """Every LocalQueue and queue. It sees only stored Workloads, so all replicas agree."""
+    """The order of every queue. It sees only stored Workloads, so all replicas agree."""
 
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
@@ -209,7 +199,7 @@ class Order:
         self.queues: dict[str, ClusterQueueOrder] = {}
         self.scale = ResourceVectors()
         self.weigh: Callable[[Workload], int] = lambda workload: 0
-        """What a Workload asks for, on that scale. Only a layer above knows what a pod costs."""
+        """A Workload's requests as a vector. Only a layer above knows what a pod costs."""
 
     def find(self, rank: Rank) -> Workload | None:
         return self._workloads.get(rank)
@@ -218,7 +208,7 @@ class Order:
         return list(map(self._workloads.__getitem__, ranks))
 
     def reweigh(self, rank: Rank) -> None:
-        """For when `weigh` may give another answer than it did."""
+        """Weighs a Workload again, for when `weigh` may give another answer than it did."""
         if workload := self._workloads.get(rank):
             lq_order, weight = self.lq_orders[workload.local_queue], self.weigh(workload)
             for tree in lq_order.trees:
@@ -226,7 +216,7 @@ class Order:
                     return
 
     def place(self, workload: Workload) -> Placed | None:
-        """None for a Workload that is in no queue's order."""
+        """A Workload with its positions, or None if it is in no queue's order."""
         lq_order, rank = self.lq_orders.get(workload.local_queue), self._ranking.rank(workload)
         if lq_order is None or lq_order.queue is None or rank not in self._workloads:
             return None
@@ -242,9 +232,15 @@ class Order:
                 self.reweigh(new_rank)
             return
         if old and old_rank:
-            self._leave(old, old_rank)
+            del self._workloads[old_rank]
+            for tree in self.lq_orders[old.local_queue].trees:
+                tree.remove(old_rank)
+            self._discard_if_unused(old.local_queue)
         if new and new_rank:
-            self._join(new, new_rank)
+            self._workloads[new_rank] = new
+            weight = self.weigh(new)
+            for tree in self._lq_order(new.local_queue).trees:
+                tree.add(new_rank, weight)
 
     def open_queue(self, name: str) -> None:
         self.queues[name] = ClusterQueueOrder(self._workloads, self.lq_orders)
@@ -268,24 +264,9 @@ class Order:
         self._discard_if_unused(key)
 
     def _lq_order(self, key: Key) -> LocalQueueOrder:
-        lq_order = self.lq_orders.get(key)
-        if lq_order is None:
+        if (lq_order := self.lq_orders.get(key)) is None:
             lq_order = self.lq_orders[key] = LocalQueueOrder()
         return lq_order
-
-    def _join(self, workload: Workload, rank: Rank) -> None:
-        lq_order = self._lq_order(workload.local_queue)
-        self._workloads[rank] = workload
-        weight = self.weigh(workload)
-        for tree in lq_order.trees:
-            tree.add(rank, weight)
-
-    def _leave(self, workload: Workload, rank: Rank) -> None:
-        lq_order = self.lq_orders[workload.local_queue]
-        del self._workloads[rank]
-        for tree in lq_order.trees:
-            tree.remove(rank)
-        self._discard_if_unused(workload.local_queue)
 
     def _discard_if_unused(self, key: Key) -> None:
         lq_order = self.lq_orders[key]

@@ -5,6 +5,7 @@ It is a B-tree with totals in its branches, which sortedcontainers has no way to
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, chain
 
 from visibility.cache.queues.ranking import Rank
@@ -12,15 +13,14 @@ from visibility.cache.queues.ranking import Rank
 _WIDEST = 32
 
 
+@dataclass(slots=True, eq=False)
 class _Node:
-    """In a branch, entry i sums up child i, and ranks[i] parts that child from the one before."""
+    """A leaf or a branch. A branch's entry i sums up child i, and ranks[i] is its lower bound."""
 
-    __slots__ = ("children", "counts", "ranks", "weights")
-
-    def __init__(
-        self, ranks: list[Rank], weights: list[int], counts: list[int], children: list["_Node"]
-    ) -> None:
-        self.ranks, self.weights, self.counts, self.children = ranks, weights, counts, children
+    ranks: list[Rank]
+    weights: list[int]
+    counts: list[int]
+    children: list["_Node"]
 
     @staticmethod
     def above(children: list["_Node"]) -> "_Node":
@@ -81,7 +81,7 @@ class RankTree:
     __slots__ = ("_root", "_size", "weight")
 
     def __init__(self, entries: Sequence[tuple[Rank, int]] = ()) -> None:
-        """`entries` are ranks with their weights, in order."""
+        """Builds the tree from ranks with their weights, which must be in order."""
         node = _Node([rank for rank, _ in entries], [weight for _, weight in entries], [], [])
         self._size, self.weight = len(entries), sum(node.weights)
         while (width := len(node.ranks)) > _WIDEST:
@@ -139,7 +139,7 @@ class RankTree:
         self._account(path, -1, -leaf.weights.pop(index))
 
     def reweigh(self, rank: Rank, weight: int) -> bool:
-        """Returns whether that was a change."""
+        """Sets a rank's weight, and returns whether that was a change."""
         path, leaf, index = self._find(rank)
         if change := weight - leaf.weights[index]:
             leaf.weights[index] = weight

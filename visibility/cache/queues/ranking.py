@@ -16,7 +16,7 @@ _NO_STAMP = 2**64 - 1
 
 
 class Ranking:
-    """A preemptor that holds the head, then priority, queue timestamp, stamp and UID.
+    """Ranks Workloads: a preemptor that holds the head, then by priority, timestamp, stamp and UID.
 
     Fair-sharing usage comes before all of these, but belongs to a LocalQueue, not a Workload.
     """

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
+from visibility.cache.index import add_count
 from visibility.model import vocabulary
 from visibility.model.kueue.workload import Usage, Workload
 from visibility.model.meta import Key
@@ -12,6 +13,8 @@ K = TypeVar("K")
 
 
 class Holder(NamedTuple):
+    """A Workload with a reservation."""
+
     workload: Workload
     cluster_queue: str
     usage: Usage
@@ -27,11 +30,11 @@ class QueueUsage:
         """How many holders have each priority."""
 
     def copy(self) -> "QueueUsage":
-        twin = QueueUsage()
-        twin.holders, twin.priorities = self.holders.copy(), self.priorities.copy()
-        twin.reserved, twin.admitted = self.reserved.copy(), self.admitted.copy()
-        twin.admitted_count = self.admitted_count
-        return twin
+        clone = QueueUsage()
+        clone.holders, clone.priorities = self.holders.copy(), self.priorities.copy()
+        clone.reserved, clone.admitted = self.reserved.copy(), self.admitted.copy()
+        clone.admitted_count = self.admitted_count
+        return clone
 
     def charge(self, holder: Holder, sign: int) -> None:
         if sign > 0:
@@ -39,9 +42,7 @@ class QueueUsage:
         else:
             del self.holders[holder.workload.key]
         _add(self.reserved, holder.usage, sign)
-        self.priorities[priority := holder.workload.priority] += sign
-        if not self.priorities[priority]:
-            del self.priorities[priority]
+        add_count(self.priorities, holder.workload.priority, sign)
         if holder.workload.admitted:
             self.admitted_count += sign
             _add(self.admitted, holder.usage, sign)
@@ -53,7 +54,7 @@ def _add(total: Usage, usage: Usage, sign: int) -> None:
 
 
 class Reservations:
-    """By name, so a reservation counts even while its queue is missing."""
+    """The holders of quota, by the name of their queue, so they count while it is missing too."""
 
     def __init__(self) -> None:
         self.holders: dict[Key, Holder] = {}
@@ -66,17 +67,17 @@ class Reservations:
         self.revision = 0
 
     def copy(self, cluster_queues: Iterable[str]) -> "Reservations":
-        """Of these ClusterQueues alone, but for `unready` and `evicted`, which span them all."""
-        twin = Reservations()
-        twin.unready, twin.evicted = self.unready.copy(), self.evicted.copy()
+        """A copy for these ClusterQueues, but with all of `unready` and `evicted`."""
+        clone = Reservations()
+        clone.unready, clone.evicted = self.unready.copy(), self.evicted.copy()
         for name in cluster_queues:
             if usage := self.cluster_queues.get(name):
-                twin.cluster_queues[name] = usage.copy()
-                twin.holders |= usage.holders
+                clone.cluster_queues[name] = usage.copy()
+                clone.holders |= usage.holders
         for key, usage in self.local_queues.items():
-            if not usage.holders.keys().isdisjoint(twin.holders.keys()):
-                twin.local_queues[key] = usage.copy()
-        return twin
+            if not usage.holders.keys().isdisjoint(clone.holders.keys()):
+                clone.local_queues[key] = usage.copy()
+        return clone
 
     def of_cluster_queue(self, name: str) -> QueueUsage:
         return self.cluster_queues.get(name) or QueueUsage()

@@ -1,4 +1,7 @@
-"""The quota tree: ClusterQueues are its leaves, cohorts its branches. All figures are per slot."""
+"""The quota tree: ClusterQueues are its leaves, and cohorts its branches.
+
+Every figure is kept for each FlavorResource.
+"""
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,14 +22,14 @@ class QuotaNode:
         """Its cohorts are their own ancestors, so nothing is admitted beneath them."""
         self.capacity: Usage = {}
         """Its own nominal quota, plus what its children lend."""
-        self.kept: Usage = {}
+        self.guaranteed: Usage = {}
         """The part of its capacity that it does not lend."""
         self.usage: Usage = {}
-        """For a cohort: what its children use beyond the part that they keep."""
+        """For a cohort: what its children use beyond their guaranteed part."""
         self.holders_revision = 0
-        """Of a root: moves with each change of a Workload that holds quota in its tree."""
+        """In a root: rises with each change of a Workload that holds quota in its tree."""
         self.heads_revision = 0
-        """Of a root or a ClusterQueue: moves whenever a head beneath it may be another."""
+        """In a root or a ClusterQueue: changes whenever a head beneath it may be another."""
 
     @property
     def root(self) -> "QuotaNode":
@@ -48,8 +51,8 @@ class QuotaNode:
         for child in self.children:
             yield from child.queues()
 
-    def unused_kept(self, fr: FlavorResource) -> int:
-        return max(0, self.kept.get(fr, 0) - self.usage.get(fr, 0))
+    def local_available(self, fr: FlavorResource) -> int:
+        return max(0, self.guaranteed.get(fr, 0) - self.usage.get(fr, 0))
 
     def borrowed(self, fr: FlavorResource) -> int:
         return max(0, self.usage.get(fr, 0) - self.capacity.get(fr, 0))
@@ -66,17 +69,17 @@ class QuotaNode:
         if self.parent is None:
             return capacity - usage
         shared = self.parent._free(fr)
-        if (limit := self._borrowing_limit(fr)) is not None:
-            shared = min(shared, capacity + limit - max(usage, self.kept.get(fr, 0)))
-        return self.unused_kept(fr) + shared
+        if (quota := self.quotas.get(fr)) and (limit := quota.borrowing_limit) is not None:
+            shared = min(shared, capacity + limit - max(usage, self.guaranteed.get(fr, 0)))
+        return self.local_available(fr) + shared
 
     def ceiling(self, fr: FlavorResource) -> int:
         """What could be reserved if nothing else were running."""
         capacity = self.capacity.get(fr, 0)
         if self.parent is None:
             return capacity
-        reachable = self.kept.get(fr, 0) + self.parent.ceiling(fr)
-        limit = self._borrowing_limit(fr)
+        reachable = self.guaranteed.get(fr, 0) + self.parent.ceiling(fr)
+        limit = quota.borrowing_limit if (quota := self.quotas.get(fr)) else None
         return reachable if limit is None else min(reachable, capacity + limit)
 
     def fits(self, usage: Usage) -> bool:
@@ -86,7 +89,7 @@ class QuotaNode:
         """The lowest node whose own capacity has room for `amount`, or else the root."""
         node = self
         while node.parent and node.would_borrow(fr, amount):
-            amount -= node.unused_kept(fr)
+            amount -= node.local_available(fr)
             node = node.parent
         return node
 
@@ -95,24 +98,20 @@ class QuotaNode:
             node: QuotaNode | None = self
             change = sign * amount
             while node and change:
-                before, kept = node.usage.get(fr, 0), node.kept.get(fr, 0)
+                before, own = node.usage.get(fr, 0), node.guaranteed.get(fr, 0)
                 node.usage[fr] = before + change
-                change = max(0, before + change - kept) - max(0, before - kept)
+                change = max(0, before + change - own) - max(0, before - own)
                 node = node.parent
 
-    def _borrowing_limit(self, fr: FlavorResource) -> int | None:
-        quota = self.quotas.get(fr)
-        return quota.borrowing_limit if quota else None
-
-    def total_up(self) -> None:
+    def sum_capacity(self) -> None:
         self.capacity = {fr: quota.nominal for fr, quota in self.quotas.items()}
         for child in self.children:
-            child.total_up()
+            child.sum_capacity()
             self.height = max(self.height, child.height + 1)
             for fr, capacity in child.capacity.items():
-                lent = capacity - child.kept.get(fr, 0)
+                lent = capacity - child.guaranteed.get(fr, 0)
                 self.capacity[fr] = self.capacity.get(fr, 0) + lent
-        self.kept = {
+        self.guaranteed = {
             fr: max(0, self.capacity[fr] - quota.lending_limit)
             for fr, quota in self.quotas.items()
             if quota.lending_limit is not None
@@ -123,13 +122,13 @@ class ScratchQuota(dict[QuotaNode, QuotaNode]):
     """Copies of nodes, made as they are looked up, to be charged in place of the real ones."""
 
     def __missing__(self, node: QuotaNode) -> QuotaNode:
-        twin = self[node] = copy.copy(node)
-        twin.usage, twin.parent = node.usage.copy(), node.parent and self[node.parent]
-        return twin
+        clone = self[node] = copy.copy(node)
+        clone.usage, clone.parent = node.usage.copy(), node.parent and self[node.parent]
+        return clone
 
 
 class QuotaTree:
-    """Built anew when a quota changes; usage is charged to it as it comes and goes."""
+    """Every ClusterQueue and cohort. It is charged as usage changes, and rebuilt if quota does."""
 
     def __init__(self, queues: Iterable[ClusterQueue], cohorts: Iterable[Cohort]) -> None:
         declared = {cohort.name: cohort for cohort in cohorts}
@@ -146,7 +145,7 @@ class QuotaTree:
             node.cyclic = node.root.cyclic
         for node in (*self.cohorts.values(), *self.queues.values()):
             if node.parent is None:
-                node.total_up()
+                node.sum_capacity()
 
     def _link(self, node: QuotaNode, cohort: str) -> None:
         if cohort:

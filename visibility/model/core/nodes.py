@@ -18,11 +18,11 @@ CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Node(Record, frozen=True, gc=False, kw_only=True):
-    """Has no resourceVersion, so that a heartbeat leaves it equal."""
+    """A Node. It has no resourceVersion, so that a heartbeat leaves the record equal."""
 
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
-    """Only those that repel."""
+    """Only the taints that keep pods off."""
     cordoned: bool = False
     allocatable: dict[str, int] = {}
 
@@ -82,7 +82,7 @@ def parse_node_pool(document: Document) -> NodePool:
 
 
 def _pool_requirement(document: Document) -> Requirement:
-    """Karpenter has two operators more than a node selector."""
+    """Parses a requirement with Karpenter's two further operators, Gte and Lte."""
     if (operator := document.get("operator")) not in ("Gte", "Lte"):
         return parse_requirement(document)
     strict = parse_requirement(document | {"operator": operator[:2]})

@@ -1,4 +1,4 @@
-"""The question that placement is asked, and its answer."""
+"""What placement is asked (PodRequirements), and what it answers (Placement)."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -11,9 +11,9 @@ from visibility.model.selectors import Selector
 
 Labels = tuple[tuple[str, str], ...]
 
-NEWCOMER = "(this Job)"
-"""In place of the name and UID of a Job that has no pod yet. No label has this value, and with it
-the Jobs of one sweep ask the same question."""
+UNNAMED_OWNER = "(this Job)"
+"""Stands for the name and UID of an owner that has no pod yet. No label has this value, and with it
+the Workloads of one sweep ask the same question."""
 
 
 class PodRequirements(NamedTuple):
@@ -65,7 +65,7 @@ class Skew(NamedTuple):
 
 class FitError(NamedTuple):
     nodes: tuple[tuple[FilterFailure, int], ...]
-    """How many of the flavor's nodes each thing bars."""
+    """How many of the flavor's nodes each failure rules out."""
     pools: tuple[FilterFailure, ...] = ()
     skew: Skew | None = None
 
@@ -80,7 +80,7 @@ class Distribution(NamedTuple):
 
 
 class NewNode(NamedTuple):
-    """One that a NodePool could add."""
+    """A node that a NodePool could add."""
 
     pool: str
     domains: Labels = ()

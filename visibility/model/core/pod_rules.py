@@ -3,13 +3,13 @@
 Nothing here can make a Workload invalid. A rule that cannot be read is left out, and named.
 """
 
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from visibility.model import names
 from visibility.model.document import Document
+from visibility.model.interning import interner
 from visibility.model.selectors import Requirement, Selector, parse_requirement, parse_selector
 
 NODE_NAME = "@name"
@@ -33,6 +33,7 @@ _ANYWHERE = frozenset(
 )
 _Positive = Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)]
 _Policy = Literal["Honor", "Ignore"]
+_interned = interner(4096)
 
 
 class Spread(msgspec.Struct, frozen=True, gc=False):
@@ -51,13 +52,11 @@ class Spread(msgspec.Struct, frozen=True, gc=False):
 class PodRules(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     spreads: tuple[Spread, ...] = ()
     labels: tuple[tuple[str, str], ...] = ()
-    """Only those that `spreads` look at, so that the Jobs of one sweep share their rules."""
+    """The labels that `spreads` look at. With no others, the jobs of a sweep share their rules."""
     field_terms: tuple[Selector, ...] = ()
     """The matchFields of each term of its required node affinity; empty if none has any."""
     unmodelled: tuple[str, ...] = ()
     malformed: tuple[str, ...] = ()
-    of_job: bool = False
-    """With `spreads`: the pods will be labelled with their Job's name and UID."""
 
 
 NO_RULES = PodRules()
@@ -80,7 +79,7 @@ class _Constraint(msgspec.Struct, rename="camel"):
 
 
 def parse_rules(template: object, job_name: str = "") -> PodRules:
-    """Never raises. `job_name` is set if the Job controller will make the pods."""
+    """Reads a pod template, and never raises. `job_name` is set if a batch/v1 Job owns the pods."""
     spec = _mapping(_mapping(template).get("spec"))
     unmodelled = _unmodelled_everywhere(spec)
     if not unmodelled and _RELEVANT.isdisjoint(spec):
@@ -97,21 +96,14 @@ def parse_rules(template: object, job_name: str = "") -> PodRules:
             unmodelled.append("topology spread by completion index")
             spreads[index] = msgspec.structs.replace(spread, selector=None, match_label_keys=())
     labels = _mapping(_mapping(_mapping(template).get("metadata")).get("labels"))
-    return _interned(
-        PodRules(
-            tuple(spreads),
-            _labels_looked_at(spreads, labels, job_name),
-            _field_terms(affinity, malformed),
-            tuple(dict.fromkeys(unmodelled)),
-            tuple(malformed[:MOST_SPREADS]),
-            bool(spreads and job_name),
-        )
+    rules = PodRules(
+        tuple(spreads),
+        _labels_looked_at(spreads, labels, job_name),
+        _field_terms(affinity, malformed),
+        tuple(dict.fromkeys(unmodelled)),
+        tuple(malformed[:MOST_SPREADS]),
     )
-
-
-@lru_cache(maxsize=4096)
-def _interned(rules: PodRules) -> PodRules:
-    return rules
+    return _interned(rules)
 
 
 def _mapping(value: object) -> dict[str, Any]:
@@ -123,7 +115,7 @@ def _mappings(value: object) -> list[dict[str, Any]]:
 
 
 def _unmodelled_everywhere(spec: Document) -> list[str]:
-    """From the fields that every template has, so that their presence tells nothing."""
+    """What is not modelled in fields that every template has, so that only their values tell."""
     found = []
     if spec.get("schedulerName") not in (None, "", "default-scheduler"):
         found.append("a scheduler other than the default")

@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 from sys import intern
-from typing import NamedTuple
 
 import msgspec
 
@@ -10,6 +9,7 @@ from visibility.model import names
 from visibility.model.core.requests import PODS, Requests, declared_requests, largest
 from visibility.model.core.shape import parse_shape
 from visibility.model.document import Document
+from visibility.model.interning import interner
 from visibility.model.job import POD_SET, workload_name
 from visibility.model.meta import Record, controller_of
 from visibility.model.quantity import to_amount
@@ -17,29 +17,30 @@ from visibility.model.quantity import to_amount
 Amounts = tuple[tuple[str, int], ...]
 """Millicores for cpu and units for the rest, sorted by resource."""
 
-# Labels that would keep pods from sharing a Breed, and the field that holds each one's value.
-_PERSONAL = {
+# Labels that would keep pods from sharing a PodClass, and the field of Pod that holds each value.
+PER_POD_LABELS = {
     **dict.fromkeys(names.JOB_NAME_LABELS, "job_name"),
     **dict.fromkeys(names.JOB_UID_LABELS, "claim"),
     names.COMPLETION_INDEX_LABEL: "index",
     "apps.kubernetes.io/pod-index": "index",
     "statefulset.kubernetes.io/pod-name": "name",
 }
+_shared = interner(16384)
 
 
 class PodClass(msgspec.Struct, frozen=True, gc=False, eq=False):
-    """Compared by identity, which is what makes it a cheap key."""
+    """What many pods have in common. It is compared by identity, which makes it a cheap key."""
 
     amounts: Amounts
     labels: tuple[tuple[str, str], ...]
-    personal: tuple[str, ...]
-    """The keys of its other labels."""
-    leaving: bool
-    """Being deleted: it takes room, but counts for no spread."""
+    per_pod_keys: tuple[str, ...]
+    """The keys of its labels that are among PER_POD_LABELS."""
+    terminating: bool
+    """Such a pod takes room, but counts for no spread."""
 
 
 class Pod(Record, frozen=True, gc=False, kw_only=True):
-    """Has no UID or resourceVersion: two versions that are alike for placement are equal."""
+    """A Pod. It has no UID or resourceVersion, so versions alike for placement are equal."""
 
     node: str = ""
     refused: bool = False
@@ -51,25 +52,15 @@ class Pod(Record, frozen=True, gc=False, kw_only=True):
     index: str = ""
 
 
-def personal_field(label: str) -> str:
-    """The field of a Pod that holds the value of one of its class's `personal` labels."""
-    return _PERSONAL[label]
-
-
 def pod_set_claim(namespace: str, workload: str, pod_set: str) -> str:
     return f"{namespace}/{workload}/{pod_set}"
-
-
-class _Origin(NamedTuple):
-    claim: str
-    job_name: str
 
 
 def parse_pod(document: Document) -> Pod:
     metadata, spec, status = document["metadata"], document["spec"], document.get("status") or {}
     namespace, labels = intern(metadata["namespace"]), metadata.get("labels") or {}
     owner = controller_of(document)
-    origin = _origin(
+    claim, job_name = _origin(
         namespace,
         (metadata.get("annotations") or {}).get(names.WORKLOAD_ANNOTATION, ""),
         labels.get(names.POD_SET_LABEL, POD_SET),
@@ -77,16 +68,12 @@ def parse_pod(document: Document) -> Pod:
         owner.name if owner and owner.kind == "Job" else "",
     )
     index = labels.get(names.COMPLETION_INDEX_LABEL) or labels.get("apps.kubernetes.io/pod-index")
-    fields = {
-        "name": metadata["name"],
-        "claim": origin.claim,
-        "job_name": origin.job_name,
-        "index": _shared(index or ""),
-    }
-    shared, personal = [], []
+    fields: Document = {"name": metadata["name"], "claim": claim, "job_name": job_name}
+    fields["index"] = _shared(index or "")
+    shared, per_pod = [], []
     for key, value in sorted(labels.items()):
-        if key in _PERSONAL and fields[_PERSONAL[key]] == value:
-            personal.append(key)
+        if key in PER_POD_LABELS and fields[PER_POD_LABELS[key]] == value:
+            per_pod.append(key)
         else:
             shared.append((key, value))
     node = _shared(spec.get("nodeName") or "")
@@ -97,7 +84,7 @@ def parse_pod(document: Document) -> Pod:
         deleting=deleting,
         node=node,
         refused=not node and any(map(_is_refusal, status.get("conditions") or ())),
-        pod_class=_pod_class(_amounts(spec, status), tuple(shared), tuple(personal), deleting),
+        pod_class=_pod_class(_amounts(spec, status), tuple(shared), tuple(per_pod), deleting),
     )
 
 
@@ -105,25 +92,22 @@ def _is_refusal(condition: Document) -> bool:
     return (condition["type"], condition["status"]) == ("PodScheduled", "False")
 
 
-@lru_cache(maxsize=16384)
-def _shared(text: str) -> str:
-    """Unlike sys.intern in some versions of Python, this lets go of what is no longer used."""
-    return text
-
-
 @lru_cache(maxsize=1024)
-def _origin(namespace: str, workload: str, pod_set: str, owner_uid: str, job_name: str) -> _Origin:
-    if workload and not (job_name and workload == workload_name(job_name, owner_uid)):
-        return _Origin(pod_set_claim(namespace, workload, pod_set), job_name)
-    return _Origin(owner_uid, job_name)
+def _origin(
+    namespace: str, workload: str, pod_set: str, uid: str, job_name: str
+) -> tuple[str, str]:
+    """A pod's claim and job name. Cached, so that the pods of one owner share the strings."""
+    if workload and not (job_name and workload == workload_name(job_name, uid)):
+        return pod_set_claim(namespace, workload, pod_set), job_name
+    return uid, job_name
 
 
 @lru_cache(maxsize=8192)
 def _pod_class(
-    amounts: Amounts, labels: tuple[tuple[str, str], ...], personal: tuple[str, ...], leaving: bool
+    amounts: Amounts, labels: tuple[tuple[str, str], ...], keys: tuple[str, ...], terminating: bool
 ) -> PodClass:
     pairs = tuple((_shared(key), _shared(value)) for key, value in labels)
-    return PodClass(amounts, pairs, tuple(map(_shared, personal)), leaving)
+    return PodClass(amounts, pairs, tuple(map(_shared, keys)), terminating)
 
 
 def _amounts(spec: Document, status: Document) -> Amounts:

@@ -1,6 +1,6 @@
 """A pod's requests from its containers', added up as kube-scheduler does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from visibility.model.core.shape import Demand, Resources
 
@@ -63,5 +63,4 @@ def added(*parts: Mapping[str, int]) -> Requests:
 
 
 def largest(first: Requests, second: Requests) -> Requests:
-    resources: Iterable[str] = first | second
-    return {r: max(first.get(r, 0), second.get(r, 0)) for r in resources}
+    return {r: max(first.get(r, 0), second.get(r, 0)) for r in first | second}

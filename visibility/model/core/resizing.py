@@ -31,18 +31,16 @@ def parse_request(text: str) -> tuple[str, int]:
     if not equals:
         raise ValueError(f"{text[:80]!r} is not RESOURCE=QUANTITY, such as cpu=2")
     if not _RESOURCE.fullmatch(resource):
-        raise ValueError(
-            f"{resource[:80]!r} is not a resource such as cpu, memory or nvidia.com/gpu"
-        )
+        examples = "cpu, memory or nvidia.com/gpu"
+        raise ValueError(f"{resource[:80]!r} is not a resource such as {examples}")
     try:
         nanos = parse_quantity(quantity)
     except ValueError as error:
         raise ValueError(f"{resource}: {error}") from None
     unit = _page_size(resource) or 1
     if nanos % (unit * nanos_per_amount(resource)):
-        raise ValueError(
-            f"{resource}: {quantity} is not a multiple of {format_amount(resource, unit)}"
-        )
+        multiple = format_amount(resource, unit)
+        raise ValueError(f"{resource}: {quantity} is not a multiple of {multiple}")
     return resource, to_amount(resource, nanos)
 
 
@@ -75,7 +73,7 @@ def resized(container: Document, amounts: Mapping[str, int]) -> Document:
 
 
 def requested(container: Document) -> dict[str, int]:
-    """Amounts. A limit stands in for a request that is not made."""
+    """A container's requests as amounts. A limit stands in for a request that is not made."""
     resources = container.get("resources") or {}
     given = (resources.get("limits") or {}) | (resources.get("requests") or {})
     return {resource: to_amount(resource, nanos) for resource, nanos in parse_quantities(given)}
@@ -101,6 +99,6 @@ def _nanos(quantities: Mapping[str, object], resource: str) -> int | None:
 
 
 def _page_size(resource: str) -> int:
-    """0 for anything but huge pages."""
+    """The size of a huge page; 0 for any other resource."""
     size = resource.removeprefix("hugepages-")
     return 0 if size == resource or "/" in size else to_amount(resource, parse_quantity(size))

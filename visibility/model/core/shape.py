@@ -77,7 +77,7 @@ class _PodSpec(msgspec.Struct, rename="camel"):
 
 
 def parse_shape(pod_spec: object) -> PodShape:
-    """Never raises: a Workload's template has no schema, so it may hold anything."""
+    """Reads a pod spec. It never raises: a Workload's template has no schema."""
     try:
         relevant = msgspec.convert(pod_spec or {}, _PodSpec)
     except msgspec.ValidationError as error:

@@ -30,7 +30,7 @@ class Minimums(NamedTuple):
 
 
 def parse_minimums(text: str | None, pod_spec: Document) -> Minimums:
-    """From `[CONTAINER:]RESOURCE=QUANTITY,...`, for a pod spec that has a valid shape."""
+    """Reads `[CONTAINER:]RESOURCE=QUANTITY,...`, for a pod spec that has a valid shape."""
     if text is None:
         return Minimums()
     containers = tuple(str(c.get("name", "")) for c in pod_spec.get("containers") or ())
@@ -73,7 +73,7 @@ def full_amount(shape: PodShape, size: Size) -> int:
 
 
 def savings(shape: PodShape, sizes: Iterable[Size]) -> tuple[Size, ...]:
-    """Those that are below the shape's request. No other is ever applied."""
+    """The sizes that are below the shape's request. No other is ever applied."""
     return tuple(size for size in sizes if size.amount < full_amount(shape, size))
 
 
@@ -86,9 +86,6 @@ def shrunk(shape: PodShape, sizes: Iterable[Size]) -> PodShape:
         if limit_follows(resource, requests.get(resource), limits.get(resource), nanos):
             limits[resource] = nanos
         requests[resource] = nanos
-        containers[index] = replace(
-            containers[index],
-            requests=tuple(sorted(requests.items())),
-            limits=tuple(sorted(limits.items())),
-        )
+        asked, most = tuple(sorted(requests.items())), tuple(sorted(limits.items()))
+        containers[index] = replace(containers[index], requests=asked, limits=most)
     return replace(shape, demand=replace(shape.demand, containers=tuple(containers)))

@@ -8,19 +8,14 @@ from visibility.model.document import Document
 from visibility.model.kueue.workload import FlavorResource
 from visibility.model.meta import Conditions, Record, parse_conditions, record_fields
 from visibility.model.names import REQUIRE_PLACEMENT_ANNOTATION
-from visibility.model.quantity import (
-    NANO,
-    Quantities,
-    parse_quantities,
-    parse_quantity,
-    to_amount,
-)
+from visibility.model.quantity import NANO, Quantities, parse_quantities, parse_quantity, to_amount
 from visibility.model.selectors import Selector, parse_selector
 from visibility.model.times import parse_time
 from visibility.model.vocabulary import PreemptionPolicy, StopPolicy
 
 _COHORT_FAIR_SHARING = "cohort fair sharing (fairSharing.weight)"
 _ODD_PLACEMENT = f"a value of {REQUIRE_PLACEMENT_ANNOTATION} other than true or false"
+_QUOTA_FIELDS = ("nominalQuota", "borrowingLimit", "lendingLimit")
 
 
 class Quota(NamedTuple):
@@ -37,11 +32,11 @@ class ResourceGroup(NamedTuple):
 class CheckRule(NamedTuple):
     name: str
     flavors: frozenset[str]
-    """Empty means all."""
+    """The flavors that the check applies to. Empty means all."""
 
 
 class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
-    """A ClusterQueue's spec; apart from the record, so a status update is known to change none."""
+    """A ClusterQueue's spec. It is a record of its own, so a status update leaves it equal."""
 
     cohort: str = ""
     groups: tuple[ResourceGroup, ...] = ()
@@ -61,7 +56,7 @@ class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
     usage_based: bool = False
     checks: tuple[CheckRule, ...] = ()
     requires_placement: bool = False
-    """From an annotation."""
+    """Set by an annotation, not by the spec."""
 
     @property
     def flavors(self) -> list[str]:
@@ -80,7 +75,7 @@ class ClusterQueue(Record, frozen=True, kw_only=True):
     policy: QueuePolicy = QueuePolicy()
     conditions: Conditions = ()
     status: Document = {}
-    """As stored, to tell whether a write is needed."""
+    """The status as stored, to tell whether a write is needed."""
 
 
 class Cohort(Record, frozen=True, kw_only=True):
@@ -169,22 +164,16 @@ def _parse_policy(spec: Document, requires_placement: bool) -> QueuePolicy:
     selector = spec.get("namespaceSelector")
     rules = (spec.get("admissionChecksStrategy") or {}).get("admissionChecks") or ()
     mode = (spec.get("admissionScope") or {}).get("admissionMode")
+    when_can_preempt = fungibility.get("whenCanPreempt", "TryNextFlavor")
     return QueuePolicy(
         cohort=spec.get("cohortName", ""),
-        groups=tuple(
-            ResourceGroup(
-                tuple(group["coveredResources"]), tuple(f["name"] for f in group["flavors"])
-            )
-            for group in spec.get("resourceGroups") or ()
-        ),
+        groups=tuple(map(_parse_group, spec.get("resourceGroups") or ())),
         quotas=_parse_quotas(spec),
         strict=spec.get("queueingStrategy") == "StrictFIFO",
         namespaces=None if selector is None else parse_selector(selector),
         stop=StopPolicy(spec.get("stopPolicy") or "None"),
         next_flavor_before_borrowing=fungibility.get("whenCanBorrow") == "TryNextFlavor",
-        next_flavor_before_preempting=(
-            fungibility.get("whenCanPreempt", "TryNextFlavor") == "TryNextFlavor"
-        ),
+        next_flavor_before_preempting=when_can_preempt == "TryNextFlavor",
         prefers_preemption=fungibility.get("preference") == "PreemptionOverBorrowing",
         within_queue=PreemptionPolicy(preemption.get("withinClusterQueue") or "Never"),
         reclaim=PreemptionPolicy(preemption.get("reclaimWithinCohort") or "Never"),
@@ -196,6 +185,11 @@ def _parse_policy(spec: Document, requires_placement: bool) -> QueuePolicy:
     )
 
 
+def _parse_group(group: Document) -> ResourceGroup:
+    flavors = tuple(flavor["name"] for flavor in group["flavors"])
+    return ResourceGroup(tuple(group["coveredResources"]), flavors)
+
+
 def _parse_quotas(spec: Document) -> dict[FlavorResource, Quota]:
     quotas = {}
     for group in spec.get("resourceGroups") or ():
@@ -204,11 +198,8 @@ def _parse_quotas(spec: Document) -> dict[FlavorResource, Quota]:
                 fr = FlavorResource(flavor["name"], entry["name"])
                 if fr in quotas:
                     raise ValueError(f"{fr.resource} is listed twice for flavor {fr.flavor}")
-                quotas[fr] = Quota(
-                    _amount(fr, entry, "nominalQuota") or 0,
-                    _amount(fr, entry, "borrowingLimit"),
-                    _amount(fr, entry, "lendingLimit"),
-                )
+                nominal, borrowing, lending = (_amount(fr, entry, field) for field in _QUOTA_FIELDS)
+                quotas[fr] = Quota(nominal or 0, borrowing, lending)
     return quotas
 
 

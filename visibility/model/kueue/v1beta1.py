@@ -19,7 +19,7 @@ def upgrade_cluster_queue(document: Document) -> Document:
 
 
 def upgrade_cohort(document: Document) -> Document:
-    """`parent` is the spelling of v1alpha1, where such a Kueue may still keep its Cohorts."""
+    """Renames `parent`, the spelling of v1alpha1, where such a Kueue may still keep its Cohorts."""
     spec = document.get("spec") or {}
     if "parent" in spec:
         spec["parentName"] = spec.pop("parent")

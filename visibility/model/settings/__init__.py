@@ -35,7 +35,7 @@ class Nanos(int):
 
 
 class LabelSelector(tuple[Requirement, ...]):
-    """Written with matchLabels and matchExpressions."""
+    """A selector, written with matchLabels and matchExpressions."""
 
 
 class _Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -150,7 +150,7 @@ class UnknownSettings(Settings, frozen=True):
 
 
 def unknown_settings(mode: Mode) -> UnknownSettings:
-    """They evict and delete nothing, and hold every Job that the webhook is still called for."""
+    """Settings that evict and delete nothing, and hold every job that the webhook is called for."""
     return UnknownSettings(
         manage_jobs_without_queue_name=mode is Mode.ADMIT,
         wait_for_pods_ready=WaitForPodsReady(enable=False),

@@ -59,7 +59,7 @@ def read_copy(copy: ConfigMap | None) -> GoodSettings | None:
 
 
 def newest(copy: GoodSettings | None, remembered: GoodSettings | None) -> GoodSettings | None:
-    """The later of the two. The copy wins a tie, since every replica sees it."""
+    """The later of two good settings. The copy wins a tie, since every replica sees it."""
     return max(filter(None, (copy, remembered)), key=lambda good: good.version, default=None)
 
 

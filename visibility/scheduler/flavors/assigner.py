@@ -7,15 +7,10 @@ from visibility.cache.snapshot import Snapshot
 from visibility.model.core.sizes import Size
 from visibility.model.kueue.queues import ClusterQueue, ResourceGroup
 from visibility.model.kueue.scheduling_request import SchedulingRequest
-from visibility.model.kueue.workload import (
-    FlavorResource,
-    PodSet,
-    PodSetAssignment,
-    Usage,
-)
+from visibility.model.kueue.workload import FlavorResource, PodSet, PodSetAssignment, Usage
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.flavors.matching import mismatches
-from visibility.scheduler.preemption.classical import VictimSearch, without
+from visibility.scheduler.preemption import quota_without, victim_finder
 from visibility.scheduler.verdict import Blocker, Fit, Verdict, Victim
 from visibility.workload.pod_requests import PODS, Requests
 
@@ -41,29 +36,29 @@ class _Option(NamedTuple):
 
 
 class FlavorAssigner:
-    """For one Workload, and one state of the snapshot."""
+    """Assigns flavors to one Workload. It is valid for one state of the snapshot."""
 
     def __init__(self, snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> None:
         self._snapshot = snapshot
         self._queue = queue
         self._policy = queue.policy
         self._node = snapshot.quota.queues[queue.name]
-        self._pod_sets = request.pod_sets
-        self._victims = VictimSearch(snapshot, queue, request)
+        self._request = request
+        self._find_victims = victim_finder(snapshot, queue, request)
         self._covered = {r for group in queue.policy.groups for r in group.resources}
-        self.bans: dict[tuple[str, str], Blocker] = {}
+        self.excluded: dict[tuple[str, str], Blocker] = {}
         """Flavors to pass over, by the names of a pod set and the flavor."""
 
     def assign(
         self, per_pod: Sequence[Requests], counts: Sequence[int], sizes: tuple[Size, ...] = ()
     ) -> Verdict:
-        """Goes on past a failure, so that the verdict names everything that is in the way.
+        """Gives each pod set its flavors, going on past a failure to name all that is in the way.
 
         `sizes` are the lowered requests that `per_pod` comes from.
         """
         taken: Usage = {}
         assignments, chosen, blockers, reasons = [], [], [], []
-        for pod_set, each, count in zip(self._pod_sets, per_pod, counts, strict=True):
+        for pod_set, each, count in zip(self._request.pod_sets, per_pod, counts, strict=True):
             requests = {resource: amount * count for resource, amount in each.items()}
             if PODS in self._covered:
                 requests[PODS] = count
@@ -80,9 +75,7 @@ class FlavorAssigner:
                         blockers += [blocker for option in tried for blocker in option.blockers]
                         reasons.append(min((o.reason for o in tried), key=_SEVERITY.index))
                     if best.fit is not Fit.NONE:
-                        usage |= {
-                            FlavorResource(best.flavor, r): amount for r, amount in wanted.items()
-                        }
+                        usage |= {FlavorResource(best.flavor, r): n for r, n in wanted.items()}
             for fr, amount in usage.items():
                 taken[fr] = taken.get(fr, 0) + amount
             by_resource = sorted(usage.items(), key=lambda entry: entry[0].resource)
@@ -94,25 +87,18 @@ class FlavorAssigner:
             return Verdict(fit, tuple(assignments), borrowing)
         if fit is Fit.NONE:
             return Verdict(fit, reason=max(reasons, key=_SEVERITY.index), blockers=tuple(blockers))
-        victims = self._victims.find(taken)
-        reason = Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
-        return Verdict(
-            self._fit(victims), tuple(assignments), borrowing, victims, reason, (*blockers,)
-        )
+        victims = self._find_victims(taken)
+        fit, reason = self._fit(victims), Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
+        return Verdict(fit, tuple(assignments), borrowing, victims, reason, tuple(blockers))
 
     def _uncovered(self, pod_set: PodSet, requests: Requests) -> list[Blocker]:
         if self._snapshot.store.settings.resources.ignores_undeclared:
             return []
+        reason, lacks = Waiting.NO_MATCHING_FLAVOR, f"ClusterQueue {self._queue.name} has no quota"
         return [
-            Blocker(
-                Waiting.NO_MATCHING_FLAVOR,
-                f"ClusterQueue {self._queue.name} has no quota for {resource}",
-                pod_set=pod_set.name,
-                resource=resource,
-                requested=amount,
-            )
-            for resource, amount in requests.items()
-            if amount and resource not in self._covered
+            Blocker(reason, f"{lacks} for {r}", pod_set.name, resource=r, requested=amount)
+            for r, amount in requests.items()
+            if amount and r not in self._covered
         ]
 
     def _choose(
@@ -126,7 +112,7 @@ class FlavorAssigner:
                 return option, tried
         tried = tried or [_Option(Fit.NONE)]
         # max keeps the first of equals, so ties go to the order of the list.
-        return max(tried, key=self._merit), tried
+        return max(tried, key=self._preference), tried
 
     def _good_enough(self, option: _Option) -> bool:
         return (
@@ -135,27 +121,25 @@ class FlavorAssigner:
             and not (option.borrowing and self._policy.next_flavor_before_borrowing)
         )
 
-    def _merit(self, option: _Option) -> tuple[int, ...]:
+    def _preference(self, option: _Option) -> tuple[int, ...]:
         viability = min(option.fit, Fit.PREEMPTS_OWN)
         if self._policy.prefers_preemption:
             return (viability, -option.borrowing, option.fit)
         return (viability, option.fit, -option.borrowing)
 
     def _try_flavor(self, pod_set: PodSet, name: str, wanted: Requests, taken: Usage) -> _Option:
-        flavor = self._snapshot.store.flavors.named(name)
-        if flavor is None:
-            missing = Blocker(
-                Waiting.NO_MATCHING_FLAVOR, f"flavor {name} does not exist", pod_set.name, name
-            )
+        if (flavor := self._snapshot.store.flavors.named(name)) is None:
+            detail = f"flavor {name} does not exist"
+            missing = Blocker(Waiting.NO_MATCHING_FLAVOR, detail, pod_set.name, name)
             return _Option(Fit.NONE, blockers=(missing,))
         if ruled_out := tuple(mismatches(pod_set, flavor)):
             return _Option(Fit.NONE, blockers=ruled_out)
-        if self.bans and (ban := self.bans.get((pod_set.name, name))):
-            return _Option(Fit.NONE, blockers=(ban,))
+        if self.excluded and (exclusion := self.excluded.get((pod_set.name, name))):
+            return _Option(Fit.NONE, blockers=(exclusion,))
         frs = ((FlavorResource(name, resource), amount) for resource, amount in wanted.items())
         options = [self._try_flavor_resource(pod_set, fr, n + taken.get(fr, 0)) for fr, n in frs]
         return _Option(
-            min(options, key=self._merit).fit,
+            min(options, key=self._preference).fit,
             max(option.borrowing for option in options),
             tuple(blocker for option in options for blocker in option.blockers),
             name,
@@ -169,15 +153,12 @@ class FlavorAssigner:
         limit = node.ceiling(fr)
         reason = Waiting.EXCEEDS_MAX_QUOTA if amount > limit else Waiting.FOR_QUOTA
         blockers = (Blocker(reason, "", pod_set.name, *fr, amount, free, limit),)
-        entitled = (
-            amount <= node.capacity.get(fr, 0)
-            or lender.parent is not None
-            or self._policy.preempts_while_borrowing
-        )
+        may_reclaim = amount <= node.capacity.get(fr, 0) or lender.parent is not None
+        entitled = may_reclaim or self._policy.preempts_while_borrowing
         if amount > limit or not entitled:
             return _Option(Fit.NONE, blockers=blockers)
-        victims = self._victims.find({fr: amount})
-        node = without(self._snapshot.quota, victims)[node] if victims else node
+        victims = self._find_victims({fr: amount})
+        node = quota_without(self._snapshot.quota, node, victims)
         return _Option(self._fit(victims), node.lender(fr, amount).height, blockers)
 
     def _fit(self, victims: Sequence[Victim]) -> Fit:

@@ -1,4 +1,4 @@
-"""Books room for the pods that admitted Workloads have yet to get onto a node."""
+"""Assumes onto nodes the pods that admitted Workloads have yet to get bound."""
 
 from visibility.cache.nodes.assumed_pods import AssumedPlacement, AssumedPods
 from visibility.cache.nodes.columns import NodeColumns
@@ -17,75 +17,70 @@ from visibility.scheduler.placement.results import is_provisional, placement_of,
 from visibility.workload.pod_requests import InvalidResourcesError
 
 
-def planned(snapshot: Snapshot, assumed_pods: AssumedPods) -> AssumedPods:
-    """The bookings, with every plan that was due. Older reservations choose first."""
-    for workload in sorted(assumed_pods.due.values(), key=_seniority) if assumed_pods.due else ():
+def planned(snapshot: Snapshot, assumed: AssumedPods) -> AssumedPods:
+    """Makes every plan that is due, and returns `assumed`. Older reservations choose first."""
+    for workload in sorted(assumed.due.values(), key=_reservation_order) if assumed.due else ():
         assert workload.admission is not None
-        made = {plan.pod_set for plan in assumed_pods.plans.get(workload.key, ())}
+        made = {plan.pod_set for plan in assumed.plans.get(workload.key, ())}
         for wanted in assigned_requests(workload, workload.admission.assignments):
-            if wanted.pod_set.name not in made and (
-                count := _unbound(assumed_pods, workload, wanted)
-            ):
-                _plan(snapshot, assumed_pods, workload, wanted._replace(pods=count))
+            if wanted.pod_set.name not in made and (pods := _unbound(assumed, workload, wanted)):
+                _plan(snapshot, assumed, workload, wanted._replace(pods=pods))
         if is_provisional():
             break
-        del assumed_pods.due[workload.key]
-    return assumed_pods
+        del assumed.due[workload.key]
+    return assumed
 
 
-def _seniority(workload: Workload) -> tuple[int, str]:
+def _reservation_order(workload: Workload) -> tuple[int, str]:
     reserved = workload.condition(vocabulary.QUOTA_RESERVED)
     return reserved.since if reserved else 0, workload.uid
 
 
-def _unbound(assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest) -> int:
-    node_cache, name = assumed_pods.node_cache, wanted.pod_set.name
+def _unbound(assumed: AssumedPods, workload: Workload, wanted: PodSetRequest) -> int:
+    node_cache, name = assumed.node_cache, wanted.pod_set.name
     if workload.evicted:
         return 0
-    seen = assumed_pods.pods_of(workload, name, node_cache.unbound)
+    seen = assumed.pods_of(workload, name, node_cache.unbound)
     if not _is_predictable(workload):
         return seen
-    return max(seen, wanted.pods - assumed_pods.pods_of(workload, name, node_cache.bound))
+    return max(seen, wanted.pods - assumed.pods_of(workload, name, node_cache.bound))
 
 
 def _is_predictable(workload: Workload) -> bool:
-    """Whether it is bound to get all the pods that it has quota for, and that we would know."""
+    """Whether it is sure to get all the pods that it has quota for, and they lead back to it."""
     if not workload.queue_name or workload.when(vocabulary.ORPHANED):
         return False
     if workload.owner is None:
         return not workload.when(vocabulary.PODS_READY)
     # Other frameworks make pods when they please, which may not lead back to their Workload.
-    return workload.owner.kind == "Job" or not workload.admitted
+    return bool(workload.job_uid) or not workload.admitted
 
 
 def _plan(
-    snapshot: Snapshot, assumed_pods: AssumedPods, workload: Workload, wanted: PodSetRequest
+    snapshot: Snapshot, assumed: AssumedPods, workload: Workload, wanted: PodSetRequest
 ) -> None:
     request, name = SchedulingRequest.of(workload), wanted.pod_set.name
-    has_pods = assumed_pods.pods_of(workload, name, assumed_pods.node_cache.bound)
-    owner = workload.owner if has_pods or workload.key in assumed_pods.plans else None
+    has_pods = assumed.pods_of(workload, name, assumed.node_cache.bound)
+    owner = workload.owner if has_pods or workload.key in assumed.plans else None
     try:
-        requirements = pod_requirements(snapshot, request, wanted, owner, workload.checks)
+        pod = pod_requirements(snapshot, request, wanted, owner, workload.checks)
     except InvalidResourcesError:
         return
     labels = tuple(pod_labels(snapshot, request, wanted.pod_set, workload.owner).items())
-    placement = without_pools(assumed_pods, requirements, wanted.pods)
+    placement = without_pools(assumed, pod, wanted.pods)
     if placement is None or placement.fit_error:
-        placement = placement_of(assumed_pods, requirements, wanted.pods, naming_nodes=True)
+        placement = placement_of(assumed, pod, wanted.pods, naming_nodes=True)
     if not is_provisional():
-        assumed_pods.assume(workload, AssumedPlacement(name, labels, requirements, placement))
+        assumed.assume(workload, AssumedPlacement(name, labels, pod, placement))
 
 
-def without_pools(
-    assumed_pods: AssumedPods, requirements: PodRequirements, count: int
-) -> Placement | None:
-    """What kube-scheduler does before Karpenter sees a pod; None where that is no different."""
-    if not (requirements.spreads and assumed_pods.columns.pools):
+def without_pools(assumed: AssumedPods, pod: PodRequirements, count: int) -> Placement | None:
+    """The placement by kube-scheduler before Karpenter sees a pod; None if it is no different."""
+    if not (pod.spreads and assumed.columns.pools):
         return None
 
-    def drop_pools(twin: AssumedPods) -> None:
-        twin.columns = twin.columns.without_pools
+    def drop_pools(clone: AssumedPods) -> None:
+        clone.columns = clone.columns.without_pools
 
-    return placement_of(
-        what_if(assumed_pods, NodeColumns, drop_pools), requirements, count, naming_nodes=True
-    )
+    bare = what_if(assumed, NodeColumns, drop_pools)
+    return placement_of(bare, pod, count, naming_nodes=True)

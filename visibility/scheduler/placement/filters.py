@@ -1,6 +1,5 @@
 """Which nodes a pod could use if they were empty, and which count for its spread."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -17,7 +16,7 @@ _ROWS_AT_ONCE = 256
 
 
 class FilterResult(NamedTuple):
-    """Of a node, or of one that a NodePool could add."""
+    """What the filters say of a node, or of one that a NodePool could add."""
 
     failure: FilterFailure | None
     selected: bool
@@ -25,17 +24,14 @@ class FilterResult(NamedTuple):
     has_keys: bool
 
     def counts_for(self, spread: Spread) -> bool:
-        return (
-            self.has_keys
-            and (self.selected or not spread.honors_affinity)
-            and (self.tolerated or not spread.honors_taints)
-        )
+        by_affinity = self.selected or not spread.honors_affinity
+        return self.has_keys and by_affinity and (self.tolerated or not spread.honors_taints)
 
 
 class FeasibleNodes(NamedTuple):
     results: list[FilterResult]
     usable: list[int]
-    """The indexes of the nodes without a bar."""
+    """The indexes of the nodes that pass every filter."""
     filtered_out: Counter[FilterFailure]
 
     def counted_by(self, spread: Spread) -> list[bool]:
@@ -43,44 +39,28 @@ class FeasibleNodes(NamedTuple):
         return list(map(verdicts.__getitem__, self.results))
 
 
-def feasible_nodes(columns: NodeColumns, requirements: PodRequirements) -> Steps[FeasibleNodes]:
-    topology = tuple(spread.key for spread in requirements.spreads)
-    case = (
-        requirements.flavor,
-        requirements.selector,
-        requirements.terms,
-        requirements.tolerations,
-        topology,
-    )
-    if (known := columns.derived.get(case)) is None:
-        known = yield from _filter_all(columns, requirements, topology)
-        columns.derived[case] = known
+def feasible_nodes(columns: NodeColumns, pod: PodRequirements) -> Steps[FeasibleNodes]:
+    topology = tuple(spread.key for spread in pod.spreads)
+    memo_key = (pod.flavor, pod.selector, pod.terms, pod.tolerations, topology)
+    if (known := columns.derived.get(memo_key)) is None:
+        known = columns.derived[memo_key] = yield from _filter_all(columns, pod, topology)
     return known
 
 
-def untolerated(requirements: PodRequirements, taints: Iterable[Taint]) -> Taint | None:
-    return next(
-        (t for t in taints if not any(own.tolerates(t) for own in requirements.tolerations)), None
-    )
+def untolerated(pod: PodRequirements, taints: Iterable[Taint]) -> Taint | None:
+    return next((t for t in taints if not any(own.tolerates(t) for own in pod.tolerations)), None)
 
 
 def _filter_all(
-    columns: NodeColumns, requirements: PodRequirements, topology: tuple[str, ...]
+    columns: NodeColumns, pod: PodRequirements, topology: tuple[str, ...]
 ) -> Steps[FeasibleNodes]:
-    """Nodes that differ in nothing that the pod looks at are judged once."""
-    keys = list(
-        {
-            r.key
-            for r in itertools.chain(
-                requirements.flavor, requirements.selector, *requirements.terms or ()
-            )
-        }
-    )
+    """Filters every node. Those that differ in nothing that the pod looks at are judged once."""
+    selectors = (pod.flavor, pod.selector, *(pod.terms or ()))
+    keys = list({r.key for selector in selectors for r in selector})
     missing: list[str | None] = [None] * len(columns.nodes)
     for key in reversed(topology):
-        missing = [
-            key if v is None else m for v, m in zip(columns.label(key), missing, strict=True)
-        ]
+        values = columns.label(key)
+        missing = [key if v is None else m for v, m in zip(values, missing, strict=True)]
         yield
     label_columns = []
     for key in keys:
@@ -93,7 +73,7 @@ def _filter_all(
     judged = {}
     for number, row in enumerate(set(rows), 1):
         labels = {key: value for key, value in zip(keys, row[3:], strict=True) if value is not None}
-        judged[row] = _filter(requirements, labels, row[0], row[1], row[2])
+        judged[row] = _filter(pod, labels, row[0], row[1], row[2])
         if number % _ROWS_AT_ONCE == 0:
             yield
     results = list(map(judged.__getitem__, rows))
@@ -104,26 +84,24 @@ def _filter_all(
 
 
 def _filter(
-    requirements: PodRequirements,
+    pod: PodRequirements,
     labels: Mapping[str, str],
     taints: Iterable[Taint],
     cordoned: bool,
     lacks: str | None,
 ) -> FilterResult:
-    of_flavor = matches(requirements.flavor, labels)
+    of_flavor = matches(pod.flavor, labels)
     selected = (
         of_flavor
-        and matches(requirements.selector, labels)
-        and (
-            requirements.terms is None or any(matches(term, labels) for term in requirements.terms)
-        )
+        and matches(pod.selector, labels)
+        and (pod.terms is None or any(matches(term, labels) for term in pod.terms))
     )
-    taint, failure = untolerated(requirements, taints), None
+    taint, failure = untolerated(pod, taints), None
     if not selected:
         failure = FilterFailure(FilterReason.SELECTOR if of_flavor else FilterReason.FLAVOR)
     elif lacks:
         failure = FilterFailure(FilterReason.LABEL, lacks)
-    elif cordoned and untolerated(requirements, (CORDON,)):
+    elif cordoned and untolerated(pod, (CORDON,)):
         failure = FilterFailure(FilterReason.CORDON)
     elif taint:
         failure = FilterFailure(FilterReason.TAINT, str(taint))

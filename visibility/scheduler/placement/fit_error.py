@@ -1,4 +1,4 @@
-"""Why the next pod of a trial finds no node."""
+"""Says why the next pod of a PlacementRun finds no node."""
 
 import heapq
 from collections import Counter
@@ -8,7 +8,7 @@ from visibility.model.steps import Steps
 from visibility.scheduler.placement.run import PlacementRun
 from visibility.scheduler.placement.spread import SpreadCounts
 
-_NEARNESS = {reason: rank for rank, reason in enumerate(FilterReason)}
+_CLOSENESS = {reason: rank for rank, reason in enumerate(FilterReason)}
 _MOST_NAMED = 3
 
 
@@ -21,11 +21,11 @@ def fit_error_of(run: PlacementRun) -> Steps[FitError]:
         failures[FilterFailure(FilterReason.ROOM, resource)], full = len(full) - len(others), others
     yield
 
-    roomy, offered, skews = run.roomy(), run.pool_capacity.usable(), []
+    with_room, offered, skews = run.with_room(), run.pool_capacity.usable(), []
     for constraint in run.constraints:
         counts, domains, ceiling = constraint.counts, constraint.domains, constraint.ceiling
-        others = [node for node in roomy if counts[domains[node]] <= ceiling]
-        filtered_out, roomy = len(roomy) - len(others), others
+        others = [node for node in with_room if counts[domains[node]] <= ceiling]
+        filtered_out, with_room = len(with_room) - len(others), others
         failures[FilterFailure(FilterReason.SPREAD, constraint.spread.key)] = filtered_out
         if filtered_out or any(run.violated_spread(node) is constraint for node in offered):
             skews.append(_skew(run, constraint))
@@ -33,26 +33,23 @@ def fit_error_of(run: PlacementRun) -> Steps[FitError]:
 
     by_pool: dict[str, list[FilterFailure]] = {}
     for option in run.pool_capacity.options:
-        if (
-            failure := run.pool_capacity.failure(option)
-        ) and failure.reason is not FilterReason.FLAVOR:
+        failure = run.pool_capacity.failure(option)
+        if failure and failure.reason is not FilterReason.FLAVOR:
             by_pool.setdefault(failure.pool, []).append(failure)
     growing = {node.pool for node in offered}
     return FitError(
-        tuple(sorted((+failures).items(), key=lambda entry: (_nearness(entry[0]), -entry[1]))),
-        tuple(min(found, key=_nearness) for pool, found in by_pool.items() if pool not in growing),
+        tuple(sorted((+failures).items(), key=lambda entry: (_closeness(entry[0]), -entry[1]))),
+        tuple(min(found, key=_closeness) for pool, found in by_pool.items() if pool not in growing),
         min(skews, key=_only_blames_spread, default=None),
     )
 
 
-def _nearness(failure: FilterFailure) -> int:
-    return _NEARNESS[failure.reason]
+def _closeness(failure: FilterFailure) -> int:
+    return _CLOSENESS[failure.reason]
 
 
 def _only_blames_spread(skew: Skew) -> bool:
-    return bool(skew.lowest) and all(
-        failure.reason is FilterReason.SPREAD for _, failure in skew.lowest
-    )
+    return {failure.reason for _, failure in skew.lowest} == {FilterReason.SPREAD}
 
 
 def _skew(run: PlacementRun, constraint: SpreadCounts) -> Skew:
@@ -60,21 +57,19 @@ def _skew(run: PlacementRun, constraint: SpreadCounts) -> Skew:
     if constraint.least > constraint.ceiling:
         # The minimum is taken to be 0, though no domain is that empty.
         return Skew(constraint.spread, len(constraint.counts))
-    found: dict[str | None, set[FilterFailure | None]] = {
-        domain: set() for domain in heapq.nsmallest(_MOST_NAMED, lowest)
-    }
+    first = heapq.nsmallest(_MOST_NAMED, lowest)
+    found: dict[str | None, set[FilterFailure | None]] = {domain: set() for domain in first}
     for node in [node for node, domain in enumerate(constraint.domains) if domain in found]:
         if constraint.counted[node]:
             found[constraint.domains[node]].add(_failure(run, node))
     for option in run.pool_capacity.options:
-        if (domain := constraint.of_new(option.node)) in found and option.filtered.counts_for(
-            constraint.spread
-        ):
+        domain = constraint.of_new(option.node)
+        if domain in found and option.filtered.counts_for(constraint.spread):
             other = run.violated_spread(option.node) if option.filtered.failure is None else None
             spread = FilterFailure(FilterReason.SPREAD, other.spread.key) if other else None
             found[domain].add(run.pool_capacity.failure(option) or spread)
     named = tuple(
-        (domain, min(filter(None, failures), key=lambda failure: (_nearness(failure), failure)))
+        (domain, min(filter(None, failures), key=lambda failure: (_closeness(failure), failure)))
         for domain, failures in found.items()
         if domain is not None and any(failures)
     )
@@ -85,8 +80,7 @@ def _failure(run: PlacementRun, node: int) -> FilterFailure | None:
     if failure := run.feasible.results[node].failure:
         return failure
     if run.room[node] <= 0:
-        return FilterFailure(
-            FilterReason.ROOM, min(run.quotients, key=lambda r: run.quotients[r][node])
-        )
+        scarcest = min(run.quotients, key=lambda resource: run.quotients[resource][node])
+        return FilterFailure(FilterReason.ROOM, scarcest)
     constraint = run.violated_spread(node)
     return FilterFailure(FilterReason.SPREAD, constraint.spread.key) if constraint else None

@@ -17,7 +17,7 @@ from visibility.model.selectors import Requirement, Selector, matches
 from visibility.scheduler.placement.filters import FilterResult, untolerated
 
 _UNLIMITED = 2**62
-_MOST_OFFERS = 64
+_MOST_OPTIONS = 64
 _SOME_OTHER = "(new)"
 _NAMES = (HOSTNAME, NODE_NAME)
 _FROM_THE_CLOUD = (
@@ -37,19 +37,18 @@ class NewNodeOption(NamedTuple):
 
 
 class NodePoolCapacity:
-    def __init__(self, assumed_pods: AssumedPods, requirements: PodRequirements) -> None:
+    def __init__(self, assumed: AssumedPods, pod: PodRequirements) -> None:
         self.options: list[NewNodeOption] = []
         self.room: dict[str, int] = {}
         """How many such pods each pool's limits allow."""
         self._scarce: dict[str, str] = {}
-        for pool in assumed_pods.columns.pools:
-            self.options += itertools.islice(
-                _options(assumed_pods.columns, pool, requirements), _MOST_OFFERS
-            )
-            spent = assumed_pods.spent.get(pool.name) or dict[str, int]()
+        for pool in assumed.columns.pools:
+            options = _options(assumed.columns, pool, pod)
+            self.options += itertools.islice(options, _MOST_OPTIONS)
+            spent = assumed.pool_usage.get(pool.name) or dict[str, int]()
             limits = [
                 (max(0, pool.headroom[resource] - spent.get(resource, 0)) // amount, resource)
-                for resource, amount in requirements.amounts
+                for resource, amount in pod.amounts
                 if resource in pool.headroom
             ]
             # A limit that is reached stops the pool, whatever the pod asks for.
@@ -61,35 +60,25 @@ class NodePoolCapacity:
 
     def failure(self, option: NewNodeOption) -> FilterFailure | None:
         pool = option.node.pool
-        if failure := option.filtered.failure:
-            return failure
-        return (
-            None if self.room[pool] else FilterFailure(FilterReason.LIMIT, self._scarce[pool], pool)
-        )
+        if option.filtered.failure or self.room[pool]:
+            return option.filtered.failure
+        return FilterFailure(FilterReason.LIMIT, self._scarce[pool], pool)
 
 
-def _options(
-    columns: NodeColumns, pool: NodePool, requirements: PodRequirements
-) -> Iterator[NewNodeOption]:
-    keys = [spread.key for spread in requirements.spreads]
+def _options(columns: NodeColumns, pool: NodePool, pod: PodRequirements) -> Iterator[NewNodeOption]:
+    keys = [spread.key for spread in pod.spreads]
     choices = [_domains(columns, pool, key) for key in keys]
     lacks = next((key for key, values in zip(keys, choices, strict=True) if not values), None)
-    taint = untolerated(requirements, pool.taints)
+    taint = untolerated(pod, pool.taints)
     for values in [()] if lacks else itertools.product(*choices):
         domains = tuple((k, v) for k, v in zip(keys, values, strict=False) if v is not None)
-        of_flavor = (
-            *(Requirement(key, "In", (value,)) for key, value in domains),
-            *requirements.flavor,
-        )
-        terms = ((),) if requirements.terms is None else requirements.terms
-        selected = any(_allows(pool, (*of_flavor, *requirements.selector, *term)) for term in terms)
+        of_flavor = (*(Requirement(key, "In", (value,)) for key, value in domains), *pod.flavor)
+        terms = ((),) if pod.terms is None else pod.terms
+        selected = any(_allows(pool, (*of_flavor, *pod.selector, *term)) for term in terms)
         failure = None
         if not selected:
-            failure = FilterFailure(
-                FilterReason.SELECTOR if _allows(pool, of_flavor) else FilterReason.FLAVOR,
-                "",
-                pool.name,
-            )
+            reason = FilterReason.SELECTOR if _allows(pool, of_flavor) else FilterReason.FLAVOR
+            failure = FilterFailure(reason, "", pool.name)
         elif lacks:
             failure = FilterFailure(FilterReason.LABEL, lacks, pool.name)
         elif taint:
@@ -102,7 +91,7 @@ def _options(
 
 
 def _domains(columns: NodeColumns, pool: NodePool, key: str) -> list[str | None]:
-    """None stands for a domain that has no name yet."""
+    """The domains that a pool's nodes can be in. None stands for one that has no name yet."""
     if key == HOSTNAME:
         return [None]
     if not _allows(pool, (Requirement(key, "Exists"),)):
@@ -128,13 +117,13 @@ def _allows(pool: NodePool, wanted: Selector) -> bool:
     return True
 
 
-def _candidates(requirements: Selector) -> Iterator[str]:
-    """If any value meets them all, one of these does."""
+def _candidates(selector: Selector) -> Iterator[str]:
+    """Label values to try: if any value meets all of the selector, one of these does."""
     yield _SOME_OTHER
-    for _, operator, values in requirements:
+    for _, operator, values in selector:
         if operator == "In":
             yield from values
         elif operator in ("Gt", "Lt"):
             bound, step = int(values[0]), 1 if operator == "Gt" else -1
-            excluded = sum(len(r.values) for r in requirements if r.operator == "NotIn")
+            excluded = sum(len(r.values) for r in selector if r.operator == "NotIn")
             yield from (str(bound + step * n) for n in range(1, excluded + 2))

@@ -21,7 +21,7 @@ class _Branch:
         self.children = children
         """A list of nodes until it is first visited, and always in the last tier."""
         self.aside: list[_Entry] = []
-        """Domains whose nodes with room are all barred by a lower tier, at these `floors`."""
+        """Domains whose nodes with room are all ruled out by a lower tier, at these `floors`."""
         self.floors = 0
 
 
@@ -35,7 +35,7 @@ class NodePicker:
         self._root = self._branch(sorted(nodes, key=room.__getitem__, reverse=True), 0)
 
     def pick(self) -> int | None:
-        """Takes one pod's room. The caller then adds the pod to each level."""
+        """Picks a node and takes one pod's room. The caller adds the pod to each constraint."""
         return self._pick(self._root, 0)
 
     def _branch(self, nodes: list[int], depth: int) -> _Branch:
@@ -73,7 +73,7 @@ class NodePicker:
         return None
 
     def _take(self, nodes: list[int]) -> int | None:
-        """`nodes` stay sorted by room, most first."""
+        """Takes one pod's room on the first of `nodes`, which stay sorted by room, most first."""
         room = self._room
         if room[nodes[0]] <= 0:
             return None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
 from visibility.model import names
-from visibility.model.core.placement import NEWCOMER, PodRequirements
+from visibility.model.core.placement import UNNAMED_OWNER, PodRequirements
 from visibility.model.core.pod_rules import Spread
 from visibility.model.core.pods import node_amounts
 from visibility.model.core.sizes import Size, shrunk
@@ -54,7 +54,7 @@ def pod_requirements(
     owner: Owner | None = None,
     checks: Iterable[AdmissionCheckState] = (),
 ) -> PodRequirements:
-    """`owner` is given once it has pods, and `checks` once it has quota.
+    """What one pod asks of a node. `owner` is given once it has pods, `checks` once it has quota.
 
     Raises InvalidResourcesError.
     """
@@ -88,15 +88,15 @@ def pod_requirements(
 def pod_labels(
     snapshot: Snapshot, request: SchedulingRequest, pod_set: PodSet, owner: Owner | None = None
 ) -> dict[str, str]:
-    """Those that are known: what the controllers add, and what its own constraints look at."""
+    """A pod's known labels: what the controllers add, and what its own constraints look at."""
     local_queue = snapshot.store.local_queues.find((request.namespace, request.queue_name))
     labels = {names.POD_SET_LABEL: pod_set.name}
     if local_queue:
         labels[names.LOCAL_QUEUE_LABEL] = local_queue.name
         labels[names.CLUSTER_QUEUE_LABEL] = local_queue.cluster_queue
     if request.owner_kind == "Job":
-        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if owner else NEWCOMER)
-        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if owner else NEWCOMER)
+        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if owner else UNNAMED_OWNER)
+        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if owner else UNNAMED_OWNER)
     return labels | dict(pod_set.rules.labels)
 
 

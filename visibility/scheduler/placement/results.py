@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 # On fewer nodes than these, a placement takes about as long as a slice.
 _FEW_NODES = 200
-_MOST_SETBACKS = 3
+_MOST_RESTARTS = 3
 
 _missing = ContextVar[list[Steps[None]] | None]("missing", default=None)
 
@@ -31,45 +31,43 @@ def is_provisional() -> bool:
 
 
 def placement_of(
-    assumed_pods: AssumedPods, requirements: PodRequirements, count: int, naming_nodes: bool = False
+    assumed: AssumedPods, pod: PodRequirements, count: int, naming_nodes: bool = False
 ) -> Placement:
     # With spread, the nodes are named in any case.
-    case = (requirements, count, naming_nodes or bool(requirements.spreads))
-    answers: Mapping[Hashable, Placement] = assumed_pods.answers
-    if (failure := answers.get(requirements)) and count > failure.fitting:
+    key = (pod, count, naming_nodes or bool(pod.spreads))
+    answers: Mapping[Hashable, Placement] = assumed.answers
+    if (failure := answers.get(pod)) and count > failure.fitting:
         return failure._replace(pods=count)
-    if case not in answers:
+    if key not in answers:
         missing = _missing.get()
-        if missing == [] and assumed_pods.live:
-            missing.append(_work_out(assumed_pods, case))
+        if missing == [] and assumed.live:
+            missing.append(_work_out(assumed, key))
         if missing:
             return Placement(count, on_nodes=count)
-        run_to_end(_work_out(assumed_pods, case))
-    return answers[case]
+        run_to_end(_work_out(assumed, key))
+    return answers[key]
 
 
-def failure_of(
-    assumed_pods: AssumedPods, requirements: PodRequirements, count: int
-) -> Placement | None:
-    """None if all fit. Pods go one at a time, so one failure settles every other count too."""
-    if (failure := assumed_pods.answers.get(requirements)) and count <= failure.fitting:
+def failure_of(assumed: AssumedPods, pod: PodRequirements, count: int) -> Placement | None:
+    """The placement, unless all fit. Pods go one at a time, so a failure settles every count."""
+    if (failure := assumed.answers.get(pod)) and count <= failure.fitting:
         return None
-    placement = placement_of(assumed_pods, requirements, count)
+    placement = placement_of(assumed, pod, count)
     return placement if placement.fit_error else None
 
 
 def what_if(
-    assumed_pods: AssumedPods, case: Hashable, change: Callable[[AssumedPods], object]
+    assumed: AssumedPods, key: Hashable, change: Callable[[AssumedPods], object]
 ) -> AssumedPods:
     """A changed copy, which is kept with its answers for as long as the original holds."""
-    if (twin := assumed_pods.answers.get(case)) is None:
-        twin = assumed_pods.copy()
-        change(twin)
-        if twin.answers is assumed_pods.answers:
-            twin.answers = no_answers()
+    if (clone := assumed.answers.get(key)) is None:
+        clone = assumed.copy()
+        change(clone)
+        if clone.answers is assumed.answers:
+            clone.answers = no_answers()
         if not is_provisional():
-            assumed_pods.answers[case] = twin
-    return twin
+            assumed.answers[key] = clone
+    return clone
 
 
 def is_slow(snapshot: Snapshot) -> bool:
@@ -79,7 +77,7 @@ def is_slow(snapshot: Snapshot) -> bool:
 
 def in_slices(snapshot: Snapshot, question: Callable[[], T]) -> Steps[T]:
     """Asks a question that only reads, and pauses while placements are worked out for it."""
-    setbacks = 0
+    restarts = 0
     for _ in range(MOST_ANSWERS if is_slow(snapshot) else 0):
         token = _missing.set(missing := list[Steps[None]]())
         try:
@@ -94,16 +92,16 @@ def in_slices(snapshot: Snapshot, question: Callable[[], T]) -> Steps[T]:
         for _ in missing[0]:
             yield
             if snapshot.assumed_pods.answers is not answers:
-                setbacks += 1
+                restarts += 1
                 break
-        if setbacks == _MOST_SETBACKS:
+        if restarts == _MOST_RESTARTS:
             break
     return question()
 
 
-def _work_out(assumed_pods: AssumedPods, case: tuple[PodRequirements, int, bool]) -> Steps[None]:
-    requirements, count, naming_nodes = case
-    run = yield from PlacementRun.begin(assumed_pods, requirements)
+def _work_out(assumed: AssumedPods, key: tuple[PodRequirements, int, bool]) -> Steps[None]:
+    pod, count, naming_nodes = key
+    run = yield from PlacementRun.begin(assumed, pod)
     yield from run.place(count, naming_nodes)
     fit_error = (yield from fit_error_of(run)) if run.placed < count else None
     yield
@@ -117,5 +115,5 @@ def _work_out(assumed_pods: AssumedPods, case: tuple[PodRequirements, int, bool]
         tuple(constraint.distribution() for constraint in run.constraints),
     )
     if fit_error:
-        assumed_pods.answers[requirements] = placement
-    assumed_pods.answers[case] = placement
+        assumed.answers[pod] = placement
+    assumed.answers[key] = placement

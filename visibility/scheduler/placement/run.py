@@ -20,23 +20,17 @@ _PODS_AT_ONCE = 128
 
 
 class PlacementRun:
-    """Changes nothing but itself. Its generators pause often, and must not outlive a change."""
+    """A trial placement. It changes only itself, and must not go on after the nodes change."""
 
-    def __init__(
-        self, assumed_pods: AssumedPods, requirements: PodRequirements, feasible: FeasibleNodes
-    ) -> None:
-        self.columns = assumed_pods.columns
+    def __init__(self, assumed: AssumedPods, pod: PodRequirements, feasible: FeasibleNodes) -> None:
+        self.columns = assumed.columns
         self.feasible = feasible
-        self.pool_capacity = NodePoolCapacity(assumed_pods, requirements)
+        self.pool_capacity = NodePoolCapacity(assumed, pod)
         self.constraints: list[SpreadCounts] = []
-        nothing = [0] * len(self.columns.nodes)
+        free, nothing = assumed.free, [0] * len(self.columns.nodes)
         self.quotients = {
-            resource: list(
-                map(
-                    operator.floordiv, assumed_pods.free.get(resource, nothing), itertools.repeat(n)
-                )
-            )
-            for resource, n in requirements.amounts
+            resource: list(map(operator.floordiv, free.get(resource, nothing), itertools.repeat(n)))
+            for resource, n in pod.amounts
         }
         """How many such pods each node has room for, going by each resource alone."""
         first, *others = self.quotients.values()
@@ -49,14 +43,12 @@ class PlacementRun:
         self.new_nodes = Counter[NewNode]()
 
     @classmethod
-    def begin(cls, assumed_pods: AssumedPods, requirements: PodRequirements) -> Steps[Self]:
-        feasible = yield from feasible_nodes(assumed_pods.columns, requirements)
+    def begin(cls, assumed: AssumedPods, pod: PodRequirements) -> Steps[Self]:
+        feasible = yield from feasible_nodes(assumed.columns, pod)
         yield
-        run = cls(assumed_pods, requirements, feasible)
+        run = cls(assumed, pod, feasible)
         yield
-        run.constraints = yield from spread_counts(
-            assumed_pods, requirements, feasible, run.pool_capacity
-        )
+        run.constraints = yield from spread_counts(assumed, pod, feasible, run.pool_capacity)
         run._note_open_ends()
         return run
 
@@ -64,7 +56,7 @@ class PlacementRun:
     def placed(self) -> int:
         return self.on_nodes + self.new_nodes.total()
 
-    def roomy(self) -> list[int]:
+    def with_room(self) -> list[int]:
         """The nodes that only spread could keep the next pod off."""
         room = self.room
         return [node for node in self.feasible.usable if room[node] > 0]
@@ -86,10 +78,8 @@ class PlacementRun:
             self._fill(count - self.placed, naming_nodes)
 
     def _spread(self, count: int) -> Steps[None]:
-        picker, offered = (
-            NodePicker(self.constraints, self.room, self.roomy()),
-            self.pool_capacity.usable(),
-        )
+        picker = NodePicker(self.constraints, self.room, self.with_room())
+        offered = self.pool_capacity.usable()
         for number in range(count):
             if number % _PODS_AT_ONCE == 0:
                 yield
@@ -100,7 +90,7 @@ class PlacementRun:
                     constraint.add(constraint.domains[node])
                 continue
             allowed = (new for new in offered if self.violated_spread(new) is None)
-            if (new := min(allowed, key=self._crowding, default=None)) is None:
+            if (new := min(allowed, key=self._domain_counts, default=None)) is None:
                 return
             self._take_new(new, 1)
             for constraint in self.constraints:
@@ -111,11 +101,8 @@ class PlacementRun:
             if len(offered) > _PODS_AT_ONCE // 8:
                 yield
 
-    def _crowding(self, node: NewNode) -> list[int]:
-        return [
-            constraint.counts.get(constraint.of_new(node) or "", 0)
-            for constraint in self.constraints
-        ]
+    def _domain_counts(self, node: NewNode) -> list[int]:
+        return [each.counts.get(each.of_new(node) or "", 0) for each in self.constraints]
 
     def _note_open_ends(self) -> None:
         usable = self.pool_capacity.usable()
@@ -127,26 +114,26 @@ class PlacementRun:
         self.pool_capacity.room[node.pool] -= pods
 
     def _fill(self, count: int, naming_nodes: bool) -> None:
-        """Without spread, how many fit does not depend on where they go."""
-        room, roomy = self.room, self.roomy()
-        fitting = min(count, sum(map(room.__getitem__, roomy)))
+        """Places pods without spread, when how many fit does not depend on where they go."""
+        room, with_room = self.room, self.with_room()
+        fitting = min(count, sum(map(room.__getitem__, with_room)))
         self.on_nodes += fitting
         if fitting < count:
-            for node in roomy:
+            for node in with_room:
                 self.nodes[node] += room[node]
                 room[node] = 0
         elif naming_nodes:
-            self._deal(fitting, roomy)
+            self._fill_least_allocated(fitting, with_room)
         left = count - fitting
         for new in self.pool_capacity.usable():
             if pods := min(left, self.pool_capacity.room[new.pool]):
                 self._take_new(new, pods)
                 left -= pods
 
-    def _deal(self, count: int, roomy: list[int]) -> None:
-        """Each pod goes to the roomiest node, which is what the scheduler does by default."""
+    def _fill_least_allocated(self, count: int, with_room: list[int]) -> None:
+        """Puts each pod on the node with the most room, as kube-scheduler does by default."""
         room, share = self.room, 1 + count // 1000
-        heap = [(-room[node], node) for node in heapq.nlargest(count, roomy, room.__getitem__)]
+        heap = [(-room[node], node) for node in heapq.nlargest(count, with_room, room.__getitem__)]
         heapq.heapify(heap)
         while count:
             node = heap[0][1]

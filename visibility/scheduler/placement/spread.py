@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import cast
 
 from visibility.cache.nodes.assumed_pods import AssumedPods
@@ -17,24 +18,20 @@ from visibility.scheduler.placement.node_pools import NodePoolCapacity
 _MOST_SHOWN = 12
 
 
+@dataclass(eq=False)
 class SpreadCounts:
-    def __init__(
-        self,
-        spread: Spread,
-        domains: Sequence[str],
-        counted: list[bool],
-        counts: dict[str, int],
-        grows: bool,
-    ) -> None:
-        self.spread = spread
-        self.domains = domains
-        """Each node's. A node is `counted` if the constraint's policies include it."""
-        self.counted = counted
-        self.counts = counts
-        self.open_ended = False
-        """A NodePool can add an empty domain at any time."""
-        self._grows = grows
-        self._tally = Counter(counts.values())
+    spread: Spread
+    domains: Sequence[str]
+    """Each node's domain. A node is `counted` if the constraint's policies include it."""
+    counted: list[bool]
+    counts: dict[str, int]
+    matches_self: bool
+    """Whether the pods that are being placed count too."""
+    open_ended: bool = False
+    """Whether a NodePool can add an empty domain at any time."""
+
+    def __post_init__(self) -> None:
+        self._tally = Counter(self.counts.values())
         self.least = min(self._tally, default=0)
 
     @property
@@ -46,15 +43,15 @@ class SpreadCounts:
     @property
     def ceiling(self) -> int:
         """A domain with more pods than this cannot take another."""
-        return self.floor + self.spread.max_skew - self._grows
+        return self.floor + self.spread.max_skew - self.matches_self
 
     def add(self, domain: str | None) -> None:
-        """None is the domain of a new node, which has no name yet."""
+        """Counts a pod. None is the domain of a new node, which has no name yet."""
         if domain is None:
             domain = f"(new node {len(self.counts)})"
             self.counts[domain], self.least = 0, 0
             self._tally[0] += 1
-        if self._grows:
+        if self.matches_self:
             before = self.counts[domain]
             self.counts[domain] = before + 1
             self._tally[before] -= 1
@@ -75,26 +72,22 @@ class SpreadCounts:
 
 
 def spread_counts(
-    assumed_pods: AssumedPods,
-    requirements: PodRequirements,
+    assumed: AssumedPods,
+    pod: PodRequirements,
     feasible: FeasibleNodes,
     pool_capacity: NodePoolCapacity,
 ) -> Steps[list[SpreadCounts]]:
-    """Those with the fewest domains come first."""
-    constraints, labels, columns = [], dict(requirements.labels), assumed_pods.columns
-    counted_pods: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
-    for spread in requirements.spreads:
+    """Counts the pods for each constraint. Those with the fewest domains come first."""
+    constraints, labels, columns = [], dict(pod.labels), assumed.columns
+    matching: dict[Selector, tuple[Counter[str], Counter[NewNode]]] = {}
+    for spread in pod.spreads:
         selector = spread.selector or ()
-        if selector not in counted_pods:
-            counted_pods[selector] = yield from count_matching(
-                assumed_pods, requirements.namespace, selector
-            )
-        on_nodes, on_new_nodes = counted_pods[selector]
+        if selector not in matching:
+            matching[selector] = yield from count_matching(assumed, pod.namespace, selector)
+        on_nodes, on_new_nodes = matching[selector]
         # A node without the key is neither counted nor usable, so its None is never read.
-        domains, counted = (
-            cast(Sequence[str], columns.label(spread.key)),
-            feasible.counted_by(spread),
-        )
+        domains = cast(Sequence[str], columns.label(spread.key))
+        counted = feasible.counted_by(spread)
         counts = dict.fromkeys(itertools.compress(domains, counted), 0)
         yield
         for name, pods in on_nodes.items():
@@ -107,7 +100,7 @@ def spread_counts(
         for node, pods in on_new_nodes.items():
             if (domain := dict(node.domains).get(spread.key)) is not None and domain in counts:
                 counts[domain] += pods
-        grows = bool(selector) and matches(selector, labels)
-        constraints.append(SpreadCounts(spread, domains, counted, counts, grows))
+        matches_self = bool(selector) and matches(selector, labels)
+        constraints.append(SpreadCounts(spread, domains, counted, counts, matches_self))
         yield
     return sorted(constraints, key=lambda constraint: len(constraint.counts))

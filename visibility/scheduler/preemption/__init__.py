@@ -1,1 +1,31 @@
-"""Choosing the Workloads to evict, with one module for each strategy."""
+"""Chooses the Workloads to evict, with one module for each strategy. So far: classical.py.
+
+`decide` makes a FlavorAssigner, which calls `victim_finder` once, and then asks the result for
+victims wherever quota is short. Nothing else imports a strategy. To add one, such as fair sharing,
+write a module beside classical.py, and choose it in `victim_finder`.
+"""
+
+from collections.abc import Callable, Sequence
+
+from visibility.cache.quota.tree import QuotaNode, QuotaTree, ScratchQuota
+from visibility.cache.snapshot import Snapshot
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.scheduling_request import SchedulingRequest
+from visibility.model.kueue.workload import Usage
+from visibility.scheduler.preemption.classical import ClassicalPreemption
+from visibility.scheduler.verdict import Victim
+
+
+def victim_finder(
+    snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest
+) -> Callable[[Usage], tuple[Victim, ...]]:
+    """The strategy: given a usage, it returns victims that make room, or none. It only reads."""
+    return ClassicalPreemption(snapshot, queue, preemptor).find
+
+
+def quota_without(tree: QuotaTree, node: QuotaNode, victims: Sequence[Victim]) -> QuotaNode:
+    """The node as it will be once the victims have stopped. The tree is not changed."""
+    scratch = ScratchQuota()
+    for holder, _ in victims:
+        scratch[tree.queues[holder.cluster_queue]].charge(holder.usage, -1)
+    return scratch[node] if victims else node

@@ -1,10 +1,10 @@
-"""Choosing victims: the cheapest candidates until the request fits, less any that can stay."""
+"""Classical preemption: the cheapest candidates until the request fits, less any that can stay."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.cache.quota.reservations import Holder
-from visibility.cache.quota.tree import QuotaNode, QuotaTree, ScratchQuota
+from visibility.cache.quota.tree import QuotaNode, ScratchQuota
 from visibility.cache.snapshot import Snapshot
 from visibility.model import vocabulary
 from visibility.model.kueue.queues import ClusterQueue
@@ -26,16 +26,8 @@ class _Candidate(NamedTuple):
     """Whether we may evict it and still end up beyond our nominal quota."""
 
 
-def without(tree: QuotaTree, victims: Iterable[Victim]) -> ScratchQuota:
-    """The quota as it will be once these have stopped."""
-    scratch = ScratchQuota()
-    for holder, _ in victims:
-        scratch[tree.queues[holder.cluster_queue]].charge(holder.usage, -1)
-    return scratch
-
-
-class VictimSearch:
-    """For one preemptor, and one state of the snapshot."""
+class ClassicalPreemption:
+    """Finds victims for one preemptor. It is valid for one state of the snapshot."""
 
     def __init__(
         self, snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest
@@ -48,7 +40,7 @@ class VictimSearch:
         self._eligible: dict[str, list[Holder]] = {}
 
     def find(self, request: Usage) -> tuple[Victim, ...]:
-        """Empty if no permitted set of victims makes room: then nobody is evicted."""
+        """The victims that make room for this usage, or none if no permitted set does."""
         if not self._policy.preempts:
             return ()
         contested = [fr for fr, amount in request.items() if amount > self._node.free(fr)]
@@ -96,27 +88,24 @@ class VictimSearch:
             borrows = any(ours.would_borrow(fr, n) for fr, n in request.items())
             return (may_borrow or not borrows) and ours.fits(request)
 
-        def charge(victim: Victim, sign: int) -> None:
-            scratch[self._tree.queues[victim.holder.cluster_queue]].charge(
-                victim.holder.usage, sign
-            )
+        def charge(holder: Holder, sign: int) -> None:
+            scratch[self._tree.queues[holder.cluster_queue]].charge(holder.usage, sign)
 
         chosen: list[Victim] = []
-        found = False
-        for candidate in candidates:
-            if (may_borrow and not candidate.allows_borrowing) or not all(
-                _borrows(scratch[node], contested) for node in candidate.lenders
-            ):
-                continue
-            chosen.append(candidate.victim)
-            charge(candidate.victim, -1)
-            if found := fits():
-                break
+        for victim, _, lenders, allows_borrowing in candidates:
+            permitted = allows_borrowing or not may_borrow
+            if permitted and all(_borrows(scratch[node], contested) for node in lenders):
+                chosen.append(victim)
+                charge(victim.holder, -1)
+                if fits():
+                    break
+        else:
+            return ()
         needed: list[Victim] = []
         for victim in reversed(chosen):
-            charge(victim, 1)
-            if found and not fits():
-                charge(victim, -1)
+            charge(victim.holder, 1)
+            if not fits():
+                charge(victim.holder, -1)
                 needed.append(victim)
         return tuple(reversed(needed))
 
@@ -129,7 +118,7 @@ class VictimSearch:
         ours, remaining, entitled = self._node, request, False
         for ancestor in self._node.ancestors():
             entitled |= not any(ours.would_borrow(fr, n) for fr, n in remaining.items())
-            remaining = {s: max(0, n - ours.unused_kept(s)) for s, n in remaining.items()}
+            remaining = {s: max(0, n - ours.local_available(s)) for s, n in remaining.items()}
             for sibling in ancestor.children:
                 if sibling is not ours:
                     for path in _borrowing_paths(sibling, contested):
@@ -159,17 +148,16 @@ class VictimSearch:
             return
         if queue.name not in self._eligible:
             usage = self._snapshot.reservations.of_cluster_queue(queue.name)
-            lowest = min(usage.priorities, default=self._preemptor.priority)
-            spared = (
-                policy is PreemptionPolicy.LOWER_PRIORITY and lowest >= self._preemptor.priority
-            )
+            priority = self._preemptor.priority
+            none_lower = min(usage.priorities, default=priority) >= priority
+            spared = policy is PreemptionPolicy.LOWER_PRIORITY and none_lower
             holders = () if spared else usage.holders.values()
-            self._eligible[queue.name] = [h for h in holders if self._yields(h.workload, policy)]
+            self._eligible[queue.name] = [h for h in holders if self._permits(policy, h.workload)]
         for holder in self._eligible[queue.name]:
             if any(holder.usage.get(fr) for fr in contested):
                 yield holder
 
-    def _yields(self, other: Workload, policy: PreemptionPolicy) -> bool:
+    def _permits(self, policy: PreemptionPolicy, other: Workload) -> bool:
         if other.when(vocabulary.ORPHANED):
             return False
         if policy is PreemptionPolicy.ANY or other.priority < self._preemptor.priority:
