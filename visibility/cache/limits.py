@@ -30,7 +30,7 @@ class Limits:
         """Rises with each change of a Workload that holds a slot."""
         self._rules: dict[str, tuple[LimitRule, ...]] = {}
         self.old_rules: dict[Key, tuple[LimitRule, ...]] = {}
-        """The rules that a Workload stays indexed by, until `Snapshot.reindex_slots` has run."""
+        """Kept for a Workload until it is reindexed, since its slots are recomputed to find it."""
         self.held: dict[Key, tuple[ConcurrencySlot, ...]] = {}
         """Slots by Workload, including reservations that are still being written."""
         self.taken = Counter[ConcurrencySlot]()
@@ -78,7 +78,7 @@ class Limits:
         return _slots(rules, labels)
 
     def slots(self, workload: Workload) -> tuple[ConcurrencySlot, ...]:
-        """Its slots, one for each limit. A job keeps those it was given, if relabelled too."""
+        """A Workload's slots, one for each limit. Relabelling does not free those it holds."""
         if not workload.job_uid:
             return ()
         rules = self.old_rules.get(workload.key) if self.old_rules else None

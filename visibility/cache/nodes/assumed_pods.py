@@ -73,20 +73,15 @@ class AssumedPods:
         """A copy for what-ifs, which follows neither the NodeCache nor the original."""
         clone = copy.copy(self)
         clone._free = {resource: list(column) for resource, column in self.free.items()}
-        clone.plans, clone.due, clone._planned = (
-            dict(self.plans),
-            dict(self.due),
-            dict(self._planned),
-        )
+        clone.plans, clone.due = dict(self.plans), dict(self.due)
+        clone._planned, clone._claimants = dict(self._planned), {}
         clone.pool_usage = {pool: Counter(used) for pool, used in self.pool_usage.items()}
-        clone._claimants = {}
         return clone
 
     def pods_of(self, workload: Workload, pod_set: str, counter: Counter[str]) -> int:
         """How many pods of this pod set one of the NodeCache's counters holds."""
-        return sum(
-            counter[claim] for claim in _claims(workload, pod_set) if claim not in self.removed
-        )
+        claims = _claims(workload, pod_set)
+        return sum(counter[claim] for claim in claims if claim not in self.removed)
 
     def refused(self) -> set[Key]:
         """The Workloads with a pod that the scheduler has left unbound."""
