@@ -30,7 +30,8 @@ async def register_last_call(client: Client, shipped: Document, webhooks: list[D
         "ownerReferences": [type_ | {"name": names.APP, "uid": shipped["metadata"]["uid"]}],
     }
     # Its caBundle follows a moment later. The validating webhook refuses a Job that it misses.
-    changes = {"failurePolicy": "Ignore", "matchConditions": [_LABELS_ARE_NEW]}
+    conditions = [*webhooks[0].get("matchConditions", ()), _LABELS_ARE_NEW]
+    changes = {"failurePolicy": "Ignore", "matchConditions": conditions}
     copies = [each | changes | {"name": f"last.{each['name']}"} for each in webhooks]
     body = type_ | {"metadata": metadata, "webhooks": copies}
     try:
