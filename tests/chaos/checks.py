@@ -135,7 +135,11 @@ def answers_were_fresh(answers, writes):
 
 
 def nothing_crashed(logs, exit_codes, answers):
-    violations = [f"{name} logged a traceback" for name, log in logs if "Traceback" in log]
+    violations = [
+        f"{name} logged a traceback: {log[log.index('Traceback') :][:4000]}"
+        for name, log in logs
+        if "Traceback" in log
+    ]
     violations += [f"{name} exited with {code}" for name, code in exit_codes if code is not None]
     # Through the aggregator, 500 is also the answer when no SubjectAccessReview can be had.
     direct = [answer for answer in answers if answer.source != "aggregator"]

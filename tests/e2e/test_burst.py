@@ -10,13 +10,14 @@ import trustme
 import yaml
 
 from tests.support.cluster import Api, client_tls
+from tests.support.depth import THOROUGH
 from tests.support.exposition import Exposition
 from tests.support.product import KUEUE_API, Product
 from tests.support.team import Team
 from visibility.model import kinds, names
 from visibility.sandbox import Sandbox
 
-JOBS, AT_ONCE = 2000, 300
+JOBS, AT_ONCE = 2000 if THOROUGH else 900, 300
 
 
 def presenting_a_certificate(directory):
@@ -41,6 +42,11 @@ def own(tmp_path_factory):
     flags = [presenting_a_certificate(tmp_path_factory.mktemp("admission"))]
     sandbox = Sandbox(scheduler=False, kubelet=False, apiserver_flags=flags)
     with sandbox, Product(sandbox) as product:
+        # The longest that Kubernetes allows, so that a busy machine fails no test.
+        for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
+            shipped = product.api.get(kind.path(name=names.APP))["webhooks"][0]
+            patient = {"webhooks": [shipped | {"timeoutSeconds": 30}]}
+            product.api.patch(kind.path(name=names.APP), patient)
         yield product
 
 

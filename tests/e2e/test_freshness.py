@@ -63,19 +63,19 @@ class Subject:
         async with connect(str(self.proxy.kubeconfig)) as client, asyncio.TaskGroup() as tasks:
             kind = kinds.CONFIG_MAP
             feed = Informer(client, kind, Table(), parse_config_map, namespace=self._namespace)
-            self.mirror, task = feed.mirror, tasks.create_task(feed.run(lambda: 0.3))
+            self.reflector, task = feed.reflector, tasks.create_task(feed.run(lambda: 0.3))
             await asyncio.to_thread(eventually, lambda: self.proxy.watching)
             yield
             task.cancel()
 
     async def becomes_fresh(self):
         now = time.monotonic()
-        await asyncio.to_thread(eventually, lambda: self.mirror.as_of > now)
+        await asyncio.to_thread(eventually, lambda: self.reflector.as_of > now)
         stored = {
             i["metadata"]["name"]: i["metadata"]["resourceVersion"]
             for i in self.api.items(self.path)
         }
-        assert {each.name: each.resource_version for each in self.mirror.table.values()} == stored
+        assert {each.name: each.resource_version for each in self.reflector.table.values()} == stored
 
 
 @pytest.fixture

@@ -37,6 +37,12 @@ def serve(api, kind, served):
     eventually(lambda: api.status(kind.path()), 200 if served else 404)
 
 
+def refusal(product):
+    """Our own. Until it sees the server again, the aggregator refuses in plain text."""
+    answer = product.api.request("GET", SUMMARIES)
+    return answer.json().get("message", "") if "json" in answer.headers["Content-Type"] else ""
+
+
 def test_unused_kinds_are_empty_without_their_crds_and_count_again_with_them(own):
     team = Team(own, 1)
     for kind in UNUSED:
@@ -68,10 +74,7 @@ def test_a_limit_whose_crd_is_only_switched_off_is_not_taken_for_gone(own):
     own.serve(until="waiting for the CRD of concurrencylimits")
     team.add_workload("held")
 
-    def refusal():
-        return own.api.request("GET", SUMMARIES).json().get("message", "").partition("; ")[2]
-
-    eventually(refusal, "it is behind on concurrencylimits")
+    eventually(lambda: refusal(own).partition("; ")[2], "it is behind on concurrencylimits")
     consistently(team.admitted, [])
     serve(own.api, kind, served=True)
     eventually(team.admitted, ["held"])
@@ -84,7 +87,7 @@ def test_a_503_names_every_kind_that_is_behind_and_no_other(own):
         proxy.fault = lambda c: "hold" if c.path in slow and c.query["limit"] != "1" else None
         own.serve(kubeconfig=proxy.kubeconfig, until="serving")
         eventually(
-            lambda: own.api.request("GET", SUMMARIES).json().get("message"),
+            lambda: refusal(own),
             "the server has not caught up with the cluster yet; it is behind on cohorts, jobs",
         )
         own.server.stop()
