@@ -22,7 +22,7 @@ class Cluster:
 
     def __init__(self):
         self.size, self.gone, self.refusal, self.estimate = 100_000, 0, None, None
-        self.rows_read = []
+        self.rows_read, self.reasons = [], {}
         self.answering = threading.Event()
         self.answering.set()
 
@@ -35,7 +35,7 @@ class Cluster:
             raise self.refusal
         total = self.size - self.gone
         summary = {"metadata": {"name": "big"}, "active": True, "pending": {"count": total}}
-        summary |= {"reserving": 0, "admitted": 0}
+        summary |= {"reserving": 0, "admitted": 0, **self.reasons}
         if path.endswith("pendingworkloads"):
             places = range(total)[int(query.get("offset", 0)) :][: int(query["limit"])]
             self.rows_read.append(len(places))
@@ -105,6 +105,14 @@ def test_every_row_of_a_long_queue_can_be_reached(browser, dashboard, cluster, s
         expect(row(page, 77_777)).to_be_in_viewport(ratio=0.8)
         assert names(page).count() < 50
     assert max(cluster.rows_read) < 250
+
+
+def test_the_server_says_which_reasons_are_permanent(browser, dashboard, cluster):
+    counts = {"OfALaterRelease": 2, "WaitingForQuota": 5}
+    cluster.reasons = {"reasons": counts, "permanentReasons": ["OfALaterRelease"]}
+    with tab(browser, dashboard.url + QUEUE) as page:
+        expect(tile(page, "Stuck")).to_have_text("2")
+        expect(page.locator(".reasons li:has(.bad)")).to_have_attribute("title", "OfALaterRelease")
 
 
 def test_the_keyboard_keeps_its_place_while_the_queue_moves(page, cluster):

@@ -11,10 +11,10 @@ from tests.support import objects, on_nodes
 from tests.support.objects import job, pod_template, workload
 from tests.support.world import World
 from visibility.api.models.positions import QueuePosition
-from visibility.insight.explain.causes import Reason
 from visibility.model import names
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
+from visibility.scheduler.verdict import PERMANENT, Reason
 from visibility.workload import transitions
 
 CHECKED = {"admissionChecksStrategy": {"admissionChecks": [{"name": "budget"}]}}
@@ -270,6 +270,18 @@ def test_every_reason_is_tested_and_documented():
     assert {reason for _, reason, *_ in CASES.values()} == every - elsewhere
     manual = (Path(__file__).parents[2] / "docs/reference/reasons.md").read_text()
     assert every <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))
+    assert set(re.findall(r"^\| `(\w+)` \|.*\| yes \|$", manual, re.MULTILINE)) == PERMANENT
+
+
+async def test_every_answer_says_which_reasons_are_permanent():
+    served = Served(settled(job("running", 4), job("next", 4), job("it", 9), cpu=4))
+    blockers = [(await served.position(name))["blockers"][0] for name in ("next", "it")]
+    assert [blocker.get("permanent") for blocker in blockers] == [None, True]
+    page = await served.members("pendingworkloads", "", "cq", detail="true")
+    assert [item.get("needsChange") for item in page["items"]] == [None, True]
+    summary = await served.get("clusterqueuesummaries", "", "cq")
+    assert summary["reasons"] == {"ExceedsMaxQuota": 1, "WaitingForQuota": 1}
+    assert summary["permanentReasons"] == ["ExceedsMaxQuota"]
 
 
 async def test_blockers_list_all_that_apply():

@@ -10,7 +10,6 @@ import prometheus_client
 from apiservice import Request, Route
 from visibility.api.source import Source
 from visibility.cache.cache import Cache
-from visibility.insight.explain.causes import Reason
 from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.metrics import estimates, kueue
 from visibility.metrics.families import Gauge, Scrape
@@ -20,6 +19,7 @@ from visibility.metrics.waiting import Waits
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
 from visibility.pacing import Pacer
+from visibility.scheduler.verdict import Reason
 
 PATH = "/metrics"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -1,6 +1,13 @@
-"""What the decision function answers."""
+"""What `decide` answers, and the reasons for which a Workload may not run.
 
-from enum import IntEnum
+To add a reason:
+1. Name it: in `Waiting` (model/vocabulary.py) if the QuotaReserved condition stores it, otherwise
+   in `Reason`. Put it in `PERMANENT` too if waiting cannot end it; clients learn that from the API.
+2. Give it: insight/explain/__init__.py says where.
+3. Add its row to docs/reference/reasons.md and its case to tests/insight/test_reasons.py.
+"""
+
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from visibility.cache.queues.backlog import Explanation
@@ -13,8 +20,36 @@ from visibility.model.vocabulary import Preemption, Waiting
 from visibility.scheduler.placement.attempts import Attempt
 
 
+class Reason(StrEnum):
+    """The reasons that only the API gives. Where Kueue has a word for one, it is that word."""
+
+    BEHIND_HEAD = "BehindStrictFIFOHead"
+    BACKOFF = "RequeueBackoff"
+    REPLACEMENT_PODS = "WaitingForReplacementPods"
+    TERMINATING = "Terminating"
+    CHECKS = "UnsatisfiedAdmissionChecks"
+    EVICTED = "Evicted"
+    REFUSED = "Refused"
+    CANNOT_SHRINK = "CannotShrink"
+    UNSCHEDULABLE = "PodsUnschedulable"
+    START_REFUSED = "StartRefused"
+    SCALE_UP = "NeedsScaleUp"
+
+
+PERMANENT = frozenset[str](
+    {
+        Waiting.MISCONFIGURED,
+        Waiting.EXCEEDS_MAX_QUOTA,
+        Waiting.NO_MATCHING_FLAVOR,
+        Waiting.DEACTIVATED,
+        Reason.REFUSED,
+    }
+)
+"""The reasons that last until somebody changes the Workload or the queues."""
+
+
 class Fit(IntEnum):
-    """From worst to best."""
+    """How well a Workload fits its ClusterQueue's quota, from worst to best."""
 
     NONE = 0
     ENTITLED = 1
@@ -49,7 +84,7 @@ class Blocker(NamedTuple):
     """How far its pods got on the nodes."""
 
     def __str__(self) -> str:
-        """Leaves out what is free: this is stored, and must stay true while the reason does."""
+        """The message for the stored condition. It leaves out what is free, which soon changes."""
         if self.detail:
             return self.detail
         need = f"needs {format_amount(self.resource, self.requested)} {self.resource}"
@@ -82,7 +117,7 @@ class Verdict(NamedTuple):
 
     @property
     def viable(self) -> bool:
-        """It starts now, or once its victims have stopped."""
+        """Whether it starts now, or once its victims have stopped."""
         return self.fit > Fit.ENTITLED
 
     @property

@@ -93,6 +93,20 @@ def test_exit_codes(cluster, queue, monkeypatch, item, flags, code, complaint):
     assert complaint in result.err
 
 
+@pytest.mark.parametrize(("first", "ending"), [(0, "stand: it is new\n"), (1, "stand\n")])
+def test_the_server_says_which_blocker_is_permanent(cluster, queue, first, ending):
+    blockers = [
+        {"reason": "Suspended", "message": "it is held"},
+        {"reason": "OfALaterRelease", "message": "it is new", "permanent": True},
+    ][first:]
+    cluster.routes[POSITIONS] = listing(
+        position(**blockers[0], blockers=blockers, needsChange=True)
+    )
+    result = queue("wait job/train-7 --timeout 0")
+    assert result.code == 4
+    assert result.err.endswith(ending)
+
+
 def test_a_job_that_arrives_before_its_queue_is_not_given_up(cluster, queue, monkeypatch):
     monkeypatch.setattr(wait, "_BENEFIT_OF_THE_DOUBT", 600)
     cluster.routes[POSITIONS] = listing(HOPELESS)

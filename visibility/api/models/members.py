@@ -45,6 +45,7 @@ class DetailedPendingWorkload(_Waiting, kw_only=True):
     value: Annotated[str, doc("In a limit's list: its value of the limit's perLabel.")] = ""
     requests: Annotated[Amounts, doc("With detail=true: what all of its pods ask for.")] = {}
     reason: Annotated[str, doc("With detail=true: why it waits, as in its QueuePosition.")] = ""
+    needs_change: Annotated[bool, doc("With detail=true: as in its QueuePosition.")] = False
     since: Annotated[Time, doc("With detail=true: when it began to wait.")] = ""
     estimate: Annotated[Estimate | None, doc("With detail=true: when it will start.")] = None
 

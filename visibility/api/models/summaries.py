@@ -54,6 +54,7 @@ class ClusterQueueSummary(Model, kw_only=True):
     reasons: Annotated[
         dict[str, int], doc("Workloads without quota by reason, also those outside the order.")
     ] = {}
+    permanent_reasons: Annotated[list[str], doc("Those of reasons that waiting will not end.")] = []
     oldest_pending_since: Annotated[Time, doc("When the longest wait in its order began.")] = ""
     head: Annotated[Head | None, doc("Its first Workload, and what blocks it.")] = None
     approximate: Annotated[

@@ -18,6 +18,7 @@ class Blocker(Model, kw_only=True):
 
     reason: Annotated[str, doc("The kind of obstacle, in one CamelCase word.")]
     message: Annotated[str, doc("The same for people, complete without the other fields.")]
+    permanent: Annotated[bool, doc("Waiting will not end it. Another flavor may still do.")] = False
     pod_set: Annotated[str, doc("The pod set that it affects.")] = ""
     flavor: Annotated[str, doc("The flavor that it rules out.")] = ""
     resource: Annotated[str, doc("The resource that is short.")] = ""

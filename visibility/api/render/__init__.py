@@ -135,6 +135,7 @@ def _blocker(cause: Cause) -> why.Blocker:
     blocker = why.Blocker(
         reason=str(cause.reason),
         message=cause.message,
+        permanent=cause.permanent,
         pod_set=cause.pod_set,
         flavor=cause.flavor,
         resource=cause.resource,

@@ -96,6 +96,7 @@ class Summaries:
         summary = self.model(
             **fields,
             reasons={str(reason): count for reason, count in sorted(counts.reasons.items())},
+            permanent_reasons=counts.permanent,
             oldest_pending_since="" if counts.oldest is None else format_time(counts.oldest),
         )
         metadata = {"name": queue.name, "namespace": queue.namespace, "labels": queue.labels}

@@ -10,11 +10,13 @@ from visibility.model.kueue.workload_codec import applied_status, status_patch
 from visibility.model.meta import Record
 from visibility.model.names import IN_USE_FINALIZER
 from visibility.model.vocabulary import Eviction, Waiting
+from visibility.scheduler.verdict import PERMANENT
 from visibility.workload.transitions import finish
 
 _ADMISSION_MANAGER = "kueue-admission"
 _ANNOUNCED = (vocabulary.QUOTA_RESERVED, vocabulary.ADMITTED, vocabulary.PREEMPTED)
-_HOPELESS = (Waiting.MISCONFIGURED, Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR)
+# Deactivation is somebody's decision, not a mistake to warn of.
+_WARNED_OF = PERMANENT - {Waiting.DEACTIVATED}
 
 
 async def store(leader: LeaderContext, old: Workload, new: Workload) -> None:
@@ -58,6 +60,6 @@ def _announce(leader: LeaderContext, old: Workload, new: Workload) -> None:
             subjects.append(
                 (kinds.JOB, Record(namespace=new.namespace, name=job.name, uid=job.uid))
             )
-        message, warning = f"{waiting.reason}: {waiting.message}", waiting.reason in _HOPELESS
+        message, warning = f"{waiting.reason}: {waiting.message}", waiting.reason in _WARNED_OF
         for kind, subject in subjects:
             record(kind, subject, "Pending", message, warning=warning, minor=True)

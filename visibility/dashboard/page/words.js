@@ -19,13 +19,6 @@ const REASONS = new Map([
   ["NeedsScaleUp", "Needs new nodes"],
   ["UnsatisfiedAdmissionChecks", "Admission checks"],
 ]);
-const LASTING = new Set([
-  "ExceedsMaxQuota",
-  "NoMatchingFlavor",
-  "Misconfigured",
-  "Deactivated",
-  "Refused",
-]);
 const NO_ESTIMATE = new Map([
   ["NotEnoughHistory", ["too little history", "too few Jobs have finished to tell"]],
   ["Held", ["held", "it is held back"]],
@@ -87,8 +80,8 @@ export function reasonLabel(reason) {
   return REASONS.get(reason) ?? spaced;
 }
 
-export function reasonTone(reason) {
-  if (LASTING.has(reason)) return "bad";
+export function reasonTone(reason, isPermanent) {
+  if (isPermanent) return "bad";
   return reason === "PendingEvaluation" ? "good" : "waiting";
 }
 

@@ -22,12 +22,13 @@ from visibility.insight.estimates.learning.scoring import (
 from visibility.insight.estimates.learning.stored import Stored
 from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
 from visibility.insight.estimates.shortcut import VerdictCache
-from visibility.insight.explain.causes import PERMANENT, Reason, Why
+from visibility.insight.explain.causes import Why
 from visibility.insight.insight import Insight
 from visibility.insight.stand_ins import is_stored
 from visibility.model.kueue.workload import Workload
 from visibility.model.steps import Steps
 from visibility.model.vocabulary import Waiting
+from visibility.scheduler.verdict import PERMANENT, Reason
 
 _NEVER_FITS = frozenset[str]({Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR})
 _HOLDS = frozenset[str](

@@ -3,7 +3,6 @@
 import difflib
 import functools
 from collections.abc import Iterable, Sequence
-from enum import StrEnum
 from typing import NamedTuple
 
 from visibility.cache.quota.tree import QuotaNode
@@ -12,23 +11,7 @@ from visibility.insight.explain.spread_changes import describe_attempt
 from visibility.model.kueue.workload import FlavorResource
 from visibility.model.quantity import format_amount
 from visibility.model.vocabulary import Waiting
-from visibility.scheduler.verdict import Blocker, Verdict
-
-
-class Reason(StrEnum):
-    """Beyond `Waiting`. Where Kueue has a word for the thing, it is that word."""
-
-    BEHIND_HEAD = "BehindStrictFIFOHead"
-    BACKOFF = "RequeueBackoff"
-    REPLACEMENT_PODS = "WaitingForReplacementPods"
-    TERMINATING = "Terminating"
-    CHECKS = "UnsatisfiedAdmissionChecks"
-    EVICTED = "Evicted"
-    REFUSED = "Refused"
-    CANNOT_SHRINK = "CannotShrink"
-    UNSCHEDULABLE = "PodsUnschedulable"
-    START_REFUSED = "StartRefused"
-    SCALE_UP = "NeedsScaleUp"
+from visibility.scheduler.verdict import PERMANENT, Blocker, Reason, Verdict
 
 
 class Shortage(NamedTuple):
@@ -63,6 +46,10 @@ class Cause(NamedTuple):
     head: BlockingHead | None = None
     concurrency_limit: str = ""
 
+    @property
+    def permanent(self) -> bool:
+        return self.reason in PERMANENT
+
 
 class Why(NamedTuple):
     causes: tuple[Cause, ...] = ()
@@ -76,15 +63,6 @@ class Why(NamedTuple):
         return self.causes[0].reason if self.causes else ""
 
 
-PERMANENT = frozenset[str](
-    {
-        Waiting.MISCONFIGURED,
-        Waiting.EXCEEDS_MAX_QUOTA,
-        Waiting.NO_MATCHING_FLAVOR,
-        Waiting.DEACTIVATED,
-        Reason.REFUSED,
-    }
-)
 _LEAD_INS: dict[str, str] = {
     Waiting.FOR_QUOTA: "Waiting for quota: ",
     Waiting.FOR_NODES: "Waiting for nodes: ",

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
-from visibility.insight.explain.causes import PERMANENT, Cause, verdict_causes
+from visibility.insight.explain.causes import Cause, verdict_causes
 from visibility.insight.explain.pod_changes import PodChange, proposals
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
@@ -25,7 +25,7 @@ from visibility.model.meta import Key
 from visibility.scheduler.cycle import HeadOrder, head_order, is_inadmissible
 from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.placement.results import is_slow
-from visibility.scheduler.verdict import Verdict
+from visibility.scheduler.verdict import PERMANENT, Verdict
 from visibility.simulation.dry_run import DryRun, DryRunResult
 from visibility.workload.obstacles import cluster_queue_inactivity
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from visibility.cache.snapshot import Snapshot
-from visibility.insight.explain.causes import PERMANENT, Cause, Reason
+from visibility.insight.explain.causes import Cause
 from visibility.insight.explain.evaluation import CohortEvaluations, SharedVerdict
 from visibility.insight.explain.spread_changes import describe_attempt, spread_change
 from visibility.model.core.placement import Placement
@@ -25,7 +25,7 @@ from visibility.scheduler.placement.pod_requirements import (
     unmodelled,
 )
 from visibility.scheduler.placement.results import what_if
-from visibility.scheduler.verdict import Verdict
+from visibility.scheduler.verdict import PERMANENT, Reason, Verdict
 from visibility.workload.pod_requests import PODS, InvalidResourcesError, pod_requests
 
 _MOST_CHOICES = 8

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import (
-    PERMANENT,
     BlockingHead,
     Cause,
-    Reason,
     Why,
     amounts_in_words,
     limit_cause,
@@ -27,6 +25,7 @@ from visibility.model.names import Mode
 from visibility.model.times import format_time
 from visibility.model.vocabulary import CheckState, Eviction, Waiting
 from visibility.scheduler.concurrency_limits import decide_without_queue, limit_blockers
+from visibility.scheduler.verdict import PERMANENT, Reason
 from visibility.workload.obstacles import SETTINGS_UNKNOWN, obstacles, queue_obstacles
 
 _ITS_TURN = Cause(
@@ -76,7 +75,7 @@ class Reasons:
         queue = self._snapshot.store.cluster_queue_of(workload.local_queue)
         if not causes:
             return self._in_queue(queue, workload) if queue else self._without_queue(workload)
-        permanent = any(cause.reason in PERMANENT for cause in causes)
+        permanent = any(cause.permanent for cause in causes)
         # What a Workload is charged depends on the settings, so without them there is no verdict.
         if queue and not (paused or queue.problem or workload.problem):
             later = self._evaluations.of(queue).shared_verdict(queue, workload)

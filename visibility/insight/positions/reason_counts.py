@@ -10,6 +10,7 @@ from visibility.cache.queues.backlog import Group
 from visibility.insight.insight import Insight
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
+from visibility.scheduler.verdict import PERMANENT
 
 
 class ReasonGroup(NamedTuple):
@@ -39,6 +40,10 @@ class ReasonCounts:
     reasons: Counter[str] = field(default_factory=Counter)
     oldest: int | None = None
     """When the longest wait in the order began."""
+
+    @property
+    def permanent(self) -> list[str]:
+        return sorted(PERMANENT.intersection(self.reasons))
 
     def take(self, insight: Insight, local_queues: Iterable[Key]) -> Iterator[None]:
         for key in local_queues:

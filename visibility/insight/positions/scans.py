@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Iterator
 
 from visibility.cache.queues.backlog import Group
 from visibility.cache.queues.ranking import Rank
-from visibility.insight.explain.causes import Reason
 from visibility.insight.insight import Insight
 from visibility.insight.positions.reason_counts import reason_groups
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
+from visibility.scheduler.verdict import Reason
 
 # Up to this many watched objects are gone through directly, without a look at their queues.
 _FEW = 128

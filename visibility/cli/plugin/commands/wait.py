@@ -19,7 +19,6 @@ from visibility.model.document import Document
 
 # A Job applied together with its queue looks hopeless for a moment.
 _BENEFIT_OF_THE_DOUBT = 2.0
-_LASTING = ("Deactivated", "ExceedsMaxQuota", "Misconfigured", "NoMatchingFlavor")
 
 
 class Exit(IntEnum):
@@ -91,9 +90,9 @@ def _complaint(outcome: Exit, culprits: list[Document], timeout: float) -> str:
     if outcome is Exit.ENDED:
         return f"{who} ended without having started"
     # The reason that was shown may be a passing one, such as a held queue.
-    first = culprits[0]
-    lasting = [b["message"] for b in first.get("blockers", ()) if b["reason"] in _LASTING]
-    why = f": {lasting[0]}" if lasting and first.get("reason") not in _LASTING else ""
+    blockers = culprits[0].get("blockers", ())
+    permanent = [blocker["message"] for blocker in blockers if blocker.get("permanent")]
+    why = f": {permanent[0]}" if permanent and not blockers[0].get("permanent") else ""
     return f"{who} can never start as things stand{why}"
 
 

@@ -41,7 +41,7 @@ export const WAITING = [
   SIZE,
   PRIORITY,
   ["age", "Waited", (item) => age(item.since ?? item.metadata.creationTimestamp)],
-  ["state", "Reason", (item) => item.reason && reasonBadge(item.reason)],
+  ["state", "Reason", (item) => item.reason && reasonBadge(item.reason, item.needsChange)],
   START,
 ];
 

@@ -29,7 +29,8 @@ export function tile(label, value, note, tone) {
 
 export const tiles = (...each) => h("dl.tiles", each);
 export const badge = (text, tone, title) => h("span.badge", { class: tone, title }, text);
-export const reasonBadge = (reason) => badge(reasonLabel(reason), reasonTone(reason), reason);
+export const reasonBadge = (reason, isPermanent) =>
+  badge(reasonLabel(reason), reasonTone(reason, isPermanent), reason);
 
 /** One that is admitted has a reason while some of its pods have no node. */
 export const isRunning = ({ phase, reason }) => phase === "Admitted" && !reason;
@@ -37,11 +38,7 @@ export const isRunning = ({ phase, reason }) => phase === "Admitted" && !reason;
 export function stateBadge(position) {
   if (isRunning(position)) return badge("Running", "good");
   if (!position.reason) return badge(position.phase, "waiting");
-  return badge(
-    reasonLabel(position.reason),
-    position.needsChange ? "bad" : reasonTone(position.reason),
-    position.reason,
-  );
+  return reasonBadge(position.reason, position.needsChange);
 }
 
 /** Text in which backquotes mark commands. */

@@ -8,11 +8,8 @@ import { tile, tiles } from "./layout.js";
 
 export const total = (items, amount) => items.reduce((sum, item) => sum + amount(item), 0);
 
-export function stuckIn(summary) {
-  return total(Object.entries(summary.reasons ?? {}), ([reason, count]) =>
-    reasonTone(reason) === "bad" ? count : 0,
-  );
-}
+export const stuckIn = ({ reasons, permanentReasons = [] }) =>
+  total(permanentReasons, (reason) => reasons[reason]);
 
 export function totalTiles(summaries) {
   const [oldest] = summaries
@@ -59,6 +56,7 @@ export function reasonBars(summaries) {
   }
   if (!counts.size) return h("p.quiet", "Nothing is waiting.");
   const all = total([...counts.values()], (count) => count);
+  const permanent = new Set(summaries.flatMap((each) => each.permanentReasons ?? []));
   const row = ([reason, count]) =>
     h(
       "li",
@@ -68,7 +66,7 @@ export function reasonBars(summaries) {
       h(
         "div.bar",
         h("span", {
-          class: reasonTone(reason),
+          class: reasonTone(reason, permanent.has(reason)),
           style: { width: `${Math.max(1.5, (100 * count) / all)}%` },
         }),
       ),

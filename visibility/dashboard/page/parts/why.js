@@ -118,10 +118,8 @@ function blocker(each, verdict) {
       "Needs ",
       h("b", `${spell(each.resource, amountOf(each.requested))} ${resourceLabel(each.resource)}`),
     );
-  return (
-    lines.length > 0 &&
-    h("div.blocker", { title: message }, h("div.title", label, reasonBadge(each.reason)), lines)
-  );
+  const title = h("div.title", label, reasonBadge(each.reason, each.permanent));
+  return lines.length > 0 && h("div.blocker", { title: message }, title, lines);
 }
 
 function shortage(figures) {
