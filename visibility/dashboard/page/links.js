@@ -1,6 +1,7 @@
 // The addresses of the views. They mirror the API's paths, after a "#".
 
 import { within } from "./api.js";
+import { h } from "./dom.js";
 
 export function link(segments, query = {}) {
   const given = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
@@ -15,12 +16,9 @@ export function here() {
   };
 }
 
-export function queuePath({ namespace, name }) {
-  return [...within(namespace), namespace ? "localqueues" : "clusterqueues", name];
-}
-
 export const namespaceLink = (namespace) => link(within(namespace));
-export const queueLink = (queue, query) => link(queuePath(queue), query);
+export const queueLink = ({ namespace, name }, query) =>
+  link([...within(namespace), namespace ? "localqueues" : "clusterqueues", name], query);
 
 export function limitLink(limit, namespace) {
   const isLocal = limit.kind === "ConcurrencyLimit";
@@ -40,6 +38,8 @@ export function subject(item) {
     href: link([...within(namespace), ...(isJob ? ["jobs", owner.name] : ["workloads", name])]),
   };
 }
+
+export const subjectAnchor = (item) => h("a", { href: subject(item).href }, subject(item).name);
 
 function decode(segment) {
   try {

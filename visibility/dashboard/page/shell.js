@@ -8,30 +8,26 @@ import { prose } from "./parts/layout.js";
 import { themeButton } from "./theme.js";
 import { clock, duration, sentence } from "./words.js";
 
+const SHORTCUTS = [
+  [["/"], "search"],
+  [["↑", "↓"], "move in a list"],
+  [["Enter"], "open"],
+  [["g"], "go to the overview"],
+];
+const AS_TYPED = { autocomplete: "off", spellcheck: "false" };
+
 const searchBox = () => document.getElementById("search");
 const main = () => document.querySelector("main");
 const isSearching = () => here().segments.join() === "search";
 
 export function shell(key, view, stale) {
+  const kbd = (name) => h("kbd", name);
+  const shortcuts = SHORTCUTS.map(([keys, does]) => h("span", keys.map(kbd), does));
   return [
     h("button.skip", { type: "button", onclick: () => main().focus() }, "Skip to the content"),
     h("div.top", header(stale), h("div", { role: "alert" }, stale && banner(stale))),
     h("main", { key, tabindex: -1, class: stale?.since && "stale" }, view.draw()),
-    h(
-      "footer",
-      [
-        [["/"], "search"],
-        [["↑", "↓"], "move in a list"],
-        [["Enter"], "open"],
-        [["g"], "go to the overview"],
-      ].map(([keys, does]) =>
-        h(
-          "span",
-          keys.map((each) => h("kbd", each)),
-          does,
-        ),
-      ),
-    ),
+    h("footer", shortcuts),
   ];
 }
 
@@ -43,14 +39,10 @@ export function focusView() {
 
 function header(stale) {
   const state = stale ? "Not live" : cluster.session.value ? "Live" : "Connecting";
+  const logo = h("img", { src: "/icon.svg", alt: "" });
   return h(
     "header",
-    h(
-      "a.brand",
-      { href: link([]) },
-      h("img", { src: "/icon.svg", alt: "" }),
-      h("span", "Queue Visibility"),
-    ),
+    h("a.brand", { href: link([]) }, logo, h("span", "Queue Visibility")),
     h("span.context", { title: "The kubeconfig's context" }, cluster.session.value?.cluster),
     searchForm(),
     namespaceForm(),
@@ -60,27 +52,13 @@ function header(stale) {
 }
 
 function banner({ failure, since }) {
+  const when = since && `${clock(since)}, ${duration((Date.now() - since) / 1000)} ago`;
   // Only the lasting part is announced, not each second of the age.
-  const shown =
-    since &&
-    h(
-      "span",
-      { "aria-hidden": "true" },
-      ` This is how things stood at ${clock(since)}, ${duration((Date.now() - since) / 1000)} ago.`,
-    );
+  const age = when && h("span", { "aria-hidden": "true" }, ` This is how things stood at ${when}.`);
+  const state = h("strong", since ? "Out of date." : "No data.");
+  const cause = prose(sentence(failure.message));
   const next = failure.reason === "WrongToken" ? "" : " Still trying.";
-  return h(
-    "p.banner",
-    icon("warning"),
-    h(
-      "span",
-      h("strong", since ? "Out of date." : "No data."),
-      shown,
-      " ",
-      prose(sentence(failure.message)),
-      next,
-    ),
-  );
+  return h("p.banner", icon("warning"), h("span", state, age, " ", cause, next));
 }
 
 function searchForm() {
@@ -101,25 +79,10 @@ function searchForm() {
     event.preventDefault();
     if (isSearching()) first()?.click();
   };
-  const field = {
-    id: "search",
-    type: "search",
-    placeholder: "Find a Job",
-    "aria-label": "Find a Job",
-  };
-  return h(
-    "form.search",
-    { role: "search", onsubmit },
-    icon("search"),
-    h("input", {
-      ...field,
-      autocomplete: "off",
-      spellcheck: "false",
-      maxlength: 600,
-      oninput,
-      onkeydown,
-    }),
-  );
+  const label = { placeholder: "Find a Job", "aria-label": "Find a Job" };
+  const field = { id: "search", type: "search", maxlength: 600, ...label, ...AS_TYPED };
+  const input = h("input", { ...field, oninput, onkeydown });
+  return h("form.search", { role: "search", onsubmit }, icon("search"), input);
 }
 
 function namespaceForm() {
@@ -134,16 +97,9 @@ function namespaceForm() {
   };
   const field = { list: "namespaces", placeholder: "Namespace", "aria-label": "Go to a namespace" };
   const onchange = ({ target }) => known.has(target.value) && go(target);
-  return h(
-    "form.namespace",
-    { onsubmit },
-    h("input", { ...field, autocomplete: "off", spellcheck: "false", onchange }),
-    h(
-      "datalist",
-      { id: "namespaces" },
-      [...known].map((value) => h("option", { value })),
-    ),
-  );
+  const options = [...known].map((value) => h("option", { value }));
+  const input = h("input", { ...field, ...AS_TYPED, onchange });
+  return h("form.namespace", { onsubmit }, input, h("datalist", { id: "namespaces" }, options));
 }
 
 function showSearchText() {

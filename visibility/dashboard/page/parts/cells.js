@@ -56,12 +56,7 @@ export const RUNNING = [
 ];
 
 export const POSITIONS = [
-  [
-    "place",
-    "Place",
-    (item) =>
-      item.positionInClusterQueue === undefined ? "–" : number(item.positionInClusterQueue + 1),
-  ],
+  ["place", "Place", ({ positionInClusterQueue: n }) => (n === undefined ? "–" : number(n + 1))],
   JOB,
   SIZE,
   PRIORITY,

@@ -24,34 +24,28 @@ export class DepthChart {
       this.#pointer = event.type === "pointerleave" ? undefined : (event.clientX - left) / width;
       redraw();
     };
+    const axis = (selector, label) =>
+      h(selector, { "aria-hidden": "true" }, [0, 0.5, 1].map(label));
+    const key = ({ color, name, points }) =>
+      h(
+        "span",
+        h("i.swatch", { style: { background: color } }),
+        name,
+        h("b", countAt(points, time)),
+      );
     return h(
       "figure.chart",
-      h(
-        "div.scale",
-        { "aria-hidden": "true" },
-        [1, 0.5, 0].map((part) => h("span", number(frame.top * part))),
-      ),
+      axis("div.scale", (part) => h("span", number(frame.top * (1 - part)))),
       h(
         "div.plot",
         { onpointermove: point, onpointerleave: point },
         plot(lines, frame, `Waiting since ${clock(frame.start)}. ${lines.map(describe).join(" ")}`),
         time && h("div.cursor", { style: { left: `${frame.x(time)}%` } }),
       ),
-      h(
-        "div.times",
-        { "aria-hidden": "true" },
-        [0, 0.5, 1].map((part) => h("span", clock(frame.start + frame.span * part))),
-      ),
+      axis("div.times", (part) => h("span", clock(frame.start + frame.span * part))),
       h(
         "figcaption.legend",
-        lines.map((line) =>
-          h(
-            "span",
-            h("i.swatch", { style: { background: line.color } }),
-            line.name,
-            h("b", countAt(line.points, time)),
-          ),
-        ),
+        lines.map(key),
         summaries.length > MOST_LINES &&
           h("span", `the deepest ${MOST_LINES} of ${number(summaries.length)}`),
         time && h("span", `at ${clock(time)}`),

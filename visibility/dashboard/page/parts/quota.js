@@ -25,18 +25,10 @@ export function quotaBars(quotas = []) {
 }
 
 export function quotaLegend(isLocal) {
-  const used = isLocal
-    ? [
-        ["used", "this queue"],
-        ["others", "others"],
-      ]
-    : [["used", "used"]];
-  const parts = [...used, ["borrowed", "borrowed"], ["lent", "lent"]];
-  return h(
-    "div.legend",
-    { "aria-hidden": "true" },
-    parts.map(([part, label]) => h("span", h("i.swatch", { class: part }), label)),
-  );
+  const labels = isLocal ? { used: "this queue", others: "others" } : { used: "used" };
+  const parts = Object.entries({ ...labels, borrowed: "borrowed", lent: "lent" });
+  const keys = parts.map(([part, label]) => h("span", h("i.swatch", { class: part }), label));
+  return h("div.legend", { "aria-hidden": "true" }, keys);
 }
 
 /** What nearly every flavor has comes first, so that bars line up from one to the next. */

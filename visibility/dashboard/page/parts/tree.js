@@ -1,7 +1,7 @@
 // Queues at a glance, one a row, under their cohorts.
 
 import { h } from "../dom.js";
-import { queueLink, subject } from "../links.js";
+import { queueLink, subjectAnchor } from "../links.js";
 import { age, counted, number, sentence } from "../words.js";
 import { sparkline } from "./chart.js";
 import { icon } from "./icons.js";
@@ -11,15 +11,9 @@ import { stuckIn, total } from "./totals.js";
 
 export function queueTree(summaries) {
   const columns = ["Queue", "Waiting", "Running", "Longest wait", "Depth", "Quota by flavor"];
-  return h(
-    "div.tree",
-    h(
-      "div.queue.columns",
-      { "aria-hidden": "true" },
-      columns.map((name) => h("span", name)),
-    ),
-    branches(summaries, 0),
-  );
+  const names = columns.map((name) => h("span", name));
+  const headings = h("div.queue.columns", { "aria-hidden": "true" }, names);
+  return h("div.tree", headings, branches(summaries, 0));
 }
 
 export function queueBadges(summary) {
@@ -38,31 +32,20 @@ function branches(summaries, depth) {
   const cohortOf = (summary) => !summary.metadata.namespace && summary.cohortPath?.[depth];
   const cohorts = [...new Set(summaries.map(cohortOf))].filter(Boolean).sort();
   const leaves = summaries.filter((summary) => !cohortOf(summary)).map(leaf);
-  const inner = cohorts.map((name) =>
-    cohort(
-      name,
-      summaries.filter((summary) => cohortOf(summary) === name),
-      depth,
-    ),
-  );
+  const membersOf = (name) => summaries.filter((summary) => cohortOf(summary) === name);
+  const inner = cohorts.map((name) => cohort(name, membersOf(name), depth));
   return h("ul", depth ? [leaves, inner] : [inner, leaves]);
 }
 
 function cohort(name, members, depth) {
   const waiting = total(members, (summary) => summary.pending.count);
   const running = total(members, (summary) => summary.admitted);
+  const queues = counted(members.length, "queue");
+  const facts = `cohort · ${queues} · ${number(waiting)} waiting · ${number(running)} running`;
   return h(
     "li.cohort",
     { key: name, "aria-label": `Cohort ${name}` },
-    h(
-      "div.cohort-name",
-      icon("cohort"),
-      h("b", name),
-      h(
-        "span.quiet",
-        `cohort · ${counted(members.length, "queue")} · ${number(waiting)} waiting · ${number(running)} running`,
-      ),
-    ),
+    h("div.cohort-name", icon("cohort"), h("b", name), h("span.quiet", facts)),
     branches(members, depth + 1),
   );
 }
@@ -72,6 +55,9 @@ function leaf(summary) {
   const figure = (label, value, isZero) =>
     h("div.figure", { class: isZero && "zero" }, h("span.label", label), h("b", value));
   const stuck = stuckIn(summary);
+  const path = [...(summary.cohortPath ?? []), summary.clusterQueueName].join(" › ");
+  const first =
+    head && h("p", { title: head.message }, "First: ", subjectAnchor(head), ` · ${head.message}`);
   return h(
     "li.leaf",
     { key: metadata.name },
@@ -86,20 +72,8 @@ function leaf(summary) {
           stuck > 0 && badge(`${number(stuck)} stuck`, "bad", "Waiting will never start them"),
         ),
         summary.clusterQueueName &&
-          h(
-            "p",
-            `Feeds ${[...(summary.cohortPath ?? []), summary.clusterQueueName].join(" › ")}, where ${number(summary.pendingInClusterQueue)} wait`,
-          ),
-        summary.message
-          ? h("p", { title: summary.message }, sentence(summary.message))
-          : head &&
-              h(
-                "p",
-                { title: head.message },
-                "First: ",
-                h("a", { href: subject(head).href }, subject(head).name),
-                ` · ${head.message}`,
-              ),
+          h("p", `Feeds ${path}, where ${number(summary.pendingInClusterQueue)} wait`),
+        summary.message ? h("p", { title: summary.message }, sentence(summary.message)) : first,
       ),
       figure("Waiting", number(pending.count), !pending.count),
       figure("Running", number(summary.admitted), !summary.admitted),

@@ -7,7 +7,7 @@ import { age, clock, counted, forecast, number, ordinal, sentence } from "../wor
 import { icon } from "./icons.js";
 import { reasonBadge, tile, tiles } from "./layout.js";
 
-export function standing(position) {
+export function positionTiles(position) {
   const { phase, since, requests } = position;
   const waited = { Waiting: "Waiting for", Reserved: "Reserved for", Admitted: "Admitted for" }[
     phase
@@ -83,17 +83,17 @@ function boxes(blockers, verdict) {
     [flavor && `Flavor ${flavor}`, podSet && podSet !== "main" && `pod set ${podSet}`]
       .filter(Boolean)
       .join(", ");
-  const told = blockers
+  const shown = blockers
     .map((each) => ({ subject: subjectOf(each), lines: blocker(each, verdict) }))
     .filter(({ lines }) => lines);
   const box = (subject) =>
     h(
       "li",
       subject && h("h3", subject),
-      told.filter((each) => each.subject === subject).map(({ lines }) => lines),
+      shown.filter((each) => each.subject === subject).map(({ lines }) => lines),
     );
   return (
-    told.length > 0 && h("ul.blockers", [...new Set(told.map(({ subject }) => subject))].map(box))
+    shown.length > 0 && h("ul.blockers", [...new Set(shown.map(({ subject }) => subject))].map(box))
   );
 }
 

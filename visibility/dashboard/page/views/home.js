@@ -41,14 +41,8 @@ export class HomeView {
   #content(live) {
     if (!live.value) return h("div.card", absence(live.isForbidden ? cluster.session : live));
     if (!live.value.length) {
-      return h(
-        "div.card",
-        notice(
-          "empty",
-          "There are no ClusterQueues",
-          "They appear here as soon as one is created.",
-        ),
-      );
+      const advice = "They appear here as soon as one is created.";
+      return h("div.card", notice("empty", "There are no ClusterQueues", advice));
     }
     return [
       totalTiles(live.value),

@@ -7,10 +7,10 @@ import { link, queueLink, subject } from "../links.js";
 import { Live } from "../live.js";
 import { absence, badge, card, heading, isRunning, notice } from "../parts/layout.js";
 import { placementBadge, placementFacts } from "../parts/placement.js";
-import { limits, obstacles, remedies, standing } from "../parts/why.js";
+import { limits, obstacles, positionTiles, remedies } from "../parts/why.js";
 import { exactSize, size } from "../quantities.js";
 import { counted } from "../words.js";
-import { trailTo } from "./trail.js";
+import { clusterQueueAnchor, trailTo } from "./trail.js";
 
 export class JobView {
   #namespace;
@@ -38,7 +38,7 @@ export class JobView {
     const resize = `kubectl queue resize ${target} -n ${this.#namespace} --to-fit`;
     return [
       heading([...trailTo(this.#namespace), [kind]], name, phaseBadge(position)),
-      standing(position),
+      positionTiles(position),
       h(
         "div.split",
         h(
@@ -70,16 +70,12 @@ export class JobView {
     if (this.#live.failure?.reason !== "NotFound") return absence(this.#live);
     if (this.#wasSeen)
       return notice("check", "It has left the queue", "It has finished, or was deleted.");
-    const search = h(
-      "a",
-      { href: link(["search"], { q: this.title }) },
-      "Search for similar names",
-    );
+    const href = link(["search"], { q: this.title });
     return notice(
       "empty",
       "It is in no queue",
       "It has finished, names no queue, or does not exist yet. This page follows it once it appears.",
-      search,
+      h("a", { href }, "Search for similar names"),
     );
   }
 }
@@ -110,40 +106,17 @@ function details(position) {
   const { namespace, name, labels = {} } = position.metadata;
   const { localQueueName: local, clusterQueueName: whole } = position;
   const at = (index) => (position.phase === "Waiting" ? { at: index + 1 } : { tab: "running" });
-  const labelLink = ([key, value]) =>
-    h(
-      "a.badge",
-      { href: link(["search"], { q: `${key}=${value}` }), title: `${key}=${value}` },
-      `${key}=${value}`,
-    );
+  const href = queueLink({ namespace, name: local }, at(position.positionInLocalQueue));
+  const badges = Object.entries(labels)
+    .filter(([key]) => !key.endsWith("/job-uid"))
+    .map(([key, value]) => `${key}=${value}`)
+    .map((q) => h("a.badge", { href: link(["search"], { q }), title: q }, q));
   const rows = [
-    [
-      "LocalQueue",
-      local &&
-        h(
-          "a",
-          { href: queueLink({ namespace, name: local }, at(position.positionInLocalQueue)) },
-          local,
-        ),
-    ],
-    [
-      "ClusterQueue",
-      whole && cluster.clusterQueues.value
-        ? h("a", { href: queueLink({ name: whole }, at(position.positionInClusterQueue)) }, whole)
-        : whole,
-    ],
+    ["LocalQueue", local && h("a", { href }, local)],
+    ["ClusterQueue", whole && clusterQueueAnchor(whole, at(position.positionInClusterQueue))],
     ["Workload", name],
     ["Requests", exactSize(position.requests)],
-    [
-      "Labels",
-      Object.keys(labels).length > 0 &&
-        h(
-          "div.title",
-          Object.entries(labels)
-            .filter(([key]) => !key.endsWith("/job-uid"))
-            .map(labelLink),
-        ),
-    ],
+    ["Labels", Object.keys(labels).length > 0 && h("div.title", badges)],
   ];
   return h(
     "dl.details",

@@ -40,13 +40,8 @@ export class NamespaceView {
     const summaries = this.#queues.value;
     const top = heading([...overviewStep(), ["Namespace"]], this.title);
     if (!summaries && !this.#jobs.value) {
-      return [
-        top,
-        h(
-          "div.card",
-          absence(this.#queues, "If you work in another namespace, type its name at the top."),
-        ),
-      ];
+      const advice = "If you work in another namespace, type its name at the top.";
+      return [top, h("div.card", absence(this.#queues, advice))];
     }
     const none = notice(
       "empty",

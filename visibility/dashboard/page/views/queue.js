@@ -3,18 +3,18 @@
 import { within } from "../api.js";
 import { cluster, followSummaries } from "../cluster.js";
 import { h } from "../dom.js";
-import { link, queueLink, subject } from "../links.js";
+import { link, queueLink, subjectAnchor } from "../links.js";
 import { RUNNING, WAITING } from "../parts/cells.js";
 import { DepthChart } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
 import { absence, badge, card, heading, notice } from "../parts/layout.js";
 import { quotaBars, quotaLegend } from "../parts/quota.js";
-import { Roll } from "../parts/roll.js";
+import { VirtualList } from "../parts/virtual-list.js";
 import { reasonBars, totalTiles } from "../parts/totals.js";
 import { queueBadges } from "../parts/tree.js";
-import { Trial } from "../parts/trial.js";
+import { PreviewForm } from "../parts/preview-form.js";
 import { number, sentence } from "../words.js";
-import { trailTo } from "./trail.js";
+import { clusterQueueAnchor, trailTo } from "./trail.js";
 
 const KINDS = {
   clusterqueues: "ClusterQueue",
@@ -31,7 +31,7 @@ const LISTS = {
   },
   running: { label: "Running", subresource: "admittedworkloads", columns: RUNNING },
 };
-const MOST_FEEDERS = 12;
+const MOST_LOCAL_QUEUES = 12;
 
 export class QueueView {
   #chart = new DepthChart();
@@ -40,17 +40,15 @@ export class QueueView {
   #path;
   #summary;
   #tab;
-  /** The tab's Roll or Trial. */
+  /** The tab's VirtualList or PreviewForm. */
   #pane;
   #addressTimer;
 
   constructor(namespace, resource, name) {
     this.title = name;
-    [this.#namespace, this.#kind, this.#path] = [
-      namespace,
-      KINDS[resource],
-      [...within(namespace), resource, name],
-    ];
+    this.#namespace = namespace;
+    this.#kind = KINDS[resource];
+    this.#path = [...within(namespace), resource, name];
     if (resource.endsWith("queues"))
       this.#summary = followSummaries(`${this.#kind.toLowerCase()}summaries`, { namespace, name });
     if (namespace) cluster.lastNamespace = namespace;
@@ -73,8 +71,8 @@ export class QueueView {
     this.#tab = tab;
     this.#pane =
       tab === "preview"
-        ? new Trial({ namespace: this.#namespace, name: this.title })
-        : new Roll({
+        ? new PreviewForm({ namespace: this.#namespace, name: this.title })
+        : new VirtualList({
             ...LISTS[tab],
             path: [...this.#path, LISTS[tab].subresource],
             start,
@@ -169,40 +167,24 @@ export class QueueView {
 
   #side(summary) {
     const { head, clusterQueueName: parent } = summary;
-    const source =
-      parent &&
-      h(
-        "span.quiet",
-        "of ",
-        cluster.clusterQueues.value
-          ? h("a", { href: queueLink({ name: parent }) }, parent)
-          : parent,
-      );
+    const source = parent && h("span.quiet", "of ", clusterQueueAnchor(parent));
+    const first =
+      head && h("p.head", "First in line is ", subjectAnchor(head), ". ", sentence(head.message));
     return h(
       "div.stack",
       card("Quota", source, quotaBars(summary.quotas), quotaLegend(Boolean(parent))),
       card("Queue depth", null, this.#chart.draw([summary])),
-      card(
-        "Why they wait",
-        null,
-        reasonBars([summary]),
-        head &&
-          h(
-            "p.head",
-            "First in line is ",
-            h("a", { href: subject(head).href }, subject(head).name),
-            ". ",
-            sentence(head.message),
-          ),
-      ),
-      !parent && this.#feeders(),
+      card("Why they wait", null, reasonBars([summary]), first),
+      !parent && this.#localQueues(),
     );
   }
 
-  #feeders() {
+  #localQueues() {
     const all =
       cluster.localQueues.value?.filter((each) => each.clusterQueueName === this.title) ?? [];
-    const shown = all.toSorted((a, b) => b.pending.count - a.pending.count).slice(0, MOST_FEEDERS);
+    const shown = all
+      .toSorted((a, b) => b.pending.count - a.pending.count)
+      .slice(0, MOST_LOCAL_QUEUES);
     const row = ({ metadata, pending, admitted }) => {
       const name = `${metadata.namespace}/${metadata.name}`;
       return h(

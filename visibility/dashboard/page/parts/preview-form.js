@@ -12,7 +12,7 @@ import { obstacles, placeTile, remedies, startTile } from "./why.js";
 const KUEUE = "kueue.x-k8s.io";
 const QUANTITY = String.raw`\s*[0-9]*\.?[0-9]+([KMGTPE]i|[mkMGTPE])?\s*`;
 
-export class Trial {
+export class PreviewForm {
   live;
   #queue;
 

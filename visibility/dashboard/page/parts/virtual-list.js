@@ -11,7 +11,7 @@ const MOST_DEVICE_PIXELS = 16_000_000;
 const DRAWN_BEYOND = 12;
 const READ_BEYOND = 100;
 
-export class Roll {
+export class VirtualList {
   element = document.createElement("div");
   /** One request's rows, so that none is shown twice however the queue moves. */
   live;
@@ -26,7 +26,7 @@ export class Roll {
   #sought;
   #resizes = new ResizeObserver(() => this.#measure());
 
-  /** `onMove` is told the index of the first row in sight. */
+  /** `onMove` is given the index of the first row in sight. */
   constructor({ label, path, query, columns, start, onMove }) {
     [this.#columns, this.#onMove, this.#goal, this.#sought] = [columns, onMove, start, start];
     Object.assign(this.element, {
