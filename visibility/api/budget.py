@@ -12,7 +12,7 @@ _SLICE_SECONDS = 0.001
 
 
 class Budget:
-    """In any t seconds, all its work together takes at most `burst + share * t`, and a slice."""
+    """A CPU allowance. In any t seconds its work takes at most `burst + share * t` and a slice."""
 
     def __init__(self, share: float, burst: float) -> None:
         self._share = share

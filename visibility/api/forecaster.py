@@ -53,16 +53,16 @@ class Forecaster:
     def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
         self.budget = Budget(CPU_SHARE, CPU_BURST)
-        self._request_totals = WeakKeyDictionary[CohortForecast, _Demand]()
+        self._demands = WeakKeyDictionary[CohortForecast, _Demand]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews = 0
         self._room = asyncio.Semaphore(_MOST_FORECASTS)
 
     async def estimate(self, workload: Workload, why: Why, until: float) -> Estimate | None:
-        """Waits only where there is no recent answer, and a new one may come in time."""
+        """A Workload's estimate. It waits only if none is recent, and one may come in time."""
+        estimator = self.estimator
         if workload.reservation:
             return None
-        estimator = self.estimator
         if timeless := estimator.without_time(workload, why):
             return timeless
         while True:
@@ -78,7 +78,7 @@ class Forecaster:
             await asyncio.wait([demand.task], timeout=_POLL)
 
     def at_once(self, workload: Workload, why: Why, trees: set[CohortForecast]) -> Estimate | None:
-        """Never waits, and adds the tree that the answer depends on."""
+        """A Workload's estimate, without waiting. It adds the tree that this depends on."""
         if workload.reservation:
             return None
         estimator = self.estimator
@@ -89,13 +89,13 @@ class Forecaster:
         return estimator.estimate(tree, workload)
 
     def follow(self, trees: set[CohortForecast]) -> None:
-        """For a watch, time alone is no reason for a new forecast."""
+        """Keeps a watch's forecasts current. Time alone is no reason for a new one here."""
         trees -= {tree for tree in trees if not self.estimator.trees.exists(tree)}
         for tree in trees:
             self._ask(tree, by_clock=False)
 
     async def preview(self, preview: Preview, job: Job) -> Estimate | None:
-        """The shared forecast does not know this Job, so it gets a short one of its own."""
+        """A previewed Job's estimate. The shared forecast lacks it, so it gets a short one."""
         position, estimator = preview.position, self.estimator
         if position.phase != "Waiting":
             return None
@@ -104,7 +104,7 @@ class Forecaster:
         if timeless := estimator.without_time(workload, position.why):
             return timeless
         tree, ahead = estimator.trees.of(workload), estimator.ahead_of(workload)
-        cheap = self._request_totals.get(tree, _Demand()).cost < self.budget.credit
+        cheap = self._demands.get(tree, _Demand()).cost < self.budget.credit
         if ahead < (MOST_STARTS if cheap else FAR) and self._previews < _MOST_PREVIEWS:
             self._previews += 1
             try:
@@ -119,8 +119,8 @@ class Forecaster:
         return await self.estimate(workload, position.why, deadline())
 
     def _ask(self, tree: CohortForecast, by_clock: bool) -> _Demand:
-        if (demand := self._request_totals.get(tree)) is None:
-            demand = self._request_totals[tree] = _Demand()
+        if (demand := self._demands.get(tree)) is None:
+            demand = self._demands[tree] = _Demand()
         now = time.monotonic()
         silence, demand.asked_at = now - demand.asked_at, now
         if demand.task:

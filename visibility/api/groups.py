@@ -18,6 +18,7 @@ from visibility.model.names import GROUP, KUEUE_VISIBILITY_GROUP, Mode
 
 TITLE = "Queue Visibility"
 
+_KUEUE_VERSIONS = ("v1beta2", "v1beta1")
 _WINDOW = (
     Parameter("offset", "How many items to skip.", "integer"),
     Parameter(
@@ -54,9 +55,8 @@ def groups(source: Source) -> list[GroupVersion]:
         description="The Workloads that hold a queue's quota, oldest first, with their total.",
         parameters=(*_WINDOW, *_PAGING),
     )
-    kueues = Subresource(
-        name="pendingworkloads",
-        kind=pending.KIND,
+    kueues = replace(
+        ours,
         model=members.KueueSummary,
         get=partial(pending.get_kueue_pending, source),
         description="The Workloads that wait in a queue, in order.",
@@ -78,13 +78,8 @@ def groups(source: Source) -> list[GroupVersion]:
         ),
     ]
     resources += _queues(of_limits, ("clusterconcurrencylimit", "concurrencylimit"))
-    return [
-        GroupVersion(GROUP, "v1", resources),
-        *(
-            GroupVersion(KUEUE_VISIBILITY_GROUP, v, _queues([kueues]))
-            for v in ("v1beta2", "v1beta1")
-        ),
-    ]
+    of_kueue = [GroupVersion(KUEUE_VISIBILITY_GROUP, v, _queues([kueues])) for v in _KUEUE_VERSIONS]
+    return [GroupVersion(GROUP, "v1", resources), *of_kueue]
 
 
 def _insights(source: Source) -> list[Resource]:
@@ -130,7 +125,7 @@ def _insights(source: Source) -> list[Resource]:
 def _queues(
     subresources: Sequence[Subresource], singulars: Sequence[str] = ("clusterqueue", "localqueue")
 ) -> list[Resource]:
-    """The first is cluster-scoped, the second namespaced."""
+    """A cluster-scoped and a namespaced resource that have nothing but these subresources."""
     return [
         Resource(
             name=f"{singular}s",

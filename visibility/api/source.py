@@ -1,4 +1,4 @@
-"""How the API reads the cache."""
+"""`Source` gives handlers their view of the cache, as long as the cache is fresh."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ class Source:
         self.forecaster = Forecaster(self.estimator)
 
     def read(self) -> CacheReader:
-        """Never a wrong answer in place of no answer."""
+        """The reader, or 503 while the cache is stale: no answer is better than a wrong one."""
         if not self.is_fresh():
             message = "the server has not caught up with the cluster yet"
             if kinds := self._behind():
@@ -51,7 +51,7 @@ class Source:
         return self._insight
 
     async def ask(self, question: Callable[[], T]) -> T:
-        """For a question that may need pods placed, which on many nodes is done in slices."""
+        """Asks a question that may need pods placed, which on many nodes is done in slices."""
         steps, pacer = in_slices(self._snapshot, question), Pacer()
         try:
             while True:
@@ -62,19 +62,16 @@ class Source:
             return answer
 
     async def prepare(self, key: Key) -> None:
-        """For a caller that cannot pause while it asks for this position. It may pause here."""
+        """Places a Workload's pods now, for a caller that cannot pause when it asks later."""
         if is_slow(self._snapshot) and (workload := self._insight.position_index.find(key)):
             await self.ask(lambda: self._insight.position(workload, time.time()))
 
-    def render(self, position: Position, trees: set[CohortForecast] | None = None) -> Rendered:
-        """For a watch, which must `follow` the trees that this adds."""
-        followed = set() if trees is None else trees
-        return Rendered(
-            position, self.forecaster.at_once(position.workload, position.why, followed)
-        )
+    def render(self, position: Position, trees: set[CohortForecast]) -> Rendered:
+        """Renders a position for a watch, which must `follow` the trees that this adds."""
+        return Rendered(position, self.forecaster.at_once(position.workload, position.why, trees))
 
     async def yield_if_due(self, pacer: Pacer) -> None:
-        """For between the steps of a long read. The cache may have changed on return."""
+        """Yields between the steps of a long read. The cache may have changed on return."""
         await pacer.yield_if_due()
         if self._insight.request_totals.stale:
             await pacer.run(self._insight.request_totals.catch_up())

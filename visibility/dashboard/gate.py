@@ -13,9 +13,9 @@ _ADVICE = "open the address that `kubectl queue dashboard` printed, with its tok
 
 
 class Gate:
-    """Browsers send a cookie to every port of a host, where someone else may be listening.
+    """Checks who asks. The cookie opens only the page's files, and data takes the token.
 
-    So the cookie opens only the page's files. Data takes the token, which the page sends itself.
+    Browsers send a cookie to every port of a host, where someone else may be listening.
     """
 
     def __init__(self, port: int) -> None:

@@ -2,7 +2,7 @@
 
 
 class RefusalError(Exception):
-    """The page tells one `reason` from another, and shows the message."""
+    """A request that gets no answer. The page goes by `reason`, and shows the message."""
 
     def __init__(self, code: int, reason: str, message: str) -> None:
         super().__init__(message)

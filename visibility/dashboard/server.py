@@ -32,7 +32,7 @@ _HEADERS = {
 
 
 class Cluster(Protocol):
-    """It is given none of the browser's headers, so the page cannot choose who asks."""
+    """What the page asks. It gets none of the browser's headers, so the page cannot pick a user."""
 
     def describe(self) -> Document:
         """What the page shows of the connection: `cluster` and `namespace`."""
@@ -79,9 +79,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
-        is_data = (
-            path == "/session" or path.startswith(("/api/", "/apis/")) or self.command != "GET"
-        )
+        is_api = path == "/session" or path.startswith(("/api/", "/apis/"))
+        is_data = is_api or self.command != "GET"
         try:
             self.server.gate.check_source(self.headers)
             reply = self._data(path, query) if is_data else self._file(path, query)
@@ -92,7 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_GET
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A request line may hold the token."""
+        """Logs nothing, since a request line may hold the token."""
 
     def _file(self, path: str, query: str) -> _Reply:
         gate, given = self.server.gate, dict(parse_qsl(query))

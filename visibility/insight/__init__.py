@@ -1,1 +1,1 @@
-"""Reasons, suggestions and previews, all by asking `admission`."""
+"""Positions, reasons, suggestions, previews and estimates, worked out from the cache."""

@@ -1,15 +1,16 @@
-"""The one door to everything that is worked out from a cache. Reads leave that as it was."""
+"""`Insight` answers questions about Workloads from a cache, and leaves the cache as it was."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.cache.cache import Cache
+from visibility.cache.queues.order import Placed
 from visibility.insight.explain.causes import Why
 from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatus, PlacementStatuses
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.explain.suggestions import Suggestion, Suggestions
-from visibility.insight.positions.index import Phase, PositionIndex, index_key_of
+from visibility.insight.positions.index import IndexKey, Phase, PositionIndex, index_key_of
 from visibility.insight.reader import CacheReader
 from visibility.insight.request_totals import RequestTotals
 from visibility.insight.resize_support import ResizeSupport
@@ -25,6 +26,8 @@ from visibility.workload.pod_requests import Requests
 
 
 class QueuePlace(NamedTuple):
+    """Where a Workload stands in the order of its ClusterQueue and of its LocalQueue."""
+
     in_cluster_queue: int
     in_local_queue: int
     pending_in_cluster_queue: int
@@ -49,7 +52,7 @@ class Position(NamedTuple):
     since: int
     requests: Requests
     why: Why
-    standing: QueuePlace | None = None
+    queue_place: QueuePlace | None = None
     suggestions: tuple[Suggestion, ...] = ()
     assignments: tuple[PodSetAssignment, ...] = ()
     victims: int = 0
@@ -60,76 +63,69 @@ class Position(NamedTuple):
 
 class Insight:
     def __init__(self, cache: Cache) -> None:
-        self.cache, self.snapshot, self.store = cache, cache.snapshot, cache.store
+        snapshot = cache.snapshot
+        self.cache, self.snapshot, self.store = cache, snapshot, cache.store
         self.reader = CacheReader(cache)
-        self.position_index = PositionIndex(cache.snapshot)
-        self.request_totals = RequestTotals(cache)
-        self.evaluations = CohortEvaluations(cache.snapshot)
-        self.resize_support = ResizeSupport(cache.snapshot)
-        self.placement_statuses = PlacementStatuses(cache.snapshot, self.evaluations)
-        self.reasons = Reasons(
-            cache.snapshot,
-            self.position_index,
-            self.request_totals,
-            self.evaluations,
-            self.placement_statuses,
-        )
-        self._suggestions = Suggestions(cache.snapshot, self.evaluations, self.reasons)
+        self.position_index = index = PositionIndex(snapshot)
+        self.request_totals = totals = RequestTotals(cache)
+        self.evaluations = CohortEvaluations(snapshot)
+        self.resize_support = ResizeSupport(snapshot)
+        self.placement_statuses = PlacementStatuses(snapshot, self.evaluations)
+        self.reasons = Reasons(snapshot, index, totals, self.evaluations, self.placement_statuses)
+        self._suggestions = Suggestions(snapshot, self.evaluations, self.reasons)
 
     def why(self, workload: Workload) -> Why:
-        self.catch_up()
-        return self.reasons.why(workload)
-
-    def catch_up(self) -> None:
-        """A caller that must not stall runs `request_totals.catch_up` in slices first."""
+        """Why it does not run. To avoid a stall, run `request_totals.catch_up` in slices first."""
         if self.request_totals.stale:
             run_to_end(self.request_totals.catch_up())
+        return self.reasons.why(workload)
+
+    def head(self, queue: ClusterQueue) -> Placed | None:
+        """The Workload that a ClusterQueue is waiting on."""
+        # Those before the one that blocks the queue, such as Jobs under a full limit, stop nobody.
+        blocking = self.evaluations.of(queue).head(queue) if queue.policy.strict else None
+        placed = self.cache.order.place(blocking) if blocking else None
+        return placed or next(self.cache.order.queues[queue.name].walk(0), None)
 
     def position(self, workload: Workload, now: float) -> Position:
         in_line = is_stored(workload) and workload.in_line
         return self.describe(workload, job_of(self.snapshot, workload), in_line, now)
 
     def last_seen(self, workload: Workload) -> Position:
-        """For one that is gone: what its record says, without a place or a reason."""
+        """The position of a Workload that is gone: its record, without a place or a reason."""
         return self._facts(workload, Why())[0]
 
     def describe(self, workload: Workload, job: Job | None, in_line: bool, now: float) -> Position:
         why = self.why(workload)
         facts, queue = self._facts(workload, why)
         limits = tuple(self._limit_places(workload, in_line))
-        placement_status = self.placement_statuses.of(workload, queue)
+        status = self.placement_statuses.of(workload, queue)
         if reservation := workload.reservation:
-            return facts._replace(
-                assignments=reservation.assignments,
-                limits=limits,
-                placement_status=placement_status,
-            )
+            given = reservation.assignments
+            return facts._replace(assignments=given, limits=limits, placement_status=status)
         return Position(
             *facts[:6],
-            self._standing(queue, workload) if queue and in_line else None,
+            self._queue_place(queue, workload) if queue and in_line else None,
             self._suggestions.of(workload, job, why, now),
             why.verdict.assignments if why.verdict else (),
             len(why.verdict.victims) if why.verdict else 0,
             queue is not None and self._is_approximate(queue, workload),
             limits,
-            placement_status,
+            status,
         )
 
     def _limit_places(self, workload: Workload, in_line: bool) -> Iterator[LimitPlace]:
         limits = self.snapshot.limits
         for slot in limits.slots(workload):
             if limit := limits.find(slot.limit):
-                ranks, rank = (
-                    limits.waiting_for.get(slot),
-                    self.snapshot.ranking.rank(workload),
-                )
+                ranks, rank = limits.waiting_for.get(slot), self.snapshot.ranking.rank(workload)
                 waiting = len(ranks or ()) + (in_line and rank not in (ranks or ()))
                 position = (ranks.bisect_left(rank) if ranks else 0) if in_line else None
                 yield LimitPlace(slot, limits.taken[slot], limit.max_running, waiting, position)
 
-    def cluster_queue_name(self, namespace: str, local_queue: str, reserved_in: str) -> str:
-        local = self.store.local_queues.find((namespace, local_queue))
-        return reserved_in or (local.cluster_queue if local else "")
+    def cluster_queue_name(self, namespace: str, index_key: IndexKey) -> str:
+        local = self.store.local_queues.find((namespace, index_key.local_queue))
+        return index_key.reserved_in or (local.cluster_queue if local else "")
 
     def since(self, workload: Workload) -> int:
         """When it entered its phase."""
@@ -142,14 +138,12 @@ class Insight:
 
     def _facts(self, workload: Workload, why: Why) -> tuple[Position, ClusterQueue | None]:
         index_key = index_key_of(workload)
-        name = self.cluster_queue_name(
-            workload.namespace, index_key.local_queue, index_key.reserved_in
-        )
+        name = self.cluster_queue_name(workload.namespace, index_key)
         queue = self.store.cluster_queues.named(name)
         requests = self.request_totals.of(workload, queue)
         return Position(workload, index_key.phase, name, self.since(workload), requests, why), queue
 
-    def _standing(self, queue: ClusterQueue, workload: Workload) -> QueuePlace | None:
+    def _queue_place(self, queue: ClusterQueue, workload: Workload) -> QueuePlace | None:
         order = self.cache.order
         lq_order = order.lq_orders.get(workload.local_queue)
         if lq_order is None or lq_order.queue is None:

@@ -28,7 +28,7 @@ class CacheReader:
 
     @property
     def revision(self) -> int:
-        """Moves whenever any answer may have changed."""
+        """A number that moves whenever any answer may have changed."""
         return self._cache.revision
 
     @property

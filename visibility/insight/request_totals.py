@@ -30,7 +30,7 @@ class RequestTotals:
         self._revise()
 
     def of(self, workload: Workload, queue: ClusterQueue | None) -> Requests:
-        """Empty if no such pod could be created."""
+        """What all its pods ask for, as quota counts it. Empty if no such pod could be created."""
         charges_pods = queue is not None and PODS in _covered(queue)
         requests = self._measure(workload)[0]
         if queue and self._cache.store.settings.resources.ignores_undeclared:
@@ -44,7 +44,7 @@ class RequestTotals:
         return self.total(self._order.queues[queue.name].ranks.weight, queue)
 
     def total(self, weight: int, queue: ClusterQueue) -> Requests:
-        """Only resources that the queue has quota for: other names are a tenant's own words."""
+        """Unpacks a weight, for the queue's resources only: other names are a tenant's words."""
         return self._order.scale.unpack(weight, _covered(queue))
 
     @property
@@ -54,7 +54,7 @@ class RequestTotals:
         return bool(self._stale_queues or self._stale_ranks)
 
     def catch_up(self) -> Steps[None]:
-        """Run it to its end before reading a weight. Several callers may take turns at it."""
+        """Corrects stale weights. Finish it before reading one; callers may take turns at it."""
         while self.stale:
             if self._stale_ranks:
                 self._order.reweigh(self._stale_ranks.pop())
@@ -97,10 +97,8 @@ class RequestTotals:
         if self._costs != (costs := (store.settings.resources, overheads)):
             self._costs, outdated = costs, {""}
         if store.limit_ranges.revision > as_of:
-            before, self._bounds = (
-                self._bounds,
-                {k: r.bounds for k, r in store.limit_ranges.items()},
-            )
+            before = self._bounds
+            self._bounds = {key: each.bounds for key, each in store.limit_ranges.items()}
             outdated |= {key[0] for key, _ in before.items() ^ self._bounds.items()}
         if outdated:
             self._known.clear()

@@ -1,17 +1,17 @@
 """`/metrics`: puts one scrape together, in slices."""
 
 import asyncio
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import prometheus_client
+from prometheus_client.core import CounterMetricFamily, Metric
 
 from apiservice import Request, Route
 from visibility.api.source import Source
 from visibility.cache.cache import Cache
 from visibility.insight.positions.reason_counts import ReasonCounts
-from visibility.metrics import estimates, kueue
+from visibility.metrics import kueue
 from visibility.metrics.families import Gauge, Scrape
 from visibility.metrics.requests import Requests
 from visibility.metrics.transitions import Transitions
@@ -23,6 +23,7 @@ from visibility.scheduler.verdict import Reason
 
 PATH = "/metrics"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_ONLY_AWAITING_A_TURN = (Waiting.PENDING_EVALUATION, Reason.BEHIND_HEAD)
 
 INFO = Gauge("queue_visibility_info", "Always 1.", ("version", "mode"))
 LEADER = Gauge("queue_visibility_leader", "1 on the replica that holds the Lease.")
@@ -64,7 +65,7 @@ class Metrics:
         scrape.set(LEADER, health.leading)
         scrape.set(STALENESS, health.staleness)
         scrape.set(SETTINGS, health.settings_valid)
-        scrape.include(estimates.families(self._source))
+        scrape.include(_estimate_counters(self._source))
         # A stale replica says that it is stale, and nothing about queues.
         if self._source.is_fresh():
             await self._report_queues(scrape, "leader" if health.leading else "follower")
@@ -85,11 +86,19 @@ class Metrics:
             for _ in counts.take(insight, list(cache.store.local_queues_of[key[1]])):
                 await self._source.yield_if_due(pacer)
             if queue := cache.store.cluster_queues.find(key):
-                self._waits.report(scrape, insight, queue, counts, time.time())
+                self._waits.report(scrape, insight, queue, counts)
                 if self._stands_for_kueue:
-                    kueue.report(scrape, cache, queue, _only_awaiting_their_turn(counts), role)
+                    ready = sum(counts.reasons[reason] for reason in _ONLY_AWAITING_A_TURN)
+                    kueue.report(scrape, cache, queue, ready, role)
             await self._source.yield_if_due(pacer)
 
 
-def _only_awaiting_their_turn(counts: ReasonCounts) -> int:
-    return counts.reasons[Waiting.PENDING_EVALUATION] + counts.reasons[Reason.BEHIND_HEAD]
+def _estimate_counters(source: Source) -> Iterator[Metric]:
+    score = source.estimator.score
+    for name, help_, value in (
+        ("estimates_scored", "Estimates whose Workload has since started.", score.scored),
+        ("estimates_within_2x", "Of those, medians within a factor of two.", score.within_2x),
+        ("estimates_within_bound", "Of those, 90% bounds that held.", score.within_bound),
+        ("simulation_seconds", "Time spent on simulating.", source.forecaster.budget.spent),
+    ):
+        yield CounterMetricFamily(f"queue_visibility_{name}", help_, value)

@@ -7,34 +7,28 @@ from visibility.workload.obstacles import cluster_queue_inactivity
 
 _QUEUE = ("cluster_queue", "replica_role")
 _STATUS = ("cluster_queue", "status", "replica_role")
-_FLAVOR_RESOURCE = ("cohort", "cluster_queue", "flavor", "resource", "replica_role")
+_QUOTA = ("cohort", "cluster_queue", "flavor", "resource", "replica_role")
 
 PENDING = Gauge("kueue_pending_workloads", "Workloads in the order.", _STATUS)
 RESERVING = Gauge("kueue_reserving_active_workloads", "Workloads that hold quota.", _QUEUE)
 ADMITTED = Gauge("kueue_admitted_active_workloads", "Admitted Workloads that hold quota.", _QUEUE)
 STATUS = Gauge("kueue_cluster_queue_status", "1 for the status that applies.", _STATUS)
-NOMINAL = Gauge("kueue_cluster_queue_nominal_quota", "Quota of its own.", _FLAVOR_RESOURCE)
-BORROWING = Gauge(
-    "kueue_cluster_queue_borrowing_limit", "The most that it may borrow.", _FLAVOR_RESOURCE
-)
-LENDING = Gauge("kueue_cluster_queue_lending_limit", "The most that it lends.", _FLAVOR_RESOURCE)
-RESERVATION = Gauge(
-    "kueue_cluster_queue_resource_reservation", "Quota that is held.", _FLAVOR_RESOURCE
-)
-USAGE = Gauge(
-    "kueue_cluster_queue_resource_usage", "Quota held by admitted Workloads.", _FLAVOR_RESOURCE
-)
+NOMINAL = Gauge("kueue_cluster_queue_nominal_quota", "Quota of its own.", _QUOTA)
+BORROWING = Gauge("kueue_cluster_queue_borrowing_limit", "The most that it may borrow.", _QUOTA)
+LENDING = Gauge("kueue_cluster_queue_lending_limit", "The most that it lends.", _QUOTA)
+RESERVATION = Gauge("kueue_cluster_queue_resource_reservation", "Quota that is held.", _QUOTA)
+USAGE = Gauge("kueue_cluster_queue_resource_usage", "Quota held by admitted Workloads.", _QUOTA)
 
 
 def report(scrape: Scrape, cache: Cache, queue: ClusterQueue, ready: int, role: str) -> None:
-    """`ready` counts the waiting Workloads that nothing holds back but their turn."""
-    name, account = queue.name, cache.snapshot.reservations.of_cluster_queue(queue.name)
+    """Sets a ClusterQueue's gauges. `ready` counts the Workloads that await only their turn."""
+    name, usage = queue.name, cache.snapshot.reservations.of_cluster_queue(queue.name)
     pending = len(cache.order.queues[name])
     active = min(ready, pending)
     scrape.set(PENDING, active, name, "active", role)
     scrape.set(PENDING, pending - active, name, "inadmissible", role)
-    scrape.set(RESERVING, len(account.holders), name, role)
-    scrape.set(ADMITTED, account.admitted_count, name, role)
+    scrape.set(RESERVING, len(usage.holders), name, role)
+    scrape.set(ADMITTED, usage.admitted_count, name, role)
 
     status = "pending" if cluster_queue_inactivity(cache.snapshot, queue) else "active"
     status = "terminating" if queue.deleting else status
@@ -47,8 +41,8 @@ def report(scrape: Scrape, cache: Cache, queue: ClusterQueue, ready: int, role: 
             (NOMINAL, quota.nominal),
             (BORROWING, quota.borrowing_limit),
             (LENDING, quota.lending_limit),
-            (RESERVATION, account.reserved.get(fr, 0)),
-            (USAGE, account.admitted.get(fr, 0)),
+            (RESERVATION, usage.reserved.get(fr, 0)),
+            (USAGE, usage.admitted.get(fr, 0)),
         ):
             value = float("inf") if amount is None else amount / unit
             scrape.set(gauge, value, queue.policy.cohort, name, *fr, role)

@@ -15,23 +15,19 @@ _DEACTIVATED_DUE_TO = f"{Eviction.DEACTIVATED}DueTo"
 _CAUSES = frozenset({"AdmissionCheck", "MaximumExecutionTimeExceeded", "RequeuingLimitExceeded"})
 
 
-def _buckets(count: int) -> list[float]:
-    return [1, *(2.5 * 2**power for power in range(count - 1))]
-
-
 class Transitions:
-    """Only the leader counts, so a sum over replicas counts each transition once."""
+    """Kueue's counters and histograms. Only the leader counts, so sums over replicas are right."""
 
     def __init__(self, snapshot: Snapshot, is_leading: Callable[[], bool]) -> None:
         self._snapshot = snapshot
         self._is_leading = is_leading
-        self.registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
 
         def counter(name: str, help_: str, *more: str) -> Counter:
-            return Counter(f"kueue_{name}", help_, (*_LABELS, *more), registry=self.registry)
+            return Counter(f"kueue_{name}", help_, (*_LABELS, *more), registry=registry)
 
         def histogram(name: str, help_: str, count: int) -> Histogram:
-            buckets, registry = _buckets(count), self.registry
+            buckets = [1, *(2.5 * 2**power for power in range(count - 1))]
             return Histogram(f"kueue_{name}", help_, _LABELS, buckets=buckets, registry=registry)
 
         self._reserved = counter("quota_reserved_workloads", "Reservations of quota.")
@@ -75,12 +71,10 @@ class Transitions:
             self._finished.labels(*labels).inc()
 
     def _class_of(self, workload: Workload) -> str:
-        """A Workload may name any class, so only one that exists becomes a label."""
+        """Its priority class as a label. It may name any, so only one that exists counts."""
         name = workload.priority_class.name if workload.priority_class else ""
-        tables = (
-            self._snapshot.store.workload_priority_classes,
-            self._snapshot.store.priority_classes,
-        )
+        store = self._snapshot.store
+        tables = (store.workload_priority_classes, store.priority_classes)
         return name if any(table.named(name) for table in tables) else ""
 
     def _forgetter(self, label: str) -> Callable[[Record | None, Record | None], None]:

@@ -1,8 +1,9 @@
 """How long Workloads have waited in each ClusterQueue, and why."""
 
+import time
+
 from visibility.cache.snapshot import Snapshot
 from visibility.insight.insight import Insight
-from visibility.insight.positions.heads import head_of
 from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.metrics.families import Gauge, Scrape
 from visibility.model import vocabulary
@@ -33,17 +34,13 @@ class Waits:
         snapshot.store.cluster_queues.subscribe(self._cluster_queue_changed)
 
     def report(
-        self,
-        scrape: Scrape,
-        insight: Insight,
-        queue: ClusterQueue,
-        counts: ReasonCounts,
-        now: float,
+        self, scrape: Scrape, insight: Insight, queue: ClusterQueue, counts: ReasonCounts
     ) -> None:
+        now = time.time()
         for reason, count in counts.reasons.items():
             scrape.set(BY_REASON, count, queue.name, str(reason))
         scrape.set(OLDEST, 0 if counts.oldest is None else max(0, now - counts.oldest), queue.name)
-        if head := head_of(insight, queue):
+        if head := insight.head(queue):
             moved = max(insight.since(head[0]), self._last_reservation.get(queue.name, 0))
             scrape.set(STALLED, max(0, now - moved), queue.name, str(insight.why(head[0]).reason))
 

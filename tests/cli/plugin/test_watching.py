@@ -86,7 +86,7 @@ def test_a_right_that_is_taken_away_ends_it(cluster, queue):
     ],
 )
 def test_exit_codes(cluster, queue, monkeypatch, item, flags, code, complaint):
-    monkeypatch.setattr(wait, "_BENEFIT_OF_THE_DOUBT", 0.1)
+    monkeypatch.setattr(wait, "_GRACE_SECONDS", 0.1)
     cluster.routes[POSITIONS] = listing(item)
     result = queue(f"wait job/train-7 {flags}")
     assert (result.code, result.out.count("\n"), result.err.count("\n")) == (code, 1, 1)
@@ -108,7 +108,7 @@ def test_the_server_says_which_blocker_is_permanent(cluster, queue, first, endin
 
 
 def test_a_job_that_arrives_before_its_queue_is_not_given_up(cluster, queue, monkeypatch):
-    monkeypatch.setattr(wait, "_BENEFIT_OF_THE_DOUBT", 600)
+    monkeypatch.setattr(wait, "_GRACE_SECONDS", 600)
     cluster.routes[POSITIONS] = listing(HOPELESS)
     cluster.watches[POSITIONS] = STARTS
     assert queue("wait job/train-7").code == 0

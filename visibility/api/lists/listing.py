@@ -10,6 +10,7 @@ from visibility.cache.queues.columns import PageColumns
 from visibility.cache.queues.order import Placed
 from visibility.insight.reader import CacheReader
 from visibility.model.kueue.workload import Workload
+from visibility.model.names import GROUP
 from visibility.model.selectors import Selector, matches
 from visibility.pacing import Pacer
 
@@ -59,11 +60,10 @@ class Listing:
         count = min(limit, self.total - offset)
         if count <= 0 or self._order is None:
             return PageColumns()
+        order = self._reader.order
         if self._lq_order is None:
-            return columns.of_cluster_queue(self._reader.order, self._order, offset, count)
-        return columns.of_local_queue(
-            self._reader.order, self._order, self._lq_order, offset, count
-        )
+            return columns.of_cluster_queue(order, self._order, offset, count)
+        return columns.of_local_queue(order, self._order, self._lq_order, offset, count)
 
     def page(self, offset: int, limit: int) -> Page:
         items = self.page_columns(offset, limit)
@@ -72,11 +72,8 @@ class Listing:
 
     def cursor_at(self, workload: Workload) -> Cursor:
         # A namespaced reader has no need of the figure, and the token is theirs to read.
-        usage = (
-            self._reader.order.lq_orders[workload.local_queue].usage
-            if self._lq_order is None
-            else 0
-        )
+        orders = self._reader.order.lq_orders
+        usage = orders[workload.local_queue].usage if self._lq_order is None else 0
         return Cursor(self._key, workload.local_queue, usage, self._reader.rank(workload))
 
     def offset_after(self, cursor: Cursor) -> int:
@@ -95,18 +92,17 @@ class Listing:
 async def select(
     reader: CacheReader,
     request: Request,
-    group: str,
     selector: Selector,
     after: Cursor | None,
     offset: int,
     limit: int,
 ) -> Page:
-    """The one read that scans. It does so in slices, between which the queue may move."""
+    """A page of the Workloads with some labels. It scans in slices, and the queue may move."""
     found, pacer = dict[str, Placed](), Pacer()
     # A selector of many terms costs more for each Workload, so its slices are shorter.
     step = _SCAN_SLICE // sum(1 + len(requirement.values) // 16 for requirement in selector)
     while limit:
-        listing = Listing(reader, request, group)
+        listing = Listing(reader, request, GROUP)
         scanned = listing.page(listing.offset_after(after) if after else 0, step)
         items = list(scanned.items.placed)
         for placed in items:

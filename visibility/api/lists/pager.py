@@ -36,15 +36,11 @@ class SortedWorkloads(Generic[K]):
 
 
 async def page_of(
-    source: Source,
-    request: Request,
-    kind: str,
-    token_type: type[Any],
-    workloads: SortedWorkloads[K],
+    source: Source, request: Request, kind: str, token: type[Any], workloads: SortedWorkloads[K]
 ) -> bytes:
-    """`token_type` is a Struct of `queue` and `last`, a key of the roster."""
+    """One page of the Workloads. `token` is a Struct of `queue` and `last`, one of their keys."""
     (offset, limit), selector = window(request), label_selector(request)
-    place, queue = continued(request, token_type), (request.namespace, request.name)
+    place, queue = continued(request, token), (request.namespace, request.name)
     if place and place.queue != queue:
         raise StatusError.bad_request("continue is a token of another queue")
     keys, pacer = workloads.keys(), Pacer()
@@ -54,13 +50,13 @@ async def page_of(
     elif offset and keys and not selector:
         offset, last = 0, keys[min(offset, total) - 1]
     items: list[bytes] = []
-    token = ""
+    following = ""
     for key, workload in workloads.after(last) if limit else ():
         if matches(selector, workload.labels) and (offset := offset - 1) < 0:
             if len(items) == limit:
-                token = encode_token(token_type(queue, last))
+                following = encode_token(token(queue, last))
                 break
             items.append(workloads.render(workload))
             last = key
         await source.yield_if_due(pacer)
-    return envelope(request, kind, {"continue": token}, items, total=total)
+    return envelope(request, kind, {"continue": following}, items, total=total)

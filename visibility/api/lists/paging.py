@@ -25,13 +25,13 @@ def label_selector(request: Request) -> Selector:
 
 
 def window(request: Request) -> tuple[int, int]:
-    """As in Kueue: a negative offset is 0, a limit of 0 the default, a negative limit no items."""
+    """Offset and limit as Kueue reads them: a limit of 0 is the default, a negative one none."""
     offset, limit = request.query.int64("offset"), request.query.int64("limit")
     return max(0, offset), max(0, min(limit or DEFAULT_LIMIT, MAX_LIMIT))
 
 
 def list_limit(request: Request) -> int | None:
-    """As in kube-apiserver: a list without a positive limit is whole."""
+    """The limit as kube-apiserver reads it: without a positive one, the list is whole."""
     if request.query.get("resourceVersionMatch") == "Exact":
         raise StatusError.expired("only the present is served, so no version can be had exactly")
     limit = request.query.int64("limit")
@@ -39,7 +39,7 @@ def list_limit(request: Request) -> int | None:
 
 
 def encode_token(place: object) -> str:
-    """Whoever is given a token can read it."""
+    """A continue token for a place in a list. Whoever is given it can read it."""
     return base64.urlsafe_b64encode(msgspec.msgpack.encode(place)).rstrip(b"=").decode()
 
 

@@ -33,7 +33,8 @@ class Selection:
     def has(self, workload: Workload) -> bool:
         if self.namespace not in ("", workload.namespace) or self.name not in (None, workload.name):
             return False
-        if self._text and not _is_called(workload, self._text):
+        # A Job's Workload has a prefix and a hash in its name, which nobody means to search.
+        if self._text and self._text not in (workload.owner or workload).name:
             return False
         if self._fields.requirements:
             values = self._values(workload.namespace, index_key_of(workload)) | {
@@ -50,7 +51,7 @@ class Selection:
         return workload if workload and self.has(workload) else None
 
     def candidates(self, after: Key = ("", "")) -> Iterator[Key]:
-        """In order, and a superset: `find` has the last word. Objects may come and go meanwhile."""
+        """The keys that `find` may accept, in order. Objects may come and go meanwhile."""
         namespace: str | None = self.namespace or after[0]
         while namespace is not None:
             name = after[1] if namespace == after[0] else ""
@@ -63,7 +64,7 @@ class Selection:
             namespace = next(following, None)
 
     def local_queues(self) -> list[Key]:
-        """Those that have Workloads without quota which the field selectors allow."""
+        """The LocalQueues with waiting Workloads that the field selectors allow."""
         by_namespace = self._position_index.by_namespace
         return [
             (namespace, index_key.local_queue)
@@ -89,16 +90,8 @@ class Selection:
                 yield index_key
 
     def _values(self, namespace: str, index_key: IndexKey) -> dict[str, str]:
-        queue = self._insight.cluster_queue_name(
-            namespace, index_key.local_queue, index_key.reserved_in
-        )
         return {
             "phase": index_key.phase,
             "localQueueName": index_key.local_queue,
-            "clusterQueueName": queue,
+            "clusterQueueName": self._insight.cluster_queue_name(namespace, index_key),
         }
-
-
-def _is_called(workload: Workload, text: str) -> bool:
-    """A Job's Workload has a prefix and a hash in its name, which nobody means to search."""
-    return text in (workload.owner.name if workload.owner else workload.name)

@@ -13,8 +13,11 @@ def doc(description: str) -> Meta:
     return Meta(description=description)
 
 
+Approximate = Annotated[bool, doc("Set if the order depends on what only Kueue's memory holds.")]
+
+
 class Model(Struct, rename="camel", omit_defaults=True, kw_only=True):
-    pass
+    """The base of every schema."""
 
 
 class Work(Model, kw_only=True):
@@ -22,6 +25,20 @@ class Work(Model, kw_only=True):
 
     count: Annotated[int, doc("How many Workloads.")]
     requests: Annotated[Amounts, doc("What they ask for together.")] = {}
+
+
+class Estimate(Model, kw_only=True):
+    """When a waiting Workload is expected to get its quota. Both times are set, or neither."""
+
+    p50_start_time: Annotated[Time, doc("As likely to start before this as after.")] = ""
+    p90_start_time: Annotated[Time, doc("Nine in ten start by this time.")] = ""
+    basis: Annotated[
+        str,
+        doc(
+            "With times: Simulated, or Extrapolated for one that lies past the simulation's "
+            "horizon. Without: NotEnoughHistory, Held, NeverFits, Blocked or Computing."
+        ),
+    ]
 
 
 class Owner(Model, kw_only=True):

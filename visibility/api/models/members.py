@@ -3,8 +3,15 @@
 from typing import Annotated, Literal
 
 from apiservice import ListMeta, ObjectMeta
-from visibility.api.models.common import Amounts, Assignment, Model, Time, doc
-from visibility.api.models.estimates import Estimate
+from visibility.api.models.common import (
+    Amounts,
+    Approximate,
+    Assignment,
+    Estimate,
+    Model,
+    Time,
+    doc,
+)
 
 
 class _Waiting(Model, kw_only=True):
@@ -16,12 +23,8 @@ class _Waiting(Model, kw_only=True):
 class PendingWorkload(_Waiting, kw_only=True):
     """A Workload that waits for quota."""
 
-    position_in_cluster_queue: Annotated[
-        int, doc("How many Workloads are ahead of it in the ClusterQueue.")
-    ]
-    position_in_local_queue: Annotated[
-        int, doc("How many Workloads are ahead of it in the LocalQueue.")
-    ]
+    position_in_cluster_queue: Annotated[int, doc("How many are ahead in the ClusterQueue.")]
+    position_in_local_queue: Annotated[int, doc("How many are ahead in the LocalQueue.")]
 
 
 class KueueSummary(Model, kw_only=True):
@@ -56,9 +59,7 @@ class Summary(Model, kw_only=True):
     metadata: ListMeta
     items: Annotated[list[DetailedPendingWorkload], doc("In the order of the queue.")]
     total: Annotated[int, doc("How many wait in the whole queue, unfiltered.")]
-    approximate: Annotated[
-        bool, doc("Set if the order depends on what only Kueue's memory holds.")
-    ] = False
+    approximate: Approximate = False
 
 
 class AdmittedWorkload(Model, kw_only=True):

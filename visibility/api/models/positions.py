@@ -2,8 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from visibility.api.models.common import Amounts, Assignment, Model, Owner, Time, Work, doc
-from visibility.api.models.estimates import Estimate
+from visibility.api.models import common
+from visibility.api.models.common import Amounts, Assignment, Estimate, Model, Owner, Time, doc
 from visibility.api.models.placement import Placement
 from visibility.api.models.why import Blocker, Suggestion
 
@@ -14,9 +14,7 @@ class LimitStanding(Model, kw_only=True):
     kind: Annotated[str, doc("ConcurrencyLimit or ClusterConcurrencyLimit.")]
     name: Annotated[str, doc("The limit's name.")]
     value: Annotated[str, doc("The Job's value of the limit's perLabel.")] = ""
-    position: Annotated[int | None, doc("How many wait ahead of it. Absent unless it waits.")] = (
-        None
-    )
+    position: Annotated[int | None, doc("How many are ahead. Absent unless it waits.")] = None
     waiting: Annotated[int, doc("How many Jobs wait.")]
     running: Annotated[int, doc("How many Jobs hold a slot.")]
     max_running: Annotated[int, doc("How many may.")]
@@ -45,28 +43,22 @@ class QueuePosition(Model, kw_only=True):
     pending_in_local_queue: Annotated[
         int | None, doc("How many wait in the LocalQueue, itself included. Set with a position.")
     ] = None
-    ahead: Annotated[Work | None, doc("The work ahead of it. Set with a position.")] = None
+    ahead: Annotated[common.Work | None, doc("The work ahead of it. Set with a position.")] = None
     since: Annotated[Time, doc("When it entered this phase.")] = ""
     requests: Annotated[Amounts, doc("What all of its pods ask for, as quota counts it.")] = {}
     reason: Annotated[str, doc("Why it does not run, in one CamelCase word.")] = ""
     message: Annotated[str, doc("The same as a sentence.")] = ""
-    needs_change: Annotated[
-        bool, doc("Waiting will never start it: the Workload or the queues must be changed.")
-    ] = False
+    needs_change: Annotated[bool, doc("It cannot start until it or the queues change.")] = False
     blockers: Annotated[list[Blocker], doc("Everything in its way. The first gives reason.")] = []
     suggestions: Annotated[list[Suggestion], doc("Changes that would let it start now.")] = []
     limits: Annotated[list[LimitStanding], doc("The concurrency limits that apply to it.")] = []
-    assignments: Annotated[
-        list[Assignment], doc("The quota that it holds, or is about to be given.")
-    ] = []
+    assignments: Annotated[list[Assignment], doc("The quota it holds or is about to get.")] = []
     placement: Annotated[
         Placement | None, doc("Whether its pods fit on the nodes. Needs placement.enabled.")
     ] = None
     victims: Annotated[int, doc("How many running Workloads must stop to make room for it.")] = 0
     estimate: Annotated[Estimate | None, doc("When it will start. Set while it is Waiting.")] = None
-    approximate: Annotated[
-        bool, doc("Set if the order depends on what only Kueue's memory holds.")
-    ] = False
+    approximate: common.Approximate = False
 
 
 class QueuePreviewSpec(Model, kw_only=True):
@@ -78,9 +70,7 @@ class QueuePreviewSpec(Model, kw_only=True):
 class QueuePreviewStatus(QueuePosition, kw_only=True):
     """What the Job's QueuePosition would say once the admission loop has looked at it."""
 
-    would_start: Annotated[
-        bool, doc("Whether it would be admitted now, or as soon as its victims have stopped.")
-    ]
+    would_start: Annotated[bool, doc("It would be admitted now, or once its victims stop.")]
     warnings: Annotated[list[str], doc("What the Job asks for that would have no effect.")] = []
 
 

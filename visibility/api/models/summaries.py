@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from visibility.api.models.common import Amounts, Model, Owner, Time, Work, doc
+from visibility.api.models.common import Amounts, Approximate, Model, Owner, Time, Work, doc
 from visibility.api.models.why import Blocker
 
 
@@ -17,9 +17,7 @@ class QuotaUse(Model, kw_only=True):
     lent: Annotated[str, doc("How much of its own quota other ClusterQueues are using.")]
     free: Annotated[str, doc("How much more it could get now, borrowing included.")]
     limit: Annotated[str, doc("How much it could get if nothing else were running.")]
-    used_by_local_queue: Annotated[
-        str, doc("In a LocalQueueSummary: that queue's part of used.")
-    ] = ""
+    used_by_local_queue: Annotated[str, doc("For a LocalQueue: its own part of used.")] = ""
 
 
 class Head(Model, kw_only=True):
@@ -45,9 +43,7 @@ class ClusterQueueSummary(Model, kw_only=True):
     message: Annotated[str, doc("The same for people.")] = ""
     queueing_strategy: Annotated[str, doc("BestEffortFIFO or StrictFIFO.")] = ""
     cohort_path: Annotated[list[str], doc("The ClusterQueue's cohorts, from the root down.")] = []
-    quotas: Annotated[
-        list[QuotaUse], doc("The ClusterQueue's quota, in the order of its spec.")
-    ] = []
+    quotas: Annotated[list[QuotaUse], doc("The ClusterQueue's quota, in its spec's order.")] = []
     pending: Annotated[Work, doc("The Workloads in its order.")]
     reserving: Annotated[int, doc("How many Workloads hold quota, admitted or not.")]
     admitted: Annotated[int, doc("How many of those are admitted.")]
@@ -57,9 +53,7 @@ class ClusterQueueSummary(Model, kw_only=True):
     permanent_reasons: Annotated[list[str], doc("Those of reasons that waiting will not end.")] = []
     oldest_pending_since: Annotated[Time, doc("When the longest wait in its order began.")] = ""
     head: Annotated[Head | None, doc("Its first Workload, and what blocks it.")] = None
-    approximate: Annotated[
-        bool, doc("Set if the order depends on what only Kueue's memory holds.")
-    ] = False
+    approximate: Approximate = False
 
 
 class LocalQueueSummary(ClusterQueueSummary, kw_only=True):

@@ -29,9 +29,7 @@ class Blocker(Model, kw_only=True):
     lent: Annotated[str, doc("How much of that other ClusterQueues are using.")] = ""
     borrowed: Annotated[str, doc("How much the ClusterQueue uses beyond its own quota.")] = ""
     taint: Annotated[str, doc("The flavor's taint that is not tolerated: key=value:Effect.")] = ""
-    node_label: Annotated[
-        str, doc("The flavor's node label that the pod rules out: key=value.")
-    ] = ""
+    node_label: Annotated[str, doc("The flavor's node label that is ruled out: key=value.")] = ""
     admission_check: Annotated[str, doc("The admission check that is not Ready.")] = ""
     concurrency_limit: Annotated[str, doc("The limit that is full; `limits` has its figures.")] = ""
     did_you_mean: Annotated[str, doc("An existing name that is close to the missing one.")] = ""

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from visibility.api.models import common, estimates, why
+from visibility.api.models import common, why
 from visibility.api.models.positions import LimitStanding, QueuePosition
 from visibility.api.render.placement import placement
 from visibility.insight.estimates.estimator import Estimate
@@ -31,7 +31,7 @@ _POSITION = b'{"kind":"QueuePosition","apiVersion":"%b","metadata":{"resourceVer
 
 
 class Rendered:
-    """A QueuePosition but for its resourceVersion, which depends on who is told of it."""
+    """A QueuePosition but for its resourceVersion, which depends on who receives it."""
 
     __slots__ = ("_rest", "fingerprint")
 
@@ -65,7 +65,7 @@ def position_fields(position: Position) -> dict[str, Any]:
         "reason": position.why.reason,
         "message": headline(causes),
         "needs_change": position.why.needs_change,
-        "blockers": blockers(causes),
+        "blockers": [blocker(cause) for cause in causes],
         "suggestions": [_suggestion(suggestion) for suggestion in position.suggestions],
         "limits": [_limit(place) for place in position.limits],
         "assignments": assignments(position.assignments),
@@ -73,36 +73,29 @@ def position_fields(position: Position) -> dict[str, Any]:
         "victims": position.victims,
         "approximate": position.approximate,
     }
-    if standing := position.standing:
+    if place := position.queue_place:
         fields |= {
-            "position_in_cluster_queue": standing.in_cluster_queue,
-            "position_in_local_queue": standing.in_local_queue,
-            "pending_in_cluster_queue": standing.pending_in_cluster_queue,
-            "pending_in_local_queue": standing.pending_in_local_queue,
-            "ahead": common.Work(count=standing.in_cluster_queue, requests=amounts(standing.ahead)),
+            "position_in_cluster_queue": place.in_cluster_queue,
+            "position_in_local_queue": place.in_local_queue,
+            "pending_in_cluster_queue": place.pending_in_cluster_queue,
+            "pending_in_local_queue": place.pending_in_local_queue,
+            "ahead": common.Work(count=place.in_cluster_queue, requests=amounts(place.ahead)),
         }
     return fields
 
 
 @functools.lru_cache(maxsize=1024)
-def estimate(when: Estimate | None) -> estimates.Estimate | None:
+def estimate(when: Estimate | None) -> common.Estimate | None:
     if when is None:
         return None
     p50, p90 = (format_time(moment) if moment else "" for moment in (when.p50, when.p90))
-    return estimates.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
+    return common.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
 
 
 def _limit(place: LimitPlace) -> LimitStanding:
-    (key, value), running, max_running, waiting, position = place
-    return LimitStanding(
-        kind=limit_kind(key),
-        name=key[1],
-        value=value,
-        position=position,
-        waiting=waiting,
-        running=running,
-        max_running=max_running,
-    )
+    figures = place._asdict()
+    key, value = figures.pop("slot")
+    return LimitStanding(kind=limit_kind(key), name=key[1], value=value, **figures)
 
 
 def amounts(requests: Mapping[str, int]) -> common.Amounts:
@@ -126,13 +119,9 @@ def assignments(assignments: Iterable[PodSetAssignment]) -> list[common.Assignme
     ]
 
 
-def blockers(causes: Iterable[Cause]) -> list[why.Blocker]:
-    return [_blocker(cause) for cause in causes]
-
-
 @functools.lru_cache(maxsize=1024)
-def _blocker(cause: Cause) -> why.Blocker:
-    blocker = why.Blocker(
+def blocker(cause: Cause) -> why.Blocker:
+    served = why.Blocker(
         reason=str(cause.reason),
         message=cause.message,
         permanent=cause.permanent,
@@ -148,16 +137,16 @@ def _blocker(cause: Cause) -> why.Blocker:
     )
     quantity = functools.partial(_quantity, cause.resource)
     if cause.resource:
-        blocker.requested = quantity(cause.requested)
+        served.requested = quantity(cause.requested)
     if short := cause.shortage:
-        blocker.free, blocker.limit = quantity(short.free), quantity(short.limit)
-        blocker.nominal = quantity(short.nominal)
-        blocker.lent = quantity(short.lent) if short.lent else ""
-        blocker.borrowed = quantity(short.borrowed) if short.borrowed else ""
+        served.free, served.limit = quantity(short.free), quantity(short.limit)
+        served.nominal = quantity(short.nominal)
+        served.lent = quantity(short.lent) if short.lent else ""
+        served.borrowed = quantity(short.borrowed) if short.borrowed else ""
     if head := cause.head:
         requests = amounts(dict(head.requests))
-        blocker.head = why.Rival(priority=head.priority, requests=requests, reason=head.reason)
-    return blocker
+        served.head = why.Rival(priority=head.priority, requests=requests, reason=head.reason)
+    return served
 
 
 @functools.lru_cache(maxsize=1024)

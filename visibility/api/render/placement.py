@@ -7,32 +7,32 @@ from visibility.model.core.placement import Distribution, FitError
 _MOST_OBSTACLES = 12
 
 
-def placement(placement_status: PlacementStatus | None) -> models.Placement | None:
-    if placement_status is None:
+def placement(status: PlacementStatus | None) -> models.Placement | None:
+    if status is None:
         return None
     return models.Placement(
-        result=placement_status.result.value,
-        message=f"{placement_status.message[0].upper()}{placement_status.message[1:]}.",
-        required=placement_status.required,
-        pod_sets=[_pod_set(each) for each in placement_status.pod_sets],
-        not_modelled=list(placement_status.unmodelled),
-        malformed=list(placement_status.malformed),
+        result=status.result.value,
+        message=f"{status.message[0].upper()}{status.message[1:]}.",
+        required=status.required,
+        pod_sets=[_pod_set(each) for each in status.pod_sets],
+        not_modelled=list(status.unmodelled),
+        malformed=list(status.malformed),
     )
 
 
-def _pod_set(placement_status: PodSetPlacementStatus) -> models.PodSetPlacement:
-    found = placement_status.placement
+def _pod_set(status: PodSetPlacementStatus) -> models.PodSetPlacement:
+    found = status.placement
     return models.PodSetPlacement(
-        name=placement_status.wanted.pod_set.name,
-        flavors=list(placement_status.wanted.flavors),
-        pods=found.pods + placement_status.scheduled,
-        scheduled=placement_status.scheduled,
+        name=status.wanted.pod_set.name,
+        flavors=list(status.wanted.flavors),
+        pods=found.pods + status.scheduled,
+        scheduled=status.scheduled,
         fitting=found.fitting,
         on_new_nodes=found.on_new_nodes,
         node_pools=sorted({node.pool for node in found.new_nodes}),
         spread=[_spread(distribution) for distribution in found.distributions],
         obstacles=_obstacles(found.fit_error) if found.fit_error else [],
-        remedy=placement_status.spread_change,
+        remedy=status.spread_change,
     )
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from apiservice import Column
 from visibility.model.document import Document
@@ -15,8 +16,8 @@ def _field(name: str) -> Callable[[Document], object]:
     return lambda item: item.get(name) or _NONE
 
 
-def _age(moment: str | None) -> str:
-    if not moment:
+def _age(field: str, item: Document) -> str:
+    if not (moment := item.get(field)):
         return _NONE
     seconds = max(0, int(time.time()) - parse_time(moment))
     for unit, size, limit in (("s", 1, 120), ("m", 60, 180), ("h", 3600, 48)):
@@ -35,7 +36,7 @@ def _pairs(values: Mapping[str, object] | None) -> str:
 
 
 def _place(item: Document) -> str:
-    """Text for people counts from 1."""
+    """Its place and the total. Text for people counts from 1."""
     if (ahead := item.get("positionInClusterQueue")) is None:
         waits = [limit for limit in item.get("limits", ()) if "position" in limit]
         return f"{waits[0]['position'] + 1}/{waits[0]['waiting']}" if waits else _NONE
@@ -48,8 +49,8 @@ def _owner(item: Document) -> str:
 
 
 def _quota(item: Document) -> str:
-    uses = (f"{q['flavor']}/{q['resource']}={q['used']}/{q['nominal']}" for q in item["quotas"])
-    return ",".join(uses)
+    quotas = item.get("quotas", ())
+    return _pairs({f"{q['flavor']}/{q['resource']}": f"{q['used']}/{q['nominal']}" for q in quotas})
 
 
 POSITIONS = (
@@ -60,7 +61,7 @@ POSITIONS = (
         "Position", _place, description="Its place in its queue or limit, from 1, and the total."
     ),
     Column("Reason", _field("reason"), description="Why it does not run."),
-    Column("Since", lambda item: _age(item.get("since")), description="Time in this phase."),
+    Column("Since", partial(_age, "since"), description="Time in this phase."),
     Column("Starts", _starts, description="The median estimate and the 90% bound, or why not."),
     Column("ClusterQueue", _field("clusterQueueName"), wide=True),
     Column("Priority", lambda item: item["priority"], type="integer", wide=True),
@@ -71,23 +72,14 @@ _SUMMARY = (
     Column("Active", lambda item: item["active"], type="boolean"),
     Column("Pending", lambda item: item["pending"]["count"], type="integer"),
     Column("Admitted", lambda item: item["admitted"], type="integer"),
-    Column(
-        "Oldest",
-        lambda item: _age(item.get("oldestPendingSince")),
-        description="The longest wait.",
-    ),
+    Column("Oldest", partial(_age, "oldestPendingSince"), description="The longest wait."),
     Column(
         "Head",
         lambda item: item.get("head", {}).get("reason", _NONE),
         description="Why the first Workload waits.",
     ),
     Column("Demand", lambda item: _pairs(item["pending"].get("requests")), wide=True),
-    Column(
-        "Quota",
-        lambda item: _quota(item) if "quotas" in item else _NONE,
-        description="The ClusterQueue's used and nominal quota.",
-        wide=True,
-    ),
+    Column("Quota", _quota, description="The ClusterQueue's used and nominal quota.", wide=True),
     Column("Reasons", lambda item: _pairs(item.get("reasons")), wide=True),
 )
 CLUSTER_QUEUES = (

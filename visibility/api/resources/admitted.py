@@ -10,12 +10,7 @@ from apiservice import Request, StatusError
 from visibility.api import render
 from visibility.api.lists.pager import SortedWorkloads, page_of
 from visibility.api.source import Source
-from visibility.insight.positions.index import (
-    PositionIndex,
-    ReservationKey,
-    index_key_of,
-    reservation_key,
-)
+from visibility.insight.positions.index import ReservationKey, index_key_of, reservation_key
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
@@ -30,33 +25,24 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="admitted"):
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
-    position_index, reader = (await source.insight()).position_index, source.reader
+    keys = (await source.insight()).position_index.reservation_keys
     queue = (request.namespace, request.name)
-    if reader.queue(queue) is None:
+    if source.reader.queue(queue) is None:
         kind = "localqueue" if request.namespace else "clusterqueue"
         raise StatusError.not_found(GROUP, kind, request.name)
-    return await holders_page(
-        source, request, position_index, lambda: position_index.reservation_keys.get(queue)
-    )
+    return await holders_page(source, request, lambda: keys.get(queue))
 
 
 async def holders_page(
-    source: Source,
-    request: Request,
-    position_index: PositionIndex,
-    reservation_keys: "Callable[[], SortedList[ReservationKey] | None]",
+    source: Source, request: Request, keys: "Callable[[], SortedList[ReservationKey] | None]"
 ) -> bytes:
-    def holder(key: ReservationKey) -> Workload | None:
-        workload = position_index.find(key[1:])
-        return (
-            workload
-            if workload and workload.reservation and reservation_key(workload) == key
-            else None
-        )
+    position_index = (await source.insight()).position_index
 
-    return await page_of(
-        source, request, KIND, _Place, SortedWorkloads(reservation_keys, holder, _item)
-    )
+    def holder(key: ReservationKey) -> Workload | None:
+        found = position_index.find(key[1:])
+        return found if found and found.reservation and reservation_key(found) == key else None
+
+    return await page_of(source, request, KIND, _Place, SortedWorkloads(keys, holder, _item))
 
 
 def _item(workload: Workload) -> bytes:

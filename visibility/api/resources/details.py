@@ -12,7 +12,7 @@ from visibility.model.times import format_time
 
 
 class Details:
-    """For one request."""
+    """Works out the details for one request, whose items share one deadline for forecasts."""
 
     def __init__(self, source: Source, insight: Insight) -> None:
         self._forecaster = source.forecaster

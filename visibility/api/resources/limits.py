@@ -26,13 +26,8 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="limited"):
 
 async def get_pending(source: Source, request: Request) -> bytes:
     insight, reader = await source.insight(), source.reader
-    limit, limits, detail = (
-        _named(reader, request),
-        reader.limits,
-        request.query.flag("detail"),
-    )
-
-    details = Details(source, insight)
+    limit, limits = _named(reader, request), reader.limits
+    detail, details = request.query.flag("detail"), Details(source, insight)
 
     def waiter(rank: Rank) -> Workload | None:
         return reader.order.find(rank) if rank in limits.waiting.get(limit, ()) else None
@@ -40,9 +35,8 @@ async def get_pending(source: Source, request: Request) -> bytes:
     def item(workload: Workload) -> bytes:
         slot = next(slot for slot in limits.slots(workload) if slot.limit == limit)
         ahead = limits.waiting_for[slot].bisect_left(reader.rank(workload))
-        fields: Document = {"positionInLimit": ahead} | (
-            {"value": slot.value} if slot.value else {}
-        )
+        fields: Document = {"positionInLimit": ahead}
+        fields |= {"value": slot.value} if slot.value else {}
         if placed := reader.order.place(workload):
             fields |= {"positionInClusterQueue": placed[1], "positionInLocalQueue": placed[2]}
         if detail:
@@ -57,11 +51,11 @@ async def get_pending(source: Source, request: Request) -> bytes:
 
 
 async def get_admitted(source: Source, request: Request) -> bytes:
-    position_index, reader = (await source.insight()).position_index, source.reader
+    reader = source.read()
     # Sorted on request: there are only about as many as the limit lets run.
     holders = map(reader.workload, reader.limits.holders[_named(reader, request)])
     reservation_keys = SortedList(reservation_key(w) for w in holders if w and w.reservation)
-    return await admitted.holders_page(source, request, position_index, lambda: reservation_keys)
+    return await admitted.holders_page(source, request, lambda: reservation_keys)
 
 
 def _named(reader: CacheReader, request: Request) -> Key:

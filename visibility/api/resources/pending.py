@@ -35,7 +35,7 @@ async def get_pending(source: Source, request: Request) -> bytes:
     reader = source.read()
     listing = Listing(reader, request, GROUP)
     if selector:
-        page = await select(reader, request, GROUP, selector, after, 0 if after else offset, limit)
+        page = await select(reader, request, selector, after, 0 if after else offset, limit)
     else:
         page = listing.page(listing.offset_after(after) if after else offset, limit)
     metadata = b'"continue":"%b"' % encode_token(page.next).encode() if page.next else b""
@@ -49,7 +49,7 @@ async def get_pending(source: Source, request: Request) -> bytes:
 
 
 def _begin(request: Request, metadata: bytes = b"", fields: bytes = b"") -> io.BytesIO:
-    """It grows in place. Joining tens of megabytes at the end would stall the event loop."""
+    """Opens a body that grows in place. Joining megabytes at the end would stall the event loop."""
     body = io.BytesIO()
     body.write(_OPENING % (request.api_version.encode(), metadata, fields))
     return body
@@ -72,7 +72,7 @@ async def _render_in_detail(body: io.BytesIO, source: Source, items: PageColumns
 
 
 async def _render(body: io.BytesIO, items: PageColumns) -> bytes:
-    """One format for a whole slice takes less than half the time of one for each item."""
+    """Renders the items. One format for a whole slice takes under half the time of one each."""
     workloads, pacer = items.workloads, Pacer()
     whole, local = iter(items.in_cluster_queue), iter(items.in_local_queue)
     for start in range(0, len(workloads), _RENDER_SLICE):

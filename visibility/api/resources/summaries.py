@@ -1,30 +1,20 @@
 """Getting and listing `clusterqueuesummaries` and `localqueuesummaries`."""
 
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from apiservice import Request, StatusError
 from visibility.api import render
-from visibility.api.lists.paging import (
-    continued,
-    encode_token,
-    envelope,
-    label_selector,
-    list_limit,
-)
+from visibility.api.lists import paging
 from visibility.api.models.common import Work
 from visibility.api.models.summaries import ClusterQueueSummary, Head, LocalQueueSummary, QuotaUse
 from visibility.api.source import Source
-from visibility.cache.queues.backlog import Explanation
 from visibility.cache.queues.order import Placed
 from visibility.cache.queues.rank_tree import RankTree
-from visibility.cache.quota.reservations import QueueUsage
 from visibility.insight.explain.causes import headline, shortage
 from visibility.insight.insight import Insight
-from visibility.insight.positions.heads import head_of
 from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
 from visibility.model.kueue.workload import Usage
@@ -41,7 +31,7 @@ class _Place(msgspec.Struct, array_like=True, frozen=True, tag="summaries"):
 
 
 class Summaries:
-    """Of one kind of queue."""
+    """The handlers for the summaries of one kind of queue."""
 
     def __init__(self, source: Source, *, namespaced: bool) -> None:
         self._source = source
@@ -57,10 +47,13 @@ class Summaries:
 
     async def list(self, request: Request) -> bytes:
         insight, pacer = await self._source.insight(), Pacer()
-        labels, fields = label_selector(request), request.field_selector
-        limit, place = list_limit(request), continued(request, _Place)
+        labels, fields = paging.label_selector(request), request.field_selector
+        limit, place = paging.list_limit(request), paging.continued(request, _Place)
         items, token = [], ""
-        keys = [key for key in self._keys(insight, request) if place is None or key > place.last]
+        index = insight.position_index
+        every = index.local_queues if self._namespaced else index.cluster_queues
+        scope = index.local_queues_in(request.namespace) if request.namespace else every
+        keys = [key for key in scope if place is None or key > place.last]
         for key in keys:
             values = {"metadata.namespace": key[0], "metadata.name": key[1]}
             queue = insight.reader.queue(key)
@@ -70,18 +63,10 @@ class Summaries:
             if selected and (summary := await self._summary(key, pacer)):
                 items.append(summary)
                 if len(items) == limit and key != keys[-1]:
-                    token = encode_token(_Place(key))
+                    token = paging.encode_token(_Place(key))
                     break
             await self._source.yield_if_due(pacer)
-        return envelope(request, f"{self.kind}List", {"continue": token}, items)
-
-    def _keys(self, insight: Insight, request: Request) -> Iterator[Key]:
-        position_index = insight.position_index
-        if request.namespace:
-            return iter(position_index.local_queues_in(request.namespace))
-        return iter(
-            position_index.local_queues if self._namespaced else position_index.cluster_queues
-        )
+        return paging.envelope(request, f"{self.kind}List", {"continue": token}, items)
 
     async def _summary(self, key: Key, pacer: Pacer) -> bytes | None:
         insight, counts = await self._source.insight(), ReasonCounts()
@@ -90,11 +75,13 @@ class Summaries:
             await self._source.yield_if_due(pacer)
         if (queue := insight.reader.queue(key)) is None:
             return None
-        fields = (
-            _local(insight, queue) if isinstance(queue, LocalQueue) else _cluster(insight, queue)
-        )
+        inactivity, usage = insight.reader.inactivity(queue), insight.reader.usage(queue)
         summary = self.model(
-            **fields,
+            active=inactivity is None,
+            **(inactivity._asdict() if inactivity else {}),
+            reserving=len(usage.holders),
+            admitted=usage.admitted_count,
+            **_local(insight, queue) if isinstance(queue, LocalQueue) else _cluster(insight, queue),
             reasons={str(reason): count for reason, count in sorted(counts.reasons.items())},
             permanent_reasons=counts.permanent,
             oldest_pending_since="" if counts.oldest is None else format_time(counts.oldest),
@@ -109,41 +96,24 @@ class Summaries:
 
 
 def _cluster(insight: Insight, queue: ClusterQueue) -> dict[str, Any]:
-    reader = insight.reader
-    ranks = reader.order.queues[queue.name].ranks
-    return {
-        **_state(reader.inactivity(queue)),
-        **_quota(insight, queue),
-        **_holders(reader.usage(queue)),
-        **_pending(insight, queue, ranks, head_of(insight, queue)),
-    }
+    ranks = insight.reader.order.queues[queue.name].ranks
+    return _quota(insight, queue) | _pending(insight, queue, ranks, insight.head(queue))
 
 
 def _local(insight: Insight, local: LocalQueue) -> dict[str, Any]:
     reader = insight.reader
-    usage = reader.usage(local)
     fields = {
-        **_state(reader.inactivity(local)),
-        **_holders(usage),
         "cluster_queue_name": local.cluster_queue,
         "pending": Work(count=0),
         "pending_in_cluster_queue": 0,
     }
     if queue := reader.cluster_queue(local.cluster_queue):
-        fields |= _quota(insight, queue, usage.reserved)
+        fields |= _quota(insight, queue, reader.usage(local).reserved)
         fields["pending_in_cluster_queue"] = len(reader.order.queues[queue.name])
         if (lq_order := reader.order.lq_orders.get(local.key)) and lq_order.queue:
             first = next(lq_order.queue.walk_local_queue(lq_order, 0), None)
             fields |= _pending(insight, queue, lq_order.ranks, first)
     return fields
-
-
-def _state(inactivity: Explanation | None) -> dict[str, Any]:
-    return {"active": False, **inactivity._asdict()} if inactivity else {"active": True}
-
-
-def _holders(usage: QueueUsage) -> dict[str, Any]:
-    return {"reserving": len(usage.holders), "admitted": usage.admitted_count}
 
 
 def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) -> dict[str, Any]:
@@ -180,6 +150,6 @@ def _pending(
             requests=render.amounts(position.requests),
             reason=position.why.reason,
             message=headline(position.why.causes),
-            blockers=render.blockers(position.why.causes),
+            blockers=[render.blocker(cause) for cause in position.why.causes],
         )
     return fields

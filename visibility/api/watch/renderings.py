@@ -24,19 +24,19 @@ class Renderings:
         self._source = source
         self._recent: FIFOCache[str, tuple[int, Rendering]] = FIFOCache(_REMEMBERED)
 
-    def anew(self, insight: Insight, workload: Workload, trees: set[CohortForecast]) -> Rendering:
+    def render(self, insight: Insight, workload: Workload, trees: set[CohortForecast]) -> Rendering:
         position = insight.position(workload, time.time())
         return Rendering(position, self._source.render(position, trees))
 
-    def of_news(
+    def just_stored(
         self, insight: Insight, workload: Workload, trees: set[CohortForecast]
     ) -> Rendering:
-        """For a version that has just been stored, which every watch is about to tell of."""
+        """Renders a version that has just been stored, which every watch is about to send."""
         if workload.reservation is None:
-            return self.anew(insight, workload, trees)
+            return self.render(insight, workload, trees)
         # What is said of a Workload with quota follows from that version, but for its pods.
         version = insight.reader.revision if insight.reader.places_pods else 0
         known = self._recent.get(workload.uid)
         if not (known and known[0] == version and known[1].position.workload is workload):
-            known = self._recent[workload.uid] = (version, self.anew(insight, workload, trees))
+            known = self._recent[workload.uid] = (version, self.render(insight, workload, trees))
         return known[1]

@@ -29,7 +29,7 @@ class Resumed(NamedTuple):
 async def resume(
     source: Source, selection: Selection, version: Version, sent: SentObjects
 ) -> Resumed:
-    """Fills in `sent` as they are at the moment when it returns."""
+    """Fills `sent` with what the client has, as of the moment when this returns."""
     if version.content == 0:
         return Resumed([], current=False)
     insight, pacer = await source.insight(), Pacer()
@@ -46,7 +46,7 @@ async def resume(
             keys.append(key)
             if version.content != UNKNOWN:
                 position = insight.position(workload, time.time())
-                fingerprint = source.render(position).fingerprint
+                fingerprint = source.render(position, set()).fingerprint
                 sent.put(key, fingerprint, position.phase, position.why.reason)
         await source.yield_if_due(pacer)
 
@@ -73,9 +73,8 @@ def _only_object(selection: Selection) -> Workload | None:
 
 
 def _changes(insight: Insight, selection: Selection, version: Version) -> list[JournalEntry] | None:
-    entries = insight.position_index.journal.since(
-        selection.namespace, version.mark, exact=version.exact
-    )
+    journal = insight.position_index.journal
+    entries = journal.since(selection.namespace, version.mark, exact=version.exact)
     if entries and selection.follows_routes and any(entry.rerouted for entry in entries):
         return None
     return entries

@@ -1,4 +1,4 @@
-"""What one watching client has been told, in about 80 bytes an object."""
+"""What one watching client has been sent, in about 80 bytes an object."""
 
 from collections.abc import Collection, Iterator
 

@@ -1,7 +1,7 @@
 """Watching `queuepositions`.
 
 Changes of stored objects are queued, and all are sent. The rest, chiefly positions, is found by
-scans that compare the present with what the client was told, within a budget.
+scans that compare the present with what the client was sent, within a budget.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ class WatchPolicy:
     tail_events: int = 25
     tail_events_at_rest: int = 500
     cpu_share: float = 0.15
-    """Of one core, for the scans of all watches together."""
+    """The part of one core for the scans of all watches together."""
     bookmark_seconds: float = 30.0
     most_queued: int = 20_000
 
@@ -77,12 +77,9 @@ class Watches:
 
 class _Watch:
     def __init__(self, watches: Watches, insight: Insight, request: Request) -> None:
-        self._source, self._policy, self._scanning = (
-            watches.source,
-            watches.policy,
-            watches.scanning,
-        )
-        self._insight, self._request, self._renderings = insight, request, watches.renderings
+        self._source, self._policy = watches.source, watches.policy
+        self._scanning, self._renderings = watches.scanning, watches.renderings
+        self._insight, self._request = insight, request
         self._journal = insight.position_index.journal
         self._selection = Selection(insight, request)
         self._sent = SentObjects()
@@ -118,9 +115,8 @@ class _Watch:
             self._source.forecaster.follow(self._trees)
             at_rest, version = version == self._version, self._version
             tail = self._policy.tail_events_at_rest if at_rest else self._policy.tail_events
-            for pass_, budget in zip(
-                self._passes, (0, self._policy.head_events, tail), strict=True
-            ):
+            budgets = (0, self._policy.head_events, tail)
+            for pass_, budget in zip(self._passes, budgets, strict=True):
                 async for event in self._scan(pass_, budget):
                     yield event
             while True:
@@ -137,7 +133,7 @@ class _Watch:
         """Brings the client up to the present, with no budget: any of it may be a new phase."""
         initial, given = self._request.wants_initial_events, self._request.resource_version
         if not initial and given in ("", "0"):
-            await self._take_as_told()
+            await self._assume_sent()
             return
         if not initial:
             version = Version.parse(given)
@@ -150,8 +146,8 @@ class _Watch:
             await self._source.prepare(key)
             async for event in self._drain():
                 yield event
-            if (workload := self._selection.find(key)) and (told := self._tell(workload)):
-                yield told
+            if (workload := self._selection.find(key)) and (change := self._event_for(workload)):
+                yield change
             await self._source.yield_if_due(self._pacer)
         async for event in self._drain():
             yield event
@@ -159,15 +155,15 @@ class _Watch:
         if initial:
             yield Event.initial_events_end(self._resource_version())
 
-    async def _take_as_told(self) -> None:
+    async def _assume_sent(self) -> None:
         for key in self._selection.candidates():
             await self._source.prepare(key)
             if workload := self._selection.find(key):
-                self._tell(workload)
+                self._event_for(workload)
             await self._source.yield_if_due(self._pacer)
 
     async def _scan(self, pass_: _Pass, budget: int) -> AsyncIterator[Event]:
-        """With a budget of 0 it looks only for changes of reason, which are never rationed."""
+        """Goes on with a pass. With a budget of 0 it sends only new reasons, never rationed."""
         forecasts = self._source.estimator.trees.version if budget else 0
         pass_.begin_if_due(self._version + forecasts)
         if pass_.keys is None:
@@ -187,7 +183,7 @@ class _Watch:
                 pass_.keys = None
                 self._scanning.discard(pass_)
                 return
-            told = None
+            change = None
             if key and self._waiting(key):
                 await self._source.prepare(key)
                 async for event in self._drain():
@@ -195,14 +191,14 @@ class _Watch:
             if key and (workload := self._waiting(key)):
                 phase, reason = index_key_of(workload).phase, self._insight.why(workload).reason
                 urgent = not self._sent.has_state(key, phase, reason)
-                if (urgent or budget) and (told := self._tell(workload)):
+                if (urgent or budget) and (change := self._event_for(workload)):
                     allowed -= not urgent
             left -= time.perf_counter() - started
-            if told:
-                yield told
+            if change:
+                yield change
 
     def _waiting(self, key: Key) -> Workload | None:
-        """For quota or for nodes. The others change only when their stored object does."""
+        """The Workload, if it waits for quota or nodes. Others change only when they are stored."""
         workload = self._insight.position_index.find(key) if key in self._sent else None
         if workload and workload.reservation and not self._scans.is_unscheduled(key):
             return None
@@ -214,8 +210,8 @@ class _Watch:
             if self._exact:
                 self._mark = mark
             if new and self._selection.has(new):
-                if told := self._tell(new, is_news=True):
-                    yield told
+                if change := self._event_for(new, just_stored=True):
+                    yield change
             elif (last := new or old) and last.key in self._sent:
                 self._sent.discard(last.key)
                 rendered = Rendered(self._insight.last_seen(old or last))
@@ -224,14 +220,14 @@ class _Watch:
         if self._failure:
             raise self._failure
 
-    def _tell(self, workload: Workload, is_news: bool = False) -> Event | None:
-        render = self._renderings.of_news if is_news else self._renderings.anew
+    def _event_for(self, workload: Workload, just_stored: bool = False) -> Event | None:
+        render = self._renderings.just_stored if just_stored else self._renderings.render
         key, (position, rendered) = workload.key, render(self._insight, workload, self._trees)
         if self._sent.has_content(key, rendered.fingerprint):
             return None
         known = key in self._sent
         self._sent.put(key, rendered.fingerprint, position.phase, position.why.reason)
-        self._scans.told(workload, position.why.reason)
+        self._scans.note_sent(workload, position.why.reason)
         return Event("MODIFIED" if known else "ADDED", rendered.at(self._resource_version()))
 
     async def _wait(self, until: float) -> bool:

@@ -20,7 +20,7 @@ class CohortForecast:
         """Whether a later forecast is under way."""
 
     def has_expired(self, now: float) -> bool:
-        """The longer nothing changes, the less it says that nothing has."""
+        """Whether time alone calls for a new forecast. It does so less often as nothing changes."""
         if self.forecast is None:
             return False
         made = self.forecast.made
@@ -57,7 +57,7 @@ class CohortForecasts:
         return self._by_queue.get(tree.queues[0]) is tree
 
     def root(self, tree: CohortForecast) -> QuotaNode | None:
-        """None once the tree has other members. `of` then gives its successor."""
+        """The tree's root. None once the tree has other members; `of` then gives its successor."""
         first = tree.queues[0]
         if not self.exists(tree):
             return None

@@ -1,4 +1,4 @@
-"""The one door to estimates. Reading one is cheap; a forecast is work that the caller paces."""
+"""`Estimator` says when Workloads start. Reading is cheap; a forecast is work the caller paces."""
 
 import bisect
 import math
@@ -10,15 +10,11 @@ from visibility.insight.estimates.cohorts import CohortForecast, CohortForecasts
 from visibility.insight.estimates.extrapolation import places
 from visibility.insight.estimates.forecast import Basis, Forecast
 from visibility.insight.estimates.inputs import capture, places_pods
+from visibility.insight.estimates.learning import scoring
 from visibility.insight.estimates.learning.calibration import Guess
 from visibility.insight.estimates.learning.durations import Durations
 from visibility.insight.estimates.learning.history import History, pool
 from visibility.insight.estimates.learning.runs import run_of
-from visibility.insight.estimates.learning.scoring import (
-    MOST_ISSUED,
-    IssuedEstimate,
-    IssuedEstimates,
-)
 from visibility.insight.estimates.learning.stored import Stored
 from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
 from visibility.insight.estimates.shortcut import VerdictCache
@@ -58,7 +54,7 @@ class Estimator:
         self._cache = insight.cache
         self.history = History()
         self._durations = Durations(self.history)
-        self._issued = IssuedEstimates(self.history)
+        self._issued = scoring.IssuedEstimates(self.history)
         self.score = self._issued.score
         self.trees = CohortForecasts(insight)
         self._verdicts = VerdictCache(self._cache.store) if use_shortcut else None
@@ -66,7 +62,7 @@ class Estimator:
         self._cache.store.workloads.subscribe(self._workload_changed)
 
     def learn_from_finished(self) -> Steps[None]:
-        """For the Workloads that were listed at start. Their Jobs must be known by now."""
+        """Learns from the Workloads that were listed at start. Their Jobs must be known by now."""
         self._listed = True
         for workload in list(self._cache.store.workloads.values()):
             self._learn(workload)
@@ -96,14 +92,14 @@ class Estimator:
         return None
 
     def estimate(self, tree: CohortForecast, workload: Workload) -> Estimate:
-        """From the tree's latest forecast, for a Workload that `without_time` lets through."""
+        """Reads the tree's latest forecast, for a Workload that `without_time` lets through."""
         stored = is_stored(workload)
         if tree.forecast is None or (stored and not self._is_waiting(workload)):
             return Estimate(Basis.COMPUTING)
         return self._read(tree.forecast, workload, stored and self.trees.is_current(tree))
 
     def ahead_of(self, workload: Workload) -> float:
-        """How many go first, in the longest of its lines."""
+        """How many go first, in the longest of the queues and limits that it waits in."""
         return max((position for _, position in places(self._cache, workload)), default=0)
 
     def forecast(self, tree: CohortForecast, now: float) -> Steps[None]:
@@ -139,11 +135,8 @@ class Estimator:
         return self._read(forecast, workload, current=True)
 
     def _blank(self, tree: CohortForecast, now: float) -> Forecast:
-        cache, history, queues = self._cache, self.history, tree.queues
-        profiles = Profiles(
-            cache.snapshot, self._insight.request_totals, history, self._durations, queues, now
-        )
-        return Forecast(cache, profiles, history, now)
+        profiles = Profiles(self._insight, self.history, self._durations, tree.queues, now)
+        return Forecast(self._cache, profiles, self.history, now)
 
     def _read(self, forecast: Forecast, workload: Workload, current: bool) -> Estimate:
         queue = queue_of(self._cache.snapshot, workload)
@@ -156,25 +149,25 @@ class Estimator:
         median, bound = forecast.correction(queue).waits(guess)
         p50 = _rounded(forecast.made, median)
         p90 = max(p50, _rounded(forecast.made, bound))
-        self._promise(forecast, workload, queue, guess, Estimate(basis, p50, p90))
+        self._issue(forecast, workload, queue, guess, Estimate(basis, p50, p90))
         return Estimate(basis, p50, p90)
 
-    def _promise(
-        self, forecast: Forecast, workload: Workload, queue: str, guess: Guess, told: Estimate
+    def _issue(
+        self, forecast: Forecast, workload: Workload, queue: str, guess: Guess, estimate: Estimate
     ) -> None:
         # Far ones are settled late, and must leave room for the rest.
-        room = MOST_ISSUED // (1 if told.basis is Basis.SIMULATED else 2)
+        room = scoring.MOST_ISSUED // (1 if estimate.basis is Basis.SIMULATED else 2)
         if (
-            forecast.promises < _SCORED_PER_FORECAST
+            forecast.issued < _SCORED_PER_FORECAST
             and len(self._issued) < room
             and workload.uid not in self._issued
             and self._is_waiting(workload)
         ):
-            assert told.p50 is not None and told.p90 is not None
-            forecast.promises += 1
-            correction = forecast.correction(queue)
-            promise = IssuedEstimate(queue, guess, correction, forecast.made, told.p50, told.p90)
-            self._issued[workload.uid] = promise
+            assert estimate.p50 is not None and estimate.p90 is not None
+            forecast.issued += 1
+            self._issued[workload.uid] = scoring.IssuedEstimate(
+                queue, guess, forecast.correction(queue), forecast.made, estimate.p50, estimate.p90
+            )
 
     def _is_waiting(self, workload: Workload) -> bool:
         stored = self._cache.snapshot.current(workload.key)
@@ -190,13 +183,13 @@ class Estimator:
         # One that is listed at start is left until its Job, which has its deadline, is too.
         if new and new.admission and (old or self._listed):
             self._learn(new)
-        promised = workload.uid in self._issued
-        if not (promised or self.trees.any_current):
+        is_issued = workload.uid in self._issued
+        if not (is_issued or self.trees.any_current):
             return
         if not (old and new and _request(old) == _request(new)):
             for version in filter(None, (old, new)):
                 self.trees.touch(queue_of(self._cache.snapshot, version))
-            if promised:
+            if is_issued:
                 self._issued.settle(workload)
 
 

@@ -1,4 +1,4 @@
-"""Past the horizon, a line moves as fast as it did up to there."""
+"""Estimates waits past a scenario's horizon: a queue goes on as fast as it did up to there."""
 
 import bisect
 from collections import defaultdict
@@ -13,14 +13,14 @@ from visibility.insight.estimates.scenario import Scenario
 from visibility.model.kueue.workload import PodSet, Workload
 from visibility.model.steps import Steps
 
-# Each sample stands for this part of the line before it: 300 samples for 100,000 Workloads.
+# Each sample stands for this part of the queue before it: 300 samples for 100,000 Workloads.
 _STRIDE = 0.03
 # A shape that this many later Workloads have passed, and that never started, is starving.
 _STARVING_AFTER = 100
 
 
 class Work(NamedTuple):
-    """The work ahead of each position in a line, in seconds of a load of 1."""
+    """The work ahead of each position in a queue, in seconds of a load of 1."""
 
     positions: list[int]
     totals: list[float]
@@ -32,7 +32,7 @@ class Work(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """How far one line had come when a scenario ended."""
+    """How far one queue or slot had come when a scenario ended."""
 
     end: float
     done: float
@@ -46,41 +46,39 @@ class Pace(NamedTuple):
 
 
 def places(cache: Cache, workload: Workload) -> Iterator[tuple[QueueOrSlot, float]]:
-    """Each line that it waits in, and how many will start there before it."""
-    rank, line = (
-        cache.snapshot.ranking.rank(workload),
-        cache.order.lq_orders.get(workload.local_queue),
-    )
+    """Each queue or slot that it waits in, and how many will start there before it."""
+    rank = cache.snapshot.ranking.rank(workload)
+    lq_order = cache.order.lq_orders.get(workload.local_queue)
     queue = cache.store.cluster_queue_of(workload.local_queue)
-    if queue and line is not None and line.queue is not None:
+    if queue and lq_order is not None and lq_order.queue is not None:
         if cache.store.fair_sharing(queue):
             yield queue.name, _fair_place(cache, queue.name, workload, rank)
         else:
-            yield queue.name, line.queue.ranks.bisect_left(rank)
+            yield queue.name, lq_order.queue.ranks.bisect_left(rank)
     for slot in cache.snapshot.limits.slots(workload):
         ranks = cache.snapshot.limits.waiting_for.get(slot)
         yield slot, ranks.bisect_left(rank) if ranks else 0
 
 
 def _fair_place(cache: Cache, queue: str, workload: Workload, rank: Rank) -> float:
-    """Today's order says little here: in the long run, LocalQueues take turns by weight."""
-    lines, queues = cache.order.lq_orders, cache.store.local_queues
-    ahead = lines[workload.local_queue].ranks.bisect_left(rank)
+    """Its place under fair sharing. In the long run, LocalQueues take turns by weight."""
+    orders, queues = cache.order.lq_orders, cache.store.local_queues
+    ahead = orders[workload.local_queue].ranks.bisect_left(rank)
     turns = ahead / max(queues[workload.local_queue].weight, 1e-9)
     peers = (key for key in cache.store.local_queues_of[queue] if key != workload.local_queue)
-    return ahead + sum(min(len(lines.get(key, ())), turns * queues[key].weight) for key in peers)
+    return ahead + sum(min(len(orders.get(key, ())), turns * queues[key].weight) for key in peers)
 
 
-def measure(cache: Cache, profiles: Profiles, line: QueueOrSlot) -> Steps[Work]:
+def measure(cache: Cache, profiles: Profiles, queue: QueueOrSlot) -> Steps[Work]:
     work = Work([0], [0.0])
     while True:
-        length, at = _contents(cache, line)
+        length, at = _contents(cache, queue)
         position = work.positions[-1]
         count = min(max(1, int(position * _STRIDE)), length - position)
         if count <= 0 or (sample := at(position + count // 2)) is None:
             return work
         profile = profiles.of(sample)
-        load = dict(profile.loads).get(line, 0.0)
+        load = dict(profile.loads).get(queue, 0.0)
         # What can never fit takes nobody's time.
         each = profile.mean * load if load <= 1 else 0
         work.positions.append(position + count)
@@ -98,31 +96,31 @@ def paces(
         for rank, workload in group.members:
             if workload.uid in scenario.starts:
                 profile = profiles.of(workload)
-                for line, load in profile.loads:
-                    done[line] += profile.mean * load
-                    ranks[line].append(rank)
-                    shapes[line].add(workload.pod_sets)
+                for queue, load in profile.loads:
+                    done[queue] += profile.mean * load
+                    ranks[queue].append(rank)
+                    shapes[queue].add(workload.pod_sets)
             yield
     for started in ranks.values():
         started.sort()
     starving: dict[QueueOrSlot, set[tuple[PodSet, ...]]] = defaultdict(set)
     for group in inputs.groups:
-        for line, _ in profiles.of(group.front).loads:
-            passed_by = len(ranks[line]) - bisect.bisect_right(ranks[line], group.rank)
-            if passed_by >= _STARVING_AFTER and group.front.pod_sets not in shapes[line]:
-                starving[line].add(group.front.pod_sets)
+        for queue, _ in profiles.of(group.front).loads:
+            passed_by = len(ranks[queue]) - bisect.bisect_right(ranks[queue], group.rank)
+            if passed_by >= _STARVING_AFTER and group.front.pod_sets not in shapes[queue]:
+                starving[queue].add(group.front.pod_sets)
         yield
     return {
-        line: Pace(scenario.clock.now, done[line], throughput, frozenset(starving[line]))
-        for line, throughput in (yield from scenario.throughput()).items()
+        queue: Pace(scenario.clock.now, done[queue], throughput, frozenset(starving[queue]))
+        for queue, throughput in (yield from scenario.throughput()).items()
         if throughput > 0
     }
 
 
-def _contents(cache: Cache, line: QueueOrSlot) -> tuple[int, Callable[[int], Workload | None]]:
-    if isinstance(line, str):
-        if (order := cache.order.queues.get(line)) is None:
+def _contents(cache: Cache, queue: QueueOrSlot) -> tuple[int, Callable[[int], Workload | None]]:
+    if isinstance(queue, str):
+        if (order := cache.order.queues.get(queue)) is None:
             return 0, lambda position: None
         return len(order), lambda position: cache.order.find(order.ranks[position])
-    ranks = cache.snapshot.limits.waiting_for.get(line, ())
+    ranks = cache.snapshot.limits.waiting_for.get(queue, ())
     return len(ranks), lambda position: cache.order.find(ranks[position])

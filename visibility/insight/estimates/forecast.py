@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from visibility.cache.cache import Cache
 from visibility.insight.estimates import extrapolation, shortcut
-from visibility.insight.estimates.extrapolation import Pace, Work
+from visibility.insight.estimates.extrapolation import Pace, Work, measure
 from visibility.insight.estimates.inputs import ForecastInput
 from visibility.insight.estimates.learning.calibration import Correction, Guess
 from visibility.insight.estimates.learning.durations import SCENARIOS
@@ -22,6 +22,8 @@ _SHORTEST_LIFE = 5.0
 # Where scenarios are this much work, there are fewer.
 _MOST_STEPS = 3 * MOST_STEPS
 
+_Paces = dict[QueueOrSlot, Pace]
+
 
 class Basis(StrEnum):
     SIMULATED = "Simulated"
@@ -34,11 +36,11 @@ class Basis(StrEnum):
 
 
 class Forecast:
-    """It can be read once its first scenario is in, and gets better with each further one."""
+    """The scenarios of one tree. It can be read after the first, and improves with each."""
 
     def __init__(self, cache: Cache, profiles: Profiles, history: History, now: float) -> None:
         self.made = now
-        self.promises = 0
+        self.issued = 0
         """How many of its estimates will be scored."""
         self._history = history
         self._corrections: dict[str, Correction] = {}
@@ -46,20 +48,18 @@ class Forecast:
         """By UID, all that the scenarios looked at."""
         self._cache = cache
         self._profiles = profiles
-        self._scenarios: list[
-            tuple[dict[str, float], dict[QueueOrSlot, Pace], set[SchedulingRequest]]
-        ] = []
+        self._scenarios: list[tuple[dict[str, float], _Paces, set[SchedulingRequest]]] = []
         self._work: dict[QueueOrSlot, Work] = {}
         self._soonest = math.inf
         self._partial = False
 
     @property
     def expires(self) -> float:
-        """If nothing has happened by then, that in itself is news."""
+        """When it is out of date even if nothing happens, since that in itself is news."""
         return self.made + max(_SHORTEST_LIFE, self._soonest / 2)
 
     def correction(self, queue: str) -> Correction:
-        """Fixed at first use, so that an answer changes only with the forecast."""
+        """A queue's correction, fixed at first use so that answers change only with forecasts."""
         if queue not in self._corrections:
             self._corrections[queue] = self._history.calibration(queue).correction()
         return self._corrections[queue]
@@ -71,7 +71,7 @@ class Forecast:
         on_first: Callable[[], None],
         only: Workload | None = None,
     ) -> Iterator[None]:
-        """With `only`, it stops as soon as it knows about that one, and is good for no other."""
+        """Plays the scenarios. With `only`, each ends once that one starts, and suits no other."""
         quick = shortcut.Shortcut(inputs, verdicts) if verdicts else None
         if quick:
             yield from quick.prepare()
@@ -82,10 +82,8 @@ class Forecast:
             paces = {}
             if not (only and only.uid in scenario.starts):
                 paces = yield from extrapolation.paces(inputs, self._profiles, scenario)
-            for line in paces.keys() - self._work.keys():
-                self._work[line] = yield from extrapolation.measure(
-                    self._cache, self._profiles, line
-                )
+            for queue in paces.keys() - self._work.keys():
+                self._work[queue] = yield from measure(self._cache, self._profiles, queue)
             for group in inputs.groups if not only else ():
                 self.workloads.update((w.uid, w) for _, w in group.members)
                 yield
@@ -100,7 +98,7 @@ class Forecast:
                 return
 
     def guess(self, workload: Workload, queue: str, current: bool) -> tuple[Basis, Guess | None]:
-        """`current` says that nothing has changed since the forecast was made."""
+        """What the scenarios say of it. `current` means nothing has changed since the forecast."""
         waits, extrapolated, places = [], 0, None
         for starts, paces, stranded in self._scenarios:
             if (wait := starts.get(workload.uid)) is not None:
@@ -121,16 +119,13 @@ class Forecast:
         return basis, Guess.of(waits, self._profiles.share(queue, workload) if queue else 0)
 
     def _extrapolate(
-        self,
-        workload: Workload,
-        places: list[tuple[QueueOrSlot, float]],
-        paces: dict[QueueOrSlot, Pace],
+        self, workload: Workload, places: list[tuple[QueueOrSlot, float]], paces: _Paces
     ) -> tuple[float, float] | None:
-        """Its wait in the slowest of its lines, and the horizon. None if none has moved."""
+        """Its wait in the slowest of its queues, and the horizon. None if none has moved."""
         waits = [
             (pace.wait(work, position, workload), pace.end)
-            for line, position in places
-            if (pace := paces.get(line)) and (work := self._work[line]).positions[-1]
+            for queue, position in places
+            if (pace := paces.get(queue)) and (work := self._work[queue]).positions[-1]
         ]
         return max(waits, default=None)
 

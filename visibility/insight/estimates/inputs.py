@@ -48,7 +48,7 @@ class PendingGroup:
 
 class ForecastInput(NamedTuple):
     base: Snapshot
-    """Has the reservations, and no waiting Workload. Nothing is played on it."""
+    """A copy with the reservations, and no waiting Workload. Nothing is played on it."""
     root: QuotaNode
     queues: list[ClusterQueue]
     holders: list[Workload]
@@ -56,7 +56,7 @@ class ForecastInput(NamedTuple):
     waiting: int
     """How many there are, in the groups and left out."""
     revision: int
-    """Of the configuration that was copied."""
+    """The revision of the configuration that was copied."""
 
 
 def no_queue() -> QuotaNode:
@@ -65,12 +65,14 @@ def no_queue() -> QuotaNode:
 
 
 def places_pods(cache: Cache) -> bool:
-    """On more nodes, placing one Workload would take longer than a slice."""
+    """Whether forecasts place pods. On more nodes, one Workload would take longer than a slice."""
     return len(cache.node_cache.nodes) <= _MOST_NODES
 
 
-def capture(cache: Cache, root: QuotaNode, guest: Workload | None = None) -> Steps[ForecastInput]:
-    """What runs is copied at once. What waits is added a LocalQueue at a time, between pauses."""
+def capture(
+    cache: Cache, root: QuotaNode, previewed: Workload | None = None
+) -> Steps[ForecastInput]:
+    """Copies a tree: what runs at once, and what waits a LocalQueue at a time, between pauses."""
     snapshot, backlogs = cache.snapshot, cache.snapshot.backlog.lq_backlogs
     base = snapshot.copy(root, places_pods(cache))
     store, revision = base.store, cache.store.revision
@@ -88,7 +90,9 @@ def capture(cache: Cache, root: QuotaNode, guest: Workload | None = None) -> Ste
     # Those in other trees free no quota here, but they do free slots.
     running = base.reservations.holders | dict.fromkeys(base.limits.held)
     holders = [snapshot.reservations.holders[key].workload for key in running]
-    groups = [PendingGroup(cache, [snapshot.ranking.rank(guest)], guest)] if guest else []
+    groups = (
+        [PendingGroup(cache, [snapshot.ranking.rank(previewed)], previewed)] if previewed else []
+    )
     waiting = sum(len(backlogs.get(key, ())) for keys in local_queues for key in keys)
 
     for keys in local_queues:

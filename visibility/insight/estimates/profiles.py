@@ -10,7 +10,7 @@ from visibility.cache.snapshot import Snapshot
 from visibility.insight.estimates.learning.durations import SCENARIOS, Durations
 from visibility.insight.estimates.learning.history import History, pool
 from visibility.insight.estimates.learning.runs import traits_of
-from visibility.insight.request_totals import RequestTotals
+from visibility.insight.insight import Insight
 from visibility.model import vocabulary
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.workload import Workload
@@ -19,9 +19,9 @@ from visibility.model.meta import Key
 LEAST_RUNS = 3
 
 QueueOrSlot = str | ConcurrencySlot
-"""What Workloads wait in line for: a ClusterQueue, by name, or a slot under a limit."""
+"""What Workloads wait for: a ClusterQueue, by name, or a slot under a limit."""
 
-# So that what asks for no quota still moves a line along.
+# So that what asks for no quota still moves a queue along.
 _LEAST_SHARE = 1e-9
 
 
@@ -30,7 +30,7 @@ class Profile(NamedTuple):
     """How long it has yet to run, in each scenario."""
     mean: float
     loads: tuple[tuple[QueueOrSlot, float], ...]
-    """How much of each line it takes up: its share of a ClusterQueue, and one of each slot."""
+    """How much of each queue it takes up: its share of a ClusterQueue, and one of each slot."""
 
 
 def has_history(history: History, cluster_queue: str) -> bool:
@@ -45,19 +45,18 @@ def queue_of(snapshot: Snapshot, workload: Workload) -> str:
 
 
 class Profiles:
-    """For one forecast. Its scenarios all get the same answers, whatever is learned meanwhile."""
+    """The profiles of one forecast. All its scenarios get the same, whatever is learned later."""
 
     def __init__(
         self,
-        snapshot: Snapshot,
-        request_totals: RequestTotals,
+        insight: Insight,
         history: History,
         durations: Durations,
         queues: Sequence[str],
         now: float,
     ) -> None:
-        self._snapshot = snapshot
-        self._request_totals = request_totals
+        self._snapshot = insight.snapshot
+        self._request_totals = insight.request_totals
         self._history = history
         self._durations = durations
         self._queues = queues
@@ -67,7 +66,7 @@ class Profiles:
         self._ceilings: dict[str, Counter[str]] = {}
 
     def of(self, workload: Workload) -> Profile:
-        """As it was first seen: running, if it held quota then."""
+        """A Workload's profile as it was first seen: running, if it held quota then."""
         if (profile := self._known.get(workload.uid)) is None:
             profile = self._known[workload.uid] = self.anew(workload)
         return profile
@@ -86,20 +85,17 @@ class Profiles:
         stride, first = divmod(zlib.crc32(workload.uid.encode()), SCENARIOS)
         stride = 1 + stride % (SCENARIOS - 1)
         shuffled = [seconds[(first + n * stride) % SCENARIOS] for n in range(SCENARIOS)]
-        loads: list[tuple[QueueOrSlot, float]] = (
-            [(queue, self.share(queue, workload))] if queue else []
-        )
-        loads += [(slot, 1.0) for slot in snapshot.limits.slots(workload)]
-        return Profile(shuffled, distribution.mean, tuple(loads))
+        share = [(queue, self.share(queue, workload))] if queue else []
+        slots = [(slot, 1.0) for slot in snapshot.limits.slots(workload)]
+        return Profile(shuffled, distribution.mean, (*share, *slots))
 
     def share(self, queue: str, workload: Workload) -> float:
-        """Of the most that the ClusterQueue can have, in the resource where that is largest."""
+        """Its part of the most that the ClusterQueue can have, in the resource where it is most."""
         key = (queue, workload.namespace, workload.pod_sets, workload.reclaimable)
         if (share := self._shares.get(key)) is None:
             ceilings = self._ceilings_of(queue)
-            requests = self._request_totals.of(
-                workload, self._snapshot.store.cluster_queues.named(queue)
-            )
+            cluster_queue = self._snapshot.store.cluster_queues.named(queue)
+            requests = self._request_totals.of(workload, cluster_queue)
             parts = [n / ceilings[r] for r, n in requests.items() if ceilings[r]]
             share = self._shares[key] = max([_LEAST_SHARE, *parts])
         return share
@@ -113,7 +109,7 @@ class Profiles:
         return self._ceilings[queue]
 
     def _pool(self, queue: str) -> Key:
-        """A queue without history gets no estimates, but its Workloads are in the others' way."""
+        """The queue's pool, or else the fullest: without history it is still in others' way."""
         if self._history.of(own := pool(queue)):
             return own
         return max(map(pool, self._queues), key=lambda key: len(self._history.of(key)))

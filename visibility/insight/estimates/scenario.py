@@ -18,7 +18,7 @@ _CANDIDATES_PER_STEP = 100
 
 
 class Scenario:
-    """Times are seconds from the moment of the forecast."""
+    """The starts of one simulated future. Times are seconds from the moment of the forecast."""
 
     def __init__(self, profiles: Profiles, index: int, only: str = "") -> None:
         """It is over as soon as the Workload with UID `only` has started."""
@@ -80,8 +80,8 @@ class Scenario:
         now = self.clock.now
         for spans in self._spans.values():
             for start, end, profile in spans:
-                for line, load in profile.loads:
-                    loads[line] += load * ((min(end, now) - start) / now if now else 1)
+                for queue, load in profile.loads:
+                    loads[queue] += load * ((min(end, now) - start) / now if now else 1)
             yield
         return loads
 
@@ -98,6 +98,5 @@ def _candidates(inputs: ForecastInput) -> int:
         return len(inputs.holders)
     highest = max((group.front.priority for group in inputs.groups), default=0)
     outranks_any = any(holder.priority < highest for holder in inputs.holders)
-    return (
-        len(inputs.holders) if outranks_any and PreemptionPolicy.LOWER_PRIORITY in policies else 0
-    )
+    searches = outranks_any and PreemptionPolicy.LOWER_PRIORITY in policies
+    return len(inputs.holders) if searches else 0

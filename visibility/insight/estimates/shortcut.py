@@ -17,7 +17,7 @@ from visibility.model.steps import Steps
 from visibility.scheduler.cycle import is_inadmissible
 from visibility.scheduler.decide import decide, request_in
 
-_STEPS_ASIDE, _BLOCKS = -1, -2
+_INADMISSIBLE, _BLOCKS = -1, -2
 _MOST_VERDICTS = 30_000
 # How many known verdicts cost as much as a new one.
 _LOOKUPS_PER_STEP = 64
@@ -25,7 +25,7 @@ _BITS_PER_AMOUNT = 128
 
 
 class Verdicts:
-    """Those of one ClusterQueue. They hold until any configuration changes."""
+    """The known verdicts of one ClusterQueue. They hold until any configuration changes."""
 
     def __init__(self) -> None:
         self.cases: dict[SchedulingRequest, int] = {}
@@ -51,7 +51,7 @@ class VerdictCache:
         self._as_of = -1
 
     def of(self, inputs: ForecastInput) -> Verdicts | None:
-        """None where the shortcut does not apply."""
+        """The verdicts for a forecast's ClusterQueue. None where the shortcut does not apply."""
         if not _applies(inputs):
             return None
         if inputs.revision != self._store.revision:
@@ -74,7 +74,7 @@ def _applies(inputs: ForecastInput) -> bool:
 
 
 class Shortcut:
-    """Usage is one integer here, with a field for each flavor and resource."""
+    """Plays scenarios from known verdicts. Usage is one integer, a field to a flavor's resource."""
 
     def __init__(self, inputs: ForecastInput, verdicts: Verdicts) -> None:
         self._inputs = inputs
@@ -119,7 +119,7 @@ class Shortcut:
                 if granted == _BLOCKS:
                     break
                 front = heapq.heappop(waiting)
-                if granted == _STEPS_ASIDE:
+                if granted == _INADMISSIBLE:
                     inadmissible.append(front)
                     continue
                 usage += granted
@@ -148,12 +148,11 @@ class Shortcut:
         node, mask = self._snapshot.quota.queues[self._queue.name], (1 << _BITS_PER_AMOUNT) - 1
         node.charge(dict(node.usage), -1)
         node.charge({fr: usage >> shift & mask for fr, shift in self._shifts.items()})
-        verdict = decide(
-            self._snapshot, self._queue, request_in(self._snapshot, self._queue, workload)
-        )
+        request = request_in(self._snapshot, self._queue, workload)
+        verdict = decide(self._snapshot, self._queue, request)
         if verdict.viable:
             return self._pack(verdict.usage)
-        return _STEPS_ASIDE if is_inadmissible(self._queue, verdict) else _BLOCKS
+        return _INADMISSIBLE if is_inadmissible(self._queue, verdict) else _BLOCKS
 
     def _pack(self, usage: Usage) -> int:
         shifts = self._shifts

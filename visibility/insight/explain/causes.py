@@ -11,10 +11,13 @@ from visibility.insight.explain.spread_changes import describe_attempt
 from visibility.model.kueue.workload import FlavorResource
 from visibility.model.quantity import format_amount
 from visibility.model.vocabulary import Waiting
+from visibility.scheduler.placement.attempts import Attempt
 from visibility.scheduler.verdict import PERMANENT, Blocker, Reason, Verdict
 
 
 class Shortage(NamedTuple):
+    """A ClusterQueue's figures for one flavor and resource."""
+
     free: int
     limit: int
     nominal: int
@@ -31,6 +34,8 @@ class BlockingHead(NamedTuple):
 
 
 class Cause(NamedTuple):
+    """One thing in a Workload's way, with its figures. The API serves it as a blocker."""
+
     reason: str
     message: str
     pod_set: str = ""
@@ -81,18 +86,19 @@ def shortage(node: QuotaNode, fr: FlavorResource) -> Shortage:
 
 
 def verdict_causes(snapshot: Snapshot, node: QuotaNode, verdict: Verdict) -> tuple[Cause, ...]:
-    """Of a verdict that is not viable."""
+    """The causes of a verdict that is not viable, the one that gives its reason first."""
     assert verdict.reason is not None
-    causes = [_cause(snapshot, node, blocker) for blocker in sorted(verdict.blockers, key=_miss)]
+    # Of the flavors whose nodes are too few, the one that comes closest goes first.
+    blockers = sorted(verdict.blockers, key=lambda b: -fitting(b.attempt) if b.attempt else 0)
+    causes = [_cause(snapshot, node, blocker) for blocker in blockers]
     causes.sort(key=lambda cause: cause.reason != verdict.reason)
     if not causes or causes[0].reason != verdict.reason:
         causes.insert(0, Cause(verdict.reason, f"no flavor of ClusterQueue {node.name} has room"))
     return tuple(causes)
 
 
-def _miss(blocker: Blocker) -> int:
-    """Of the flavors whose nodes are too few, the one that comes closest is told first."""
-    return -blocker.attempt.placement.fitting if blocker.attempt else 0
+def fitting(attempt: Attempt) -> int:
+    return attempt.placement.fitting
 
 
 def _cause(snapshot: Snapshot, node: QuotaNode, blocker: Blocker) -> Cause:
@@ -157,7 +163,7 @@ def amounts_in_words(amounts: Iterable[tuple[str, int]]) -> str:
 
 
 def missing(message: str, name: str, existing: Iterable[str]) -> Cause:
-    """For a name that does not exist. `existing` must all be the user's to see."""
+    """The cause for a name that does not exist. `existing` must all be the user's to see."""
     if near := _nearest(name, tuple(sorted(existing))):
         message += f"; did you mean {near}?"
     return Cause(Waiting.MISCONFIGURED, message, did_you_mean=near)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import Cause, verdict_causes
-from visibility.insight.explain.pod_changes import PodChange, proposals
+from visibility.insight.explain.pod_changes import PodChange, pod_changes
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
@@ -38,8 +38,8 @@ class SharedVerdict:
     """A verdict, and what follows from it for every Workload that shares it."""
 
     def __init__(self, snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> None:
-        self._case = (snapshot, queue, request)
-        self.verdict: Verdict = decide(*self._case)
+        self._arguments = (snapshot, queue, request)
+        self.verdict: Verdict = decide(*self._arguments)
 
     @property
     def needs_change(self) -> bool:
@@ -47,14 +47,14 @@ class SharedVerdict:
 
     @cached_property
     def causes(self) -> tuple[Cause, ...]:
-        snapshot, queue, _ = self._case
+        snapshot, queue, _ = self._arguments
         if self.verdict.viable:
             return ()
         return verdict_causes(snapshot, snapshot.quota.queues[queue.name], self.verdict)
 
     @cached_property
-    def proposals(self) -> tuple[PodChange, ...]:
-        return () if self.verdict.viable else proposals(*self._case, self.verdict)
+    def pod_changes(self) -> tuple[PodChange, ...]:
+        return () if self.verdict.viable else pod_changes(*self._arguments, self.verdict)
 
 
 class _Search(NamedTuple):
@@ -85,23 +85,23 @@ class CohortEvaluation:
         return self._as_of == self._revisions()
 
     def shared_verdict(self, queue: ClusterQueue, workload: Workload) -> SharedVerdict:
-        case = (queue.name, self._request(queue, workload))
+        key = (queue.name, self._request(queue, workload))
         try:
-            return self._verdicts[case]
+            return self._verdicts[key]
         except KeyError:
-            shared = self._verdicts[case] = SharedVerdict(self._snapshot, queue, case[1])
+            shared = self._verdicts[key] = SharedVerdict(self._snapshot, queue, key[1])
             return shared
 
     def head(self, queue: ClusterQueue) -> Workload | None:
-        """The first Workload that does not step aside."""
+        """The queue's first Workload that is not inadmissible."""
         return self._search(queue).head
 
     def head_before(self, queue: ClusterQueue, workload: Workload) -> Workload | None:
         """The head of its queue, if that is another Workload, and keeps this one from a turn."""
-        head, its_turn, _ = self._search(queue)
+        head, its_order, _ = self._search(queue)
         if head is None or head.key == workload.key:
             return None
-        return head if its_turn < self._turn(queue, workload) else None
+        return head if its_order < self._head_order(queue, workload) else None
 
     @property
     def contested(self) -> bool:
@@ -110,13 +110,13 @@ class CohortEvaluation:
 
     @property
     def certain(self) -> bool:
-        """At rest, a head lies deep in its queue only if another one keeps quota from it."""
+        """Whether every head is known. At rest, one lies deep only if another keeps its quota."""
         return not self.contested or all(self._search(queue).complete for queue in self.queues)
 
     def dry_run_one_cycle(self, queue: ClusterQueue, workload: Workload) -> DryRunResult:
         """What the next cycle would do with it, as the head of its queue."""
         heads = self._all_heads()
-        earlier = bisect.bisect_left(heads, (self._seniority(workload),))
+        earlier = bisect.bisect_left(heads, (self._arrival_order(workload),))
         key = (queue.name, self._request(queue, workload), workload.priority, earlier)
         if (result := self._dry_runs.get(key)) is None:
             dry_run = DryRun(self._snapshot, self._root)
@@ -131,14 +131,12 @@ class CohortEvaluation:
         dry_run = DryRun(self._snapshot, self._root)
         for queue in self.queues:
             for front in itertools.islice(self._fronts(queue), self._depth):
-                dry_run.enqueue(
-                    front,
-                    inadmissible=is_inadmissible(queue, self.shared_verdict(queue, front).verdict),
-                )
+                verdict = self.shared_verdict(queue, front).verdict
+                dry_run.enqueue(front, inadmissible=is_inadmissible(queue, verdict))
         return dry_run.play_out(workload, now)
 
     def _revisions(self) -> tuple[int, ...]:
-        """Of all but configuration that a verdict in this tree depends on."""
+        """The revisions of all but configuration that a verdict in this tree depends on."""
         snapshot = self._snapshot
         blocks = snapshot.store.settings.wait_for_pods_ready.block_admission
         return (
@@ -160,18 +158,18 @@ class CohortEvaluation:
         older = bisect.bisect_right(arrivals, request.arrival)
         return replace(request, arrival=arrivals[older - 1] if older else (-1, 0))
 
-    def _turn(self, queue: ClusterQueue, workload: Workload) -> HeadOrder:
+    def _head_order(self, queue: ClusterQueue, workload: Workload) -> HeadOrder:
         usage = self._snapshot.fair_usage(workload.local_queue)
         return head_order(queue, usage, self._snapshot.ranking.rank(workload), workload)
 
-    def _seniority(self, workload: Workload) -> tuple[tuple[int, int], str]:
+    def _arrival_order(self, workload: Workload) -> tuple[tuple[int, int], str]:
         return self._snapshot.ranking.arrival(workload), workload.uid
 
     def _all_heads(self) -> list[tuple[tuple[tuple[int, int], str], str, Workload]]:
         if self._heads_as_of != self._root.heads_revision:
             self._dry_runs.clear()
             heads = ((queue.name, self._search(queue).head) for queue in self.queues)
-            self._heads = sorted((self._seniority(h), name, h) for name, h in heads if h)
+            self._heads = sorted((self._arrival_order(h), name, h) for name, h in heads if h)
             self._heads_as_of = self._root.heads_revision
         return self._heads
 
@@ -188,7 +186,7 @@ class CohortEvaluation:
             if tried == self._depth or not placements:
                 return _Search(complete=False)
             if not is_inadmissible(queue, verdict := self.shared_verdict(queue, front).verdict):
-                return _Search(front, self._turn(queue, front))
+                return _Search(front, self._head_order(queue, front))
             placements -= verdict.hinges_on_nodes
         return _Search()
 
@@ -197,15 +195,10 @@ class CohortEvaluation:
         snapshot = self._snapshot
         if cluster_queue_inactivity(snapshot, queue):
             return iter(())
-        keys = [
-            k
-            for k in snapshot.store.local_queues_of[queue.name]
-            if k in snapshot.backlog.lq_backlogs
-        ]
         lq_backlogs = [
             self._lq_backlog(queue, key)
-            for key in keys
-            if not snapshot.store.local_queues[key].stopped
+            for key in snapshot.store.local_queues_of[queue.name]
+            if key in snapshot.backlog.lq_backlogs and not snapshot.store.local_queues[key].stopped
         ]
         return (front for _, front in heapq.merge(*lq_backlogs))
 

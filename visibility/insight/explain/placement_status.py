@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from visibility.cache.snapshot import Snapshot
-from visibility.insight.explain.causes import Cause
+from visibility.insight.explain.causes import Cause, fitting
 from visibility.insight.explain.evaluation import CohortEvaluations, SharedVerdict
 from visibility.insight.explain.spread_changes import describe_attempt, spread_change
 from visibility.model.core.placement import Placement
@@ -17,13 +17,10 @@ from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import PodSet, Workload
 from visibility.model.meta import Key
 from visibility.scheduler.flavors.matching import mismatches
+from visibility.scheduler.placement import pod_requirements
 from visibility.scheduler.placement.assume import planned
 from visibility.scheduler.placement.attempts import Attempt, after, attempt, room_without
-from visibility.scheduler.placement.pod_requirements import (
-    PodSetRequest,
-    assigned_requests,
-    unmodelled,
-)
+from visibility.scheduler.placement.pod_requirements import PodSetRequest, assigned_requests
 from visibility.scheduler.placement.results import what_if
 from visibility.scheduler.verdict import PERMANENT, Reason, Verdict
 from visibility.workload.pod_requests import PODS, InvalidResourcesError, pod_requests
@@ -72,17 +69,14 @@ class PlacementStatuses:
         self._as_of = (-1, -1)
 
     def of(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
-        """None while the nodes are unknown, and once the scheduler has nothing against its pods."""
+        """Its status. None while nodes are unknown, or if it runs with no pod refused."""
         snapshot = self._snapshot
-        if (
-            not snapshot.knows_nodes
-            or workload.problem
-            or (workload.evicted and workload.reservation)
-        ):
+        evicted = workload.evicted and workload.reservation
+        if not snapshot.knows_nodes or workload.problem or evicted:
             return None
         try:
             if workload.key not in snapshot.reservations.holders:
-                return self._ahead_of_time(workload, queue)
+                return self._before_admission(workload, queue)
             if workload.reservation and (not workload.admitted or self._is_refused(workload)):
                 return self._as_planned(workload, queue)
         except InvalidResourcesError:
@@ -90,14 +84,11 @@ class PlacementStatuses:
         return None
 
     def unscheduled(self, workload: Workload) -> Iterator[Cause]:
-        """For one that is admitted."""
-        if not (self._snapshot.knows_nodes and self._is_refused(workload)):
-            return
-        if placement_status := self.of(workload, None):
-            waits = placement_status.result is Result.NEEDS_SCALE_UP
-            yield Cause(
-                Reason.SCALE_UP if waits else Reason.UNSCHEDULABLE, placement_status.message
-            )
+        """The cause for an admitted Workload whose pods kube-scheduler has refused, if any."""
+        refused = self._snapshot.knows_nodes and self._is_refused(workload)
+        if refused and (status := self.of(workload, None)):
+            waits = status.result is Result.NEEDS_SCALE_UP
+            yield Cause(Reason.SCALE_UP if waits else Reason.UNSCHEDULABLE, status.message)
 
     def _is_refused(self, workload: Workload) -> bool:
         assumed_pods = self._snapshot.assumed_pods
@@ -109,24 +100,21 @@ class PlacementStatuses:
     def _as_planned(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         assert workload.admission is not None
         assumed_pods = planned(self._snapshot, self._snapshot.assumed_pods)
-        all_wanted = {
-            w.pod_set.name: w for w in assigned_requests(workload, workload.admission.assignments)
-        }
-        found = []
+        requests = assigned_requests(workload, workload.admission.assignments)
+        all_wanted, found = {wanted.pod_set.name: wanted for wanted in requests}, []
         for plan in assumed_pods.plans.get(workload.key, ()):
             if wanted := all_wanted.get(plan.pod_set):
                 room, fit_error = assumed_pods, plan.placement.fit_error
                 if plan.placement.fitting and fit_error and fit_error.skew:
                     case = (workload.key, "unbooked")
                     room = what_if(assumed_pods, case, lambda twin: twin.forget(workload.key))
-                scheduled = assumed_pods.pods_of(
-                    workload, plan.pod_set, assumed_pods.node_cache.bound
-                )
+                bound = assumed_pods.node_cache.bound
+                scheduled = assumed_pods.pods_of(workload, plan.pod_set, bound)
                 tried = Attempt(wanted, plan.requirements, plan.placement, room)
                 found.append(_described(tried, scheduled if workload.admitted else None))
-        return self._placement_status(workload, queue, found)
+        return self._status(workload, queue, found)
 
-    def _ahead_of_time(
+    def _before_admission(
         self, workload: Workload, queue: ClusterQueue | None
     ) -> PlacementStatus | None:
         if workload.reservation:
@@ -152,11 +140,10 @@ class PlacementStatuses:
     ) -> PlacementStatus | None:
         if verdict.viable:
             choices = [[wanted] for wanted in assigned_requests(workload, verdict.assignments)]
-            return self._best(
-                workload, queue, choices, [v.holder.workload for v in verdict.victims]
-            )
+            victims = [victim.holder.workload for victim in verdict.victims]
+            return self._best(workload, queue, choices, victims)
         if failures := [blocker.attempt for blocker in verdict.blockers if blocker.attempt]:
-            return self._placement_status(workload, queue, [_described(max(failures, key=_merit))])
+            return self._status(workload, queue, [_described(max(failures, key=fitting))])
         choices = [self._choices(workload, queue, verdict, p) for p in workload.pod_sets]
         return self._best(workload, queue, choices) if all(choices) else None
 
@@ -177,10 +164,8 @@ class PlacementStatuses:
 
         groups = [group for group in queue.policy.groups if requests.intersection(group.resources)]
         combinations = itertools.product(*(filter(is_open, group.flavors) for group in groups))
-        pods = workload.remaining(pod_set)
-        return [
-            PodSetRequest(pod_set, c, pods) for c in itertools.islice(combinations, _MOST_CHOICES)
-        ]
+        first = itertools.islice(combinations, _MOST_CHOICES)
+        return [PodSetRequest(pod_set, flavors, workload.remaining(pod_set)) for flavors in first]
 
     def _best(
         self,
@@ -200,39 +185,32 @@ class PlacementStatuses:
                 attempts.append(attempt(snapshot, room, request, wanted))
                 if attempts[-1].placement.fit_error is None:
                     break
-            found.append(_described(max(attempts, key=_merit)))
-        return self._placement_status(workload, queue, found)
+            found.append(_described(max(attempts, key=fitting)))
+        return self._status(workload, queue, found)
 
-    def _placement_status(
+    def _status(
         self, workload: Workload, queue: ClusterQueue | None, found: list[PodSetPlacementStatus]
     ) -> PlacementStatus | None:
         if not found:
             return None
+        store = self._snapshot.store
         result = max((each.result for each in found), key=list(Result).index)
         worst = [each for each in found if each.result is result]
         message = worst[0].message
         if len(workload.pod_sets) > 1:
             message = "; ".join(f"in pod set {s.wanted.pod_set.name}, {s.message}" for s in worst)
-        ignored = [name for pod_set in workload.pod_sets for name in unmodelled(pod_set)]
-        flavors = (
-            self._snapshot.store.flavors.named(f) for each in found for f in each.wanted.flavors
-        )
+        ignored = [name for p in workload.pod_sets for name in pod_requirements.unmodelled(p)]
+        flavors = (store.flavors.named(f) for each in found for f in each.wanted.flavors)
         ignored += (feature for flavor in flavors if flavor for feature in flavor.unsupported)
         if any(each.placement.new_nodes for each in found):
             ignored.append("the instance types that a NodePool can get")
         malformed = tuple(text for p in workload.pod_sets for text in p.rules.malformed)
-        required = queue is not None and self._snapshot.store.requires_placement(queue)
+        required = queue is not None and store.requires_placement(queue)
         return PlacementStatus(
             result, message, (*found,), required, (*dict.fromkeys(ignored),), malformed
         )
 
 
-def _merit(tried: Attempt) -> int:
-    return tried.placement.fitting
-
-
 def _described(tried: Attempt, scheduled: int | None = None) -> PodSetPlacementStatus:
-    cure = spread_change(tried)
-    return PodSetPlacementStatus(
-        tried.wanted, tried.placement, scheduled or 0, cure, describe_attempt(tried, scheduled)
-    )
+    message, change = describe_attempt(tried, scheduled), spread_change(tried)
+    return PodSetPlacementStatus(tried.wanted, tried.placement, scheduled or 0, change, message)

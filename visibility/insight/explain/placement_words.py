@@ -44,7 +44,7 @@ _OF_POOL = {
 def in_words(
     requirements: PodRequirements, placement: Placement, remedy: str, scheduled: int | None = None
 ) -> str:
-    """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
+    """Words a placement. For an admitted Workload, `scheduled` of its pods have a node already."""
     total = placement.pods + (scheduled or 0)
     if scheduled is not None:
         text = f"{scheduled} of {_pods(total)} {'is' if total == 1 else 'are'} scheduled"

@@ -40,10 +40,10 @@ class PodChange(NamedTuple):
     pod_sets: tuple[PodSet, ...]
 
 
-def proposals(
+def pod_changes(
     snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest, verdict: Verdict
 ) -> tuple[PodChange, ...]:
-    """Those that cost the user least come first."""
+    """The changes that would make the request fit, those that cost the user least first."""
 
     def swapped(new: PodSet) -> tuple[PodSet, ...]:
         return tuple(new if old.name == new.name else old for old in request.pod_sets)
@@ -72,7 +72,7 @@ def proposals(
             kept = found.setdefault(change.type, {})
             if len(kept) < _MOST_OF_A_KIND and change not in kept and fits(changed):
                 kept[change] = PodChange(change, swapped(changed))
-    return tuple(proposal for kept in found.values() for proposal in kept.values())
+    return tuple(each for kept in found.values() for each in kept.values())
 
 
 _Guesses = Iterator[tuple[SuggestedChange, PodSet]]
@@ -103,10 +103,8 @@ def _fewer(pod_set: PodSet, fits: Callable[[PodSet], bool]) -> _Guesses:
     counts = range(1, pod_set.count)
     if count := bisect.bisect(counts, False, key=lambda n: not fits(replace(pod_set, count=n))):
         words = f"with {count} pod{'s' * (count > 1)} instead of {pod_set.count}"
-        yield (
-            SuggestedChange("FewerPods", words, pod_set.name, count),
-            replace(pod_set, count=count),
-        )
+        change = SuggestedChange("FewerPods", words, pod_set.name, count)
+        yield change, replace(pod_set, count=count)
 
 
 def _smaller(pod_set: PodSet, pods: int, blockers: list[Blocker]) -> _Guesses:

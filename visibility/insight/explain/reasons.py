@@ -1,16 +1,11 @@
-"""Why a Workload does not run."""
+"""Works out why a Workload does not run: what holds it, its verdict, and who goes first."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from visibility.cache.snapshot import Snapshot
-from visibility.insight.explain.causes import (
-    BlockingHead,
-    Cause,
-    Why,
-    amounts_in_words,
-    limit_cause,
-    missing,
-)
+from visibility.insight.explain import causes
+from visibility.insight.explain.causes import BlockingHead, Cause, Why, limit_cause, missing
 from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatuses
 from visibility.insight.positions.index import PositionIndex
@@ -42,48 +37,40 @@ _PODS_NOT_READY = Cause(
 )
 
 
+@dataclass
 class Reasons:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        position_index: PositionIndex,
-        request_totals: RequestTotals,
-        evaluations: CohortEvaluations,
-        placement_statuses: PlacementStatuses,
-    ) -> None:
-        self._snapshot = snapshot
-        self._position_index = position_index
-        self._request_totals = request_totals
-        self._evaluations = evaluations
-        self._placement_statuses = placement_statuses
+    _snapshot: Snapshot
+    _position_index: PositionIndex
+    _request_totals: RequestTotals
+    _evaluations: CohortEvaluations
+    _placement_statuses: PlacementStatuses
 
     def why(self, workload: Workload) -> Why:
-        """The Workload need not be stored, nor be the latest version of one that is."""
+        """All in a Workload's way. It need not be stored, nor be the latest version."""
         paused = self._snapshot.store.admission_paused
         if paused and workload.reservation and not (workload.admitted or workload.evicted):
             return Why((Cause(*SETTINGS_UNKNOWN), *_unready_checks(workload)))
         if workload.reservation:
-            return Why(
-                tuple(_reserved(workload)) or tuple(self._placement_statuses.unscheduled(workload))
-            )
+            found = tuple(_reserved(workload))
+            return Why(found or tuple(self._placement_statuses.unscheduled(workload)))
         if workload.key in self._snapshot.reservations.holders:
             # Its own reservation is counted already, and would be held against it.
             return Why((_ITS_TURN,))
         if not workload.queue_name and self._is_being_released(workload):
             return Why((_RELEASED,))
-        causes = tuple(self.held_by(workload))
+        found = tuple(self.held_by(workload))
         queue = self._snapshot.store.cluster_queue_of(workload.local_queue)
-        if not causes:
+        if not found:
             return self._in_queue(queue, workload) if queue else self._without_queue(workload)
-        permanent = any(cause.permanent for cause in causes)
+        permanent = any(cause.permanent for cause in found)
         # What a Workload is charged depends on the settings, so without them there is no verdict.
         if queue and not (paused or queue.problem or workload.problem):
             later = self._evaluations.of(queue).shared_verdict(queue, workload)
-            causes += later.causes
+            found += later.causes
             permanent |= later.needs_change
         else:
-            causes += self._full_limits(workload)
-        return Why(causes, permanent)
+            found += self._full_limits(workload)
+        return Why(found, permanent)
 
     def _is_being_released(self, workload: Workload) -> bool:
         job = job_of(self._snapshot, workload)
@@ -109,7 +96,8 @@ class Reasons:
         no_queue = workload.local_queue not in snapshot.store.local_queues
         for blocker in blockers:
             if no_queue and blocker in queue_obstacles(snapshot, workload.local_queue):
-                yield self._missing_queue(workload, blocker.message)
+                others = self._position_index.local_queues_in(workload.namespace)
+                yield missing(blocker.message, workload.queue_name, (name for _, name in others))
             elif blocker.reason is Waiting.DEACTIVATED:
                 yield Cause(blocker.reason, blocker.message + _deactivation(workload))
             else:
@@ -120,20 +108,11 @@ class Reasons:
 
     def _missing_class(self, workload: Workload) -> Iterator[Cause]:
         if reference := workload.priority_class:
-            ours = reference.kind == WORKLOAD_PRIORITY_CLASS
-            snapshot = self._snapshot
-            classes = (
-                snapshot.store.workload_priority_classes
-                if ours
-                else snapshot.store.priority_classes
-            )
+            store, ours = self._snapshot.store, reference.kind == WORKLOAD_PRIORITY_CLASS
+            classes = store.workload_priority_classes if ours else store.priority_classes
             if classes.named(reference.name) is None:
                 message = f"{reference.kind} {reference.name} does not exist"
                 yield missing(message, reference.name, (name for _, name in classes))
-
-    def _missing_queue(self, workload: Workload, message: str) -> Cause:
-        neighbours = self._position_index.local_queues_in(workload.namespace)
-        return missing(message, workload.queue_name, (name for _, name in neighbours))
 
     def _in_queue(self, queue: ClusterQueue, workload: Workload) -> Why:
         evaluation = self._evaluations.of(queue)
@@ -170,22 +149,24 @@ class Reasons:
     def _behind(self, queue: ClusterQueue, head: Workload) -> Cause:
         its_reason = self._in_queue(queue, head).reason
         requests = tuple(self._request_totals.anonymous(head, queue).items())
-        rival = BlockingHead(head.priority, requests, its_reason)
-        asking = f"asks for {amounts_in_words(requests)}" if requests else "asks for no quota"
+        blocking = BlockingHead(head.priority, requests, its_reason)
+        asking = (
+            f"asks for {causes.amounts_in_words(requests)}" if requests else "asks for no quota"
+        )
         if its_reason == Waiting.PENDING_EVALUATION and self._room_for_all(queue):
             return Cause(its_reason, "it is waiting for its turn to be evaluated")
         if queue.policy.strict:
             message = f"ClusterQueue {queue.name} admits strictly in order, and its head {asking}"
             if its_reason in PERMANENT:
                 message += ", which it can never get"
-            return Cause(Reason.BEHIND_HEAD, message, head=rival)
+            return Cause(Reason.BEHIND_HEAD, message, head=blocking)
         if its_reason == Waiting.FOR_PODS_READY:
             return _PODS_NOT_READY
         message = f"the free quota is kept for a Workload ahead of it, which {asking}"
-        return Cause(Waiting.FOR_QUOTA, message, head=rival)
+        return Cause(Waiting.FOR_QUOTA, message, head=blocking)
 
     def _room_for_all(self, queue: ClusterQueue) -> bool:
-        """Otherwise a whole long queue would change its reason whenever a little is freed."""
+        """Whether all that wait would fit. If not, a little free quota must not change reasons."""
         node = self._snapshot.quota.queues[queue.name]
         wanted = self._request_totals.pending(queue)
         for fr in queue.policy.quotas:

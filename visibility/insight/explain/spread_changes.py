@@ -1,4 +1,4 @@
-"""What to tell of an attempt at placement, and the change that would make it succeed."""
+"""Describes an attempt at placement, and finds the change of spread that would make it succeed."""
 
 from collections.abc import Iterator
 
@@ -12,29 +12,23 @@ from visibility.scheduler.placement.results import failure_of
 
 
 def describe_attempt(attempt: Attempt, scheduled: int | None = None) -> str:
-    """`scheduled` is for an admitted Workload: how many of its pods have a node already."""
+    """Words an attempt. For an admitted Workload, `scheduled` of its pods have a node already."""
     _, requirements, placement, assumed_pods = attempt
     text = in_words(requirements, placement, spread_change(attempt), scheduled)
-    if placement.fit_error:
-        alone = without_pools(assumed_pods, requirements, placement.pods)
-        if alone and not alone.fit_error:
-            text += (
-                " (kube-scheduler does not count the NodePools' domains, and may place them all)"
-            )
+    alone = placement.fit_error and without_pools(assumed_pods, requirements, placement.pods)
+    if alone and not alone.fit_error:
+        text += " (kube-scheduler does not count the NodePools' domains, and may place them all)"
     return text
 
 
 def spread_change(attempt: Attempt) -> str:
-    """The one that gives up least, as it is written in a template. Empty if none is enough."""
+    """The least change that is enough, as it is written in a template, or else empty."""
     _, requirements, placement, assumed_pods = attempt
     if not (placement.fit_error and (skew := placement.fit_error.skew)):
         return ""
     for words, spreads in _changes(requirements.spreads, skew.spread, skew.domains):
         changed = requirements._replace(spreads=spreads)
-        if (
-            spreads != requirements.spreads
-            and failure_of(assumed_pods, changed, placement.pods) is None
-        ):
+        if changed != requirements and failure_of(assumed_pods, changed, placement.pods) is None:
             return words
     return ""
 

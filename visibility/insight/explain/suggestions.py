@@ -1,6 +1,7 @@
 """Changes that the webhook would allow, and after which the next cycle would admit the Workload."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,25 +28,20 @@ class Suggestion(NamedTuple):
     flavors: tuple[str, ...]
 
 
+@dataclass
 class Suggestions:
-    def __init__(
-        self, snapshot: Snapshot, evaluations: CohortEvaluations, reasons: Reasons
-    ) -> None:
-        self._snapshot = snapshot
-        self._evaluations = evaluations
-        self._reasons = reasons
+    _snapshot: Snapshot
+    _evaluations: CohortEvaluations
+    _reasons: Reasons
 
     def of(
         self, workload: Workload, job: Job | None, why: Why, now: float
     ) -> tuple[Suggestion, ...]:
-        """`job` is the Job behind it, if that is known."""
+        """The suggestions for a waiting Workload. `job` is the Job behind it, if known."""
         if self._snapshot.store.admission_paused or (job and (job.started or not job.suspended)):
             return ()
-        checked = (
-            self._check(change, changed)
-            for change, changed in self._candidates(workload, job, why, now)
-        )
-        return tuple(filter(None, checked))
+        candidates = self._candidates(workload, job, why, now)
+        return tuple(filter(None, (self._check(*candidate) for candidate in candidates)))
 
     def _candidates(
         self, workload: Workload, job: Job | None, why: Why, now: float
@@ -55,7 +51,7 @@ class Suggestions:
         elif (queue := self._snapshot.store.cluster_queue_of(workload.local_queue)) and not (
             queue.problem or workload.key in self._snapshot.reservations.holders
         ):
-            for proposal in self._evaluations.of(queue).shared_verdict(queue, workload).proposals:
+            for proposal in self._evaluations.of(queue).shared_verdict(queue, workload).pod_changes:
                 if self._takes_effect(workload, job, proposal):
                     yield proposal.change, replace(workload, pod_sets=proposal.pod_sets)
 

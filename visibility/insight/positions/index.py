@@ -64,7 +64,7 @@ class PositionIndex:
         self._stand_ins: dict[Key, Workload] = {}
         self._unqueued: set[Key] = set()
         self.by_namespace: SortedDict[str, dict[IndexKey, SortedList[str]]] = SortedDict()
-        """Names, by namespace."""
+        """The names under each IndexKey."""
         self.owned: SortedList[tuple[str, str, str]] = SortedList()
         """Namespace, owner's name and name."""
         self.reservation_keys: dict[Key, SortedList[ReservationKey]] = {}
@@ -77,18 +77,19 @@ class PositionIndex:
         self.listeners: list[Callable[[Workload | None, Workload | None], None]] = []
         self.on_rerouted: list[Callable[[str], None]] = []
 
-        for queue in snapshot.store.local_queues.values():
+        store = snapshot.store
+        store.local_queues.subscribe(self._local_queue_changed)
+        store.workloads.subscribe(self._workload_changed)
+        store.jobs.subscribe(self._job_changed)
+        store.cluster_queues.subscribe(self._cluster_queue_changed)
+        store.priority_classes.subscribe(self._class_changed)
+        store.workload_priority_classes.subscribe(self._class_changed)
+        for queue in store.local_queues.values():
             self._local_queue_changed(None, queue)
-        for workload in snapshot.store.workloads.values():
+        for workload in store.workloads.values():
             self._workload_changed(None, workload)
-        for job in snapshot.store.jobs.values():
+        for job in store.jobs.values():
             self._job_changed(None, job)
-        snapshot.store.cluster_queues.subscribe(self._cluster_queue_changed)
-        snapshot.store.local_queues.subscribe(self._local_queue_changed)
-        snapshot.store.workloads.subscribe(self._workload_changed)
-        snapshot.store.jobs.subscribe(self._job_changed)
-        snapshot.store.priority_classes.subscribe(self._class_changed)
-        snapshot.store.workload_priority_classes.subscribe(self._class_changed)
 
     def find(self, key: Key) -> Workload | None:
         workload = self._snapshot.store.workloads.find(key)
@@ -147,15 +148,15 @@ class PositionIndex:
         before, after = _index_entry(old) if old else None, _index_entry(new) if new else None
         if before != after:
             if before:
-                self._take_out(key, before)
+                self._unindex(key, before)
             if after:
-                self._put_in(key, after)
+                self._index(key, after)
             if shift := _digest(key, after) - _digest(key, before):
                 self.journal.record(*key, old, shift)
         for listener in self.listeners:
             listener(old, new)
 
-    def _put_in(self, key: Key, entry: _IndexEntry) -> None:
+    def _index(self, key: Key, entry: _IndexEntry) -> None:
         (namespace, name), index_key = key, entry.index_key
         by_namespace = self.by_namespace.setdefault(namespace, {})
         if index_key not in by_namespace:
@@ -169,7 +170,7 @@ class PositionIndex:
             for queue in (("", index_key.reserved_in), (namespace, index_key.local_queue)):
                 self.reservation_keys.setdefault(queue, SortedList()).add(entry.reservation_key)
 
-    def _take_out(self, key: Key, entry: _IndexEntry) -> None:
+    def _unindex(self, key: Key, entry: _IndexEntry) -> None:
         (namespace, name), index_key = key, entry.index_key
         by_namespace = self.by_namespace[namespace]
         by_namespace[index_key].remove(name)

@@ -34,10 +34,10 @@ class Journal:
         self._marks: dict[str, int] = {}
         self._entries = deque[JournalEntry](maxlen=_LENGTH)
         self.length = 0
-        """Of all that was ever recorded."""
+        """How many entries were ever recorded."""
 
     def mark(self, namespace: str) -> int:
-        """The empty namespace stands for all."""
+        """The present mark of a namespace. The empty namespace stands for all."""
         return self._marks.get(namespace, 0)
 
     def record(
@@ -51,7 +51,7 @@ class Journal:
                 self._marks[scope] = mark
 
     def since(self, namespace: str, mark: int, *, exact: bool) -> list[JournalEntry] | None:
-        """None if the mark is too old, or still to come.
+        """The entries after a mark. None if the mark is too old, or still to come.
 
         A mark recurs when something comes and goes. That matters only to a reader who may have
         seen more than the mark says, and so is not `exact`.

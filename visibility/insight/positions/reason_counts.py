@@ -1,4 +1,4 @@
-"""Goes through a LocalQueue by shape, not by Workload. The queue may move between steps."""
+"""Counts waiting Workloads by reason, a shape at a time. The queue may move between steps."""
 
 import itertools
 from collections import Counter
@@ -56,7 +56,7 @@ class ReasonCounts:
 
 
 def _longest_waiting(insight: Insight, same_reason: ReasonGroup) -> Iterator[Workload]:
-    """Members are in order of arrival, but one that has run has waited only since its eviction."""
+    """Those that may have waited longest. One that has run has waited only since its eviction."""
     order = insight.cache.order
     if order.place(same_reason.first) is None:
         return

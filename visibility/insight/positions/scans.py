@@ -32,13 +32,13 @@ class Scans:
         self._watched = watched
         self._reasons: dict[Group, str] = {}
         self._unscheduled: set[Key] = set()
-        """Admitted, with pods that have no node, or had none when it was last told of."""
+        """Admitted, with pods that have no node, or had none when it was last sent."""
 
     def is_unscheduled(self, key: Key) -> bool:
         return key in self._unscheduled
 
-    def told(self, workload: Workload, reason: str) -> None:
-        """Its group's reason may change and change back between two scans."""
+    def note_sent(self, workload: Workload, reason: str) -> None:
+        """Records a reason that was sent: a group's may change and change back between scans."""
         if reason in (Reason.UNSCHEDULABLE, Reason.SCALE_UP):
             self._unscheduled.add(workload.key)
         else:
@@ -51,7 +51,7 @@ class Scans:
             del self._reasons[group]
 
     def reasons(self) -> Scan:
-        """Those whose reason may have changed: all of a shape only if that shape's has."""
+        """Yields those whose reason may have changed: all of a shape only if the shape's has."""
         unscheduled = self._unscheduled | self._cache.snapshot.assumed_pods.refused()
         self._unscheduled = {key for key in unscheduled if key in self._watched}
         if len(self._watched) <= _FEW:
@@ -106,12 +106,9 @@ class Scans:
             yield from zip(itertools.repeat(namespace), not_admissible)
 
     def _push(self, fronts: list[tuple[int, Rank, Key, Key]], queue: Key, after: Rank) -> None:
-        lq_order = self._cache.order.lq_orders.get(queue)
-        rank = (
-            next(lq_order.ranks.islice(lq_order.ranks.bisect_right(after)), None)
-            if lq_order
-            else None
-        )
+        if not (lq_order := self._cache.order.lq_orders.get(queue)):
+            return
+        rank = next(lq_order.ranks.islice(lq_order.ranks.bisect_right(after)), None)
         if rank and (workload := self._cache.order.find(rank)):
             heapq.heappush(fronts, (self._place(workload.key)[0], rank, queue, workload.key))
 

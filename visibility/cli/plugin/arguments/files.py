@@ -79,7 +79,7 @@ def read_all(names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
 
 
 def parse(content: bytes) -> list[Any]:
-    """Raises ValueError, with the line where there is one."""
+    """The documents in JSON or YAML. Raises ValueError, with the line where there is one."""
     text = _decode(content)
     json_error = None
     if text.lstrip().startswith(("{", "[")):
@@ -131,7 +131,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _number(written: str | float) -> float:
-    """kubectl sends 2.0 as 2, so it is good for a count."""
+    """A finite number, whole if it can be: kubectl sends 2.0 as 2, so it is good for a count."""
     if not math.isfinite(number := float(written)):
         raise ValueError(f"{written} is not a finite number")
     return int(number) if number.is_integer() else number

@@ -32,7 +32,7 @@ class Submission(NamedTuple):
 
 
 def objects_in(source: str, documents: list[Any]) -> Iterator[Document]:
-    """With lists opened."""
+    """The Kubernetes objects in some documents, with the items of each list in its place."""
     for number, document in enumerate(documents, 1):
         for item in _opened(document):
             if not (isinstance(item, dict) and isinstance(item.get("kind"), str)):
@@ -46,7 +46,7 @@ def objects_in(source: str, documents: list[Any]) -> Iterator[Document]:
 
 
 def is_job(document: Document) -> bool:
-    """Volcano has a kind of the same name."""
+    """Whether it is a Job or CronJob of batch/v1. Volcano has a kind of the same name."""
     group = str(document.get("apiVersion", "batch")).partition("/")[0]
     return document["kind"] in _KINDS.values() and group in ("batch", "v1")
 
@@ -84,13 +84,13 @@ def _opened(document: Any) -> list[Any]:
     kind = document["kind"].removesuffix("List")
     implied = {"apiVersion": document.get("apiVersion"), "kind": kind} if kind else {}
     items = document.get("items") or []
-    return (
-        [implied | i if isinstance(i, dict) else i for i in items] if type(items) is list else [0]
-    )
+    if not isinstance(items, list):
+        return [None]
+    return [implied | item if isinstance(item, dict) else item for item in items]
 
 
 def _bounded_json(document: Document) -> str:
-    """Stops early, since a few YAML aliases can stand for gigabytes."""
+    """The document as JSON. It stops early, since a few YAML aliases can stand for gigabytes."""
     parts, size = [], 0
     for part in json.JSONEncoder(separators=(",", ":")).iterencode(document):
         parts.append(part)

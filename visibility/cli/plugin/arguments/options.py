@@ -5,7 +5,7 @@ from typing import Any
 
 
 class Options:
-    """Flags are attributes. One that the command does not take keeps the default given here."""
+    """The flags, as attributes. One that the command does not take keeps its default here."""
 
     command: str
     operands: list[str]

@@ -87,7 +87,7 @@ def _take_command(words: list[str]) -> str:
 
 
 def _plain_switches(words: Iterable[str]) -> Iterator[str]:
-    """kubectl also takes --watch=true and --watch=false."""
+    """Turns --watch=true into --watch and drops --watch=false, as kubectl takes both."""
     for word in words:
         name, _, value = word.partition("=")
         if name not in FLAGS or FLAGS[name].value or value.lower() not in ("true", "false"):

@@ -30,7 +30,7 @@ class ResizePatch(NamedTuple):
     """In words; empty if it has that size already."""
 
 
-def wish_of(options: Options) -> ResizeRequest:
+def size_of(options: Options) -> ResizeRequest:
     requests: dict[str, int] = {}
     for entry in (entry for given in options.requests for entry in given.split(",")):
         try:
@@ -54,7 +54,7 @@ def wish_of(options: Options) -> ResizeRequest:
     return ResizeRequest(requests, pods, options.container, options.pod_set)
 
 
-def wish_to_fit(position: Document) -> ResizeRequest:
+def size_to_fit(position: Document) -> ResizeRequest:
     """The first of the server's suggestions that is a size. It has checked each of them."""
     for suggestion in position.get("suggestions", ()):
         if suggestion["type"] == "FewerPods":
@@ -66,34 +66,34 @@ def wish_to_fit(position: Document) -> ResizeRequest:
     raise VisibilityError(f"no smaller size would start it now, so nothing was changed{why}")
 
 
-def plan_for_job(job: Document, wish: ResizeRequest) -> ResizePatch:
-    """The webhook decides whether it keeps its place."""
+def job_patch(job: Document, size: ResizeRequest) -> ResizePatch:
+    """The patch that resizes a Job. The webhook decides whether it keeps its place."""
     spec = job["spec"]
-    _only([{"name": "main"}], wish.pod_set, "pod set")
-    containers, changes, _ = _containers(spec["template"]["spec"], wish)
+    _only([{"name": "main"}], size.pod_set, "pod set")
+    containers, changes, _ = _containers(spec["template"]["spec"], size)
     patch: Document = {"template": {"spec": {"containers": containers}}} if changes else {}
-    if wish.pods not in (None, before := spec.get("parallelism", 1)):
-        patch["parallelism"] = wish.pods
-        changes.append(f"parallelism {before} -> {wish.pods}")
+    if size.pods not in (None, before := spec.get("parallelism", 1)):
+        patch["parallelism"] = size.pods
+        changes.append(f"parallelism {before} -> {size.pods}")
         if (job["metadata"].get("annotations") or {}).get(EQUAL_COMPLETIONS_ANNOTATION) == "true":
-            patch["completions"] = wish.pods
-            changes.append(f"completions {spec.get('completions')} -> {wish.pods}")
+            patch["completions"] = size.pods
+            changes.append(f"completions {spec.get('completions')} -> {size.pods}")
     return ResizePatch({"spec": patch}, changes)
 
 
-def plan_for_workload(workload: Document, wish: ResizeRequest) -> ResizePatch:
-    """No webhook sees a bare Workload, so one that grows is stamped here."""
+def workload_patch(workload: Document, size: ResizeRequest) -> ResizePatch:
+    """The patch that resizes a bare Workload. No webhook sees it, so growth is stamped here."""
     pod_sets = list(workload["spec"]["podSets"])
-    index = _only(pod_sets, wish.pod_set, "pod set")
+    index = _only(pod_sets, size.pod_set, "pod set")
     pod_set = pod_sets[index] = dict(pod_sets[index])
     pod_spec = pod_set["template"].get("spec") or {}
-    containers, changes, grows = _containers(pod_spec, wish)
+    containers, changes, grows = _containers(pod_spec, size)
     if changes:
         pod_set["template"] = pod_set["template"] | {"spec": pod_spec | {"containers": containers}}
-    if wish.pods is not None and wish.pods != (before := pod_set.get("count", 1)):
-        pod_set["count"] = wish.pods
-        changes.append(f"count {before} -> {wish.pods}")
-        grows |= wish.pods > before
+    if size.pods is not None and size.pods != (before := pod_set.get("count", 1)):
+        pod_set["count"] = size.pods
+        changes.append(f"count {before} -> {size.pods}")
+        grows |= size.pods > before
     patch: Document = {"spec": {"podSets": pod_sets}}
     if grows:
         stamp = format_micros(time.time_ns() // 1000)
@@ -101,18 +101,18 @@ def plan_for_workload(workload: Document, wish: ResizeRequest) -> ResizePatch:
     return ResizePatch(patch, changes)
 
 
-def _containers(pod_spec: Document, wish: ResizeRequest) -> tuple[list[Document], list[str], bool]:
+def _containers(pod_spec: Document, size: ResizeRequest) -> tuple[list[Document], list[str], bool]:
     """The new list, what changes in it, and whether any request grows."""
-    if not wish.requests:
+    if not size.requests:
         return [], [], False
     try:
         containers = list(pod_spec.get("containers") or ())
-        index = wish.container
+        index = size.container
         if isinstance(index, str):
             index = _only(containers, index, "container")
         old = containers[index]
         before = requested(old)
-        amounts = {r: amount for r, amount in wish.requests.items() if before.get(r) != amount}
+        amounts = {r: amount for r, amount in size.requests.items() if before.get(r) != amount}
         new = containers[index] = resized(old, amounts)
         pod_level = (pod_spec.get("resources") or {}).get("requests") or {}
     # A Workload's template has no schema, so it may hold anything.

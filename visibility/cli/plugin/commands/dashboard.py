@@ -44,7 +44,7 @@ def run(options: Options) -> int:
 
 
 def _check(client: Client) -> None:
-    """A wrong kubeconfig is better told here. An outage is for the page to sit out."""
+    """Fails early on a wrong kubeconfig. An outage is for the page to sit out."""
     try:
         require(client.fork(patient=False), "queuepositions")
     except ApiError as error:
@@ -59,6 +59,6 @@ def _port(text: str) -> int:
 
 
 def _has_browser() -> bool:
-    """Without a display, Python would start a text browser over the address just printed."""
+    """Whether there is a display. Without one, a text browser would cover the printed address."""
     signs = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
     return sys.platform in ("darwin", "win32") or any(map(os.environ.get, signs))

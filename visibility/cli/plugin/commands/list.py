@@ -31,9 +31,9 @@ def run(options: Options) -> int:
     from visibility.cli.plugin.reading.follow import follow
 
     for update in follow(positions, scope):
-        printer.news(list(filter(is_wanted, update.changed)), update.trouble)
+        printer.changes(list(filter(is_wanted, update.changed)), update.trouble)
         gone = [_gone(item) for item in update.gone if printer.has_shown(item)]
-        printer.news(gone, update.trouble)
+        printer.changes(gone, update.trouble)
         for item in gone:
             printer.forget(item)
     return 0

@@ -9,17 +9,11 @@ from visibility.cli.plugin.arguments.manifests import Submission
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
 from visibility.cli.plugin.kube.errors import ApiError, DeniedError
+from visibility.cli.plugin.printing import position
 from visibility.cli.plugin.printing.explanation import explain
 from visibility.cli.plugin.printing.output import as_list, dump
-from visibility.cli.plugin.printing.placement import hitch, on_the_nodes
-from visibility.cli.plugin.printing.position import (
-    cluster_queue,
-    limit_waited_for,
-    on_flavors,
-    place,
-    place_under,
-    start,
-)
+from visibility.cli.plugin.printing.placement import on_the_nodes, placement_problem
+from visibility.cli.plugin.printing.position import cluster_queue, on_flavors
 from visibility.cli.plugin.printing.terminal import Line, Style, Styled, note, show
 from visibility.cli.plugin.printing.words import amounts, counted, joined, sentence
 from visibility.cli.plugin.reading.routes import API_VERSION, BATCH, OURS, needing
@@ -95,7 +89,7 @@ def _preview(client: Client, submission: Submission, options: Options) -> Docume
 
 
 def _validate(client: Client, submission: Submission, *, strict: bool) -> None:
-    """Only kube-apiserver knows a mistyped field, which would pass for a Job that needs nothing."""
+    """Dry-runs the Job. Only kube-apiserver knows a mistyped field, which hides a request."""
     route = path(BATCH, submission.job["metadata"]["namespace"], "jobs")
     try:
         client.post(f"{route}?dryRun=All&fieldValidation=Strict", _encoded(submission.job))
@@ -129,24 +123,25 @@ def _describe(submission: Submission, status: Document, *, wide: bool) -> list[L
     if status["wouldStart"]:
         return [[name, *_start(status)], *_terms(status), *on_the_nodes(status, wide=wide)]
     if "positionInClusterQueue" in status:
-        where = [" would be ", *place(status, submission.job["metadata"]["namespace"]), "."]
-    elif limit := limit_waited_for(status):
-        where = [" would be ", *place_under(limit), "."]
+        namespace = submission.job["metadata"]["namespace"]
+        where = [" would be ", *position.place(status, namespace), "."]
+    elif limit := position.limit_waited_for(status):
+        where = [" would be ", *position.place_under(limit), "."]
     elif status["phase"] == "Reserved":
         where = [f" would get quota in {cluster_queue(status)}, but not start at once."]
     else:
         where = [" would have ", Styled("no place in line", Style.BOLD), "."]
-    return [[name, *where, *start(status)], *explain(status, wide=wide)]
+    return [[name, *where, *position.start(status)], *explain(status, wide=wide)]
 
 
 def _start(status: Document) -> Line:
     where = f" in {cluster_queue(status)}" if status.get("clusterQueueName") else ""
-    if but := hitch(status):
+    victims = status.get("victims")
+    if but := placement_problem(status):
         admitted = Styled("would be admitted" if where else "would not wait", Style.WAITING)
-        victims = status.get("victims")
         after = f" after preempting {counted(victims, 'workload')}" if victims else ""
         return [" ", admitted, where, on_flavors(status), f"{after}, but {but}."]
-    if victims := status.get("victims"):
+    if victims:
         after = f", after preempting {counted(victims, 'workload')}."
         return [" ", Styled("would start", Style.GOOD), where, on_flavors(status), after]
     return [" ", Styled("would start now", Style.GOOD), where, on_flavors(status), "."]
@@ -158,7 +153,6 @@ def _terms(status: Document) -> list[Line]:
         lines.append([sentence(status["message"])])
     for assignment in status.get("assignments", ()):
         if usage := assignment.get("usage"):
-            lines.append(
-                [f"It would take {amounts(usage)} for {counted(assignment['count'], 'pod')}."]
-            )
+            pods = counted(assignment["count"], "pod")
+            lines.append([f"It would take {amounts(usage)} for {pods}."])
     return lines

@@ -4,28 +4,17 @@ import sys
 import time
 from typing import NamedTuple
 
+from visibility.cli.plugin.arguments import resizing
 from visibility.cli.plugin.arguments.options import Options
-from visibility.cli.plugin.arguments.resizing import (
-    ResizeRequest,
-    plan_for_job,
-    plan_for_workload,
-    wish_of,
-    wish_to_fit,
-)
+from visibility.cli.plugin.arguments.resizing import ResizeRequest
 from visibility.cli.plugin.kube.client import Client, path
 from visibility.cli.plugin.kube.errors import ApiError, UnreachableError
 from visibility.cli.plugin.printing.position import headline, limit_waited_for, summary
 from visibility.cli.plugin.printing.terminal import Style, Styled, show, text_of
+from visibility.cli.plugin.reading import targets
 from visibility.cli.plugin.reading.positions import Positions
 from visibility.cli.plugin.reading.routes import BATCH, kueue_api
-from visibility.cli.plugin.reading.targets import (
-    JOB,
-    WORKLOAD,
-    Target,
-    name_of,
-    target_for,
-    targets_of,
-)
+from visibility.cli.plugin.reading.targets import JOB, WORKLOAD, Target, name_of, target_for
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
 from visibility.model import names
@@ -48,20 +37,19 @@ class _ChangedError(VisibilityError):
 
 
 def run(options: Options) -> int:
-    if not options.operands or len(targets := targets_of(options)) != 1:
+    if not options.operands or len(named := targets.targets_of(options)) != 1:
         raise UsageError("name one Job or Workload, as in 'kubectl queue resize job/NAME --to-fit'")
-    wish, positions = wish_of(options), Positions(options)
+    size, positions = resizing.size_of(options), Positions(options)
     if not options.dry_run:
         print(positions.client.notice, file=sys.stderr)
-    before, changes, new_stamp = _resize(positions, targets[0], wish, options)
+    before, changes, new_stamp = _resize(positions, named[0], size, options)
     name = Styled(name_of(before), Style.BOLD)
     if not changes:
         show([[name, " has that size already."], summary(before)])
     elif options.dry_run:
         place = "grow, and so take a new place" if new_stamp else "keep its place"
-        show(
-            [[name, f" would be resized (dry run): {', '.join(changes)}."], [f"It would {place}."]]
-        )
+        show([[name, f" would be resized (dry run): {', '.join(changes)}."]])
+        show([[f"It would {place}."]])
     else:
         show([[name, f" is resized: {', '.join(changes)}."]])
         after = _position_after(positions, before)
@@ -74,17 +62,17 @@ def run(options: Options) -> int:
     return 0
 
 
-def _resize(positions: Positions, target: Target, wish: ResizeRequest, options: Options) -> _Resize:
+def _resize(positions: Positions, target: Target, size: ResizeRequest, options: Options) -> _Resize:
     for pause in _PAUSES:
         try:
-            return _attempt(positions, target, wish, options)
+            return _attempt(positions, target, size, options)
         except _ChangedError:
             time.sleep(pause)
-    return _attempt(positions, target, wish, options)
+    return _attempt(positions, target, size, options)
 
 
 def _attempt(
-    positions: Positions, target: Target, wish: ResizeRequest, options: Options
+    positions: Positions, target: Target, size: ResizeRequest, options: Options
 ) -> _Resize:
     (position,) = positions.find(target)
     if position["phase"] != "Waiting":
@@ -96,8 +84,8 @@ def _attempt(
     if not (_job_waits(stored, position) if is_job else _workload_waits(stored)):
         raise _ChangedError(f"{name_of(position)} has started, so it was not resized")
     if options.to_fit:
-        wish = wish_to_fit(position)
-    patch, changes = (plan_for_job if is_job else plan_for_workload)(stored, wish)
+        size = resizing.size_to_fit(position)
+    patch, changes = (resizing.job_patch if is_job else resizing.workload_patch)(stored, size)
     if not changes:
         return _Resize(position, changes)
     # Starting changes the version, so the patch cannot land on something that has started.
@@ -143,7 +131,7 @@ def _stamp(document: Document) -> str:
 
 
 def _position_after(positions: Positions, before: Document) -> Document | None:
-    """None if the server does not show the new size soon. The resize stands either way."""
+    """Its position at the new size, or None if that is slow to show. The resize stands anyway."""
     latest = None
     for pause in _PAUSES:
         time.sleep(pause)

@@ -4,7 +4,7 @@ import time
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
-from visibility.cli.plugin.kube.errors import ApiError, DeniedError, is_passing
+from visibility.cli.plugin.kube.errors import DeniedError, ignoring, is_transient
 from visibility.cli.plugin.printing.output import as_list, dump
 from visibility.cli.plugin.printing.overview import Overview
 from visibility.cli.plugin.printing.terminal import Line, Live, Style, Styled, is_live, note, show
@@ -36,7 +36,7 @@ def run(options: Options) -> int:
 
 
 def _watch(top: "_Top", summaries: list[Document], options: Options) -> None:
-    """Summaries cannot be watched, so this asks again."""
+    """Prints the summaries as they change. They cannot be watched, so it polls."""
     live = Live() if is_live() and not options.structured else None
     shown, lines, trouble = None, top.lines(summaries), ""
     limits_shown = None
@@ -54,7 +54,7 @@ def _watch(top: "_Top", summaries: list[Document], options: Options) -> None:
             summaries = top.read()
             lines, trouble = top.lines(summaries), ""
         except VisibilityError as error:
-            if not is_passing(error):
+            if not is_transient(error):
                 raise
             if not (live or trouble):
                 note(f"warning: {error} (still trying)")
@@ -95,15 +95,12 @@ class _Top:
         return summaries
 
     def _limits(self) -> list[Document]:
-        """Observe mode has none, and they are no reason to withhold the queues."""
+        """The concurrency limits, if any can be read: they are no reason to withhold the queues."""
         plural = "concurrencylimits" if self.kind == _LOCAL else "clusterconcurrencylimits"
         route = path(f"/apis/{POLICY_GROUP}/v1", self._namespace, plural)
-        try:
+        with ignoring(403, 404):
             return self._client.collect(route, {"labelSelector": self._options.selector})[0]
-        except ApiError as error:
-            if error.code not in (403, 404):
-                raise
-            return []
+        return []
 
     def document(self, summaries: list[Document]) -> Document:
         return summaries[0] if self._name else as_list(summaries)
@@ -123,16 +120,12 @@ class _Top:
     def _summaries(self) -> list[Document]:
         resource = f"{self.kind.lower()}summaries"
         route = path(OURS, self._namespace, resource, *filter(None, [self._name]))
-        try:
-            with needing(self._client, resource):
-                if self._name:
-                    return [self._client.get(route)]
-                items, _ = self._client.collect(route, {"labelSelector": self._options.selector})
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            return []
-        return [{"apiVersion": API_VERSION, "kind": f"{self.kind}Summary"} | i for i in items]
+        with ignoring(404), needing(self._client, resource):
+            if self._name:
+                return [self._client.get(route)]
+            items, _ = self._client.collect(route, {"labelSelector": self._options.selector})
+            return [{"apiVersion": API_VERSION, "kind": f"{self.kind}Summary"} | i for i in items]
+        return []
 
     def _members(self, subresource: str, query: dict[str, str]) -> Document:
         route = path(OURS, self._namespace, f"{self.kind.lower()}s", self._name, subresource)

@@ -18,7 +18,7 @@ from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
 # A Job applied together with its queue looks hopeless for a moment.
-_BENEFIT_OF_THE_DOUBT = 2.0
+_GRACE_SECONDS = 2.0
 
 
 class Exit(IntEnum):
@@ -59,7 +59,7 @@ def _await(
 ) -> tuple[Exit, list[Document], list[Document]]:
     """The outcome, the last state of all, and those that the outcome is due to."""
     started: set[int] = set()
-    doubt_ends = math.inf
+    grace_ends = math.inf
     for items, trouble in changes:
         now = time.monotonic()
         # Having started once is enough, even if it is preempted before the others do.
@@ -70,8 +70,8 @@ def _await(
         if ended := list(filter(has_ended, waiting)):
             return Exit.ENDED, items, ended
         hopeless = [] if keep_waiting or trouble else list(filter(_needs_change, waiting))
-        doubt_ends = min(doubt_ends, now + _BENEFIT_OF_THE_DOUBT) if hopeless else math.inf
-        if hopeless and now >= min(doubt_ends, deadline):
+        grace_ends = min(grace_ends, now + _GRACE_SECONDS) if hopeless else math.inf
+        if hopeless and now >= min(grace_ends, deadline):
             return Exit.NEVER_STARTS, items, hopeless
         if now >= deadline:
             return Exit.TIMED_OUT, items, waiting
@@ -106,7 +106,7 @@ class _Display:
 
     def progress(self, items: list[Document], waiting: list[Document], trouble: str) -> None:
         if not self._live:
-            self._printer.news([] if self._options.structured else items, trouble)
+            self._printer.changes([] if self._options.structured else items, trouble)
             return
         first = min(waiting, key=lambda item: item.get("positionInClusterQueue", math.inf))
         lines = [self._headline(first)]
@@ -126,7 +126,7 @@ class _Display:
         if self._live:
             show(map(self._line, items))
         else:
-            self._printer.news(items)
+            self._printer.changes(items)
 
     def _headline(self, item: Document) -> Line:
         return headline(item, qualified=self._options.all_namespaces)

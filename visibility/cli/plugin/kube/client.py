@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from visibility.cli.plugin.kube.errors import ApiError, UnreachableError, from_response
+from visibility.cli.plugin.kube.errors import ApiError, UnreachableError, from_response, ignoring
 from visibility.cli.plugin.kube.transport import Connection, content_of
 from visibility.errors import VisibilityError
 from visibility.kube.kubeconfig import credentials, loader
@@ -36,7 +36,7 @@ def path(api: str, namespace: str, resource: str, *rest: str) -> str:
 
 
 class _Login:
-    """Shared by a client and its forks, since an exec plugin may ask the user to sign in."""
+    """The credentials that a client and its forks share, since signing in may prompt the user."""
 
     def __init__(self) -> None:
         self.lock = allocate_lock()
@@ -44,7 +44,7 @@ class _Login:
 
 
 class Client:
-    """For one thread at a time."""
+    """A connection to one cluster, for one thread at a time."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self._config = loader.load(flags)
@@ -72,15 +72,12 @@ class Client:
         return self._call("GET", _url(path, query or {}), accept)
 
     def find(self, path: str, query: Query | None = None) -> Document | None:
-        try:
+        with ignoring(404):
             return self.get(path, query)
-        except ApiError as error:
-            if error.code == 404:
-                return None
-            raise
+        return None
 
     def post(self, path: str, body: bytes) -> Document:
-        """Retried like a read, so only for what stores nothing."""
+        """A POST. It is retried like a read, so it is only for what stores nothing."""
         return self._call("POST", path, _JSON, body)
 
     def patch(self, path: str, merge: Document, query: Query) -> Document:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from visibility.errors import VisibilityError
 
@@ -23,7 +25,7 @@ class ApiError(VisibilityError):
 
     @property
     def busy(self) -> bool:
-        """The server is overloaded, starting or being replaced."""
+        """Whether the server is overloaded, starting or being replaced."""
         return self.code in (429, 502, 503, 504)
 
 
@@ -31,7 +33,17 @@ class DeniedError(ApiError):
     """RBAC said no. A policy that refuses an object answers 403 too, but is not this."""
 
 
-def is_passing(error: Exception) -> bool:
+@contextmanager
+def ignoring(*codes: int) -> Iterator[None]:
+    """Suppresses an ApiError with one of these status codes."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code not in codes:
+            raise
+
+
+def is_transient(error: Exception) -> bool:
     """Whether a command that runs for long should carry on."""
     if isinstance(error, ApiError):
         return error.busy or error.code == 500

@@ -11,15 +11,15 @@ _FOR_NODES = "WaitingForNodes"
 
 
 def explain(item: Document, *, wide: bool) -> list[Line]:
-    """`wide` spells out every blocker, and every resource of the work ahead."""
+    """The lines on why it waits. `wide` spells out every blocker and all the work ahead."""
     lines: list[Line] = []
     message, blockers = item.get("message", ""), item.get("blockers", [])
     if message:
         lines.append([Styled(sentence(message), tone(item))])
     by_flavor = [blocker for blocker in blockers if blocker.get("flavor")]
     # A brief line makes sense only under a sentence that says what is asked for.
-    told = {b.get("resource") for b in by_flavor if b.get("resource", "") in message}
-    brief = [b for b in by_flavor if not wide and (not b.get("limit") or b["resource"] in told)]
+    named = {b.get("resource") for b in by_flavor if b.get("resource", "") in message}
+    brief = [b for b in by_flavor if not wide and (not b.get("limit") or b["resource"] in named)]
     rows = [[b["flavor"], _brief(b, by_flavor) if b in brief else b["message"]] for b in by_flavor]
     if len(rows) == 1 and by_flavor[0]["reason"] == item.get("reason") == _FOR_NODES:
         rows = []
@@ -27,7 +27,7 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     lines += [
         [f"Also: {blocker['message'].rstrip('.')}."]
         for blocker in blockers
-        if not blocker.get("flavor") and not _is_told(blocker, item)
+        if not blocker.get("flavor") and not _is_mentioned(blocker, item)
     ]
     lines += on_the_nodes(item, wide=wide)
     if wide and item.get("requests"):
@@ -39,8 +39,8 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     return lines
 
 
-def _is_told(blocker: Document, item: Document) -> bool:
-    """The message is made from the first blocker, and may take in others."""
+def _is_mentioned(blocker: Document, item: Document) -> bool:
+    """Whether the item's message covers a blocker: always the first, and maybe others."""
     said = blocker["message"].rstrip(".").lower() in item.get("message", "").lower()
     return said or (blocker is item["blockers"][0] and "message" in item)
 

@@ -11,7 +11,7 @@ _GAP = 3
 
 
 class Table:
-    """Columns only ever widen, so the rows of a watch line up under the first."""
+    """Lays out rows. Columns only ever widen, so the rows of a watch line up under the first."""
 
     def __init__(self, headers: Sequence[str] = (), *, indent: str = "", blank: str = "") -> None:
         self._headers, self._indent, self._blank = headers, indent, blank
@@ -40,7 +40,7 @@ def as_list(items: list[Document]) -> Document:
 
 
 def dump(document: Document, form: str, *, in_stream: bool = False) -> None:
-    """Both forms are kept to ASCII, which escapes every control character."""
+    """Prints JSON or YAML. Both are kept to ASCII, which escapes every control character."""
     if form == "json":
         text = json.dumps(document, indent=4).replace("\x7f", "\\u007f") + "\n"
     else:

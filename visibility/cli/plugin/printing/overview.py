@@ -12,7 +12,7 @@ _BAR = 10
 
 
 class Overview:
-    """Of LocalQueues if `local`, otherwise of ClusterQueues."""
+    """The tables of `top`: of LocalQueues if `local`, otherwise of ClusterQueues."""
 
     def __init__(self, options: Options, *, local: bool) -> None:
         self._options, self._local = options, local
@@ -27,7 +27,7 @@ class Overview:
         return self._table(headers, list(map(self._queue, summaries)))
 
     def quotas(self, summaries: list[Document]) -> list[Line]:
-        """Once for each ClusterQueue, however many of the LocalQueues feed it."""
+        """The quota table, with each ClusterQueue once, however many LocalQueues feed it."""
         by_queue = {s.get("clusterQueueName", s["metadata"]["name"]): s for s in summaries}
         entries = [(name, q) for name, s in sorted(by_queue.items()) for q in s.get("quotas", ())]
         columns = {"USED": "used", "QUOTA": "nominal", "FREE": "free"}

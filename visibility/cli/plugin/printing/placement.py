@@ -5,30 +5,30 @@ from visibility.cli.plugin.printing.words import joined
 from visibility.model.document import Document
 
 _TONES = {"Fits": Style.GOOD, "NeedsScaleUp": Style.WAITING, "DoesNotFit": Style.BAD}
-_HITCHES = {
+_PROBLEMS = {
     "NeedsScaleUp": "some of its pods would wait for new nodes",
     "DoesNotFit": "not all its pods would start",
 }
 _FEW_DOMAINS = 6
 
 
-def hitch(item: Document) -> str:
+def placement_problem(item: Document) -> str:
     """What keeps its pods from starting as soon as it is admitted; empty if nothing does."""
-    return _HITCHES.get(item.get("placement", {}).get("result"), "")
+    return _PROBLEMS.get(item.get("placement", {}).get("result"), "")
 
 
 def on_the_nodes(item: Document, *, wide: bool) -> list[Line]:
-    """Unless `wide`, pods that fit are not worth a line."""
+    """The lines on its placement. Unless `wide`, pods that fit are not worth one."""
     if not (placement := item.get("placement")):
         return []
     lines: list[Line] = []
     text = placement["message"][:1].lower() + placement["message"][1:]
     caveats = placement.get("notModelled") or placement.get("malformed")
-    told = any(text.rstrip(".") in blocker["message"] for blocker in item.get("blockers", ()))
-    if not told and (wide or caveats or placement["result"] != "Fits"):
+    mentioned = any(text.rstrip(".") in blocker["message"] for blocker in item.get("blockers", ()))
+    if not mentioned and (wide or caveats or placement["result"] != "Fits"):
         tone = _TONES.get(placement["result"], Style.WAITING)
         lines.append(["On the nodes as they are now, ", Styled(text, tone)])
-    for pod_set in placement.get("podSets", ()) if wide or hitch(item) else ():
+    for pod_set in placement.get("podSets", ()) if wide or placement_problem(item) else ():
         for spread in pod_set.get("spread", ()):
             if spread.get("domains") and (wide or spread["totalDomains"] <= _FEW_DOMAINS):
                 lines.append([f"  Pods by {spread['topologyKey']}: {_counts(spread)}"])

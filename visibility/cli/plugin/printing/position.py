@@ -38,7 +38,7 @@ def summary(item: Document, *, qualified: bool = False) -> Line:
 
 
 def start(item: Document) -> list[Span]:
-    """A sentence to follow another, or nothing."""
+    """When it should start, as a sentence to follow another, or nothing."""
     estimate = item.get("estimate", {})
     if estimate.get("basis") == "Computing":
         return [" Its start time is being worked out."]

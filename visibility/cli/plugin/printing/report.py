@@ -35,11 +35,11 @@ class Printer:
         else:
             self._print(items)
 
-    def news(self, items: list[Document], trouble: str = "") -> None:
+    def changes(self, items: list[Document], trouble: str = "") -> None:
         if trouble and not self._trouble:
             note(f"warning: {trouble} (still trying)")
         self._trouble = trouble
-        self._print([item for item in items if self._is_news(item)])
+        self._print([item for item in items if self._has_changed(item)])
 
     def forget(self, item: Document) -> None:
         self._shown.pop(key_of(item), None)
@@ -48,17 +48,17 @@ class Printer:
     def has_shown(self, item: Document) -> bool:
         return key_of(item) in self._shown
 
-    def _is_news(self, item: Document) -> bool:
+    def _has_changed(self, item: Document) -> bool:
         gist: object = {**item, "metadata": None}
         if not self._options.structured:
-            # The passing of time alone is no news.
+            # The passing of time alone is no change.
             timeless: Document = {**item, "since": None, "estimate": {}}
             gist = self._describe(timeless) if self._describe else self._rows.cells(timeless)
         before, self._shown[key_of(item)] = self._shown.get(key_of(item)), gist
         expected = parse_time(item.get("estimate", {}).get("p50StartTime"))
-        if news := before != gist or _differs(self._expected.get(key_of(item), 0), expected):
+        if changed := before != gist or _differs(self._expected.get(key_of(item), 0), expected):
             self._expected[key_of(item)] = expected
-        return news
+        return changed
 
     def _print(self, items: list[Document]) -> None:
         if self._options.structured:
@@ -87,9 +87,9 @@ def report(options: Options, subjects: Subjects, describe: Describe | None) -> i
     if not options.watch:
         printer.once(subjects.items, single=subjects.is_single)
         return 0
-    printer.news(subjects.items)
+    printer.changes(subjects.items)
     for items, trouble in subjects.changes(newcomers=bool(options.selector)):
-        printer.news(items, trouble)
+        printer.changes(items, trouble)
         if not options.selector and all(map(has_ended, items)):
             break
     return 0

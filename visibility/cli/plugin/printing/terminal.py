@@ -42,7 +42,7 @@ def show(lines: Iterable[Line]) -> None:
 
 
 def note(message: str) -> None:
-    """On standard error, which keeps it out of what scripts read."""
+    """Prints on standard error, which keeps it out of what scripts read."""
     print(printable(message), file=sys.stderr, flush=True)
 
 

@@ -9,7 +9,7 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def ordinal(position: int, total: int | None = None) -> str:
-    """The API counts from 0 and people from 1."""
+    """A position as "3rd of 120". The API counts from 0 and people from 1."""
     number = position + 1
     suffix = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10)
     return f"{number:,}{suffix or 'th'}" + (f" of {total:,}" if total else "")

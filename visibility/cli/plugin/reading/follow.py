@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.cli.plugin.kube.client import path
-from visibility.cli.plugin.kube.errors import ApiError, is_passing
+from visibility.cli.plugin.kube.errors import ApiError, is_transient
 from visibility.cli.plugin.reading.positions import RESOURCE, Positions
 from visibility.cli.plugin.reading.routes import OURS
 from visibility.cli.plugin.reading.targets import Scope, key_of
@@ -19,7 +19,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 8.0
 _BACKLOG = 1000
 
 Key = tuple[str, str]
-_News = list[Document] | tuple[str, Document] | Exception
+_Message = list[Document] | tuple[str, Document] | Exception
+_Inbox = queue.Queue[_Message]
 
 
 class Update(NamedTuple):
@@ -33,8 +34,8 @@ class Update(NamedTuple):
 
 
 def follow(positions: Positions, scope: Scope) -> Iterator[Update]:
-    """Starts with the first list. Also yields when nothing changed, for clocks and deadlines."""
-    inbox: queue.Queue[_News] = queue.Queue(_BACKLOG)
+    """Yields the first list and each change, and also when nothing changed, for deadlines."""
+    inbox = _Inbox(_BACKLOG)
     stop = threading.Event()
     reader = _Reader(positions.fork(), scope, inbox, stop)
     threading.Thread(target=reader.run, daemon=True).start()
@@ -43,27 +44,27 @@ def follow(positions: Positions, scope: Scope) -> Iterator[Update]:
     try:
         while True:
             changed, gone = [], []
-            for news in batch:
-                if isinstance(news, Exception):
-                    if not (is_passing(news) and reader.has_listed):
-                        raise news
-                    trouble = str(news)
-                elif isinstance(news, list):
-                    before, items, trouble = items, {key_of(item): item for item in news}, ""
+            for message in batch:
+                if isinstance(message, Exception):
+                    if not (is_transient(message) and reader.has_listed):
+                        raise message
+                    trouble = str(message)
+                elif isinstance(message, list):
+                    before, items, trouble = items, {key_of(item): item for item in message}, ""
                     changed += [item for key, item in items.items() if before.get(key) != item]
                     gone += [item for key, item in before.items() if key not in items]
-                elif news[0] == "DELETED":
-                    gone += filter(None, [items.pop(key_of(news[1]), None)])
+                elif message[0] == "DELETED":
+                    gone += filter(None, [items.pop(key_of(message[1]), None)])
                 else:
-                    items[key_of(news[1])] = news[1]
-                    changed.append(news[1])
+                    items[key_of(message[1])] = message[1]
+                    changed.append(message[1])
             yield Update(items, changed, [i for i in gone if key_of(i) not in items], trouble)
             batch = _drain(inbox)
     finally:
         stop.set()
 
 
-def _drain(inbox: "queue.Queue[_News]") -> list[_News]:
+def _drain(inbox: _Inbox) -> list[_Message]:
     try:
         return [inbox.get(timeout=_TICK), *(inbox.get() for _ in range(inbox.qsize()))]
     except queue.Empty:
@@ -71,10 +72,10 @@ def _drain(inbox: "queue.Queue[_News]") -> list[_News]:
 
 
 class _Reader:
-    """Runs in a thread, since reading a watch blocks."""
+    """Lists and watches in a thread of its own, since reading a watch blocks."""
 
     def __init__(
-        self, positions: Positions, scope: Scope, inbox: "queue.Queue[_News]", stop: threading.Event
+        self, positions: Positions, scope: Scope, inbox: _Inbox, stop: threading.Event
     ) -> None:
         self._positions, self._scope, self._inbox, self._stop = positions, scope, inbox, stop
         self._version: str | None = None
@@ -95,7 +96,7 @@ class _Reader:
                 starts_over = isinstance(error, ApiError) and error.code in (401, 410)
                 if not (starts_over and self._was_watching):
                     self._inbox.put(error)
-                    if not (is_passing(error) and self.has_listed):
+                    if not (is_transient(error) and self.has_listed):
                         return
                     at_least = error.retry_after if isinstance(error, ApiError) else 0
             lasted = time.monotonic() - began > _LONGEST_PAUSE

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from visibility.cli.plugin.kube.client import METADATA_ONLY, Client, path
-from visibility.cli.plugin.kube.errors import ApiError
+from visibility.cli.plugin.kube.errors import ignoring
 from visibility.cli.plugin.reading.routes import API_VERSION, BATCH, NotInstalledError, kueue_api
 from visibility.cli.plugin.reading.targets import Scope, field_of, key_of, owner_of
 from visibility.model.document import Document
@@ -29,7 +29,7 @@ class Kueue:
         self._visibility, self._objects = visibility, objects
 
     def select(self, scope: Scope) -> list[Document]:
-        """Only what is in a queue's order, which is all that Kueue tells."""
+        """The positions in scope. Kueue knows only of what is in a queue's order."""
         wanted = {field: value for field, value in scope.fields.items() if value}
         items = [
             item
@@ -47,14 +47,11 @@ class Kueue:
         name = scope.fields.get("localQueueName") or self._queue_of_job(scope)
         if not (name and scope.namespace):
             return self._client.collect(path(self._objects, scope.namespace, "localqueues"), {})[0]
-        try:
+        with ignoring(403):
             queue = self._client.find(path(self._objects, scope.namespace, "localqueues", name))
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            # The object adds only the ClusterQueue's name.
-            queue = {"metadata": {"namespace": scope.namespace, "name": name}}
-        return [queue] if queue else []
+            return [queue] if queue else []
+        # The object adds only the ClusterQueue's name.
+        return [{"metadata": {"namespace": scope.namespace, "name": name}}]
 
     def _queue_of_job(self, scope: Scope) -> str | None:
         if not (scope.namespace and (name := scope.fields.get("owner.name"))):
@@ -70,13 +67,8 @@ class Kueue:
         route = path(self._visibility, namespace, "localqueues", name, "pendingworkloads")
         offset = 0
         while True:
-            try:
-                page = self._client.get(route, {"offset": offset, "limit": _PAGE})
-            except ApiError as error:
-                # A LocalQueue that is stopped, or has no ClusterQueue, is not found.
-                if error.code == 404:
-                    return
-                raise
+            # A LocalQueue that is stopped, or has no ClusterQueue, is not found.
+            page = self._client.find(route, {"offset": offset, "limit": _PAGE}) or {}
             yield from (items := page.get("items") or [])
             if len(items) < _PAGE:
                 return

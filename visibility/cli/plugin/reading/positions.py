@@ -30,13 +30,13 @@ class Positions:
         self._kueue: Kueue | None = None
 
     def fork(self) -> "Positions":
-        """For another thread."""
+        """A copy for another thread."""
         twin = copy.copy(self)
         twin.client, twin._kueue = self.client.fork(), None
         return twin
 
     def select(self, scope: Scope) -> tuple[list[Document], str | None]:
-        """In order, with the version to watch from, or None where there is no watch."""
+        """The positions in order, and the version to watch from, or None if there is no watch."""
         if self._kueue is None:
             try:
                 with needing(self.client, RESOURCE):
@@ -53,7 +53,7 @@ class Positions:
         return sorted(self._kueue.select(scope), key=in_order), None
 
     def find(self, target: Target) -> list[Document]:
-        """More than one only across namespaces."""
+        """The target's position. There is more than one only across namespaces."""
         for pause in (*_PAUSES_FOR_A_NEW_JOB, 0):
             for field in target.fields:
                 items, _ = self.select(Scope(self.namespace, fields={field: target.name}))
@@ -73,20 +73,15 @@ class Positions:
 
         if not self.namespace:
             return f"no {target} is waiting or running in any namespace"
-        near = get_close_matches(target.name, map(name_of, self.sample()), 1, 0.75)
+        route = path(OURS, self.namespace, RESOURCE)
+        page = {} if self._kueue else self.client.get(route, {"limit": 500})
+        near = get_close_matches(target.name, map(name_of, page.get("items") or ()), 1, 0.75)
         hint = f"; did you mean {near[0]}?" if near else ""
         return f"there is no {target} in namespace {self.namespace}{hint}"
 
-    def sample(self) -> list[Document]:
-        """One page, for hints and completion."""
-        if self._kueue:
-            return []
-        page = self.client.get(path(OURS, self.namespace, RESOURCE), {"limit": 500})
-        return page.get("items") or []
-
 
 def in_order(item: Document) -> tuple[object, ...]:
-    """By ClusterQueue: its line, those outside it, then those that hold quota."""
+    """A sort key. By ClusterQueue: those in its order, those outside it, then holders of quota."""
     limits = item.get("limits") or [{}]
     position = item.get("positionInClusterQueue", limits[0].get("position"))
     return (

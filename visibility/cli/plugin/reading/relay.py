@@ -30,9 +30,8 @@ class Relay:
         try:
             client = self._idle.get(timeout=_SECONDS_IN_LINE)
         except Empty:
-            raise RefusalError(
-                503, "Unavailable", "earlier requests are still unanswered"
-            ) from None
+            message = "earlier requests are still unanswered"
+            raise RefusalError(503, "Unavailable", message) from None
         try:
             return client.get(path, query) if body is None else client.post(path, body)
         except ApiError as error:

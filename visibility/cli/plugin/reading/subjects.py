@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.cli.plugin.arguments.options import Options
-from visibility.cli.plugin.kube.errors import is_passing
+from visibility.cli.plugin.kube.errors import is_transient
 from visibility.cli.plugin.reading import unqueued
 from visibility.cli.plugin.reading.positions import Positions
 from visibility.cli.plugin.reading.targets import Scope, Target, key_of, target_for, targets_of
+from visibility.cli.plugin.reading.unqueued import DELETED
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
@@ -31,13 +32,13 @@ class Subjects:
         self.is_single = len(targets) == len(self.items) == 1
 
     def add_latecomers(self) -> None:
-        """A Job that was submitted a moment ago matches too, but has no QueuePosition yet."""
+        """Adds the Jobs that match, but are too new to have a QueuePosition."""
         known = set(map(_identity, self.items))
         held = unqueued.held_jobs(self._positions.client, self.scope)
         self.items += [item for item in held if _identity(item) not in known]
 
     def changes(self, *, newcomers: bool = False) -> Iterator[PositionChange]:
-        """Follows the owners, not the QueuePositions: a Job can be given another Workload."""
+        """Yields their states. It follows the owners, since a Job can be given another Workload."""
         from visibility.cli.plugin.reading.follow import POLL_SECONDS, follow
 
         current = {_identity(item): item for item in self.items}
@@ -58,7 +59,7 @@ class Subjects:
                     if unqueued.has_ended(current[identity]):
                         del missing[identity]
             except VisibilityError as error:
-                if not is_passing(error):
+                if not is_transient(error):
                     raise
                 trouble = str(error)
             yield PositionChange(list(current.values()), trouble)
@@ -73,15 +74,11 @@ class Subjects:
         namespace, target = _identity(last)
         if target.kind not in ("job", "workload"):
             target = Target("workload", key_of(last)[1])
-        found = unqueued.look_up(self._positions.client, namespace, target)
-        if found is None:
-            found = {"phase": unqueued.DELETED}
+        found = unqueued.look_up(self._positions.client, namespace, target) or {"phase": DELETED}
         if unqueued.has_ended(found) and unqueued.has_started(last):
             found["started"] = True
-        kept = {
-            key: last[key] for key in ("apiVersion", "kind", "metadata", "owner") if key in last
-        }
-        return found | kept
+        kept = ("apiVersion", "kind", "metadata", "owner")
+        return found | {key: last[key] for key in kept if key in last}
 
 
 def _identity(item: Document) -> tuple[str, Target]:

@@ -49,10 +49,11 @@ class Target(NamedTuple):
         return by_kind.get(self.kind, ["owner.name"])
 
     def pick(self, items: Iterable[Document], field: str) -> list[Document]:
-        """One in each namespace. A Job that was made again may briefly have its old one too."""
+        """The target in each namespace. A Job made again may briefly have its old position too."""
         found = [item for item in items if field_of(item, field) == self.name]
         if self.kind not in ("", WORKLOAD):
-            found = [item for item in found if self.kind in _spellings(item["owner"]["kind"])]
+            kinds = (self.kind, self.kind.removesuffix("s"))
+            found = [item for item in found if item["owner"]["kind"].lower() in kinds]
         found.sort(key=lambda i: (_is_job(i), i["metadata"].get("creationTimestamp") or ""))
         return list({item["metadata"]["namespace"]: item for item in found}.values())
 
@@ -104,13 +105,9 @@ def _parse(word: str) -> Target:
 
 
 def _kind(word: str) -> str:
-    """`kubectl create -o name` prints job.batch/NAME."""
+    """The kind that a word names. `kubectl create -o name` prints job.batch/NAME."""
     short = word.lower().partition(".")[0]
     return _KINDS.get(short, short)
-
-
-def _spellings(kind: str) -> tuple[str, str]:
-    return kind.lower(), f"{kind.lower()}s"
 
 
 def _is_job(item: Document) -> bool:

@@ -1,9 +1,9 @@
-"""What became of a Job or Workload that has no QueuePosition, told in the form of one."""
+"""What became of a Job or Workload that has no QueuePosition, in the form of one."""
 
 import time
 
 from visibility.cli.plugin.kube.client import Client, path
-from visibility.cli.plugin.kube.errors import ApiError
+from visibility.cli.plugin.kube.errors import ignoring
 from visibility.cli.plugin.reading.routes import API_VERSION, BATCH, kueue_api
 from visibility.cli.plugin.reading.targets import JOB, WORKLOAD, Scope, Target, field_of
 from visibility.model.document import Document
@@ -16,11 +16,9 @@ FINISHED, NOT_QUEUED, DELETED = "Finished", "NotQueued", "Deleted"
 
 
 def look_up(client: Client, namespace: str, target: Target) -> Document | None:
-    if target.kind in ("", JOB) and (
-        job := client.find(path(BATCH, namespace, "jobs", target.name))
-    ):
-        owner = {"kind": "Job", "name": target.name}
-        return _position(job, {"owner": owner} | _job_state(client, job))
+    route = path(BATCH, namespace, "jobs", target.name)
+    if target.kind in ("", JOB) and (job := client.find(route)):
+        return _job_position(job, _job_state(client, job))
     if target.kind in ("", WORKLOAD) and (api := kueue_api(client, KUEUE_GROUP)):
         workload = client.find(path(api, namespace, "workloads", target.name))
         return workload and _position(workload, _workload_state(workload))
@@ -28,18 +26,12 @@ def look_up(client: Client, namespace: str, target: Target) -> Document | None:
 
 
 def held_jobs(client: Client, scope: Scope) -> list[Document]:
-    """Empty for a user who may not list Jobs."""
-    try:
-        route = path(BATCH, scope.namespace, "jobs")
+    """The suspended Jobs that our webhook holds. Empty for a user who may not list Jobs."""
+    route, jobs = path(BATCH, scope.namespace, "jobs"), list[Document]()
+    with ignoring(403, 404):
         jobs, _ = client.collect(route, {"labelSelector": scope.labels})
-    except ApiError as error:
-        if error.code not in (403, 404):
-            raise
-        return []
     return [
-        _position(
-            job, {"owner": {"kind": "Job", "name": job["metadata"]["name"]}} | _on_its_way(job)
-        )
+        _job_position(job, _on_its_way(job))
         for job in jobs
         if job["spec"].get("suspend") and _is_stamped(job) and not _condition(job, "Failed")
     ]
@@ -73,7 +65,7 @@ def _job_state(client: Client, job: Document) -> Document:
 
 
 def _on_its_way(job: Document) -> Document:
-    """For a suspended Job without a Workload."""
+    """The state of a suspended Job without a Workload."""
     metadata = job["metadata"]
     created, message = metadata["creationTimestamp"], "It has not been put in a queue yet."
     # Our webhook stamps what it holds, and Kueue does not take this long.
@@ -110,13 +102,17 @@ def _workload_state(workload: Document) -> Document:
 
 
 def _state(phase: str, condition: Document) -> Document:
-    told = {key: condition.get(key) for key in ("reason", "message")}
-    return {"phase": phase, "since": condition.get("lastTransitionTime"), **told}
+    wording = {key: condition.get(key) for key in ("reason", "message")}
+    return {"phase": phase, "since": condition.get("lastTransitionTime"), **wording}
 
 
 def _condition(document: Document, type_: str, status: str = "True") -> Document | None:
     conditions = (document.get("status") or {}).get("conditions") or ()
     return next((c for c in conditions if (c["type"], c["status"]) == (type_, status)), None)
+
+
+def _job_position(job: Document, state: Document) -> Document:
+    return _position(job, {"owner": {"kind": "Job", "name": job["metadata"]["name"]}} | state)
 
 
 def _position(document: Document, state: Document) -> Document:

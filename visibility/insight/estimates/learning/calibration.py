@@ -100,8 +100,8 @@ class Calibration(msgspec.Struct, frozen=True):
         error = actual - used.center(guess)
         # Weighted like this, least squares finds the median, and no outlier drags it away.
         weight = 1 / max(abs(error), _SMALL_ERROR)
-        news = (weight * a * b for a in features for b in (*features, actual - guess.center))
-        moments = [round(kept * old + new, 3) for old, new in zip(self.moments, news, strict=True)]
+        terms = (weight * a * b for a in features for b in (*features, actual - guess.center))
+        moments = [round(kept * old + new, 3) for old, new in zip(self.moments, terms, strict=True)]
         bins, errors = [round(kept * old, 5) for old in self.errors[guess.large]], list(self.errors)
         bins[max(0, min(math.ceil(error / guess.uncertainty / _BIN_WIDTH), _BINS - 1))] += 1
         errors[guess.large] = tuple(bins)

@@ -48,7 +48,7 @@ class Durations:
         self._known = FIFOCache[tuple[Key, Key, Traits], tuple[Runs, Runs, Distribution]](2048)
 
     def of(self, local_queue: Key, pool: Key, traits: Traits) -> Distribution:
-        """The pool must have runs."""
+        """The run times to expect of a Workload with these traits. The pool must have runs."""
         own, pooled = self._history.of(local_queue), self._history.of(pool)
         key = (local_queue, pool, traits)
         known = self._known.get(key)

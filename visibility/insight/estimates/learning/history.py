@@ -33,7 +33,7 @@ class History:
         return self.runs.get(queue, ())
 
     def add(self, queue: Key, runs: Runs) -> bool:
-        """Returns whether any was new."""
+        """Adds runs to a queue's, and returns whether any was new."""
         known = self.of(queue)
         if runs == known[: len(runs)]:
             return False
@@ -53,7 +53,7 @@ class History:
         return self.calibrations.get(cluster_queue) or Calibration()
 
     def calibrate(self, cluster_queue: str, calibration: Calibration) -> None:
-        """Two calibrations cannot be merged, so the one that has seen more wins."""
+        """Keeps a calibration if it has seen more than the present one: two cannot be merged."""
         if calibration.count > self.calibration(cluster_queue).count:
             self.calibrations.pop(cluster_queue, None)
             self.calibrations[cluster_queue] = calibration

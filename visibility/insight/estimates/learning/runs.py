@@ -43,13 +43,12 @@ class Run(NamedTuple):
 
 
 def run_of(snapshot: Snapshot, workload: Workload) -> Run | None:
-    """None unless it has run to its end, or to its time limit."""
+    """The record of a Workload's run. None unless it ran to its end, or to its time limit."""
     if workload.admission is None:
         return None
     end = workload.when(vocabulary.FINISHED)
-    if (
-        stopped := workload.when(vocabulary.DEACTIVATION_TARGET)
-    ) and stopped.reason == _OUT_OF_TIME:
+    stopped = workload.when(vocabulary.DEACTIVATION_TARGET)
+    if stopped and stopped.reason == _OUT_OF_TIME:
         end = stopped
     elif workload.evicted:
         return None
@@ -75,7 +74,7 @@ def limit_of(workload: Workload, job: Job | None) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def _family(kind: str, name: str) -> int:
-    """The same for nightly-29104560 and nightly-29106000, or train-x7k2p and train-bq9zt."""
+    """A digest of a name without its serial: the same for train-x7k2p and train-bq9zt."""
     return _digest(f"{kind}/{_SERIAL.sub('', name)}")
 
 

@@ -24,14 +24,14 @@ class IssuedEstimate(NamedTuple):
 
 @dataclass
 class Score:
-    """Since this process started."""
+    """How the estimates have fared since this process started."""
 
     scored: int = 0
     within_2x: int = 0
     within_bound: int = 0
 
     def add(self, waited: float, p50: float, p90: float) -> None:
-        """All three are waits, in seconds."""
+        """Scores one estimate. All three arguments are waits, in seconds."""
         self.scored += 1
         self.within_2x += 0.5 <= (p50 + SLACK) / (waited + SLACK) <= 2
         self.within_bound += waited <= p90
@@ -46,10 +46,10 @@ class IssuedEstimates(dict[str, IssuedEstimate]):
         self.score = Score()
 
     def settle(self, workload: Workload) -> None:
-        """For one that has got its quota, or has changed so that the estimate no longer holds."""
-        promise = self.pop(workload.uid, None)
-        if promise and (reserved := workload.when(vocabulary.QUOTA_RESERVED)):
-            queue, guess, correction, made, p50, p90 = promise
+        """Drops a Workload's estimate, and learns from it if the Workload has got its quota."""
+        issued = self.pop(workload.uid, None)
+        if issued and (reserved := workload.when(vocabulary.QUOTA_RESERVED)):
+            queue, guess, correction, made, p50, p90 = issued
             waited = max(0, reserved.since - made)
             self.score.add(waited, p50 - made, p90 - made)
             calibration = self._history.calibration(queue).after(guess, correction, waited)

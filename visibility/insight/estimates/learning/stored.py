@@ -1,4 +1,4 @@
-"""The history as text."""
+"""Encodes the history as JSON for its ConfigMap, and decodes it."""
 
 from typing import Annotated
 
@@ -20,7 +20,7 @@ _Name = Annotated[str, Meta(max_length=253)]
 
 
 class DamagedError(ValueError):
-    pass
+    """The text is not a history."""
 
 
 class NewerError(ValueError):
@@ -52,7 +52,7 @@ def decode(text: str) -> Stored:
 
 
 def encode(history: History, most_bytes: int = MOST_BYTES) -> str:
-    """To fit, it leaves out the older runs of each queue, and then the queues idle longest."""
+    """The history as JSON. To fit, it drops each queue's older runs, then the idlest queues."""
     queues = sorted(history.runs.items(), key=lambda entry: entry[1][0], reverse=True)
     calibrations, depth = list(history.calibrations.items()), RUNS_PER_QUEUE
     while depth > _LEAST_RUNS and (
