@@ -12,7 +12,7 @@ from visibility.model.times import format_time
 
 
 class Details:
-    """For one request."""
+    """Works out the details for one request, whose items share one deadline for forecasts."""
 
     def __init__(self, source: Source, insight: Insight) -> None:
         self._forecaster = source.forecaster
@@ -33,6 +33,7 @@ class Details:
         return {
             "requests": render.amounts(self._insight.request_totals.of(workload, queue)),
             "reason": why.reason,
+            **({"needsChange": True} if why.needs_change else {}),
             "since": format_time(self._insight.since(workload)),
             "estimate": render.estimate(when),
         }

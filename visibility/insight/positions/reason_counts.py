@@ -1,4 +1,4 @@
-"""Goes through a LocalQueue by shape, not by Workload. The queue may move between steps."""
+"""Counts waiting Workloads by reason, a shape at a time. The queue may move between steps."""
 
 import itertools
 from collections import Counter
@@ -10,6 +10,7 @@ from visibility.cache.queues.backlog import Group
 from visibility.insight.insight import Insight
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
+from visibility.scheduler.verdict import PERMANENT
 
 
 class ReasonGroup(NamedTuple):
@@ -40,6 +41,10 @@ class ReasonCounts:
     oldest: int | None = None
     """When the longest wait in the order began."""
 
+    @property
+    def permanent(self) -> list[str]:
+        return sorted(PERMANENT.intersection(self.reasons))
+
     def take(self, insight: Insight, local_queues: Iterable[Key]) -> Iterator[None]:
         for key in local_queues:
             for same_reason in reason_groups(insight, key):
@@ -51,7 +56,7 @@ class ReasonCounts:
 
 
 def _longest_waiting(insight: Insight, same_reason: ReasonGroup) -> Iterator[Workload]:
-    """Members are in order of arrival, but one that has run has waited only since its eviction."""
+    """Those that may have waited longest. One that has run has waited only since its eviction."""
     order = insight.cache.order
     if order.place(same_reason.first) is None:
         return

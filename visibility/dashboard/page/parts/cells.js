@@ -41,7 +41,7 @@ export const WAITING = [
   SIZE,
   PRIORITY,
   ["age", "Waited", (item) => age(item.since ?? item.metadata.creationTimestamp)],
-  ["state", "Reason", (item) => item.reason && reasonBadge(item.reason)],
+  ["state", "Reason", (item) => item.reason && reasonBadge(item.reason, item.needsChange)],
   START,
 ];
 
@@ -56,12 +56,7 @@ export const RUNNING = [
 ];
 
 export const POSITIONS = [
-  [
-    "place",
-    "Place",
-    (item) =>
-      item.positionInClusterQueue === undefined ? "–" : number(item.positionInClusterQueue + 1),
-  ],
+  ["place", "Place", ({ positionInClusterQueue: n }) => (n === undefined ? "–" : number(n + 1))],
   JOB,
   SIZE,
   PRIORITY,
