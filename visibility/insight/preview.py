@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
-from visibility.insight.explain.causes import Cause, Reason, Why
+from visibility.insight.explain.causes import Cause, Why
 from visibility.insight.insight import Insight, Position
 from visibility.insight.stand_ins import missing_class, stand_in
 from visibility.jobframework import scope
@@ -15,6 +15,7 @@ from visibility.model.job import Job
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler import concurrency_limits
+from visibility.scheduler.verdict import Reason
 from visibility.workload import transitions
 
 _NO_PRECEDENT = (
