@@ -3,7 +3,7 @@
 import random
 
 from tests.insight.clusters import random_job, random_world
-from tests.support import objects
+from tests.support import objects, on_nodes
 from tests.support.world import World, verdict_on
 from visibility.cache.quota.tree import QuotaNode
 from visibility.model.steps import run_to_end
@@ -54,3 +54,10 @@ def test_a_verdict_charges_no_quota_even_for_a_moment(monkeypatch):
         touched = {n for node in charged for n in (node, *node.ancestors())}
         assert touched.isdisjoint([*tree.queues.values(), *tree.cohorts.values()])
     assert found_victims
+
+
+def test_nodes_are_let_go_of_when_placement_is_switched_off():
+    cache = on_nodes.cluster(on_nodes.node("a")).cache
+    known = cache.snapshot.assumed_pods.columns
+    cache.forget_nodes()
+    assert cache.snapshot.assumed_pods.columns is cache.node_cache.columns is not known

@@ -88,9 +88,15 @@ class Cache:
             yield
 
     def know_nodes(self, known: bool) -> None:
+        if known != self.snapshot.knows_nodes:
+            self._assume_anew(known)
+
+    def forget_nodes(self) -> None:
+        self.node_cache = NodeCache()
+        self._assume_anew(known=False)
+
+    def _assume_anew(self, known: bool) -> None:
         snapshot = self.snapshot
-        if known == snapshot.knows_nodes:
-            return
         snapshot.knows_nodes, epoch = known, snapshot.assumed_pods.epoch
         snapshot.assumed_pods = AssumedPods(self.node_cache)
         snapshot.assumed_pods.epoch = epoch + 1
@@ -98,10 +104,6 @@ class Cache:
             snapshot.assumed_pods.update_workload(None, holder.workload)
         snapshot.dirty.all()
         self._nodes_changed()
-
-    def forget_nodes(self) -> None:
-        self.know_nodes(False)
-        self.snapshot.assumed_pods.node_cache = self.node_cache = NodeCache()
 
     def _nodes_changed(self) -> None:
         self.snapshot.revision += 1
