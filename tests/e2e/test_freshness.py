@@ -120,7 +120,7 @@ async def test_a_healthy_apiserver_does_not_vouch_for_a_watch_on_one_without_etc
         CHANGES[change](subject.api, subject.path)
         changed_at = time.monotonic()
         await asyncio.to_thread(eventually, lambda: caplog.text.count("has not delivered") >= 2)
-        assert subject.mirror.as_of < changed_at
+        assert subject.reflector.as_of < changed_at
 
         subject.proxy.detour = lambda call: None
         await subject.becomes_fresh()
@@ -138,7 +138,7 @@ async def test_a_missing_object_is_noticed_even_if_every_watch_goes_astray(
         CHANGES["created"](subject.api, subject.path)
         changed_at = time.monotonic()
         await asyncio.to_thread(eventually, lambda: "has not delivered" in caplog.text)
-        assert subject.mirror.as_of < changed_at
+        assert subject.reflector.as_of < changed_at
 
 
 @pytest.mark.parametrize("subject", ["small", "large"], indirect=True)
