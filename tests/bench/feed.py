@@ -13,7 +13,7 @@ import orjson
 from aiohttp import web
 
 from tests.support import objects
-from visibility.model import job as job_model
+from visibility.jobframework.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.times import format_micros, format_time
 
@@ -46,7 +46,7 @@ def _job_name(index):
 
 
 def workload_name(index):
-    return job_model.workload_name(_job_name(index), _uid(index, 1))
+    return BatchJob.workload_name(_job_name(index), _uid(index, 1))
 
 
 def _template(index):

@@ -16,10 +16,10 @@ from tests.support.cluster import eventually
 from tests.support.product import KUEUE_API, OUR_API, Product
 from tests.support.world import see_nodes, verdict_on
 from visibility.cache.nodes.columns import NodeColumns
+from visibility.jobframework.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.core.nodes import parse_node
 from visibility.model.core.pods import parse_pod
-from visibility.model.job import workload_name
 from visibility.sandbox import Sandbox
 from visibility.scheduler.placement.results import in_slices
 
@@ -61,7 +61,7 @@ def bound_pods(count, per_job):
             f"{job}-{index}-x7k2p",
             f"{'abc'[n % NODES % 3]}-node-{n % NODES}",
             labels=labels,
-            annotations={names.WORKLOAD_ANNOTATION: workload_name(job, uid)},
+            annotations={names.WORKLOAD_ANNOTATION: BatchJob.workload_name(job, uid)},
             ownerReferences=[{"kind": "Job", "name": job, "uid": uid, "controller": True}],
         )
         yield orjson.loads(orjson.dumps(pod))

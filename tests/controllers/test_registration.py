@@ -7,8 +7,8 @@ from tests.support.world import World
 from visibility.controllers.webhook import registration
 from visibility.install.manifests import load
 from visibility.jobframework import scope
+from visibility.jobframework.batch_job import BatchJob
 from visibility.model import names
-from visibility.model.job import parse_job
 from visibility.model.selectors import matches, parse_selector
 
 (SHIPPED,) = next(
@@ -58,7 +58,7 @@ def test_the_webhook_is_called_for_exactly_the_jobs_that_would_be_managed(settin
     for name in NAMESPACES:
         namespace = scope.namespace_labels(world.snapshot, name)
         for labels in ({}, {"app": "batch"}, {"app": "etl"}, {names.QUEUE_LABEL: "lq"}):
-            job = parse_job(objects.job("j", queue=None, namespace=name, labels=labels))
+            job = BatchJob.parse(objects.job("j", queue=None, namespace=name, labels=labels))
             job = scope.with_default_queue(world.snapshot, job, namespace)
             called = any(
                 matches(parse_selector(entry["objectSelector"]), labels)

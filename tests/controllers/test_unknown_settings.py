@@ -10,8 +10,8 @@ from visibility.cache.cache import Cache
 from visibility.cache.table import Table
 from visibility.controllers.settings import SettingsLoader
 from visibility.jobframework import scope
+from visibility.jobframework.batch_job import BatchJob
 from visibility.model import names
-from visibility.model.job import parse_job
 from visibility.model.kueue.catalog import parse_config_map
 from visibility.model.names import Mode
 
@@ -157,7 +157,7 @@ async def test_a_ready_check_admits_only_once_settings_are_known():
 def test_a_job_without_a_queue_does_not_slip_through_meanwhile():
     cache = World.with_queue().cache
     Replica(cache).sees(TYPO)
-    unlabelled = parse_job(job("it", queue=None))
+    unlabelled = BatchJob.parse(job("it", queue=None))
     labels = scope.namespace_labels(cache.snapshot, "ns")
     assert scope.managed_by(cache.snapshot, unlabelled, labels) is scope.ManagedBy.EVERY_JOB
 

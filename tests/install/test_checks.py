@@ -9,6 +9,7 @@ from visibility.install.plan import require_version
 from visibility.install.state import SERVICE_PATH, kueue_version, require_installation
 from visibility.install.target import External, Image
 from visibility.install.waiting import unreadiness
+from visibility.jobframework.batch_job import BatchJob
 from visibility.kube.errors import ApiError
 from visibility.model.names import SUBMITTED_AT_ANNOTATION as STAMP
 from visibility.model.names import Mode
@@ -102,4 +103,4 @@ def test_rollout(generation, replicas, updated, available, ready):
 )
 def test_which_jobs_are_waiting(change, waiting):
     job = objects.merged(objects.job("j", suspend=True), change)
-    assert is_waiting(job) == waiting
+    assert is_waiting(BatchJob.parse(job)) == waiting

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support import objects
+from visibility.jobframework.batch_job import BatchJob
 from visibility.model import names
-from visibility.model.job import parse_job, workload_name
 from visibility.model.kueue.queues import parse_cluster_queue
 from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.times import format_micros
@@ -52,15 +52,15 @@ def test_a_stamp_always_has_six_fractional_digits():
 def test_only_a_stamp_that_the_webhook_could_have_set_counts(stamp, expected):
     document = objects.job("j", annotations={names.SUBMITTED_AT_ANNOTATION: stamp})
     document["metadata"]["creationTimestamp"] = "2027-01-15T08:00:00Z"
-    assert parse_job(document).submitted_at == expected
+    assert BatchJob.parse(document).submitted_at == expected
 
 
 def test_a_workloads_name_follows_its_jobs_uid_and_always_fits():
-    assert workload_name("train", "1") != workload_name("train", "2")
-    assert workload_name("train", "1").startswith("job-train-")
-    assert len(workload_name("x" * 253, "1")) == 253
+    assert BatchJob.workload_name("train", "1") != BatchJob.workload_name("train", "2")
+    assert BatchJob.workload_name("train", "1").startswith("job-train-")
+    assert len(BatchJob.workload_name("x" * 253, "1")) == 253
 
 
 def test_failed_indexes_need_no_further_pod():
     document = objects.job("j") | {"status": {"succeeded": 2, "failedIndexes": "1,4-6"}}
-    assert parse_job(document).completed == 6
+    assert BatchJob.parse(document).pod_sets[0].completed == 6

@@ -12,7 +12,7 @@ from tests.support.world import World, name_of
 from visibility.cache.limits import MOST_PER_NAMESPACE
 from visibility.insight.insight import Insight
 from visibility.insight.preview import preview
-from visibility.model.job import parse_job
+from visibility.jobframework.batch_job import BatchJob
 from visibility.model.kueue.workload import Admission
 
 
@@ -219,7 +219,7 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
         else:
             namespace = rng.choice(["ns", "two"])
             document = batch(f"j{number}", rng.choice(["lq", None]), namespace, c=rng.choice("xy"))
-            foretold = preview(insight, parse_job(document), world.now)
+            foretold = preview(insight, BatchJob.parse(document), world.now)
             if foretold.warnings:
                 continue
             world.queue_job(document)

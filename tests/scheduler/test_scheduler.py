@@ -6,8 +6,8 @@ from tests.support import objects
 from tests.support.objects import cluster_queue, job, local_queue, workload
 from tests.support.world import World
 from visibility.controllers.scheduling.expectations import Expectations
+from visibility.jobframework.batch_job import BatchJob
 from visibility.model import names
-from visibility.model.job import parse_job
 from visibility.model.times import format_micros
 from visibility.scheduler import cycle
 from visibility.scheduler.scheduler import Scheduler
@@ -93,12 +93,12 @@ def test_a_later_job_waits_for_the_workload_of_an_earlier_one():
     expectations = Expectations(world.snapshot)
     world.simulation.scheduler = Scheduler(world.snapshot, expectations.precede)
     stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(int(world.now * 1e6))}
-    earlier = parse_job(job("earlier", annotations=stamp))
+    earlier = BatchJob.parse(job("earlier", annotations=stamp))
     expectations.expect(earlier)
     world.submit(job("later"))
     assert world.admitted() == []
 
-    expectations.settle(earlier.key)
+    expectations.settle(earlier.ref)
     world.settle()
     assert world.admitted() == ["later"]
 

@@ -7,13 +7,13 @@ import pytest
 from tests.support import objects
 from tests.support.objects import merged
 from tests.support.world import World
-from visibility.controllers.jobs import documents
 from visibility.insight.insight import Insight
 from visibility.insight.preview import preview
+from visibility.jobframework import documents
+from visibility.jobframework.batch_job import BatchJob
 from visibility.jobframework.job_workload import stands_for
 from visibility.model import names
 from visibility.model.core.resizing import GATE, GATE_IS_OFF
-from visibility.model.job import parse_job
 from visibility.model.quantity import format_amount
 from visibility.scheduler.flavors.shrinking import is_paid_for
 from visibility.workload.pod_requests import pod_requests
@@ -56,9 +56,8 @@ def resources(document):
 
 def restored(world, started):
     workload = world["job"]
-    original = world.documents["Workload", *workload.key]["spec"]["podSets"][0]
-    patch = documents.restore_patch(parse_job(started), started, original, workload.sizes)
-    return merged(started, patch)
+    originals = world.documents["Workload", *workload.key]["spec"]["podSets"]
+    return documents.restored(BatchJob.parse(started), started, originals, workload.sizes)
 
 
 @pytest.mark.parametrize(
@@ -113,9 +112,9 @@ def test_it_starts_at_the_largest_size_that_fits_and_gets_its_own_back(quota, le
     workload = world["job"]
     started = world.start_patch(workload)
     assert (started["spec"]["suspend"], resources(started)) == (False, given)
-    cost = pod_requests(world.snapshot, "ns", parse_job(started).shape)
+    cost = pod_requests(world.snapshot, "ns", BatchJob.parse(started).pod_sets[0].shape)
     assert {fr.resource: n for fr, n in workload.usage.items()} == cost
-    assert stands_for(workload, parse_job(started))
+    assert stands_for(workload, BatchJob.parse(started))
     assert resources(restored(world, started)) == asked
 
 
@@ -193,9 +192,9 @@ def test_a_job_at_full_size_never_runs_on_the_smaller_quota():
     workload, waiting = world["job"], world.documents["Job", "ns", "job"]
     regrown = world.start_patch(workload)
     regrown["spec"]["template"]["spec"]["containers"] = [{"resources": asks(cpu="4")}]
-    assert stands_for(workload, parse_job(waiting))
-    assert not stands_for(workload, parse_job(regrown))
-    assert not stands_for(workload, parse_job(merged(waiting, {"spec": {"suspend": False}})))
+    assert stands_for(workload, BatchJob.parse(waiting))
+    assert not stands_for(workload, BatchJob.parse(regrown))
+    assert not stands_for(workload, BatchJob.parse(merged(waiting, {"spec": {"suspend": False}})))
 
     assert is_paid_for(world.snapshot, workload)
     stored = world.documents["Workload", *workload.key]
@@ -220,7 +219,7 @@ def test_a_preview_goes_by_what_earlier_jobs_showed(mark, starts, warns):
     world = world_with({"cpu": 3})
     submit(world, job("cpu=5", asks(cpu="6"), name="earlier"), mark)
     document = job("cpu=1", asks(cpu="4"))
-    answer = preview(Insight(world.fresh_cache()), parse_job(document), world.now + 1)
+    answer = preview(Insight(world.fresh_cache()), BatchJob.parse(document), world.now + 1)
     assert (answer.would_start, bool(answer.warnings)) == (starts, warns)
     submit(world, document, mark)
     admission = world["job"].admission
@@ -253,7 +252,9 @@ def test_a_preempting_cohort_comes_to_rest_within_its_quota(policy, seed):
         fields = {"name": f"j{number}", "namespace": team, "priority": f"p{chance.randrange(3)}"}
         submit(world, job(f"cpu={chance.randint(1, min(full, 5))}", asks(cpu=str(full)), **fields))
         running = [w for w in world.store.workloads.values() if w.admitted]
-        shapes = [parse_job(world.start_patch(workload)).shape for workload in running]
+        shapes = [
+            BatchJob.parse(world.start_patch(workload)).pod_sets[0].shape for workload in running
+        ]
         assert sum(pod_requests(world.snapshot, "a", shape)["cpu"] for shape in shapes) <= 12_000
         shrunk += any(workload.sizes for workload in running)
         if chance.random() < 0.3:

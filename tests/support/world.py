@@ -10,12 +10,12 @@ from operator import attrgetter
 from tests.support import objects
 from tests.support.objects import merged
 from visibility.cache.cache import Cache
-from visibility.controllers.jobs import documents
+from visibility.jobframework import documents
+from visibility.jobframework.batch_job import BatchJob
 from visibility.jobframework.job_workload import job_priority, stands_for, with_progress
 from visibility.model import names
 from visibility.model.core.nodes import parse_node, parse_node_pool
 from visibility.model.core.pods import parse_pod
-from visibility.model.job import parse_job
 from visibility.model.kueue.workload_codec import status_patch
 from visibility.model.meta import key_of
 from visibility.model.names import Mode
@@ -101,7 +101,7 @@ class World:
         self._store(merged(self.documents[kind, *key], merge))
         see_nodes(self.cache)
         if kind == "Job":
-            self._follow_job(self.store.jobs[key])
+            self._follow_job(self.store.jobs["Job", *key])
 
     def delete(self, kind, name):
         key = self._key(kind, name)
@@ -156,7 +156,7 @@ class World:
     def __getitem__(self, name):
         """A Workload by `name` or `namespace/name`: its own, or its Job's."""
         key = self._key("Workload", name)
-        job = self.store.jobs.find(key)
+        job = self.store.jobs.get(("Job", *key))
         return self.store.workloads[job.workload_key if job else key]
 
     def pending(self, queue="cq"):
@@ -168,17 +168,16 @@ class World:
     def start_patch(self, workload):
         """The Job as starting it would leave it."""
         document = self.documents["Job", workload.namespace, workload.owner.name]
-        original = self.documents["Workload", *workload.key]["spec"]["podSets"][0]
+        originals = self.documents["Workload", *workload.key]["spec"]["podSets"]
         flavors = [self.store.flavors.named(name) for name in workload.admission.flavors]
-        patch = documents.start_patch(parse_job(document), document, workload, original, flavors)
-        return merged(document, patch)
+        return documents.started(BatchJob.parse(document), document, workload, originals, flavors)
 
     def queue_job(self, document):
         stamp = {names.SUBMITTED_AT_ANNOTATION: format_micros(int(self.now * 1e6))}
         defaults = {"template": {"metadata": {}}, "suspend": True}
         self.create(merged(document, {"metadata": {"annotations": stamp}, "spec": defaults}))
         key = key_of(document)
-        job, stored = self.store.jobs[key], self.documents["Job", *key]
+        job, stored = self.store.jobs["Job", *key], self.documents["Job", *key]
         priority = documents.priority_fields(*job_priority(self.cache.snapshot, job))
         self.create(documents.new_workload(job, stored, priority))
 

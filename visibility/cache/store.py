@@ -5,10 +5,11 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from visibility.cache.index import Index
+from visibility.cache.jobs import Jobs
 from visibility.cache.table import R, Table, either
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import kinds
 from visibility.model.document import Document
-from visibility.model.job import parse_job
 from visibility.model.kueue import catalog, v1beta1
 from visibility.model.kueue.limits import Limit, parse_limit
 from visibility.model.kueue.queues import (
@@ -81,7 +82,9 @@ class Store:
         self.workload_priority_classes = add(
             kinds.WORKLOAD_PRIORITY_CLASS, catalog.parse_priority_class
         )
-        self.jobs = add(kinds.JOB, parse_job, None, admit_only=True)
+        self.jobs = Jobs(
+            {name: add(a.kind, a.parse, None, admit_only=True) for name, a in JOB_KINDS.items()}
+        )
         self.namespaced_limits, self.cluster_limits = (
             add(kind, parse_limit, _LIMIT_SPEC, admit_only=True)
             for kind in (kinds.CONCURRENCY_LIMIT, kinds.CLUSTER_CONCURRENCY_LIMIT)

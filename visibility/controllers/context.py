@@ -8,6 +8,7 @@ from visibility.cache.cache import Cache
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.store import Store
 from visibility.cache.table import R, Table, either
+from visibility.jobframework.job import Job
 from visibility.kube.client import Client
 from visibility.kube.events import Events
 from visibility.model.kueue.catalog import Namespace
@@ -33,6 +34,10 @@ class LeaderContext:
     def follow(self, table: Table[R], listener: Callable[[R | None, R | None], None]) -> None:
         """Tells `listener` of each change until the term ends."""
         self.cleanup.callback(table.subscribe(listener))
+
+    def follow_jobs(self, listener: Callable[[Job | None, Job | None], None]) -> None:
+        for table in self.store.jobs.tables.values():
+            self.follow(table, listener)
 
     def follow_decisions(
         self, listener: Callable[[Workload | None, Workload | None], None]

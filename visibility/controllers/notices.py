@@ -1,29 +1,21 @@
 """Tells an object's owner, in an Event, of what is wrong with it or has no effect."""
 
 import functools
-from typing import Any
 
-from visibility.cache.table import Table
 from visibility.controllers.context import LeaderContext
+from visibility.jobframework.job import Job
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import kinds
-from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Record
 from visibility.pacing import Pacer
 
 
 async def report_notices(leader: LeaderContext) -> None:
-    snapshot, pacer = leader.snapshot, Pacer()
-    tables: dict[kinds.Kind, Table[Any]] = {
-        kinds.ADMISSION_CHECK: snapshot.store.admission_checks,
-        kinds.CLUSTER_QUEUE: snapshot.store.cluster_queues,
-        kinds.COHORT: snapshot.store.cohorts,
-        kinds.LOCAL_QUEUE: snapshot.store.local_queues,
-        kinds.RESOURCE_FLAVOR: snapshot.store.flavors,
-        kinds.JOB: snapshot.store.jobs,
-        kinds.WORKLOAD: snapshot.store.workloads,
-    }
-    for kind, table in tables.items():
+    jobs, pacer = [adapter.kind for adapter in JOB_KINDS.values()], Pacer()
+    queues = (kinds.CLUSTER_QUEUE, kinds.COHORT, kinds.LOCAL_QUEUE)
+    for kind in (kinds.ADMISSION_CHECK, *queues, kinds.RESOURCE_FLAVOR, *jobs, kinds.WORKLOAD):
+        table = leader.store.kinds[kind].table
         leader.follow(table, functools.partial(_report, leader, kind))
         for record in list(table.values()):
             if record.problem or record.unsupported or _malformed(record):

@@ -4,12 +4,15 @@ import asyncio
 import logging
 import math
 from collections.abc import Awaitable, Callable, Iterable
+from typing import Generic, TypeVar
 
 from visibility.kube.errors import ApiError, ClusterError
-from visibility.model.meta import Key
 from visibility.pacing import Pacer
 
 log = logging.getLogger(__name__)
+
+K = TypeVar("K", bound=tuple[str, ...])
+"""A namespace and a name. The kind comes first where one queue holds several."""
 
 _FIRST_RETRY = 0.1
 _LAST_RETRY = 30.0
@@ -20,33 +23,31 @@ class NotYetError(Exception):
     """What the reconciler waits for has no watch, so it must look again."""
 
 
-class WorkQueue:
-    def __init__(
-        self, name: str, reconcile: Callable[[Key], Awaitable[None]], workers: int
-    ) -> None:
+class WorkQueue(Generic[K]):
+    def __init__(self, name: str, reconcile: Callable[[K], Awaitable[None]], workers: int) -> None:
         self._name = name
         self._reconcile = reconcile
         self._workers = workers
-        self._ready: asyncio.Queue[Key] = asyncio.Queue()
-        self._dirty: set[Key] = set()
-        self._busy: set[Key] = set()
-        self._failures: dict[Key, int] = {}
-        self._timers: dict[Key, asyncio.TimerHandle] = {}
-        self._batches: asyncio.Queue[list[Key]] = asyncio.Queue()
+        self._ready: asyncio.Queue[K] = asyncio.Queue()
+        self._dirty: set[K] = set()
+        self._busy: set[K] = set()
+        self._failures: dict[K, int] = {}
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._batches: asyncio.Queue[list[K]] = asyncio.Queue()
         # The workers share one slice of time. With one each, they would add up to a stall.
         self._pacer = Pacer()
 
-    def add(self, key: Key) -> None:
+    def add(self, key: K) -> None:
         if key not in self._dirty:
             self._dirty.add(key)
             if key not in self._busy:
                 self._ready.put_nowait(key)
 
-    def add_all(self, keys: Iterable[Key]) -> None:
+    def add_all(self, keys: Iterable[K]) -> None:
         """For many keys at once: they are added in slices."""
         self._batches.put_nowait(list(keys))
 
-    def add_after(self, key: Key, delay: float) -> None:
+    def add_after(self, key: K, delay: float) -> None:
         """Of several times, the earliest counts. Reconciling the key before then cancels it."""
         if math.isinf(delay):
             return
@@ -86,11 +87,11 @@ class WorkQueue:
                 self._ready.put_nowait(key)
             await self._pacer.yield_if_due()
 
-    def _cancel_timer(self, key: Key) -> None:
+    def _cancel_timer(self, key: K) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
 
-    async def _attempt(self, key: Key) -> None:
+    async def _attempt(self, key: K) -> None:
         longest = _LAST_RETRY
         try:
             await self._reconcile(key)
@@ -110,5 +111,5 @@ class WorkQueue:
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         self.add_after(key, min(_FIRST_RETRY * 2 ** min(failures - 1, 16), longest))
 
-    def _describe(self, key: Key) -> dict[str, object]:
-        return {"kind": self._name, "object": "/".join(key).strip("/")}
+    def _describe(self, key: K) -> dict[str, object]:
+        return {"kind": key[0] if key[2:] else self._name, "object": "/".join(key[-2:]).strip("/")}

@@ -9,9 +9,10 @@ from visibility.insight.explain.causes import Cause, Reason, Why
 from visibility.insight.insight import Insight, Position
 from visibility.insight.stand_ins import missing_class, stand_in
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
+from visibility.jobframework.paths import dotted
 from visibility.jobframework.validation import JobUpdate, refusals
 from visibility.model import names
-from visibility.model.job import Job
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler import concurrency_limits
@@ -46,7 +47,9 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
     if scope.managed_by(snapshot, job, namespace) is None:
         return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
     job = replace(job, suspended=True)
-    warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.store.jobs else []
+    warnings = []
+    if job.ref in snapshot.store.jobs:
+        warnings.append(f"a {job.kind.name} named {job.name} exists already")
     if snapshot.store.mode is Mode.ADMIT:
         warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
         if job.minimums and not insight.resize_support.mark:
@@ -55,7 +58,9 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
 
 
 def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
-    workload = insight.resize_support.applied(stand_in(insight.snapshot, job), job)
+    workload = stand_in(insight.snapshot, job)
+    if len(job.pod_sets) == 1:
+        workload = insight.resize_support.applied(workload, job)
     held_by = list(insight.reasons.held_by(workload))
     in_line = workload.in_line and not missing_class(insight.snapshot, job)
     position = insight.describe(workload, job, in_line, now)
@@ -96,9 +101,8 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
     if not in_scope:
         cause = f"namespace {job.namespace} is exempt"
     workload = replace(stand_in(insight.snapshot, job), queue_name="")
-    paused = Why(
-        (Cause(Waiting.ON_HOLD, "spec.suspend is true, and no queue would resume it"),), True
-    )
+    message = f"{dotted(job.suspend_path)} is true, and no queue would resume it"
+    paused = Why((Cause(Waiting.ON_HOLD, message),), True)
     position = Position(
         workload,
         "Waiting" if job.suspended else "Admitted",
@@ -110,7 +114,9 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         approximate=insight.store.mode is Mode.OBSERVE,
         placement_status=insight.placement_statuses.of(workload, None),
     )
-    return Preview(position, not job.suspended, (f"the Job would not be queued: {cause}",))
+    return Preview(
+        position, not job.suspended, (f"the {job.kind.name} would not be queued: {cause}",)
+    )
 
 
 def _with_kueue_defaults(snapshot: Snapshot, job: Job) -> Job:

@@ -1,14 +1,13 @@
 """Workload records for Jobs that have none."""
 
 from visibility.cache.snapshot import Snapshot
+from visibility.jobframework.job import Job
 from visibility.jobframework.job_workload import (
     MissingPriorityClassError,
     copied_labels,
     job_priority,
-    min_count,
 )
 from visibility.model import names
-from visibility.model.job import POD_SET, Job
 from visibility.model.kueue.workload import PodSet, Workload
 from visibility.model.meta import Owner
 
@@ -27,7 +26,7 @@ def stand_in(snapshot: Snapshot, job: Job) -> Workload:
         name=job.workload_key[1],
         uid=_NO_UID,
         labels=copied_labels(job.labels) | {names.JOB_UID_LABEL: job.uid},
-        owner=Owner("Job", job.name, job.uid),
+        owner=Owner(job.kind.name, job.name, job.uid),
         job_uid=job.uid,
         created=job.created,
         submitted_at=job.submitted_at,
@@ -38,8 +37,9 @@ def stand_in(snapshot: Snapshot, job: Job) -> Workload:
         priority=priority,
         priority_class=reference,
         max_execution_seconds=job.max_execution_seconds,
-        pod_sets=(
-            PodSet(POD_SET, job.shape, job.count, min_count(job, job.count), rules=job.rules),
+        pod_sets=tuple(
+            PodSet(p.name, p.shape, p.count, p.min_count_below(p.count), rules=p.rules)
+            for p in job.pod_sets
         ),
     )
 
@@ -49,13 +49,7 @@ def is_stored(workload: Workload) -> bool:
 
 
 def job_of(snapshot: Snapshot, workload: Workload) -> Job | None:
-    """Always None in observe mode, where Jobs are not watched."""
-    job = (
-        snapshot.store.jobs.find((workload.namespace, workload.owner.name))
-        if workload.owner
-        else None
-    )
-    return job if job and job.uid == workload.job_uid else None
+    return snapshot.store.jobs.of(workload)
 
 
 def missing_class(snapshot: Snapshot, job: Job) -> MissingPriorityClassError | None:

@@ -3,17 +3,14 @@
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
+from visibility.jobframework.job import Job, JobPodSet
 from visibility.model import names, vocabulary
 from visibility.model.core.sizes import shrunk
-from visibility.model.job import POD_SET, Job
-from visibility.model.kueue.workload import PriorityClassRef, Workload
+from visibility.model.kueue.workload import PodSet, PriorityClassRef, Workload
 from visibility.workload import transitions
 
 WORKLOAD_PRIORITY_CLASS = "WorkloadPriorityClass"
 POD_PRIORITY_CLASS = "PriorityClass"
-
-# kube-apiserver adds these to a Job's template, and insists that they stay.
-JOB_IDENTITY = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
 
 _PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
 
@@ -66,39 +63,40 @@ def takes_priority_label(workload: Workload, job: Job) -> bool:
     return own or not workload.when(vocabulary.QUOTA_RESERVED)
 
 
-def min_count(job: Job, count: int) -> int | None:
-    return job.min_count if job.min_count and job.min_count < count else None
-
-
 def stands_for(workload: Workload, job: Job) -> bool:
     """Whether quota granted to the Workload would cover the Job as it is now."""
     if workload.reservation and not workload.queue_name:
         # A limit counts Jobs, whatever their size.
         return not job.queue_name
-    if len(workload.pod_sets) != 1 or (
+    if len(workload.pod_sets) != len(job.pod_sets) or (
         (workload.queue_name, workload.submitted_at, workload.max_execution_seconds)
         != (job.queue_name, job.submitted_at, job.max_execution_seconds)
     ):
         return False
-    (pod_set,) = workload.pod_sets
-    shape = job.shape
+    pairs = zip(workload.pod_sets, job.pod_sets, strict=True)
+    return workload.min_requests == job.min_requests and all(
+        _covers(workload, asked, job, current) for asked, current in pairs
+    )
+
+
+def _covers(workload: Workload, asked: PodSet, job: Job, current: JobPodSet) -> bool:
+    """Whether one pod set of the Workload covers the job's pod set in the same place."""
+    shape, expected, given = current.shape, asked.shape, workload.assignment(asked)
     if job.started:
         # Starting added its flavors' node labels and tolerations.
-        stored = pod_set.shape
-        shape = replace(shape, node_selector=stored.node_selector, tolerations=stored.tolerations)
-    expected = pod_set.shape
-    if workload.sizes and (job.started or not job.suspended):
-        expected = shrunk(expected, workload.sizes)
-    if shape != expected or min_count(job, pod_set.count) != pod_set.min_count:
+        shape = replace(
+            shape, node_selector=expected.node_selector, tolerations=expected.tolerations
+        )
+    if given.sizes and (job.started or not job.suspended):
+        expected = shrunk(expected, given.sizes)
+    if shape != expected or current.min_count_below(asked.count) != asked.min_count:
         return False
-    if workload.min_requests != job.min_requests:
-        return False
-    if (reservation := workload.reservation) is None:
-        return job.count == pod_set.count
-    allowed = workload.remaining(pod_set)
-    if job.started or pod_set.min_count is None:
-        allowed = min(allowed, sum(assignment.count for assignment in reservation.assignments))
-    return _pods_needed(job, job.count) <= allowed
+    if workload.reservation is None:
+        return current.count == asked.count
+    allowed = workload.remaining(asked)
+    if job.started or asked.min_count is None:
+        allowed = min(allowed, given.count)
+    return current.needed(current.count) <= allowed
 
 
 def with_progress(workload: Workload, job: Job, now: float) -> Workload:
@@ -107,15 +105,18 @@ def with_progress(workload: Workload, job: Job, now: float) -> Workload:
         workload = transitions.without_condition(workload, vocabulary.START_REFUSED)
     if not workload.queue_name:
         return workload
-    count = workload.pod_sets[0].count
-    # A Job that was admitted in part gets its full size back if it is evicted.
-    wanted = count if job.started and workload.pod_sets[0].min_count else job.count
-    # After a first success, the Job controller stops no pod when parallelism is lowered.
-    spare = count - max(_pods_needed(job, wanted), job.live_pods)
-    if workload.reservation:
-        # What was given back may be another's by now.
-        spare = max(spare, count - workload.remaining(workload.pod_sets[0]))
-    workload = replace(workload, reclaimable=((POD_SET, spare),) if spare > 0 else ())
+    reclaimable = []
+    for asked, current in zip(workload.pod_sets, job.pod_sets, strict=True):
+        # A job that was admitted in part gets its full size back if it is evicted.
+        wanted = asked.count if job.started and asked.min_count else current.count
+        # A controller may keep pods that it no longer needs, as batch/v1 does after a success.
+        spare = asked.count - max(current.needed(wanted), current.live)
+        if workload.reservation:
+            # What was given back may be another's by now.
+            spare = max(spare, asked.count - workload.remaining(asked))
+        if spare > 0:
+            reclaimable.append((asked.name, spare))
+    workload = replace(workload, reclaimable=tuple(reclaimable))
     if job.suspended or not workload.admitted:
         return workload
     return _with_readiness(workload, job, now)
@@ -124,12 +125,12 @@ def with_progress(workload: Workload, job: Job, now: float) -> Workload:
 def _with_readiness(workload: Workload, job: Job, now: float) -> Workload:
     ready = workload.condition(vocabulary.PODS_READY)
     # Eviction would cost a Job that gets no more pods its last ones, and could mend nothing.
-    is_ready = job.ready_pods >= job.count or not job.replaces_pods
+    is_ready = all(each.ready >= each.count for each in job.pod_sets) or not job.replaces_pods
     if ready and ready.true == is_ready:
         return workload
     if is_ready:
         reason = "Recovered" if ready and ready.reason == "WaitForRecovery" else "Started"
-        message = "All pods that the Job still needs are ready or succeeded"
+        message = f"All pods that the {job.kind.name} still needs are ready or succeeded"
     elif ready:
         reason, message = "WaitForRecovery", "A pod is no longer ready"
     else:
@@ -137,11 +138,3 @@ def _with_readiness(workload: Workload, job: Job, now: float) -> Workload:
     return transitions.with_condition(
         workload, vocabulary.PODS_READY, is_ready, reason, message, now
     )
-
-
-def _pods_needed(job: Job, count: int) -> int:
-    if count <= 1:
-        return count
-    # Without `completions`, the first success means that no pod is replaced any more.
-    completions = count if job.completions is None else job.completions
-    return max(0, min(count, completions - job.completed))

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from visibility.cache.snapshot import Snapshot
+from visibility.jobframework.job import Job
 from visibility.jobframework.scope import manages
 from visibility.model import vocabulary
-from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Condition
 from visibility.model.vocabulary import Eviction
@@ -45,11 +45,7 @@ def _deactivation(workload: Workload) -> Condition | None:
 
 def _job(snapshot: Snapshot, workload: Workload) -> Job | None:
     """Only a Job's own Workload counts, since any other can name it as its owner."""
-    job = (
-        snapshot.store.jobs.find((workload.namespace, workload.owner.name))
-        if workload.owner
-        else None
-    )
-    if job is None or (job.uid, job.workload_key) != (workload.job_uid, workload.key):
+    job = snapshot.store.jobs.of(workload)
+    if job is None or job.workload_key != workload.key:
         return None
     return job if job.outcome is None and manages(snapshot, job) else None

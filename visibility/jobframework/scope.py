@@ -6,8 +6,8 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
+from visibility.jobframework.job import Job
 from visibility.model import names
-from visibility.model.job import Job
 from visibility.model.selectors import Requirement, Selector, matches
 from visibility.model.settings import Settings
 

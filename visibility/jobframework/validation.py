@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from visibility.jobframework.job import Job, JobPodSet
+from visibility.jobframework.paths import dotted
 from visibility.jobframework.scope import ManagedBy
 from visibility.model import names
 from visibility.model.core.requests import declared_requests
-from visibility.model.job import Job
-from visibility.scheduler.flavors.shrinking import minimum_refusals
+from visibility.model.core.sizes import full_amount
+from visibility.model.quantity import format_amount
 
 
 class JobUpdate(NamedTuple):
@@ -58,32 +60,49 @@ def needs_stamp(edit: JobUpdate) -> bool:
 
 
 def refusals(edit: JobUpdate) -> Iterator[str]:
-    old, new = edit.old, edit.new
+    old, new, kind = edit.old, edit.new, edit.new.kind.name
     if edit.exempt or not (edit.enters or edit.was_held):
         return
     if old and edit.old_claim is ManagedBy.QUEUE and not new.labelled:
-        yield f"label {names.QUEUE_LABEL} cannot be removed; delete the Job instead"
+        yield f"label {names.QUEUE_LABEL} cannot be removed; delete the {kind} instead"
         return
     if edit.new_claim is None:
         return
     if new.problem and (old is None or edit.enters or new.problem != old.problem):
         yield new.problem
-    yield from minimum_refusals(None if edit.enters else old, new)
-    resized = old is None or (old.min_count, old.count) != (new.min_count, new.count)
-    if resized and new.min_count is not None and new.min_count >= new.count:
-        yield (
-            f"annotation {names.MIN_PARALLELISM_ANNOTATION} must be less than "
-            f"the number of pods that run at once, {new.count}; lower or remove it"
-        )
+    yield from _minimum_refusals(None if edit.enters else old, new)
+    yield from new.refusals(old)
     if old is None or edit.enters:
         if not new.suspended and not (old is None and new.covered_by and edit.by_trusted):
-            yield "a Job must be suspended when it is given a queue name: set spec.suspend to true"
+            field = dotted(new.suspend_path)
+            yield f"a {kind} must be suspended when it is given a queue name: set {field} to true"
     else:
         yield from _marks_kept(edit, old, new)
         if not old.covered_by:
             yield from _admission_kept(old, new)
         elif not edit.by_trusted and (_grows(old, new) or (old.suspended and not new.suspended)):
-            yield "this Job runs on its owner's quota, so only its owner may resume or enlarge it"
+            yield (
+                f"this {kind} runs on its owner's quota, so only its owner may resume or enlarge it"
+            )
+
+
+def _minimum_refusals(old: Job | None, new: Job) -> Iterator[str]:
+    if not new.minimums:
+        return
+    subject = f"annotation {names.MIN_REQUESTS_ANNOTATION}"
+    # Only a job with one pod set has minimums.
+    shape = new.pod_sets[0].shape
+    if old and old.minimums == new.minimums and old.pod_sets[0].shape.demand == shape.demand:
+        return
+    for size in new.minimums:
+        resource, full = size.resource, full_amount(shape, size)
+        if not full:
+            yield f"{subject}: the container does not request {resource}"
+        elif size.amount > full:
+            least, most = (format_amount(resource, n) for n in (size.amount, full))
+            yield f"{subject}: {resource}={least} is more than the container's request of {most}"
+        elif resource in dict(shape.demand.pod.requests):
+            yield f"{subject}: {resource} is requested for the whole pod, which cannot be changed"
 
 
 def _marks_kept(edit: JobUpdate, old: Job, new: Job) -> Iterator[str]:
@@ -103,15 +122,15 @@ def _admission_kept(old: Job, new: Job) -> Iterator[str]:
     if new.suspended:
         return
     if old.suspended:
-        yield f"spec.suspend: {awaits_admission(old)}"
+        yield f"{dotted(old.suspend_path)}: {awaits_admission(old)}"
         return
     for change in changes_needing_suspension(old, new):
-        yield f"{change} only while the Job is suspended, which queues it again"
+        yield f"{change} only while the {new.kind.name} is suspended, which queues it again"
 
 
 def awaits_admission(job: Job) -> str:
     where = f"in LocalQueue {job.queue_name}" if job.labelled else "its turn"
-    return f"this Job waits {where} and is resumed when it is admitted"
+    return f"this {job.kind.name} waits {where} and is resumed when it is admitted"
 
 
 def changes_needing_suspension(old: Job, new: Job) -> list[str]:
@@ -126,11 +145,8 @@ def changes_needing_suspension(old: Job, new: Job) -> list[str]:
         f"label {names.MAX_EXECUTION_TIME_LABEL} can change": (
             old.max_execution_seconds != new.max_execution_seconds
         ),
-        f"annotation {names.MIN_PARALLELISM_ANNOTATION} can change": old.min_count != new.min_count,
-        "spec.parallelism of a Job with a minimum can change": (
-            old.min_count and old.parallelism != new.parallelism
-        ),
-        "spec.parallelism can be raised": _grows(old, new),
+        **new.frozen_changes(old),
+        f"{new.count_field} can be raised": _grows(old, new),
         f"annotation {names.MIN_REQUESTS_ANNOTATION} can change": (
             old.min_requests != new.min_requests
         ),
@@ -139,6 +155,11 @@ def changes_needing_suspension(old: Job, new: Job) -> list[str]:
 
 
 def _grows(old: Job, new: Job) -> bool:
+    before = {pod_set.name: pod_set for pod_set in old.pod_sets}
+    return any(p.name not in before or _pod_set_grows(before[p.name], p) for p in new.pod_sets)
+
+
+def _pod_set_grows(old: JobPodSet, new: JobPodSet) -> bool:
     before, after = declared_requests(old.shape.demand), declared_requests(new.shape.demand)
     # Dropping a request is no shrinking: a LimitRange may fill in a larger one.
     return (
@@ -149,8 +170,9 @@ def _grows(old: Job, new: Job) -> bool:
     )
 
 
-def _requested_by_each(job: Job) -> set[tuple[int, str]]:
-    containers = enumerate((*job.shape.demand.containers, *job.shape.demand.init_containers))
+def _requested_by_each(pod_set: JobPodSet) -> set[tuple[int, str]]:
+    demand = pod_set.shape.demand
+    containers = enumerate((*demand.containers, *demand.init_containers))
     return {(index, r) for index, each in containers for r, _ in (*each.requests, *each.limits)}
 
 

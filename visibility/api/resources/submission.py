@@ -1,19 +1,20 @@
 """A Job as a user saves it, with the defaults that kube-apiserver would add."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from apiservice import StatusError
+from visibility.jobframework.job import Job
+from visibility.jobframework.paths import at, dotted, with_value
+from visibility.jobframework.registry import adapter_for
 from visibility.model import names
 from visibility.model.document import Document
-from visibility.model.job import Job, parse_job
 from visibility.model.selectors import is_label_value
 
 KIND = "QueuePreview"
 
-_Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 _Name = Annotated[str, Meta(max_length=253)]
 # Far beyond any real pod; it bounds the work that one request can cause.
 _MOST_POD_BYTES = 64 << 10
@@ -64,25 +65,8 @@ class _Template(_Part):
     metadata: _Metadata | None = None
 
 
-class _JobSpec(_Part):
-    template: _Template
-    parallelism: _Count | None = None
-    completions: _Count | None = None
-    completion_mode: Literal["NonIndexed", "Indexed"] | None = None
-    active_deadline_seconds: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
-    suspend: bool | None = None
-    managed_by: str | None = None
-
-
-class _Job(_Part):
-    spec: _JobSpec
-    api_version: Literal["batch/v1"] | None = None
-    kind: Literal["Job"] | None = None
-    metadata: _Metadata | None = None
-
-
 class _Spec(_Part):
-    job: _Job
+    job: Document
 
 
 class _Preview(_Part):
@@ -90,32 +74,46 @@ class _Preview(_Part):
 
 
 def submitted_job(body: Document, namespace: str) -> Job:
-    """Raises a 422 for what kube-apiserver would not take as a Job."""
-    try:
-        given = msgspec.convert(body, _Preview).spec.job
-    except msgspec.ValidationError as error:
-        problem, _, path = str(error).rpartition(" - at `$.")
-        field = path.rstrip("`") if problem else "spec"
-        raise _invalid(field, problem or str(error)) from None
-    metadata, spec = given.metadata or _Metadata(), given.spec
-    if metadata.namespace not in (None, "", namespace):
+    """Reads the job in a QueuePreview. Raises a 422 for what kube-apiserver would not take."""
+    given = _checked(body, _Preview, "")["spec"]["job"]
+    adapter = adapter_for(given)
+    manifest = _checked(given, adapter.manifest, "spec.job")
+    metadata = _checked(given.get("metadata"), _Metadata | None, "spec.job.metadata") or {}
+    if metadata.get("namespace") not in (None, "", namespace):
         raise _invalid("spec.job.metadata.namespace", f"must be {namespace!r} to match the path")
-    if len(msgspec.json.encode(spec.template.spec)) > _MOST_POD_BYTES:
-        problem = f"its resources and scheduling rules take more than {_MOST_POD_BYTES} bytes"
-        raise _invalid("spec.job.spec.template.spec", problem)
-    labels = metadata.labels or (spec.template.metadata or _Metadata()).labels or {}
-    for key, value in labels.items():
+    paths = adapter.template_paths(manifest)
+    for path in paths:
+        template = _checked(at(manifest, path), _Template, f"spec.job.{dotted(path)}")
+        if len(msgspec.json.encode(template["spec"])) > _MOST_POD_BYTES:
+            problem = f"its resources and scheduling rules take more than {_MOST_POD_BYTES} bytes"
+            raise _invalid(f"spec.job.{dotted(path)}.spec", problem)
+        manifest = with_value(manifest, path, template)
+    metadata = {
+        "name": metadata.get("name") or metadata.get("generateName", ""),
+        "namespace": namespace,
+        "labels": metadata.get("labels"),
+        "annotations": {
+            k: v for k, v in metadata.get("annotations", {}).items() if k not in _MARKS
+        },
+    }
+    job = adapter.parse(adapter.with_defaults({"metadata": metadata, "spec": manifest["spec"]}))
+    for key, value in job.labels.items():
         if not is_label_value(value):
             raise _invalid("spec.job.metadata.labels", f"{key[:80]!r} has an invalid value")
-    if spec.parallelism is None and spec.completions is None:
-        spec.completions = 1
-    annotations = {k: v for k, v in (metadata.annotations or {}).items() if k not in _MARKS}
-    name = metadata.name or metadata.generate_name or ""
-    stored = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
-    job = parse_job({"metadata": stored, "spec": msgspec.to_builtins(spec)})
-    if job.shape.problem:
-        raise _invalid("spec.job.spec.template.spec", job.shape.problem)
+    for path, pod_set in zip(paths, job.pod_sets, strict=True):
+        if pod_set.shape.problem:
+            raise _invalid(f"spec.job.{dotted(path)}.spec", pod_set.shape.problem)
     return job
+
+
+def _checked(value: object, types: Any, field: str) -> Any:
+    """The value with only the fields that `types` knows. `field` is its place in the body."""
+    try:
+        return msgspec.to_builtins(msgspec.convert(value, types))
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).rpartition(" - at `$.")
+        where = f"{field}.{path.rstrip('`')}".lstrip(".") if problem else field or "spec"
+        raise _invalid(where, problem or str(error)) from None
 
 
 def _invalid(field: str, problem: str) -> StatusError:

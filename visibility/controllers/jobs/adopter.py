@@ -9,9 +9,9 @@ from visibility.controllers.context import LeaderContext
 from visibility.controllers.jobs.control import JobControl
 from visibility.controllers.workqueue import NotYetError
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
 from visibility.kube.writes import update
 from visibility.model import kinds, names
-from visibility.model.job import Job
 from visibility.model.kueue.limits import Limit
 from visibility.model.kueue.workload import Workload
 from visibility.model.times import format_micros
@@ -34,7 +34,7 @@ class Adopter:
         self._control = control
         self._first_seen_by_uid: TTLCache[str, _FirstSeen] = TTLCache(100_000, 120)
         self._latest_micros = 0
-        leader.follow(leader.store.jobs, self._job_changed)
+        leader.follow_jobs(self._job_changed)
         leader.follow_limits(self._limit_changed)
 
     def slipped(self, job: Job) -> bool:
@@ -62,10 +62,10 @@ class Adopter:
             names.SENT_TO_ANNOTATION: queued.sent_to or None,
         }
         merge = {"metadata": {"labels": queued.labels, "annotations": annotations}}
-        await update(self._leader.client, kinds.JOB, job, merge | {"spec": {"suspend": True}})
+        await update(self._leader.client, job.kind, job, job.with_suspend(merge, True))
         if not job.suspended:
             message = "It was created before the webhook covered it, and now waits its turn"
-            self._leader.events.record(kinds.JOB, job, "Stopped", message)
+            self._leader.events.record(job.kind, job, "Stopped", message)
 
     async def drop_default_queue(self, job: Job) -> None:
         await self._confirm_namespace(job.namespace)
@@ -73,7 +73,7 @@ class Adopter:
             "labels": {names.QUEUE_LABEL: None},
             "annotations": {names.SENT_TO_ANNOTATION: None},
         }
-        await update(self._leader.client, kinds.JOB, job, {"metadata": metadata})
+        await update(self._leader.client, job.kind, job, {"metadata": metadata})
 
     async def release_job(self, job: Job, workload: Workload | None) -> None:
         # A stamp from far in the future tells of a wrong clock, not of a new Job.
@@ -87,13 +87,10 @@ class Adopter:
         resume = job.suspended and (workload is None or workload.active)
         merge = {"metadata": {"annotations": {names.SUBMITTED_AT_ANNOTATION: None}}}
         await update(
-            self._leader.client,
-            kinds.JOB,
-            job,
-            merge | ({"spec": {"suspend": False}} if resume else {}),
+            self._leader.client, job.kind, job, job.with_suspend(merge, False) if resume else merge
         )
         if resume:
-            self._leader.events.record(kinds.JOB, job, "Released", "No queue or limit holds it now")
+            self._leader.events.record(job.kind, job, "Released", "No queue or limit holds it now")
 
     async def _confirm_namespace(self, name: str) -> None:
         """Letting go cannot be undone, so it must not rest on a watch that may be behind."""

@@ -3,15 +3,16 @@
 import time
 
 from visibility.controllers.context import LeaderContext
-from visibility.controllers.jobs import documents, shrinking
+from visibility.controllers.jobs import shrinking
 from visibility.controllers.jobs.pods import has_pods
 from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError
+from visibility.jobframework import documents
+from visibility.jobframework.job import Job
 from visibility.kube.errors import ApiError
-from visibility.kube.writes import update
+from visibility.kube.writes import difference, update
 from visibility.model import kinds, names
 from visibility.model.document import Document
-from visibility.model.job import Job, parse_job
 from visibility.model.kueue.workload import Workload
 from visibility.model.quantity import format_amount
 from visibility.workload import transitions
@@ -27,10 +28,10 @@ class JobControl:
 
     async def read(self, job: Job) -> tuple[Job, Document]:
         """Templates are not kept in memory, so the few steps that need one fetch it."""
-        document = await self._client.get(kinds.JOB.path(*job.key))
+        document = await self._client.get(job.kind.path(*job.key))
         if document["metadata"]["uid"] != job.uid:
             raise NotYetError
-        return parse_job(document), document
+        return job.parse(document), document
 
     async def start(self, job: Job, workload: Workload) -> bool:
         """Takes the next step. True if it was the last, whether the Job runs or never will."""
@@ -43,54 +44,55 @@ class JobControl:
             refused = transitions.refuse_start(workload, str(error), time.time())
             if refused is not workload:
                 await store(self._leader, workload, refused)
-                self._leader.events.record(kinds.JOB, job, "StartRefused", str(error), warning=True)
+                self._leader.events.record(job.kind, job, "StartRefused", str(error), warning=True)
             raise NotYetError from error
 
     async def _start(self, job: Job, workload: Workload) -> bool:
         assert workload.admission is not None
         if not workload.admission.cluster_queue:
-            await update(self._client, kinds.JOB, job, {"spec": {"suspend": False}})
-            self._leader.events.record(
-                kinds.JOB, job, "Started", "Its concurrency limits have room"
-            )
+            await update(self._client, job.kind, job, job.with_suspend({}, False))
+            self._leader.events.record(job.kind, job, "Started", "Its concurrency limits have room")
             return True
         if not await shrinking.clear_to_start(self._leader, workload):
             return False
-        if job.has_start_time:
-            await self._clear_start_time(job)
+        if job.status_to_clear():
+            await self._clear_status(job)
             return False
         _, document = await self.read(job)
-        original = await self._original(workload)
+        originals = await self._originals(workload)
         flavors = [self._leader.store.flavors.named(n) for n in sorted(workload.admission.flavors)]
         try:
             if not all(flavors):
                 raise documents.ConflictingValuesError("one of its flavors has been deleted")
-            patch = documents.start_patch(job, document, workload, original, filter(None, flavors))
-            await update(self._client, kinds.JOB, job, patch)
+            started = documents.started(
+                job, document, workload, originals, [f for f in flavors if f]
+            )
+            await self._edit(job, document, started)
         except ApiError as error:
             if not workload.sizes:
                 raise
-            await shrinking.set_mark(self._leader, workload, shrinking.refusal(error, document))
+            why = shrinking.refusal(error, job, document)
+            await shrinking.set_mark(self._leader, workload, why)
             return False
         except documents.ConflictingValuesError as error:
             # Trying again could not help, and would hold the quota for ever.
             failed = transitions.finish(workload, "FailedToStart", str(error)[:2000], time.time())
             await store(self._leader, workload, failed)
-            self._leader.events.record(kinds.JOB, job, "FailedToStart", str(error), warning=True)
+            self._leader.events.record(job.kind, job, "FailedToStart", str(error), warning=True)
         else:
             message = f"Admitted by ClusterQueue {workload.admission.cluster_queue}"
             if given := [f"{r}={format_amount(r, amount)}" for _, r, amount in workload.sizes]:
                 message += f", shrunk to {','.join(given)}"
-            self._leader.events.record(kinds.JOB, job, "Started", message)
+            self._leader.events.record(job.kind, job, "Started", message)
         return True
 
     async def stop(self, job: Job, workload: Workload | None, why: str) -> bool:
         """Takes the next step. True when there is none left: suspended, and as submitted."""
         if not job.suspended:
-            await update(self._client, kinds.JOB, job, {"spec": {"suspend": True}})
-            self._leader.events.record(kinds.JOB, job, "Stopped", why)
-        elif job.started and job.has_start_time:
-            await self._clear_start_time(job)
+            await update(self._client, job.kind, job, job.with_suspend({}, True))
+            self._leader.events.record(job.kind, job, "Stopped", why)
+        elif job.started and job.status_to_clear():
+            await self._clear_status(job)
         elif job.started:
             await self._restore(job, workload)
         else:
@@ -99,40 +101,42 @@ class JobControl:
 
     async def confirm_stopped(self, job: Job, workload: Workload) -> None:
         """Returns only if the Job has no pod, and cannot get one on the strength of old quota."""
-        if job.live_pods or await has_pods(self._client, job.namespace, job.uid, terminating=True):
+        if job.has_live_pods or await has_pods(
+            self._client, job.namespace, job.uid, terminating=True
+        ):
             raise NotYetError
         # A start that was sent earlier, perhaps by a former leader, must conflict from now on.
         if job.fence != workload.resource_version:
             touch = {names.FENCE_ANNOTATION: workload.resource_version}
-            await update(self._client, kinds.JOB, job, {"metadata": {"annotations": touch}})
+            await update(self._client, job.kind, job, {"metadata": {"annotations": touch}})
 
     async def _restore(self, job: Job, workload: Workload | None) -> None:
         sizes = workload.sizes if workload else ()
-        if sizes and job.live_pods:
+        if sizes and job.has_live_pods:
             # Kubernetes lets resources change only once no pod is active.
             return
         _, document = await self.read(job)
-        original = await self._original(workload) if workload else None
+        originals = await self._originals(workload) if workload else []
         try:
-            patch = documents.restore_patch(job, document, original, sizes)
-            await update(self._client, kinds.JOB, job, patch)
+            await self._edit(job, document, documents.restored(job, document, originals, sizes))
         except ApiError as error:
             if not sizes:
                 raise
             # Insisting on its size would hold the quota for ever.
-            message = f"It stays at its smaller size, because {shrinking.refusal(error, document)}"
-            patch = documents.restore_patch(job, document, original)
-            await update(self._client, kinds.JOB, job, patch)
-            self._leader.events.record(kinds.JOB, job, "CannotRestore", message, warning=True)
+            why = shrinking.refusal(error, job, document)
+            message = f"It stays at its smaller size, because {why}"
+            await self._edit(job, document, documents.restored(job, document, originals))
+            self._leader.events.record(job.kind, job, "CannotRestore", message, warning=True)
 
-    async def _clear_start_time(self, job: Job) -> None:
-        # Kubernetes lets a template's scheduling fields change only in a Job without one.
-        await update(self._client, kinds.JOB, job, {"status": {"startTime": None}}, "status")
+    async def _edit(self, job: Job, old: Document, new: Document) -> None:
+        await update(self._client, job.kind, job, {"spec": difference(old["spec"], new["spec"])})
 
-    async def _original(self, workload: Workload) -> Document:
-        """The pod set as it was admitted."""
+    async def _clear_status(self, job: Job) -> None:
+        await update(self._client, job.kind, job, {"status": job.status_to_clear()}, "status")
+
+    async def _originals(self, workload: Workload) -> list[Document]:
+        """Fetches the pod sets as they were admitted."""
         document = await self._client.get(kinds.WORKLOAD.path(*workload.key))
         if document["metadata"]["resourceVersion"] != workload.resource_version:
             raise NotYetError
-        pod_set: Document = document["spec"]["podSets"][0]
-        return pod_set
+        return list(document["spec"]["podSets"])

@@ -16,11 +16,10 @@ from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
 from visibility.jobframework.job_workload import stands_for
-from visibility.model.job import Job
 from visibility.model.kueue.catalog import PriorityClass
-from visibility.model.kueue.workload import Workload
-from visibility.model.meta import Key
+from visibility.model.kueue.workload import JobRef, Workload
 from visibility.pacing import Pacer
 from visibility.scheduler import concurrency_limits
 
@@ -33,13 +32,13 @@ class JobController:
         self._control = JobControl(leader)
         self._adopter = Adopter(leader, self._control)
         self._shrinking = ShrinkController(leader)
-        self._queue = WorkQueue("Job", self._reconcile, workers=8)
+        self._queue = WorkQueue("job", self._reconcile, workers=8)
         self._start_order = StartOrder(self._queue.add)
         self._reconciler = JobReconciler(
             leader, self._control, self._shrinking, self._start_order, self._queue.add_after
         )
 
-        leader.follow(snapshot.store.jobs, self._job_changed)
+        leader.follow_jobs(self._job_changed)
         leader.follow(snapshot.store.workloads, self._workload_changed)
         leader.follow(snapshot.store.workload_priority_classes, self._priority_class_changed)
         leader.follow(snapshot.store.priority_classes, self._priority_class_changed)
@@ -55,47 +54,50 @@ class JobController:
 
     async def _initial_sync(self) -> None:
         """Jobs that others wait for come first, in the order of their submission."""
-        snapshot, pacer = self._snapshot, Pacer()
-        keys, first = list(snapshot.store.jobs), SortedList[tuple[int, Key]]()
-        for key in keys:
-            if (job := snapshot.store.jobs.find(key)) and not job.outcome:
-                workload = snapshot.store.workloads.find(job.workload_key)
+        jobs, workloads, pacer = self._leader.store.jobs, self._leader.store.workloads, Pacer()
+        refs, first = [], SortedList[tuple[int, JobRef]]()
+        for job in jobs.each():
+            refs.append(job.ref)
+            if not job.outcome:
+                workload = workloads.find(job.workload_key)
                 if workload is None or workload.reservation:
-                    first.add((job.submitted_at or 0, key))
+                    first.add((job.submitted_at or 0, job.ref))
             await pacer.yield_if_due()
-        for _, key in first:
-            if job := snapshot.store.jobs.find(key):
-                self._expect(job)
-                if workload := snapshot.store.workloads.find(job.workload_key):
+        for _, ref in first:
+            if current := jobs.get(ref):
+                self._expect(current)
+                if workload := workloads.find(current.workload_key):
                     self._workload_decided(None, workload)
-                self._queue.add(key)
+                self._queue.add(ref)
             await pacer.yield_if_due()
-        self._queue.add_all(keys)
+        self._queue.add_all(refs)
 
     async def _follow_scope(self) -> None:
         jobs = self._snapshot.store.jobs
         while True:
             while self._rescoped:
                 namespaces, self._rescoped, pacer = self._rescoped, set(), Pacer()
-                for key in list(jobs):
-                    if ("" in namespaces or key[0] in namespaces) and (job := jobs.find(key)):
+                for seen in jobs.each():
+                    if ("" in namespaces or seen.namespace in namespaces) and (
+                        job := jobs.get(seen.ref)
+                    ):
                         if not job.stamped:
                             self._expect(job)
-                        self._queue.add(key)
+                        self._queue.add(job.ref)
                     await pacer.yield_if_due()
             self._expectations.complete()
             self._scope_has_changed.clear()
             await self._scope_has_changed.wait()
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        key = either(old, new).key
+        ref = either(old, new).ref
         if new is None:
-            self._reconciler.complaints.pop(key, None)
-            self._start_order.leave(key)
-            self._expectations.settle(key)
+            self._reconciler.complaints.pop(ref, None)
+            self._start_order.leave(ref)
+            self._expectations.settle(ref)
         elif old is None:
             self._expect(new)
-        self._queue.add(key)
+        self._queue.add(ref)
 
     def _scope_changed(self, namespace: str) -> None:
         self._rescoped.add(namespace)
@@ -108,47 +110,42 @@ class JobController:
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
-        if workload.job_uid and workload.owner:
-            key = (workload.namespace, workload.owner.name)
-            job = self._snapshot.store.jobs.find(key)
+        if workload.job_uid and (ref := workload.job_ref):
+            job = self._snapshot.store.jobs.get(ref)
             # One that runs already has arrived only once it is counted.
             if new and job and job.uid == new.job_uid and (job.stamped or new.reservation):
-                self._expectations.settle(key)
+                self._expectations.settle(ref)
             if new and job and new.evicted and not new.reservation:
                 if stands_for(new, job):
                     self._expectations.settle_update(new)
                 elif old and old.reservation:
                     self._expectations.expect_update(new)
-            self._queue.add(key)
+            self._queue.add(ref)
 
     def _workload_decided(self, old: Workload | None, new: Workload | None) -> None:
-        workload = either(old, new)
-        job = workload.owner and self._snapshot.store.jobs.find(
-            (workload.namespace, workload.owner.name)
-        )
-        if not job or job.uid != workload.job_uid:
+        if (job := self._snapshot.store.jobs.of(either(old, new))) is None:
             return
         # One whose reservation met another write is admissible again, and keeps its turn.
         if new is None or new.evicted or not (new.admitted or new.admissible):
-            self._start_order.leave(job.key)
+            self._start_order.leave(job.ref)
         elif new.admitted and job.suspended and not (old and old.admitted):
-            self._start_order.join(job.key, new)
+            self._start_order.join(job.ref, new)
 
     def _priority_class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         if old is None:
             self._queue.add_all(self._reconciler.complaints)
 
-    async def _reconcile(self, key: Key) -> None:
-        job, on_its_way = self._snapshot.store.jobs.find(key), False
+    async def _reconcile(self, ref: JobRef) -> None:
+        job, on_its_way = self._snapshot.store.jobs.get(ref), False
         try:
             if job is not None and not job.deleting:
                 on_its_way = await self._step(job)
         finally:
             if on_its_way:
                 # Normally its event comes first. If it never does, the queue must not wait for it.
-                self._queue.add_after(key, 5)
+                self._queue.add_after(ref, 5)
             else:
-                self._expectations.settle(key)
+                self._expectations.settle(ref)
 
     async def _step(self, job: Job) -> bool:
         """Returns whether the Job is about to arrive in its queue or under its limits."""

@@ -10,9 +10,10 @@ from visibility.controllers.jobs.pods import has_pods
 from visibility.controllers.workloads.writes import remove_finalizer, store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.writes import set_finalizer
 from visibility.model import kinds
-from visibility.model.job import Job, parse_job
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.workload import transitions
@@ -28,7 +29,7 @@ class OrphanController:
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
         self._noticed_at: TTLCache[str, float] = TTLCache(100_000, 600)
         leader.follow(leader.store.workloads, self._workload_changed)
-        leader.follow(leader.store.jobs, self._job_changed)
+        leader.follow_jobs(self._job_changed)
         leader.follow_scope(self._scope_changed)
         self._queue.add_all(leader.store.workloads)
 
@@ -49,8 +50,7 @@ class OrphanController:
         )
 
     def _is_orphan(self, workload: Workload) -> bool:
-        owner = workload.owner
-        job = self._snapshot.store.jobs.find((workload.namespace, owner.name)) if owner else None
+        job = self._snapshot.store.jobs.of(workload)
         return bool(workload.job_uid) and not self._keeps(job, workload)
 
     async def _reconcile(self, key: Key) -> None:
@@ -89,9 +89,10 @@ class OrphanController:
     async def _live_job(self, workload: Workload) -> Job | None:
         if workload.owner is None:
             return None
-        path = kinds.JOB.path(workload.namespace, workload.owner.name)
+        adapter = JOB_KINDS[workload.owner.kind]
+        path = adapter.kind.path(workload.namespace, workload.owner.name)
         document = await self._leader.client.find(path)
-        return parse_job(document) if document else None
+        return adapter.parse(document) if document else None
 
     def _keeps(self, job: Job | None, workload: Workload) -> bool:
         if job is None or job.uid != workload.job_uid or job.deleting:

@@ -1,5 +1,6 @@
 """Asks kube-apiserver whether a Job still has pods."""
 
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.client import Client
 from visibility.model import kinds, names
 
@@ -8,7 +9,9 @@ _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,ap
 
 async def has_pods(client: Client, namespace: str, job_uid: str, terminating: bool) -> bool:
     """A Job's status lags behind its pods. `terminating`: whether pods on their way out count."""
-    for label in (names.CONTROLLER_UID_LABEL, names.POD_JOB_UID_LABEL):
+    # The Workload of a deleted job may no longer tell its kind.
+    native = (label for adapter in JOB_KINDS.values() for label in adapter.uid_labels[:1])
+    for label in (*native, names.POD_JOB_UID_LABEL):
         selectors = {
             "labelSelector": f"{label}={job_uid}",
             "fieldSelector": "status.phase!=Succeeded,status.phase!=Failed",

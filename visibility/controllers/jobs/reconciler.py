@@ -9,13 +9,13 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from visibility.controllers.context import LeaderContext
-from visibility.controllers.jobs import documents
 from visibility.controllers.jobs.control import JobControl
 from visibility.controllers.jobs.shrinking import ShrinkController
 from visibility.controllers.jobs.start_order import PATIENCE, StartOrder
 from visibility.controllers.workloads.writes import remove_finalizer, store
 from visibility.controllers.workqueue import NotYetError
-from visibility.jobframework import scope
+from visibility.jobframework import documents, scope
+from visibility.jobframework.job import Job
 from visibility.jobframework.job_workload import (
     WORKLOAD_PRIORITY_CLASS,
     MissingPriorityClassError,
@@ -30,9 +30,7 @@ from visibility.kube.errors import ApiError
 from visibility.kube.writes import difference, update
 from visibility.model import kinds, names, vocabulary
 from visibility.model.document import Document
-from visibility.model.job import Job
-from visibility.model.kueue.workload import Workload
-from visibility.model.meta import Key
+from visibility.model.kueue.workload import JobRef, Workload
 from visibility.model.vocabulary import Eviction
 from visibility.workload import transitions
 
@@ -44,7 +42,7 @@ class JobReconciler:
         control: JobControl,
         shrinking: ShrinkController,
         start_order: StartOrder,
-        look_again: Callable[[Key, float], None],
+        look_again: Callable[[JobRef, float], None],
     ) -> None:
         self._leader = leader
         self._client = leader.client
@@ -53,7 +51,7 @@ class JobReconciler:
         self._shrinking = shrinking
         self._start_order = start_order
         self._look_again = look_again
-        self.complaints: dict[Key, str] = {}
+        self.complaints: dict[JobRef, str] = {}
         """What each Job that cannot get a Workload was last told."""
 
     async def enqueue(self, job: Job) -> bool:
@@ -64,7 +62,7 @@ class JobReconciler:
                 kinds.WORKLOAD.path(*job.workload_key)
             ):
                 raise NotYetError
-            if not await self._control.stop(job, None, "It has no Workload") or job.live_pods:
+            if not await self._control.stop(job, None, "It has no Workload") or job.has_live_pods:
                 return False
         namespace = self._snapshot.store.namespaces.named(job.namespace)
         if job.problem or (namespace and namespace.deleting):
@@ -89,7 +87,7 @@ class JobReconciler:
                 self.complain(job, str(error))
             raise
         self._leader.events.record(
-            kinds.JOB, job, "CreatedWorkload", f"Queued as {job.workload_key[1]}"
+            job.kind, job, "CreatedWorkload", f"Queued as {job.workload_key[1]}"
         )
         return True
 
@@ -99,23 +97,23 @@ class JobReconciler:
             finished = transitions.finish(workload, reason, job.outcome.message, time.time())
             await store(self._leader, workload, finished)
             self._leader.events.record(
-                kinds.JOB, job, "FinishedWorkload", f"Finished {workload.name}"
+                job.kind, job, "FinishedWorkload", f"Finished {workload.name}"
             )
         elif job.outcome or (runs_unheld(job) and workload.deleting):
             await remove_finalizer(self._leader, workload)
         elif why_stop := _reason_to_stop(job, workload):
             if await self._control.stop(job, workload, why_stop):
                 await self._reconcile_stopped(job, workload)
-        elif job.suspended and job.live_pods:
+        elif job.suspended and job.has_live_pods:
             # It was suspended by hand. Its new pods must not run beside the old ones.
-            self._start_order.leave(job.key)
-        elif job.suspended and not self._start_order.may_start(job.key):
-            self._look_again(job.key, PATIENCE)
+            self._start_order.leave(job.ref)
+        elif job.suspended and not self._start_order.may_start(job.ref):
+            self._look_again(job.ref, PATIENCE)
         elif job.suspended:
             if await self._control.start(job, workload):
-                self._start_order.leave(job.key)
+                self._start_order.leave(job.ref)
         else:
-            self._start_order.leave(job.key)
+            self._start_order.leave(job.ref)
             await self._carry_over(job, workload)
 
     async def _reconcile_stopped(self, job: Job, workload: Workload) -> None:
@@ -129,7 +127,7 @@ class JobReconciler:
         elif stands_for(workload, job):
             await self._carry_over(job, workload)
         elif workload.reservation:
-            message = "The Job has changed since its quota was reserved"
+            message = f"The {job.kind.name} has changed since its quota was reserved"
             await store(
                 self._leader,
                 workload,
@@ -167,15 +165,15 @@ class JobReconciler:
             own = error.reference.kind == WORKLOAD_PRIORITY_CLASS
             self.complain(job, str(error), also=("WorkloadPriorityClassNotFound",) if own else ())
             return None
-        self.complaints.pop(job.key, None)
+        self.complaints.pop(job.ref, None)
         return documents.priority_fields(*priority)
 
     def complain(self, job: Job, complaint: str, also: tuple[str, ...] = ()) -> None:
         """Tells the Job once, in a CannotQueue Event and one for each reason in `also`."""
-        if self.complaints.get(job.key) != complaint:
-            self.complaints[job.key] = complaint
+        if self.complaints.get(job.ref) != complaint:
+            self.complaints[job.ref] = complaint
             for reason in ("CannotQueue", *also):
-                self._leader.events.record(kinds.JOB, job, reason, complaint, warning=True)
+                self._leader.events.record(job.kind, job, reason, complaint, warning=True)
 
 
 def runs_unheld(job: Job) -> bool:

@@ -7,17 +7,19 @@ import math
 import time
 
 from visibility.controllers.context import LeaderContext
-from visibility.controllers.jobs.containers import at_size
 from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.jobframework.containers import at_size
+from visibility.jobframework.job import Job
+from visibility.jobframework.paths import at, with_value
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.kube.schemas import Schemas
-from visibility.kube.writes import METADATA_ONLY, update
+from visibility.kube.writes import METADATA_ONLY, difference, update
 from visibility.model import kinds, names
-from visibility.model.core.resizing import GATE_IS_OFF, is_immutable, may_be_resized
-from visibility.model.core.sizes import savings
+from visibility.model.core.resizing import GATE_IS_OFF
+from visibility.model.core.sizes import Size, savings
 from visibility.model.document import Document
-from visibility.model.job import Job, parse_job
 from visibility.model.kueue.workload import SHRINKABLE, Workload
 from visibility.model.meta import Key, Record
 from visibility.model.vocabulary import Eviction
@@ -69,14 +71,15 @@ class ShrinkController:
         if new.cannot_shrink and new.owner and not (old and old.cannot_shrink == new.cannot_shrink):
             job = Record(namespace=new.namespace, name=new.owner.name, uid=new.job_uid)
             message = f"It waits for its full size, because {new.cannot_shrink}"
-            self._leader.events.record(kinds.JOB, job, "CannotShrink", message, warning=True)
+            kind = JOB_KINDS[new.owner.kind].kind
+            self._leader.events.record(kind, job, "CannotShrink", message, warning=True)
 
     async def _recheck(self, key: Key) -> None:
         snapshot = self._leader.snapshot
         workload = snapshot.store.workloads.find(key)
-        if workload is None or workload.owner is None or not _in_doubt(workload):
+        if workload is None or workload.job_ref is None or not _in_doubt(workload):
             return
-        if (job := snapshot.store.jobs.find((workload.namespace, workload.owner.name))) is None:
+        if (job := snapshot.store.jobs.get(workload.job_ref)) is None:
             raise NotYetError
         self._queue.add_after(key, _RECHECK_SECONDS)
         if (mark := await self._try_out(job)) and mark != workload.shrinkable:
@@ -84,41 +87,45 @@ class ShrinkController:
 
     async def _try_out(self, job: Job) -> str:
         """The mark, from a dry run at its smallest. Empty if shrinking could not help it."""
-        if not (job.queue_name and savings(job.shape, job.minimums)):
+        if not (job.queue_name and _savings(job)):
             return ""
         if time.monotonic() < self._gate_off_until:
             return GATE_IS_OFF
         if not await self._schemas.has_field(kinds.WORKLOAD, _SIZES_FIELD):
             return _OLD_CRD
-        path = kinds.JOB.path(*job.key)
+        path = job.kind.path(*job.key)
         document = await self._client.get(path)
-        live = parse_job(document)
-        if not (live.suspended and (sizes := savings(live.shape, live.minimums))):
+        live = job.parse(document)
+        if not (live.suspended and (sizes := _savings(live))):
             raise NotYetError
-        containers = at_size(document["spec"]["template"]["spec"]["containers"], sizes)
+        where = (*job.template_paths(document)[0], "spec", "containers")
+        smaller = with_value(document, where, at_size(at(document, where), sizes))
         patch = {
             "metadata": {"resourceVersion": live.resource_version},
-            "spec": {"template": {"spec": {"containers": containers}}},
+            "spec": difference(document["spec"], smaller["spec"]),
         }
         try:
             await self._client.patch(path, patch, {"dryRun": "All"}, METADATA_ONLY)
         except ApiError as error:
-            why = refusal(error, document)
+            why = refusal(error, job, document)
             if why == GATE_IS_OFF:
                 self._gate_off_until = time.monotonic() + _GATE_REMEMBERED_SECONDS
             return why
         return SHRINKABLE
 
 
-def refusal(error: ApiError, job: Document) -> str:
+def _savings(job: Job) -> tuple[Size, ...]:
+    """The minimums that are below its requests. Only a job with one pod set has any."""
+    return savings(job.pod_sets[0].shape, job.minimums) if job.minimums else ()
+
+
+def refusal(error: ApiError, job: Job, document: Document) -> str:
     """Why the cluster will not resize this Job. Raises if asking again might help."""
     if error.code not in (400, 403, 422) or error.outdated:
         raise error
-    if not is_immutable(error.code, str(error)):
-        return f"the cluster refused to resize it: {error}"[:500]
-    if not may_be_resized(job):
-        raise NotYetError
-    return GATE_IS_OFF
+    if why := job.resize_refusal(document, error.code, str(error)):
+        return why
+    raise NotYetError
 
 
 async def set_mark(leader: LeaderContext, workload: Workload, mark: str) -> None:

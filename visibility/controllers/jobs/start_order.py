@@ -6,24 +6,21 @@ Their reservations are written side by side, and so are stored in any order.
 import time
 from collections.abc import Callable
 
-from visibility.model.kueue.workload import Workload
-from visibility.model.meta import Key
+from visibility.controllers.scheduling.expectations import QueueOrLimit
+from visibility.model.kueue.workload import JobRef, Workload
 
 PATIENCE = 2.0
 """How many seconds the first in line may keep the others waiting."""
 
-QueueOrLimit = str | Key
-"""A ClusterQueue by name, or for Jobs without one, a limit by key."""
-
 
 class StartOrder:
-    def __init__(self, on_turn: Callable[[Key], None]) -> None:
+    def __init__(self, on_turn: Callable[[JobRef], None]) -> None:
         self._on_turn = on_turn
-        self._queues: dict[QueueOrLimit, dict[Key, None]] = {}
-        self._queue_of: dict[Key, QueueOrLimit] = {}
+        self._queues: dict[QueueOrLimit, dict[JobRef, None]] = {}
+        self._queue_of: dict[JobRef, QueueOrLimit] = {}
         self._first_since: dict[QueueOrLimit, float] = {}
 
-    def join(self, job: Key, workload: Workload) -> None:
+    def join(self, job: JobRef, workload: Workload) -> None:
         admission = workload.admission
         if admission is None or job in self._queue_of:
             return
@@ -32,7 +29,7 @@ class StartOrder:
         self._queues.setdefault(queue, {})[job] = None
         self._first_since.setdefault(queue, time.monotonic())
 
-    def leave(self, job: Key) -> None:
+    def leave(self, job: JobRef) -> None:
         if (queue := self._queue_of.pop(job, None)) is None:
             return
         jobs = self._queues[queue]
@@ -44,7 +41,7 @@ class StartOrder:
             self._first_since[queue] = time.monotonic()
             self._on_turn(next(iter(jobs)))
 
-    def may_start(self, job: Key) -> bool:
+    def may_start(self, job: JobRef) -> bool:
         if (queue := self._queue_of.get(job)) is None:
             return True
         first = next(iter(self._queues[queue]))

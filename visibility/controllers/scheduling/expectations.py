@@ -8,8 +8,8 @@ import asyncio
 from sortedcontainers import SortedList
 
 from visibility.cache.snapshot import Snapshot
-from visibility.model.job import Job
-from visibility.model.kueue.workload import Workload
+from visibility.jobframework.job import Job
+from visibility.model.kueue.workload import JobRef, Workload
 from visibility.model.meta import Key
 
 QueueOrLimit = str | Key
@@ -21,7 +21,7 @@ _UPDATE_SECONDS = 5.0
 class Expectations:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._expected: dict[Key, tuple[list[QueueOrLimit], int]] = {}
+        self._expected: dict[JobRef, tuple[list[QueueOrLimit], int]] = {}
         self._stamps: dict[QueueOrLimit, SortedList[int]] = {}
         self._outdated: dict[Key, asyncio.TimerHandle] = {}
         self._complete = True
@@ -39,12 +39,12 @@ class Expectations:
     def expect(self, job: Job) -> None:
         """One without a stamp is running already, or slipped past the webhook: it goes first."""
         queues = self._queues((job.namespace, job.queue_name), job.labels)
-        if queues and job.key not in self._expected:
-            self._expected[job.key] = (queues, job.submitted_at or 0)
+        if queues and job.ref not in self._expected:
+            self._expected[job.ref] = (queues, job.submitted_at or 0)
             for queue in queues:
                 self._stamps.setdefault(queue, SortedList()).add(job.submitted_at or 0)
 
-    def settle(self, job: Key) -> None:
+    def settle(self, job: JobRef) -> None:
         """Its Workload is there, or will not be there soon. Either way, nobody waits for it."""
         queues, stamp = self._expected.pop(job, ([], 0))
         for queue in queues:

@@ -89,7 +89,7 @@ class QueueController:
             )
             await self._write(kinds.LOCAL_QUEUE, queue, status)
 
-    def _postponed(self, work: WorkQueue, key: Key) -> bool:
+    def _postponed(self, work: WorkQueue[Key], key: Key) -> bool:
         if (written_at := self._written_at.get(key)) is not None:
             work.add_after(key, written_at + _INTERVAL - time.monotonic())
         return written_at is not None

@@ -16,10 +16,11 @@ from visibility.controllers.webhook.reapply import (
 )
 from visibility.controllers.webhook.review import check_types
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
+from visibility.jobframework.registry import adapter_for
 from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.document import Document
-from visibility.model.job import Job, parse_job
 from visibility.model.meta import controller_of
 from visibility.model.selectors import is_subdomain
 from visibility.model.times import format_micros
@@ -97,7 +98,8 @@ class JobWebhook:
                 patch["/metadata/labels"] = edit.new.labels
         queued_by_hand = edit.old is not None and edit.new.labelled
         if edit.enters and not (queued_by_hand or marks[names.COVERED_BY_ANNOTATION]):
-            patch["/spec/suspend"] = True
+            field = edit.new.suspend_path[1]
+            patch[f"/spec/{field}"] = edit.new.with_suspend(job, True)["spec"][field]
         if marks:
             merged = _annotations(job) | marks
             patch["/metadata/annotations"] = {k: v for k, v in merged.items() if v is not None}
@@ -155,9 +157,10 @@ class JobWebhook:
             if not is_subdomain(new["metadata"]["namespace"]):
                 # It becomes part of a path that is read with the server's own rights.
                 raise ValueError
+            parse = adapter_for(new).parse
             return request, JobUpdate(
-                old=parse_job(old) if old else None,
-                new=parse_job(new),
+                old=parse(old) if old else None,
+                new=parse(new),
                 old_stamp=_annotations(old).get(names.SUBMITTED_AT_ANNOTATION) if old else None,
                 new_stamp=_annotations(new).get(names.SUBMITTED_AT_ANNOTATION),
                 by_us=author == (self._own_username, names.APP),

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import orjson
 
+from visibility.jobframework.job import Job
+from visibility.jobframework.paths import at, dotted, with_value
 from visibility.jobframework.validation import (
     JobUpdate,
     awaits_admission,
@@ -18,7 +20,6 @@ from visibility.jobframework.validation import (
 from visibility.model import names
 from visibility.model.core.sizes import shrunk
 from visibility.model.document import Document
-from visibility.model.job import Job, parse_job
 from visibility.model.kueue.workload import Workload
 
 MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.SENT_TO_ANNOTATION)
@@ -37,22 +38,20 @@ def keep_our_values(
     """The Job that was sent, with our values in place of those that would undo them."""
     old = edit.old
     assert old is not None
-    job: Document = sent | {
-        "metadata": dict(sent["metadata"]),
-        "spec": dict(sent.get("spec") or {}),
-    }
+    job = sent | {"metadata": dict(sent["metadata"]), "spec": sent.get("spec") or {}}
     if old.started:
-        _keep_template(stored["spec"]["template"], job["spec"])
+        for was, path in zip(old.template_paths(stored), old.template_paths(job), strict=False):
+            job = with_value(job, path, _kept_template(at(stored, was), at(job, path)))
         if workload and workload.job_uid == old.uid:
-            _keep_size(old, edit.new, workload, stored["spec"], job["spec"])
+            job = _kept_size(old, edit.new, workload, stored, job)
     if old.outcome:
         return Kept(job, [])
 
     warnings = list(_keep_metadata(edit, old, stored["metadata"], job["metadata"]))
     if old.suspended != edit.new.suspended and not old.covered_by:
-        new = parse_job(job)
-        if edit.new_claim or new.labelled:
-            warnings += _keep_suspend(old, new, job["spec"])
+        new = old.parse(job)
+        if (edit.new_claim or new.labelled) and (warning := _why_suspend_stays(old, new)):
+            return Kept(old.with_suspend(job, old.suspended), [*warnings, warning])
     return Kept(job, warnings)
 
 
@@ -89,38 +88,44 @@ def _keep_metadata(
         metadata["labels"] = edit.new.labels | {names.QUEUE_LABEL: old.queue_name}
 
 
-def _keep_template(stored: Document, spec: Document) -> None:
+def _kept_template(stored: Document, sent: Document) -> Document:
     """Fills in what was left out. A value that was changed is for kube-apiserver to refuse."""
-    template = dict(spec.get("template") or {})
+    template = dict(sent)
     for part, fields in (("metadata", ("labels", "annotations")), ("spec", ("nodeSelector",))):
         template[part] = dict(template.get(part) or {})
         for field in fields:
-            if values := stored[part].get(field):
+            if values := at(stored, (part, field)):
                 template[part][field] = values | (template[part].get(field) or {})
     tolerations = stored["spec"].get("tolerations")
     if tolerations and all(t in tolerations for t in template["spec"].get("tolerations") or ()):
         template["spec"]["tolerations"] = tolerations
-    spec["template"] = template
+    return template
 
 
-def _keep_size(old: Job, new: Job, workload: Workload, stored: Document, spec: Document) -> None:
-    """A Job that started smaller than it asked for stays so while it asks for the same."""
-    asked = workload.pod_sets[0]
-    if old.min_count and old.count < new.count == asked.count:
-        spec |= {key: stored[key] for key in ("parallelism", "completions") if key in stored}
-    if workload.sizes and shrunk(new.shape, workload.sizes).demand == old.shape.demand:
-        pod = spec["template"]["spec"]
-        pairs = zip(pod["containers"], stored["template"]["spec"]["containers"], strict=True)
-        pod["containers"] = [sent | {"resources": c.get("resources", {})} for sent, c in pairs]
+def _kept_size(old: Job, new: Job, workload: Workload, stored: Document, job: Document) -> Document:
+    """Keeps a job that started smaller than it asked for so, while it asks for the same."""
+    pod_sets = zip(
+        workload.pod_sets, old.pod_sets, new.pod_sets, old.template_paths(job), strict=False
+    )
+    for asked, was, now, template in pod_sets:
+        if was.min_count and was.count < now.count == asked.count:
+            job = old.with_stored_count(job, was.name, stored)
+        if workload.sizes and shrunk(now.shape, workload.sizes).demand == was.shape.demand:
+            path = (*template, "spec", "containers")
+            pairs = zip(at(job, path), at(stored, path), strict=True)
+            kept = [sent | {"resources": c.get("resources", {})} for sent, c in pairs]
+            job = with_value(job, path, kept)
+    return job
 
 
-def _keep_suspend(old: Job, new: Job, spec: Document) -> Iterator[str]:
+def _why_suspend_stays(old: Job, new: Job) -> str:
+    """The warning for an edit of the suspend field that is undone; empty if the edit stands."""
+    field = dotted(old.suspend_path)
     if old.suspended:
-        spec["suspend"] = True
-        yield f"spec.suspend stays true: {awaits_admission(old)}"
-    elif not any(changes_needing_suspension(old, new)):
-        spec["suspend"] = False
-        yield (
-            "spec.suspend stays false: this Job is admitted and runs on. "
-            "To pause it, set spec.active to false on its Workload"
-        )
+        return f"{field} stays true: {awaits_admission(old)}"
+    if changes_needing_suspension(old, new):
+        return ""
+    return (
+        f"{field} stays false: this {old.kind.name} is admitted and runs on. "
+        "To pause it, set spec.active to false on its Workload"
+    )

@@ -5,6 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from visibility.jobframework.paths import at
+from visibility.jobframework.registry import adapter_for
 from visibility.model.document import Document
 
 
@@ -36,16 +38,9 @@ class _Template(_Part):
     spec: _Pod | None = None
 
 
-class _Spec(_Part):
-    parallelism: int = 1
-    completions: int | None = None
-    active_deadline_seconds: int | None = None
-    template: _Template | None = None
-
-
 class _Job(_Part):
     metadata: _Metadata
-    spec: _Spec | None = None
+    spec: Document | None = None
 
 
 class _User(_Part):
@@ -65,3 +60,8 @@ class _Request(_Part):
 def check_types(request: Document) -> None:
     """Raises msgspec.ValidationError."""
     msgspec.convert(request, _Request)
+    adapter = adapter_for(request["object"])
+    for job in filter(None, (request["object"], request.get("oldObject"))):
+        msgspec.convert(job.get("spec") or {}, adapter.reviewed_spec)
+        for path in adapter.template_paths(job):
+            msgspec.convert(at(job, path), _Template)

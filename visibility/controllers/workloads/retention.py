@@ -4,10 +4,10 @@ import time
 
 from visibility.controllers.context import LeaderContext
 from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.jobframework.job import Job
 from visibility.jobframework.retention import expiry
 from visibility.kube.writes import set_finalizer
 from visibility.model import kinds
-from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.names import IN_USE_FINALIZER
@@ -21,7 +21,7 @@ class RetentionController:
         # One worker, so that a large backlog does not crowd out admissions.
         self._queue = WorkQueue("the retention of Workload", self._reconcile, workers=1)
         leader.follow(leader.store.workloads, self._workload_changed)
-        leader.follow(leader.store.jobs, self._job_changed)
+        leader.follow_jobs(self._job_changed)
         leader.follow_scope(self._scope_changed)
         self._scope_changed("")
 
@@ -74,6 +74,6 @@ class RetentionController:
         if live is None or live["metadata"]["resourceVersion"] != workload.resource_version:
             raise NotYetError
         options = {"preconditions": {"uid": job.uid}, "propagationPolicy": "Background"}
-        await self._leader.client.delete(kinds.JOB.path(*job.key), options)
+        await self._leader.client.delete(job.kind.path(*job.key), options)
         message = "It is deactivated, and its retention (afterDeactivatedByKueue) has passed"
-        self._leader.events.record(kinds.JOB, job, "Deleted", message)
+        self._leader.events.record(job.kind, job, "Deleted", message)

@@ -4,16 +4,21 @@ from typing import NamedTuple
 
 import msgspec
 
-from visibility.model import vocabulary
+from visibility.model import names, vocabulary
 from visibility.model.core.pod_rules import NO_RULES, PodRules
 from visibility.model.core.shape import PodShape
 from visibility.model.core.sizes import Size
 from visibility.model.document import Document
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
+from visibility.model.times import parse_micros
 from visibility.model.vocabulary import Waiting
 
 SHRINKABLE = "true"
+MAIN_POD_SET = "main"
+
+JobRef = tuple[str, str, str]
+"""The kind, namespace and name of a job."""
 
 
 class FlavorResource(NamedTuple):
@@ -78,7 +83,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     labels: dict[str, str] = {}
     owner: Owner | None = None
     job_uid: str = ""
-    """Set only if it stands for a batch/v1 Job."""
+    """Set only if it stands for a job of a kind that has an adapter."""
     created: int = 0
     submitted_at: int | None = None
     """Microseconds."""
@@ -112,6 +117,16 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     def local_queue(self) -> Key:
         return (self.namespace, self.queue_name)
 
+    @property
+    def job_ref(self) -> JobRef | None:
+        return (self.owner.kind, self.namespace, self.owner.name) if self.owner else None
+
+    def assignment(self, pod_set: PodSet) -> PodSetAssignment:
+        """What a pod set was given; an empty assignment if nothing."""
+        given = self.admission.assignments if self.admission else ()
+        found = (each for each in given if each.pod_set == pod_set.name)
+        return next(found, None) or PodSetAssignment(pod_set.name, 0, ())
+
     def condition(self, type_: str) -> Condition | None:
         return find_condition(self.conditions, type_)
 
@@ -133,12 +148,9 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
 
     @property
     def sizes(self) -> tuple[Size, ...]:
-        """The lowered requests that its Job was admitted with."""
-        return (
-            self.admission.assignments[0].sizes
-            if self.admission and self.admission.assignments
-            else ()
-        )
+        """The lowered requests that it was admitted with. Only a sole pod set can shrink."""
+        given = self.admission.assignments if self.admission else ()
+        return given[0].sizes if len(given) == 1 else ()
 
     @property
     def cannot_shrink(self) -> str:
@@ -211,6 +223,15 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
                     )
                     usage[fr] = usage.get(fr, 0) + share
         return usage
+
+
+def parse_stamp(annotations: dict[str, str]) -> int | None:
+    """The submission time. One that cannot be read is absent, which earns no better place."""
+    try:
+        stamp = parse_micros(annotations[names.SUBMITTED_AT_ANNOTATION])
+    except (KeyError, ValueError):
+        return None
+    return stamp if stamp >= 0 else None
 
 
 def remaining_pods(pod_set: PodSet, reclaimable: tuple[tuple[str, int], ...]) -> int:

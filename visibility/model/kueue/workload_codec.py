@@ -5,6 +5,7 @@ from sys import intern
 import orjson
 from msgspec.structs import replace
 
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import names, vocabulary
 from visibility.model.core.pod_rules import parse_rules
 from visibility.model.core.shape import parse_shape
@@ -13,6 +14,7 @@ from visibility.model.document import Document
 from visibility.model.interning import interner
 from visibility.model.kueue.limits import ConcurrencySlot, limit_kind
 from visibility.model.kueue.workload import (
+    MAIN_POD_SET,
     SHRINKABLE,
     Admission,
     AdmissionCheckState,
@@ -22,6 +24,7 @@ from visibility.model.kueue.workload import (
     PriorityClassRef,
     ResourceRequests,
     Workload,
+    parse_stamp,
 )
 from visibility.model.meta import (
     Owner,
@@ -32,7 +35,7 @@ from visibility.model.meta import (
     render_conditions,
 )
 from visibility.model.quantity import format_amount, parse_quantity, to_amount
-from visibility.model.times import format_time, parse_micros, parse_time
+from visibility.model.times import format_time, parse_time
 
 # A Workload whose usage cannot be read might hold any amount, so it is charged all there is.
 _UNREADABLE_AMOUNT = 2**63
@@ -72,7 +75,8 @@ def parse_workload(document: Document) -> Workload:
     # Nobody would resize the pods of any other Workload.
     min_requests = intern(annotations.get(names.MIN_REQUESTS_ANNOTATION, "")) if job_uid else ""
     shrinkable = intern(annotations.get(names.SHRINKABLE_ANNOTATION, "")) if min_requests else ""
-    job_name = owner.name if owner and owner.kind == "Job" else ""
+    adapter = JOB_KINDS.get(owner.kind) if owner else None
+    job_name = owner.name if owner and adapter and adapter.name_labels else ""
     pod_sets = tuple(_parse_pod_set(pod_set, job_name) for pod_set in spec.get("podSets") or ())
     if shrinkable == SHRINKABLE and len(pod_sets) == 1 and pod_sets[0].shape.demand.containers:
         minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
@@ -116,18 +120,9 @@ def parse_workload(document: Document) -> Workload:
     )
 
 
-def parse_stamp(annotations: dict[str, str]) -> int | None:
-    """One that cannot be read counts as absent, which earns no better place."""
-    try:
-        stamp = parse_micros(annotations[names.SUBMITTED_AT_ANNOTATION])
-    except (KeyError, ValueError):
-        return None
-    return stamp if stamp >= 0 else None
-
-
 def _parse_pod_set(document: Document, job_name: str) -> PodSet:
     return PodSet(
-        name=document.get("name", "main"),
+        name=document.get("name", MAIN_POD_SET),
         shape=parse_shape((document.get("template") or {}).get("spec")),
         count=document.get("count", 1),
         min_count=document.get("minCount"),
@@ -138,7 +133,7 @@ def _parse_pod_set(document: Document, job_name: str) -> PodSet:
 def _job_uid(labels: dict[str, str], owner: Owner | None) -> str:
     # The label outlives the owner reference when a Job is deleted with --cascade=orphan.
     uid = labels.get(names.JOB_UID_LABEL, "")
-    return uid if owner is None or (owner.kind, owner.uid) == ("Job", uid) else ""
+    return uid if owner is None or (owner.kind in JOB_KINDS and owner.uid == uid) else ""
 
 
 def _unsupported(
@@ -172,7 +167,7 @@ def _parse_admission(
     counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
     assignments = []
     for given in document.get("podSetAssignments") or ():
-        name, amounts = given.get("name", "main"), given.get("resourceUsage") or {}
+        name, amounts = given.get("name", MAIN_POD_SET), given.get("resourceUsage") or {}
         usage = tuple(
             (
                 FlavorResource(intern(flavor), intern(resource)),

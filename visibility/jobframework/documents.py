@@ -1,0 +1,180 @@
+"""Builds API objects: a job's Workload, and the job as it is once started or restored."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from visibility.jobframework.containers import at_full_size, at_size
+from visibility.jobframework.job import Job
+from visibility.jobframework.job_workload import WORKLOAD_PRIORITY_CLASS, copied_labels
+from visibility.jobframework.paths import at, with_value
+from visibility.model import kinds, names
+from visibility.model.core.sizes import Size
+from visibility.model.document import Document
+from visibility.model.kueue.catalog import Flavor
+from visibility.model.kueue.workload import PodSetAssignment, PriorityClassRef, Workload
+from visibility.model.times import format_micros
+
+_ADMISSION_LABELS = (names.POD_SET_LABEL, names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL)
+_SCHEDULING_FIELDS = ("nodeSelector", "tolerations", "schedulingGates")
+
+
+class ConflictingValuesError(ValueError):
+    """Flavors or admission checks give a label, annotation or node selector two values."""
+
+
+def priority_fields(priority: int, reference: PriorityClassRef | None) -> Document:
+    if reference is None:
+        return {"priority": priority}
+    own = reference.kind == WORKLOAD_PRIORITY_CLASS
+    group = names.KUEUE_GROUP if own else "scheduling.k8s.io"
+    return {"priority": priority, "priorityClassRef": {"group": group, **reference._asdict()}}
+
+
+def requested_fields(job: Job, document: Document) -> Document:
+    """All of a Workload that a reservation freezes, as a merge patch."""
+    pod_sets = []
+    for each, path in zip(job.pod_sets, job.template_paths(document), strict=True):
+        template = at(document, path)
+        given = at(template, ("metadata", "labels"))
+        labels = {k: v for k, v in given.items() if k not in job.generated_labels}
+        template = with_value(template, ("metadata", "labels"), labels)
+        pod_sets.append({"name": each.name, "count": each.count, "template": template})
+        if smallest := each.min_count_below(each.count):
+            pod_sets[-1]["minCount"] = smallest
+    stamp = None if job.submitted_at is None else format_micros(job.submitted_at)
+    annotations = {
+        names.SUBMITTED_AT_ANNOTATION: stamp,
+        names.MIN_REQUESTS_ANNOTATION: job.min_requests or None,
+    }
+    return {
+        "metadata": {"annotations": annotations},
+        "spec": {
+            "queueName": job.queue_name or None,
+            "maximumExecutionTimeSeconds": job.max_execution_seconds,
+            "podSets": pod_sets,
+        },
+    }
+
+
+def new_workload(job: Job, document: Document, priority: Document) -> Document:
+    requested = requested_fields(job, document)
+    annotations = requested["metadata"]["annotations"] | {names.GATES_ANNOTATION: job.gates}
+    owner = {"apiVersion": job.kind.api_version, "kind": job.kind.name, "name": job.name}
+    return {
+        "apiVersion": kinds.WORKLOAD.api_version,
+        "kind": kinds.WORKLOAD.name,
+        "metadata": {
+            "namespace": job.namespace,
+            "name": job.workload_key[1],
+            "labels": copied_labels(job.labels) | {names.JOB_UID_LABEL: job.uid},
+            "annotations": {key: value for key, value in annotations.items() if value},
+            "ownerReferences": [
+                owner | {"uid": job.uid, "controller": True, "blockOwnerDeletion": True}
+            ],
+            "finalizers": [names.IN_USE_FINALIZER],
+        },
+        "spec": {k: v for k, v in requested["spec"].items() if v is not None} | priority,
+    }
+
+
+def started(
+    job: Job,
+    document: Document,
+    workload: Workload,
+    originals: list[Document],
+    flavors: list[Flavor],
+) -> Document:
+    """The job's document as it may run. `originals` are the Workload's stored pod sets.
+
+    It is built on their templates, so nothing edited into the job since then survives.
+    """
+    paths = job.template_paths(document)
+    for path, current, asked, original in zip(
+        paths, job.pod_sets, workload.pod_sets, originals, strict=True
+    ):
+        given = workload.assignment(asked)
+        template = _original_template(job, at(document, path), original["template"])
+        _add_admission(template, job, workload, given, flavors)
+        document = with_value(document, path, template)
+        if asked.min_count and given.count < min(current.count, workload.remaining(asked)):
+            document = job.with_count(document, current.name, given.count)
+    return job.with_suspend(document, False)
+
+
+def _add_admission(
+    template: Document, job: Job, workload: Workload, given: PodSetAssignment, flavors: list[Flavor]
+) -> None:
+    """Writes into a template its size, its flavors, the checks' updates and our labels."""
+    assert workload.admission is not None
+    metadata, spec, name = template["metadata"], template["spec"], given.pod_set
+    spec["containers"] = at_size(spec["containers"], given.sizes)
+    updates = [u for c in workload.checks for u in c.pod_set_updates if u.get("name") == name]
+    for flavor in flavors:
+        if any(fr.flavor == flavor.name for fr, _ in given.usage):
+            tolerations = list(msgspec.to_builtins(flavor.tolerations))
+            updates.append({"nodeSelector": flavor.node_labels, "tolerations": tolerations})
+    for change in updates:
+        _merge(metadata, change, "labels")
+        _merge(metadata, change, "annotations")
+        _merge(spec, change, "nodeSelector")
+        for toleration in change.get("tolerations") or ():
+            if toleration not in spec.get("tolerations", ()):
+                spec["tolerations"] = [*spec.get("tolerations", ()), toleration]
+    values = (name, workload.queue_name, workload.admission.cluster_queue)
+    # A ClusterQueue's name may be too long for a label.
+    metadata["labels"] |= {
+        k: v for k, v in zip(_ADMISSION_LABELS, values, strict=True) if len(v) < 64
+    }
+    if not job.uid_labels or metadata["labels"].get(job.uid_labels[0]) != job.uid:
+        # Nothing else would tell its pods once it is deleted, as in a Job with manualSelector.
+        metadata["labels"][names.POD_JOB_UID_LABEL] = job.uid
+    metadata["annotations"][names.WORKLOAD_ANNOTATION] = workload.name
+
+
+def restored(
+    job: Job, document: Document, originals: Sequence[Document], sizes: Iterable[Size] = ()
+) -> Document:
+    """The job's document without what starting added. With no `originals`, only our marks go."""
+    paths = job.template_paths(document)
+    known = itertools.chain(originals, itertools.repeat(None))
+    for path, current, original in zip(paths, job.pod_sets, known, strict=False):
+        template = at(document, path)
+        template = _original_template(job, template, original["template"] if original else template)
+        template["metadata"]["annotations"].pop(names.WORKLOAD_ANNOTATION, None)
+        for label in (*_ADMISSION_LABELS, names.POD_JOB_UID_LABEL):
+            template["metadata"]["labels"].pop(label, None)
+        if original:
+            spec, asked = template["spec"], original["template"]["spec"]
+            spec["containers"] = at_full_size(spec["containers"], asked["containers"], sizes)
+            if original.get("minCount") and current.count < original["count"]:
+                document = job.with_count(document, current.name, original["count"])
+        document = with_value(document, path, template)
+    return document
+
+
+def _original_template(job: Job, current: Document, original: Document) -> Document:
+    """A copy of a template with the labels, annotations and scheduling fields of the original."""
+    labels = at(current, ("metadata", "labels"))
+    metadata = original.get("metadata") or {}
+    spec = {k: v for k, v in current["spec"].items() if k not in _SCHEDULING_FIELDS}
+    return {
+        "metadata": at(current, ("metadata",))
+        | {
+            "labels": (metadata.get("labels") or {})
+            | {key: labels[key] for key in job.generated_labels if key in labels},
+            "annotations": dict(metadata.get("annotations") or {}),
+        },
+        "spec": spec | {k: v for k, v in original["spec"].items() if k in _SCHEDULING_FIELDS},
+    }
+
+
+def _merge(target: Document, source: Document, field: str) -> None:
+    for key, value in (source.get(field) or {}).items():
+        existing = target.get(field) or {}
+        if existing.get(key, value) != value:
+            raise ConflictingValuesError(
+                f"{field}: {key} cannot be both {existing[key]!r} and {value!r}"
+            )
+        target[field] = existing | {key: value}

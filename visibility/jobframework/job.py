@@ -1,0 +1,268 @@
+"""The record of a job of any kind, and the methods by which a subclass adapts one kind."""
+
+import hashlib
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+from sys import intern
+from typing import Any, ClassVar, NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from visibility.jobframework.paths import Path, at, with_value
+from visibility.model import names
+from visibility.model.core.pod_rules import NO_RULES, PodRules, parse_rules
+from visibility.model.core.shape import PodShape, parse_shape
+from visibility.model.core.sizes import Size, parse_minimums
+from visibility.model.document import Document
+from visibility.model.kinds import Kind
+from visibility.model.kueue.catalog import MULTIKUEUE
+from visibility.model.kueue.workload import JobRef, parse_stamp
+from visibility.model.meta import Key, Record, record_fields
+from visibility.model.selectors import is_subdomain
+from visibility.model.times import parse_time
+
+# A stamp older than its job by more seconds than this did not come from the webhook.
+_STAMP_SLACK = 60
+_TOPOLOGY_ANNOTATION = re.compile(r"kueue\.x-k8s\.io/podset-.*topology")
+
+
+class JobResult(NamedTuple):
+    succeeded: bool
+    message: str
+
+
+class JobPodSet(Struct, frozen=True, gc=False):
+    """The pods that a job makes from one template, and how far they have got."""
+
+    name: str
+    count: int
+    """How many run at once."""
+    min_count: int | None = None
+    completions: int | None = None
+    """How many must succeed, if that may differ from `count`."""
+    completed: int = 0
+    """Completions that need no further pod."""
+    ready: int = 0
+    """Ready, or completed."""
+    live: int = 0
+    """Active or terminating."""
+    shape: PodShape = PodShape()
+    rules: PodRules = NO_RULES
+
+    def min_count_below(self, count: int) -> int | None:
+        """The `minCount` of a Workload's pod set with this many pods."""
+        return self.min_count if self.min_count and self.min_count < count else None
+
+    def needed(self, count: int) -> int:
+        """How many of `count` pods still have work to do."""
+        if count <= 1:
+            return count
+        completions = count if self.completions is None else self.completions
+        return max(0, min(count, completions - self.completed))
+
+
+class Job(Record, frozen=True, gc=False, kw_only=True):
+    """A job of any kind; Kueue calls it GenericJob. Each kind's adapter is a subclass."""
+
+    kind: ClassVar[Kind]
+    reviewed_spec: ClassVar[type]
+    """The types that `parse` relies on in a spec that is sent to the webhook."""
+    manifest: ClassVar[type]
+    """What a preview accepts. Its metadata and pod templates are checked for it."""
+    suspend_path: ClassVar[Path] = ("spec", "suspend")
+    count_field: ClassVar[str] = "the number of pods"
+    """What messages call the field that sets how many pods run."""
+    name_labels: ClassVar[tuple[str, ...]] = ()
+    uid_labels: ClassVar[tuple[str, ...]] = ()
+    """The labels in which its pods bear its name, and its UID. The first is used to find them."""
+    generated_labels: ClassVar[tuple[str, ...]] = ()
+    """The labels that kube-apiserver adds to its templates, and insists on."""
+
+    labels: dict[str, str] = {}
+    created: int = 0
+    submitted_at: int | None = None
+    covered_by: str = ""
+    """The UID of an owner whose own Workload pays for this job. Only the webhook sets it."""
+    sent_to: str = ""
+    """The queue that its namespace's label gave it. Only the webhook sets it."""
+    fence: str = ""
+    gates: str = ""
+    min_requests: str = ""
+    """The annotation as written; `minimums` is what it says. Only one pod set can have them."""
+    minimums: tuple[Size, ...] = ()
+    max_execution_seconds: int | None = None
+    active_deadline_seconds: int | None = None
+    pod_priority_class: str = ""
+    pod_sets: tuple[JobPodSet, ...] = ()
+    scalable: bool = True
+    """Whether its user may lower a pod count and change nothing else."""
+
+    suspended: bool = False
+    started: bool = False
+    """Its templates carry what admission added, which must be taken out when it stops."""
+    replaces_pods: bool = True
+    """False once its controller will create no more pods, though some may still run."""
+    outcome: JobResult | None = None
+
+    # What an adapter must provide.
+
+    @classmethod
+    @abstractmethod
+    def template_paths(cls, document: Document) -> list[Path]:
+        """Where the template of each pod set is, always in the same order."""
+
+    @classmethod
+    @abstractmethod
+    def parse(cls, document: Document) -> Self:
+        """Reads the kind's own fields, and hands them to `build`."""
+
+    # What an adapter may override.
+
+    @classmethod
+    def with_defaults(cls, manifest: Document) -> Document:
+        """A manifest with the defaults that kube-apiserver would fill in."""
+        return manifest
+
+    def refusals(self, old: Self | None) -> Iterator[str]:
+        """Why the webhook refuses this version, besides the rules for every kind."""
+        return iter(())
+
+    def frozen_changes(self, old: Self) -> dict[str, object]:
+        """The kind's own edits that need it suspended, each with whether it was made."""
+        return {}
+
+    def status_to_clear(self) -> Document:
+        """A patch of its status that must be written before its templates may change."""
+        return {}
+
+    def with_count(self, document: Document, pod_set: str, count: int) -> Document:
+        """The document with another number of pods. Needed only with `min_count`."""
+        raise NotImplementedError
+
+    def with_stored_count(self, document: Document, pod_set: str, stored: Document) -> Document:
+        """The document with the pod count of another version. Needed only with `min_count`."""
+        raise NotImplementedError
+
+    def resize_refusal(self, document: Document, code: int, message: str) -> str:
+        """Why the cluster refused smaller requests. Empty if asking again might help."""
+        return f"the cluster refused to resize it: {message}"[:500]
+
+    # What is the same for every kind.
+
+    @classmethod
+    def build(
+        cls, document: Document, pod_sets: list[JobPodSet], problem: str = "", **own: Any
+    ) -> Self:
+        """Makes the record, and fills in the shape and rules of each pod set."""
+        metadata = document["metadata"]
+        annotations = metadata.get("annotations") or {}
+        labels = {intern(key): value for key, value in (metadata.get("labels") or {}).items()}
+        # A job that is still being created may have only generateName.
+        fields = record_fields({"metadata": {"name": "", **metadata}})
+        templates = [at(document, path) for path in cls.template_paths(document)]
+        on_pods = [at(template, ("metadata", "annotations")) for template in templates]
+        specs = [template.get("spec") or {} for template in templates]
+        pod_label = (fields["name"] or "unnamed") if cls.name_labels else ""
+        shaped = tuple(
+            replace(each, shape=parse_shape(t.get("spec")), rules=parse_rules(t, pod_label))
+            for each, t in zip(pod_sets, templates, strict=True)
+        )
+        unshaped = next((each.shape.problem for each in shaped if each.shape.problem), "")
+        shrinks = len(specs) == 1 and not unshaped
+        min_requests = annotations.get(names.MIN_REQUESTS_ANNOTATION) if shrinks else None
+        minimums = parse_minimums(min_requests, specs[0] if shrinks else {})
+        created, stamp = parse_time(metadata.get("creationTimestamp")), parse_stamp(annotations)
+        workload = cls.workload_name(fields["name"], fields["uid"])
+        asked = {
+            "topology-aware scheduling": any(
+                _TOPOLOGY_ANNOTATION.match(key) for each in on_pods for key in each
+            ),
+            "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
+            "MultiKueue": at(document, ("spec", "managedBy")) == MULTIKUEUE,
+            "prebuilt Workloads": "kueue.x-k8s.io/prebuilt-workload-name" in labels | annotations,
+        }
+        return cls(
+            **fields,
+            **own,
+            problem=unshaped or minimums.problem or _label_problem(labels) or problem,
+            unsupported=tuple(feature for feature, wanted in asked.items() if wanted),
+            labels=labels,
+            created=created,
+            submitted_at=stamp if stamp and stamp >= (created - _STAMP_SLACK) * 10**6 else None,
+            covered_by=annotations.get(names.COVERED_BY_ANNOTATION, ""),
+            sent_to=annotations.get(names.SENT_TO_ANNOTATION, ""),
+            fence=annotations.get(names.FENCE_ANNOTATION, ""),
+            gates=annotations.get(names.GATES_ANNOTATION, ""),
+            min_requests=intern(min_requests or ""),
+            minimums=minimums.sizes,
+            max_execution_seconds=positive(labels.get(names.MAX_EXECUTION_TIME_LABEL)),
+            pod_priority_class=next(filter(None, (s.get("priorityClassName") for s in specs)), ""),
+            pod_sets=shaped,
+            suspended=bool(at(document, cls.suspend_path)),
+            started=any(each.get(names.WORKLOAD_ANNOTATION) == workload for each in on_pods),
+        )
+
+    @classmethod
+    def with_suspend(cls, document: Document, suspend: bool) -> Document:
+        """The document or merge patch, with the job suspended or resumed."""
+        changed: Document = with_value(document, cls.suspend_path, suspend)
+        return changed
+
+    @classmethod
+    def workload_name(cls, name: str, uid: str) -> str:
+        """The name that Kueue would give the Workload of such a job."""
+        text = "\n".join((cls.kind.name, cls.kind.api_version.rpartition("/")[0], name, uid))
+        digest = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+        return f"{cls.kind.name.lower()}-{name}"[:247] + f"-{digest[:5]}"
+
+    @property
+    def workload_key(self) -> Key:
+        return (self.namespace, self.workload_name(self.name, self.uid))
+
+    @property
+    def ref(self) -> JobRef:
+        return (self.kind.name, self.namespace, self.name)
+
+    @property
+    def queue_name(self) -> str:
+        return self.labels.get(names.QUEUE_LABEL, "")
+
+    @property
+    def priority_class(self) -> str:
+        return self.labels.get(names.PRIORITY_CLASS_LABEL, "")
+
+    @property
+    def labelled(self) -> bool:
+        return names.QUEUE_LABEL in self.labels
+
+    @property
+    def stamped(self) -> bool:
+        """Whether it has a submission time, which it gets when we begin to manage it."""
+        return self.submitted_at is not None
+
+    @property
+    def has_live_pods(self) -> bool:
+        return any(pod_set.live for pod_set in self.pod_sets)
+
+
+def positive(text: str | None) -> int | None:
+    """The positive 32-bit integer that a label or annotation holds, if it holds one."""
+    if text and re.fullmatch("[0-9]{1,10}", text) and 0 < int(text) < 2**31:
+        return int(text)
+    return None
+
+
+def not_positive(what: str, values: dict[str, str], key: str) -> str:
+    """The complaint about a label or annotation that is set, but not `positive`."""
+    if key in values and positive(values[key]) is None:
+        return f"{what} {key}: {values[key][:80]!r} is not a positive 32-bit integer"
+    return ""
+
+
+def _label_problem(labels: dict[str, str]) -> str:
+    for label in (names.QUEUE_LABEL, names.PRIORITY_CLASS_LABEL):
+        if label in labels and not is_subdomain(labels[label]):
+            return f"label {label}: {labels[label]!r} is not a lower-case DNS name"
+    return not_positive("label", labels, names.MAX_EXECUTION_TIME_LABEL)
