@@ -45,7 +45,7 @@ class Store:
     """
 
     def __init__(self, mode: Mode = Mode.ADMIT, original: "Store | None" = None) -> None:
-        """Given an original, it is a copy of its configuration, made in constant time."""
+        """Makes an empty store, or in constant time a copy of the original's configuration."""
         self.mode = mode
         self.settings: Settings = original.settings if original else Settings()
         self.revision = 0
@@ -100,7 +100,7 @@ class Store:
 
     @property
     def settings_known(self) -> bool:
-        """False while the stored settings are invalid and no good ones are known."""
+        """Whether any valid settings are known, be they the stored ones or the last good ones."""
         return not isinstance(self.settings, UnknownSettings)
 
     @property

@@ -31,6 +31,10 @@ class LeaderContext:
     def snapshot(self) -> Snapshot:
         return self.cache.snapshot
 
+    def report(self, job: Job, reason: str, message: str, warning: bool = False) -> None:
+        """Records an Event about a job."""
+        self.events.record(job.kind, job, reason, message, warning=warning)
+
     def follow(self, table: Table[R], listener: Callable[[R | None, R | None], None]) -> None:
         """Tells `listener` of each change until the term ends."""
         self.cleanup.callback(table.subscribe(listener))
@@ -42,12 +46,12 @@ class LeaderContext:
     def follow_decisions(
         self, listener: Callable[[Workload | None, Workload | None], None]
     ) -> None:
-        """Like following Workloads, but told of a change as it is decided, before it is stored."""
+        """Tells `listener` of each change of a Workload as it is decided, before it is stored."""
         self.snapshot.on_accounted.append(listener)
         self.cleanup.callback(self.snapshot.on_accounted.remove, listener)
 
     def follow_catalog(self, listener: Callable[[], None]) -> None:
-        """For all that decides, besides its own spec, whether a ClusterQueue is active."""
+        """Calls `listener` when a flavor, check or cohort changes, which may activate a queue."""
         self.follow(self.store.flavors, lambda old, new: listener())
         self.follow(self.store.admission_checks, lambda old, new: listener())
         self.follow(self.store.cohorts, lambda old, new: listener())
@@ -57,7 +61,7 @@ class LeaderContext:
         self.follow(self.store.cluster_limits, listener)
 
     def follow_scope(self, listener: Callable[[str], None]) -> None:
-        """Told of each namespace where other Jobs may be ours now; of the empty name, for all."""
+        """Tells `listener` of each namespace where other jobs may be ours now; empty means all."""
 
         def namespace_changed(old: Namespace | None, new: Namespace | None) -> None:
             if new and not (old and old.labels == new.labels):

@@ -15,22 +15,21 @@ from visibility.model.meta import Key, Record
 class FinalizerController:
     def __init__(self, leader: LeaderContext) -> None:
         self._client = leader.client
-        self._snapshot = snapshot = leader.snapshot
+        self._snapshot = leader.snapshot
+        self._store = store = leader.store
         self._flavors = WorkQueue("ResourceFlavor", self._guard_flavor, workers=1)
         self._checks = WorkQueue("AdmissionCheck", self._guard_check, workers=1)
         self._queues = WorkQueue("ClusterQueue", self._guard_queue, workers=1)
 
+        leader.follow(store.flavors, lambda old, new: self._flavors.add(either(old, new).key))
         leader.follow(
-            snapshot.store.flavors, lambda old, new: self._flavors.add(either(old, new).key)
+            store.admission_checks, lambda old, new: self._checks.add(either(old, new).key)
         )
-        leader.follow(
-            snapshot.store.admission_checks, lambda o, new: self._checks.add(either(o, new).key)
-        )
-        leader.follow(snapshot.store.cluster_queues, self._queue_changed)
-        leader.follow(snapshot.store.workloads, self._workload_changed)
-        self._flavors.add_all(snapshot.store.flavors)
-        self._checks.add_all(snapshot.store.admission_checks)
-        self._queues.add_all(snapshot.store.cluster_queues)
+        leader.follow(store.cluster_queues, self._queue_changed)
+        leader.follow(store.workloads, self._workload_changed)
+        self._flavors.add_all(store.flavors)
+        self._checks.add_all(store.admission_checks)
+        self._queues.add_all(store.cluster_queues)
 
     async def run(self) -> None:
         await asyncio.gather(self._flavors.run(), self._checks.run(), self._queues.run())
@@ -46,22 +45,18 @@ class FinalizerController:
             self._queues.add(("", old.admission.cluster_queue))
 
     async def _guard_flavor(self, key: Key) -> None:
-        queues = self._snapshot.store.cluster_queues.values()
+        queues = self._store.cluster_queues.values()
         in_use = any(key[1] in queue.policy.flavors for queue in queues)
-        await self._guard(kinds.RESOURCE_FLAVOR, self._snapshot.store.flavors.find(key), in_use)
+        await self._guard(kinds.RESOURCE_FLAVOR, self._store.flavors.find(key), in_use)
 
     async def _guard_check(self, key: Key) -> None:
-        queues = self._snapshot.store.cluster_queues.values()
+        queues = self._store.cluster_queues.values()
         in_use = any(rule.name == key[1] for queue in queues for rule in queue.policy.checks)
-        await self._guard(
-            kinds.ADMISSION_CHECK, self._snapshot.store.admission_checks.find(key), in_use
-        )
+        await self._guard(kinds.ADMISSION_CHECK, self._store.admission_checks.find(key), in_use)
 
     async def _guard_queue(self, key: Key) -> None:
         in_use = key[1] in self._snapshot.reservations.cluster_queues
-        await self._guard(
-            kinds.CLUSTER_QUEUE, self._snapshot.store.cluster_queues.find(key), in_use
-        )
+        await self._guard(kinds.CLUSTER_QUEUE, self._store.cluster_queues.find(key), in_use)
 
     async def _guard(self, kind: kinds.Kind, record: Record | None, in_use: bool) -> None:
         if record and not (record.deleting and in_use):

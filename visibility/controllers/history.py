@@ -21,6 +21,7 @@ NAME = "history"
 KEY = "history.json"
 DAMAGED_KEY = "damaged.json"
 
+_PATH = kinds.CONFIG_MAP.path(names.NAMESPACE, NAME)
 _CONFIG_MAP_BYTES = 1000 << 10
 _LEAST_ROOM = 4 << 10
 _PAUSE, _PAUSE_AFTER_FAILURE, _LAST_TRY = 2.0, 10.0, 1.0
@@ -29,7 +30,7 @@ _BYTES_PER_SECOND = 8 << 10
 
 
 class _NotWritableError(Exception):
-    pass
+    """The ConfigMap holds something that a write would destroy, or has no room."""
 
 
 class HistoryKeeper:
@@ -42,7 +43,7 @@ class HistoryKeeper:
         source.subscribe(lambda old, new: self._changed.set())
 
     async def read(self) -> None:
-        """Run it once the cache is in sync."""
+        """Takes in the stored history whenever it changes. Run it once the cache is in sync."""
         await Pacer().run(self._estimator.learn_from_finished())
         while True:
             await self._changed.wait()
@@ -71,12 +72,12 @@ class HistoryKeeper:
             raise
 
     async def save(self, leader: LeaderContext) -> int:
-        """Returns how many bytes it wrote."""
+        """Stores the history if it has changed, and returns how many bytes that took."""
         history, seen = self._estimator.history, self._stored
         state = (history.revision, seen.resource_version if seen else "")
         if not history.revision or state == self._saved:
             return 0
-        document = await leader.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, NAME))
+        document = await leader.client.find(_PATH)
         try:
             data = await self._merged(leader, document)
         except _NotWritableError as error:
@@ -97,7 +98,7 @@ class HistoryKeeper:
         return self._source.find((names.NAMESPACE, NAME))
 
     async def _merged(self, leader: LeaderContext, document: Document | None) -> dict[str, str]:
-        """Whatever is stored stays: merged if it can be read, or else beside what is written."""
+        """The data to write. What is stored stays: merged if it can be read, or else set aside."""
         data: dict[str, str] = dict((document or {}).get("data") or {})
         damage = ""
         try:
@@ -121,15 +122,12 @@ class HistoryKeeper:
 
 async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:
     if document:
-        return await client.replace(
-            kinds.CONFIG_MAP.path(names.NAMESPACE, NAME), document | {"data": data}
-        )
+        return await client.replace(_PATH, document | {"data": data})
     metadata = {"name": NAME, "labels": {"app.kubernetes.io/name": names.APP}}
     body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
     return await client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
 
 
 def _complain(leader: LeaderContext, document: Document, reason: str, message: str) -> None:
-    leader.events.record(
-        kinds.CONFIG_MAP, parse_config_map(document), reason, message, warning=True
-    )
+    about = parse_config_map(document)
+    leader.events.record(kinds.CONFIG_MAP, about, reason, message, warning=True)

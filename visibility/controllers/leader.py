@@ -43,10 +43,8 @@ async def lead(
             tasks.create_task(history.write_during(leader))
             if cache.store.mode is Mode.OBSERVE:
                 return
-            fence, expectations = (
-                Fence(client, lease, informers.workloads),
-                Expectations(cache.snapshot),
-            )
+            fence = Fence(client, lease, informers.workloads)
+            expectations = Expectations(cache.snapshot)
             await fence.take_over()
             await report_notices(leader)
             workloads, limits = WorkloadController(leader), LimitController(leader)

@@ -52,7 +52,7 @@ class SettingsLoader:
         return self.complaint is None or self.complaint[0] != _INVALID
 
     async def run(self) -> None:
-        """Run it once both tables are in sync. Until then, a complaint may be premature."""
+        """Keeps the copy current. Run it once both tables are in sync, or it may complain early."""
         self._synced, self.complaint = True, None
         self._load(None, None)
         await self._saves.run()

@@ -44,11 +44,11 @@ class WorkQueue(Generic[K]):
                 self._ready.put_nowait(key)
 
     def add_all(self, keys: Iterable[K]) -> None:
-        """For many keys at once: they are added in slices."""
+        """Adds many keys, in slices that do not hold up the event loop."""
         self._batches.put_nowait(list(keys))
 
     def add_after(self, key: K, delay: float) -> None:
-        """Of several times, the earliest counts. Reconciling the key before then cancels it."""
+        """Adds a key later. The earliest time counts, and reconciling the key cancels it."""
         if math.isinf(delay):
             return
         loop = asyncio.get_running_loop()

@@ -41,9 +41,8 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
     if snapshot.store.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
         refusal = f"Jobs in this namespace must wait in a queue; add the label {names.QUEUE_LABEL}"
         position = insight.last_seen(stand_in(snapshot, job))
-        return Preview(
-            position._replace(why=Why((Cause(Reason.REFUSED, refusal),), True)), False, ()
-        )
+        why = Why((Cause(Reason.REFUSED, refusal),), True)
+        return Preview(position._replace(why=why), False, ())
     if scope.managed_by(snapshot, job, namespace) is None:
         return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
     job = replace(job, suspended=True)
@@ -64,9 +63,8 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     held_by = list(insight.reasons.held_by(workload))
     in_line = workload.in_line and not missing_class(insight.snapshot, job)
     position = insight.describe(workload, job, in_line, now)
-    if refused := tuple(
-        Cause(Reason.REFUSED, r) for r in refusals(JobUpdate(None, job, None, None))
-    ):
+    creation = JobUpdate(None, job, None, None)
+    if refused := tuple(Cause(Reason.REFUSED, r) for r in refusals(creation)):
         why = Why(refused, needs_change=True)
         return Position(*position[:5], why, approximate=position.approximate), False
     if held_by:
@@ -74,9 +72,8 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     if not workload.queue_name:
         if position.why.verdict is None:
             return position, False
-        return insight.describe(
-            concurrency_limits.admit_without_quota(insight.snapshot, workload, now), job, False, now
-        ), True
+        admitted = concurrency_limits.admit_without_quota(insight.snapshot, workload, now)
+        return insight.describe(admitted, job, False, now), True
 
     queue = insight.store.cluster_queues["", position.cluster_queue]
     evaluation = insight.evaluations.of(queue)
@@ -120,11 +117,10 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
 
 
 def _with_kueue_defaults(snapshot: Snapshot, job: Job) -> Job:
-    """Kueue gives a Job the LocalQueue and the priority class named default, if they exist."""
+    """The job with the LocalQueue and priority class named default, as Kueue would give it."""
     defaults = {}
-    if (
-        queue := snapshot.store.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
-    ) and not queue.stopped:
+    queue = snapshot.store.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
+    if queue and not queue.stopped:
         defaults[names.QUEUE_LABEL] = names.DEFAULT_QUEUE
     if snapshot.store.workload_priority_classes.named("default"):
         defaults[names.PRIORITY_CLASS_LABEL] = "default"

@@ -1,4 +1,4 @@
-"""Workload records for Jobs that have none."""
+"""Workload records that stand in for jobs that have none, so that those can be explained too."""
 
 from visibility.cache.snapshot import Snapshot
 from visibility.jobframework.job import Job

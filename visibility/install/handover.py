@@ -120,7 +120,7 @@ async def _listed(
 
 
 async def _for_each(objects: list[R], write: Callable[[R], Awaitable[None]], what: str) -> None:
-    """One object that is refused does not hold up the others."""
+    """Writes objects in parallel. One that is refused does not hold up the others."""
     remaining = iter(objects)
     failures = []
 

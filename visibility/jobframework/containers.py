@@ -20,7 +20,7 @@ def at_size(containers: list[Document], sizes: Iterable[Size]) -> list[Document]
 def at_full_size(
     containers: list[Document], originals: list[Document], sizes: Iterable[Size]
 ) -> list[Document]:
-    """A resource that its user has edited since the Job was suspended stays as edited."""
+    """Undoes `at_size`. A resource that its user has edited since then stays as edited."""
     containers = list(containers)
     for index, resource, amount in sizes:
         current, original = containers[index], originals[index]

@@ -90,10 +90,8 @@ def started(
 
     It is built on their templates, so nothing edited into the job since then survives.
     """
-    paths = job.template_paths(document)
-    for path, current, asked, original in zip(
-        paths, job.pod_sets, workload.pod_sets, originals, strict=True
-    ):
+    pod_sets = zip(job.template_paths(document), job.pod_sets, workload.pod_sets, strict=True)
+    for (path, current, asked), original in zip(pod_sets, originals, strict=True):
         given = workload.assignment(asked)
         template = _original_template(job, at(document, path), original["template"])
         _add_admission(template, job, workload, given, flavors)
@@ -123,10 +121,9 @@ def _add_admission(
             if toleration not in spec.get("tolerations", ()):
                 spec["tolerations"] = [*spec.get("tolerations", ()), toleration]
     values = (name, workload.queue_name, workload.admission.cluster_queue)
+    ours = zip(_ADMISSION_LABELS, values, strict=True)
     # A ClusterQueue's name may be too long for a label.
-    metadata["labels"] |= {
-        k: v for k, v in zip(_ADMISSION_LABELS, values, strict=True) if len(v) < 64
-    }
+    metadata["labels"] |= {key: value for key, value in ours if len(value) < 64}
     if not job.uid_labels or metadata["labels"].get(job.uid_labels[0]) != job.uid:
         # Nothing else would tell its pods once it is deleted, as in a Job with manualSelector.
         metadata["labels"][names.POD_JOB_UID_LABEL] = job.uid

@@ -22,7 +22,7 @@ class MissingPriorityClassError(LookupError):
 
 
 def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | None]:
-    """Raises MissingPriorityClassError rather than queue a Job at a priority nobody chose."""
+    """A job's priority and its class. Raises MissingPriorityClassError rather than guess."""
     if job.priority_class:
         reference = PriorityClassRef(WORKLOAD_PRIORITY_CLASS, job.priority_class)
         source = snapshot.store.workload_priority_classes.named(reference.name)
@@ -40,14 +40,14 @@ def job_priority(snapshot: Snapshot, job: Job) -> tuple[int, PriorityClassRef | 
 
 
 def copied_labels(labels: dict[str, str]) -> dict[str, str]:
-    """A Workload mirrors these from its Job, so that a selector for Jobs finds it too."""
+    """The labels that a Workload mirrors from its job, so that one selector finds both."""
     return {
         key: value for key, value in labels.items() if not key.startswith(names.UNCOPIED_LABELS)
     }
 
 
 def copied_annotations(annotations: dict[str, str]) -> dict[str, str]:
-    """A new Workload takes these from its Job: they are parameters for admission checks."""
+    """The annotations that a new Workload takes from its job: parameters for admission checks."""
     return {k: v for k, v in annotations.items() if k.startswith(_PROVISIONING_PREFIX)}
 
 

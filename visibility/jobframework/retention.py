@@ -44,7 +44,7 @@ def _deactivation(workload: Workload) -> Condition | None:
 
 
 def _job(snapshot: Snapshot, workload: Workload) -> Job | None:
-    """Only a Job's own Workload counts, since any other can name it as its owner."""
+    """The unfinished job to delete. Only its own Workload counts, since any can name an owner."""
     job = snapshot.store.jobs.of(workload)
     if job is None or job.workload_key != workload.key:
         return None

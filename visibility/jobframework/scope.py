@@ -1,4 +1,4 @@
-"""Which Jobs are ours to hold. The webhook, its registration and the controllers all ask here."""
+"""Which jobs we manage. The webhook, its registration and the controllers all ask here."""
 
 from collections.abc import Mapping
 from enum import Enum, auto
@@ -15,7 +15,7 @@ Labels = Mapping[str, str]
 
 
 class ManagedBy(Enum):
-    """What brings a Job under our care."""
+    """Why a job is managed."""
 
     QUEUE = auto()
     EVERY_JOB = auto()
@@ -24,7 +24,7 @@ class ManagedBy(Enum):
 
 
 def managed_namespaces(settings: Settings) -> Selector:
-    """The system namespaces are exempt, unless the selector lists them by name."""
+    """Selects the managed namespaces. System ones are exempt unless the setting names them."""
     selector = tuple(settings.managed_jobs_namespace_selector or ())
     by_name = (r for r in selector if (r.key, r.operator) == (names.NAMESPACE_NAME_LABEL, "In"))
     exempt = names.UNMANAGED_NAMESPACES.difference(*(r.values for r in by_name))
@@ -44,26 +44,23 @@ def in_scope(snapshot: Snapshot, namespace: Labels) -> bool:
 def default_queue(snapshot: Snapshot, namespace: Labels) -> str:
     if queue := namespace.get(names.DEFAULT_QUEUE_LABEL):
         return queue
-    local = snapshot.store.local_queues.find(
-        (namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE)
-    )
+    key = (namespace[names.NAMESPACE_NAME_LABEL], names.DEFAULT_QUEUE)
+    local = snapshot.store.local_queues.find(key)
     return local.name if local and not local.stopped else ""
 
 
 def with_default_queue(snapshot: Snapshot, job: Job, namespace: Labels) -> Job:
     """A new Job, as it is once it has been given its namespace's queue."""
     if job.labelled or not in_scope(snapshot, namespace):
-        queue = job.queue_name
-        return (
-            job if queue == namespace.get(names.DEFAULT_QUEUE_LABEL) else replace(job, sent_to="")
-        )
+        by_default = job.queue_name == namespace.get(names.DEFAULT_QUEUE_LABEL)
+        return job if by_default else replace(job, sent_to="")
     queue = default_queue(snapshot, namespace)
     labels = job.labels | {names.QUEUE_LABEL: queue} if queue else job.labels
     return replace(job, labels=labels, sent_to=namespace.get(names.DEFAULT_QUEUE_LABEL, ""))
 
 
 def lost_its_default(snapshot: Snapshot, job: Job, namespace: Labels) -> bool:
-    """Its queue was only its namespace's choice, and the namespace has opted out since."""
+    """Whether a job's queue was only its namespace's choice, and that has since opted out."""
     return (
         bool(job.sent_to)
         and job.sent_to == job.queue_name

@@ -1,4 +1,4 @@
-"""What may be done to a Job in our care. No I/O: the handler supplies the facts."""
+"""Which edits of a managed job are allowed. The webhook's handler supplies the facts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from visibility.model.quantity import format_amount
 
 
 class JobUpdate(NamedTuple):
+    """A request to create or change a job."""
+
     old: Job | None
     """None on creation."""
     new: Job
@@ -32,7 +34,7 @@ class JobUpdate(NamedTuple):
 
     @property
     def enters(self) -> bool:
-        """The Job comes under our care with this request."""
+        """Whether the job becomes managed with this request."""
         old, new = self.old, self.new
         if self.new_claim is None or self.was_held:
             return False
@@ -50,7 +52,7 @@ class JobUpdate(NamedTuple):
 
 
 def needs_stamp(edit: JobUpdate) -> bool:
-    """Otherwise a small Job, or one in an empty queue, could hold a place for a different one."""
+    """Whether an edit costs a job its place, so that none can hold one for a different job."""
     old, new = edit.old, edit.new
     if edit.exempt or not (edit.enters or (edit.was_held and edit.new_claim)):
         return False

@@ -12,9 +12,9 @@ _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 def decode(content: bytes) -> Any:
-    """Raises ValueError for anything but JSON.
+    """Decodes JSON of any depth, and raises ValueError for anything else.
 
-    Go accepts more than orjson: any user can store ten thousand levels in a Job's managedFields.
+    Go accepts more than orjson: any user can store ten thousand levels in a job's managedFields.
     One such object must not stop a whole list or watch.
     """
     try:
@@ -24,7 +24,7 @@ def decode(content: bytes) -> Any:
 
 
 def _pruned(content: bytes) -> bytes:
-    """With null in place of every value that is nested too deeply."""
+    """The document with null in place of every value that is nested too deeply."""
     kept, start, depth = [], 0, 0
     for token in _TOKEN.finditer(content):
         if token[0] in (b"[", b"{"):

@@ -21,7 +21,7 @@ from visibility.workload.pod_requests import InvalidResourcesError, pod_requests
 _REFUSED_START_SECONDS = 60
 _EVALUATING = Explanation(Waiting.PENDING_EVALUATION, "waiting for its turn to be evaluated")
 # These are stored while something stands in the way, and must not outlive it.
-_PASSING_REASONS = (
+_TRANSIENT_REASONS = (
     Waiting.MISCONFIGURED,
     Waiting.SUSPENDED,
     Waiting.GATED,
@@ -74,13 +74,13 @@ def explain(snapshot: Snapshot, workload: Workload, now: float) -> Workload:
         return workload
     if why := snapshot.backlog.explanation(workload):
         return _wait(snapshot, workload, why, now)
-    if workload.waiting_reason in _PASSING_REASONS and not _has_a_head(snapshot, workload):
+    if workload.waiting_reason in _TRANSIENT_REASONS and not _verdict_is_coming(snapshot, workload):
         return _wait(snapshot, workload, _EVALUATING, now)
     return workload
 
 
 def _wait(snapshot: Snapshot, workload: Workload, why: Explanation, now: float) -> Workload:
-    """Stores, with the reason, what the Workload would be charged."""
+    """The Workload with its reason for waiting, and with what it would be charged."""
     workload = transitions.wait(workload, why, now)
     if workload.condition(vocabulary.ADMITTED) is None:
         # An earlier release stored this reason. An upgrade does not rewrite a whole backlog.
@@ -103,7 +103,7 @@ def _resource_requests(snapshot: Snapshot, workload: Workload) -> ResourceReques
     return tuple(requests)
 
 
-def _has_a_head(snapshot: Snapshot, workload: Workload) -> bool:
+def _verdict_is_coming(snapshot: Snapshot, workload: Workload) -> bool:
     """Whether a verdict on it is about to come, which would make a write before then a waste."""
     queue = snapshot.store.cluster_queue_of(workload.local_queue)
     return queue is not None and not queue.policy.strict and workload.admissible
@@ -122,7 +122,7 @@ def _deactivated(workload: Workload, now: float) -> Workload:
 
 
 def _mark_for_deactivation(workload: Workload, reason: str, message: str, now: float) -> Workload:
-    """Spec and status cannot be written at once, so the cause is stored first."""
+    """Stores the cause of a deactivation first, as spec and status cannot be written at once."""
     type_ = vocabulary.DEACTIVATION_TARGET
     return transitions.with_condition(workload, type_, True, reason, message, now)
 
@@ -136,7 +136,7 @@ def _requeue(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     if workload.requeue_at is not None:
         workload = replace(workload, requeue_at=None)
     requeued = workload.condition(vocabulary.REQUEUED)
-    if requeued is None or requeued.true or _stop(snapshot, workload):
+    if requeued is None or requeued.true or _stopped_by_policy(snapshot, workload):
         return Step(workload)
     return Step(transitions.requeue(workload, now))
 
@@ -157,8 +157,8 @@ def _lost_queue(snapshot: Snapshot, workload: Workload, cluster_queue: str) -> s
     return ""
 
 
-def _stop(snapshot: Snapshot, workload: Workload) -> Explanation | None:
-    """Hold spares a Workload that is admitted; HoldAndDrain spares none."""
+def _stopped_by_policy(snapshot: Snapshot, workload: Workload) -> Explanation | None:
+    """Why a stopPolicy evicts it, if one does. Hold spares the admitted; HoldAndDrain nobody."""
     harmless = (StopPolicy.NONE, StopPolicy.HOLD) if workload.admitted else (StopPolicy.NONE,)
     local = snapshot.store.local_queues.find(workload.local_queue)
     if local and local.stop not in harmless:
@@ -176,7 +176,7 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     assert workload.admission is not None
     if (slots := snapshot.limits.slots(workload)) != workload.admission.slots:
         return Step(replace(workload, admission=replace(workload.admission, slots=slots)))
-    if stop := _stop(snapshot, workload):
+    if stop := _stopped_by_policy(snapshot, workload):
         return Step(transitions.evict(workload, *stop, now))
     if retries := [check for check in workload.checks if check.state == CheckState.RETRY]:
         resume = _retry_time(workload)
@@ -199,42 +199,41 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
         if now >= out_of_time:
             reason, message = "MaximumExecutionTimeExceeded", f"It ran for more than {allowed}s"
             return Step(_mark_for_deactivation(workload, reason, message, now))
-    patience = snapshot.store.settings.wait_for_pods_ready
-    not_ready = _pods_ready_deadline(workload, admitted.since, patience) + 1
+    config = snapshot.store.settings.wait_for_pods_ready
+    not_ready = _pods_ready_deadline(workload, admitted.since, config) + 1
     if now >= not_ready:
         why = Explanation(Eviction.PODS_READY_TIMEOUT, "Its pods were not ready in time")
-        return Step(_back_off(workload, why, patience, now))
+        return Step(_back_off(workload, why, config, now))
 
     refused_for_long = math.inf
     if refused := workload.when(vocabulary.START_REFUSED):
         refused_for_long = refused.since + 1 + _REFUSED_START_SECONDS
         if now >= refused_for_long:
             why = Explanation(Eviction.START_REFUSED, refused.message)
-            return Step(_back_off(workload, why, patience, now))
+            return Step(_back_off(workload, why, config, now))
     return Step(workload, min(out_of_time, not_ready, refused_for_long))
 
 
-def _pods_ready_deadline(workload: Workload, admitted: int, patience: WaitForPodsReady) -> float:
+def _pods_ready_deadline(workload: Workload, admitted: int, config: WaitForPodsReady) -> float:
     ready = workload.condition(vocabulary.PODS_READY)
-    if not (patience.enable and workload.queue_name) or ready is None or ready.true:
+    if not (config.enable and workload.queue_name) or ready is None or ready.true:
         return math.inf
     if ready.reason != "WaitForRecovery":
         # One that Kueue admitted without this condition has its full time from when it got it.
-        return max(admitted, ready.since) + patience.timeout
-    recovery = patience.timeout if patience.recovery_timeout is None else patience.recovery_timeout
+        return max(admitted, ready.since) + config.timeout
+    recovery = config.timeout if config.recovery_timeout is None else config.recovery_timeout
     return ready.since + recovery if recovery else math.inf
 
 
 def _back_off(
-    workload: Workload, why: Explanation, patience: WaitForPodsReady, now: float
+    workload: Workload, why: Explanation, config: WaitForPodsReady, now: float
 ) -> Workload:
-    strategy, count = patience.requeuing_strategy, workload.requeue_count + 1
+    strategy, count = config.requeuing_strategy, workload.requeue_count + 1
     if strategy.backoff_limit_count is not None and count > strategy.backoff_limit_count:
         message = f"{why.message}, after {workload.requeue_count} retries"
         return _mark_for_deactivation(workload, "RequeuingLimitExceeded", message, now)
-    delay = min(
-        strategy.backoff_base_seconds * 2 ** min(count - 1, 32), strategy.backoff_max_seconds
-    )
+    doubled = strategy.backoff_base_seconds * 2 ** min(count - 1, 32)
+    delay = min(doubled, strategy.backoff_max_seconds)
     # Up to 1% more, so that Workloads that failed together do not all return together.
     jitter = delay * (zlib.crc32(workload.uid.encode()) % 100) // 10_000
     evicted = transitions.evict(workload, *why, now)

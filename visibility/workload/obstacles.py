@@ -19,7 +19,7 @@ SETTINGS_UNKNOWN = Explanation(
 
 
 def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explanation | None:
-    """The reason of its Active condition, if that is False."""
+    """Why a ClusterQueue admits nothing; None if it is active."""
     policy = queue.policy
     if queue.deleting:
         return Explanation("Terminating", "it is being deleted")
@@ -53,7 +53,7 @@ def local_queue_inactivity(snapshot: Snapshot, queue: LocalQueue) -> Explanation
 
 
 def needs_no_queue(snapshot: Snapshot, workload: Workload) -> bool:
-    """Where every Job must name a queue, a limit of one's own is no way round that."""
+    """Whether limits alone may admit a Workload. Not where every job must name a queue."""
     return (
         not workload.queue_name
         and not snapshot.store.settings.manage_jobs_without_queue_name
@@ -62,7 +62,7 @@ def needs_no_queue(snapshot: Snapshot, workload: Workload) -> bool:
 
 
 def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Explanation]:
-    """For a Workload without quota; the first is the reason that is stored."""
+    """What keeps a Workload without quota from being looked at. The first is its stored reason."""
     if not workload.active:
         yield Explanation(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
     if snapshot.store.admission_paused:
@@ -86,9 +86,8 @@ def queue_obstacles(snapshot: Snapshot, key: Key) -> Iterator[Explanation]:
     if local.stopped:
         yield Explanation(Waiting.SUSPENDED, f"LocalQueue {name} is stopped ({local.stop})")
     if (queue := snapshot.store.cluster_queues.named(local.cluster_queue)) is None:
-        yield Explanation(
-            Waiting.MISCONFIGURED, f"ClusterQueue {local.cluster_queue} does not exist"
-        )
+        message = f"ClusterQueue {local.cluster_queue} does not exist"
+        yield Explanation(Waiting.MISCONFIGURED, message)
     elif (inactive := cluster_queue_inactivity(snapshot, queue)) and inactive != SETTINGS_UNKNOWN:
         detail = f"ClusterQueue {queue.name} is not active: {inactive.message}"
         checks = (snapshot.store.admission_checks.named(rule.name) for rule in queue.policy.checks)

@@ -28,13 +28,13 @@ class InvalidResourcesError(ValueError):
 
 
 def pod_requests(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
-    """Amounts by resource. Raises InvalidResourcesError."""
+    """What one pod is charged in quota, by resource. Raises InvalidResourcesError."""
     charged = _apply_rules(pod_nanos(snapshot, namespace, shape), snapshot.store.settings.resources)
     return {resource: to_amount(resource, value) for resource, value in charged.items()}
 
 
 def pod_nanos(snapshot: Snapshot, namespace: str, shape: PodShape) -> Requests:
-    """What it will ask of a node, whatever quota makes of that. Raises InvalidResourcesError."""
+    """What one pod asks of a node, before quota's own rules. Raises InvalidResourcesError."""
     if shape.problem:
         raise InvalidResourcesError(shape.problem)
     demand, overhead = shape.demand, shape.demand.overhead
@@ -79,7 +79,7 @@ def _pick(resource: str, quantities: Quantities) -> Quantities:
 
 
 def _most(resource: str, demand: Demand, bounds: Sequence[Bounds]) -> Requests:
-    """A Job retries a pod that is refused, so any defaults that make a valid pod may come true."""
+    """The most of a resource under any valid defaults, since a job retries a refused pod."""
     outcomes, refusals = [], []
     for defaults in _possible_defaults(resource, bounds):
         try:
@@ -94,7 +94,7 @@ def _most(resource: str, demand: Demand, bounds: Sequence[Bounds]) -> Requests:
 
 
 def _possible_defaults(resource: str, bounds: Sequence[Bounds]) -> Iterable[Resources]:
-    """kube-apiserver applies LimitRanges in no fixed order, and the first default stays."""
+    """The defaults that may apply: LimitRanges come in no fixed order, and the first one stays."""
     offers = []
     for item in bounds:
         limit = _pick(resource, item.default_limits)

@@ -32,7 +32,7 @@ def without_condition(workload: Workload, type_: str) -> Workload:
 
 
 def wait(workload: Workload, why: Explanation, now: float) -> Workload:
-    """Changes nothing while the reason stays the same, which spares etcd a write."""
+    """Records why a Workload waits. While the reason stays the same, etcd is spared a write."""
     if workload.waiting_reason == why.reason:
         return workload
     return _without_quota(workload, *why, now)
@@ -70,7 +70,7 @@ def settle_checks(workload: Workload, required: list[str], now: float) -> Worklo
 
 
 def evict(workload: Workload, reason: str, message: str, now: float) -> Workload:
-    """The quota stays reserved until `release`."""
+    """Marks a Workload as evicted. Its quota stays reserved until `release`."""
     workload = with_condition(workload, vocabulary.EVICTED, True, reason, message, now)
     return _reset_checks(workload, now)
 
@@ -126,7 +126,7 @@ def finish(workload: Workload, reason: str, message: str, now: float) -> Workloa
 
 
 def refuse_start(workload: Workload, refusal: str, now: float) -> Workload:
-    """Keeps the first refusal. Its wording may differ each time, and each write brings a retry."""
+    """Records the first refusal to start. Later ones may differ, and each write brings a retry."""
     if workload.when(vocabulary.START_REFUSED):
         return workload
     message = f"The cluster refuses to start the Job: {refusal}"[:2000]

@@ -1,4 +1,4 @@
-"""Creating `queuepreviews`, which stores nothing."""
+"""Answers the creation of a QueuePreview, which stores nothing."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""A Job as a user saves it, with the defaults that kube-apiserver would add."""
+"""Reads the job in a preview as a user saves it, with the defaults of kube-apiserver."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""Takes in the Jobs that slipped past the webhook, and lets go of those that are ours no more."""
+"""Adopts the jobs that the webhook missed, and releases those that we no longer manage."""
 
 import time
 from typing import NamedTuple
@@ -24,12 +24,13 @@ _NEW_FOR_SECONDS = 10
 class _FirstSeen(NamedTuple):
     version: int
     micros: int
-    claimed: bool = False
+    managed: bool = False
 
 
 class Adopter:
     def __init__(self, leader: LeaderContext, control: JobControl) -> None:
         self._leader = leader
+        self._client = leader.client
         self._snapshot = leader.snapshot
         self._control = control
         self._first_seen_by_uid: TTLCache[str, _FirstSeen] = TTLCache(100_000, 120)
@@ -44,28 +45,27 @@ class Adopter:
         namespace = scope.namespace_labels(self._snapshot, job.namespace)
         if not scope.in_scope(self._snapshot, namespace):
             return False
-        if job.labelled or (self._first_seen(job).claimed and self._is_claimed(job)):
+        if job.labelled or (self._first_seen(job).managed and self._would_be_managed(job)):
             return True
         slots = self._snapshot.limits.matching(job.namespace, job.labels)
         limits = (self._snapshot.limits.find(slot.limit) for slot in slots)
         return any(self._slipped_past(job, limit) for limit in limits if limit)
 
     async def adopt(self, job: Job) -> None:
-        """Does what the webhook would have done."""
+        """Stamps and suspends a job and gives it its default queue, as the webhook would have."""
         namespace = scope.namespace_labels(self._snapshot, job.namespace)
         queued = scope.with_default_queue(self._snapshot, job, namespace)
-        micros = min(
-            max(self._first_seen(job).micros, job.created * 10**6), job.created * 10**6 + 999_999
-        )
+        created = job.created * 10**6
+        micros = min(max(self._first_seen(job).micros, created), created + 999_999)
         annotations = {
             names.SUBMITTED_AT_ANNOTATION: format_micros(micros),
             names.SENT_TO_ANNOTATION: queued.sent_to or None,
         }
         merge = {"metadata": {"labels": queued.labels, "annotations": annotations}}
-        await update(self._leader.client, job.kind, job, job.with_suspend(merge, True))
+        await update(self._client, job.kind, job, job.with_suspend(merge, True))
         if not job.suspended:
             message = "It was created before the webhook covered it, and now waits its turn"
-            self._leader.events.record(job.kind, job, "Stopped", message)
+            self._leader.report(job, "Stopped", message)
 
     async def drop_default_queue(self, job: Job) -> None:
         await self._confirm_namespace(job.namespace)
@@ -73,7 +73,7 @@ class Adopter:
             "labels": {names.QUEUE_LABEL: None},
             "annotations": {names.SENT_TO_ANNOTATION: None},
         }
-        await update(self._leader.client, job.kind, job, {"metadata": metadata})
+        await update(self._client, job.kind, job, {"metadata": metadata})
 
     async def release_job(self, job: Job, workload: Workload | None) -> None:
         # A stamp from far in the future tells of a wrong clock, not of a new Job.
@@ -87,18 +87,18 @@ class Adopter:
         resume = job.suspended and (workload is None or workload.active)
         merge = {"metadata": {"annotations": {names.SUBMITTED_AT_ANNOTATION: None}}}
         await update(
-            self._leader.client, job.kind, job, job.with_suspend(merge, False) if resume else merge
+            self._client, job.kind, job, job.with_suspend(merge, False) if resume else merge
         )
         if resume:
-            self._leader.events.record(job.kind, job, "Released", "No queue or limit holds it now")
+            self._leader.report(job, "Released", "No queue or limit holds it now")
 
     async def _confirm_namespace(self, name: str) -> None:
-        """Letting go cannot be undone, so it must not rest on a watch that may be behind."""
-        live = await self._leader.client.get(kinds.NAMESPACE.path(name=name))
+        """Raises NotYetError if the watch of a namespace lags, since a release is for good."""
+        live = await self._client.get(kinds.NAMESPACE.path(name=name))
         if live["metadata"].get("labels") != scope.namespace_labels(self._snapshot, name):
             raise NotYetError
 
-    def _is_claimed(self, job: Job) -> bool:
+    def _would_be_managed(self, job: Job) -> bool:
         namespace = scope.namespace_labels(self._snapshot, job.namespace)
         queued = scope.with_default_queue(self._snapshot, job, namespace)
         return scope.managed_by(self._snapshot, queued, namespace) is not None
@@ -111,9 +111,8 @@ class Adopter:
         return (job.created, versions[0]) > (limit.created, versions[1])
 
     def _first_seen(self, record: Job | Limit) -> _FirstSeen:
-        return self._first_seen_by_uid.get(record.uid) or _FirstSeen(
-            int(record.resource_version), 0
-        )
+        known = self._first_seen_by_uid.get(record.uid)
+        return known or _FirstSeen(int(record.resource_version), 0)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old or new is None or time.time() >= new.created + _NEW_FOR_SECONDS:
@@ -125,7 +124,7 @@ class Adopter:
         # It follows the last Job seen. If the watch lags, our clock would put it behind later ones.
         self._latest_micros = max(self._latest_micros + 1, new.created * 10**6)
         self._first_seen_by_uid[new.uid] = _FirstSeen(
-            int(new.resource_version), self._latest_micros, self._is_claimed(new)
+            int(new.resource_version), self._latest_micros, self._would_be_managed(new)
         )
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
@@ -134,7 +133,7 @@ class Adopter:
 
 
 def is_held(job: Job, workload: Workload | None) -> bool:
-    """For a Job that we do not manage: whether it still bears our hand."""
+    """Whether a job that we do not manage is still stamped or suspended by us."""
     if job.covered_by or job.outcome or job.deleting:
         return False
     # One that Kueue queued before we took over has no stamp.

@@ -1,4 +1,4 @@
-"""Starts and stops Jobs."""
+"""Starts and stops jobs, one conditional write at a time."""
 
 import time
 
@@ -27,14 +27,14 @@ class JobControl:
         self._client = leader.client
 
     async def read(self, job: Job) -> tuple[Job, Document]:
-        """Templates are not kept in memory, so the few steps that need one fetch it."""
+        """Fetches a job with its document, since templates are not kept in memory."""
         document = await self._client.get(job.kind.path(*job.key))
         if document["metadata"]["uid"] != job.uid:
             raise NotYetError
         return job.parse(document), document
 
     async def start(self, job: Job, workload: Workload) -> bool:
-        """Takes the next step. True if it was the last, whether the Job runs or never will."""
+        """Takes a step to start a job. True if it was the last, whether it runs or never will."""
         try:
             return await self._start(job, workload)
         except ApiError as error:
@@ -44,14 +44,14 @@ class JobControl:
             refused = transitions.refuse_start(workload, str(error), time.time())
             if refused is not workload:
                 await store(self._leader, workload, refused)
-                self._leader.events.record(job.kind, job, "StartRefused", str(error), warning=True)
+                self._leader.report(job, "StartRefused", str(error), warning=True)
             raise NotYetError from error
 
     async def _start(self, job: Job, workload: Workload) -> bool:
         assert workload.admission is not None
         if not workload.admission.cluster_queue:
             await update(self._client, job.kind, job, job.with_suspend({}, False))
-            self._leader.events.record(job.kind, job, "Started", "Its concurrency limits have room")
+            self._leader.report(job, "Started", "Its concurrency limits have room")
             return True
         if not await shrinking.clear_to_start(self._leader, workload):
             return False
@@ -78,19 +78,19 @@ class JobControl:
             # Trying again could not help, and would hold the quota for ever.
             failed = transitions.finish(workload, "FailedToStart", str(error)[:2000], time.time())
             await store(self._leader, workload, failed)
-            self._leader.events.record(job.kind, job, "FailedToStart", str(error), warning=True)
+            self._leader.report(job, "FailedToStart", str(error), warning=True)
         else:
             message = f"Admitted by ClusterQueue {workload.admission.cluster_queue}"
             if given := [f"{r}={format_amount(r, amount)}" for _, r, amount in workload.sizes]:
                 message += f", shrunk to {','.join(given)}"
-            self._leader.events.record(job.kind, job, "Started", message)
+            self._leader.report(job, "Started", message)
         return True
 
     async def stop(self, job: Job, workload: Workload | None, why: str) -> bool:
-        """Takes the next step. True when there is none left: suspended, and as submitted."""
+        """Takes a step to stop a job. True when none is left: suspended, and as submitted."""
         if not job.suspended:
             await update(self._client, job.kind, job, job.with_suspend({}, True))
-            self._leader.events.record(job.kind, job, "Stopped", why)
+            self._leader.report(job, "Stopped", why)
         elif job.started and job.status_to_clear():
             await self._clear_status(job)
         elif job.started:
@@ -126,7 +126,7 @@ class JobControl:
             why = shrinking.refusal(error, job, document)
             message = f"It stays at its smaller size, because {why}"
             await self._edit(job, document, documents.restored(job, document, originals))
-            self._leader.events.record(job.kind, job, "CannotRestore", message, warning=True)
+            self._leader.report(job, "CannotRestore", message, warning=True)
 
     async def _edit(self, job: Job, old: Document, new: Document) -> None:
         await update(self._client, job.kind, job, {"spec": difference(old["spec"], new["spec"])})

@@ -1,4 +1,4 @@
-"""Decides when a Job needs looking at, and whether to take it in, tend it or let it go."""
+"""Decides when a job needs looking at, and whether to adopt, reconcile or release it."""
 
 import asyncio
 import time
@@ -27,7 +27,8 @@ from visibility.scheduler import concurrency_limits
 class JobController:
     def __init__(self, leader: LeaderContext, expectations: Expectations) -> None:
         self._leader = leader
-        self._snapshot = snapshot = leader.snapshot
+        self._snapshot = leader.snapshot
+        self._store = leader.store
         self._expectations = expectations
         self._control = JobControl(leader)
         self._adopter = Adopter(leader, self._control)
@@ -39,22 +40,22 @@ class JobController:
         )
 
         leader.follow_jobs(self._job_changed)
-        leader.follow(snapshot.store.workloads, self._workload_changed)
-        leader.follow(snapshot.store.workload_priority_classes, self._priority_class_changed)
-        leader.follow(snapshot.store.priority_classes, self._priority_class_changed)
+        leader.follow(self._store.workloads, self._workload_changed)
+        leader.follow(self._store.workload_priority_classes, self._priority_class_changed)
+        leader.follow(self._store.priority_classes, self._priority_class_changed)
         leader.follow_decisions(self._workload_decided)
         leader.follow_scope(self._scope_changed)
         self._rescoped: set[str] = set()
         self._scope_has_changed = asyncio.Event()
-        expectations.doubt()
+        expectations.mark_incomplete()
 
     async def run(self) -> None:
         await self._initial_sync()
         await asyncio.gather(self._queue.run(), self._shrinking.run(), self._follow_scope())
 
     async def _initial_sync(self) -> None:
-        """Jobs that others wait for come first, in the order of their submission."""
-        jobs, workloads, pacer = self._leader.store.jobs, self._leader.store.workloads, Pacer()
+        """Queues every job. Those that others wait for come first, in order of submission."""
+        jobs, workloads, pacer = self._store.jobs, self._store.workloads, Pacer()
         refs, first = [], SortedList[tuple[int, JobRef]]()
         for job in jobs.each():
             refs.append(job.ref)
@@ -73,7 +74,7 @@ class JobController:
         self._queue.add_all(refs)
 
     async def _follow_scope(self) -> None:
-        jobs = self._snapshot.store.jobs
+        jobs = self._store.jobs
         while True:
             while self._rescoped:
                 namespaces, self._rescoped, pacer = self._rescoped, set(), Pacer()
@@ -101,17 +102,17 @@ class JobController:
 
     def _scope_changed(self, namespace: str) -> None:
         self._rescoped.add(namespace)
-        self._expectations.doubt()
+        self._expectations.mark_incomplete()
         self._scope_has_changed.set()
 
     def _expect(self, job: Job) -> None:
-        if not job.outcome and job.workload_key not in self._snapshot.store.workloads:
+        if not job.outcome and job.workload_key not in self._store.workloads:
             self._expectations.expect(job)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
         if workload.job_uid and (ref := workload.job_ref):
-            job = self._snapshot.store.jobs.get(ref)
+            job = self._store.jobs.get(ref)
             # One that runs already has arrived only once it is counted.
             if new and job and job.uid == new.job_uid and (job.stamped or new.reservation):
                 self._expectations.settle(ref)
@@ -123,7 +124,7 @@ class JobController:
             self._queue.add(ref)
 
     def _workload_decided(self, old: Workload | None, new: Workload | None) -> None:
-        if (job := self._snapshot.store.jobs.of(either(old, new))) is None:
+        if (job := self._store.jobs.of(either(old, new))) is None:
             return
         # One whose reservation met another write is admissible again, and keeps its turn.
         if new is None or new.evicted or not (new.admitted or new.admissible):
@@ -136,7 +137,7 @@ class JobController:
             self._queue.add_all(self._reconciler.complaints)
 
     async def _reconcile(self, ref: JobRef) -> None:
-        job, on_its_way = self._snapshot.store.jobs.get(ref), False
+        job, on_its_way = self._store.jobs.get(ref), False
         try:
             if job is not None and not job.deleting:
                 on_its_way = await self._step(job)
@@ -148,9 +149,9 @@ class JobController:
                 self._expectations.settle(ref)
 
     async def _step(self, job: Job) -> bool:
-        """Returns whether the Job is about to arrive in its queue or under its limits."""
+        """Takes one step. True if the job is about to arrive in its queue or under its limits."""
         snapshot = self._snapshot
-        workload = snapshot.store.workloads.find(job.workload_key)
+        workload = self._store.workloads.find(job.workload_key)
         decidable = scope.is_decidable(snapshot, job.namespace)
         if not (decidable or workload or job.stamped):
             return False
@@ -172,13 +173,10 @@ class JobController:
             await self._control.stop(job, None, "It has no Workload")
             raise NotYetError
         elif (
-            runs_unheld(job) and not (workload.reservation or workload.deleting) and workload.active
+            runs_unheld(job) and workload.active and not (workload.reservation or workload.deleting)
         ):
-            await store(
-                self._leader,
-                workload,
-                concurrency_limits.admit_without_quota(snapshot, workload, time.time()),
-            )
+            counted = concurrency_limits.admit_without_quota(snapshot, workload, time.time())
+            await store(self._leader, workload, counted)
             return True
         else:
             await self._reconciler.reconcile(job, workload)

@@ -1,4 +1,4 @@
-"""Winds up the Workloads of Jobs that are deleted, or no longer ours."""
+"""Finishes or deletes the Workloads of jobs that are deleted, or that we no longer manage."""
 
 import time
 
@@ -26,6 +26,7 @@ class OrphanController:
     def __init__(self, leader: LeaderContext) -> None:
         self._leader = leader
         self._snapshot = leader.snapshot
+        self._store = leader.store
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
         self._noticed_at: TTLCache[str, float] = TTLCache(100_000, 600)
         leader.follow(leader.store.workloads, self._workload_changed)
@@ -41,20 +42,17 @@ class OrphanController:
             self._queue.add(new.key)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and old.workload_key in self._snapshot.store.workloads:
+        if old and old.workload_key in self._store.workloads:
             self._queue.add(old.workload_key)
 
     def _scope_changed(self, namespace: str) -> None:
-        self._queue.add_all(
-            key for key in self._snapshot.store.workloads if namespace in ("", key[0])
-        )
+        self._queue.add_all(key for key in self._store.workloads if namespace in ("", key[0]))
 
     def _is_orphan(self, workload: Workload) -> bool:
-        job = self._snapshot.store.jobs.of(workload)
-        return bool(workload.job_uid) and not self._keeps(job, workload)
+        return bool(workload.job_uid) and not self._keeps(self._store.jobs.of(workload), workload)
 
     async def _reconcile(self, key: Key) -> None:
-        workload, client = self._snapshot.store.workloads.find(key), self._leader.client
+        workload, client = self._store.workloads.find(key), self._leader.client
         if workload is None or not self._is_orphan(workload):
             return
         if workload.finished:

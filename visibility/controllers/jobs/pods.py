@@ -1,4 +1,4 @@
-"""Asks kube-apiserver whether a Job still has pods."""
+"""Asks kube-apiserver whether a job still has pods, since a job's status lags behind them."""
 
 from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.client import Client
@@ -8,7 +8,7 @@ _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,ap
 
 
 async def has_pods(client: Client, namespace: str, job_uid: str, terminating: bool) -> bool:
-    """A Job's status lags behind its pods. `terminating`: whether pods on their way out count."""
+    """Whether an unfinished pod exists. `terminating` says whether those being deleted count."""
     # The Workload of a deleted job may no longer tell its kind.
     native = (label for adapter in JOB_KINDS.values() for label in adapter.uid_labels[:1])
     for label in (*native, names.POD_JOB_UID_LABEL):

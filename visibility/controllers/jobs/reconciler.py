@@ -55,12 +55,11 @@ class JobReconciler:
         """What each Job that cannot get a Workload was last told."""
 
     async def enqueue(self, job: Job) -> bool:
-        """Returns whether a Workload is on its way."""
+        """Takes a step towards creating a job's Workload. True if it is on its way."""
         if not runs_unheld(job):
             # A leader that has just taken over may not have seen the Workload yet.
-            if not job.suspended and await self._client.find(
-                kinds.WORKLOAD.path(*job.workload_key)
-            ):
+            path = kinds.WORKLOAD.path(*job.workload_key)
+            if not job.suspended and await self._client.find(path):
                 raise NotYetError
             if not await self._control.stop(job, None, "It has no Workload") or job.has_live_pods:
                 return False
@@ -86,9 +85,7 @@ class JobReconciler:
             if not error.outdated:
                 self.complain(job, str(error))
             raise
-        self._leader.events.record(
-            job.kind, job, "CreatedWorkload", f"Queued as {job.workload_key[1]}"
-        )
+        self._leader.report(job, "CreatedWorkload", f"Queued as {job.workload_key[1]}")
         return True
 
     async def reconcile(self, job: Job, workload: Workload) -> None:
@@ -96,9 +93,7 @@ class JobReconciler:
             reason = "Succeeded" if job.outcome.succeeded else "Failed"
             finished = transitions.finish(workload, reason, job.outcome.message, time.time())
             await store(self._leader, workload, finished)
-            self._leader.events.record(
-                job.kind, job, "FinishedWorkload", f"Finished {workload.name}"
-            )
+            self._leader.report(job, "FinishedWorkload", f"Finished {workload.name}")
         elif job.outcome or (runs_unheld(job) and workload.deleting):
             await remove_finalizer(self._leader, workload)
         elif why_stop := _reason_to_stop(job, workload):
@@ -114,7 +109,7 @@ class JobReconciler:
                 self._start_order.leave(job.ref)
         else:
             self._start_order.leave(job.ref)
-            await self._carry_over(job, workload)
+            await self._sync_workload(job, workload)
 
     async def _reconcile_stopped(self, job: Job, workload: Workload) -> None:
         now = time.time()
@@ -125,14 +120,11 @@ class JobReconciler:
         elif workload.reservation and workload.evicted:
             await store(self._leader, workload, transitions.release(workload, now))
         elif stands_for(workload, job):
-            await self._carry_over(job, workload)
+            await self._sync_workload(job, workload)
         elif workload.reservation:
             message = f"The {job.kind.name} has changed since its quota was reserved"
-            await store(
-                self._leader,
-                workload,
-                transitions.evict(workload, Eviction.JOB_CHANGED, message, now),
-            )
+            evicted = transitions.evict(workload, Eviction.JOB_CHANGED, message, now)
+            await store(self._leader, workload, evicted)
         elif workload.reclaimable:
             # They count pods of the old size.
             await store(self._leader, workload, replace(workload, reclaimable=()))
@@ -142,7 +134,7 @@ class JobReconciler:
                 fields = documents.requested_fields(job, document)
                 await update(self._client, kinds.WORKLOAD, workload, fields)
 
-    async def _carry_over(self, job: Job, workload: Workload) -> None:
+    async def _sync_workload(self, job: Job, workload: Workload) -> None:
         """Copies what may change at any time, without costing the Workload its quota or place."""
         merge: Document = {}
         copied = copied_labels(workload.labels)
@@ -173,11 +165,11 @@ class JobReconciler:
         if self.complaints.get(job.ref) != complaint:
             self.complaints[job.ref] = complaint
             for reason in ("CannotQueue", *also):
-                self._leader.events.record(job.kind, job, reason, complaint, warning=True)
+                self._leader.report(job, reason, complaint, warning=True)
 
 
 def runs_unheld(job: Job) -> bool:
-    """It was running before a limit covered it: it counts, but is not stopped."""
+    """Whether a job ran before a limit covered it. Such a job counts, but is not stopped."""
     return not (job.labelled or job.stamped or job.suspended or job.outcome)
 
 

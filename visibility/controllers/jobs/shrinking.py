@@ -47,17 +47,17 @@ class ShrinkController:
     async def run(self) -> None:
         pacer = Pacer()
         for workload in list(self._leader.store.workloads.values()):
-            if _in_doubt(workload):
+            if _needs_dry_run(workload):
                 self._queue.add(workload.key)
             await pacer.yield_if_due()
         await self._queue.run()
 
     async def first_mark(self, job: Job) -> dict[str, str]:
-        """Annotations for a new Workload. Marked later, it could be passed in the meantime."""
+        """The mark for a new Workload, as annotations. Until it has one, others may pass it."""
         # The Job controller writes to a new Job at just this time.
         for _ in range(2):
             try:
-                mark = await self._try_out(job)
+                mark = await self._dry_run(job)
             except (ClusterError, NotYetError):
                 continue
             return {names.SHRINKABLE_ANNOTATION: mark} if mark else {}
@@ -66,7 +66,7 @@ class ShrinkController:
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         if new is None:
             return
-        if _in_doubt(new):
+        if _needs_dry_run(new):
             self._queue.add_after(new.key, _RECHECK_SECONDS if new.shrinkable else 0)
         if new.cannot_shrink and new.owner and not (old and old.cannot_shrink == new.cannot_shrink):
             job = Record(namespace=new.namespace, name=new.owner.name, uid=new.job_uid)
@@ -75,17 +75,16 @@ class ShrinkController:
             self._leader.events.record(kind, job, "CannotShrink", message, warning=True)
 
     async def _recheck(self, key: Key) -> None:
-        snapshot = self._leader.snapshot
-        workload = snapshot.store.workloads.find(key)
-        if workload is None or workload.job_ref is None or not _in_doubt(workload):
+        workload = self._leader.store.workloads.find(key)
+        if workload is None or workload.job_ref is None or not _needs_dry_run(workload):
             return
-        if (job := snapshot.store.jobs.get(workload.job_ref)) is None:
+        if (job := self._leader.store.jobs.get(workload.job_ref)) is None:
             raise NotYetError
         self._queue.add_after(key, _RECHECK_SECONDS)
-        if (mark := await self._try_out(job)) and mark != workload.shrinkable:
+        if (mark := await self._dry_run(job)) and mark != workload.shrinkable:
             await set_mark(self._leader, workload, mark)
 
-    async def _try_out(self, job: Job) -> str:
+    async def _dry_run(self, job: Job) -> str:
         """The mark, from a dry run at its smallest. Empty if shrinking could not help it."""
         if not (job.queue_name and _savings(job)):
             return ""
@@ -134,7 +133,7 @@ async def set_mark(leader: LeaderContext, workload: Workload, mark: str) -> None
 
 
 async def clear_to_start(leader: LeaderContext, workload: Workload) -> bool:
-    """Otherwise takes a step towards queueing it again, in its old place and at its full size."""
+    """Whether a job may start. If not, takes a step to requeue it in its place, at full size."""
     if not workload.min_requests:
         return True
     paid = is_paid_for(leader.snapshot, workload)
@@ -149,6 +148,6 @@ async def clear_to_start(leader: LeaderContext, workload: Workload) -> bool:
     return False
 
 
-def _in_doubt(workload: Workload) -> bool:
+def _needs_dry_run(workload: Workload) -> bool:
     waits = not (workload.finished or workload.reservation or workload.deleting)
     return bool(workload.min_requests) and workload.shrinkable != SHRINKABLE and waits

@@ -10,7 +10,7 @@ from visibility.controllers.scheduling.expectations import QueueOrLimit
 from visibility.model.kueue.workload import JobRef, Workload
 
 PATIENCE = 2.0
-"""How many seconds the first in line may keep the others waiting."""
+"""How many seconds the first job may keep the others waiting."""
 
 
 class StartOrder:

@@ -52,12 +52,12 @@ class AdmissionLoop:
         self._wake = asyncio.Event()
         self._writers = asyncio.Semaphore(_WRITERS)
         self._failures: TTLCache[str, int] = TTLCache(10_000, 10 * _LONGEST_PAUSE)
-        self._must_make_way: TTLCache[str, bool] = TTLCache(10_000, _LONGEST_PAUSE)
-        self._pausing: set[Key] = set()
+        self._must_back_off: TTLCache[str, bool] = TTLCache(10_000, _LONGEST_PAUSE)
+        self._backing_off: set[Key] = set()
 
     async def run(self) -> None:
         self._snapshot.dirty.notify = self._wake.set
-        self._leader.follow(self._snapshot.store.workloads, self._workload_changed)
+        self._leader.follow(self._leader.store.workloads, lambda old, new: self._wake.set())
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
@@ -72,12 +72,9 @@ class AdmissionLoop:
                 self._snapshot.retract(key)
             self._snapshot.unsaved_penalties.clear()
 
-    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
-        self._wake.set()
-
     @property
     def _in_flight(self) -> int:
-        return len(self._snapshot.assumed) - len(self._pausing)
+        return len(self._snapshot.assumed) - len(self._backing_off)
 
     async def _wait_for_work(self) -> None:
         while self._scheduler.idle or self._in_flight > _FEW_IN_FLIGHT or not self._is_fresh():
@@ -107,11 +104,11 @@ class AdmissionLoop:
 
     async def _store(self, change: WorkloadUpdate) -> None:
         old, new = change
-        if self._stands(new) and self._must_make_way.pop(old.uid, False):
-            await self._make_way(change)
+        if self._is_assumed(new) and self._must_back_off.pop(old.uid, False):
+            await self._back_off(change)
             return
         async with self._writers:
-            if not self._stands(new):
+            if not self._is_assumed(new):
                 return
             sent = time.monotonic()
             try:
@@ -122,76 +119,74 @@ class AdmissionLoop:
         if isinstance(failure, ApiError) and failure.outdated:
             # The newer version should be on its way, and seeing it drops the assumption.
             await asyncio.sleep(1)
-            if not self._stands(new):
+            if not self._is_assumed(new):
                 return
         fields = {"object": "/".join(old.key), "error": failure}
         log.warning("cannot update Workload %(object)s: %(error)s", fields)
         self._failures[old.uid] = self._failures.get(old.uid, 0) + 1
         may_land = not isinstance(failure, ApiError) or failure.code >= 500
-        if not (may_land and await self._void(old, sent + TIMEOUT + 1)):
+        if not (may_land and await self._fence_off(old, sent + TIMEOUT + 1)):
             await self._recover(change)
 
-    async def _void(self, old: Workload, deadline: float) -> bool:
-        """Even after a 500 a write may land. If it cannot be fenced, its deadline must pass."""
-        # The touch has it decided anew at once, so it is the next decision that makes way.
+    async def _fence_off(self, old: Workload, deadline: float) -> bool:
+        """Keeps a failed write from landing late, as even a 500 may. False if time ran out."""
+        # The touch has it decided anew at once, so it is the next decision that backs off.
         if self._has_failed_often(old):
-            self._must_make_way[old.uid] = True
+            self._must_back_off[old.uid] = True
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
                 await self._fence.void(old.namespace, old.name, old.resource_version)
         except TimeoutError:
-            self._must_make_way.pop(old.uid, None)
+            self._must_back_off.pop(old.uid, None)
             return False
         return True
 
     async def _recover(self, change: WorkloadUpdate) -> None:
         """Returns the quota of a failed write, but only once it is sure not to have landed."""
         old, new = change
-        await asyncio.sleep(min(self._pause_of(old), 1))
+        await asyncio.sleep(min(self._backoff_of(old), 1))
         if not await self._is_unchanged(change):
             return
         if self._has_failed_often(old):
-            await self._make_way(change)
+            await self._back_off(change)
         else:
             self._retract(new)
 
-    async def _make_way(self, change: WorkloadUpdate) -> None:
-        """It keeps its position, but for a while stops holding up those behind it."""
+    async def _back_off(self, change: WorkloadUpdate) -> None:
+        """Lets others pass a Workload whose writes keep failing. It keeps its position."""
         old, _ = change
         aside = replace(old, requeue_at=0) if old.reservation is None else old
         self._snapshot.assume(aside)
-        self._pausing.add(old.key)
+        self._backing_off.add(old.key)
         self._wake.set()
         try:
-            await asyncio.sleep(self._pause_of(old))
+            await asyncio.sleep(self._backoff_of(old))
         finally:
-            self._pausing.discard(old.key)
+            self._backing_off.discard(old.key)
         self._retract(aside)
 
     def _retract(self, assumption: Workload) -> None:
-        if self._stands(assumption):
+        if self._is_assumed(assumption):
             self._snapshot.retract(assumption.key)
             self._snapshot.dirty.all()
 
     def _has_failed_often(self, workload: Workload) -> bool:
         return self._failures.get(workload.uid, 0) > _TRIES_IN_PLACE
 
-    def _pause_of(self, workload: Workload) -> float:
+    def _backoff_of(self, workload: Workload) -> float:
         return min(0.1 * 2.0 ** min(self._failures.get(workload.uid, 0), 16), _LONGEST_PAUSE)
 
     async def _is_unchanged(self, change: WorkloadUpdate) -> bool:
         old, new = change
-        while self._stands(new):
+        while self._is_assumed(new):
             try:
                 live = await self._leader.client.find(kinds.WORKLOAD.path(*old.key))
             except ClusterError:
                 await asyncio.sleep(1)
             else:
-                same = (
-                    live is not None and live["metadata"]["resourceVersion"] == old.resource_version
-                )
-                return same and self._stands(new)
+                version = live["metadata"]["resourceVersion"] if live else None
+                return version == old.resource_version and self._is_assumed(new)
         return False
 
-    def _stands(self, assumption: Workload) -> bool:
+    def _is_assumed(self, assumption: Workload) -> bool:
         return self._snapshot.assumed.get(assumption.key) is assumption

@@ -1,6 +1,6 @@
-"""Jobs that have been submitted but have no Workload yet.
+"""Tracks the jobs that have been submitted but have no Workload yet.
 
-Workloads are created in parallel, so a later Job's may appear first. It must not start first.
+Workloads are created in parallel, so a later job's may appear first. It must not start first.
 """
 
 import asyncio
@@ -27,8 +27,8 @@ class Expectations:
         self._complete = True
         self._has_held_all = False
 
-    def doubt(self) -> None:
-        """Until `complete`, any Job may be on its way."""
+    def mark_incomplete(self) -> None:
+        """Holds back every job's Workload until `complete`, since any job may be on its way."""
         self._complete = False
 
     def complete(self) -> None:
@@ -37,7 +37,7 @@ class Expectations:
         self._complete, self._has_held_all = True, False
 
     def expect(self, job: Job) -> None:
-        """One without a stamp is running already, or slipped past the webhook: it goes first."""
+        """Awaits a job's Workload. A job without a stamp may be running already: it goes first."""
         queues = self._queues((job.namespace, job.queue_name), job.labels)
         if queues and job.ref not in self._expected:
             self._expected[job.ref] = (queues, job.submitted_at or 0)
@@ -45,7 +45,7 @@ class Expectations:
                 self._stamps.setdefault(queue, SortedList()).add(job.submitted_at or 0)
 
     def settle(self, job: JobRef) -> None:
-        """Its Workload is there, or will not be there soon. Either way, nobody waits for it."""
+        """Stops awaiting a job's Workload, because it is there or will not be there soon."""
         queues, stamp = self._expected.pop(job, ([], 0))
         for queue in queues:
             self._stamps[queue].remove(stamp)
@@ -57,7 +57,7 @@ class Expectations:
                 self._snapshot.dirty.head(queue)
 
     def expect_update(self, workload: Workload) -> None:
-        """It is back in its place, but its Job has changed. It waits there, for a few seconds."""
+        """Holds a requeued Workload for a few seconds, until it matches its changed job."""
         if workload.key not in self._outdated:
             later = asyncio.get_running_loop().call_later
             self._outdated[workload.key] = later(_UPDATE_SECONDS, self.settle_update, workload)
@@ -68,6 +68,7 @@ class Expectations:
             self._snapshot.mark_head_dirty(workload.local_queue)
 
     def precede(self, head: Workload) -> bool:
+        """Whether the head of a queue must wait for something that is expected."""
         if self._outdated and head.key in self._outdated:
             return True
         if not self._complete and head.submitted_at is not None:

@@ -39,7 +39,7 @@ class Fence:
         self._reflector = reflector
 
     async def declare(self, reserving: Iterable[Workload]) -> None:
-        """Takes every reservation that is not yet seen as stored."""
+        """Lists on the Lease every reservation that is not yet seen as stored."""
         writing = [(w.namespace, w.name, w.resource_version) for w in reserving]
         note = _Note(self._reflector.newest, writing)
         await self._lease.leave_note(msgspec.json.encode(note).decode())
@@ -55,7 +55,7 @@ class Fence:
         await self._reflector.catch_up(max([note.seen, *versions]))
 
     async def void(self, namespace: str, name: str, version: str) -> int:
-        """The Workload's resourceVersion, once that is no longer `version`."""
+        """Touches a Workload until its resourceVersion is not `version`; returns the new one."""
         record = Record(namespace=namespace, name=name, resource_version=version)
         touch = {"metadata": {"annotations": {FENCE_ANNOTATION: version}}}
         while True:

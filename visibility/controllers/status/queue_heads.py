@@ -49,10 +49,9 @@ class QueueHeadController:
             self._reconfigured.clear()
             self._queue.add_all(self._cache.store.cluster_queues)
             wanted = self._cache.store.settings.queue_visibility
+            interval = wanted.update_interval_seconds if wanted else _IDLE_INTERVAL
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(
-                    wanted.update_interval_seconds if wanted else _IDLE_INTERVAL
-                ):
+                async with asyncio.timeout(interval):
                     await self._reconfigured.wait()
                 self._schemas.forget()
 
@@ -73,7 +72,7 @@ class QueueHeadController:
         await update(self._leader.client, kinds.CLUSTER_QUEUE, queue, merge, "status")
 
     def _head(self, queue: ClusterQueue) -> list[Document] | None:
-        """None where the field should be absent."""
+        """The first pending Workloads of a queue; None where the field should be absent."""
         wanted = self._cache.store.settings.queue_visibility
         if wanted is None or not (most := wanted.cluster_queues.max_count):
             return None
@@ -84,9 +83,8 @@ class QueueHeadController:
         present = await self._schemas.has_field(kinds.CLUSTER_QUEUE, f"status.{_FIELD}")
         if not (present or self._complained):
             log.warning("%s", _NO_FIELD)
-            if source := self._informers.settings.find(
-                (names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
-            ):
+            key = (names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
+            if source := self._informers.settings.find(key):
                 record = self._leader.events.record
                 record(kinds.CONFIG_MAP, source, "Unsupported", _NO_FIELD, warning=True)
         self._complained = not present

@@ -33,24 +33,22 @@ def cluster_queue_status(cache: Cache, queue: ClusterQueue, now: float) -> Docum
     if queue.policy.requires_placement and not cache.store.settings.placement.enabled:
         complaints.append(f"{REQUIRE_PLACEMENT_ANNOTATION} needs the setting placement.enabled")
     if message := "; ".join(complaints):
-        unsupported = Condition(
-            _SUPPORTED, "False", "Unsupported", message, int(now), queue.generation
-        )
-        conditions = set_condition(conditions, unsupported)
+        lacking = Condition(_SUPPORTED, "False", "Unsupported", message, int(now), queue.generation)
+        conditions = set_condition(conditions, lacking)
     else:
         conditions = drop_condition(conditions, _SUPPORTED)
-    account = cache.snapshot.reservations.of_cluster_queue(queue.name)
+    totals = cache.snapshot.reservations.of_cluster_queue(queue.name)
     pending = len(cache.order.queues[queue.name])
-    return _status(conditions, pending, account, queue.policy, with_borrowed=True)
+    return _status(conditions, pending, totals, queue.policy, with_borrowed=True)
 
 
 def local_queue_status(cache: Cache, queue: LocalQueue, now: float) -> Document:
     conditions = _with_activity(queue, local_queue_inactivity(cache.snapshot, queue), now)
     lq_order, parent = cache.order.lq_orders.get(queue.key), cache.store.cluster_queue_of(queue.key)
     pending = len(lq_order) if lq_order and not queue.stopped else 0
-    account = cache.snapshot.reservations.of_local_queue(queue.key)
+    totals = cache.snapshot.reservations.of_local_queue(queue.key)
     policy = parent.policy if parent else QueuePolicy()
-    return _status(conditions, pending, account, policy, with_borrowed=False)
+    return _status(conditions, pending, totals, policy, with_borrowed=False)
 
 
 def _with_activity(
@@ -67,7 +65,7 @@ def _with_activity(
 def _status(
     conditions: Conditions,
     pending: int,
-    account: QueueUsage,
+    totals: QueueUsage,
     policy: QueuePolicy,
     with_borrowed: bool,
 ) -> Document:
@@ -93,8 +91,8 @@ def _status(
     return {
         "conditions": render_conditions(conditions),
         "pendingWorkloads": pending,
-        "reservingWorkloads": len(account.holders),
-        "admittedWorkloads": account.admitted_count,
-        "flavorsReservation": by_flavor(account.reserved),
-        "flavorsUsage": by_flavor(account.admitted),
+        "reservingWorkloads": len(totals.holders),
+        "admittedWorkloads": totals.admitted_count,
+        "flavorsReservation": by_flavor(totals.reserved),
+        "flavorsUsage": by_flavor(totals.admitted),
     }

@@ -28,15 +28,16 @@ _RESYNC = 30.0
 class QueueController:
     def __init__(self, leader: LeaderContext) -> None:
         self._leader = leader
-        self._snapshot = snapshot = leader.snapshot
+        self._snapshot = leader.snapshot
+        self._store = store = leader.store
         self._cluster = WorkQueue("ClusterQueue", self._write_cluster_queue, workers=2)
         self._local = WorkQueue("LocalQueue", self._write_local_queue, workers=2)
         self._written_at: TTLCache[Key, float] = TTLCache(1_000_000, _INTERVAL)
         self._saving: dict[Key, tuple[Quantities, Consumption]] = {}
 
-        leader.follow(snapshot.store.workloads, self._workload_changed)
-        leader.follow(snapshot.store.cluster_queues, self._cluster_queue_changed)
-        leader.follow(snapshot.store.local_queues, self._local_queue_changed)
+        leader.follow(store.workloads, self._workload_changed)
+        leader.follow(store.cluster_queues, self._cluster_queue_changed)
+        leader.follow(store.local_queues, self._local_queue_changed)
         leader.follow_catalog(self._revisit_all)
         leader.follow_settings(self._revisit_all)
 
@@ -49,22 +50,22 @@ class QueueController:
             await asyncio.sleep(_RESYNC)
 
     def _revisit_all(self) -> None:
-        self._cluster.add_all(self._snapshot.store.cluster_queues)
-        self._local.add_all(self._snapshot.store.local_queues)
+        self._cluster.add_all(self._store.cluster_queues)
+        self._local.add_all(self._store.local_queues)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         for workload in filter(None, (old, new)):
             self._local.add(workload.local_queue)
             if workload.admission:
                 self._cluster.add(("", workload.admission.cluster_queue))
-            elif queue := self._snapshot.store.cluster_queue_of(workload.local_queue):
+            elif queue := self._store.cluster_queue_of(workload.local_queue):
                 self._cluster.add(queue.key)
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         queue = either(old, new)
         self._cluster.add(queue.key)
         if not (old and new and old.generation == new.generation):
-            self._local.add_all(self._snapshot.store.local_queues_of[queue.name])
+            self._local.add_all(self._store.local_queues_of[queue.name])
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         queue = either(old, new)
@@ -75,19 +76,17 @@ class QueueController:
         self._cluster.add(("", queue.cluster_queue))
 
     async def _write_cluster_queue(self, key: Key) -> None:
-        queue = self._snapshot.store.cluster_queues.find(key)
+        queue = self._store.cluster_queues.find(key)
         if queue and not self._postponed(self._cluster, key):
             status = cluster_queue_status(self._leader.cache, queue, time.time())
             await self._write(kinds.CLUSTER_QUEUE, queue, status)
 
     async def _write_local_queue(self, key: Key) -> None:
-        queue = self._snapshot.store.local_queues.find(key)
+        queue = self._store.local_queues.find(key)
         if queue and not self._postponed(self._local, key):
             now = time.time()
-            status = local_queue_status(self._leader.cache, queue, now) | self._fair_share(
-                queue, now
-            )
-            await self._write(kinds.LOCAL_QUEUE, queue, status)
+            status = local_queue_status(self._leader.cache, queue, now)
+            await self._write(kinds.LOCAL_QUEUE, queue, status | self._fair_share(queue, now))
 
     def _postponed(self, work: WorkQueue[Key], key: Key) -> bool:
         if (written_at := self._written_at.get(key)) is not None:
@@ -109,18 +108,14 @@ class QueueController:
 
     def _fair_share(self, queue: LocalQueue, now: float) -> Document:
         """The status field that holds a new sample or new penalties, if there is either."""
-        sharing = self._snapshot.store.fair_sharing(
-            self._snapshot.store.cluster_queue_of(queue.key)
-        )
+        sharing = self._store.fair_sharing(self._store.cluster_queue_of(queue.key))
         if sharing is None:
             return {}
         consumed, sampled_at = Consumption(dict(queue.consumed)), queue.sampled_at or int(now)
         if now >= sampled_at + sharing.usage_sampling_interval:
             admitted = self._snapshot.reservations.of_local_queue(queue.key).admitted
-            consumed, sampled_at = (
-                decayed(queue, admitted, int(now) - sampled_at, sharing),
-                int(now),
-            )
+            consumed = decayed(queue, admitted, int(now) - sampled_at, sharing)
+            sampled_at = int(now)
         self._local.add_after(queue.key, sampled_at + sharing.usage_sampling_interval - now)
         penalties = Consumption(self._snapshot.unsaved_penalties.get(queue.key, {}))
         consumed.update(penalties)

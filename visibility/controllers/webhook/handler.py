@@ -1,4 +1,4 @@
-"""Answers AdmissionReviews. Every replica does, whether or not it leads."""
+"""The mutating and the validating webhook for jobs. Every replica answers, leader or not."""
 
 import base64
 import contextlib
@@ -9,11 +9,7 @@ import orjson
 from msgspec import ValidationError
 
 from visibility.cache.snapshot import Snapshot
-from visibility.controllers.webhook.reapply import (
-    MARKS,
-    keep_our_values,
-    managed_fields_without_us,
-)
+from visibility.controllers.webhook.reapply import MARKS, keep_our_values, managed_fields_without_us
 from visibility.controllers.webhook.review import check_types
 from visibility.jobframework import scope
 from visibility.jobframework.job import Job
@@ -30,7 +26,7 @@ _LONGEST_STEP_BACK = 2_000_000
 
 
 class MalformedReviewError(ValueError):
-    pass
+    """The body is not what kube-apiserver sends."""
 
 
 @contextlib.contextmanager
@@ -121,16 +117,11 @@ class JobWebhook:
         request, edit = self._parse(review)
         snapshot, old, new = self._snapshot, edit.old, edit.new
         namespace = scope.namespace_labels(snapshot, new.namespace)
-        if (
-            old is None
-            and fill_in
-            and not (new.labelled and snapshot.store.namespaces.named(new.namespace))
-        ):
-            # kube-apiserver may have called us for a label that our watch has not brought yet.
-            namespace = (await self._read_namespace(new.namespace))["metadata"].get(
-                "labels"
-            ) or namespace
         if old is None and fill_in:
+            if not (new.labelled and snapshot.store.namespaces.named(new.namespace)):
+                # kube-apiserver may have called us for a label that our watch has not brought yet.
+                live = await self._read_namespace(new.namespace)
+                namespace = live["metadata"].get("labels") or namespace
             new = scope.with_default_queue(snapshot, new, namespace)
 
         def claim(job: Job) -> scope.ManagedBy | None:
@@ -150,10 +141,8 @@ class JobWebhook:
             new, old = request["object"], request.get("oldObject")
             new["metadata"].setdefault("namespace", request["namespace"])
             # The field manager tells us from an admin whose kubeconfig the server also uses.
-            author = (
-                request["userInfo"]["username"],
-                (request.get("options") or {}).get("fieldManager"),
-            )
+            manager = (request.get("options") or {}).get("fieldManager")
+            author = (request["userInfo"]["username"], manager)
             if not is_subdomain(new["metadata"]["namespace"]):
                 # It becomes part of a path that is read with the server's own rights.
                 raise ValueError

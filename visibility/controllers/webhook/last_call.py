@@ -22,7 +22,7 @@ _LABELS_ARE_NEW = {
 
 
 async def register_last_call(client: Client, shipped: Document, webhooks: list[Document]) -> None:
-    """The shipped configuration owns the copy, so that it goes however we are removed."""
+    """Applies the copy. The shipped configuration owns it, so it goes however we are removed."""
     kind = kinds.MUTATING_WEBHOOKS
     type_ = {"apiVersion": kind.api_version, "kind": kind.name}
     metadata = {

@@ -5,7 +5,6 @@ send it every few minutes. To obey it would stop the Job, and to refuse it would
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import orjson
 
@@ -26,16 +25,10 @@ MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.SENT_
 """The annotations that only the webhook sets."""
 
 
-class Kept(NamedTuple):
-    document: Document
-    warnings: list[str]
-    """For what the user may have meant."""
-
-
 def keep_our_values(
     edit: JobUpdate, stored: Document, sent: Document, workload: Workload | None
-) -> Kept:
-    """The Job that was sent, with our values in place of those that would undo them."""
+) -> tuple[Document, list[str]]:
+    """The job that was sent, with our values in place of those that undo them, and warnings."""
     old = edit.old
     assert old is not None
     job = sent | {"metadata": dict(sent["metadata"]), "spec": sent.get("spec") or {}}
@@ -45,18 +38,18 @@ def keep_our_values(
         if workload and workload.job_uid == old.uid:
             job = _kept_size(old, edit.new, workload, stored, job)
     if old.outcome:
-        return Kept(job, [])
+        return job, []
 
     warnings = list(_keep_metadata(edit, old, stored["metadata"], job["metadata"]))
     if old.suspended != edit.new.suspended and not old.covered_by:
         new = old.parse(job)
         if (edit.new_claim or new.labelled) and (warning := _why_suspend_stays(old, new)):
-            return Kept(old.with_suspend(job, old.suspended), [*warnings, warning])
-    return Kept(job, warnings)
+            return old.with_suspend(job, old.suspended), [*warnings, warning]
+    return job, warnings
 
 
 def managed_fields_without_us(stored: Document) -> list[Document] | None:
-    """For a write of our own. A field that we owned would be a conflict for server-side apply."""
+    """The managedFields to store with our writes. Ours would conflict with a user's apply."""
     entries = stored["metadata"].get("managedFields") or []
     try:
         orjson.dumps([[entries]])
@@ -104,9 +97,8 @@ def _kept_template(stored: Document, sent: Document) -> Document:
 
 def _kept_size(old: Job, new: Job, workload: Workload, stored: Document, job: Document) -> Document:
     """Keeps a job that started smaller than it asked for so, while it asks for the same."""
-    pod_sets = zip(
-        workload.pod_sets, old.pod_sets, new.pod_sets, old.template_paths(job), strict=False
-    )
+    paths = old.template_paths(job)
+    pod_sets = zip(workload.pod_sets, old.pod_sets, new.pod_sets, paths, strict=False)
     for asked, was, now, template in pod_sets:
         if was.min_count and was.count < now.count == asked.count:
             job = old.with_stored_count(job, was.name, stored)

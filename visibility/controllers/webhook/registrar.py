@@ -61,7 +61,7 @@ class Registrar:
         self._on_covered(wanted.limits)
 
     async def _register(self, kind: kinds.Kind, entries: list[WebhookEntry]) -> bool:
-        """Returns whether anything changed."""
+        """Brings one configuration up to date, and returns whether anything changed."""
         path = kind.path(name=names.APP)
         live = await self._client.find(path) or {}
         stored = {webhook["name"]: webhook for webhook in live.get("webhooks") or ()}

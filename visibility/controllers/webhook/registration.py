@@ -5,7 +5,7 @@ They hold label selectors only, so no user's text is ever part of an expression.
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from visibility.cache.snapshot import Snapshot
@@ -37,12 +37,9 @@ class Coverage(NamedTuple):
 
 
 def coverage(snapshot: Snapshot) -> Coverage:
-    """Besides the shipped entry, which is for Jobs with a queue label."""
-    entries = [
-        WebhookEntry(
-            "default-queue", _UNLABELLED, (Requirement(names.DEFAULT_QUEUE_LABEL, "Exists"),), True
-        )
-    ]
+    """The entries needed besides the shipped one, which is for jobs with a queue label."""
+    with_default = (Requirement(names.DEFAULT_QUEUE_LABEL, "Exists"),)
+    entries = [WebhookEntry("default-queue", _UNLABELLED, with_default, True)]
     queues = snapshot.store.local_queues.values()
     if having := [q.namespace for q in queues if q.name == names.DEFAULT_QUEUE and not q.stopped]:
         entries.append(WebhookEntry("local-queue-default", _UNLABELLED, _named(having), True))
@@ -65,29 +62,20 @@ def coverage(snapshot: Snapshot) -> Coverage:
     return Coverage(entries, covered)
 
 
-def _limit_entries(snapshot: Snapshot) -> list[tuple[WebhookEntry, list[Limit]]]:
-    """The admin's first, then the oldest. Namespaces with the same selector share an entry."""
+def _limit_entries(snapshot: Snapshot) -> Iterator[tuple[WebhookEntry, list[Limit]]]:
+    """Entries with their limits: the admin's, then the oldest. Equal selectors share one."""
     limits = snapshot.limits
     found = [(x.selector, x.namespaces, x.name, [x]) for x in limits.in_force("")]
     alike: dict[Selector, list[Limit]] = {}
-    namespaced = (
-        x for ns in {ns for ns, _ in snapshot.store.namespaced_limits} for x in limits.in_force(ns)
-    )
+    namespaces = {namespace for namespace, _ in snapshot.store.namespaced_limits}
+    namespaced = (x for namespace in namespaces for x in limits.in_force(namespace))
     for limit in sorted(namespaced, key=lambda x: (x.created, x.key)):
         alike.setdefault(limit.selector, []).append(limit)
     for selector, members in alike.items():
         found.append((selector, _named([x.namespace for x in members]), repr(selector), members))
-    return [
-        (
-            WebhookEntry(
-                f"limit-{hashlib.sha256(identity.encode()).hexdigest()[:16]}",
-                (*jobs, *_UNLABELLED),
-                where,
-            ),
-            members,
-        )
-        for jobs, where, identity, members in found
-    ]
+    for jobs, where, identity, members in found:
+        name = f"limit-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        yield WebhookEntry(name, (*jobs, *_UNLABELLED), where), members
 
 
 def _named(namespaces: list[str]) -> Selector:
@@ -97,19 +85,17 @@ def _named(namespaces: list[str]) -> Selector:
 def webhooks(
     snapshot: Snapshot, shipped: Document, entries: list[WebhookEntry], mutating: bool
 ) -> list[Document]:
-    """Each is the shipped one with other selectors, so it calls the same server the same way."""
+    """A configuration's webhooks: copies of the shipped one that differ in their selectors."""
     managed = managed_namespaces(snapshot.store.settings)
     result = [shipped | {"namespaceSelector": render_selector(managed)}]
     for entry in entries:
         if mutating or not entry.only_defaults:
             only = {"operations": ["CREATE"]} if entry.only_defaults else {}
-            result.append(
-                shipped
-                | {
-                    "name": f"{entry.name}.{shipped['name']}",
-                    "objectSelector": render_selector(entry.jobs),
-                    "namespaceSelector": render_selector((*entry.namespaces, *managed)),
-                    "rules": [rule | only for rule in shipped["rules"]],
-                }
-            )
+            changes = {
+                "name": f"{entry.name}.{shipped['name']}",
+                "objectSelector": render_selector(entry.jobs),
+                "namespaceSelector": render_selector((*entry.namespaces, *managed)),
+                "rules": [rule | only for rule in shipped["rules"]],
+            }
+            result.append(shipped | changes)
     return result

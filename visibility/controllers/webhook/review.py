@@ -58,7 +58,7 @@ class _Request(_Part):
 
 
 def check_types(request: Document) -> None:
-    """Raises msgspec.ValidationError."""
+    """Raises msgspec.ValidationError if a field that the webhook reads has another type."""
     msgspec.convert(request, _Request)
     adapter = adapter_for(request["object"])
     for job in filter(None, (request["object"], request.get("oldObject"))):

@@ -25,30 +25,32 @@ _REASON_PAUSE_WHILE_ADMITTING = 0.2
 class WorkloadController:
     def __init__(self, leader: LeaderContext) -> None:
         self._leader = leader
-        self._cache = cache = leader.cache
-        self._lives = WorkQueue("Workload", self._advance, workers=8)
+        self._cache = leader.cache
+        self._snapshot = leader.snapshot
+        self._store = leader.store
+        self._lifecycles = WorkQueue("Workload", self._advance, workers=8)
         self._reasons = WorkQueue("the reason of Workload", self._explain, workers=1)
         self._priorities = WorkQueue("the priority of Workload", self._reprioritise, workers=4)
 
-        leader.follow(cache.store.workloads, self._workload_changed)
-        leader.follow(cache.store.local_queues, self._local_queue_changed)
-        leader.follow(cache.store.cluster_queues, self._cluster_queue_changed)
-        leader.follow(cache.store.workload_priority_classes, self._priority_class_changed)
+        leader.follow(self._store.workloads, self._workload_changed)
+        leader.follow(self._store.local_queues, self._local_queue_changed)
+        leader.follow(self._store.cluster_queues, self._cluster_queue_changed)
+        leader.follow(self._store.workload_priority_classes, self._priority_class_changed)
         leader.follow_catalog(self._check_queues)
         leader.follow_scope(self._scope_changed)
-        self._queue_states = {q.name: self._state(q) for q in cache.store.cluster_queues.values()}
-        for queue in (self._lives, self._reasons, self._priorities):
-            queue.add_all(cache.store.workloads)
+        self._queue_states = {q.name: self._state(q) for q in self._store.cluster_queues.values()}
+        for queue in (self._lifecycles, self._reasons, self._priorities):
+            queue.add_all(self._store.workloads)
 
     async def run(self) -> None:
-        await asyncio.gather(self._lives.run(), self._reasons.run(), self._priorities.run())
+        await asyncio.gather(self._lifecycles.run(), self._reasons.run(), self._priorities.run())
 
     def explain(self, keys: Iterable[Key]) -> None:
         self._reasons.add_all(keys)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         key = either(old, new).key
-        self._lives.add(key)
+        self._lifecycles.add(key)
         if new and not new.finished:
             self._reasons.add(key)
             if old is None and new.job_uid:
@@ -56,12 +58,11 @@ class WorkloadController:
                 self._priorities.add(key)
 
     def _scope_changed(self, namespace: str) -> None:
-        self._lives.add_all(
-            key for key in self._cache.snapshot.reservations.holders if namespace in ("", key[0])
-        )
-        for line in self._cache.unfinished:
-            if namespace in ("", line[0]):
-                self._reasons.add_all(self._cache.unfinished[line])
+        holders = self._snapshot.reservations.holders
+        self._lifecycles.add_all(key for key in holders if namespace in ("", key[0]))
+        for local_queue in self._cache.unfinished:
+            if namespace in ("", local_queue[0]):
+                self._reasons.add_all(self._cache.unfinished[local_queue])
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         if not (old and new and old.stop == new.stop):
@@ -71,42 +72,39 @@ class WorkloadController:
         self._check_queue(either(old, new).name)
 
     def _check_queues(self) -> None:
-        for _, name in self._cache.store.cluster_queues:
+        for _, name in self._store.cluster_queues:
             self._check_queue(name)
 
     def _check_queue(self, name: str) -> None:
-        queue, before = (
-            self._cache.store.cluster_queues.named(name),
-            self._queue_states.pop(name, None),
-        )
-        if queue:
+        before = self._queue_states.pop(name, None)
+        if queue := self._store.cluster_queues.named(name):
             self._queue_states[name] = self._state(queue)
         if self._queue_states.get(name) != before:
-            self._revisit(self._cache.snapshot.reservations.of_cluster_queue(name).holders)
-            for local_queue in self._cache.store.local_queues_of[name]:
+            self._revisit(self._snapshot.reservations.of_cluster_queue(name).holders)
+            for local_queue in self._store.local_queues_of[name]:
                 self._revisit(self._cache.unfinished[local_queue])
 
     def _state(self, queue: ClusterQueue) -> object:
-        """All of a ClusterQueue that its Workloads' lives and obstacles depend on."""
+        """All of a ClusterQueue that its Workloads' lifecycles and obstacles depend on."""
         policy = queue.policy
-        return cluster_queue_inactivity(self._cache.snapshot, queue), policy.checks, policy.strict
+        return cluster_queue_inactivity(self._snapshot, queue), policy.checks, policy.strict
 
     def _revisit(self, keys: Iterable[Key]) -> None:
         keys = list(keys)
-        self._lives.add_all(keys)
+        self._lifecycles.add_all(keys)
         self._reasons.add_all(keys)
 
     def _priority_class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         if new and (old is None or old.value != new.value):
             reference = PriorityClassRef(kinds.WORKLOAD_PRIORITY_CLASS.name, new.name)
-            workloads = self._cache.store.workloads.items()
+            workloads = self._store.workloads.items()
             self._priorities.add_all(key for key, w in workloads if w.priority_class == reference)
 
     async def _advance(self, key: Key) -> None:
-        if workload := self._cache.store.workloads.find(key):
+        if workload := self._store.workloads.find(key):
             now = time.time()
-            step = advance(self._cache.snapshot, workload, now)
-            self._lives.add_after(key, step.due - now)
+            step = advance(self._snapshot, workload, now)
+            self._lifecycles.add_after(key, step.due - now)
             if step.workload.admitted and not workload.admitted:
                 await self._confirm_queues(step.workload)
             await store(self._leader, workload, step.workload)
@@ -118,10 +116,9 @@ class WorkloadController:
         is seen to have been deleted or stopped.
         """
         assert workload.admission is not None
-        cache = self._cache
         queues: dict[kinds.Kind, Record | None] = {
-            kinds.CLUSTER_QUEUE: cache.store.cluster_queues.named(workload.admission.cluster_queue),
-            kinds.LOCAL_QUEUE: cache.store.local_queues.find(workload.local_queue),
+            kinds.CLUSTER_QUEUE: self._store.cluster_queues.named(workload.admission.cluster_queue),
+            kinds.LOCAL_QUEUE: self._store.local_queues.find(workload.local_queue),
         }
         for kind, known in queues.items():
             assert known is not None
@@ -132,20 +129,20 @@ class WorkloadController:
                 raise NotYetError
 
     async def _explain(self, key: Key) -> None:
-        workload = self._cache.store.workloads.find(key)
-        if workload is None or workload.deleting or key in self._cache.snapshot.assumed:
+        workload = self._store.workloads.find(key)
+        if workload is None or workload.deleting or key in self._snapshot.assumed:
             return
-        explained = explain(self._cache.snapshot, workload, time.time())
+        explained = explain(self._snapshot, workload, time.time())
         if explained is not workload:
             await store(self._leader, workload, explained)
-            admitting = len(self._cache.snapshot.assumed) > 8
+            admitting = len(self._snapshot.assumed) > 8
             await asyncio.sleep(_REASON_PAUSE_WHILE_ADMITTING if admitting else _REASON_PAUSE)
 
     async def _reprioritise(self, key: Key) -> None:
-        workload = self._cache.store.workloads.find(key)
+        workload = self._store.workloads.find(key)
         if workload is None or workload.finished or (reference := workload.priority_class) is None:
             return
-        source = self._cache.store.workload_priority_classes.named(reference.name)
+        source = self._store.workload_priority_classes.named(reference.name)
         ours = reference.kind == kinds.WORKLOAD_PRIORITY_CLASS.name
         if ours and source and source.value != workload.priority:
             merge = {"spec": {"priority": source.value}}

@@ -17,6 +17,7 @@ from visibility.model.settings import ObjectRetentionPolicies
 class RetentionController:
     def __init__(self, leader: LeaderContext) -> None:
         self._leader = leader
+        self._client = leader.client
         self._cache = leader.cache
         # One worker, so that a large backlog does not crowd out admissions.
         self._queue = WorkQueue("the retention of Workload", self._reconcile, workers=1)
@@ -42,9 +43,9 @@ class RetentionController:
             return
         if not namespace:
             self._queue.add_all(self._cache.store.workloads)
-        for line in self._cache.unfinished:
-            if line[0] == namespace:
-                self._queue.add_all(self._cache.unfinished[line])
+        for local_queue in self._cache.unfinished:
+            if local_queue[0] == namespace:
+                self._queue.add_all(self._cache.unfinished[local_queue])
 
     async def _reconcile(self, key: Key) -> None:
         workload = self._cache.store.workloads.find(key)
@@ -58,22 +59,20 @@ class RetentionController:
             await self._delete_workload(workload)
         elif not workload.job_uid:
             # A Job's Workload loses the finalizer by itself, once its pods are gone.
-            await set_finalizer(self._leader.client, kinds.WORKLOAD, workload, False)
+            await set_finalizer(self._client, kinds.WORKLOAD, workload, False)
 
     async def _delete_workload(self, workload: Workload) -> None:
         seen = {"uid": workload.uid, "resourceVersion": workload.resource_version}
-        await self._leader.client.delete(
-            kinds.WORKLOAD.path(*workload.key), {"preconditions": seen}
-        )
+        await self._client.delete(kinds.WORKLOAD.path(*workload.key), {"preconditions": seen})
         message = "It is finished, and its retention (afterFinished) has passed"
         self._leader.events.record(kinds.WORKLOAD, workload, "Deleted", message, minor=True)
 
     async def _delete_job(self, job: Job, workload: Workload) -> None:
         # This cannot be undone, so it must not rest on a watch that has missed a reactivation.
-        live = await self._leader.client.find(kinds.WORKLOAD.path(*workload.key))
+        live = await self._client.find(kinds.WORKLOAD.path(*workload.key))
         if live is None or live["metadata"]["resourceVersion"] != workload.resource_version:
             raise NotYetError
         options = {"preconditions": {"uid": job.uid}, "propagationPolicy": "Background"}
-        await self._leader.client.delete(job.kind.path(*job.key), options)
+        await self._client.delete(job.kind.path(*job.key), options)
         message = "It is deactivated, and its retention (afterDeactivatedByKueue) has passed"
-        self._leader.events.record(job.kind, job, "Deleted", message)
+        self._leader.report(job, "Deleted", message)

@@ -89,7 +89,7 @@ class Informers:
 
     @property
     def fresh(self) -> bool:
-        """Every kind is known to hold all that etcd held 30 s ago."""
+        """Whether every kind is known to hold all that etcd held 30 s ago."""
         now = time.monotonic()
         if now >= self._fresh_until:
             self._fresh_until = self._as_of + MAX_STALENESS

@@ -1,4 +1,4 @@
-"""The Workload record."""
+"""The Workload record: what a job asks of a queue, and what it has been given."""
 
 from typing import NamedTuple
 
@@ -185,7 +185,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         if not self.active or self.gates or self.requeue_at is not None:
             return False
         for condition in self.conditions:
-            if condition.type in _OUT_OF_LINE and condition.true:
+            if condition.type in _NOT_PENDING and condition.true:
                 return False
         return self.waiting_reason != Waiting.ON_HOLD
 
@@ -215,12 +215,9 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
             remaining = {pod_set.name: self.remaining(pod_set) for pod_set in self.pod_sets}
             for assignment in reservation.assignments:
                 pods = min(assignment.count, remaining.get(assignment.pod_set, assignment.count))
+                whole = pods == assignment.count
                 for fr, amount in assignment.usage:
-                    share = (
-                        amount
-                        if pods == assignment.count
-                        else -(-amount * pods // assignment.count)
-                    )
+                    share = amount if whole else -(-amount * pods // assignment.count)
                     usage[fr] = usage.get(fr, 0) + share
         return usage
 
@@ -242,6 +239,6 @@ def remaining_pods(pod_set: PodSet, reclaimable: tuple[tuple[str, int], ...]) ->
     return pod_set.count
 
 
-_OUT_OF_LINE = frozenset(
+_NOT_PENDING = frozenset(
     {vocabulary.FINISHED, vocabulary.QUOTA_RESERVED, vocabulary.WAITING_FOR_REPLACEMENT_PODS}
 )

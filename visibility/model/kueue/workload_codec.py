@@ -1,4 +1,4 @@
-"""Workload records from API objects, and their status back into a patch."""
+"""Parses Workloads, and renders a change of their status as a patch."""
 
 from sys import intern
 
@@ -82,7 +82,7 @@ def parse_workload(document: Document) -> Workload:
         minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
         pod_sets = (replace(pod_sets[0], minimums=minimums.sizes),)
     pod_sets = _pod_sets(pod_sets)
-    reference = spec.get("priorityClassRef")
+    ref, namespace = spec.get("priorityClassRef"), metadata.get("namespace", "")
     requeue = status.get("requeueState") or {}
     priority, queue_name = spec.get("priority") or 0, intern(spec.get("queueName", ""))
     return Workload(
@@ -100,16 +100,12 @@ def parse_workload(document: Document) -> Workload:
         listing=_listing(metadata, priority, queue_name),
         queue_name=queue_name,
         priority=priority,
-        priority_class=PriorityClassRef(reference["kind"], reference["name"])
-        if reference
-        else None,
+        priority_class=PriorityClassRef(ref["kind"], ref["name"]) if ref else None,
         active=spec.get("active") is not False,
         max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
         pod_sets=pod_sets,
         conditions=parse_conditions(status),
-        admission=_parse_admission(
-            status.get("admission"), pod_sets, metadata.get("namespace", "")
-        ),
+        admission=_parse_admission(status.get("admission"), pod_sets, namespace),
         checks=tuple(map(_parse_check, status.get("admissionChecks") or ())),
         reclaimable=tuple((p["name"], p["count"]) for p in status.get("reclaimablePods") or ()),
         requeue_count=requeue.get("count") or 0,
@@ -169,11 +165,8 @@ def _parse_admission(
     for given in document.get("podSetAssignments") or ():
         name, amounts = given.get("name", MAIN_POD_SET), given.get("resourceUsage") or {}
         usage = tuple(
-            (
-                FlavorResource(intern(flavor), intern(resource)),
-                _amount(resource, amounts.get(resource, 0)),
-            )
-            for resource, flavor in sorted((given.get("flavors") or {}).items())
+            (FlavorResource(intern(flavor), intern(r)), _amount(r, amounts.get(r, 0)))
+            for r, flavor in sorted((given.get("flavors") or {}).items())
         )
         sizes = tuple(
             Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
@@ -219,17 +212,14 @@ def _parse_check(document: Document) -> AdmissionCheckState:
 
 
 def status_patch(old: Workload, new: Workload) -> Document:
-    """Only what changed, so that other controllers' fields are left alone."""
+    """A merge patch with only what changed, so that other controllers' fields are left alone."""
     patch: Document = {}
     if new.conditions != old.conditions:
         patch["conditions"] = render_conditions(new.conditions)
     if new.admission != old.admission:
         patch["admission"] = _render_admission(new.admission) if new.admission else None
-        if (
-            old.admission
-            and new.admission
-            and old.admission.assignments == new.admission.assignments
-        ):
+        before, after = old.admission, new.admission
+        if before and after and before.assignments == after.assignments:
             # They cannot change, and another writer may have put more in them than we keep.
             del patch["admission"]["podSetAssignments"]
     if new.checks != old.checks:
@@ -283,24 +273,17 @@ def _render_admission(admission: Admission) -> Document:
     return {
         "clusterQueue": admission.cluster_queue or None,
         "concurrencySlots": slots or None,
-        "podSetAssignments": [
-            {
-                "name": assignment.pod_set,
-                "count": assignment.count,
-                "flavors": {fr.resource: fr.flavor for fr, _ in assignment.usage},
-                "resourceUsage": {
-                    fr.resource: format_amount(fr.resource, amount)
-                    for fr, amount in assignment.usage
-                },
-                **(
-                    {"shrunkRequests": list(map(_render_size, assignment.sizes))}
-                    if assignment.sizes
-                    else {}
-                ),
-            }
-            for assignment in admission.assignments
-        ],
+        "podSetAssignments": list(map(_render_assignment, admission.assignments)),
     }
+
+
+def _render_assignment(given: PodSetAssignment) -> Document:
+    return {
+        "name": given.pod_set,
+        "count": given.count,
+        "flavors": {fr.resource: fr.flavor for fr, _ in given.usage},
+        "resourceUsage": {fr.resource: format_amount(fr.resource, n) for fr, n in given.usage},
+    } | ({"shrunkRequests": list(map(_render_size, given.sizes))} if given.sizes else {})
 
 
 def _render_size(size: Size) -> Document:
