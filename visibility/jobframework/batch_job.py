@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct
 
 from visibility.jobframework.job import Job, JobPodSet, JobResult, not_positive, positive
-from visibility.jobframework.paths import Path, at, with_value
+from visibility.jobframework.paths import Path, at
 from visibility.model import kinds, names
 from visibility.model.core.resizing import GATE_IS_OFF, is_immutable, may_be_resized
 from visibility.model.document import Document
@@ -63,9 +63,9 @@ class BatchJob(Job, frozen=True, gc=False, kw_only=True):
         spec, status = document.get("spec") or {}, document.get("status") or {}
         annotations = document["metadata"].get("annotations") or {}
         parallelism, completions = spec.get("parallelism", 1), spec.get("completions")
-        succeeded = status.get("succeeded", 0)
-        completed = succeeded + _count_indexes(status.get("failedIndexes") or "")
-        uncounted = len(at(status, ("uncountedTerminatedPods", "succeeded")))
+        succeeded, failed = status.get("succeeded", 0), status.get("failedIndexes")
+        completed = succeeded + (_count_indexes(failed) if failed else 0)
+        uncounted = len((status.get("uncountedTerminatedPods") or {}).get("succeeded") or ())
         pod_set = JobPodSet(
             MAIN_POD_SET,
             count=parallelism if completions is None else min(parallelism, completions),
@@ -89,11 +89,10 @@ class BatchJob(Job, frozen=True, gc=False, kw_only=True):
 
     @classmethod
     def with_defaults(cls, manifest: Document) -> Document:
-        spec = manifest["spec"]
-        if "parallelism" not in spec:
-            manifest = manifest | {"spec": {"completions": 1} | spec}
-        labels = manifest["metadata"].get("labels") or at(spec, ("template", "metadata", "labels"))
-        return manifest | {"metadata": with_value(manifest["metadata"], ("labels",), labels)}
+        metadata, spec = manifest["metadata"], manifest["spec"]
+        labels = metadata.get("labels") or at(spec, ("template", "metadata", "labels"))
+        counts = {} if "parallelism" in spec else {"completions": 1}
+        return {"metadata": metadata | {"labels": labels}, "spec": counts | spec}
 
     def refusals(self, old: Self | None) -> Iterator[str]:
         new, before = self.pod_sets[0], old.pod_sets[0] if old else None

@@ -16,6 +16,7 @@ from visibility.model.core.pod_rules import NO_RULES, PodRules, parse_rules
 from visibility.model.core.shape import PodShape, parse_shape
 from visibility.model.core.sizes import Size, parse_minimums
 from visibility.model.document import Document
+from visibility.model.interning import interner
 from visibility.model.kinds import Kind
 from visibility.model.kueue.catalog import MULTIKUEUE
 from visibility.model.kueue.workload import JobRef, parse_stamp
@@ -26,6 +27,7 @@ from visibility.model.times import parse_time
 # A stamp older than its job by more seconds than this did not come from the webhook.
 _STAMP_SLACK = 60
 _TOPOLOGY_ANNOTATION = re.compile(r"kueue\.x-k8s\.io/podset-.*topology")
+_pod_sets = interner(4096)
 
 
 class JobResult(NamedTuple):
@@ -161,26 +163,26 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
         labels = {intern(key): value for key, value in (metadata.get("labels") or {}).items()}
         # A job that is still being created may have only generateName.
         fields = record_fields({"metadata": {"name": "", **metadata}})
-        templates = [at(document, path) for path in cls.template_paths(document)]
-        on_pods = [at(template, ("metadata", "annotations")) for template in templates]
-        specs = [template.get("spec") or {} for template in templates]
-        pod_label = (fields["name"] or "unnamed") if cls.name_labels else ""
-        shaped = tuple(
-            replace(each, shape=parse_shape(t.get("spec")), rules=parse_rules(t, pod_label))
-            for each, t in zip(pod_sets, templates, strict=True)
-        )
-        unshaped = next((each.shape.problem for each in shaped if each.shape.problem), "")
-        shrinks = len(specs) == 1 and not unshaped
+        name, shaped, unshaped, priority_class = fields["name"], [], "", ""
+        pod_spec: Document = {}
+        on_pods: dict[str, str] = {}
+        for pod_set, path in zip(pod_sets, cls.template_paths(document), strict=True):
+            template = at(document, path)
+            shape, pod_spec = parse_shape(template.get("spec")), template.get("spec") or {}
+            rules = parse_rules(template, (name or "unnamed") if cls.name_labels else "")
+            shaped.append(replace(pod_set, shape=shape, rules=rules))
+            on_pods |= (template.get("metadata") or {}).get("annotations") or {}
+            unshaped = unshaped or shape.problem
+            priority_class = priority_class or pod_spec.get("priorityClassName", "")
+        shrinks = len(shaped) == 1 and not unshaped
         min_requests = annotations.get(names.MIN_REQUESTS_ANNOTATION) if shrinks else None
-        minimums = parse_minimums(min_requests, specs[0] if shrinks else {})
+        minimums = parse_minimums(min_requests, pod_spec)
         created, stamp = parse_time(metadata.get("creationTimestamp")), parse_stamp(annotations)
-        workload = cls.workload_name(fields["name"], fields["uid"])
+        workload = on_pods.get(names.WORKLOAD_ANNOTATION)
         asked = {
-            "topology-aware scheduling": any(
-                _TOPOLOGY_ANNOTATION.match(key) for each in on_pods for key in each
-            ),
+            "topology-aware scheduling": any(map(_TOPOLOGY_ANNOTATION.match, on_pods)),
             "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
-            "MultiKueue": at(document, ("spec", "managedBy")) == MULTIKUEUE,
+            "MultiKueue": (document.get("spec") or {}).get("managedBy") == MULTIKUEUE,
             "prebuilt Workloads": "kueue.x-k8s.io/prebuilt-workload-name" in labels | annotations,
         }
         return cls(
@@ -198,10 +200,10 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
             min_requests=intern(min_requests or ""),
             minimums=minimums.sizes,
             max_execution_seconds=positive(labels.get(names.MAX_EXECUTION_TIME_LABEL)),
-            pod_priority_class=next(filter(None, (s.get("priorityClassName") for s in specs)), ""),
-            pod_sets=shaped,
+            pod_priority_class=priority_class,
+            pod_sets=_pod_sets(tuple(shaped)),
             suspended=bool(at(document, cls.suspend_path)),
-            started=any(each.get(names.WORKLOAD_ANNOTATION) == workload for each in on_pods),
+            started=workload is not None and workload == cls.workload_name(name, fields["uid"]),
         )
 
     @classmethod

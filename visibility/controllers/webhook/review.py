@@ -23,6 +23,7 @@ class _Owner(_Part):
 class _Metadata(_Part):
     name: str = ""
     namespace: str = ""
+    uid: str = ""
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: list[_Owner] | None = None
