@@ -1,1 +1,1 @@
-"""The life of a batch/v1 Job: its Workload, its start, its stop."""
+"""The life of a job of any kind: its Workload, its start, its stop."""

@@ -60,13 +60,12 @@ class JobControl:
             return False
         _, document = await self.read(job)
         originals = await self._originals(workload)
-        flavors = [self._leader.store.flavors.named(n) for n in sorted(workload.admission.flavors)]
+        wanted = sorted(workload.admission.flavors)
+        flavors = list(filter(None, map(self._leader.store.flavors.named, wanted)))
         try:
-            if not all(flavors):
+            if len(flavors) < len(wanted):
                 raise documents.ConflictingValuesError("one of its flavors has been deleted")
-            started = documents.started(
-                job, document, workload, originals, [f for f in flavors if f]
-            )
+            started = documents.started(job, document, workload, originals, flavors)
             await self._edit(job, document, started)
         except ApiError as error:
             if not workload.sizes:
@@ -101,14 +100,13 @@ class JobControl:
 
     async def confirm_stopped(self, job: Job, workload: Workload) -> None:
         """Returns only if the Job has no pod, and cannot get one on the strength of old quota."""
-        if job.has_live_pods or await has_pods(
-            self._client, job.namespace, job.uid, terminating=True
-        ):
+        client = self._client
+        if job.has_live_pods or await has_pods(client, job.namespace, job.uid, terminating=True):
             raise NotYetError
         # A start that was sent earlier, perhaps by a former leader, must conflict from now on.
         if job.fence != workload.resource_version:
             touch = {names.FENCE_ANNOTATION: workload.resource_version}
-            await update(self._client, job.kind, job, {"metadata": {"annotations": touch}})
+            await update(client, job.kind, job, {"metadata": {"annotations": touch}})
 
     async def _restore(self, job: Job, workload: Workload | None) -> None:
         sizes = workload.sizes if workload else ()
