@@ -17,7 +17,7 @@ from visibility.insight.estimates.inputs import MOST_STARTS
 from visibility.insight.estimates.learning.runs import limit_of
 from visibility.insight.explain.causes import Why
 from visibility.insight.preview import Preview
-from visibility.model.job import Job
+from visibility.jobframework.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.steps import Steps
 

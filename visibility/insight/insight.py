@@ -14,8 +14,8 @@ from visibility.insight.reader import CacheReader
 from visibility.insight.request_totals import RequestTotals
 from visibility.insight.resize_support import ResizeSupport
 from visibility.insight.stand_ins import is_stored, job_of
+from visibility.jobframework.job import Job
 from visibility.model import vocabulary
-from visibility.model.job import Job
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import PodSetAssignment, Workload

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import either
+from visibility.jobframework.job import Job
 from visibility.model.core.resizing import GATE_IS_OFF
-from visibility.model.job import Job
 from visibility.model.kueue.workload import SHRINKABLE, Workload
 from visibility.model.meta import Key
 

@@ -87,7 +87,7 @@ async def uninstall(
 
 
 def _access_to_let_go(choice: WaitingJobs | None) -> list[Access]:
-    release = [Access("patch", kinds.JOB)] if choice == WaitingJobs.RELEASE else []
+    release = handover.RELEASE_ACCESS if choice == WaitingJobs.RELEASE else []
     return handover.FINALIZER_ACCESS + release
 
 

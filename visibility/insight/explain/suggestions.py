@@ -11,11 +11,11 @@ from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.pod_changes import PodChange, SuggestedChange
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.stand_ins import is_stored, stand_in
+from visibility.jobframework.job import Job
 from visibility.jobframework.scope import ManagedBy
 from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.core.resizing import GATE_IS_OFF
-from visibility.model.job import Job
 from visibility.model.kueue.workload import Workload
 from visibility.model.names import Mode
 from visibility.scheduler.verdict import Fit
@@ -77,16 +77,19 @@ class Suggestions:
         yield SuggestedChange("UseLocalQueue", f"in LocalQueue {name}", local_queue=name), moved
 
     def _takes_effect(self, workload: Workload, job: Job | None, proposal: PodChange) -> bool:
-        kind, (pod_set, *_) = proposal.change.type, proposal.pod_sets
+        kind = proposal.change.type
         if self._snapshot.store.mode is Mode.OBSERVE and workload.owner and is_stored(workload):
             # Kueue does not notice an edit of nothing but the node selector.
             return kind != "RemoveNodeSelector"
         if job is None:
             return True
-        if kind == "FewerPods" and job.equal_completions:
+        if kind == "FewerPods" and not job.scalable:
             return False
-        parallelism = pod_set.count if kind == "FewerPods" else job.parallelism
-        edit = _edit(job, replace(job, shape=pod_set.shape, parallelism=parallelism))
+        pod_sets = tuple(
+            replace(own, shape=new.shape, count=new.count if kind == "FewerPods" else own.count)
+            for own, new in zip(job.pod_sets, proposal.pod_sets, strict=False)
+        )
+        edit = _edit(job, replace(job, pod_sets=pod_sets))
         return not (needs_stamp(edit) or any(refusals(edit)))
 
     def _check(self, change: SuggestedChange, changed: Workload) -> Suggestion | None:

@@ -11,12 +11,12 @@ from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import either
 from visibility.insight.positions.journal import Journal, digest
 from visibility.insight.stand_ins import is_stored, job_of, missing_class, stand_in
+from visibility.jobframework.job import Job
 from visibility.jobframework.scope import manages
 from visibility.model import vocabulary
-from visibility.model.job import Job
 from visibility.model.kueue.catalog import PriorityClass
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
-from visibility.model.kueue.workload import Workload
+from visibility.model.kueue.workload import JobRef, Workload
 from visibility.model.meta import Key
 
 Phase = Literal["Waiting", "Reserved", "Admitted"]
@@ -62,7 +62,7 @@ class PositionIndex:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._stand_ins: dict[Key, Workload] = {}
-        self._unqueued: set[Key] = set()
+        self._unqueued: set[JobRef] = set()
         self.by_namespace: SortedDict[str, dict[IndexKey, SortedList[str]]] = SortedDict()
         """Names, by namespace."""
         self.owned: SortedList[tuple[str, str, str]] = SortedList()
@@ -81,7 +81,7 @@ class PositionIndex:
             self._local_queue_changed(None, queue)
         for workload in snapshot.store.workloads.values():
             self._workload_changed(None, workload)
-        for job in snapshot.store.jobs.values():
+        for job in snapshot.store.jobs.each():
             self._job_changed(None, job)
         snapshot.store.cluster_queues.subscribe(self._cluster_queue_changed)
         snapshot.store.local_queues.subscribe(self._local_queue_changed)
@@ -109,12 +109,12 @@ class PositionIndex:
         wants_one = (job.labelled or job.stamped) and not over and manages(self._snapshot, job)
         before, after = self._stand_ins.pop(key, None), None
         if new and wants_one and key not in self._snapshot.store.workloads:
-            self._unqueued.add(job.key)
+            self._unqueued.add(job.ref)
             # Once shown, it stays until its Workload takes over, or a watcher would see it vanish.
             if before or job.problem or missing_class(self._snapshot, job):
                 after = self._stand_ins[key] = stand_in(self._snapshot, job)
         else:
-            self._unqueued.discard(job.key)
+            self._unqueued.discard(job.ref)
         self._reindex(before, after)
 
     def _class_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import names
 from visibility.model.core.requests import PODS, Requests, declared_requests, largest
 from visibility.model.core.shape import parse_shape
 from visibility.model.document import Document
-from visibility.model.job import POD_SET, workload_name
-from visibility.model.meta import Record, controller_of
+from visibility.model.kueue.workload import MAIN_POD_SET
+from visibility.model.meta import Owner, Record, controller_of
 from visibility.model.quantity import to_amount
 
 Amounts = tuple[tuple[str, int], ...]
@@ -72,9 +73,8 @@ def parse_pod(document: Document) -> Pod:
     origin = _origin(
         namespace,
         (metadata.get("annotations") or {}).get(names.WORKLOAD_ANNOTATION, ""),
-        labels.get(names.POD_SET_LABEL, POD_SET),
-        owner.uid if owner else "",
-        owner.name if owner and owner.kind == "Job" else "",
+        labels.get(names.POD_SET_LABEL, MAIN_POD_SET),
+        owner,
     )
     index = labels.get(names.COMPLETION_INDEX_LABEL) or labels.get("apps.kubernetes.io/pod-index")
     fields = {
@@ -112,10 +112,13 @@ def _shared(text: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _origin(namespace: str, workload: str, pod_set: str, owner_uid: str, job_name: str) -> _Origin:
-    if workload and not (job_name and workload == workload_name(job_name, owner_uid)):
-        return _Origin(pod_set_claim(namespace, workload, pod_set), job_name)
-    return _Origin(owner_uid, job_name)
+def _origin(namespace: str, workload: str, pod_set: str, owner: Owner | None) -> _Origin:
+    name, uid, own = "", owner.uid if owner else "", ""
+    if owner and (adapter := JOB_KINDS.get(owner.kind)):
+        name, own = owner.name, adapter.workload_name(owner.name, uid)
+    if workload and (workload, pod_set) != (own, MAIN_POD_SET):
+        return _Origin(pod_set_claim(namespace, workload, pod_set), name)
+    return _Origin(uid, name)
 
 
 @lru_cache(maxsize=8192)

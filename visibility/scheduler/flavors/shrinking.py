@@ -2,36 +2,18 @@
 
 import bisect
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from visibility.cache.snapshot import Snapshot
 from visibility.model.core.resizing import step
 from visibility.model.core.sizes import Size, full_amount, savings, shrunk
-from visibility.model.job import Job
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
-from visibility.model.names import MIN_REQUESTS_ANNOTATION
-from visibility.model.quantity import format_amount
 from visibility.scheduler.flavors.assigner import FlavorAssigner
 from visibility.scheduler.verdict import Verdict
 from visibility.workload.pod_requests import InvalidResourcesError, Requests, pod_requests
 
 _Sizes = tuple[Size, ...]
-
-
-def minimum_refusals(old: Job | None, new: Job) -> Iterator[str]:
-    subject = f"annotation {MIN_REQUESTS_ANNOTATION}"
-    if old and (old.minimums, old.shape.demand) == (new.minimums, new.shape.demand):
-        return
-    for size in new.minimums:
-        resource, full = size.resource, full_amount(new.shape, size)
-        if not full:
-            yield f"{subject}: the container does not request {resource}"
-        elif size.amount > full:
-            least, most = (format_amount(resource, n) for n in (size.amount, full))
-            yield f"{subject}: {resource}={least} is more than the container's request of {most}"
-        elif resource in dict(new.shape.demand.pod.requests):
-            yield f"{subject}: {resource} is requested for the whole pod, which cannot be changed"
 
 
 def is_paid_for(snapshot: Snapshot, workload: Workload) -> bool:

@@ -3,6 +3,7 @@
 from visibility.cache.nodes.assumed_pods import AssumedPlacement, AssumedPods
 from visibility.cache.nodes.columns import NodeColumns
 from visibility.cache.snapshot import Snapshot
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import vocabulary
 from visibility.model.core.placement import Placement, PodRequirements
 from visibility.model.kueue.scheduling_request import SchedulingRequest
@@ -55,7 +56,7 @@ def _is_predictable(workload: Workload) -> bool:
     if workload.owner is None:
         return not workload.when(vocabulary.PODS_READY)
     # Other frameworks make pods when they please, which may not lead back to their Workload.
-    return workload.owner.kind == "Job" or not workload.admitted
+    return workload.owner.kind in JOB_KINDS or not workload.admitted
 
 
 def _plan(

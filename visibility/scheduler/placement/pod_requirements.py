@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import names
 from visibility.model.core.placement import NEWCOMER, PodRequirements
 from visibility.model.core.pod_rules import Spread
@@ -94,9 +95,9 @@ def pod_labels(
     if local_queue:
         labels[names.LOCAL_QUEUE_LABEL] = local_queue.name
         labels[names.CLUSTER_QUEUE_LABEL] = local_queue.cluster_queue
-    if request.owner_kind == "Job":
-        labels |= dict.fromkeys(names.JOB_NAME_LABELS, owner.name if owner else NEWCOMER)
-        labels |= dict.fromkeys(names.JOB_UID_LABELS, owner.uid if owner else NEWCOMER)
+    if adapter := JOB_KINDS.get(request.owner_kind):
+        labels |= dict.fromkeys(adapter.name_labels, owner.name if owner else NEWCOMER)
+        labels |= dict.fromkeys(adapter.uid_labels, owner.uid if owner else NEWCOMER)
     return labels | dict(pod_set.rules.labels)
 
 

@@ -9,9 +9,9 @@ from msgspec import Meta
 
 from visibility.cache.snapshot import Snapshot
 from visibility.insight.stand_ins import job_of
+from visibility.jobframework.job import Job
 from visibility.model import vocabulary
 from visibility.model.core.requests import declared_requests
-from visibility.model.job import Job
 from visibility.model.kueue.workload import PodSet, Workload
 
 LONGEST = 2**31 - 1
