@@ -9,9 +9,10 @@ from visibility.insight.explain.causes import Cause, Why
 from visibility.insight.insight import Insight, Position
 from visibility.insight.stand_ins import missing_class, stand_in
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
+from visibility.jobframework.paths import dotted
 from visibility.jobframework.validation import JobUpdate, refusals
 from visibility.model import names
-from visibility.model.job import Job
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler import concurrency_limits
@@ -41,13 +42,14 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
     if snapshot.store.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
         refusal = f"Jobs in this namespace must wait in a queue; add the label {names.QUEUE_LABEL}"
         position = insight.last_seen(stand_in(snapshot, job))
-        return Preview(
-            position._replace(why=Why((Cause(Reason.REFUSED, refusal),), True)), False, ()
-        )
+        why = Why((Cause(Reason.REFUSED, refusal),), True)
+        return Preview(position._replace(why=why), False, ())
     if scope.managed_by(snapshot, job, namespace) is None:
         return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
     job = replace(job, suspended=True)
-    warnings = [f"a Job named {job.name} exists already"] if job.key in snapshot.store.jobs else []
+    warnings = []
+    if job.ref in snapshot.store.jobs:
+        warnings.append(f"a {job.kind.name} named {job.name} exists already")
     if snapshot.store.mode is Mode.ADMIT:
         warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
         if job.minimums and not insight.resize_support.mark:
@@ -56,13 +58,14 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
 
 
 def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
-    workload = insight.resize_support.applied(stand_in(insight.snapshot, job), job)
+    workload = stand_in(insight.snapshot, job)
+    if len(job.pod_sets) == 1:
+        workload = insight.resize_support.applied(workload, job)
     held_by = list(insight.reasons.held_by(workload))
     in_line = workload.in_line and not missing_class(insight.snapshot, job)
     position = insight.describe(workload, job, in_line, now)
-    if refused := tuple(
-        Cause(Reason.REFUSED, r) for r in refusals(JobUpdate(None, job, None, None))
-    ):
+    creation = JobUpdate(None, job, None, None)
+    if refused := tuple(Cause(Reason.REFUSED, r) for r in refusals(creation)):
         why = Why(refused, needs_change=True)
         return Position(*position[:5], why, approximate=position.approximate), False
     if held_by:
@@ -70,9 +73,8 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     if not workload.queue_name:
         if position.why.verdict is None:
             return position, False
-        return insight.describe(
-            concurrency_limits.admit_without_quota(insight.snapshot, workload, now), job, False, now
-        ), True
+        admitted = concurrency_limits.admit_without_quota(insight.snapshot, workload, now)
+        return insight.describe(admitted, job, False, now), True
 
     queue = insight.store.cluster_queues["", position.cluster_queue]
     evaluation = insight.evaluations.of(queue)
@@ -97,9 +99,8 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
     if not in_scope:
         cause = f"namespace {job.namespace} is exempt"
     workload = replace(stand_in(insight.snapshot, job), queue_name="")
-    paused = Why(
-        (Cause(Waiting.ON_HOLD, "spec.suspend is true, and no queue would resume it"),), True
-    )
+    message = f"{dotted(job.suspend_path)} is true, and no queue would resume it"
+    paused = Why((Cause(Waiting.ON_HOLD, message),), True)
     position = Position(
         workload,
         "Waiting" if job.suspended else "Admitted",
@@ -111,15 +112,16 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         approximate=insight.store.mode is Mode.OBSERVE,
         placement_status=insight.placement_statuses.of(workload, None),
     )
-    return Preview(position, not job.suspended, (f"the Job would not be queued: {cause}",))
+    return Preview(
+        position, not job.suspended, (f"the {job.kind.name} would not be queued: {cause}",)
+    )
 
 
 def _with_kueue_defaults(snapshot: Snapshot, job: Job) -> Job:
-    """Kueue gives a Job the LocalQueue and the priority class named default, if they exist."""
+    """The job with the LocalQueue and priority class named default, as Kueue would give it."""
     defaults = {}
-    if (
-        queue := snapshot.store.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
-    ) and not queue.stopped:
+    queue = snapshot.store.local_queues.find((job.namespace, names.DEFAULT_QUEUE))
+    if queue and not queue.stopped:
         defaults[names.QUEUE_LABEL] = names.DEFAULT_QUEUE
     if snapshot.store.workload_priority_classes.named("default"):
         defaults[names.PRIORITY_CLASS_LABEL] = "default"

@@ -1,4 +1,4 @@
-"""Winds up the Workloads of Jobs that are deleted, or no longer ours."""
+"""Finishes or deletes the Workloads of jobs that are deleted, or that we no longer manage."""
 
 import time
 
@@ -10,9 +10,10 @@ from visibility.controllers.jobs.pods import has_pods
 from visibility.controllers.workloads.writes import remove_finalizer, store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.writes import set_finalizer
 from visibility.model import kinds
-from visibility.model.job import Job, parse_job
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.workload import transitions
@@ -25,10 +26,11 @@ class OrphanController:
     def __init__(self, leader: LeaderContext) -> None:
         self._leader = leader
         self._snapshot = leader.snapshot
+        self._store = leader.store
         self._queue = WorkQueue("the orphaned Workload", self._reconcile, workers=4)
         self._noticed_at: TTLCache[str, float] = TTLCache(100_000, 600)
         leader.follow(leader.store.workloads, self._workload_changed)
-        leader.follow(leader.store.jobs, self._job_changed)
+        leader.follow_jobs(self._job_changed)
         leader.follow_scope(self._scope_changed)
         self._queue.add_all(leader.store.workloads)
 
@@ -40,21 +42,17 @@ class OrphanController:
             self._queue.add(new.key)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and old.workload_key in self._snapshot.store.workloads:
+        if old and old.workload_key in self._store.workloads:
             self._queue.add(old.workload_key)
 
     def _scope_changed(self, namespace: str) -> None:
-        self._queue.add_all(
-            key for key in self._snapshot.store.workloads if namespace in ("", key[0])
-        )
+        self._queue.add_all(key for key in self._store.workloads if namespace in ("", key[0]))
 
     def _is_orphan(self, workload: Workload) -> bool:
-        owner = workload.owner
-        job = self._snapshot.store.jobs.find((workload.namespace, owner.name)) if owner else None
-        return bool(workload.job_uid) and not self._keeps(job, workload)
+        return bool(workload.job_uid) and not self._keeps(self._store.jobs.of(workload), workload)
 
     async def _reconcile(self, key: Key) -> None:
-        workload, client = self._snapshot.store.workloads.find(key), self._leader.client
+        workload, client = self._store.workloads.find(key), self._leader.client
         if workload is None or not self._is_orphan(workload):
             return
         if workload.finished:
@@ -89,9 +87,10 @@ class OrphanController:
     async def _live_job(self, workload: Workload) -> Job | None:
         if workload.owner is None:
             return None
-        path = kinds.JOB.path(workload.namespace, workload.owner.name)
+        adapter = JOB_KINDS[workload.owner.kind]
+        path = adapter.kind.path(workload.namespace, workload.owner.name)
         document = await self._leader.client.find(path)
-        return parse_job(document) if document else None
+        return adapter.parse(document) if document else None
 
     def _keeps(self, job: Job | None, workload: Workload) -> bool:
         if job is None or job.uid != workload.job_uid or job.deleting:

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from visibility.controllers.context import LeaderContext
-from visibility.controllers.jobs import documents
 from visibility.controllers.jobs.control import JobControl
 from visibility.controllers.jobs.shrinking import ShrinkController
 from visibility.controllers.jobs.start_order import PATIENCE, StartOrder
 from visibility.controllers.workloads.writes import remove_finalizer, store
 from visibility.controllers.workqueue import NotYetError
-from visibility.jobframework import scope
+from visibility.jobframework import documents, scope
+from visibility.jobframework.job import Job
 from visibility.jobframework.job_workload import (
     WORKLOAD_PRIORITY_CLASS,
     MissingPriorityClassError,
@@ -30,9 +30,7 @@ from visibility.kube.errors import ApiError
 from visibility.kube.writes import difference, update
 from visibility.model import kinds, names, vocabulary
 from visibility.model.document import Document
-from visibility.model.job import Job
-from visibility.model.kueue.workload import Workload
-from visibility.model.meta import Key
+from visibility.model.kueue.workload import JobRef, Workload
 from visibility.model.vocabulary import Eviction
 from visibility.workload import transitions
 
@@ -44,7 +42,7 @@ class JobReconciler:
         control: JobControl,
         shrinking: ShrinkController,
         start_order: StartOrder,
-        look_again: Callable[[Key, float], None],
+        look_again: Callable[[JobRef, float], None],
     ) -> None:
         self._leader = leader
         self._client = leader.client
@@ -53,18 +51,17 @@ class JobReconciler:
         self._shrinking = shrinking
         self._start_order = start_order
         self._look_again = look_again
-        self.complaints: dict[Key, str] = {}
+        self.complaints: dict[JobRef, str] = {}
         """What each Job that cannot get a Workload was last told."""
 
     async def enqueue(self, job: Job) -> bool:
-        """Returns whether a Workload is on its way."""
+        """Takes a step towards creating a job's Workload. True if it is on its way."""
         if not runs_unheld(job):
             # A leader that has just taken over may not have seen the Workload yet.
-            if not job.suspended and await self._client.find(
-                kinds.WORKLOAD.path(*job.workload_key)
-            ):
+            path = kinds.WORKLOAD.path(*job.workload_key)
+            if not job.suspended and await self._client.find(path):
                 raise NotYetError
-            if not await self._control.stop(job, None, "It has no Workload") or job.live_pods:
+            if not await self._control.stop(job, None, "It has no Workload") or job.has_live_pods:
                 return False
         namespace = self._snapshot.store.namespaces.named(job.namespace)
         if job.problem or (namespace and namespace.deleting):
@@ -88,9 +85,7 @@ class JobReconciler:
             if not error.outdated:
                 self.complain(job, str(error))
             raise
-        self._leader.events.record(
-            kinds.JOB, job, "CreatedWorkload", f"Queued as {job.workload_key[1]}"
-        )
+        self._leader.report(job, "CreatedWorkload", f"Queued as {job.workload_key[1]}")
         return True
 
     async def reconcile(self, job: Job, workload: Workload) -> None:
@@ -98,25 +93,23 @@ class JobReconciler:
             reason = "Succeeded" if job.outcome.succeeded else "Failed"
             finished = transitions.finish(workload, reason, job.outcome.message, time.time())
             await store(self._leader, workload, finished)
-            self._leader.events.record(
-                kinds.JOB, job, "FinishedWorkload", f"Finished {workload.name}"
-            )
+            self._leader.report(job, "FinishedWorkload", f"Finished {workload.name}")
         elif job.outcome or (runs_unheld(job) and workload.deleting):
             await remove_finalizer(self._leader, workload)
         elif why_stop := _reason_to_stop(job, workload):
             if await self._control.stop(job, workload, why_stop):
                 await self._reconcile_stopped(job, workload)
-        elif job.suspended and job.live_pods:
+        elif job.suspended and job.has_live_pods:
             # It was suspended by hand. Its new pods must not run beside the old ones.
-            self._start_order.leave(job.key)
-        elif job.suspended and not self._start_order.may_start(job.key):
-            self._look_again(job.key, PATIENCE)
+            self._start_order.leave(job.ref)
+        elif job.suspended and not self._start_order.may_start(job.ref):
+            self._look_again(job.ref, PATIENCE)
         elif job.suspended:
             if await self._control.start(job, workload):
-                self._start_order.leave(job.key)
+                self._start_order.leave(job.ref)
         else:
-            self._start_order.leave(job.key)
-            await self._carry_over(job, workload)
+            self._start_order.leave(job.ref)
+            await self._sync_workload(job, workload)
 
     async def _reconcile_stopped(self, job: Job, workload: Workload) -> None:
         now = time.time()
@@ -127,14 +120,11 @@ class JobReconciler:
         elif workload.reservation and workload.evicted:
             await store(self._leader, workload, transitions.release(workload, now))
         elif stands_for(workload, job):
-            await self._carry_over(job, workload)
+            await self._sync_workload(job, workload)
         elif workload.reservation:
-            message = "The Job has changed since its quota was reserved"
-            await store(
-                self._leader,
-                workload,
-                transitions.evict(workload, Eviction.JOB_CHANGED, message, now),
-            )
+            message = f"The {job.kind.name} has changed since its quota was reserved"
+            evicted = transitions.evict(workload, Eviction.JOB_CHANGED, message, now)
+            await store(self._leader, workload, evicted)
         elif workload.reclaimable:
             # They count pods of the old size.
             await store(self._leader, workload, replace(workload, reclaimable=()))
@@ -144,7 +134,7 @@ class JobReconciler:
                 fields = documents.requested_fields(job, document)
                 await update(self._client, kinds.WORKLOAD, workload, fields)
 
-    async def _carry_over(self, job: Job, workload: Workload) -> None:
+    async def _sync_workload(self, job: Job, workload: Workload) -> None:
         """Copies what may change at any time, without costing the Workload its quota or place."""
         merge: Document = {}
         copied = copied_labels(workload.labels)
@@ -167,19 +157,19 @@ class JobReconciler:
             own = error.reference.kind == WORKLOAD_PRIORITY_CLASS
             self.complain(job, str(error), also=("WorkloadPriorityClassNotFound",) if own else ())
             return None
-        self.complaints.pop(job.key, None)
+        self.complaints.pop(job.ref, None)
         return documents.priority_fields(*priority)
 
     def complain(self, job: Job, complaint: str, also: tuple[str, ...] = ()) -> None:
         """Tells the Job once, in a CannotQueue Event and one for each reason in `also`."""
-        if self.complaints.get(job.key) != complaint:
-            self.complaints[job.key] = complaint
+        if self.complaints.get(job.ref) != complaint:
+            self.complaints[job.ref] = complaint
             for reason in ("CannotQueue", *also):
-                self._leader.events.record(kinds.JOB, job, reason, complaint, warning=True)
+                self._leader.report(job, reason, complaint, warning=True)
 
 
 def runs_unheld(job: Job) -> bool:
-    """It was running before a limit covered it: it counts, but is not stopped."""
+    """Whether a job ran before a limit covered it. Such a job counts, but is not stopped."""
     return not (job.labelled or job.stamped or job.suspended or job.outcome)
 
 

@@ -1,4 +1,4 @@
-"""Answers AdmissionReviews. Every replica does, whether or not it leads."""
+"""The mutating and the validating webhook for jobs. Every replica answers, leader or not."""
 
 import base64
 import contextlib
@@ -9,17 +9,14 @@ import orjson
 from msgspec import ValidationError
 
 from visibility.cache.snapshot import Snapshot
-from visibility.controllers.webhook.reapply import (
-    MARKS,
-    keep_our_values,
-    managed_fields_without_us,
-)
+from visibility.controllers.webhook.reapply import MARKS, keep_our_values, managed_fields_without_us
 from visibility.controllers.webhook.review import check_types
 from visibility.jobframework import scope
+from visibility.jobframework.job import Job
+from visibility.jobframework.registry import adapter_for
 from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.document import Document
-from visibility.model.job import Job, parse_job
 from visibility.model.meta import controller_of
 from visibility.model.selectors import is_subdomain
 from visibility.model.times import format_micros
@@ -29,7 +26,7 @@ _LONGEST_STEP_BACK = 2_000_000
 
 
 class MalformedReviewError(ValueError):
-    pass
+    """The body is not what kube-apiserver sends."""
 
 
 @contextlib.contextmanager
@@ -97,7 +94,8 @@ class JobWebhook:
                 patch["/metadata/labels"] = edit.new.labels
         queued_by_hand = edit.old is not None and edit.new.labelled
         if edit.enters and not (queued_by_hand or marks[names.COVERED_BY_ANNOTATION]):
-            patch["/spec/suspend"] = True
+            field = edit.new.suspend_path[1]
+            patch[f"/spec/{field}"] = edit.new.with_suspend(job, True)["spec"][field]
         if marks:
             merged = _annotations(job) | marks
             patch["/metadata/annotations"] = {k: v for k, v in merged.items() if v is not None}
@@ -119,16 +117,11 @@ class JobWebhook:
         request, edit = self._parse(review)
         snapshot, old, new = self._snapshot, edit.old, edit.new
         namespace = scope.namespace_labels(snapshot, new.namespace)
-        if (
-            old is None
-            and fill_in
-            and not (new.labelled and snapshot.store.namespaces.named(new.namespace))
-        ):
-            # kube-apiserver may have called us for a label that our watch has not brought yet.
-            namespace = (await self._read_namespace(new.namespace))["metadata"].get(
-                "labels"
-            ) or namespace
         if old is None and fill_in:
+            if not (new.labelled and snapshot.store.namespaces.named(new.namespace)):
+                # kube-apiserver may have called us for a label that our watch has not brought yet.
+                live = await self._read_namespace(new.namespace)
+                namespace = live["metadata"].get("labels") or namespace
             new = scope.with_default_queue(snapshot, new, namespace)
 
         def claim(job: Job) -> scope.ManagedBy | None:
@@ -148,16 +141,15 @@ class JobWebhook:
             new, old = request["object"], request.get("oldObject")
             new["metadata"].setdefault("namespace", request["namespace"])
             # The field manager tells us from an admin whose kubeconfig the server also uses.
-            author = (
-                request["userInfo"]["username"],
-                (request.get("options") or {}).get("fieldManager"),
-            )
+            manager = (request.get("options") or {}).get("fieldManager")
+            author = (request["userInfo"]["username"], manager)
             if not is_subdomain(new["metadata"]["namespace"]):
                 # It becomes part of a path that is read with the server's own rights.
                 raise ValueError
+            parse = adapter_for(new).parse
             return request, JobUpdate(
-                old=parse_job(old) if old else None,
-                new=parse_job(new),
+                old=parse(old) if old else None,
+                new=parse(new),
                 old_stamp=_annotations(old).get(names.SUBMITTED_AT_ANNOTATION) if old else None,
                 new_stamp=_annotations(new).get(names.SUBMITTED_AT_ANNOTATION),
                 by_us=author == (self._own_username, names.APP),

@@ -5,10 +5,11 @@ send it every few minutes. To obey it would stop the Job, and to refuse it would
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import orjson
 
+from visibility.jobframework.job import Job
+from visibility.jobframework.paths import at, dotted, with_value
 from visibility.jobframework.validation import (
     JobUpdate,
     awaits_admission,
@@ -18,46 +19,37 @@ from visibility.jobframework.validation import (
 from visibility.model import names
 from visibility.model.core.sizes import shrunk
 from visibility.model.document import Document
-from visibility.model.job import Job, parse_job
 from visibility.model.kueue.workload import Workload
 
 MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.SENT_TO_ANNOTATION)
 """The annotations that only the webhook sets."""
 
 
-class Kept(NamedTuple):
-    document: Document
-    warnings: list[str]
-    """For what the user may have meant."""
-
-
 def keep_our_values(
     edit: JobUpdate, stored: Document, sent: Document, workload: Workload | None
-) -> Kept:
-    """The Job that was sent, with our values in place of those that would undo them."""
+) -> tuple[Document, list[str]]:
+    """The job that was sent, with our values in place of those that undo them, and warnings."""
     old = edit.old
     assert old is not None
-    job: Document = sent | {
-        "metadata": dict(sent["metadata"]),
-        "spec": dict(sent.get("spec") or {}),
-    }
+    job = sent | {"metadata": dict(sent["metadata"]), "spec": sent.get("spec") or {}}
     if old.started:
-        _keep_template(stored["spec"]["template"], job["spec"])
+        for was, path in zip(old.template_paths(stored), old.template_paths(job), strict=False):
+            job = with_value(job, path, _kept_template(at(stored, was), at(job, path)))
         if workload and workload.job_uid == old.uid:
-            _keep_size(old, edit.new, workload, stored["spec"], job["spec"])
+            job = _kept_size(old, edit.new, workload, stored, job)
     if old.outcome:
-        return Kept(job, [])
+        return job, []
 
     warnings = list(_keep_metadata(edit, old, stored["metadata"], job["metadata"]))
     if old.suspended != edit.new.suspended and not old.covered_by:
-        new = parse_job(job)
-        if edit.new_claim or new.labelled:
-            warnings += _keep_suspend(old, new, job["spec"])
-    return Kept(job, warnings)
+        new = old.parse(job)
+        if (edit.new_claim or new.labelled) and (warning := _why_suspend_stays(old, new)):
+            return old.with_suspend(job, old.suspended), [*warnings, warning]
+    return job, warnings
 
 
 def managed_fields_without_us(stored: Document) -> list[Document] | None:
-    """For a write of our own. A field that we owned would be a conflict for server-side apply."""
+    """The managedFields to store with our writes. Ours would conflict with a user's apply."""
     entries = stored["metadata"].get("managedFields") or []
     try:
         orjson.dumps([[entries]])
@@ -89,38 +81,43 @@ def _keep_metadata(
         metadata["labels"] = edit.new.labels | {names.QUEUE_LABEL: old.queue_name}
 
 
-def _keep_template(stored: Document, spec: Document) -> None:
+def _kept_template(stored: Document, sent: Document) -> Document:
     """Fills in what was left out. A value that was changed is for kube-apiserver to refuse."""
-    template = dict(spec.get("template") or {})
+    template = dict(sent)
     for part, fields in (("metadata", ("labels", "annotations")), ("spec", ("nodeSelector",))):
         template[part] = dict(template.get(part) or {})
         for field in fields:
-            if values := stored[part].get(field):
+            if values := at(stored, (part, field)):
                 template[part][field] = values | (template[part].get(field) or {})
     tolerations = stored["spec"].get("tolerations")
     if tolerations and all(t in tolerations for t in template["spec"].get("tolerations") or ()):
         template["spec"]["tolerations"] = tolerations
-    spec["template"] = template
+    return template
 
 
-def _keep_size(old: Job, new: Job, workload: Workload, stored: Document, spec: Document) -> None:
-    """A Job that started smaller than it asked for stays so while it asks for the same."""
-    asked = workload.pod_sets[0]
-    if old.min_count and old.count < new.count == asked.count:
-        spec |= {key: stored[key] for key in ("parallelism", "completions") if key in stored}
-    if workload.sizes and shrunk(new.shape, workload.sizes).demand == old.shape.demand:
-        pod = spec["template"]["spec"]
-        pairs = zip(pod["containers"], stored["template"]["spec"]["containers"], strict=True)
-        pod["containers"] = [sent | {"resources": c.get("resources", {})} for sent, c in pairs]
+def _kept_size(old: Job, new: Job, workload: Workload, stored: Document, job: Document) -> Document:
+    """Keeps a job that started smaller than it asked for so, while it asks for the same."""
+    paths = old.template_paths(job)
+    pod_sets = zip(workload.pod_sets, old.pod_sets, new.pod_sets, paths, strict=False)
+    for asked, was, now, template in pod_sets:
+        if was.min_count and was.count < now.count == asked.count:
+            job = old.with_stored_count(job, was.name, stored)
+        if workload.sizes and shrunk(now.shape, workload.sizes).demand == was.shape.demand:
+            path = (*template, "spec", "containers")
+            pairs = zip(at(job, path), at(stored, path), strict=True)
+            kept = [sent | {"resources": c.get("resources", {})} for sent, c in pairs]
+            job = with_value(job, path, kept)
+    return job
 
 
-def _keep_suspend(old: Job, new: Job, spec: Document) -> Iterator[str]:
+def _why_suspend_stays(old: Job, new: Job) -> str:
+    """The warning for an edit of the suspend field that is undone; empty if the edit stands."""
+    field = dotted(old.suspend_path)
     if old.suspended:
-        spec["suspend"] = True
-        yield f"spec.suspend stays true: {awaits_admission(old)}"
-    elif not any(changes_needing_suspension(old, new)):
-        spec["suspend"] = False
-        yield (
-            "spec.suspend stays false: this Job is admitted and runs on. "
-            "To pause it, set spec.active to false on its Workload"
-        )
+        return f"{field} stays true: {awaits_admission(old)}"
+    if changes_needing_suspension(old, new):
+        return ""
+    return (
+        f"{field} stays false: this {old.kind.name} is admitted and runs on. "
+        "To pause it, set spec.active to false on its Workload"
+    )

@@ -5,6 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from visibility.jobframework.paths import at
+from visibility.jobframework.registry import adapter_for
 from visibility.model.document import Document
 
 
@@ -21,6 +23,7 @@ class _Owner(_Part):
 class _Metadata(_Part):
     name: str = ""
     namespace: str = ""
+    uid: str = ""
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: list[_Owner] | None = None
@@ -36,16 +39,9 @@ class _Template(_Part):
     spec: _Pod | None = None
 
 
-class _Spec(_Part):
-    parallelism: int = 1
-    completions: int | None = None
-    active_deadline_seconds: int | None = None
-    template: _Template | None = None
-
-
 class _Job(_Part):
     metadata: _Metadata
-    spec: _Spec | None = None
+    spec: Document | None = None
 
 
 class _User(_Part):
@@ -63,5 +59,10 @@ class _Request(_Part):
 
 
 def check_types(request: Document) -> None:
-    """Raises msgspec.ValidationError."""
+    """Raises msgspec.ValidationError if a field that the webhook reads has another type."""
     msgspec.convert(request, _Request)
+    adapter = adapter_for(request["object"])
+    for job in filter(None, (request["object"], request.get("oldObject"))):
+        msgspec.convert(job.get("spec") or {}, adapter.reviewed_spec)
+        for path in adapter.template_paths(job):
+            msgspec.convert(at(job, path), _Template)

@@ -5,13 +5,14 @@ from sys import intern
 
 import msgspec
 
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import names
 from visibility.model.core.requests import PODS, Requests, declared_requests, largest
 from visibility.model.core.shape import parse_shape
 from visibility.model.document import Document
 from visibility.model.interning import interner
-from visibility.model.job import POD_SET, workload_name
-from visibility.model.meta import Record, controller_of
+from visibility.model.kueue.workload import MAIN_POD_SET
+from visibility.model.meta import Owner, Record, controller_of
 from visibility.model.quantity import to_amount
 
 Amounts = tuple[tuple[str, int], ...]
@@ -63,9 +64,8 @@ def parse_pod(document: Document) -> Pod:
     claim, job_name = _origin(
         namespace,
         (metadata.get("annotations") or {}).get(names.WORKLOAD_ANNOTATION, ""),
-        labels.get(names.POD_SET_LABEL, POD_SET),
-        owner.uid if owner else "",
-        owner.name if owner and owner.kind == "Job" else "",
+        labels.get(names.POD_SET_LABEL, MAIN_POD_SET),
+        owner,
     )
     index = labels.get(names.COMPLETION_INDEX_LABEL) or labels.get("apps.kubernetes.io/pod-index")
     fields: Document = {"name": metadata["name"], "claim": claim, "job_name": job_name}
@@ -93,13 +93,14 @@ def _is_refusal(condition: Document) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _origin(
-    namespace: str, workload: str, pod_set: str, uid: str, job_name: str
-) -> tuple[str, str]:
+def _origin(namespace: str, workload: str, pod_set: str, owner: Owner | None) -> tuple[str, str]:
     """A pod's claim and job name. Cached, so that the pods of one owner share the strings."""
-    if workload and not (job_name and workload == workload_name(job_name, uid)):
-        return pod_set_claim(namespace, workload, pod_set), job_name
-    return uid, job_name
+    name, uid, own = "", owner.uid if owner else "", ""
+    if owner and (adapter := JOB_KINDS.get(owner.kind)):
+        name, own = owner.name, adapter.workload_name(owner.name, uid)
+    if workload and (workload, pod_set) != (own, MAIN_POD_SET):
+        return pod_set_claim(namespace, workload, pod_set), name
+    return uid, name
 
 
 @lru_cache(maxsize=8192)

@@ -1,10 +1,11 @@
-"""Workload records from API objects, and their status back into a patch."""
+"""Parses Workloads, and renders a change of their status as a patch."""
 
 from sys import intern
 
 import orjson
 from msgspec.structs import replace
 
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import names, vocabulary
 from visibility.model.core.pod_rules import parse_rules
 from visibility.model.core.shape import parse_shape
@@ -13,6 +14,7 @@ from visibility.model.document import Document
 from visibility.model.interning import interner
 from visibility.model.kueue.limits import ConcurrencySlot, limit_kind
 from visibility.model.kueue.workload import (
+    MAIN_POD_SET,
     SHRINKABLE,
     Admission,
     AdmissionCheckState,
@@ -22,6 +24,7 @@ from visibility.model.kueue.workload import (
     PriorityClassRef,
     ResourceRequests,
     Workload,
+    parse_stamp,
 )
 from visibility.model.meta import (
     Owner,
@@ -32,7 +35,7 @@ from visibility.model.meta import (
     render_conditions,
 )
 from visibility.model.quantity import format_amount, parse_quantity, to_amount
-from visibility.model.times import format_time, parse_micros, parse_time
+from visibility.model.times import format_time, parse_time
 
 # A Workload whose usage cannot be read might hold any amount, so it is charged all there is.
 _UNREADABLE_AMOUNT = 2**63
@@ -72,13 +75,14 @@ def parse_workload(document: Document) -> Workload:
     # Nobody would resize the pods of any other Workload.
     min_requests = intern(annotations.get(names.MIN_REQUESTS_ANNOTATION, "")) if job_uid else ""
     shrinkable = intern(annotations.get(names.SHRINKABLE_ANNOTATION, "")) if min_requests else ""
-    job_name = owner.name if owner and owner.kind == "Job" else ""
+    adapter = JOB_KINDS.get(owner.kind) if owner else None
+    job_name = owner.name if owner and adapter and adapter.name_labels else ""
     pod_sets = tuple(_parse_pod_set(pod_set, job_name) for pod_set in spec.get("podSets") or ())
     if shrinkable == SHRINKABLE and len(pod_sets) == 1 and pod_sets[0].shape.demand.containers:
         minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
         pod_sets = (replace(pod_sets[0], minimums=minimums.sizes),)
     pod_sets = _pod_sets(pod_sets)
-    reference = spec.get("priorityClassRef")
+    ref, namespace = spec.get("priorityClassRef"), metadata.get("namespace", "")
     requeue = status.get("requeueState") or {}
     priority, queue_name = spec.get("priority") or 0, intern(spec.get("queueName", ""))
     return Workload(
@@ -96,16 +100,12 @@ def parse_workload(document: Document) -> Workload:
         listing=_listing(metadata, priority, queue_name),
         queue_name=queue_name,
         priority=priority,
-        priority_class=PriorityClassRef(reference["kind"], reference["name"])
-        if reference
-        else None,
+        priority_class=PriorityClassRef(ref["kind"], ref["name"]) if ref else None,
         active=spec.get("active") is not False,
         max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
         pod_sets=pod_sets,
         conditions=parse_conditions(status),
-        admission=_parse_admission(
-            status.get("admission"), pod_sets, metadata.get("namespace", "")
-        ),
+        admission=_parse_admission(status.get("admission"), pod_sets, namespace),
         checks=tuple(map(_parse_check, status.get("admissionChecks") or ())),
         reclaimable=tuple((p["name"], p["count"]) for p in status.get("reclaimablePods") or ()),
         requeue_count=requeue.get("count") or 0,
@@ -116,18 +116,9 @@ def parse_workload(document: Document) -> Workload:
     )
 
 
-def parse_stamp(annotations: dict[str, str]) -> int | None:
-    """One that cannot be read counts as absent, which earns no better place."""
-    try:
-        stamp = parse_micros(annotations[names.SUBMITTED_AT_ANNOTATION])
-    except (KeyError, ValueError):
-        return None
-    return stamp if stamp >= 0 else None
-
-
 def _parse_pod_set(document: Document, job_name: str) -> PodSet:
     return PodSet(
-        name=document.get("name", "main"),
+        name=document.get("name", MAIN_POD_SET),
         shape=parse_shape((document.get("template") or {}).get("spec")),
         count=document.get("count", 1),
         min_count=document.get("minCount"),
@@ -138,7 +129,7 @@ def _parse_pod_set(document: Document, job_name: str) -> PodSet:
 def _job_uid(labels: dict[str, str], owner: Owner | None) -> str:
     # The label outlives the owner reference when a Job is deleted with --cascade=orphan.
     uid = labels.get(names.JOB_UID_LABEL, "")
-    return uid if owner is None or (owner.kind, owner.uid) == ("Job", uid) else ""
+    return uid if owner is None or (owner.kind in JOB_KINDS and owner.uid == uid) else ""
 
 
 def _unsupported(
@@ -172,13 +163,10 @@ def _parse_admission(
     counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
     assignments = []
     for given in document.get("podSetAssignments") or ():
-        name, amounts = given.get("name", "main"), given.get("resourceUsage") or {}
+        name, amounts = given.get("name", MAIN_POD_SET), given.get("resourceUsage") or {}
         usage = tuple(
-            (
-                FlavorResource(intern(flavor), intern(resource)),
-                _amount(resource, amounts.get(resource, 0)),
-            )
-            for resource, flavor in sorted((given.get("flavors") or {}).items())
+            (FlavorResource(intern(flavor), intern(r)), _amount(r, amounts.get(r, 0)))
+            for r, flavor in sorted((given.get("flavors") or {}).items())
         )
         sizes = tuple(
             Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
@@ -224,17 +212,14 @@ def _parse_check(document: Document) -> AdmissionCheckState:
 
 
 def status_patch(old: Workload, new: Workload) -> Document:
-    """Only what changed, so that other controllers' fields are left alone."""
+    """A merge patch with only what changed, so that other controllers' fields are left alone."""
     patch: Document = {}
     if new.conditions != old.conditions:
         patch["conditions"] = render_conditions(new.conditions)
     if new.admission != old.admission:
         patch["admission"] = _render_admission(new.admission) if new.admission else None
-        if (
-            old.admission
-            and new.admission
-            and old.admission.assignments == new.admission.assignments
-        ):
+        before, after = old.admission, new.admission
+        if before and after and before.assignments == after.assignments:
             # They cannot change, and another writer may have put more in them than we keep.
             del patch["admission"]["podSetAssignments"]
     if new.checks != old.checks:
@@ -288,24 +273,17 @@ def _render_admission(admission: Admission) -> Document:
     return {
         "clusterQueue": admission.cluster_queue or None,
         "concurrencySlots": slots or None,
-        "podSetAssignments": [
-            {
-                "name": assignment.pod_set,
-                "count": assignment.count,
-                "flavors": {fr.resource: fr.flavor for fr, _ in assignment.usage},
-                "resourceUsage": {
-                    fr.resource: format_amount(fr.resource, amount)
-                    for fr, amount in assignment.usage
-                },
-                **(
-                    {"shrunkRequests": list(map(_render_size, assignment.sizes))}
-                    if assignment.sizes
-                    else {}
-                ),
-            }
-            for assignment in admission.assignments
-        ],
+        "podSetAssignments": list(map(_render_assignment, admission.assignments)),
     }
+
+
+def _render_assignment(given: PodSetAssignment) -> Document:
+    return {
+        "name": given.pod_set,
+        "count": given.count,
+        "flavors": {fr.resource: fr.flavor for fr, _ in given.usage},
+        "resourceUsage": {fr.resource: format_amount(fr.resource, n) for fr, n in given.usage},
+    } | ({"shrunkRequests": list(map(_render_size, given.sizes))} if given.sizes else {})
 
 
 def _render_size(size: Size) -> Document:
