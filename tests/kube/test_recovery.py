@@ -97,3 +97,35 @@ async def test_a_leader_that_falls_behind_hands_over_and_stands_again_once_fit(m
     for task in running:
         task.cancel()
     await asyncio.wait(running)
+
+
+async def test_connections_are_reused_until_closed_and_an_open_watch_goes_on(
+    aiohttp_raw_server, tmp_path
+):
+    finish = asyncio.Event()
+
+    async def handle(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        line = b'{"port": %d}\n' % request.transport.get_extra_info("peername")[1]
+        await response.write(line)
+        if request.path == "/watch":
+            await finish.wait()
+            await response.write(line)
+        return response
+
+    kube = Kube(tmp_path / "config")
+    kube.url = str((await aiohttp_raw_server(handle, ssl=kube.tls)).make_url(""))
+    kube.write_kubeconfig()
+    async with connect(str(kube.kubeconfig)) as client:
+        watch = client.stream("/watch", {}, 10)
+        watched = await anext(watch)
+        before = await asyncio.gather(client.get("/"), client.get("/"))
+        assert await client.get("/") in before
+
+        client.close_idle_connections()
+        after = await client.get("/")
+        assert after not in [watched, *before]
+        assert await client.get("/") == after
+        finish.set()
+        assert [event async for event in watch] == [watched]

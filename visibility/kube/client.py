@@ -12,11 +12,11 @@ import aiohttp
 import aiohttp_socks
 import orjson
 
+from visibility.kube.connections import Pool, new_pool
 from visibility.kube.credentials import Credentials, CredentialSource
 from visibility.kube.decoding import decode
 from visibility.kube.errors import ApiError, ClusterError, UnreachableError
 from visibility.kube.kubeconfig.endpoint import Endpoint
-from visibility.kube.kubeconfig.proxy import Proxy
 from visibility.model.document import Document
 from visibility.model.names import APP
 
@@ -63,12 +63,9 @@ class Client:
         return self._endpoint.notice
 
     def close_idle_connections(self) -> None:
-        """The next calls connect anew, and so may reach another kube-apiserver."""
-        assert self._session.connector is not None
-        # aiohttp has no public way to do this.
-        for connections in self._session.connector._conns.values():
-            for protocol, _ in connections:
-                protocol.close()
+        """Makes the next calls connect anew, so that they may reach another kube-apiserver."""
+        assert isinstance(self._session.connector, Pool)
+        self._session.connector.generation += 1
 
     @contextlib.asynccontextmanager
     async def dedicated(self) -> AsyncIterator["Client"]:
@@ -89,6 +86,13 @@ class Client:
             if error.code == 404:
                 return None
             raise
+
+    async def answers(self, path: str) -> bool:
+        """Whether a GET succeeds. The body need not be JSON, as that of /readyz is not."""
+        with contextlib.suppress(ClusterError):
+            async with self._open("GET", path, {}, {}, None, TIMEOUT):
+                return True
+        return False
 
     async def pages(
         self, path: str, params: Params | None = None, accept: str = JSON
@@ -262,20 +266,6 @@ class Client:
             self._loaded_at, self._reloading = time.monotonic(), None
 
 
-def _connector(proxy: Proxy | None) -> aiohttp.TCPConnector:
-    # Callers bound their own concurrency; a shared cap would let writes starve the Lease.
-    if not (proxy and proxy.is_socks):
-        return aiohttp.TCPConnector(limit=0)
-    return aiohttp_socks.ProxyConnector(
-        proxy.host,
-        proxy.port,
-        username=proxy.username or None,
-        password=proxy.password or None,
-        rdns=True,
-        limit=0,
-    )
-
-
 def _as_us(params: Params | None) -> Params:
     return {"fieldManager": APP, **(params or {})}
 
@@ -292,4 +282,4 @@ async def connect(
 
 
 def _new_session(endpoint: Endpoint) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(connector=_connector(endpoint.proxy), headers={"User-Agent": APP})
+    return aiohttp.ClientSession(connector=new_pool(endpoint.proxy), headers={"User-Agent": APP})
