@@ -19,8 +19,8 @@ from visibility.kube.kubeconfig import loader
 from visibility.model.kinds import CRD
 from visibility.model.names import APP, NAMESPACE
 from visibility.sandbox.kubeconfig import write_kubeconfig
-from visibility.sandbox.pki import LIFETIME
 from visibility.sandbox.processes import LOOPBACK, Process, Supervisor
+from visibility.server.pki import LIFETIME
 
 
 @dataclass(frozen=True, slots=True)

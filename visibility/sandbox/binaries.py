@@ -59,7 +59,7 @@ def find_binaries(needed: Collection[str] = PROGRAMS) -> Path:
 
 
 def find_tool(program: str, package: str) -> Path:
-    """A program that only tests need. `package` is a conda match spec, such as `NAME ==1.2`."""
+    """Finds a program that only tests need. `package` is a conda spec, such as `NAME ==1.2`."""
     assets = os.environ.get(ASSETS_VARIABLE)
     if assets and not _missing(Path(assets), [program]):
         return Path(assets).absolute() / program
@@ -83,7 +83,7 @@ def _missing(directory: Path, programs: Collection[str]) -> list[str]:
 
 
 def _fill_cache(prefix: Path, wanted: _Download) -> None:
-    """One process downloads while others wait, and the rename shows them all or nothing."""
+    """Downloads into `prefix`. Other processes wait, and the rename shows them all or nothing."""
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "lock").open("w") as lock:
         try:

@@ -1,25 +1,30 @@
 """The sandbox itself: a real control plane on loopback, for the length of a `with` block."""
 
+import asyncio
 import contextlib
 import itertools
 import os
 import platform
 import ssl
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from visibility.install.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT
+from visibility.kube.client import Client, connect
 from visibility.model.document import Document
 from visibility.model.kinds import CONFIG_MAP, NAMESPACE, NODE
 from visibility.sandbox import flags
-from visibility.sandbox.admin import Admin
 from visibility.sandbox.binaries import find_binaries
 from visibility.sandbox.kubeconfig import write_kubeconfig
 from visibility.sandbox.nodes import DEFAULT_NODES, Node
-from visibility.sandbox.pki import LIFETIME, Authority, KeyPair, write_signing_key
+from visibility.sandbox.pki import Authority, KeyPair, write_key
 from visibility.sandbox.processes import LOOPBACK, Command, Process, Supervisor, free_port
+from visibility.server.pki import LIFETIME, new_key
+
+T = TypeVar("T")
 
 _AUTHENTICATION = CONFIG_MAP.path("kube-system", "extension-apiserver-authentication")
 _CLIENT_CA_KEY = "client-ca-file"
@@ -38,7 +43,7 @@ class Etcd(NamedTuple):
 
 
 class Sandbox:
-    """etcd and kube-apiserver, and unless left out, the programs that make Jobs run.
+    """Runs etcd and kube-apiserver and, unless left out, the programs that make Jobs run.
 
     Everything lives in `directory`, which goes away with the processes.
     """
@@ -47,7 +52,7 @@ class Sandbox:
     directory: Path
     url: str
     kubeconfig: Path
-    """A cluster administrator's."""
+    """The kubeconfig of a cluster administrator."""
     kubectl: Path
     ca: Path
     """Signs kube-apiserver's certificate and every user's."""
@@ -91,7 +96,7 @@ class Sandbox:
             self._configure_apiserver()
             self.start_apiserver()
             for node in self._nodes:
-                self._admin.call("POST", NODE.path(), node.manifest())
+                self._request("POST", NODE.path(), node.manifest())
             self._start_clients()
             self._stack = stack.pop_all()
         return self
@@ -105,16 +110,13 @@ class Sandbox:
     def kubeconfig_for(
         self, user: str, groups: Sequence[str] = (), namespace: str = "default"
     ) -> Path:
-        cert, key = self.certificate_for(user, groups)
-        return self._kubeconfig(
-            {"client-certificate": str(cert), "client-key": str(key)}, namespace
-        )
+        return self._kubeconfig(self._user(user, groups), namespace)
 
     def token_for(self, namespace: str, service_account: str) -> str:
-        """The ServiceAccount must exist."""
+        """A new token for a ServiceAccount, which must exist."""
         request = {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}}
         path = SERVICE_ACCOUNT.path(namespace, service_account, "token")
-        return str(self._admin.call("POST", path, request)["status"]["token"])
+        return str(self._request("POST", path, request)["status"]["token"])
 
     def kubeconfig_for_service_account(self, namespace: str, name: str) -> Path:
         return self._kubeconfig({"token": self.token_for(namespace, name)}, namespace)
@@ -140,11 +142,11 @@ class Sandbox:
             component.check()
 
     def stop_apiserver(self) -> None:
-        """As a crash would: open connections are cut."""
+        """Kills kube-apiserver as a crash would: open connections are cut."""
         self._components.pop("kube-apiserver").kill()
 
     def start_apiserver(self) -> None:
-        """Returns once it is ready, on the same port and with the same data as before."""
+        """Starts kube-apiserver on the same port and data as before, and waits until ready."""
         arguments = self._apiserver_flags(self._port, self.etcd.url, self._extra_apiserver_flags)
         self._wait_until_ready(self._start("kube-apiserver", arguments), self._admin)
 
@@ -158,9 +160,9 @@ class Sandbox:
         command: Command = [self._binaries / "kube-apiserver", *arguments]
         process = self.supervisor.start("another-apiserver", command, _BARE_ENVIRONMENT)
         try:
-            pair = self.certificate_for("sandbox", ["system:masters"])
-            self._wait_until_ready(process, Admin(port, self.ca, pair))
-            yield f"https://{LOOPBACK}:{port}"
+            url, admin = f"https://{LOOPBACK}:{port}", self._user("sandbox", ["system:masters"])
+            self._wait_until_ready(process, self._kubeconfig(admin, "default", url))
+            yield url
         finally:
             process.kill()
 
@@ -183,7 +185,7 @@ class Sandbox:
         apiserver, new = self._components["kube-apiserver"], Authority("cluster", self.directory)
         _replace(self.ca, self._authority.cert, new.cert)
         self._wait_until_published(_CLIENT_CA_KEY, new.cert)
-        former = Admin(self._port, self.ca, self.certificate_for("former", ["system:masters"]))
+        former = self.kubeconfig_for("former", ["system:masters"])
         self._authority = new
         self._issue_administrators()
         pair = new.issue("kube-apiserver", serving=True)
@@ -197,26 +199,26 @@ class Sandbox:
         self._start_clients()
         yield
         _replace(self.ca, new.cert)
-        apiserver.wait_until(lambda: not former.answers(_AUTHENTICATION), "retire the old CA")
+        apiserver.wait_until(lambda: not _answers(former, _AUTHENTICATION), "retire the old CA")
         self._publish_only(_CLIENT_CA_KEY, new.cert)
 
     def _wait_until_published(self, key: str, ca: Path) -> None:
         pem = ca.read_text()
         self._components["kube-apiserver"].wait_until(
-            lambda: pem in self._admin.call("GET", _AUTHENTICATION)["data"][key],
+            lambda: pem in self._request("GET", _AUTHENTICATION)["data"][key],
             f"publish the new {key}",
         )
 
     def _publish_only(self, key: str, ca: Path) -> None:
         self._wait_until_published(key, ca)
         # kube-apiserver only ever adds to this bundle; retiring a CA is the administrator's job.
-        self._admin.call("PATCH", _AUTHENTICATION, {"data": {key: ca.read_text()}})
+        self._request("PATCH", _AUTHENTICATION, {"data": {key: ca.read_text()}})
 
-    def _wait_until_ready(self, apiserver: Process, admin: Admin) -> None:
+    def _wait_until_ready(self, apiserver: Process, admin: Path) -> None:
         def ready() -> bool:
             self._components["etcd"].check()
             paths = ("/readyz", NAMESPACE.path(name="default"), _AUTHENTICATION)
-            return all(admin.answers(path) for path in paths)
+            return all(_answers(admin, path) for path in paths)
 
         apiserver.wait_until(ready, "become ready")
 
@@ -225,9 +227,8 @@ class Sandbox:
         pair = authority.issue("etcd", serving=True)
         url, peer_url = (f"https://{LOOPBACK}:{free_port()}" for _ in range(2))
         data = self.directory / "etcd"
-        self._start(
-            "etcd", flags.etcd(data, url, peer_url, authority.cert, pair, self._etcd_json_api)
-        )
+        arguments = flags.etcd(data, url, peer_url, authority.cert, pair, self._etcd_json_api)
+        self._start("etcd", arguments)
         self.etcd = Etcd(url, authority.cert, authority.issue("kube-apiserver"))
 
     def _configure_apiserver(self) -> None:
@@ -238,25 +239,18 @@ class Sandbox:
         pair = self._authority.issue("kube-apiserver", serving=True)
         self.serving = _replace(self.directory / "kube-apiserver.pem", *pair)
         self._issue_administrators()
-        write_signing_key(signing_key := self.directory / "service-accounts.key")
-        self._shared_apiserver_flags = [
-            *flags.apiserver_access(self.ca, signing_key),
-            *flags.apiserver_front_proxy(*self._issue_front_proxy()),
-            *flags.apiserver_admission(self._with_controller_manager),
-        ]
+        write_key(signing_key := self.directory / "service-accounts.key", new_key())
+        self._access_flags = flags.apiserver_access(
+            self.ca, signing_key, *self._issue_front_proxy(), self._with_controller_manager
+        )
 
     def _apiserver_flags(self, port: int, etcd_url: str, extra: Sequence[str]) -> list[str]:
-        return [
-            *flags.apiserver_storage(etcd_url, self.etcd.ca, self.etcd.client),
-            *flags.apiserver_serving(port, self.serving),
-            *self._shared_apiserver_flags,
-            *extra,
-        ]
+        own = flags.apiserver(port, self.serving, etcd_url, self.etcd.ca, self.etcd.client)
+        return [*own, *self._access_flags, *extra]
 
     def _issue_administrators(self) -> None:
         self.kubeconfig = self.kubeconfig_for("admin", ["system:masters"])
-        pair = self.certificate_for("sandbox", ["system:masters"])
-        self._admin = Admin(self._port, self.ca, pair)
+        self._admin = self.kubeconfig_for("sandbox", ["system:masters"])
 
     def _issue_front_proxy(self) -> tuple[Path, Path]:
         """Returns the two files that kube-apiserver watches: the CA, and certificate plus key."""
@@ -284,7 +278,7 @@ class Sandbox:
 
     def _controllers_have_run(self) -> bool:
         def rules(role: str) -> list[Document]:
-            return self._admin.call("GET", CLUSTER_ROLE.path(name=role)).get("rules") or []
+            return self._request("GET", CLUSTER_ROLE.path(name=role)).get("rules") or []
 
         # Each role gathers the one before it, so they fill in over several rounds.
         view, edit, admin = rules("view"), rules("edit"), rules("admin")
@@ -292,7 +286,7 @@ class Sandbox:
             bool(view)
             and all(rule in edit for rule in view)
             and all(rule in admin for rule in edit)
-            and self._admin.answers(SERVICE_ACCOUNT.path("default", "default"))
+            and _answers(self._admin, SERVICE_ACCOUNT.path("default", "default"))
         )
 
     def _start(self, program: str, arguments: Sequence[str]) -> Process:
@@ -300,10 +294,36 @@ class Sandbox:
         self._components[program] = self.supervisor.start(program, command, _BARE_ENVIRONMENT)
         return self._components[program]
 
-    def _kubeconfig(self, user: Document, namespace: str) -> Path:
+    def _request(self, method: str, path: str, body: Document | None = None) -> Document:
+        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        return _blocking(
+            self._admin,
+            lambda api: api.request(method, path, body=body, content_type=media_type, timeout=30),
+        )
+
+    def _user(self, name: str, groups: Sequence[str]) -> Document:
+        cert, key = self.certificate_for(name, groups)
+        return {"client-certificate": str(cert), "client-key": str(key)}
+
+    def _kubeconfig(self, user: Document, namespace: str, url: str = "") -> Path:
         path = self.directory / f"kubeconfig-{next(self._serials)}"
-        cluster = {"server": self.url, "certificate-authority": str(self.ca)}
+        cluster = {"server": url or self.url, "certificate-authority": str(self.ca)}
         return write_kubeconfig(path, cluster, user, namespace)
+
+
+def _answers(kubeconfig: Path, path: str) -> bool:
+    return _blocking(kubeconfig, lambda client: client.answers(path))
+
+
+def _blocking(kubeconfig: Path, call: Callable[[Client], Awaitable[T]]) -> T:
+    """Makes one call with the client. It takes a thread, since the caller may be in a loop."""
+
+    async def connected() -> T:
+        async with connect(str(kubeconfig)) as client:
+            return await call(client)
+
+    # Not in a `with` block, which would make Ctrl-C wait for the answer.
+    return ThreadPoolExecutor(1).submit(asyncio.run, connected()).result()
 
 
 def _replace(path: Path, *sources: Path) -> Path:

@@ -28,7 +28,9 @@ _CLIENT_FLAGS = (
 
 
 def etcd(data: Path, url: str, peer_url: str, ca: Path, pair: KeyPair, json_api: bool) -> list[str]:
-    """Both ports ask for a certificate, since every user of the machine can reach loopback."""
+    """etcd's flags. Both ports ask for a certificate, since any local user can reach loopback."""
+    tls = ["client-cert-auth", f"trusted-ca-file={ca}"]
+    tls += [f"cert-file={pair.cert}", f"key-file={pair.key}"]
     return [
         f"--data-dir={data}",
         f"--listen-client-urls={url}",
@@ -40,67 +42,49 @@ def etcd(data: Path, url: str, peer_url: str, ca: Path, pair: KeyPair, json_api:
         "--unsafe-no-fsync",
         "--logger=zap",
         "--log-level=warn",
-        *(
-            f"--{side}{flag}"
-            for side in ("", "peer-")
-            for flag in (
-                "client-cert-auth",
-                f"trusted-ca-file={ca}",
-                f"cert-file={pair.cert}",
-                f"key-file={pair.key}",
-            )
-        ),
+        *(f"--{side}{flag}" for side in ("", "peer-") for flag in tls),
     ]
 
 
-def apiserver_storage(url: str, ca: Path, pair: KeyPair) -> list[str]:
+def apiserver(port: int, serving: Path, etcd_url: str, etcd_ca: Path, pair: KeyPair) -> list[str]:
+    """Where one kube-apiserver listens and stores. `serving` holds its certificate and key."""
     return [
-        f"--etcd-servers={url}",
-        f"--etcd-cafile={ca}",
+        f"--etcd-servers={etcd_url}",
+        f"--etcd-cafile={etcd_ca}",
         f"--etcd-certfile={pair.cert}",
         f"--etcd-keyfile={pair.key}",
-    ]
-
-
-def apiserver_serving(port: int, cert_and_key: Path) -> list[str]:
-    return [
         f"--secure-port={port}",
         f"--bind-address={LOOPBACK}",
         f"--advertise-address={LOOPBACK}",
         # Endpoints may not hold a loopback address.
         "--endpoint-reconciler-type=none",
-        f"--tls-cert-file={cert_and_key}",
-        f"--tls-private-key-file={cert_and_key}",
+        f"--tls-cert-file={serving}",
+        f"--tls-private-key-file={serving}",
         "--service-cluster-ip-range=10.96.0.0/16",
     ]
 
 
-def apiserver_access(client_ca: Path, signing_key: Path) -> list[str]:
+def apiserver_access(
+    client_ca: Path, signing_key: Path, proxy_ca: Path, proxy_pair: Path, has_controllers: bool
+) -> list[str]:
+    """Authentication, authorization and admission, which all kube-apiservers have alike."""
+    # These plugins count on a controller that is not running.
+    disabled = "TaintNodesByCondition" + ("" if has_controllers else ",ServiceAccount")
     return [
         "--authorization-mode=RBAC",
         f"--client-ca-file={client_ca}",
         "--service-account-issuer=https://kubernetes.default.svc",
         f"--service-account-key-file={signing_key}",
         f"--service-account-signing-key-file={signing_key}",
-    ]
-
-
-def apiserver_front_proxy(ca: Path, cert_and_key: Path) -> list[str]:
-    return [
-        f"--requestheader-client-ca-file={ca}",
+        f"--requestheader-client-ca-file={proxy_ca}",
         f"--requestheader-allowed-names={FRONT_PROXY_USER}",
         "--requestheader-username-headers=X-Remote-User",
         "--requestheader-group-headers=X-Remote-Group",
         "--requestheader-extra-headers-prefix=X-Remote-Extra-",
-        f"--proxy-client-cert-file={cert_and_key}",
-        f"--proxy-client-key-file={cert_and_key}",
+        f"--proxy-client-cert-file={proxy_pair}",
+        f"--proxy-client-key-file={proxy_pair}",
+        f"--disable-admission-plugins={disabled}",
     ]
-
-
-def apiserver_admission(has_controller_manager: bool) -> list[str]:
-    """Turns off the plugins that count on a controller which is not running."""
-    plugins = "TaintNodesByCondition" + ("" if has_controller_manager else ",ServiceAccount")
-    return [f"--disable-admission-plugins={plugins}"]
 
 
 def controller_manager(kubeconfig: Path) -> list[str]:

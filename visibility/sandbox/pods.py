@@ -1,11 +1,12 @@
 """How a fake pod behaves, as its annotations ask, and the statuses that report it."""
 
 import math
+import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Self
 
 from visibility.model.document import Document
+from visibility.model.times import format_time
 
 _PREFIX = "sandbox.queue-visibility.dev/"
 RUN_SECONDS = _PREFIX + "run-seconds"
@@ -27,7 +28,7 @@ class Behaviour:
 
     @classmethod
     def of(cls, pod: Document) -> Self:
-        """Raises ValueError, naming the annotation, for a value that makes no sense."""
+        """Reads a pod's annotations. Raises ValueError, naming the one that makes no sense."""
         given = pod["metadata"].get("annotations") or {}
         is_service = pod["spec"].get("restartPolicy") == "Always"
         exit_code, ready = given.get(EXIT_CODE, "0"), given.get(READY, "true")
@@ -58,29 +59,20 @@ def is_ready(pod: Document) -> bool:
     return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
 
 
-def running_status(pod: Document, ready: bool) -> Document:
-    started = pod["status"].get("startTime") or _now()
-    return _status(pod, "Running", started, {"running": {"startedAt": started}}, ready)
-
-
-def ended_status(pod: Document, exit_code: int) -> Document:
-    started = pod["status"].get("startTime") or _now()
-    terminated = {
-        "exitCode": exit_code,
-        "reason": "Error" if exit_code else "Completed",
-        "startedAt": started,
-        "finishedAt": _now(),
-    }
-    phase = "Failed" if exit_code else "Succeeded"
-    return _status(pod, phase, started, {"terminated": terminated}, ready=False)
-
-
-def _status(pod: Document, phase: str, started: str, state: Document, ready: bool) -> Document:
+def status(pod: Document, *, ready: bool = False, exit_code: int | None = None) -> Document:
+    """The status of a pod that runs or, given `exit_code`, has ended."""
+    now = format_time(time.time())
+    started = pod["status"].get("startTime") or now
+    phase, state = "Running", {"running": {"startedAt": started}}
+    if exit_code is not None:
+        phase, reason = ("Failed", "Error") if exit_code else ("Succeeded", "Completed")
+        ended = {"exitCode": exit_code, "reason": reason, "startedAt": started, "finishedAt": now}
+        state = {"terminated": ended}
     # A merge patch replaces whole lists, so the conditions that others own are sent back.
     conditions = {each["type"]: each for each in pod["status"].get("conditions") or []}
     for name, holds in (("Initialized", True), ("ContainersReady", ready), ("Ready", ready)):
         if conditions.get(name, {}).get("status") != str(holds):
-            conditions[name] = {"type": name, "status": str(holds), "lastTransitionTime": _now()}
+            conditions[name] = {"type": name, "status": str(holds), "lastTransitionTime": now}
     return {
         "phase": phase,
         "startTime": started,
@@ -98,7 +90,3 @@ def _status(pod: Document, phase: str, started: str, state: Document, ready: boo
             for container in pod["spec"]["containers"]
         ],
     }
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

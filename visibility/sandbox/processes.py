@@ -51,7 +51,7 @@ class Process:
 
     @property
     def exit_code(self) -> int | None:
-        """None while it runs, and the negated signal number if a signal ended it."""
+        """Its exit status: None while it runs, and the negated signal number after a signal."""
         return self._popen.poll()
 
     def output(self) -> str:

@@ -1,4 +1,4 @@
-"""Makes and judges the serving certificate. No I/O, and the time is an argument."""
+"""Issues, parses and renews the serving certificate. No I/O, and the time is an argument."""
 
 import ipaddress
 from collections.abc import Iterable, Sequence
@@ -36,21 +36,12 @@ class Identity:
     def issue(
         cls, hosts: Sequence[str], now: datetime, earlier: Iterable[x509.Certificate] = ()
     ) -> Self:
-        """Each certificate has a CA of its own, whose key is dropped: it signs nothing else."""
-        ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+        """Makes a certificate with a CA of its own, whose key is dropped: it signs no other."""
+        ca_key, key = new_key(), new_key()
         ca_name = _name(f"{APP} CA {x509.random_serial_number():x}"[:40])
-        authority = (
-            _draft(ca_name, ca_key, ca_name, ca_key, now, signs_certificates=True)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .sign(ca_key, hashes.SHA256())
-        )
-        certificate = (
-            _draft(_name(APP), key, ca_name, ca_key, now, signs_certificates=False)
-            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-            .add_extension(x509.SubjectAlternativeName(map(_san, hosts)), critical=False)
-            .sign(ca_key, hashes.SHA256())
-        )
+        authority = sign(ca_name, ca_key, ca_name, ca_key, now)
+        usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
+        certificate = sign(_name(APP), key, ca_name, ca_key, now, usage, alternative_names(hosts))
         key_pem = key.private_bytes(
             _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
@@ -58,7 +49,7 @@ class Identity:
 
     @classmethod
     def parse(cls, certificate_pem: bytes, key_pem: bytes, bundle_pem: bytes) -> Self | None:
-        """None unless the three belong together."""
+        """Reads what was stored. Returns None unless the three belong together."""
         authorities = parse_bundle(bundle_pem)
         try:
             certificate = x509.load_pem_x509_certificate(certificate_pem)
@@ -93,7 +84,7 @@ class Identity:
         """What should be stored now: this, a successor, or this without the earlier CAs."""
         names = self.certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
         expiring = now > self.certificate.not_valid_after_utc - RENEW_BEFORE
-        if expiring or not set(map(_san, hosts)) <= set(names.value):
+        if expiring or not set(alternative_names(hosts)) <= set(names.value):
             return self.issue(hosts, now, self.authorities)
         if now > self.certificate.not_valid_before_utc + _BACKDATE + OVERLAP:
             return type(self)(self.certificate, self.key_pem, self.authorities[:1])
@@ -111,6 +102,14 @@ def _name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
+def new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def alternative_names(hosts: Iterable[str]) -> x509.SubjectAlternativeName:
+    return x509.SubjectAlternativeName(map(_san, hosts))
+
+
 def _san(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
@@ -118,18 +117,19 @@ def _san(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _draft(
+def sign(
     subject: x509.Name,
     key: ec.EllipticCurvePrivateKey,
     issuer: x509.Name,
     issuer_key: ec.EllipticCurvePrivateKey,
     now: datetime,
-    *,
-    signs_certificates: bool,
-) -> x509.CertificateBuilder:
+    *extensions: x509.ExtensionType,
+) -> x509.Certificate:
+    """Makes a certificate for `key`. One that signs itself is a CA."""
+    is_ca = key is issuer_key
     usage = x509.KeyUsage(
         digital_signature=True,
-        key_cert_sign=signs_certificates,
+        key_cert_sign=is_ca,
         content_commitment=False,
         key_encipherment=False,
         data_encipherment=False,
@@ -138,8 +138,9 @@ def _draft(
         encipher_only=False,
         decipher_only=False,
     )
+    own_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
     issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
-    return (
+    builder = (
         x509.CertificateBuilder()
         .subject_name(subject)
         .issuer_name(issuer)
@@ -148,6 +149,8 @@ def _draft(
         .not_valid_before(now - _BACKDATE)
         .not_valid_after(now + LIFETIME)
         .add_extension(usage, critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(issuer_id, critical=False)
+        .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
     )
+    for extension in (own_id, issuer_id, *extensions):
+        builder = builder.add_extension(extension, critical=False)
+    return builder.sign(issuer_key, hashes.SHA256())
