@@ -50,7 +50,7 @@ class Subresource:
 
 @dataclass(frozen=True, kw_only=True)
 class Resource:
-    """Its verbs are the handlers it is given. With none, it only carries subresources."""
+    """A resource, whose verbs are the handlers it is given. With none, it carries subresources."""
 
     name: str
     kind: str
@@ -65,9 +65,9 @@ class Resource:
     short_names: Sequence[str] = ()
     columns: Sequence[Column] = ()
     selectable_fields: Sequence[str] = ()
-    """Besides `metadata.name` and `metadata.namespace`, which handlers must always apply."""
+    """Fields to select by, besides `metadata.name` and `.namespace`, which handlers must apply."""
     parameters: Sequence[Parameter] = ()
-    """Of list and watch, besides the standard ones."""
+    """The query parameters of list and watch, besides the standard ones."""
     marks_initial_events_end: bool = False
     """Whether `watch` yields Event.initial_events_end. If not, sendInitialEvents is refused."""
 
@@ -89,7 +89,7 @@ class Resource:
 
 @dataclass(frozen=True)
 class GroupVersion:
-    """Of several versions of one group, the first given to the server is the preferred one."""
+    """One version of an API group. The first that the server is given is the preferred one."""
 
     group: str
     version: str

@@ -1,8 +1,8 @@
-"""The way of every request: authenticate, take a seat, authorize, answer."""
+"""The steps of every request: authenticate, take a seat, authorize, answer."""
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +14,7 @@ from apiservice.auth.authentication import Authenticator
 from apiservice.auth.authorization import Authorizer
 from apiservice.auth.user import ANONYMOUS, User
 from apiservice.discovery.catalog import Catalog
-from apiservice.http.body import read_object, reserve
+from apiservice.http.body import expected_size, read_object
 from apiservice.http.limits import Limits, Seats
 from apiservice.http.public import PublicRequests
 from apiservice.http.responses import ClientGoneError, failure, respond
@@ -42,31 +42,22 @@ class Served:
     seconds: float
 
 
+@dataclass(kw_only=True)
 class Pipeline:
-    def __init__(
-        self,
-        *,
-        authenticator: Authenticator,
-        authorizer: Authorizer,
-        catalog: Catalog,
-        resources: Resources,
-        routes: Sequence[Route],
-        limits: Limits,
-        ready: Callable[[], bool],
-        on_served: Callable[[Served], None] | None,
-    ) -> None:
-        self._authenticator = authenticator
-        self._authorizer = authorizer
-        self._catalog = catalog
-        self._resources = resources
-        self._routes = {route.path: route for route in routes}
-        self._limits = limits
-        self._ready = ready
-        self._on_served = on_served
-        self._request_seats = Seats(limits.requests, "requests in flight")
-        self._public = PublicRequests(limits)
-        self._route_bodies = Seats(limits.bodies_size, "request bodies in flight")
-        self._watch_seats = Seats(limits.watches, "watches")
+    authenticator: Authenticator
+    authorizer: Authorizer
+    catalog: Catalog
+    resources: Resources
+    routes: Mapping[str, Route]
+    limits: Limits
+    ready: Callable[[], bool]
+    on_served: Callable[[Served], None] | None
+
+    def __post_init__(self) -> None:
+        self._request_seats = Seats(self.limits.requests, "requests in flight")
+        self._public = PublicRequests(self.limits)
+        self._route_bodies = Seats(self.limits.bodies_size, "request bodies in flight")
+        self._watch_seats = Seats(self.limits.watches, "watches")
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         started = time.monotonic()
@@ -86,8 +77,8 @@ class Pipeline:
             code = response.status
             return response
         finally:
-            if self._on_served:
-                self._on_served(Served(*self._labels(access), code, time.monotonic() - started))
+            if self.on_served:
+                self.on_served(Served(*self._labels(access), code, time.monotonic() - started))
 
     async def _answer(
         self, http: web.BaseRequest, access: Access, query: Query
@@ -96,7 +87,7 @@ class Pipeline:
         if isinstance(access, PathAccess):
             if access.path in HEALTH_PATHS:
                 return self._health(access.path)
-            route = self._routes.get(access.path)
+            route = self.routes.get(access.path)
             if route and route.public:
                 _check_method(http, route)
                 answer = partial(self._serve_route, http, route, ANONYMOUS, query)
@@ -104,25 +95,26 @@ class Pipeline:
 
         if (connection := http.get_extra_info("ssl_object")) is None:
             raise ClientGoneError
-        user = await self._authenticator.authenticate(connection, http.headers)
-        if isinstance(access, PathAccess) and access.path in self._catalog:
+        user = await self.authenticator.authenticate(connection, http.headers)
+        if isinstance(access, PathAccess) and access.path in self.catalog:
             # No seat: failed discovery stalls namespace deletion in the whole cluster.
-            await self._authorizer.require(user, access)
-            return await self._catalog.serve(http)
+            await self.authorizer.require(user, access)
+            return await self.catalog.serve(http)
         if isinstance(access, ResourceAccess) and access.verb == "watch":
             with self._watch_seats.take(user.name):
-                await self._authorizer.require(user, access)
-                return await self._resources.serve(http, access, user, query)
+                await self.authorizer.require(user, access)
+                return await self.resources.serve(http, access, user, query)
 
         with self._request_seats.take(user.name):
-            async with asyncio.timeout(self._limits.request_timeout):
-                await self._authorizer.require(user, access)
+            async with asyncio.timeout(self.limits.request_timeout):
+                await self.authorizer.require(user, access)
                 if isinstance(access, ResourceAccess):
-                    return await self._resources.serve(http, access, user, query)
+                    return await self.resources.serve(http, access, user, query)
                 if route is None:
                     raise no_such_path()
                 _check_method(http, route)
-                with reserve(self._route_bodies, user.name, http, self._limits.route_body_size):
+                size = expected_size(http, self.limits.route_body_size)
+                with self._route_bodies.take(user.name, size):
                     return await self._serve_route(http, route, user, query)
 
     async def _serve_route(
@@ -130,23 +122,21 @@ class Pipeline:
     ) -> web.StreamResponse:
         request = Request(user, query)
         if route.method == "POST":
-            request.body = await read_object(http, self._limits.route_body_size, allow_yaml=False)
+            request.body = await read_object(http, self.limits.route_body_size, allow_yaml=False)
         body = await encode(await route.handler(request))
-        return await respond(http, body, route.content_type, self._limits.write_timeout)
+        return await respond(http, body, route.content_type, self.limits.write_timeout)
 
     def _health(self, path: str) -> web.Response:
-        if path == "/readyz" and not self._ready():
+        if path == "/readyz" and not self.ready():
             return web.Response(status=503, text="not ready")
         return web.Response(text="ok")
 
     def _labels(self, access: Access | None) -> tuple[str, str]:
         endpoint = ""
-        if isinstance(access, ResourceAccess) and self._resources.find(access):
+        if isinstance(access, ResourceAccess) and self.resources.find(access):
             endpoint = f"{access.resource}/{access.subresource}".removesuffix("/")
         elif isinstance(access, PathAccess) and (
-            access.path in HEALTH_PATHS
-            or access.path in self._routes
-            or access.path in self._catalog
+            access.path in HEALTH_PATHS or access.path in self.routes or access.path in self.catalog
         ):
             endpoint = access.path
         return access.verb if access and access.verb in _KNOWN_VERBS else "other", endpoint

@@ -9,7 +9,7 @@ _INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
 
 
 class Query:
-    """Of a parameter given twice, the first counts."""
+    """A request's query parameters. Of one that is given twice, the first counts."""
 
     __slots__ = ("_values",)
 
@@ -23,7 +23,7 @@ class Query:
         return self._values.get(name, default)
 
     def int64(self, name: str, default: int = 0) -> int:
-        """Anything but a decimal 64-bit integer, even an empty value, gets 400."""
+        """Reads a decimal 64-bit integer. Anything else, even an empty value, gets 400."""
         if (text := self._values.get(name)) is None:
             return default
         if (match := _INTEGER.fullmatch(text)) and -(2**63) <= (
@@ -33,6 +33,6 @@ class Query:
         raise StatusError.bad_request(f"{name} must be a 64-bit integer, not {text!r}")
 
     def flag(self, name: str, default: bool = False) -> bool:
-        """Any value but `0` and `false` is true, even an empty one."""
+        """Reads a boolean. Any value but `0` and `false` is true, even an empty one."""
         text = self._values.get(name)
         return default if text is None else text.lower() not in ("0", "false")

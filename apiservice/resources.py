@@ -1,4 +1,4 @@
-"""Answering authorized requests for resources."""
+"""Routes an authorized request to its resource's handler, and presents the result."""
 
 import contextlib
 from collections.abc import Awaitable, Sequence
@@ -10,7 +10,7 @@ from apiservice.api import GroupVersion, Resource, Subresource
 from apiservice.auth.access import ResourceAccess
 from apiservice.auth.user import User
 from apiservice.fields import FieldRequirement, FieldSelector
-from apiservice.http.body import read_object, reserve
+from apiservice.http.body import expected_size, read_object
 from apiservice.http.flow_control import FlowControl
 from apiservice.http.limits import Limits, Seats
 from apiservice.http.negotiation import JSON, YAML, Format, View, negotiate
@@ -85,7 +85,7 @@ class Resources:
                 raise invalid_option("sendInitialEvents", "is for watches only")
             request.field_selector = _field_selector(request, resource)
         elif verb == "create":
-            with reserve(self._bodies, user.name, http, self._limits.body_size):
+            with self._bodies.take(user.name, expected_size(http, self._limits.body_size)):
                 request.body = await read_object(http, self._limits.body_size, allow_yaml=True)
             _check_body(request, resource)
         body = await encode(await handler(request))

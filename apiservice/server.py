@@ -64,7 +64,7 @@ class Server:
             authorizer=self.authorizer,
             catalog=Catalog(apis, title, version, limits.write_timeout),
             resources=Resources(apis, limits, self._watches),
-            routes=routes,
+            routes={route.path: route for route in routes},
             limits=limits,
             ready=ready,
             on_served=on_served,

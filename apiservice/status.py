@@ -26,12 +26,7 @@ class StatusError(Exception):
     """Raise it in a handler to answer with a Status. `retryAfterSeconds` also sets Retry-After."""
 
     def __init__(
-        self,
-        code: int,
-        message: str,
-        *,
-        reason: str = "",
-        details: Mapping[str, Any] | None = None,
+        self, code: int, message: str, *, reason: str = "", details: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__(message)
         self.code = code

@@ -81,13 +81,13 @@ class Watches:
         response = web.StreamResponse(headers={"Content-Type": JSON, **UNCACHED})
         events, begun, outbox = resource.watch(request), asyncio.Event(), Outbox()
 
-        async def take_flow_control() -> None:
+        async def pump_by_turns() -> None:
             await self._flow_control.run(request.user.name, _pump(events, framer, outbox, begun))
 
         async def write(lines: bytes) -> None:
             await deliver(response.write(lines), self._limits.write_timeout)
 
-        tasks = [pump := asyncio.create_task(take_flow_control())]
+        tasks = [pump := asyncio.create_task(pump_by_turns())]
         pump.add_done_callback(lambda _: begun.set())
         self._pumps.add(pump)
         try:
@@ -138,7 +138,7 @@ async def _pump(
 
 
 def _check_initial_events(request: Request, resource: Resource) -> None:
-    """An informer falls back to list after a 422, but waits for ever if the option is ignored."""
+    """Refuses sendInitialEvents that cannot be met. An informer then lists, and does not hang."""
     query = request.query
     if query.flag("sendInitialEvents") and not resource.marks_initial_events_end:
         raise invalid_option("sendInitialEvents", f"is not supported for {resource.name}")

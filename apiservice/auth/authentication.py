@@ -34,7 +34,7 @@ class Authenticator:
         self._warnings = Warnings()
 
     async def authenticate(self, connection: Connection, headers: Headers) -> User:
-        """The first credential that works wins. One that does not is never taken for none."""
+        """Finds the user by the first credential that works. A bad one is never anonymous."""
         trust = self.trust
         peer = connection.peer(trust)
         if peer.is_proxy and (user := user_from_headers(headers, trust)):
@@ -108,7 +108,7 @@ def _first(headers: Headers, names: Iterable[str]) -> str:
 
 
 def _text(value: str) -> str:
-    """aiohttp keeps bytes that are not UTF-8 as surrogates, which JSON cannot carry."""
+    """Mends a header that is not UTF-8. aiohttp leaves surrogates, which JSON cannot carry."""
     if value.isascii():
         return value
     return value.encode(errors="surrogateescape").decode(errors="replace")

@@ -23,7 +23,7 @@ _PRIVILEGED = _Decision(allowed=True)
 
 
 class Authorizer:
-    """Both questions raise a StatusError (500, or 429) when no decision can be had."""
+    """Asks for SubjectAccessReviews. Raises a StatusError (500 or 429) if no decision comes."""
 
     def __init__(self, post: Post, policy: ReviewPolicy) -> None:
         self._post = post
@@ -76,7 +76,7 @@ class Authorizer:
 
 
 def _is_small(question: tuple[User, Access]) -> bool:
-    """Anyone can make up long paths and selectors, and would fill the cache's memory with them."""
+    """Whether to cache it. Anyone could fill the memory with long paths and selectors."""
     return len(repr(question[1])) <= _LARGEST_REMEMBERED
 
 
@@ -95,7 +95,7 @@ def _resource_attributes(access: ResourceAccess) -> Document:
 
 
 def _forbidden(user: User, access: Access, reason: str) -> StatusError:
-    """Worded as kube-apiserver words it, because people and tools search for that."""
+    """The 403, worded as kube-apiserver words it, because people and tools search for that."""
     cannot = f'forbidden: User "{user.name}" cannot {access.verb}'
     because = f": {reason}" if reason else ""
     if isinstance(access, PathAccess):

@@ -17,7 +17,7 @@ _UID = x509.ObjectIdentifier("1.3.6.1.4.1.57683.2")
 
 @dataclass(frozen=True, slots=True)
 class Peer:
-    """A verdict that holds while `trust` is current and the time is before `expires`."""
+    """Who a connection's client is, for as long as `trust` is current and until `expires`."""
 
     trust: Trust
     expires: float = math.inf
@@ -27,8 +27,8 @@ class Peer:
     """Why a certificate that was presented is good for nothing."""
 
 
-def judge(chain: Sequence[bytes], trust: Trust) -> Peer:
-    """`chain` is what the handshake verified, leaf first. That does not tell which CA signed."""
+def identify(chain: Sequence[bytes], trust: Trust) -> Peer:
+    """Finds whose chain the handshake verified, leaf first, and which kind of CA signed it."""
     try:
         certificates = [x509.load_der_x509_certificate(der) for der in chain]
         leaf = certificates[0]

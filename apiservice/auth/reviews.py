@@ -22,11 +22,11 @@ _TRANSIENT = (None, 429, 500, 502, 503, 504)
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewPolicy:
-    """For TokenReviews and SubjectAccessReviews. Times are in seconds."""
+    """How TokenReviews and SubjectAccessReviews are retried and cached. Times are in seconds."""
 
     cache_lifetime: float = 10
     timeout: float = 10
-    """For all attempts together."""
+    """The time for all attempts together."""
     attempts: int = 5
     first_retry_delay: float = 0.5
 

@@ -16,7 +16,7 @@ AUTHENTICATION_CONFIG_MAP = "extension-apiserver-authentication"
 
 @dataclass(frozen=True)
 class Trust:
-    """CAs are held as DER and compared whole: anyone can copy an issuer's name."""
+    """The trusted CAs and headers. CAs are compared whole, as DER: anyone can copy a name."""
 
     client_cas: frozenset[bytes] = frozenset()
     proxy_cas: frozenset[bytes] = frozenset()

@@ -1,4 +1,4 @@
-"""Who is asking."""
+"""The identity of whoever sends a request."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self

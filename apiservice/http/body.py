@@ -5,7 +5,6 @@ import asyncio
 import orjson
 from aiohttp import web
 
-from apiservice.http.limits import Seat, Seats
 from apiservice.http.negotiation import JSON, YAML
 from apiservice.http.yaml_codec import from_yaml
 from apiservice.request import Document
@@ -15,16 +14,11 @@ _ANSWER_DEPTH = 32
 
 
 def expected_size(http: web.BaseRequest, limit: int) -> int:
-    """The most that the body can take of memory. An unknown length counts in full."""
+    """The most memory that the body can take, or 413. An unknown length counts in full."""
     length = limit if http.content_length is None and http.body_exists else http.content_length
     if length and length > limit:
         raise _too_large(limit)
     return length or 1
-
-
-def reserve(seats: Seats, holder: str, http: web.BaseRequest, limit: int) -> Seat:
-    """Room for the body among all that are held in memory."""
-    return seats.take(holder, expected_size(http, limit))
 
 
 async def read_object(http: web.BaseRequest, limit: int, *, allow_yaml: bool) -> Document:
@@ -48,7 +42,7 @@ async def read_object(http: web.BaseRequest, limit: int, *, allow_yaml: bool) ->
 
 
 def _is_too_deep(document: Document) -> bool:
-    """orjson reads deeper than it writes, and a handler may quote the body inside its answer."""
+    """Whether a handler could not quote it in an answer: orjson reads deeper than it writes."""
     quoted: object = document
     for _ in range(_ANSWER_DEPTH):
         quoted = [quoted]

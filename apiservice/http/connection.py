@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from OpenSSL import SSL, crypto
 
-from apiservice.auth.peer import Peer, judge
+from apiservice.auth.peer import Peer, identify
 from apiservice.auth.trust import AUTHENTICATION_CONFIG_MAP, Trust
 
 T = TypeVar("T")
@@ -48,17 +48,17 @@ class Connection:
     def peer(self, trust: Trust) -> Peer:
         peer = self._peer
         if peer is None or peer.trust is not trust or time.time() >= peer.expires:
-            peer = self._peer = self._judge(trust)
+            peer = self._peer = self._identify(trust)
         return peer
 
-    def _judge(self, trust: Trust) -> Peer:
+    def _identify(self, trust: Trust) -> Peer:
         # First, since OpenSSL also calls a chain verified whose faults were passed over.
         if error := self._tls.get_app_data():
             where = f"the trusted CAs are in ConfigMap {AUTHENTICATION_CONFIG_MAP}"
             return Peer(trust, refusal=f"it cannot be verified ({error}); {where}")
         if not (chain := self._tls.get_verified_chain()):
             return Peer(trust)
-        return judge([crypto.dump_certificate(crypto.FILETYPE_ASN1, x) for x in chain], trust)
+        return identify([crypto.dump_certificate(crypto.FILETYPE_ASN1, x) for x in chain], trust)
 
     def do_handshake(self) -> None:
         self._exchange(self._tls.do_handshake)
@@ -70,7 +70,7 @@ class Connection:
             return b""
 
     def pending(self) -> int:
-        """Not 0 until a read has found nothing, which is all that an event loop wants to know."""
+        """Whether to read again: true until a read finds nothing. An event loop needs no count."""
         return self._may_have_data
 
     def write(self, data: bytes) -> int:

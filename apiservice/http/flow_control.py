@@ -4,7 +4,7 @@ Handlers mostly compute, so a count of requests in flight says little about load
 hold the loop for longer than a thousand quick ones. So a handler is timed from one `await` to the
 next. Once handlers have had a few milliseconds, the loop goes round before any more of them run,
 which keeps health, discovery and the rest of the process going. Those that have to wait do so in
-one line for each user, and the user who has had the least time is served first.
+one queue for each user, and the user who has had the least time is served first.
 """
 
 import asyncio
@@ -37,20 +37,20 @@ class _Waiter:
 @dataclass(slots=True)
 class _UserQueue:
     used: float
-    going: dict[_Waiter, None] = field(default_factory=dict)
-    """Under way. They take their steps by turns."""
+    running: dict[_Waiter, None] = field(default_factory=dict)
+    """The requests under way, which take their steps by turns."""
     new: deque[_Waiter] = field(default_factory=deque)
 
 
 class FlowControl:
-    """With `limits`, work that cannot be done soon gets 429. Without, it waits for its turn."""
+    """Runs work by turns. With `limits`, work that cannot start soon gets 429; else it waits."""
 
     def __init__(self, limits: Limits | None = None) -> None:
         self._at_once = limits.running_per_user if limits else math.inf
-        self._patience = limits.queue_time if limits else math.inf
+        self._queue_time = limits.queue_time if limits else math.inf
         self._long_after = limits.long_request_time if limits else math.inf
         self._long = Seats(limits.long_requests if limits else 0, "long requests in flight")
-        self._lines: dict[str, _UserQueue] = {}
+        self._queues: dict[str, _UserQueue] = {}
         self._worked = 0.0
         """All time spent in handlers. Waits are measured in it, so only load can cause a 429."""
         self._round_ends = _ROUND_SECONDS
@@ -64,7 +64,7 @@ class FlowControl:
         error: BaseException | None = None
         cost = 0.0
         try:
-            if self._lines or self._round_is_due:
+            if self._queues or self._round_is_due:
                 yield from self._wait(user, is_new=True)
             while True:
                 began = perf_counter()
@@ -80,9 +80,9 @@ class FlowControl:
                     if cost > self._long_after and seat is None:
                         seat = self._long.take(user)
                     # None is `sleep(0)`. Waiting for a turn does as well, and keeps its place.
-                    if awaited is not None or not (self._lines or self._round_is_due):
+                    if awaited is not None or not (self._queues or self._round_is_due):
                         yield awaited
-                    if self._lines or self._round_is_due:
+                    if self._queues or self._round_is_due:
                         yield from self._wait(user, is_new=False)
                 except (Exception, asyncio.CancelledError) as interruption:
                     error = interruption
@@ -94,30 +94,30 @@ class FlowControl:
     def _charge(self, user: str, seconds: float) -> float:
         seconds = min(seconds, _LONGEST_STEP)
         self._worked += seconds
-        if line := self._lines.get(user):
-            line.used += seconds
+        if queue := self._queues.get(user):
+            queue.used += seconds
         if self._worked >= self._round_ends:
             self._schedule_round()
         return seconds
 
     def _wait(self, user: str, *, is_new: bool) -> Generator[Any, None, None]:
-        if (line := self._lines.get(user)) is None:
-            line = self._lines[user] = _UserQueue(self._least_used)
+        if (queue := self._queues.get(user)) is None:
+            queue = self._queues[user] = _UserQueue(self._least_used)
         loop = asyncio.get_running_loop()
-        ticket = _Waiter(self._worked + self._patience, loop.create_future())
+        waiter = _Waiter(self._worked + self._queue_time, loop.create_future())
         if is_new:
-            line.new.append(ticket)
+            queue.new.append(waiter)
         else:
-            line.going[ticket] = None
+            queue.running[waiter] = None
         self._schedule_round()
         try:
-            yield from ticket.called
+            yield from waiter.called
             # More are called than may fit into the round, since nobody knows what they will cost.
             while self._worked >= self._round_ends:
-                ticket.called = loop.create_future()
-                yield from ticket.called
+                waiter.called = loop.create_future()
+                yield from waiter.called
         finally:
-            line.going.pop(ticket, None)
+            queue.running.pop(waiter, None)
 
     def _schedule_round(self) -> None:
         if not self._round_is_due:
@@ -127,31 +127,31 @@ class FlowControl:
     def _begin_round(self) -> None:
         self._round_is_due = False
         self._round_ends = self._worked + _ROUND_SECONDS
-        for line in self._lines.values():
-            self._move_up(line)
-        waiting = sorted((x for x in self._lines.values() if x.going), key=attrgetter("used"))
+        for queue in self._queues.values():
+            self._dispatch(queue)
+        waiting = sorted((x for x in self._queues.values() if x.running), key=attrgetter("used"))
         if not waiting:
-            self._lines.clear()
+            self._queues.clear()
             return
         least = self._least_used = waiting[0].used
         # A debt outlasts its request, or asking one thing at a time would be a way round it.
-        self._lines = {u: x for u, x in self._lines.items() if x.going or x.used > least}
-        due = [t for x in waiting if x.used <= least + _ROUND_SECONDS for t in x.going]
-        for ticket in due[:_CALLED_PER_ROUND]:
-            if not ticket.called.done():
-                ticket.called.set_result(None)
+        self._queues = {u: x for u, x in self._queues.items() if x.running or x.used > least}
+        due = [t for x in waiting if x.used <= least + _ROUND_SECONDS for t in x.running]
+        for waiter in due[:_CALLED_PER_ROUND]:
+            if not waiter.called.done():
+                waiter.called.set_result(None)
         self._schedule_round()
 
-    def _move_up(self, line: _UserQueue) -> None:
-        while line.new:
-            ticket = line.new[0]
-            if ticket.called.cancelled():
+    def _dispatch(self, queue: _UserQueue) -> None:
+        while queue.new:
+            waiter = queue.new[0]
+            if waiter.called.cancelled():
                 pass
-            elif self._worked > ticket.expires:
+            elif self._worked > waiter.expires:
                 refusal = "the server is overloaded, and you have had your share; try again later"
-                ticket.called.set_exception(StatusError.too_many_requests(refusal))
-            elif len(line.going) < self._at_once:
-                line.going[ticket] = None
+                waiter.called.set_exception(StatusError.too_many_requests(refusal))
+            elif len(queue.running) < self._at_once:
+                queue.running[waiter] = None
             else:
                 return
-            line.new.popleft()
+            queue.new.popleft()

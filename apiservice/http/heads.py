@@ -20,7 +20,7 @@ _FRAMING = 256
 
 
 def size_of_head(http: web.BaseRequest) -> int:
-    """In bytes, with one space after each header's colon."""
+    """The bytes of the request line and headers, with one space after each colon."""
     line = len(f"{http.method} {http.raw_path} HTTP/1.1\r\n")
     return line + sum(len(name) + len(value) + 4 for name, value in http.raw_headers) + 2
 
@@ -33,7 +33,7 @@ class BoundedServer(web.Server):
         head_size: int,
         **options: Any,
     ) -> None:
-        """`options` are those of each connection. A handler is cancelled if its client leaves."""
+        """Serves connections with `options`. A handler is cancelled if its client leaves."""
         super().__init__(self._handle_if_small, handler_cancellation=True)
         self._answer, self._head_size, self._connection_options = handler, head_size, options
 
@@ -53,13 +53,13 @@ class BoundedServer(web.Server):
 
 
 class _BoundedConnection(web.RequestHandler):
-    """Is dropped once too many bytes have arrived that belong to no request being handled."""
+    """A connection that is dropped once too many bytes arrive ahead of the current request."""
 
     def __init__(self, server: web.Server, most: int, **options: Any) -> None:
         super().__init__(server, loop=asyncio.get_running_loop(), **options)
         self._most_ahead = most
         self._received = 0
-        """Since the end of the current request's head."""
+        """The bytes since the end of the current request's head."""
         self._current_body: StreamReader | None = None
 
     def begin_request(self, head_size: int, body: StreamReader | None) -> None:

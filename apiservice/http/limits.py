@@ -11,34 +11,34 @@ MIB = 1 << 20
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Sizes are in bytes, times in seconds. One user gets at most half of each count."""
+    """What the server takes on, in bytes and seconds. One user gets at most half of each count."""
 
     requests: int = 400
-    """In flight. Public routes have as many again, shared by client address."""
+    """Requests in flight. Public routes have as many again, shared by client address."""
     running_per_user: int = 8
-    """Of a user's requests, this many share the user's time. The others wait in line."""
+    """Of a user's requests, this many share the user's time. The others are queued."""
     queue_time: float = 2
-    """A request waits in line for as long as handlers take to do this much work."""
+    """A request is queued for as long as handlers take to do this much work."""
     long_requests: int = 16
-    """Being answered at once, which bounds the memory that half-built lists hold."""
+    """Long requests in flight, which bounds the memory that half-built lists hold."""
     long_request_time: float = 0.25
     watches: int = 1000
     large_responses: int = 16
-    """Being converted or sent at once, which bounds the memory that slow readers hold."""
+    """Responses being converted or sent, which bounds the memory that slow readers hold."""
     large_response_size: int = 4 * MIB
     body_size: int = 3 * MIB
     route_body_size: int = 7 * MIB
-    """An AdmissionReview holds two objects."""
+    """The body of a request to a Route. An AdmissionReview holds two objects."""
     bodies_size: int = 64 * MIB
-    """Of all bodies that are being received. Public routes have as much again."""
+    """The size of all bodies that are being received. Public routes have as much again."""
     waiting_size: int = 128 * MIB
-    """Of the requests to public routes that wait for a seat, or for room for their body."""
+    """The size of all requests to public routes that wait for a seat, or for room for a body."""
     head_size: int = 256 << 10
-    """Of the request line and all headers together."""
+    """The size of the request line and all headers together."""
     headers: int = 1024
-    """The proxy sends one header for each group of the user."""
+    """How many headers there may be. The proxy sends one for each group of the user."""
     line_size: int = 8190
-    """Of the request line, so also of any selector, and of each header."""
+    """The size of the request line, so also of any selector, and of each header."""
     request_timeout: float = 60
     watch_timeout: float = 1800
     """Unless the client asks for less, a watch ends after one to two times this."""
@@ -48,7 +48,7 @@ class Limits:
 
 
 class Seats:
-    """A user gets another seat only while holding fewer than are free.
+    """Shares a capacity out: a user gets another seat only while holding fewer than are free.
 
     So one user can take half, the next half of the rest, and users who keep asking settle at
     equal shares with one more share left over for newcomers.
@@ -84,7 +84,7 @@ class QueuedSeats(Seats):
         self._queues: dict[str, OrderedDict[asyncio.Future[Seat], int]] = {}
 
     async def wait_for(self, holder: str, count: int = 1) -> "Seat":
-        """Refuses only what could never fit. The caller bounds how many wait, and for how long."""
+        """Waits for seats that can ever fit. The caller bounds how many wait, and how long."""
         if count > self._total or (holder not in self._queues and self.has_room(holder, count)):
             return self.take(holder, count)
         granted: asyncio.Future[Seat] = asyncio.get_running_loop().create_future()
@@ -118,7 +118,7 @@ class QueuedSeats(Seats):
 
 @dataclass(slots=True)
 class Seat:
-    """Given back at the end of a `with` block."""
+    """Seats that were taken, and are given back at the end of a `with` block."""
 
     seats: Seats
     holder: str

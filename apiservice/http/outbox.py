@@ -17,7 +17,7 @@ class Outbox:
         self._filled, self._full, self._taken = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     async def put(self, line: bytes) -> None:
-        """Waits while it is full, so nothing piles up for a client that does not read."""
+        """Adds a line, and waits while full, so nothing piles up for a client that is slow."""
         self._lines += line
         self._filled.set()
         if len(self._lines) >= _FULL_BYTES:
@@ -33,7 +33,7 @@ class Outbox:
         return lines
 
     async def send(self, write: Callable[[bytes], Awaitable[None]]) -> None:
-        """Until it is cancelled, or a write fails."""
+        """Writes the lines as they come, until it is cancelled or a write fails."""
         loop = asyncio.get_running_loop()
         while True:
             await self._filled.wait()

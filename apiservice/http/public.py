@@ -25,7 +25,7 @@ _WHOLE_SECONDS = re.compile(r"([1-9][0-9]?)s")
 
 
 class PublicRequests:
-    """Shared between client addresses, as other requests are between users."""
+    """Shares the public routes between client addresses, as the others are between users."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits

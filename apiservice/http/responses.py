@@ -42,7 +42,7 @@ async def respond(
     status: int = 200,
     headers: Mapping[str, str] = UNCACHED,
 ) -> web.StreamResponse:
-    """A long body is written before this returns, so the caller's limits cover slow readers."""
+    """Sends a body. A long one is written before this returns, so limits cover slow readers."""
     headers = {"Content-Type": content_type, **headers}
     if len(body) <= _GZIP_ABOVE or http.method == "HEAD":
         return web.Response(status=status, body=body, headers=headers)

@@ -33,7 +33,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 
 async def to_yaml(body: bytes, key: str) -> bytes:
-    """`key` names the array that may be long."""
+    """Converts JSON to YAML, in slices of the array `key`, which may be long."""
     envelope, elements = split(body, key)
     if not elements:
         return _dump(orjson.loads(body))
@@ -43,7 +43,7 @@ async def to_yaml(body: bytes, key: str) -> bytes:
 
 
 def from_yaml(text: bytes) -> Any:
-    """Raises ValueError. Aliases and deep nesting are refused: they can exhaust memory or stack."""
+    """Parses YAML, or raises ValueError. Aliases and deep nesting could exhaust memory or stack."""
     try:
         depth = values = 0
         for event in yaml.parse(text, _Loader):

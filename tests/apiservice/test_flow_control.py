@@ -128,7 +128,7 @@ async def test_those_who_leave_are_cleaned_up_and_hold_nobody_up(clock):
     assert all(task.cancelled() for task in tasks)
     assert len(cleaned) == Limits().running_per_user
     assert await ask(shared, clock, "alice", 0.001) == "alice"
-    await until(lambda: not shared._lines)
+    await until(lambda: not shared._queues)
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from importlib.metadata import version
 import pytest
 
 from visibility.cli.admin import app
-from visibility.cli.common import printable, run
+from visibility.cli.common import run
+from visibility.cli.reporting import printable
 from visibility.errors import VisibilityError
 from visibility.model.names import Mode
 

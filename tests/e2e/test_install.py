@@ -22,7 +22,7 @@ from visibility.install.uninstall import WaitingJobs
 from visibility.kube.errors import ApiError
 from visibility.model import kinds
 from visibility.model.names import APP, IN_USE_FINALIZER, NAMESPACE, QUEUE_LABEL, Mode
-from visibility.server.certificates import CertificateKeeper
+from visibility.server.certificates import CertificateRotator
 
 WORKLOADS_CRD = kinds.CRD.path(name="workloads.kueue.x-k8s.io")
 SETTINGS = kinds.CONFIG_MAP.path(NAMESPACE, "config")
@@ -141,7 +141,7 @@ async def test_beside_kueue_only_observe_mode_installs_and_leaves_no_trace(plane
         await plane.install(Mode.OBSERVE)
         assert set(plane.versions()) - set(before) == names(render(Mode.OBSERVE, plane.external))
         async with plane.server_client() as client:
-            await CertificateKeeper(client, Mode.OBSERVE, lambda *pair: None).start()
+            await CertificateRotator(client, Mode.OBSERVE, lambda *pair: None).reconcile()
             await require_installation(client, Mode.OBSERVE)
             with pytest.raises(VisibilityError, match="installed in observe mode"):
                 await require_installation(client, Mode.ADMIT)
@@ -349,8 +349,8 @@ async def test_kube_apiserver_trusts_the_kept_certificate(plane, api, tmp_path):
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(runner.cleanup)
         client = await stack.enter_async_context(plane.server_client())
-        keepers = [CertificateKeeper(client, Mode.ADMIT, on_certificate) for _ in range(3)]
-        await asyncio.gather(*(keeper.start() for keeper in keepers))
+        keepers = [CertificateRotator(client, Mode.ADMIT, on_certificate) for _ in range(3)]
+        await asyncio.gather(*(keeper.reconcile() for keeper in keepers))
         assert handed_over == handed_over[:1] * 3
         await web.TCPSite(runner, "127.0.0.1", plane.external.port, ssl_context=tls).start()
         running = asyncio.create_task(keepers[0].run())

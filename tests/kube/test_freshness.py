@@ -85,7 +85,7 @@ async def test_a_late_watch_is_as_fresh_as_the_last_read_that_it_has_passed(refl
     for version, as_of in ((20, 1.0), (30, 2.0), (40, 3.0)):
         reflector.expect(version, as_of)
     reflector.inbox.put_nowait(WatchEvent(EventType.BOOKMARK, {}, "39"))
-    await until(lambda: reflector.position == 39)
+    await until(lambda: reflector.version == 39)
     assert reflector.as_of == 2.0
 
 

@@ -17,7 +17,7 @@ from visibility.install.target import External
 from visibility.kube.errors import ApiError
 from visibility.model.kinds import API_SERVICE, SECRET
 from visibility.model.names import NAMESPACE, Mode
-from visibility.server.certificates import SETTLE, CertificateKeeper
+from visibility.server.certificates import SETTLE, CertificateRotator
 from visibility.server.pki import LIFETIME, OVERLAP, RENEW_BEFORE, Identity, parse_bundle
 
 SERVICE_NAME = "queue-visibility.queue-visibility.svc"
@@ -59,7 +59,7 @@ class Cluster:
             self._intermediates += intermediates
             self._check_trust()
 
-        return CertificateKeeper(self, Mode.ADMIT, on_certificate, clock=lambda: self.now)
+        return CertificateRotator(self, Mode.ADMIT, on_certificate, clock=lambda: self.now)
 
     def bundles(self):
         return [
@@ -174,7 +174,7 @@ async def test_racing_replicas_rotate_without_a_gap_in_trust(provided, cause, se
 
 async def test_a_slow_replica_does_not_publish_an_old_bundle_over_a_new_one():
     cluster = Cluster()
-    await cluster.replica("first").start()
+    await cluster.replica("first").reconcile()
     path = next(path for path, kind in cluster.registrations.items() if kind == API_SERVICE)
     cluster.served.clear()
     del cluster.objects[path]["spec"]["caBundle"]
@@ -183,11 +183,11 @@ async def test_a_slow_replica_does_not_publish_an_old_bundle_over_a_new_one():
     async def overtaken(path, body):
         cluster.patch = patch
         age(cluster)
-        await cluster.replica("fast").start()
+        await cluster.replica("fast").reconcile()
         await patch(path, body)
 
     cluster.patch = overtaken
-    await cluster.replica("slow").start()
+    await cluster.replica("slow").reconcile()
     assert cluster.served["slow"] == cluster.served["fast"]
 
 
@@ -195,7 +195,7 @@ async def test_a_provided_certificate_is_served_and_its_key_is_not_copied():
     cluster = Cluster()
     provide(cluster)
     given = copy.deepcopy(cluster.objects[PROVIDED_PATH])
-    await cluster.replica("a").start()
+    await cluster.replica("a").reconcile()
     assert cluster.served["a"] == parse_bundle(b64decode(given["data"]["tls.crt"]))[0]
     assert cluster.objects[PROVIDED_PATH] == given
     assert cluster.objects[SECRET_PATH]["data"] == given["data"] | {"tls.key": ""}
@@ -204,7 +204,7 @@ async def test_a_provided_certificate_is_served_and_its_key_is_not_copied():
 async def test_frequent_renewals_do_not_keep_an_earlier_authority_trusted():
     cluster, root = Cluster(), authority()
     replica = cluster.replica("a")
-    await replica.start()
+    await replica.reconcile()
     for _ in range(4):
         cluster.objects[PROVIDED_PATH] = provided_secret(root, root)
         await replica.reconcile()
@@ -218,9 +218,9 @@ async def test_a_restart_writes_nothing(provided):
     cluster = Cluster()
     if provided:
         provide(cluster)
-    await cluster.replica("a").start()
+    await cluster.replica("a").reconcile()
     before = copy.deepcopy(cluster.objects)
-    await cluster.replica("b").start()
+    await cluster.replica("b").reconcile()
     assert cluster.objects == before
 
 
@@ -229,7 +229,7 @@ async def test_an_api_service_that_kueue_took_over_is_left_alone():
     path = API_SERVICE.path(name="v1beta2.visibility.kueue.x-k8s.io")
     cluster.objects[path]["metadata"]["labels"] = {"app.kubernetes.io/name": "kueue"}
     del cluster.registrations[path]
-    await cluster.replica("a").start()
+    await cluster.replica("a").reconcile()
     assert "caBundle" not in cluster.objects[path]["spec"]
 
 

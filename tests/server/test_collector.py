@@ -4,7 +4,7 @@ import sys
 # A process of its own, since the collector is shared by all that runs in one.
 PROGRAM = """
 import gc
-from visibility.server.collector import Spacing
+from visibility.server.collector import FullCollectionThrottle
 
 now, full = 0, 0
 
@@ -19,7 +19,7 @@ def read_pages():
     print(full)
 
 gc.collect()
-gc.callbacks += [each_full_one_takes_a_second, Spacing(lambda: now)]
+gc.callbacks += [each_full_one_takes_a_second, FullCollectionThrottle(lambda: now)]
 read_pages()
 now += 199
 read_pages()

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from visibility.cli.common import ContextOption, KubeconfigOption, pass_down, printable, run
+from visibility.cli.common import option, run
 from visibility.cli.demo import demo
+from visibility.cli.reporting import printable
 from visibility.install.target import External, Image
 from visibility.model.names import APP, Mode
 
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
+KubeconfigOption = Annotated[
+    str | None, option("FILE", "The kubeconfig to use. Default: $KUBECONFIG, then ~/.kube/config.")
+]
+ContextOption = Annotated[str | None, option("NAME", "The kubeconfig context to use.")]
 ModeOption = Annotated[
     Mode, typer.Option(help="admit: be the queueing system. observe: run read-only beside Kueue.")
 ]
@@ -41,19 +46,20 @@ def _options(
     ] = False,
 ) -> None:
     """Install and run Queue Visibility: queue positions for Kubernetes batch Jobs."""
-    pass_down(ctx, kubeconfig=kubeconfig, context=context)
+    # Options given before the subcommand become the defaults of its own.
+    options = {"kubeconfig": kubeconfig, "context": context}
+    given = {name: value for name, value in options.items() if value is not None}
+    ctx.default_map = {ctx.invoked_subcommand or "": given}
 
 
 @app.command()
 def install(
     ctx: typer.Context,
     mode: ModeOption = Mode.ADMIT,
-    image: Annotated[
-        str | None, typer.Option(metavar="REF", help="Run this image in a Deployment.")
-    ] = None,
+    image: Annotated[str | None, option("REF", "Run this image in a Deployment.")] = None,
     external: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Use a server that runs outside the cluster."),
+        option("HOST:PORT", "Use a server that runs outside the cluster."),
     ] = None,
     cert_manager: Annotated[
         bool, typer.Option("--cert-manager", help="Have cert-manager issue the certificate.")
@@ -136,14 +142,7 @@ def serve(
 
     from visibility.server.serve import serve
 
-    serve(
-        kubeconfig=kubeconfig,
-        context=context,
-        mode=mode,
-        bind_address=bind_address,
-        port=port,
-        verbose=verbose,
-    )
+    serve(kubeconfig, context, mode, bind_address, port, verbose)
 
 
 app.command()(demo)

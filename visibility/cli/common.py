@@ -1,37 +1,16 @@
-"""What the subcommands of `visibility` share."""
+"""Runs a Typer application, so that it ends as reporting.py prescribes."""
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
 import typer
 
-from visibility.cli.reporting import UsageError, exit_after, printable
-
-__all__ = ["ContextOption", "KubeconfigOption", "pass_down", "printable", "run"]
-
-KubeconfigOption = Annotated[
-    str | None,
-    typer.Option(
-        "--kubeconfig",
-        metavar="FILE",
-        help="The kubeconfig to use. Default: $KUBECONFIG, then ~/.kube/config.",
-        show_default=False,
-    ),
-]
-ContextOption = Annotated[
-    str | None,
-    typer.Option(
-        "--context", metavar="NAME", help="The kubeconfig context to use.", show_default=False
-    ),
-]
+from visibility.cli.reporting import UsageError, exit_after
 
 
-def pass_down(ctx: typer.Context, **options: object) -> None:
-    """Makes options given before the subcommand the defaults of its parameters of those names."""
-    if ctx.invoked_subcommand:
-        given = {name: value for name, value in options.items() if value is not None}
-        ctx.default_map = {ctx.invoked_subcommand: given}
+def option(metavar: str, text: str) -> object:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
 def run(app: typer.Typer, program: str, arguments: Sequence[str] | None = None) -> NoReturn:

@@ -1,4 +1,4 @@
-"""`visibility demo`."""
+"""The `visibility demo` command: checks its flags, and picks the cluster."""
 
 import ipaddress
 import math
@@ -8,34 +8,31 @@ from typing import Annotated
 
 import typer
 
+from visibility.cli.common import option
 from visibility.errors import VisibilityError
 from visibility.install.target import External, Image
 
 _LOOPBACK = ipaddress.ip_address("127.0.0.1")
 
 
-def _option(metavar: str, text: str) -> object:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
-
-
 def demo(
     duration: Annotated[
-        float | None, _option("SECONDS", "End after showing the queues for this long.")
+        float | None, option("SECONDS", "End after showing the queues for this long.")
     ] = None,
     kubeconfig: Annotated[
-        str | None, _option("FILE", "Use an existing test cluster. $KUBECONFIG is not enough.")
+        str | None, option("FILE", "Use an existing test cluster. $KUBECONFIG is not enough.")
     ] = None,
     context: Annotated[
-        str | None, _option("NAME", "Use the existing test cluster of this context.")
+        str | None, option("NAME", "Use the existing test cluster of this context.")
     ] = None,
     image: Annotated[
-        str | None, _option("REF", "Run the server in that cluster, from this image.")
+        str | None, option("REF", "Run the server in that cluster, from this image.")
     ] = None,
     external: Annotated[
-        str | None, _option("HOST:PORT", "Run the server here, where that cluster can reach it.")
+        str | None, option("HOST:PORT", "Run the server here, where that cluster can reach it.")
     ] = None,
     bind_address: Annotated[
-        str, _option("IP", "Where the server listens with --external. Default: loopback.")
+        str, option("IP", "Where the server listens with --external. Default: loopback.")
     ] = str(_LOOPBACK),
 ) -> None:
     """Watch Jobs queue, start and finish on a local control plane."""

@@ -43,10 +43,10 @@ class Column(NamedTuple):
         return [row for row in self.rows if row.state in states]
 
 
-async def read_board(client: Client, scene: DemoObjects) -> list[Column]:
+async def read_board(client: Client, objects: DemoObjects) -> list[Column]:
     """One column for each ClusterQueue, its waiting Jobs in order."""
     board = []
-    for queue, namespaces in scene.namespaces_by_queue.items():
+    for queue, namespaces in objects.namespaces_by_queue.items():
         pending = await client.get(_CLUSTER_QUEUE.path("", queue, "pendingworkloads"), _DETAIL)
         items = {
             owner["uid"]: item
@@ -54,7 +54,7 @@ async def read_board(client: Client, scene: DemoObjects) -> list[Column]:
             for owner in item["metadata"].get("ownerReferences", [])
         }
         rows = [
-            _row(scene, job, items.get(job["metadata"]["uid"], {}))
+            _row(objects, job, items.get(job["metadata"]["uid"], {}))
             for namespace in namespaces
             for job in await client.items(JOB.path(namespace), {"labelSelector": DEMO_LABEL})
         ]
@@ -63,11 +63,11 @@ async def read_board(client: Client, scene: DemoObjects) -> list[Column]:
     return board
 
 
-def row_name(scene: DemoObjects, job: Document) -> str:
-    return f"{scene.short(job['metadata']['namespace'])}/{job['metadata']['name']}"
+def row_name(objects: DemoObjects, job: Document) -> str:
+    return f"{objects.short(job['metadata']['namespace'])}/{job['metadata']['name']}"
 
 
-def _row(scene: DemoObjects, job: Document, item: Document) -> Row:
+def _row(objects: DemoObjects, job: Document, item: Document) -> Row:
     position = item.get("positionInClusterQueue")
     conditions = job["status"].get("conditions") or []
     holds = {condition["type"] for condition in conditions if condition["status"] == "True"}
@@ -80,10 +80,10 @@ def _row(scene: DemoObjects, job: Document, item: Document) -> Row:
     else:
         state = State.SUBMITTED if position is None else State.QUEUED
     return Row(
-        name=row_name(scene, job),
+        name=row_name(objects, job),
         state=state,
         pods=job["spec"]["parallelism"],
-        priority=scene.short(job["metadata"]["labels"].get(PRIORITY_CLASS_LABEL, "")),
+        priority=objects.short(job["metadata"]["labels"].get(PRIORITY_CLASS_LABEL, "")),
         position=position if state is State.QUEUED else None,
         starts=in_words(item.get("estimate", {}), time.time()) if state is State.QUEUED else "",
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from visibility.demo.objects import DemoObjects
 from visibility.demo.server import Target
-from visibility.demo.waiting import PATIENCE, until
+from visibility.demo.waiting import until
 from visibility.model.kinds import Kind
 from visibility.model.names import KUEUE_VISIBILITY_GROUP
 from visibility.sandbox.processes import Supervisor
@@ -25,7 +25,7 @@ _ENTRY_POINT = (
 
 
 def install_tools(directory: Path, kubectl: Path) -> Path:
-    """A directory for PATH with only these, so that the user's `python` stays what it was."""
+    """Makes a directory for PATH with only our commands, so the user's `python` stays theirs."""
     tools = directory / "bin"
     tools.mkdir()
     # kubectl would otherwise leave a cache of this cluster in ~/.kube.
@@ -39,23 +39,25 @@ def install_tools(directory: Path, kubectl: Path) -> Path:
 
 
 async def serve_dashboard(supervisor: Supervisor, target: Target, tools: Path) -> str:
-    """Its address. It ends with the supervisor."""
+    """Starts the dashboard, which ends with the supervisor, and returns its address."""
     words = [str(tools / "kubectl-queue"), "dashboard", "--no-open", *target.context_flag]
     process = supervisor.start("dashboard", words, {**os.environ, "KUBECONFIG": target.kubeconfig})
 
     async def printed() -> bool:
         return bool(_ADDRESS.search(process.output()))
 
-    await until(printed, "the dashboard to start", process.check, PATIENCE)
+    await until(printed, "the dashboard to start", process.check)
     return str(_ADDRESS.findall(process.output())[0])
 
 
-def commands(scene: DemoObjects, target: Target, tools: Path, *, name_namespace: bool) -> list[str]:
-    job = scene.example["metadata"]
+def commands(
+    objects: DemoObjects, target: Target, tools: Path, *, name_namespace: bool
+) -> list[str]:
+    job = objects.example["metadata"]
     context = target.context_flag
     kubeconfig, directory = shlex.quote(target.kubeconfig), shlex.quote(str(tools))
     namespace = ["-n", job["namespace"]] if name_namespace else []
-    pending = _CLUSTER_QUEUE.path("", scene.example_queue, "pendingworkloads")
+    pending = _CLUSTER_QUEUE.path("", objects.example_queue, "pendingworkloads")
     return [
         f'export KUBECONFIG={kubeconfig} PATH={directory}:"$PATH"',
         shlex.join(["kubectl", "get", "--raw", pending, *context]),

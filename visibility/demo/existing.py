@@ -1,4 +1,4 @@
-"""The care that the demo takes on a cluster that it did not start."""
+"""Prepares a cluster that the demo did not start: checks permissions, and installs if need be."""
 
 import contextlib
 import sys
@@ -29,7 +29,7 @@ _SECONDS_TO_START = 45
 
 
 async def require_permissions(client: Client) -> None:
-    """Asked before anything is made, or the demo might make what it cannot take away."""
+    """Checks first, or the demo might make what it cannot take away."""
     verbs = ("create", "list", "delete")
     needed = [permissions.Access(verb, kind) for kind in _MADE_BY_THE_DEMO for verb in verbs]
     await permissions.require(client, needed)
@@ -47,7 +47,8 @@ async def installation(
                 f"{APP} is already installed on {client.host}: leave out --image and --external"
             )
         view.say(f"Using the installation on {client.host}")
-        await _wait(server, _SECONDS_TO_ANSWER, "repair it, or run `visibility uninstall`")
+        advice = "; repair it, or run `visibility uninstall`"
+        await server.wait_until_available(_SECONDS_TO_ANSWER, advice)
         yield
         return
 
@@ -56,7 +57,8 @@ async def installation(
     view.say("If it is killed before it can clean up, run `visibility uninstall` there")
     try:
         await server.install(placement)
-        await _wait(server, _SECONDS_TO_START, "try --image REF, or another --external HOST:PORT")
+        advice = "; try --image REF, or another --external HOST:PORT"
+        await server.wait_until_available(_SECONDS_TO_START, advice)
         yield
     finally:
         # An install that refused has written nothing.
@@ -72,10 +74,3 @@ def _on_this_machine(client: Client) -> External:
             "or --external HOST:PORT if the cluster can reach this machine"
         )
     return External("localhost", free_port())
-
-
-async def _wait(server: Server, timeout: float, advice: str) -> None:
-    try:
-        await server.wait_until_available(timeout)
-    except VisibilityError as error:
-        raise VisibilityError(f"{error}; {advice}") from error

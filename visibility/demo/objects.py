@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from visibility.model import kinds
 from visibility.model.document import Document
@@ -15,7 +15,7 @@ from visibility.sandbox.pods import RUN_SECONDS
 DEMO_LABEL = f"{GROUP}/demo"
 LOCAL_QUEUE = "main"
 SETTINGS = "placement:\n  enabled: true\n"
-"""For the sandbox. The settings of a real cluster are left as they are."""
+"""The settings in the sandbox. Those of a real cluster are left as they are."""
 
 _IMAGE = "busybox:1.37"
 _DAY = 24 * 3600
@@ -47,7 +47,7 @@ _QUEUES = {
 
 
 class DemoObjects:
-    """On a real cluster, names start with `prefix`, pods are tiny and any node will do."""
+    """Builds the objects. On a real cluster, names get `prefix`, and tiny pods run anywhere."""
 
     def __init__(self, prefix: str = "", *, real_nodes: bool = False) -> None:
         self._prefix = prefix
@@ -63,13 +63,9 @@ class DemoObjects:
         self.example = self._job("training", "vision", "big-model", 8, "normal", 60)
         self.example_queue = prefix + "training"
 
-    @property
-    def namespaces(self) -> list[str]:
-        return list(itertools.chain(*self.namespaces_by_queue.values()))
-
-    def objects(self) -> Iterator[tuple[Kind, Document]]:
+    def setup(self) -> Iterator[tuple[Kind, Document]]:
         """Everything but the Jobs, each after what it refers to."""
-        for team in self.namespaces:
+        for team in itertools.chain(*self.namespaces_by_queue.values()):
             yield self._object(kinds.NAMESPACE, team)
         for name, value in _PRIORITIES.items():
             yield self._object(kinds.WORKLOAD_PRIORITY_CLASS, self._prefix + name, value=value)
@@ -165,12 +161,8 @@ class DemoObjects:
         return job
 
     def _object(
-        self, kind: Kind, name: str, namespace: str = "", **fields: object
+        self, kind: Kind, name: str, namespace: str = "", **fields: Any
     ) -> tuple[Kind, Document]:
         metadata = {"name": name, "namespace": namespace, "labels": dict(self.labels)}
-        return kind, {
-            "apiVersion": kind.api_version,
-            "kind": kind.name,
-            "metadata": metadata,
-            **fields,
-        }
+        header = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+        return kind, header | fields

@@ -17,7 +17,7 @@ from visibility.demo.flow import Flow
 from visibility.demo.objects import DEMO_LABEL, SETTINGS, DemoObjects
 from visibility.demo.server import Server, Target
 from visibility.demo.view import View
-from visibility.demo.waiting import PATIENCE
+from visibility.demo.waiting import TIMEOUT
 from visibility.errors import VisibilityError
 from visibility.install.target import External, Image
 from visibility.kube.client import connect
@@ -39,15 +39,35 @@ def run_in_sandbox(duration: float | None) -> None:
 def run_on_cluster(
     target: Target, placement: External | Image | None, bind_address: str, duration: float | None
 ) -> None:
+    view = View(Console())
+    objects = DemoObjects(f"demo-{secrets.token_hex(2)}-", real_nodes=True)
+
+    async def run(supervisor: Supervisor, tools: Path) -> None:
+        async with connect(target.kubeconfig, target.context) as client:
+            await existing.require_permissions(client)
+            server = Server(client, target, supervisor, bind_address)
+            async with existing.installation(client, server, placement, view):
+                flow, label = Flow(client, objects, server.check), objects.labels[DEMO_LABEL]
+                view.say(f"What the demo makes has the label {DEMO_LABEL}={label}")
+                try:
+                    lines = commands(objects, target, tools, name_namespace=True)
+                    dashboard = await serve_dashboard(supervisor, target, tools)
+                    await _show(flow, view, lines, dashboard, duration)
+                finally:
+                    view.say("Removing the demo's Jobs, queues and namespaces")
+                    try:
+                        await flow.remove()
+                    except VisibilityError as error:
+                        raise VisibilityError(f"the demo could not clean up: {error}") from error
+
     with _until_interrupted(), Supervisor() as supervisor:
         kubectl = shutil.which("kubectl") or find_binaries(["kubectl"]) / "kubectl"
-        tools = install_tools(supervisor.directory, Path(kubectl).absolute())
-        asyncio.run(_on_cluster(target, placement, bind_address, supervisor, tools, duration))
+        asyncio.run(run(supervisor, install_tools(supervisor.directory, Path(kubectl).absolute())))
 
 
 async def _in_sandbox(sandbox: Sandbox, view: View, duration: float | None) -> None:
-    scene = DemoObjects()
-    namespace = scene.example["metadata"]["namespace"]
+    objects = DemoObjects()
+    namespace = objects.example["metadata"]["namespace"]
     target = Target(str(sandbox.kubeconfig_for("admin", ["system:masters"], namespace)))
     tools = install_tools(sandbox.directory, sandbox.kubectl)
     async with connect(target.kubeconfig) as client:
@@ -56,55 +76,23 @@ async def _in_sandbox(sandbox: Sandbox, view: View, duration: float | None) -> N
         await server.install(External("localhost", free_port()))
         settings = kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
         await client.patch(settings, {"data": {names.SETTINGS_KEY: SETTINGS}})
-        await server.wait_until_available(PATIENCE)
+        await server.wait_until_available(TIMEOUT)
 
         def check() -> None:
             sandbox.check()
             server.check()
 
-        lines = commands(scene, target, tools, name_namespace=False)
+        lines = commands(objects, target, tools, name_namespace=False)
         dashboard = await serve_dashboard(sandbox.supervisor, target, tools)
-        await _play(Flow(client, scene, check), scene, view, lines, dashboard, duration)
+        await _show(Flow(client, objects, check), view, lines, dashboard, duration)
 
 
-async def _on_cluster(
-    target: Target,
-    placement: External | Image | None,
-    bind_address: str,
-    supervisor: Supervisor,
-    tools: Path,
-    duration: float | None,
+async def _show(
+    flow: Flow, view: View, lines: list[str], dashboard: str, duration: float | None
 ) -> None:
-    view = View(Console())
-    scene = DemoObjects(f"demo-{secrets.token_hex(2)}-", real_nodes=True)
-    async with connect(target.kubeconfig, target.context) as client:
-        await existing.require_permissions(client)
-        server = Server(client, target, supervisor, bind_address)
-        async with existing.installation(client, server, placement, view):
-            flow = Flow(client, scene, server.check)
-            view.say(f"What the demo makes has the label {DEMO_LABEL}={scene.labels[DEMO_LABEL]}")
-            try:
-                lines = commands(scene, target, tools, name_namespace=True)
-                dashboard = await serve_dashboard(supervisor, target, tools)
-                await _play(flow, scene, view, lines, dashboard, duration)
-            finally:
-                view.say("Removing the demo's Jobs, queues and namespaces")
-                try:
-                    await flow.remove()
-                except VisibilityError as error:
-                    raise VisibilityError(f"the demo could not clean up: {error}") from error
-
-
-async def _play(
-    flow: Flow,
-    scene: DemoObjects,
-    view: View,
-    lines: list[str],
-    dashboard: str,
-    duration: float | None,
-) -> None:
+    objects = flow.objects
     await flow.begin()
-    example, notebook = row_name(scene, scene.example), row_name(scene, scene.notebook)
+    example, notebook = row_name(objects, objects.example), row_name(objects, objects.notebook)
     view.invite(
         lines,
         f"{example} keeps waiting: it needs all the quota, and {notebook}\n"
@@ -119,7 +107,7 @@ async def _play(
 
 @contextlib.contextmanager
 def _until_interrupted() -> Iterator[None]:
-    """Ctrl-C is how the demo ends, so it is no failure; nor is `kill`, or a closed terminal."""
+    """Takes Ctrl-C, `kill` or a closed terminal as the demo's normal end."""
     endings = [signal.SIGTERM, signal.SIGHUP]
 
     def interrupt(*_: object) -> None:

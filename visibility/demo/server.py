@@ -35,15 +35,13 @@ class Target:
         return [f"--context={self.context}"] if self.context else []
 
 
+@dataclass
 class Server:
-    def __init__(
-        self, client: Client, target: Target, supervisor: Supervisor, bind_address: str = LOOPBACK
-    ) -> None:
-        self._bind_address = bind_address
-        self._client = client
-        self._target = target
-        self._supervisor = supervisor
-        self._process: Process | None = None
+    client: Client
+    target: Target
+    supervisor: Supervisor
+    bind_address: str = LOOPBACK
+    _process: Process | None = None
 
     def check(self) -> None:
         if self._process:
@@ -57,7 +55,7 @@ class Server:
             self._process = self._start(
                 Target(str(await self._service_account_kubeconfig())),
                 "serve",
-                f"--bind-address={self._bind_address}",
+                f"--bind-address={self.bind_address}",
                 f"--port={placement.port}",
             )
 
@@ -68,23 +66,27 @@ class Server:
     async def installed(self) -> list[Manifest]:
         """What the cluster has of an installation. The CRDs outlast one, so they do not count."""
         known = [manifest for manifest in load_all() if manifest.kind != CRD]
-        return await installed_among(self._client, known)
+        return await installed_among(self.client, known)
 
-    async def wait_until_available(self, timeout: float) -> None:
-        registrations = [each for each in await self.installed() if each.kind in REGISTRATIONS]
-        if not registrations:
-            raise VisibilityError("the installation is incomplete: it has no APIService")
+    async def wait_until_available(self, seconds: float, advice: str = "") -> None:
+        """Waits until kube-apiserver reaches the server. `advice` ends the error's message."""
 
         async def available() -> bool:
             for manifest in registrations:
-                if problem := unreadiness(manifest, await self._client.get(manifest.path)):
+                if problem := unreadiness(manifest, await self.client.get(manifest.path)):
                     raise ClusterError(f"{manifest}: {problem}")
             return True
 
-        await until(available, "kube-apiserver to reach the server", self.check, timeout)
+        try:
+            registrations = [each for each in await self.installed() if each.kind in REGISTRATIONS]
+            if not registrations:
+                raise VisibilityError("the installation is incomplete: it has no APIService")
+            await until(available, "kube-apiserver to reach the server", self.check, seconds)
+        except VisibilityError as error:
+            raise VisibilityError(f"{error}{advice}") from error
 
     async def _run(self, command: str, *arguments: str) -> None:
-        process = self._start(self._target, command, *arguments)
+        process = self._start(self.target, command, *arguments)
         try:
             while (exit_code := process.exit_code) is None:  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
@@ -99,17 +101,17 @@ class Server:
         # Only the variable takes a list of files.
         env = {**os.environ, "KUBECONFIG": target.kubeconfig}
         words = [sys.executable, "-m", "visibility", command, *arguments, *target.context_flag]
-        return self._supervisor.start(f"visibility-{command}", words, env)
+        return self.supervisor.start(f"visibility-{command}", words, env)
 
     async def _service_account_kubeconfig(self) -> Path:
-        """So that the server has the shipped RBAC, and not the rights of whoever runs the demo."""
-        flags = {"kubeconfig": self._target.kubeconfig, "context": self._target.context}
-        request = await self._client.create(
+        """Writes a kubeconfig that gives the server the shipped RBAC, not the user's rights."""
+        flags = {"kubeconfig": self.target.kubeconfig, "context": self.target.context}
+        request = await self.client.create(
             SERVICE_ACCOUNT.path(NAMESPACE, APP, "token"),
             {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}},
         )
         return write_kubeconfig(
-            self._supervisor.directory / "server.kubeconfig",
+            self.supervisor.directory / "server.kubeconfig",
             loader.load(flags).cluster,
             {"token": request["status"]["token"]},
             NAMESPACE,

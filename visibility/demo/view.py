@@ -35,7 +35,7 @@ class View:
             self._console.print(Text(message, style), soft_wrap=True)
 
     def invite(self, commands: Sequence[str], note: str) -> None:
-        """Printed once and never redrawn, so that it can be selected with the mouse."""
+        """Prints the commands to paste. They are never redrawn, so the mouse can select them."""
         lines = [("Paste in another terminal:", "bold"), ("", "")]
         lines += [(f"  {command}", "cyan") for command in commands]
         lines += [("", ""), (note, ""), ("", "")]
@@ -76,7 +76,7 @@ class View:
                     yield _change(column, row)
 
     def _table(self, board: list[Column]) -> Table:
-        """Its height is constant, or the commands above it would scroll away."""
+        """Draws the board. Its height is constant, or the commands above would scroll away."""
         room = self._console.height - self._lines_to_keep_in_sight - _RECENT_CHANGES - 2
         height = min(max(room, _BOARD_HEIGHTS[0]), _BOARD_HEIGHTS[1])
         table = Table.grid(padding=(0, 2))

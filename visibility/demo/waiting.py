@@ -1,4 +1,4 @@
-"""Waiting on a cluster, with an end."""
+"""Polls a cluster until a goal is reached or the time is up."""
 
 import asyncio
 import time
@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from visibility.errors import VisibilityError
 from visibility.kube.errors import ApiError, ClusterError
 
-PATIENCE = 60.0
+TIMEOUT = 60.0
 
 
-def is_passing(error: ClusterError) -> bool:
+def is_transient(error: ClusterError) -> bool:
     return not isinstance(error, ApiError) or error.code == 429 or error.code >= 500
 
 
@@ -18,9 +18,9 @@ async def until(
     probe: Callable[[], Awaitable[bool]],
     goal: str,
     check: Callable[[], None],
-    timeout: float = PATIENCE,
+    timeout: float = TIMEOUT,
 ) -> None:
-    """Polls through passing failures. `check` raises when there is no point in waiting on."""
+    """Polls through transient errors. `check` raises when there is no point in waiting on."""
     deadline = time.monotonic() + timeout
     while True:
         detail = ""
@@ -28,7 +28,7 @@ async def until(
             if await probe():
                 return
         except ClusterError as error:
-            if not is_passing(error):
+            if not is_transient(error):
                 raise
             detail = f": {error}"
         check()

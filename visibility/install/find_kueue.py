@@ -17,7 +17,7 @@ async def sign_of_kueue(client: Client) -> str | None:
 
     The Lease alone would miss a Kueue that is restarting or has leader election turned off.
     """
-    for look in (_lease, _webhook, _api_service, _crd):
+    for look in (_lease, _webhook, _objects):
         if sign := await look(client):
             return sign
     return None
@@ -46,17 +46,10 @@ def _calls_kueue(webhook: Document) -> bool:
     return _WEBHOOK_PATH_PREFIX in (config.get("url") or config["service"].get("path", ""))
 
 
-async def _api_service(client: Client) -> str | None:
-    for name in (f"{version}.{KUEUE_VISIBILITY_GROUP}" for version in KUEUE_VERSIONS):
-        live = await client.find(API_SERVICE.path(name=name))
-        if live and not is_ours(live):
-            return f"APIService {name} is not ours"
-    return None
-
-
-async def _crd(client: Client) -> str | None:
-    for name in (f"workloads.{KUEUE_GROUP}", f"clusterqueues.{KUEUE_GROUP}"):
-        live = await client.find(CRD.path(name=name))
-        if live and not is_ours(live):
-            return f"CustomResourceDefinition {name} is not ours"
+async def _objects(client: Client) -> str | None:
+    named = [(API_SERVICE, f"{version}.{KUEUE_VISIBILITY_GROUP}") for version in KUEUE_VERSIONS]
+    named += [(CRD, f"{plural}.{KUEUE_GROUP}") for plural in ("workloads", "clusterqueues")]
+    for kind, name in named:
+        if (live := await client.find(kind.path(name=name))) and not is_ours(live):
+            return f"{kind.name} {name} is not ours"
     return None

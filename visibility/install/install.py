@@ -57,14 +57,10 @@ async def remove(client: Client, manifests: list[Manifest], report: Report) -> N
         await client.delete(manifest.path, {"propagationPolicy": "Background"})
         report(f"{manifest} deleted")
         if manifest.kind == CERTIFICATE:
-            await _remove_issued_secret(client)
-
-
-async def _remove_issued_secret(client: Client) -> None:
-    """cert-manager leaves it behind, and the server would serve it until it expires."""
-    path = SECRET.path(NAMESPACE, PROVIDED_SECRET)
-    if (live := await client.find(path)) and is_ours(live):
-        await client.delete(path)
+            # cert-manager leaves the Secret behind, and the server would serve it until it expires.
+            path = SECRET.path(NAMESPACE, PROVIDED_SECRET)
+            if (live := await client.find(path)) and is_ours(live):
+                await client.delete(path)
 
 
 def _describe(plan: InstallPlan, report: Report) -> None:

@@ -1,4 +1,4 @@
-"""Judges a Lease from outside, with no earlier sight of it."""
+"""Tells from one reading of a Lease whether it is held."""
 
 from datetime import UTC, datetime, timedelta
 

@@ -8,13 +8,7 @@ from pathlib import Path
 import orjson
 import yaml
 
-from visibility.install.kinds import (
-    DEPLOYMENT,
-    DISRUPTION_BUDGET,
-    INSTALL_ORDER,
-    REGISTRATIONS,
-    SERVICE,
-)
+from visibility.install import kinds
 from visibility.install.target import External, Image
 from visibility.model.document import Document
 from visibility.model.kinds import API_SERVICE, Kind
@@ -26,7 +20,7 @@ MODE_ANNOTATION = f"{GROUP}/mode"
 CERTIFICATE_SECRET = "certificate"
 PROVIDED_SECRET = "provided-certificate"
 
-_KINDS = {kind.name: kind for kind in INSTALL_ORDER}
+_KINDS = {kind.name: kind for kind in kinds.INSTALL_ORDER}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -52,7 +46,7 @@ class Manifest:
 
 
 def deploy_directory() -> Path:
-    """Inside the package in a wheel; at the top of the checkout in an editable install."""
+    """Finds deploy/: in the package in a wheel, at the top of the checkout if editable."""
     package = Path(__file__).parent
     return package / "deploy" if (package / "deploy").is_dir() else package.parents[1] / "deploy"
 
@@ -79,7 +73,7 @@ def load(mode: Mode, *, cert_manager: bool = False) -> list[Manifest]:
 
 @functools.cache
 def _as_json(file: Path) -> bytes:
-    """YAML is slow to parse, and each caller needs a copy that it can change."""
+    """Parses a file once, since YAML is slow. From JSON, each caller gets a copy to change."""
     return orjson.dumps(list(yaml.load_all(file.read_bytes(), _LOADER)))
 
 
@@ -92,18 +86,18 @@ def load_all() -> list[Manifest]:
 def render(mode: Mode, target: Image | External, *, cert_manager: bool = False) -> list[Manifest]:
     manifests = load(mode, cert_manager=cert_manager)
     for manifest in manifests:
-        if manifest.kind == SERVICE:
+        if manifest.kind == kinds.SERVICE:
             manifest.body["metadata"]["annotations"][MODE_ANNOTATION] = mode.value
         if isinstance(target, External):
             _point_outside(manifest, target)
-        elif manifest.kind == DEPLOYMENT:
+        elif manifest.kind == kinds.DEPLOYMENT:
             (container,) = manifest.body["spec"]["template"]["spec"]["containers"]
             container["image"] = target.reference
             container["args"] = [
                 f"--mode={mode}" if word.startswith("--mode=") else word
                 for word in container["args"]
             ]
-    unneeded = (DEPLOYMENT, DISRUPTION_BUDGET) if isinstance(target, External) else ()
+    unneeded = (kinds.DEPLOYMENT, kinds.DISRUPTION_BUDGET) if isinstance(target, External) else ()
     return [each for each in manifests if each.kind not in unneeded]
 
 
@@ -115,13 +109,13 @@ def endpoints(kind: Kind, registration: Document) -> list[Document]:
 
 
 def _point_outside(manifest: Manifest, target: External) -> None:
-    if manifest.kind == SERVICE:
+    if manifest.kind == kinds.SERVICE:
         manifest.body["spec"] = {"type": "ExternalName", "externalName": target.host}
-    elif manifest.kind in REGISTRATIONS:
+    elif manifest.kind in kinds.REGISTRATIONS:
         # An ExternalName maps no ports: callers dial the one that they are given.
         for endpoint in endpoints(manifest.kind, manifest.body):
             endpoint["service"]["port"] = target.port
 
 
 def _in_order(manifests: Iterable[Manifest]) -> list[Manifest]:
-    return sorted(manifests, key=lambda manifest: INSTALL_ORDER.index(manifest.kind))
+    return sorted(manifests, key=lambda manifest: kinds.INSTALL_ORDER.index(manifest.kind))

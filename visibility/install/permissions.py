@@ -33,7 +33,7 @@ def access_to(manifests: Iterable[Manifest], *verbs: str) -> list[Access]:
 
 
 def access_to_remove(manifests: list[Manifest]) -> list[Access]:
-    """A Certificate's Secret goes with it."""
+    """The access needed to delete these, and with a Certificate its Secret."""
     return access_to(manifests, "delete") + [
         Access(verb, SECRET, each.namespace, PROVIDED_SECRET)
         for each in manifests

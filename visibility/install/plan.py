@@ -34,7 +34,7 @@ class Action(StrEnum):
 class InstallPlan:
     steps: list[tuple[Manifest, Action]]
     stale: list[Manifest]
-    """Left by an installation in the other mode or with the other kind of server."""
+    """What an installation in the other mode, or with the other kind of server, has left."""
     stops_admitting: bool
     """Our finalizers must go, since nobody else would ever remove them."""
 
@@ -53,8 +53,8 @@ async def make_plan(
     found = [(manifest, await _settled(client, manifest, report)) for manifest in wanted]
     for manifest, live in found:
         _require_ours(manifest, live, mode)
-    if mode == Mode.ADMIT and (rival := await sign_of_kueue(client)):
-        raise VisibilityError(f"{rival}; {_USE_OBSERVE}")
+    if mode == Mode.ADMIT and (sign := await sign_of_kueue(client)):
+        raise VisibilityError(f"{sign}; {_USE_OBSERVE}")
     if mode == Mode.OBSERVE and not await kueue_version(client):
         raise VisibilityError(
             f"observe mode needs Kueue, and the cluster does not serve {KUEUE_GROUP} v1beta2 or "
@@ -71,12 +71,12 @@ async def make_plan(
     await permissions.require(
         client, access_to_remove(stale) + (FINALIZER_ACCESS if stops_admitting else [])
     )
-    steps = [(manifest, await _rehearse(client, manifest, live)) for manifest, live in found]
+    steps = [(manifest, await _dry_run(client, manifest, live)) for manifest, live in found]
     return InstallPlan(steps, stale, stops_admitting)
 
 
 async def installed_among(client: Client, manifests: list[Manifest]) -> list[Manifest]:
-    """Those that exist and are ours, in the order to remove them."""
+    """The manifests whose objects exist and are ours, in the order to remove them."""
     return [
         manifest
         for manifest in reversed(manifests)
@@ -111,7 +111,7 @@ async def _settled(client: Client, manifest: Manifest, report: Report) -> Docume
 
 
 def _left_alone(manifest: Manifest, live: Document) -> bool:
-    """The settings are the administrator's, and so is a namespace that they prepared."""
+    """Whether it is the administrator's: the settings, or a namespace that they prepared."""
     return manifest.kind == CONFIG_MAP or (manifest.kind == NAMESPACE and not is_ours(live))
 
 
@@ -125,8 +125,8 @@ def _require_ours(manifest: Manifest, live: Document | None, mode: Mode) -> None
         raise VisibilityError("Helm made this installation; nothing was changed. Use helm upgrade")
 
 
-async def _rehearse(client: Client, manifest: Manifest, live: Document | None) -> Action:
-    """A server-side dry run also meets RBAC's escalation check and the cluster's own policies."""
+async def _dry_run(client: Client, manifest: Manifest, live: Document | None) -> Action:
+    """Applies as a dry run, which also meets RBAC's escalation check and the cluster's policies."""
     if live and _left_alone(manifest, live):
         return Action.NONE
     try:

@@ -1,4 +1,4 @@
-"""Judges a serving certificate that cert-manager or an administrator has put in a Secret."""
+"""Validates a serving certificate that cert-manager or an administrator has put in a Secret."""
 
 from base64 import b64decode
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Provided(NamedTuple):
 
 
 def parse_provided(secret: Document, now: datetime) -> Provided:
-    """Raises ValueError, with the reason, if we could not serve it or kube-apiserver trust it."""
+    """Reads the Secret. Raises ValueError if we could not serve it or kube-apiserver trust it."""
     data = {key: b64decode(value or "") for key, value in (secret.get("data") or {}).items()}
     chain = _certificates(data, "tls.crt")
     # Some issuers give no CA. kube-apiserver takes any certificate of the chain for one.
@@ -84,7 +84,7 @@ def _require_purpose(certificate: x509.Certificate) -> None:
 def _path_to_authority(
     chain: Sequence[x509.Certificate], authorities: Sequence[x509.Certificate]
 ) -> list[x509.Certificate]:
-    """Not cryptography's verifier, which refuses private CAs that kube-apiserver accepts."""
+    """Builds the chain. cryptography's verifier refuses private CAs that kube-apiserver takes."""
     path, unused = [chain[0]], [*authorities, *chain[1:]]
     while path[-1] not in authorities:
         issuer = next((each for each in unused if _issued(each, path[-1])), None)

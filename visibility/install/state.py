@@ -1,4 +1,4 @@
-"""What is installed in a cluster."""
+"""Finds out what is installed in a cluster: our mode, and Kueue's version."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,7 @@ from visibility.install.kinds import SERVICE
 from visibility.install.manifests import MODE_ANNOTATION, is_ours
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
+from visibility.kube.informers.served import served_as
 from visibility.kube.informers.watch import on_change
 from visibility.model.document import Document
 from visibility.model.kinds import CRD, WORKLOAD
@@ -23,7 +24,7 @@ _REFUSALS_UNTIL_UNINSTALLED = 5
 
 
 async def installed_mode(client: Client) -> Mode | None:
-    """None when not installed. Uninstalling makes it so before it touches any user's object."""
+    """The installed mode, or None. Uninstalling makes it None before it touches users' objects."""
     service = await client.find(SERVICE_PATH)
     return mode_of(service) if service else None
 
@@ -67,11 +68,8 @@ async def has_our_crds(client: Client) -> bool:
 
 
 async def kueue_version(client: Client) -> str | None:
-    for version in KUEUE_VERSIONS:
-        discovery = await client.find(f"/apis/{KUEUE_GROUP}/{version}") or {}
-        if any(each["name"] == WORKLOAD.plural for each in discovery.get("resources") or []):
-            return version
-    return None
+    served = await served_as(client, WORKLOAD, KUEUE_VERSIONS)
+    return served.api_version.split("/")[1] if served else None
 
 
 async def require_installation(client: Client, mode: Mode) -> None:

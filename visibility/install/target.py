@@ -27,7 +27,7 @@ class External:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """The host goes into an ExternalName Service, which cannot hold an IPv6 address."""
+        """Reads HOST:PORT. The host goes into an ExternalName Service, so it cannot be IPv6."""
         match = _HOST_AND_PORT.fullmatch(text.lower())
         if not match or len(match["host"]) > 253 or not 1 <= int(match["port"]) <= 65535:
             raise ValueError(f"{text!r} is not HOST:PORT with a DNS name or an IPv4 address")

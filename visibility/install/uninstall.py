@@ -50,14 +50,14 @@ async def uninstall(
         report(f"Queue Visibility is not installed at {client.host}.")
         # Whoever deleted the objects by other means has left the finalizers.
         if await has_our_crds(client) and not await sign_of_kueue(client):
-            await permissions.require(client, _access_to_let_go(choice))
-            await _let_go(client, choice, report)
+            await permissions.require(client, _access_to_hand_over(choice))
+            await _hand_over(client, choice, report)
         return
 
     # In observe mode, and once Kueue has taken over, the finalizers and held Jobs are Kueue's.
     admitting = handover.has_admitted(installed) and not await sign_of_kueue(client)
     needed = access_to_remove(installed) + _SERVER_STATE_ACCESS
-    await permissions.require(client, needed + (_access_to_let_go(choice) if admitting else []))
+    await permissions.require(client, needed + (_access_to_hand_over(choice) if admitting else []))
     if admitting and choice is None and (jobs := await handover.waiting_jobs(client)):
         raise VisibilityError(
             f"{handover.count_jobs(len(jobs))} would never start; nothing was changed. Use "
@@ -79,19 +79,19 @@ async def uninstall(
     await remove(client, policies, report)
 
     if admitting:
-        await _let_go(client, choice, report)
+        await _hand_over(client, choice, report)
     elif choice == WaitingJobs.RELEASE:
         report("No Job was released: it is Kueue that holds them")
     await remove(client, roles, report)
     report("Uninstalled. The CRDs, queues, Workloads and Jobs were kept.")
 
 
-def _access_to_let_go(choice: WaitingJobs | None) -> list[Access]:
+def _access_to_hand_over(choice: WaitingJobs | None) -> list[Access]:
     release = [Access("patch", kinds.JOB)] if choice == WaitingJobs.RELEASE else []
     return handover.FINALIZER_ACCESS + release
 
 
-async def _let_go(client: Client, choice: WaitingJobs | None, report: Report) -> None:
+async def _hand_over(client: Client, choice: WaitingJobs | None, report: Report) -> None:
     await handover.remove_finalizers(client, report)
     if choice == WaitingJobs.RELEASE:
         await handover.release_jobs(client, report)
@@ -109,7 +109,7 @@ async def _show_edited_settings(client: Client, known: list[Manifest], report: R
 
 
 async def _until_abandoned(client: Client, lease: Document) -> None:
-    """A leader that cannot renew stops writing within one lease duration, whatever its rights."""
+    """Waits for the leader to stop writing, which it does one lease duration after a renewal."""
     duration = leases.duration(lease)
     started = renewed = time.monotonic()
     while time.monotonic() - renewed < duration:

@@ -1,4 +1,4 @@
-"""Waits for an object to reach a state."""
+"""Reads an object's conditions, and waits for it to be ready or gone."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ ROLLOUT_SECONDS = 300.0
 
 
 async def until_ready(client: Client, manifest: Manifest, advice: str = "") -> None:
-    """For a CRD, the Deployment, an APIService or a webhook configuration."""
+    """Waits for a CRD, the Deployment, an APIService or a webhook configuration to be ready."""
     seconds = ROLLOUT_SECONDS if manifest.kind == DEPLOYMENT else PATIENCE_SECONDS
     deadline = time.monotonic() + seconds
     while problem := unreadiness(manifest, await client.get(manifest.path)):
@@ -47,12 +47,14 @@ def unreadiness(manifest: Manifest, live: Document) -> str | None:
     return _unmet(live, "Available") if manifest.kind == API_SERVICE else None
 
 
-def _unmet(live: Document, wanted: str) -> str | None:
-    for condition in (live.get("status") or {}).get("conditions") or []:
-        if condition["type"] == wanted:
-            failure = str(condition.get("message") or f"not {wanted}")
-            return None if condition["status"] == "True" else failure
-    return f"not {wanted}"
+def condition(live: Document, name: str) -> Document:
+    conditions = (live.get("status") or {}).get("conditions") or []
+    return next((each for each in conditions if each["type"] == name), {})
+
+
+def _unmet(live: Document, name: str) -> str | None:
+    found = condition(live, name)
+    return None if found.get("status") == "True" else found.get("message") or f"not {name}"
 
 
 def _unfinished_rollout(deployment: Document) -> str | None:

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 Params = Mapping[str, str | int]
 
 JSON = "application/json"
+MERGE = "application/merge-patch+json"
+_APPLY = "application/apply-patch+yaml"
 TIMEOUT = 10.0
 PAGE_SIZE = 500
 _CREDENTIALS_LIFETIME = 60.0
@@ -41,7 +43,7 @@ _CONNECTION_ERRORS = (
 
 
 class Client:
-    """Every method raises ApiError or UnreachableError on failure."""
+    """Calls kube-apiserver. A call that fails raises ApiError or UnreachableError."""
 
     def __init__(
         self, session: aiohttp.ClientSession, source: CredentialSource, credentials: Credentials
@@ -52,15 +54,9 @@ class Client:
         self._endpoint = credentials.endpoint
         self._loaded_at = time.monotonic()
         self._reloading: asyncio.Task[None] | None = None
-
-    @property
-    def host(self) -> str:
-        return self._endpoint.url
-
-    @property
-    def notice(self) -> str:
+        self.host = self._endpoint.url
+        self.notice = self._endpoint.notice
         """Names the context and the server, for a command to print before it writes."""
-        return self._endpoint.notice
 
     def close_idle_connections(self) -> None:
         """Makes the next calls connect anew, so that they may reach another kube-apiserver."""
@@ -121,26 +117,20 @@ class Client:
     ) -> Document:
         """A JSON merge patch. A `metadata.resourceVersion` in it is a precondition."""
         return await self.request(
-            "PATCH",
-            path,
-            body=merge,
-            params=_as_us(params),
-            content_type="application/merge-patch+json",
-            accept=accept,
+            "PATCH", path, body=merge, params=_as_us(params), content_type=MERGE, accept=accept
         )
 
-    async def apply(self, path: str, body: Document, params: Params | None = None) -> Document:
+    async def apply(
+        self, path: str, body: Document, params: Params | None = None, accept: str = JSON
+    ) -> Document:
         """A server-side apply that takes over the fields it sets."""
+        params = _as_us({"force": "true", **(params or {})})
         return await self.request(
-            "PATCH",
-            path,
-            body=body,
-            params=_as_us({"force": "true", **(params or {})}),
-            content_type="application/apply-patch+yaml",
+            "PATCH", path, body=body, params=params, content_type=_APPLY, accept=accept
         )
 
     async def delete(self, path: str, options: Document | None = None) -> None:
-        """An object that is gone already counts as deleted."""
+        """Deletes an object. One that is gone already counts as deleted."""
         try:
             await self.request("DELETE", path, body=options)
         except ApiError as error:

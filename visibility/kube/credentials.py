@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from visibility.errors import VisibilityError
 from visibility.kube.errors import ClusterError
@@ -23,7 +24,7 @@ class Credentials:
 
 
 class CredentialSource:
-    """Reads the files anew on each load, and keeps to the cluster of the first."""
+    """Loads credentials. It reads the files anew each time, but keeps to the first cluster."""
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._flags = {"kubeconfig": kubeconfig, "context": context}
@@ -34,7 +35,7 @@ class CredentialSource:
         self._tls: tuple[TlsSettings, ssl.SSLContext] | None = None
 
     async def load(self, *, refused: bool = False) -> Credentials:
-        """One call at a time. `refused` says that the server did not accept the last ones."""
+        """Loads them, one call at a time. `refused` says that the server rejected the last."""
         result = concurrent.futures.Future[Credentials]()
         result.set_running_or_notify_cancel()
 
@@ -56,11 +57,8 @@ class CredentialSource:
         endpoint = Endpoint(current)
         first = self._first = self._first or endpoint
         # The same address may be another cluster behind another proxy.
-        if (endpoint.context, endpoint.url, endpoint.proxy) != (
-            first.context,
-            first.url,
-            first.proxy,
-        ):
+        identity = attrgetter("context", "url", "proxy")
+        if identity(endpoint) != identity(first):
             raise VisibilityError(f"the new ones are for {endpoint}; that takes a restart")
         if refused or current != self._config:
             self._config, self._issued = current, None

@@ -34,5 +34,5 @@ class ApiError(ClusterError):
 
     @property
     def outdated(self) -> bool:
-        """The object changed, exists already, or is gone or going: a watch will bring the news."""
+        """Whether the object changed, exists already, or is gone or going, as a watch will show."""
         return self.code in (404, 409) or "because it is being terminated" in str(self)

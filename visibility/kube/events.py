@@ -36,28 +36,20 @@ class Events:
         if self._queue.qsize() >= (_CAPACITY_FOR_MINOR if minor else _CAPACITY):
             return
         now = format_time(time.time())
-        self._queue.put_nowait(
-            {
-                "metadata": {
-                    "name": f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}",
-                    "namespace": about.namespace or "default",
-                },
-                "involvedObject": {
-                    "apiVersion": kind.api_version,
-                    "kind": kind.name,
-                    "namespace": about.namespace,
-                    "name": about.name,
-                    "uid": about.uid,
-                },
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "message": message[:1024],
-                "source": {"component": names.APP},
-                "firstTimestamp": now,
-                "lastTimestamp": now,
-                "count": 1,
-            }
-        )
+        name = f"{about.name[:200].rstrip('.-')}.{time.time_ns():x}"
+        involved = {"namespace": about.namespace, "name": about.name, "uid": about.uid}
+        event = {
+            "metadata": {"name": name, "namespace": about.namespace or "default"},
+            "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **involved},
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message[:1024],
+            "source": {"component": names.APP},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        self._queue.put_nowait(event)
 
     async def run(self) -> None:
         while True:

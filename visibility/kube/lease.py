@@ -28,14 +28,15 @@ _PATH = kinds.LEASE.path(names.NAMESPACE, names.LEASE)
 
 
 class LeadershipLostError(Exception):
-    pass
+    """The Lease could not be renewed, or this replica has stepped down."""
 
 
 class Lease:
-    def __init__(self, client: Client, is_fit: Callable[[], bool] = lambda: True) -> None:
-        """A replica that is not fit does not stand for election, and steps down if it leads."""
+    """One replica's part in the election. While not eligible, it does not run, or steps down."""
+
+    def __init__(self, client: Client, is_eligible: Callable[[], bool] = lambda: True) -> None:
         self._client = client
-        self._is_fit = is_fit
+        self._is_eligible = is_eligible
         self._document: Document = {}
         self._writing = asyncio.Lock()
         self._renewed_at = 0.0
@@ -59,21 +60,21 @@ class Lease:
                 if (this := asyncio.current_task()) and this.cancelling():
                     raise asyncio.CancelledError
                 self.leading = False
-                if not self._is_fit():
+                if not self._is_eligible():
                     await self._release()
         finally:
             if self.leading:
                 await self._release()
 
     async def leave_note(self, note: str) -> None:
-        """Returns only if we still led when the note was stored, so the next leader will see it."""
+        """Stores a note for the next leader. Returns only if we still led when it was stored."""
         await self._renew({_NOTE: note})
 
     async def _serve_term(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(lead())
-                tasks.create_task(self._keep())
+                tasks.create_task(self._keep_renewing())
         except* LeadershipLostError as lost:
             log.warning("no longer leading: %s", lost.exceptions[0])
 
@@ -94,9 +95,9 @@ class Lease:
                 watching.cancel()
 
     async def _campaign(self) -> AsyncGenerator[float]:
-        """Ends once the Lease is ours. Until then, yields for how long it has not changed."""
+        """Tries until the Lease is ours. Each failure yields how long it has been unchanged."""
         # Clocks differ between machines, so expiry counts from when we saw the last change.
-        seen, seen_at, complaint = None, 0.0, ""
+        seen, seen_at, last_error = None, 0.0, ""
         while True:
             try:
                 current = await self._read_or_create()
@@ -105,15 +106,17 @@ class Lease:
                     seen, seen_at = dict(spec), time.monotonic()
                 expired = time.monotonic() - seen_at > spec.get("leaseDurationSeconds", DURATION)
                 vacant = expired or spec.get("holderIdentity") in (None, "", self.identity)
-                if vacant and self._is_fit():
+                if vacant and self._is_eligible():
                     spec["acquireTime"] = _now()
                     spec["leaseTransitions"] = spec.get("leaseTransitions", 0) + 1
                     await self._store(current, self.identity)
                     return
             except ClusterError as error:
-                if str(error) != complaint and not (isinstance(error, ApiError) and error.outdated):
+                if str(error) != last_error and not (
+                    isinstance(error, ApiError) and error.outdated
+                ):
                     log.warning("cannot take part in leader election: %s", error)
-                complaint = str(error)
+                last_error = str(error)
                 self._reconnect_after(error)
             yield time.monotonic() - seen_at
 
@@ -133,12 +136,12 @@ class Lease:
         if suggests_another_server(error):
             self._client.close_idle_connections()
 
-    async def _keep(self) -> None:
+    async def _keep_renewing(self) -> None:
         while True:
             # Leaving a note renews too.
             due_in = self._renewed_at + RENEW_PERIOD - time.monotonic()
             await asyncio.sleep(min(due_in, POLL_PERIOD))
-            if not self._is_fit():
+            if not self._is_eligible():
                 raise LeadershipLostError("this replica has fallen behind the cluster")
             if due_in <= POLL_PERIOD:
                 await self._renew({})
@@ -181,7 +184,7 @@ class Lease:
         self._renewed_at = started
 
     async def _release(self) -> None:
-        """Spares the next leader the wait."""
+        """Gives the Lease up, which spares the next leader the wait."""
         self.leading = False
         try:
             if await self._still_ours():

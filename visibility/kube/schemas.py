@@ -15,7 +15,7 @@ class Schemas:
         self._known: TTLCache[kinds.Kind, Document] = TTLCache(8, _REMEMBERED_SECONDS)
 
     async def has_field(self, kind: kinds.Kind, path: str) -> bool:
-        """`path` has dots between names, and passes through lists."""
+        """Whether the CRD has the field at a dotted path, which may pass through lists."""
         if (schema := self._known.get(kind)) is None:
             schema = self._known[kind] = await self._read(kind)
         for name in path.split("."):

@@ -24,14 +24,8 @@ async def apply_status(
     """A server-side apply: what `manager` applied before and `status` leaves out is removed."""
     metadata = {"name": record.name, "resourceVersion": record.resource_version}
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
-    await client.request(
-        "PATCH",
-        kind.path(record.namespace, record.name, "status"),
-        body=body | {"status": status},
-        params={"fieldManager": manager, "force": "true"},
-        content_type="application/apply-patch+yaml",
-        accept=METADATA_ONLY,
-    )
+    path = kind.path(record.namespace, record.name, "status")
+    await client.apply(path, body | {"status": status}, {"fieldManager": manager}, METADATA_ONLY)
 
 
 async def set_finalizer(client: Client, kind: kinds.Kind, record: Record, wanted: bool) -> None:

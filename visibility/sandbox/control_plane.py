@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from visibility.install.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT
-from visibility.kube.client import Client, connect
+from visibility.kube.client import JSON, MERGE, Client, connect
 from visibility.model.document import Document
 from visibility.model.kinds import CONFIG_MAP, NAMESPACE, NODE
 from visibility.sandbox import flags
@@ -295,7 +295,7 @@ class Sandbox:
         return self._components[program]
 
     def _request(self, method: str, path: str, body: Document | None = None) -> Document:
-        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        media_type = MERGE if method == "PATCH" else JSON
         return _blocking(
             self._admin,
             lambda api: api.request(method, path, body=body, content_type=media_type, timeout=30),

@@ -10,11 +10,7 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 
-from visibility.install.manifests import (
-    CERTIFICATE_SECRET,
-    OWNER_LABEL,
-    PROVIDED_SECRET,
-)
+from visibility.install.manifests import CERTIFICATE_SECRET, OWNER_LABEL, PROVIDED_SECRET
 from visibility.install.provided import SERVICE_NAME, parse_provided
 from visibility.install.state import SERVICE_PATH
 from visibility.kube.client import Client
@@ -35,10 +31,10 @@ class CertificateStore:
     def __init__(self, client: Client, clock: Callable[[], datetime]) -> None:
         self._client = client
         self._clock = clock
-        self._complaint = ""
+        self._last_error = ""
 
     async def identity(self, published: list[x509.Certificate]) -> Identity:
-        """Stores what is new before returning it. `published` are the CAs in the caBundles."""
+        """What to serve, stored first if it is new. `published` are the CAs in the caBundles."""
         secret = await self._client.find(_SECRET_PATH)
         # Read after our own, so that a slow replica cannot store an older one over a newer.
         if provided := await self._provided():
@@ -56,18 +52,18 @@ class CertificateStore:
         return identity
 
     async def _provided(self) -> Identity | None:
-        """An unusable one is passed over, since an APIService that fails harms the cluster."""
+        """The provided certificate, if usable: an APIService that fails harms the cluster."""
         secret = await self._client.find(_PROVIDED_PATH)
         try:
             provided = parse_provided(secret, self._clock()) if secret else None
         except ValueError as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 log.warning(
                     "serving our own certificate, not Secret %s: %s", PROVIDED_SECRET, error
                 )
-            self._complaint = str(error)
+            self._last_error = str(error)
             return None
-        self._complaint = ""
+        self._last_error = ""
         if provided is None:
             return None
         certificate, *intermediates = provided.chain
@@ -123,6 +119,6 @@ def _provided_since(secret: Document | None) -> datetime | None:
 
 
 def _hosts(service: Document) -> list[str]:
-    """kube-apiserver checks the Service's name even where it dials the external host."""
+    """The names to certify. kube-apiserver checks the Service's even for an external host."""
     external = service["spec"].get("externalName", "").rstrip(".")
     return [SERVICE_NAME, *filter(None, [external])]

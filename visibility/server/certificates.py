@@ -14,18 +14,13 @@ import logging
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from cryptography import x509
 
+from visibility.install import manifests
 from visibility.install.kinds import REGISTRATIONS, SERVICE
-from visibility.install.manifests import (
-    CERTIFICATE_SECRET,
-    PROVIDED_SECRET,
-    endpoints,
-    is_ours,
-    load,
-)
+from visibility.install.manifests import CERTIFICATE_SECRET, PROVIDED_SECRET, endpoints, is_ours
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.kube.informers.watch import on_change
@@ -45,12 +40,7 @@ _RETRY_SECONDS = 2.0
 _RACES = 10
 
 
-class _Registration(NamedTuple):
-    kind: Kind
-    live: Document
-
-
-class CertificateKeeper:
+class CertificateRotator:
     """Calls `on_certificate(certificate_pem, key_pem)` for each certificate to serve."""
 
     def __init__(
@@ -65,15 +55,11 @@ class CertificateKeeper:
         self._on_certificate = on_certificate
         self._clock = clock
         self._targets = [
-            (each.kind, each.name) for each in load(mode) if each.kind in REGISTRATIONS
+            (each.kind, each.name) for each in manifests.load(mode) if each.kind in REGISTRATIONS
         ]
         self._served: Identity | None = None
         self._successor: tuple[bytes, datetime] | None = None
         self._store = CertificateStore(client, clock)
-
-    async def start(self) -> None:
-        """Returns once a certificate was handed over. Raises ClusterError if none can be."""
-        await self.reconcile()
 
     async def run(self) -> NoReturn:
         changed = asyncio.Event()
@@ -99,30 +85,30 @@ class CertificateKeeper:
                     await asyncio.wait_for(changed.wait(), pause)
 
     async def reconcile(self) -> None:
-        """One pass. Losing a race means that another replica did the work, so look again."""
+        """Makes one pass, after which a certificate was handed over, or raises ClusterError."""
         for attempt in range(1, _RACES + 1):
             try:
                 registrations = await self._registrations()
                 identity = await self._store.identity(_published(registrations))
-                for registration in registrations:
-                    await self._publish(registration, identity.bundle_pem)
+                for kind, live in registrations:
+                    await self._publish(kind, live, identity.bundle_pem)
             except ApiError as error:
+                # Losing a race means that another replica did the work, so look again.
                 if not error.outdated or attempt == _RACES:
                     raise
             else:
                 self._adopt(identity)
                 return
 
-    async def _registrations(self) -> list[_Registration]:
-        """Those that exist, unless Kueue has taken one over."""
+    async def _registrations(self) -> list[tuple[Kind, Document]]:
+        """The APIServices and webhook configurations that exist, unless Kueue has taken them."""
         return [
-            _Registration(kind, live)
+            (kind, live)
             for kind, name in self._targets
             if (live := await self._client.find(kind.path(name=name))) and is_ours(live)
         ]
 
-    async def _publish(self, registration: _Registration, bundle_pem: bytes) -> None:
-        kind, live = registration
+    async def _publish(self, kind: Kind, live: Document, bundle_pem: bytes) -> None:
         bundle = b64encode(bundle_pem).decode()
         outdated = [each for each in endpoints(kind, live) if each.get("caBundle") != bundle]
         if not outdated:
@@ -151,7 +137,7 @@ class CertificateKeeper:
         log.info("serving a certificate valid until %s", identity.certificate.not_valid_after_utc)
 
 
-def _published(registrations: list[_Registration]) -> list[x509.Certificate]:
+def _published(registrations: list[tuple[Kind, Document]]) -> list[x509.Certificate]:
     return [
         authority
         for registration in registrations

@@ -13,8 +13,8 @@ _OLDEST = 2
 _NEVER = 2**31 - 1
 
 
-class Spacing:
-    """For `gc.callbacks`. Young collections go on as ever, and it is they that end a rest."""
+class FullCollectionThrottle:
+    """A `gc` callback that rests after each full collection. Young ones go on, and end the rest."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -36,4 +36,4 @@ def tune() -> None:
     # Modules are half of what a full collection would otherwise go through.
     gc.collect()
     gc.freeze()
-    gc.callbacks.append(Spacing())
+    gc.callbacks.append(FullCollectionThrottle())

@@ -29,7 +29,7 @@ from visibility.model.document import Document
 from visibility.model.kueue.catalog import ConfigMap
 from visibility.model.names import Mode
 from visibility.server import collector, logs
-from visibility.server.certificates import CertificateKeeper
+from visibility.server.certificates import CertificateRotator
 from visibility.server.routes import webhook_routes
 
 log = logging.getLogger(__name__)
@@ -38,17 +38,11 @@ _AUTHENTICATION = (apiservice.AUTHENTICATION_NAMESPACE, apiservice.AUTHENTICATIO
 
 
 class _UninstalledError(Exception):
-    pass
+    """Ends the replica's task group."""
 
 
 def serve(
-    *,
-    kubeconfig: str | None,
-    context: str | None,
-    mode: Mode,
-    bind_address: str,
-    port: int,
-    verbose: bool,
+    kubeconfig: str | None, context: str | None, mode: Mode, address: str, port: int, verbose: bool
 ) -> None:
     logs.configure(verbose)
 
@@ -61,16 +55,17 @@ def serve(
             async with connect(kubeconfig, context) as client:
                 replica = await Replica.prepare(client, mode)
                 collector.tune()
-                await replica.run(bind_address, port)
+                await replica.run(address, port)
 
     uvloop.run(main())
 
 
 class Replica:
-    """Every replica watches and serves. The one that holds the Lease also writes."""
+    """One server process. Every replica watches and serves; the Lease's holder also writes."""
 
     def __init__(self, client: Client, mode: Mode, username: str) -> None:
         self._client = client
+        self._mode = mode
         self._synced = False
         self.cache = Cache(mode)
         self.informers = Informers(client, self.cache)
@@ -99,11 +94,11 @@ class Replica:
             # Staleness must not count: an unavailable APIService stalls namespace deletion.
             ready=lambda: self._synced,
         )
-        self._certificates = CertificateKeeper(client, mode, self._server.set_certificate)
+        self._certificates = CertificateRotator(client, mode, self._server.set_certificate)
 
     @classmethod
     async def prepare(cls, client: Client, mode: Mode) -> "Replica":
-        """Raises VisibilityError for whatever would keep the server from ever working."""
+        """Makes a replica, or raises VisibilityError for whatever would keep it from working."""
         if mode is Mode.ADMIT and (sign := await _sign_of_kueue(client)):
             raise VisibilityError(
                 f"Kueue runs in this cluster ({sign}), and two admission loops would hand out "
@@ -122,10 +117,10 @@ class Replica:
             self._server.set_authentication(authentication.get("data") or {})
             port = await self._server.start(bind_address, port)
             log.info("%s", self._client.notice)
-            await self._certificates.start()
+            await self._certificates.reconcile()
         except (apiservice.ConfigurationError, apiservice.ListenError) as error:
             raise VisibilityError(str(error)) from error
-        log.info("serving in %s mode on %s, port %d", self.cache.store.mode, bind_address, port)
+        log.info("serving in %s mode on %s, port %d", self._mode, bind_address, port)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._certificates.run())
@@ -138,14 +133,11 @@ class Replica:
                 tasks.create_task(self._settings.run())
                 tasks.create_task(self._history.read())
                 tasks.create_task(self._lease.run(functools.partial(lead, *parts, self._history)))
-                await wait_until_uninstalled(
-                    self._client, self.cache.store.mode, lambda: self.informers.fresh
-                )
+                await wait_until_uninstalled(self._client, self._mode, lambda: self.informers.fresh)
                 raise _UninstalledError
         except* _UninstalledError:
             log.info(
-                "stopping: the installation in %s mode, or our right to it, is gone",
-                self.cache.store.mode,
+                "stopping: the installation in %s mode, or our right to it, is gone", self._mode
             )
         finally:
             await self._server.stop()

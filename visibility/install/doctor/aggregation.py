@@ -1,9 +1,10 @@
-"""The way from kube-apiserver to the server."""
+"""Checks the aggregation layer, through which kube-apiserver calls the server."""
 
 import re
 
 from apiservice import AUTHENTICATION_CONFIG_MAP, AUTHENTICATION_NAMESPACE
-from visibility.install.doctor.findings import READ_LOG, BrokenError, Installation, condition
+from visibility.install.doctor.findings import READ_LOG, BrokenError, Installation
+from visibility.install.waiting import condition
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.model.kinds import API_SERVICE, CONFIG_MAP
 from visibility.model.names import APP, NAMESPACE
@@ -39,7 +40,7 @@ async def check_api_services(installation: Installation) -> str:
 
 
 async def check_proxied_request(installation: Installation) -> str:
-    """Available does not prove this: kube-apiserver's own probe skips TLS verification."""
+    """Calls each API, since kube-apiserver's own probe for Available skips TLS verification."""
     for manifest in installation.shipped(API_SERVICE):
         spec = (await installation.live(manifest))["spec"]
         if spec.get("insecureSkipTLSVerify"):

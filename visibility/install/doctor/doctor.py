@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from visibility.errors import VisibilityError
-from visibility.install.doctor import aggregation, foundations, rbac, server, service, webhook
+from visibility.install.doctor import aggregation, prerequisites, rbac, server, service, webhook
 from visibility.install.doctor.findings import BrokenError, Installation, UncheckedError
 from visibility.install.waiting import Report
 from visibility.kube.client import Client
@@ -11,8 +11,8 @@ from visibility.kube.errors import ApiError, ClusterError
 
 # Each returns what it found to be in order.
 CHECKS: dict[str, Callable[[Installation], Awaitable[str]]] = {
-    "CRDs": foundations.check_crds,
-    "Kueue": foundations.check_rival,
+    "CRDs": prerequisites.check_crds,
+    "Kueue": prerequisites.check_kueue,
     "RBAC": rbac.check_rbac,
     "Front proxy": aggregation.check_front_proxy,
     "Service": service.check_service,
@@ -27,7 +27,7 @@ CHECKS: dict[str, Callable[[Installation], Awaitable[str]]] = {
 
 
 async def doctor(client: Client, report: Report) -> None:
-    """Raises VisibilityError unless every hop was checked and works."""
+    """Reports on each hop. Raises VisibilityError unless all were checked and work."""
 
     def say(verdict: str, text: object) -> None:
         report(f"{verdict:<6}{hop:<17}{text}")
@@ -35,10 +35,10 @@ async def doctor(client: Client, report: Report) -> None:
     unchecked = []
     try:
         hop = "Cluster"
-        say("ok", await foundations.check_cluster(client))
+        say("ok", await prerequisites.check_cluster(client))
         hop = "Installation"
-        installation = await foundations.find_installation(client)
-        say("ok", foundations.describe(installation))
+        installation = await prerequisites.find_installation(client)
+        say("ok", prerequisites.describe(installation))
         for hop, check in CHECKS.items():
             try:
                 say("ok", await check(installation))

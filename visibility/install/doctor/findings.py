@@ -13,6 +13,8 @@ READ_LOG = f"Read the server's log: {KUBECTL} logs -l app.kubernetes.io/name={AP
 
 
 class BrokenError(Exception):
+    """A hop does not work. `fix` tells the administrator what to do."""
+
     def __init__(self, problem: str, fix: str) -> None:
         super().__init__(problem)
         self.fix = fix
@@ -24,6 +26,8 @@ class UncheckedError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Installation:
+    """What the checks are given: the cluster, and what should be installed in it."""
+
     client: Client
     mode: Mode
     service: Document
@@ -43,8 +47,3 @@ class Installation:
         if live := await self.client.find(manifest.path):
             return live
         raise BrokenError(f"{manifest} does not exist.", self.reinstall)
-
-
-def condition(live: Document, name: str) -> Document:
-    conditions = (live.get("status") or {}).get("conditions") or []
-    return next((each for each in conditions if each["type"] == name), {})

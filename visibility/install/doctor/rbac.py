@@ -43,11 +43,11 @@ _BUILT_IN: dict[str, list[Document]] = {
 
 async def check_rbac(installation: Installation) -> str:
     async def allowed(spec: Document) -> bool:
-        async with turns:
+        async with semaphore:
             review = await installation.client.create(kinds.ACCESS_REVIEW.path(), {"spec": spec})
         return bool(review["status"]["allowed"])
 
-    turns = asyncio.Semaphore(_AT_ONCE)
+    semaphore = asyncio.Semaphore(_AT_ONCE)
     for account in installation.shipped(kinds.SERVICE_ACCOUNT):
         await installation.live(account)
     # The aggregator names no group when it asks for discovery, so it has only this one.

@@ -1,21 +1,15 @@
-"""The state of a server that can be reached."""
+"""Checks a server that can be reached: its sync, leader, certificate and settings."""
 
 import asyncio
 import time
 from datetime import UTC, datetime
 
 from visibility.install import leases
-from visibility.install.doctor.findings import (
-    KUBECTL,
-    READ_LOG,
-    BrokenError,
-    Installation,
-    condition,
-)
+from visibility.install.doctor.findings import KUBECTL, READ_LOG, BrokenError, Installation
 from visibility.install.kinds import CERTIFICATE
 from visibility.install.manifests import PROVIDED_SECRET
 from visibility.install.provided import parse_provided
-from visibility.install.waiting import POLL_SECONDS
+from visibility.install.waiting import POLL_SECONDS, condition
 from visibility.kube.errors import ApiError
 from visibility.model import kinds, names
 from visibility.model.kueue.catalog import ConfigMap, parse_config_map
@@ -40,7 +34,7 @@ async def check_sync(installation: Installation) -> str:
 
 
 async def check_leader(installation: Installation) -> str:
-    """A Lease that looks expired is watched for a renewal, since our clock may be wrong."""
+    """Finds the leader. An expired Lease is watched for a renewal: our clock may be wrong."""
     path = kinds.LEASE.path(names.NAMESPACE, names.LEASE)
     deadline, first = time.monotonic() + RENEWAL_SECONDS, None
     while True:

@@ -1,14 +1,9 @@
-"""Whether the Service leads to a ready replica, and if not, what keeps the pods down."""
+"""Checks that the Service leads to a ready replica, or finds what keeps the pods down."""
 
-from visibility.install.doctor.findings import (
-    KUBECTL,
-    READ_LOG,
-    BrokenError,
-    Installation,
-    condition,
-)
+from visibility.install.doctor.findings import KUBECTL, READ_LOG, BrokenError, Installation
 from visibility.install.kinds import DEPLOYMENT, ENDPOINT_SLICE
 from visibility.install.manifests import OWNER_LABEL
+from visibility.install.waiting import condition
 from visibility.model.document import Document
 from visibility.model.kinds import POD
 from visibility.model.names import APP, NAMESPACE

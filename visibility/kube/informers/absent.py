@@ -1,4 +1,4 @@
-"""The news of an optional kind that is not served: it is empty for as long as it has no CRD.
+"""Follows an optional kind that is not served, which is empty for as long as it has no CRD.
 
 A 404 does not show that. It also comes from a CRD whose version is switched off but whose objects
 still exist, and from a kube-apiserver that has lost etcd. So the CRD is followed instead.
@@ -23,9 +23,9 @@ def definition(kind: kinds.Kind) -> Target:
     return Target(kinds.CRD.path(), only(f"{kind.plural}.{kind.api_version.split('/')[0]}"))
 
 
-async def nothing(client: Client, kind: kinds.Kind, position: str) -> AsyncGenerator[WatchEvent]:
-    """An empty list. It ends when the CRD exists."""
-    async with contextlib.aclosing(follow(client, *definition(kind), position)) as stream:
+async def follow_crd(client: Client, kind: kinds.Kind, version: str) -> AsyncGenerator[WatchEvent]:
+    """Yields the events of an empty list, and ends when the CRD exists."""
+    async with contextlib.aclosing(follow(client, *definition(kind), version)) as stream:
         async for event in stream:
             if event.type is EventType.PUT:
                 break

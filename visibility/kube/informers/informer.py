@@ -1,4 +1,4 @@
-"""One kind's mirror, with the watch that fills it and the check that it is fresh."""
+"""One kind's reflector, with the watch that fills it and the check that it is fresh."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class Informer(Generic[R]):
-    """With `versions`, discovery picks one of them before each list, so upgrades are followed."""
+    """Follows one kind. Discovery picks one of `versions` before each list, to follow upgrades."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Informer(Generic[R]):
         self._namespace = namespace
         self._params = params or {}
         self._served: kinds.Kind | None = kind
-        self.reflector = Reflector(table, parse, self._news)
+        self.reflector = Reflector(table, parse, self._events)
 
     async def probe(self) -> None:
         """Raises ClusterError unless the kind can be listed, or may be absent."""
@@ -51,7 +51,7 @@ class Informer(Generic[R]):
         await self._client.get(path, {**params, "limit": 1})
 
     async def run(self, period: Callable[[], float]) -> None:
-        """`period` gives the seconds between checks."""
+        """Follows the kind for ever. `period` gives the seconds between freshness checks."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.reflector.run())
             await FreshnessCheck(self._client, self.reflector, self._target, period).run()
@@ -61,18 +61,18 @@ class Informer(Generic[R]):
             return absent.definition(self._kind)
         return Target(self._served.path(self._namespace), self._params)
 
-    async def _news(self, position: str) -> AsyncGenerator[WatchEvent]:
+    async def _events(self, version: str) -> AsyncGenerator[WatchEvent]:
         try:
-            if not position:
+            if not version:
                 await self._discover()
         except ClusterError as error:
             log.info("cannot ask whether %s are served: %s", self._kind.plural, error)
             await asyncio.sleep(absent.RETRY_SECONDS)
             return
         if self._served:
-            source = follow(self._client, *self._target(), position)
+            source = follow(self._client, *self._target(), version)
         else:
-            source = absent.nothing(self._client, self._kind, position)
+            source = absent.follow_crd(self._client, self._kind, version)
         async with contextlib.aclosing(source):
             async for event in source:
                 yield event

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from visibility.cache.cache import Cache
 from visibility.kube.client import Client
@@ -24,21 +25,19 @@ _POOL_VERSIONS = ("v1", "v1beta1")
 _LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
+@dataclass
 class NodeInformers:
-    def __init__(
-        self, client: Client, cache: Cache, max_staleness: float, period: Callable[[], float]
-    ) -> None:
-        self._client = client
-        self._cache = cache
-        self._max_staleness = max_staleness
-        self._period = period
+    client: Client
+    cache: Cache
+    max_staleness: float
+    period: Callable[[], float]
 
     async def run(self) -> None:
         reconfigured = asyncio.Event()
-        self._cache.on_settings.append(reconfigured.set)
+        self.cache.on_settings.append(reconfigured.set)
 
         async def until(enabled: bool) -> None:
-            while self._cache.store.settings.placement.enabled != enabled:
+            while self.cache.store.settings.placement.enabled != enabled:
                 reconfigured.clear()
                 await reconfigured.wait()
 
@@ -48,11 +47,11 @@ class NodeInformers:
                 following = tasks.create_task(self._follow())
                 await until(enabled=False)
                 following.cancel()
-            self._cache.forget_nodes()
+            self.cache.forget_nodes()
             log.info("no longer watching nodes and pods")
 
     async def _follow(self) -> None:
-        cache, client, node_cache = self._cache, self._client, self._cache.node_cache
+        cache, client, node_cache = self.cache, self.client, self.cache.node_cache
         nodes = Informer(client, kinds.NODE, node_cache.nodes, parse_node)
         pods = Informer(client, kinds.POD, node_cache.pods, parse_pod, params=_LIVE_PODS)
         pools = Informer(
@@ -60,21 +59,17 @@ class NodeInformers:
         )
         async with asyncio.TaskGroup() as tasks:
             for informer in (nodes, pods, pools):
-                tasks.create_task(informer.run(self._period))
+                tasks.create_task(informer.run(self.period))
             while True:
                 await asyncio.sleep(BATCH_SECONDS)
-                lag = time.monotonic() - min(
-                    informer.reflector.as_of for informer in (nodes, pods, pools)
-                )
+                lag = time.monotonic() - min(each.reflector.as_of for each in (nodes, pods, pools))
                 await Pacer().run(cache.apply_node_changes())
-                self._know(lag < self._max_staleness)
-
-    def _know(self, known: bool) -> None:
-        node_cache = self._cache.node_cache
-        if known and not self._cache.snapshot.knows_nodes:
-            log.info(
-                "placement knows %d nodes and %d pods", len(node_cache.nodes), len(node_cache.pods)
-            )
-        elif self._cache.snapshot.knows_nodes and not known:
-            log.warning("placement is paused: the watches of nodes and pods have fallen behind")
-        self._cache.know_nodes(known)
+                is_fresh = lag < self.max_staleness
+                if is_fresh and not cache.snapshot.knows_nodes:
+                    counts = len(node_cache.nodes), len(node_cache.pods)
+                    log.info("placement knows %d nodes and %d pods", *counts)
+                elif cache.snapshot.knows_nodes and not is_fresh:
+                    log.warning(
+                        "placement is paused: the watches of nodes and pods have fallen behind"
+                    )
+                cache.know_nodes(is_fresh)

@@ -27,7 +27,7 @@ class Reflector(Generic[R]):
         parse: Callable[[Document], R],
         follow: Callable[[str], AsyncGenerator[WatchEvent]],
     ) -> None:
-        """`follow` takes the position to resume from, or "" to list. It may end to start over."""
+        """`follow` takes the version to resume from, or "" to list. It may end to start over."""
         self.table = table
         self._parse = parse
         self._follow = follow
@@ -36,7 +36,7 @@ class Reflector(Generic[R]):
         self._unlisted: set[Key] = set()
         self._unreadable: set[Key] = set()
         self._expected: deque[tuple[int, float]] = deque(maxlen=32)
-        self.position = 0
+        self.version = 0
         """The table holds every change up to this resourceVersion. 0 until a list is complete."""
         self.synced = asyncio.Event()
         self.as_of = -math.inf
@@ -58,7 +58,7 @@ class Reflector(Generic[R]):
                 await self._restart.wait()
                 following.cancel()
             if self._relist:
-                self.position = 0
+                self.version = 0
                 self.synced.clear()
             self._relist = False
             self._restart.clear()
@@ -71,12 +71,12 @@ class Reflector(Generic[R]):
     def expect(self, version: int, as_of: float) -> None:
         """Notes that the table is complete as of this time, once it has reached this version."""
         self._expected.append((version, as_of))
-        self._advance(self.position)
+        self._advance(self.version)
 
     async def catch_up(self, version: int) -> None:
         """Returns once the table holds every change up to this resourceVersion."""
         for _ in range(int(_CATCH_UP_SECONDS / 0.05)):
-            if self.position >= version:
+            if self.version >= version:
                 return
             await asyncio.sleep(0.05)
         # The watch is stuck, or etcd was restored and counts from lower down. A list is current.
@@ -88,10 +88,10 @@ class Reflector(Generic[R]):
     async def _consume(self) -> None:
         pacer = Pacer()
         while True:
-            async with contextlib.aclosing(self._follow(str(self.position or ""))) as stream:
+            async with contextlib.aclosing(self._follow(str(self.version or ""))) as stream:
                 async for event in stream:
                     if event.type is EventType.LISTING:
-                        self._unlisted, self.newest, self.position = self.table.copy_keys(), 0, 0
+                        self._unlisted, self.newest, self.version = self.table.copy_keys(), 0, 0
                         self._expected.clear()
                         self._unreadable.clear()
                     elif event.type is EventType.LISTED:
@@ -102,14 +102,14 @@ class Reflector(Generic[R]):
                         self.synced.set()
                     elif event.type is not EventType.BOOKMARK:
                         self._apply(event)
-                    if event.position:
-                        self._advance(int(event.position))
+                    if event.version:
+                        self._advance(int(event.version))
                     await pacer.yield_if_due()
-            self.position = 0
+            self.version = 0
 
-    def _advance(self, position: int) -> None:
-        self.position = position
-        for reached in [each for each in self._expected if each[0] <= position]:
+    def _advance(self, version: int) -> None:
+        self.version = version
+        for reached in [each for each in self._expected if each[0] <= version]:
             self._expected.remove(reached)
             self.as_of = max(self.as_of, reached[1])
 
@@ -118,7 +118,7 @@ class Reflector(Generic[R]):
         self.newest = max(self.newest, int(version))
         self._unlisted.discard(key)
         self._unreadable.discard(key)
-        if event.position:
+        if event.version:
             self.changed_at = time.monotonic()
         if event.type is EventType.DELETED:
             self.table.remove(key)

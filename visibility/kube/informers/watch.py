@@ -1,6 +1,6 @@
-"""List and watch one kind, as one stream of news.
+"""Lists and watches one kind, as one stream of events.
 
-A watch brings changes at once, but its silence shows nothing. proof.py finds out what it missed.
+A watch brings changes at once, but its silence shows nothing. freshness.py finds what it missed.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ class EventType(Enum):
     PUT = auto()
     DELETED = auto()
     BOOKMARK = auto()
-    """Only the position has moved."""
+    """Only the resourceVersion has moved."""
 
 
 _EVENT_TYPES = {"BOOKMARK": EventType.BOOKMARK, "DELETED": EventType.DELETED}
@@ -41,8 +41,8 @@ _EVENT_TYPES = {"BOOKMARK": EventType.BOOKMARK, "DELETED": EventType.DELETED}
 class WatchEvent(NamedTuple):
     type: EventType
     document: Document
-    position: str = ""
-    """The resourceVersion up to which everything has been told; empty during a list."""
+    version: str = ""
+    """The resourceVersion up to which every change has been sent; empty during a list."""
     as_of: float = 0.0
     """With LISTED: when the list was asked for, on the monotonic clock."""
 
@@ -53,38 +53,38 @@ def only(name: str) -> Params:
 
 
 async def follow(
-    client: Client, path: str, params: Params | None = None, position: str = ""
+    client: Client, path: str, params: Params | None = None, version: str = ""
 ) -> AsyncGenerator[WatchEvent]:
-    """Lists, unless given a position, and then watches. Failures are logged and retried.
+    """Lists, unless given a resourceVersion, and then watches. Failures are logged and retried.
 
-    It ends when the position has expired or the path is not served. The caller then starts over.
+    It ends when that version has expired or the path is not served. The caller then starts over.
     """
     params, delay = params or {}, 0.0
     while True:
-        if position:
-            source = watch(client, path, params, position, random.randint(*WATCH_SECONDS))
+        if version:
+            source = watch(client, path, params, version, random.randint(*WATCH_SECONDS))
         else:
             source = _list(client, path, params)
-        began, first_position = time.monotonic(), position
+        began, first_version = time.monotonic(), version
         try:
             async with contextlib.aclosing(source):
                 async for event in source:
-                    if position := event.position:
+                    if version := event.version:
                         delay = 0.0
                     yield event
-            if position == first_position and time.monotonic() - began < _SHORTEST_WATCH:
+            if version == first_version and time.monotonic() - began < _SHORTEST_WATCH:
                 raise UnreachableError("the watch ended early, without an event")
         except ClusterError as error:
             fields = {"path": path, "error": error}
             is_over = needs_relist(error)
-            if is_over and position:
+            if is_over and version:
                 log.info("listing %(path)s again: %(error)s", fields)
             else:
                 # One failure is routine, as when kube-apiserver restarts; a run of them is not.
                 level = logging.WARNING if delay >= 1 else logging.INFO
                 log.log(level, "cannot follow %(path)s: %(error)s", fields)
             delay = min(max(delay * 2, BACKOFF_SECONDS[0]), BACKOFF_SECONDS[1])
-            if is_over and not position:
+            if is_over and not version:
                 delay = BACKOFF_SECONDS[1] / 4
             await asyncio.sleep(delay * random.uniform(0.7, 1.0))
             if is_over:
@@ -116,19 +116,19 @@ def suggests_another_server(error: ClusterError) -> bool:
 
 async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[WatchEvent]:
     yield WatchEvent(EventType.LISTING, {})
-    position, started = "", time.monotonic()
+    version, started = "", time.monotonic()
     async for page in client.pages(path, params):
-        position = page["metadata"]["resourceVersion"]
+        version = page["metadata"]["resourceVersion"]
         for item in page["items"]:
             yield WatchEvent(EventType.PUT, item)
-    yield WatchEvent(EventType.LISTED, {}, position, started)
+    yield WatchEvent(EventType.LISTED, {}, version, started)
 
 
 async def watch(
     client: Client,
     path: str,
     params: Params,
-    position: str,
+    version: str,
     seconds: int,
     on_open: Callable[[], None] = lambda: None,
 ) -> AsyncGenerator[WatchEvent]:
@@ -137,7 +137,7 @@ async def watch(
         **params,
         "watch": "true",
         "allowWatchBookmarks": "true",
-        "resourceVersion": position,
+        "resourceVersion": version,
         "timeoutSeconds": seconds,
     }
     stream = client.stream(path, query, seconds + OVERRUN_SECONDS, on_open)
@@ -150,5 +150,5 @@ async def watch(
                     document.get("reason", ""),
                     document.get("message", "the watch failed"),
                 )
-            position = document["metadata"]["resourceVersion"]
-            yield WatchEvent(_EVENT_TYPES.get(kind, EventType.PUT), document, position)
+            version = document["metadata"]["resourceVersion"]
+            yield WatchEvent(_EVENT_TYPES.get(kind, EventType.PUT), document, version)

@@ -24,7 +24,7 @@ _SHARED_KEYS = (
 
 
 def run_plugin(plugin: Entry, cluster: Entry) -> tuple[str, bytes, float]:
-    """Its token, its certificate with the key, and when they expire."""
+    """Returns the plugin's token, its certificate with the key, and when they expire."""
     command, version = str(plugin.get("command", "")), plugin.get("apiVersion")
     mode = plugin.get("interactiveMode", "IfAvailable")
     interactive = mode != "Never" and sys.stdin is not None and sys.stdin.isatty()

@@ -34,7 +34,7 @@ _SHAPES: dict[str, Any] = {
 
 
 class Config(NamedTuple):
-    """Entries have the keys of a kubeconfig, with absolute paths."""
+    """The cluster and user to use, as entries of a kubeconfig whose paths are absolute."""
 
     cluster: Entry
     user: Entry
@@ -89,7 +89,7 @@ class Kubeconfig:
 
 
 def load(flags: Mapping[str, Any]) -> Config:
-    """Flags have kubectl's long names. A pod's service account is the last resort."""
+    """Applies flags, by kubectl's long names. A pod's service account is the last resort."""
     kubeconfig = Kubeconfig(flags.get("kubeconfig"))
     name = flags.get("context") or kubeconfig.current_context
     context = kubeconfig.entry("context", name)
@@ -154,7 +154,7 @@ def _anchored(entry: Entry, directory: Path) -> Entry:
 
 
 def _resolved(directory: Path, path: str) -> str:
-    """As in Go, .. undoes the name before it, even that of a symbolic link."""
+    """Makes a path absolute. As in Go, .. undoes the name before it, even a symbolic link's."""
     return path if Path(path).is_absolute() else os.path.normpath(directory / path)
 
 

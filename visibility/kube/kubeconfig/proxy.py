@@ -20,7 +20,7 @@ class Proxy(NamedTuple):
 
     @property
     def is_socks(self) -> bool:
-        """As in Go, either spelling leaves it to the proxy to resolve the server's name."""
+        """Whether it is SOCKS. As in Go, either spelling has the proxy resolve the host name."""
         return self.scheme.startswith("socks")
 
 
@@ -59,7 +59,7 @@ def _is_exempt(host: str, port: int) -> bool:
 
 
 def _covers_name(entry: str, host: str) -> bool:
-    """example.com covers itself and what is under it; .example.com only the latter."""
+    """Matches a host: example.com covers itself and its subdomains, .example.com only those."""
     if entry.startswith((".", "*.")):
         return host.endswith(entry.removeprefix("*"))
     return bool(entry) and f".{host}".endswith(f".{entry}")

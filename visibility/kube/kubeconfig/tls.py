@@ -58,7 +58,7 @@ class _Context(ssl.SSLContext):
 
 
 def _present(context: ssl.SSLContext, pem: bytes) -> None:
-    """OpenSSL reads a key only from a file, so it gets one in memory where there are such."""
+    """Loads a client certificate. OpenSSL reads only files, so it gets one in memory if it can."""
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
         with os.fdopen(os.memfd_create("client"), "wb", buffering=0) as memory:
             memory.write(pem)

@@ -1,10 +1,11 @@
-"""What must hold before a server can start."""
+"""Checks what a server needs before it can start: the cluster, the CRDs, and Kueue or none."""
 
-from visibility.install.doctor.findings import BrokenError, Installation, condition
+from visibility.install.doctor.findings import BrokenError, Installation
 from visibility.install.find_kueue import sign_of_kueue
 from visibility.install.manifests import is_helms, load
 from visibility.install.plan import OLDEST_KUBERNETES, is_new_enough
 from visibility.install.state import SERVICE_PATH, kueue_version, mode_of
+from visibility.install.waiting import condition
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.model.kinds import API_SERVICE, CRD
@@ -71,7 +72,7 @@ async def check_crds(installation: Installation) -> str:
         served = {version["name"] for version in live["spec"]["versions"] if version["served"]}
         if missing := {version["name"] for version in manifest.body["spec"]["versions"]} - served:
             # Kueue's own may be older than ours, and then installing again is not the cure.
-            await check_rival(installation)
+            await check_kueue(installation)
             raise BrokenError(f"{manifest} does not serve {min(missing)}.", installation.reinstall)
         if condition(live, "Established").get("status") != "True":
             raise BrokenError(
@@ -81,7 +82,7 @@ async def check_crds(installation: Installation) -> str:
     return f"all {len(manifests)} are established"
 
 
-async def check_rival(installation: Installation) -> str:
+async def check_kueue(installation: Installation) -> str:
     if installation.mode is Mode.OBSERVE:
         if await sign_of_kueue(installation.client):
             return "it admits, and we only read"
