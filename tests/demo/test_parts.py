@@ -69,7 +69,7 @@ async def test_a_remote_cluster_is_not_assumed_to_reach_this_machine():
     async def nothing():
         return []
 
-    client = SimpleNamespace(host="https://cluster.example:6443")
+    client = SimpleNamespace(host="https://cluster.example:6443", notice="Cluster: example")
     server = SimpleNamespace(installed=nothing)
 
     with pytest.raises(VisibilityError, match="give --image REF, or --external HOST:PORT"):
