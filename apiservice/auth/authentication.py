@@ -17,7 +17,7 @@ from apiservice.status import StatusError
 
 Headers = CIMultiDictProxy[str]
 
-_TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+_GROUP = "authentication.k8s.io"
 # Anyone can make up tokens, and each costs kube-apiserver a call.
 _MAX_PENDING_REVIEWS = 64
 _MALFORMED_ESCAPE = re.compile(r"%(?![0-9a-f]{2})")
@@ -71,12 +71,7 @@ class Authenticator:
             return None
 
     async def _review(self, token: str) -> User | None:
-        body = {
-            "apiVersion": "authentication.k8s.io/v1",
-            "kind": "TokenReview",
-            "spec": {"token": token},
-        }
-        status = await review(self._post, self._policy, _TOKEN_REVIEWS, body)
+        status = await review(self._post, self._policy, _GROUP, "TokenReview", {"token": token})
         user = User.from_user_info(status.get("user") or {})
         return user if status.get("authenticated") is True and user.name else None
 

@@ -9,7 +9,7 @@ from apiservice.logs import Warnings
 from apiservice.request import Document
 from apiservice.status import StatusError, qualified
 
-_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+_GROUP = "authorization.k8s.io"
 _MAX_PENDING_REVIEWS = 2048
 _LARGEST_REMEMBERED = 1500
 
@@ -65,12 +65,7 @@ class Authorizer:
             spec["nonResourceAttributes"] = access._asdict()
         else:
             spec["resourceAttributes"] = _resource_attributes(access)
-        body = {
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SubjectAccessReview",
-            "spec": spec,
-        }
-        status = await review(self._post, self._policy, _ACCESS_REVIEWS, body)
+        status = await review(self._post, self._policy, _GROUP, "SubjectAccessReview", spec)
         allowed = status.get("allowed") is True and not status.get("denied")
         return _Decision(allowed, status.get("reason", ""))
 

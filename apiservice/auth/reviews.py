@@ -1,6 +1,7 @@
 """Questions to kube-apiserver: retried, shared between concurrent callers, briefly remembered."""
 
 import asyncio
+import itertools
 import random
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from dataclasses import dataclass
@@ -35,31 +36,27 @@ class ReviewError(Exception):
     """No verdict came."""
 
 
-async def review(post: Post, policy: ReviewPolicy, path: str, body: Document) -> Document:
-    """Returns the review's `status`."""
+async def review(
+    post: Post, policy: ReviewPolicy, group: str, kind: str, spec: Document
+) -> Document:
+    """Creates a review of this kind, with retries, and returns its `status`."""
+    body = {"apiVersion": f"{group}/v1", "kind": kind, "spec": spec}
     try:
         async with asyncio.timeout(policy.timeout):
-            answer = await _post_with_retries(post, policy, path, body)
+            for retry in itertools.count():
+                try:
+                    answer = await post(f"/apis/{group}/v1/{kind.lower()}s", body)
+                    break
+                except Exception as error:
+                    is_transient = getattr(error, "code", None) in _TRANSIENT
+                    if retry + 1 >= policy.attempts or not is_transient:
+                        raise ReviewError(str(error) or type(error).__name__) from error
+                await asyncio.sleep(policy.first_retry_delay * 1.5**retry * random.uniform(1, 1.2))
     except TimeoutError as error:
         raise ReviewError(f"no answer in {policy.timeout:g} s") from error
     if not isinstance(status := answer.get("status"), dict):
         raise ReviewError("the answer has no status")
     return status
-
-
-async def _post_with_retries(
-    post: Post, policy: ReviewPolicy, path: str, body: Document
-) -> Document:
-    failures = 0
-    while True:
-        try:
-            return await post(path, body)
-        except Exception as error:
-            failures += 1
-            if failures >= policy.attempts or getattr(error, "code", None) not in _TRANSIENT:
-                raise ReviewError(str(error) or type(error).__name__) from error
-        delay = policy.first_retry_delay * 1.5 ** (failures - 1)
-        await asyncio.sleep(delay * random.uniform(1, 1.2))
 
 
 class VerdictCache(Generic[Verdict]):

@@ -42,7 +42,7 @@ def openapi_v3(api: GroupVersion, *, title: str, version: str) -> Document:
 
 def _paths(api: GroupVersion, schemas: Schemas, *, swagger: bool) -> Document:
     paths: Document = {}
-    for operation in operations(api, schemas):
+    for operation in (each for r in api.resources for each in operations(api, r, schemas)):
         method = "post" if operation.action == "post" else "get"
         paths.setdefault(operation.path, {})[method] = {
             "operationId": operation.id,

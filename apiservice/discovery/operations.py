@@ -37,12 +37,7 @@ class Operation:
     parameters: Sequence[Parameter] = ()
 
 
-def operations(api: GroupVersion, schemas: Schemas) -> Iterator[Operation]:
-    for resource in api.resources:
-        yield from _operations_of(api, resource, schemas)
-
-
-def _operations_of(api: GroupVersion, resource: Resource, schemas: Schemas) -> Iterator[Operation]:
+def operations(api: GroupVersion, resource: Resource, schemas: Schemas) -> Iterator[Operation]:
     root, kind = f"/apis/{api.api_version}", resource.kind
     scope = "/namespaces/{namespace}" if resource.namespaced else ""
     collection = f"{root}{scope}/{resource.name}"

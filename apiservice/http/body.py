@@ -22,6 +22,7 @@ def expected_size(http: web.BaseRequest, limit: int) -> int:
 
 
 async def read_object(http: web.BaseRequest, limit: int, *, allow_yaml: bool) -> Document:
+    """Reads and decodes a body whose `expected_size` has been checked."""
     media_type = http.content_type if http.headers.get("Content-Type") else JSON
     accepted = (JSON, YAML) if allow_yaml else (JSON,)
     if media_type not in accepted:
@@ -54,8 +55,6 @@ def _is_too_deep(document: Document) -> bool:
 
 
 async def _read(http: web.BaseRequest, limit: int) -> bytes:
-    if (http.content_length or 0) > limit:
-        raise _too_large(limit)
     if http.headers.get("Expect", "").lower() == "100-continue" and http.transport:
         http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     data = bytearray()

@@ -58,8 +58,7 @@ def install(
     mode: ModeOption = Mode.ADMIT,
     image: Annotated[str | None, option("REF", "Run this image in a Deployment.")] = None,
     external: Annotated[
-        str | None,
-        option("HOST:PORT", "Use a server that runs outside the cluster."),
+        str | None, option("HOST:PORT", "Use a server that runs outside the cluster.")
     ] = None,
     cert_manager: Annotated[
         bool, typer.Option("--cert-manager", help="Have cert-manager issue the certificate.")
@@ -142,7 +141,14 @@ def serve(
 
     from visibility.server.serve import serve
 
-    serve(kubeconfig, context, mode, bind_address, port, verbose)
+    serve(
+        kubeconfig=kubeconfig,
+        context=context,
+        mode=mode,
+        bind_address=bind_address,
+        port=port,
+        verbose=verbose,
+    )
 
 
 app.command()(demo)

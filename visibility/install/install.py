@@ -3,7 +3,7 @@
 from visibility.install import handover
 from visibility.install.kinds import CERTIFICATE, DEPLOYMENT, REGISTRATIONS
 from visibility.install.manifests import PROVIDED_SECRET, Manifest, is_ours
-from visibility.install.plan import Action, InstallPlan, make_plan
+from visibility.install.plan import Action, make_plan
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_ready
 from visibility.kube.client import Client
@@ -24,7 +24,10 @@ async def install(
 ) -> None:
     plan = await make_plan(client, mode, target, report, cert_manager=cert_manager)
     if dry_run:
-        _describe(plan, report)
+        for manifest, outcome in [*((each, "deleted") for each in plan.stale), *plan.steps]:
+            report(f"{manifest} {outcome} (dry run)")
+        if plan.stops_admitting:
+            report("Finalizers removed from queues and Workloads (dry run)")
         return
 
     await remove(client, [each for each in plan.stale if each.name != handover.ADMIT_ROLE], report)
@@ -61,15 +64,6 @@ async def remove(client: Client, manifests: list[Manifest], report: Report) -> N
             path = SECRET.path(NAMESPACE, PROVIDED_SECRET)
             if (live := await client.find(path)) and is_ours(live):
                 await client.delete(path)
-
-
-def _describe(plan: InstallPlan, report: Report) -> None:
-    for manifest in plan.stale:
-        report(f"{manifest} deleted (dry run)")
-    for manifest, action in plan.steps:
-        report(f"{manifest} {action} (dry run)")
-    if plan.stops_admitting:
-        report("Finalizers removed from queues and Workloads (dry run)")
 
 
 def _explain_external(mode: Mode, target: External, report: Report) -> None:

@@ -63,6 +63,11 @@ class Client:
         assert isinstance(self._session.connector, Pool)
         self._session.connector.generation += 1
 
+    def reconnect_after(self, error: ClusterError) -> None:
+        """Closes idle connections, unless another kube-apiserver would give the same error."""
+        if not isinstance(error, ApiError) or error.code >= 500:
+            self.close_idle_connections()
+
     @contextlib.asynccontextmanager
     async def dedicated(self) -> AsyncIterator["Client"]:
         """A client with a new connection of its own, so its calls reach one kube-apiserver."""

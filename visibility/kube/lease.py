@@ -11,7 +11,7 @@ from typing import Any
 
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
-from visibility.kube.informers.watch import on_change, suggests_another_server
+from visibility.kube.informers.watch import on_change
 from visibility.model import kinds, names
 from visibility.model.document import Document
 from visibility.model.times import format_micros
@@ -117,7 +117,7 @@ class Lease:
                 ):
                     log.warning("cannot take part in leader election: %s", error)
                 last_error = str(error)
-                self._reconnect_after(error)
+                self._client.reconnect_after(error)
             yield time.monotonic() - seen_at
 
     async def _read_or_create(self) -> Document:
@@ -131,10 +131,6 @@ class Lease:
         return await self._client.create(
             kinds.LEASE.path(names.NAMESPACE), blank | {"metadata": metadata}
         )
-
-    def _reconnect_after(self, error: ClusterError) -> None:
-        if suggests_another_server(error):
-            self._client.close_idle_connections()
 
     async def _keep_renewing(self) -> None:
         while True:
@@ -156,7 +152,7 @@ class Lease:
                     return
                 except ClusterError as error:
                     problem = str(error)
-                    self._reconnect_after(error)
+                    self._client.reconnect_after(error)
                     if isinstance(error, ApiError) and error.code in (403, 404):
                         break
                 await asyncio.sleep(0.25)

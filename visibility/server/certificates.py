@@ -64,9 +64,7 @@ class CertificateRotator:
     async def run(self) -> NoReturn:
         changed = asyncio.Event()
         watched = [(kind.path(), name) for kind, name in self._targets]
-        watched += [
-            (SECRET.path(NAMESPACE), name) for name in (CERTIFICATE_SECRET, PROVIDED_SECRET)
-        ]
+        watched += [(SECRET.path(NAMESPACE), n) for n in (CERTIFICATE_SECRET, PROVIDED_SECRET)]
         watched += [(SERVICE.path(NAMESPACE), APP)]
         async with asyncio.TaskGroup() as watches:
             for path, name in watched:

@@ -42,7 +42,13 @@ class _UninstalledError(Exception):
 
 
 def serve(
-    kubeconfig: str | None, context: str | None, mode: Mode, address: str, port: int, verbose: bool
+    *,
+    kubeconfig: str | None,
+    context: str | None,
+    mode: Mode,
+    bind_address: str,
+    port: int,
+    verbose: bool,
 ) -> None:
     logs.configure(verbose)
 
@@ -55,7 +61,7 @@ def serve(
             async with connect(kubeconfig, context) as client:
                 replica = await Replica.prepare(client, mode)
                 collector.tune()
-                await replica.run(address, port)
+                await replica.run(bind_address, port)
 
     uvloop.run(main())
 

@@ -38,7 +38,9 @@ async def doctor(client: Client, report: Report) -> None:
         say("ok", await prerequisites.check_cluster(client))
         hop = "Installation"
         installation = await prerequisites.find_installation(client)
-        say("ok", prerequisites.describe(installation))
+        host = installation.external_host
+        where = f"served from {host}" if host else "in a Deployment"
+        say("ok", f"{installation.mode} mode, {where}")
         for hop, check in CHECKS.items():
             try:
                 say("ok", await check(installation))

@@ -48,11 +48,6 @@ async def find_installation(client: Client) -> Installation:
     )
 
 
-def describe(installation: Installation) -> str:
-    host = installation.external_host
-    return f"{installation.mode} mode, " + (f"served from {host}" if host else "in a Deployment")
-
-
 async def check_crds(installation: Installation) -> str:
     if installation.mode is Mode.OBSERVE:
         if version := await kueue_version(installation.client):

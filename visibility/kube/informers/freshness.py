@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from visibility.kube.client import Client, Params
 from visibility.kube.errors import ApiError, ClusterError, UnreachableError
 from visibility.kube.informers.reflector import Reflector
-from visibility.kube.informers.watch import EventType, needs_relist, suggests_another_server, watch
+from visibility.kube.informers.watch import EventType, needs_relist, watch
 from visibility.model.document import Document
 from visibility.model.meta import key_of
 
@@ -77,8 +77,7 @@ class FreshnessCheck:
         level = logging.WARNING if failures > 1 else logging.INFO
         fields = {"path": target.path, "error": error}
         log.log(level, "reconnecting the watch of %(path)s: %(error)s", fields)
-        if suggests_another_server(error):
-            self.client.close_idle_connections()
+        self.client.reconnect_after(error)
         # A list that has begun meanwhile is left to finish.
         if self.reflector.version:
             self.reflector.restart(relist=needs_relist(error))

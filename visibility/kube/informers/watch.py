@@ -109,11 +109,6 @@ def needs_relist(error: ClusterError) -> bool:
     )
 
 
-def suggests_another_server(error: ClusterError) -> bool:
-    """Whether a new connection, which may lead to another kube-apiserver, could do better."""
-    return not isinstance(error, ApiError) or error.code >= 500
-
-
 async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[WatchEvent]:
     yield WatchEvent(EventType.LISTING, {})
     version, started = "", time.monotonic()
