@@ -63,7 +63,7 @@ class Subject:
         async with connect(str(self.proxy.kubeconfig)) as client, asyncio.TaskGroup() as tasks:
             kind = kinds.CONFIG_MAP
             feed = Informer(client, kind, Table(), parse_config_map, namespace=self._namespace)
-            self.mirror, task = feed.mirror, tasks.create_task(feed.run(lambda: 0.3))
+            self.mirror, task = feed.reflector, tasks.create_task(feed.run(lambda: 0.3))
             await asyncio.to_thread(eventually, lambda: self.proxy.watching)
             yield
             task.cancel()

@@ -7,7 +7,6 @@ import math
 import sys
 import time
 
-from visibility.install.waiting import condition
 from visibility.kube.client import Client, connect
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.kube.informers.watch import EventType, follow
@@ -68,12 +67,11 @@ class PodWorker:
 
         now = time.monotonic()
         end, exit_code = self._started + behaviour.run_seconds, behaviour.exit_code
-        is_ready = condition(pod, "Ready").get("status") == "True"
         if grace is not None:
             self._deleted_at = self._deleted_at or now
             stopped = self._deleted_at + min(behaviour.terminate_seconds, grace)
             end, exit_code = min((end, exit_code), (stopped, pods.EXIT_ON_SIGTERM))
-        elif phase != "Running" or is_ready != behaviour.ready:
+        elif phase != "Running" or pods.is_ready(pod) != behaviour.ready:
             await self._report(pod, pods.status(pod, ready=behaviour.ready))
             return None
         if end > now:

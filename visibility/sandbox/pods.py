@@ -54,6 +54,11 @@ def _seconds(annotations: dict[str, str], key: str, default: float) -> float:
     return float(text)
 
 
+def is_ready(pod: Document) -> bool:
+    conditions = pod["status"].get("conditions") or []
+    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+
+
 def status(pod: Document, *, ready: bool = False, exit_code: int | None = None) -> Document:
     """The status of a pod that runs or, given `exit_code`, has ended."""
     now = format_time(time.time())
