@@ -17,7 +17,7 @@ from apiservice.status import StatusError
 
 Headers = CIMultiDictProxy[str]
 
-_TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+_GROUP = "authentication.k8s.io"
 # Anyone can make up tokens, and each costs kube-apiserver a call.
 _MAX_PENDING_REVIEWS = 64
 _MALFORMED_ESCAPE = re.compile(r"%(?![0-9a-f]{2})")
@@ -34,7 +34,7 @@ class Authenticator:
         self._warnings = Warnings()
 
     async def authenticate(self, connection: Connection, headers: Headers) -> User:
-        """The first credential that works wins. One that does not is never taken for none."""
+        """Finds the user by the first credential that works. A bad one is never anonymous."""
         trust = self.trust
         peer = connection.peer(trust)
         if peer.is_proxy and (user := user_from_headers(headers, trust)):
@@ -71,12 +71,7 @@ class Authenticator:
             return None
 
     async def _review(self, token: str) -> User | None:
-        body = {
-            "apiVersion": "authentication.k8s.io/v1",
-            "kind": "TokenReview",
-            "spec": {"token": token},
-        }
-        status = await review(self._post, self._policy, _TOKEN_REVIEWS, body)
+        status = await review(self._post, self._policy, _GROUP, "TokenReview", {"token": token})
         user = User.from_user_info(status.get("user") or {})
         return user if status.get("authenticated") is True and user.name else None
 
@@ -108,7 +103,7 @@ def _first(headers: Headers, names: Iterable[str]) -> str:
 
 
 def _text(value: str) -> str:
-    """aiohttp keeps bytes that are not UTF-8 as surrogates, which JSON cannot carry."""
+    """Mends a header that is not UTF-8. aiohttp leaves surrogates, which JSON cannot carry."""
     if value.isascii():
         return value
     return value.encode(errors="surrogateescape").decode(errors="replace")

@@ -9,7 +9,7 @@ from apiservice.logs import Warnings
 from apiservice.request import Document
 from apiservice.status import StatusError, qualified
 
-_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+_GROUP = "authorization.k8s.io"
 _MAX_PENDING_REVIEWS = 2048
 _LARGEST_REMEMBERED = 1500
 
@@ -23,7 +23,7 @@ _PRIVILEGED = _Decision(allowed=True)
 
 
 class Authorizer:
-    """Both questions raise a StatusError (500, or 429) when no decision can be had."""
+    """Asks for SubjectAccessReviews. Raises a StatusError (500 or 429) if no decision comes."""
 
     def __init__(self, post: Post, policy: ReviewPolicy) -> None:
         self._post = post
@@ -65,18 +65,13 @@ class Authorizer:
             spec["nonResourceAttributes"] = access._asdict()
         else:
             spec["resourceAttributes"] = _resource_attributes(access)
-        body = {
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SubjectAccessReview",
-            "spec": spec,
-        }
-        status = await review(self._post, self._policy, _ACCESS_REVIEWS, body)
+        status = await review(self._post, self._policy, _GROUP, "SubjectAccessReview", spec)
         allowed = status.get("allowed") is True and not status.get("denied")
         return _Decision(allowed, status.get("reason", ""))
 
 
 def _is_small(question: tuple[User, Access]) -> bool:
-    """Anyone can make up long paths and selectors, and would fill the cache's memory with them."""
+    """Whether to cache it. Anyone could fill the memory with long paths and selectors."""
     return len(repr(question[1])) <= _LARGEST_REMEMBERED
 
 
@@ -95,7 +90,7 @@ def _resource_attributes(access: ResourceAccess) -> Document:
 
 
 def _forbidden(user: User, access: Access, reason: str) -> StatusError:
-    """Worded as kube-apiserver words it, because people and tools search for that."""
+    """The 403, worded as kube-apiserver words it, because people and tools search for that."""
     cannot = f'forbidden: User "{user.name}" cannot {access.verb}'
     because = f": {reason}" if reason else ""
     if isinstance(access, PathAccess):

@@ -75,7 +75,9 @@ class Subject:
             i["metadata"]["name"]: i["metadata"]["resourceVersion"]
             for i in self.api.items(self.path)
         }
-        assert {each.name: each.resource_version for each in self.reflector.table.values()} == stored
+        assert {
+            each.name: each.resource_version for each in self.reflector.table.values()
+        } == stored
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ import aiohttp
 import aiohttp_socks
 import orjson
 
+from visibility.kube.connections import Pool, new_pool
 from visibility.kube.credentials import Credentials, CredentialSource
 from visibility.kube.decoding import decode
 from visibility.kube.errors import ApiError, ClusterError, UnreachableError
 from visibility.kube.kubeconfig.endpoint import Endpoint
-from visibility.kube.kubeconfig.proxy import Proxy
 from visibility.model.document import Document
 from visibility.model.names import APP
 
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 Params = Mapping[str, str | int]
 
 JSON = "application/json"
+MERGE = "application/merge-patch+json"
+_APPLY = "application/apply-patch+yaml"
 TIMEOUT = 10.0
 PAGE_SIZE = 500
 _CREDENTIALS_LIFETIME = 60.0
@@ -41,7 +43,7 @@ _CONNECTION_ERRORS = (
 
 
 class Client:
-    """Every method raises ApiError or UnreachableError on failure."""
+    """Calls kube-apiserver. A call that fails raises ApiError or UnreachableError."""
 
     def __init__(
         self, session: aiohttp.ClientSession, source: CredentialSource, credentials: Credentials
@@ -52,23 +54,19 @@ class Client:
         self._endpoint = credentials.endpoint
         self._loaded_at = time.monotonic()
         self._reloading: asyncio.Task[None] | None = None
-
-    @property
-    def host(self) -> str:
-        return self._endpoint.url
-
-    @property
-    def notice(self) -> str:
+        self.host = self._endpoint.url
+        self.notice = self._endpoint.notice
         """Names the context and the server, for a command to print before it writes."""
-        return self._endpoint.notice
 
     def close_idle_connections(self) -> None:
-        """The next calls connect anew, and so may reach another kube-apiserver."""
-        assert self._session.connector is not None
-        # aiohttp has no public way to do this.
-        for connections in self._session.connector._conns.values():
-            for protocol, _ in connections:
-                protocol.close()
+        """Makes the next calls connect anew, so that they may reach another kube-apiserver."""
+        assert isinstance(self._session.connector, Pool)
+        self._session.connector.generation += 1
+
+    def reconnect_after(self, error: ClusterError) -> None:
+        """Closes idle connections, unless another kube-apiserver would give the same error."""
+        if not isinstance(error, ApiError) or error.code >= 500:
+            self.close_idle_connections()
 
     @contextlib.asynccontextmanager
     async def dedicated(self) -> AsyncIterator["Client"]:
@@ -89,6 +87,13 @@ class Client:
             if error.code == 404:
                 return None
             raise
+
+    async def answers(self, path: str) -> bool:
+        """Whether a GET succeeds. The body need not be JSON, as that of /readyz is not."""
+        with contextlib.suppress(ClusterError):
+            async with self._open("GET", path, {}, {}, None, TIMEOUT):
+                return True
+        return False
 
     async def pages(
         self, path: str, params: Params | None = None, accept: str = JSON
@@ -117,26 +122,20 @@ class Client:
     ) -> Document:
         """A JSON merge patch. A `metadata.resourceVersion` in it is a precondition."""
         return await self.request(
-            "PATCH",
-            path,
-            body=merge,
-            params=_as_us(params),
-            content_type="application/merge-patch+json",
-            accept=accept,
+            "PATCH", path, body=merge, params=_as_us(params), content_type=MERGE, accept=accept
         )
 
-    async def apply(self, path: str, body: Document, params: Params | None = None) -> Document:
+    async def apply(
+        self, path: str, body: Document, params: Params | None = None, accept: str = JSON
+    ) -> Document:
         """A server-side apply that takes over the fields it sets."""
+        params = _as_us({"force": "true", **(params or {})})
         return await self.request(
-            "PATCH",
-            path,
-            body=body,
-            params=_as_us({"force": "true", **(params or {})}),
-            content_type="application/apply-patch+yaml",
+            "PATCH", path, body=body, params=params, content_type=_APPLY, accept=accept
         )
 
     async def delete(self, path: str, options: Document | None = None) -> None:
-        """An object that is gone already counts as deleted."""
+        """Deletes an object. One that is gone already counts as deleted."""
         try:
             await self.request("DELETE", path, body=options)
         except ApiError as error:
@@ -262,20 +261,6 @@ class Client:
             self._loaded_at, self._reloading = time.monotonic(), None
 
 
-def _connector(proxy: Proxy | None) -> aiohttp.TCPConnector:
-    # Callers bound their own concurrency; a shared cap would let writes starve the Lease.
-    if not (proxy and proxy.is_socks):
-        return aiohttp.TCPConnector(limit=0)
-    return aiohttp_socks.ProxyConnector(
-        proxy.host,
-        proxy.port,
-        username=proxy.username or None,
-        password=proxy.password or None,
-        rdns=True,
-        limit=0,
-    )
-
-
 def _as_us(params: Params | None) -> Params:
     return {"fieldManager": APP, **(params or {})}
 
@@ -292,4 +277,4 @@ async def connect(
 
 
 def _new_session(endpoint: Endpoint) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(connector=_connector(endpoint.proxy), headers={"User-Agent": APP})
+    return aiohttp.ClientSession(connector=new_pool(endpoint.proxy), headers={"User-Agent": APP})
