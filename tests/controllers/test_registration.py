@@ -93,7 +93,7 @@ def test_tenants_cannot_grow_the_configuration_without_bound_or_crowd_out_the_ad
     world = World(*map(own, range(300)), objects.limit("admin", namespace=None))
     covered = registration.coverage(world.snapshot).limits
     assert len(covered) == registration.MOST_LIMIT_ENTRIES
-    assert world.snapshot.limits.find(("", "admin")).reach in covered
+    assert world.snapshot.limits.find(("", "admin")).coverage in covered
 
 
 def test_a_limit_that_kube_apiserver_would_refuse_as_a_selector_gets_no_entry():
@@ -110,7 +110,7 @@ def test_one_namespaces_huge_selectors_leave_room_for_a_later_one():
 
     world = World(*map(huge, range(16)), objects.limit(namespace="tidy"))
     tidy = world.snapshot.limits.find(("tidy", "few"))
-    assert registration.coverage(world.snapshot).limits == {tidy.reach}
+    assert registration.coverage(world.snapshot).limits == {tidy.coverage}
 
 
 def test_a_limit_on_a_label_that_workloads_do_not_carry_is_invalid():

@@ -196,7 +196,7 @@ def test_a_forecast_survives_any_change_between_its_slices(seed):
         for _ in o.estimator.forecast(o.estimator.trees.of(asked), world.now):
             if changes and rng.random() < 0.1:
                 changes.pop()()
-    for waiting in (w for w in world.store.workloads.values() if w.in_line):
+    for waiting in (w for w in world.store.workloads.values() if w.is_queued):
         name = "/".join(waiting.key)
         if o.read(name).basis == "Computing":
             o.forecast(name)

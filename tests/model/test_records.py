@@ -27,7 +27,7 @@ def test_a_sweep_shares_one_shape_whatever_its_arguments():
 def test_a_malformed_template_is_a_problem_of_its_workload(spec, problem):
     workload = parse_workload(objects.workload("w", template={"spec": spec}))
     assert problem in workload.problem
-    assert (workload.priority, workload.in_line) == (0, True)
+    assert (workload.priority, workload.is_queued) == (0, True)
 
 
 def test_a_malformed_quota_is_a_problem_of_its_queue_which_stays_in_its_cohort():

@@ -11,7 +11,7 @@ from tests.support.on_nodes import HOSTNAME, job, node, node_pool, pod, pods_of,
 from tests.support.world import verdict_on
 from visibility.insight.insight import Insight
 from visibility.model.vocabulary import Waiting
-from visibility.scheduler.placement.assume import planned
+from visibility.scheduler.placement.assume import assume_due
 
 NODES = ("a1", "a2", "b1", "c1")
 
@@ -99,7 +99,7 @@ def test_the_books_add_up_and_nothing_that_fits_is_left_waiting(seed):
     insight, queue = Insight(cache), cache.store.cluster_queues.named("cq")
     for number in range(25):
         play.step(number)
-        assert planned(cache.snapshot, cache.snapshot.assumed_pods).free.get(
+        assert assume_due(cache.snapshot, cache.snapshot.assumed_pods).free.get(
             "cpu", []
         ) == recounted(cache)
         for workload in cache.store.workloads.values():

@@ -229,7 +229,7 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
 
         workloads = [w for w in world.store.workloads.values() if not w.finished]
         holders = [w for w in workloads if w.reservation]
-        assert [name_of(w) for w in workloads if w.in_line and has_room(w, holders)] == []
+        assert [name_of(w) for w in workloads if w.is_queued and has_room(w, holders)] == []
         fresh = world.fresh_cache().snapshot.limits
         assert (fresh.taken, fresh.waiting_for) == (
             world.snapshot.limits.taken,

@@ -114,14 +114,14 @@ class Limits:
         return set(before) - set(after)
 
     def update_waiter(self, old: Workload | None, new: Workload | None) -> None:
-        for slot in self.slots(old) if old and old.in_line else ():
+        for slot in self.slots(old) if old and old.is_queued else ():
             assert old is not None
             _leave(self.waiting, slot.limit, self._rank(old))
             _leave(self.waiting_for, slot, self._rank(old))
             add_count(self.local_queues[slot.limit], old.local_queue, -1)
             if not self.local_queues[slot.limit]:
                 del self.local_queues[slot.limit]
-        for slot in self.slots(new) if new and new.in_line else ():
+        for slot in self.slots(new) if new and new.is_queued else ():
             assert new is not None
             _join(self.waiting, slot.limit, self._rank(new))
             _join(self.waiting_for, slot, self._rank(new))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from visibility.cache.cache import Cache
-from visibility.cache.queues.order import Placed
+from visibility.cache.queues.order import Positioned
 from visibility.insight.explain.causes import Why
 from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatus, PlacementStatuses
@@ -14,7 +14,7 @@ from visibility.insight.positions.index import IndexKey, Phase, PositionIndex, i
 from visibility.insight.reader import CacheReader
 from visibility.insight.request_totals import RequestTotals
 from visibility.insight.resize_support import ResizeSupport
-from visibility.insight.stand_ins import is_stored, job_of
+from visibility.insight.stand_ins import is_stored
 from visibility.jobframework.job import Job
 from visibility.model import vocabulary
 from visibility.model.kueue.limits import ConcurrencySlot
@@ -80,7 +80,7 @@ class Insight:
             run_to_end(self.request_totals.catch_up())
         return self.reasons.why(workload)
 
-    def head(self, queue: ClusterQueue) -> Placed | None:
+    def head(self, queue: ClusterQueue) -> Positioned | None:
         """The Workload that a ClusterQueue is waiting on."""
         # Those before the one that blocks the queue, such as Jobs under a full limit, stop nobody.
         blocking = self.evaluations.of(queue).head(queue) if queue.policy.strict else None
@@ -88,24 +88,26 @@ class Insight:
         return placed or next(self.cache.order.queues[queue.name].walk(0), None)
 
     def position(self, workload: Workload, now: float) -> Position:
-        in_line = is_stored(workload) and workload.in_line
-        return self.describe(workload, job_of(self.snapshot, workload), in_line, now)
+        is_queued = is_stored(workload) and workload.is_queued
+        return self.describe(workload, self.snapshot.store.jobs.of(workload), is_queued, now)
 
     def last_seen(self, workload: Workload) -> Position:
         """The position of a Workload that is gone: its record, without a place or a reason."""
         return self._facts(workload, Why())[0]
 
-    def describe(self, workload: Workload, job: Job | None, in_line: bool, now: float) -> Position:
+    def describe(
+        self, workload: Workload, job: Job | None, is_queued: bool, now: float
+    ) -> Position:
         why = self.why(workload)
         facts, queue = self._facts(workload, why)
-        limits = tuple(self._limit_places(workload, in_line))
+        limits = tuple(self._limit_places(workload, is_queued))
         status = self.placement_statuses.of(workload, queue)
         if reservation := workload.reservation:
             given = reservation.assignments
             return facts._replace(assignments=given, limits=limits, placement_status=status)
         return Position(
             *facts[:6],
-            self._queue_place(queue, workload) if queue and in_line else None,
+            self._queue_place(queue, workload) if queue and is_queued else None,
             self._suggestions.of(workload, job, why, now),
             why.verdict.assignments if why.verdict else (),
             len(why.verdict.victims) if why.verdict else 0,
@@ -114,13 +116,13 @@ class Insight:
             status,
         )
 
-    def _limit_places(self, workload: Workload, in_line: bool) -> Iterator[LimitPlace]:
+    def _limit_places(self, workload: Workload, is_queued: bool) -> Iterator[LimitPlace]:
         limits = self.snapshot.limits
         for slot in limits.slots(workload):
             if limit := limits.find(slot.limit):
                 ranks, rank = limits.waiting_for.get(slot), self.snapshot.ranking.rank(workload)
-                waiting = len(ranks or ()) + (in_line and rank not in (ranks or ()))
-                position = (ranks.bisect_left(rank) if ranks else 0) if in_line else None
+                waiting = len(ranks or ()) + (is_queued and rank not in (ranks or ()))
+                position = (ranks.bisect_left(rank) if ranks else 0) if is_queued else None
                 yield LimitPlace(slot, limits.taken[slot], limit.max_running, waiting, position)
 
     def cluster_queue_name(self, namespace: str, index_key: IndexKey) -> str:
@@ -149,7 +151,7 @@ class Insight:
         if lq_order is None or lq_order.queue is None:
             return None
         rank = self.snapshot.ranking.rank(workload)
-        whole, local, weight = lq_order.queue.spot(lq_order, rank)
+        whole, local, weight = lq_order.queue.position_of(lq_order, rank)
         newcomer = order.find(rank) is None
         pending = (len(lq_order.queue) + newcomer, len(lq_order) + newcomer)
         return QueuePlace(whole, local, *pending, self.request_totals.total(weight, queue))

@@ -62,8 +62,8 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     if len(job.pod_sets) == 1:
         workload = insight.resize_support.applied(workload, job)
     held_by = list(insight.reasons.held_by(workload))
-    in_line = workload.in_line and not missing_class(insight.snapshot, job)
-    position = insight.describe(workload, job, in_line, now)
+    is_queued = workload.is_queued and not missing_class(insight.snapshot, job)
+    position = insight.describe(workload, job, is_queued, now)
     creation = JobUpdate(None, job, None, None)
     if refused := tuple(Cause(Reason.REFUSED, r) for r in refusals(creation)):
         why = Why(refused, needs_change=True)

@@ -45,7 +45,7 @@ class RequestTotals:
 
     def total(self, weight: int, queue: ClusterQueue) -> Requests:
         """Unpacks a weight, for the queue's resources only: other names are a tenant's words."""
-        return self._order.scale.unpack(weight, _covered(queue))
+        return self._order.vectors.unpack(weight, _covered(queue))
 
     @property
     def stale(self) -> bool:
@@ -72,7 +72,7 @@ class RequestTotals:
             return self._known[key]
         except KeyError:
             requests = self._add_up(workload)
-            known = self._known[key] = (requests, self._order.scale.pack(requests))
+            known = self._known[key] = (requests, self._order.vectors.pack(requests))
             return known
 
     def _add_up(self, workload: Workload) -> Requests:
@@ -92,7 +92,7 @@ class RequestTotals:
         as_of, self._as_of = self._as_of, store.revision
         if store.cluster_queues.revision > as_of:
             covered = (r for queue in store.cluster_queues.values() for r in _covered(queue))
-            outdated |= {""} if self._order.scale.learn(covered) else set()
+            outdated |= {""} if self._order.vectors.learn(covered) else set()
         overheads = {key: each.overhead for key, each in store.runtime_classes.items()}
         if self._costs != (costs := (store.settings.resources, overheads)):
             self._costs, outdated = costs, {""}

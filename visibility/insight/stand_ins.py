@@ -48,10 +48,6 @@ def is_stored(workload: Workload) -> bool:
     return workload.uid != _NO_UID
 
 
-def job_of(snapshot: Snapshot, workload: Workload) -> Job | None:
-    return snapshot.store.jobs.of(workload)
-
-
 def missing_class(snapshot: Snapshot, job: Job) -> MissingPriorityClassError | None:
     try:
         job_priority(snapshot, job)

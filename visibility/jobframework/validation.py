@@ -20,25 +20,25 @@ class JobUpdate(NamedTuple):
     new: Job
     old_stamp: str | None
     new_stamp: str | None
-    old_claim: ManagedBy | None = None
-    new_claim: ManagedBy | None = ManagedBy.QUEUE
+    old_managed_by: ManagedBy | None = None
+    new_managed_by: ManagedBy | None = ManagedBy.QUEUE
     by_us: bool = False
     by_trusted: bool = False
     """The requester may create Workloads, and so could bypass quota anyway."""
 
     @property
     def was_held(self) -> bool:
-        if self.old is None or self.old_claim is None:
+        if self.old is None or self.old_managed_by is None:
             return False
-        return self.old_claim is ManagedBy.QUEUE or self.old.stamped
+        return self.old_managed_by is ManagedBy.QUEUE or self.old.stamped
 
     @property
     def enters(self) -> bool:
         """Whether the job becomes managed with this request."""
         old, new = self.old, self.new
-        if self.new_claim is None or self.was_held:
+        if self.new_managed_by is None or self.was_held:
             return False
-        if old is None or self.new_claim is ManagedBy.QUEUE:
+        if old is None or self.new_managed_by is ManagedBy.QUEUE:
             return True
         # One that a rule covers only now goes on running, or stays paused until it is resumed.
         return new.stamped if new.suspended else old.suspended
@@ -46,15 +46,17 @@ class JobUpdate(NamedTuple):
     @property
     def exempt(self) -> bool:
         if self.old is None:
-            return self.new_claim is None
+            return self.new_managed_by is None
         # A finished Job never gets another pod.
-        return self.by_us or self.old.outcome is not None or not (self.was_held or self.new_claim)
+        return (
+            self.by_us or self.old.outcome is not None or not (self.was_held or self.new_managed_by)
+        )
 
 
 def needs_stamp(edit: JobUpdate) -> bool:
     """Whether an edit costs a job its place, so that none can hold one for a different job."""
     old, new = edit.old, edit.new
-    if edit.exempt or not (edit.enters or (edit.was_held and edit.new_claim)):
+    if edit.exempt or not (edit.enters or (edit.was_held and edit.new_managed_by)):
         return False
     if old is None or edit.enters or old.queue_name != new.queue_name:
         return True
@@ -65,10 +67,10 @@ def refusals(edit: JobUpdate) -> Iterator[str]:
     old, new, kind = edit.old, edit.new, edit.new.kind.name
     if edit.exempt or not (edit.enters or edit.was_held):
         return
-    if old and edit.old_claim is ManagedBy.QUEUE and not new.labelled:
+    if old and edit.old_managed_by is ManagedBy.QUEUE and not new.labelled:
         yield f"label {names.QUEUE_LABEL} cannot be removed; delete the {kind} instead"
         return
-    if edit.new_claim is None:
+    if edit.new_managed_by is None:
         return
     if new.problem and (old is None or edit.enters or new.problem != old.problem):
         yield new.problem

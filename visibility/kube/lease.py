@@ -66,7 +66,7 @@ class Lease:
             if self.leading:
                 await self._release()
 
-    async def leave_note(self, note: str) -> None:
+    async def store_note(self, note: str) -> None:
         """Stores a note for the next leader. Returns only if we still led when it was stored."""
         await self._renew({_NOTE: note})
 

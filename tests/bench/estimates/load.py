@@ -76,7 +76,7 @@ class Cluster:
         """Returns some waiting Workload's estimate, and the CPU seconds that reading it took."""
         insight = await self.source.insight()
         while not (
-            (w := self._cache.store.workloads.find(self._random.choice(self._keys))) and w.in_line
+            (w := self._cache.store.workloads.find(self._random.choice(self._keys))) and w.is_queued
         ):
             pass
         why, began = insight.why(w), time.thread_time()

@@ -7,7 +7,7 @@ import msgspec
 from apiservice import Request, StatusError
 from visibility.cache.queues import columns
 from visibility.cache.queues.columns import PageColumns
-from visibility.cache.queues.order import Placed
+from visibility.cache.queues.order import Positioned
 from visibility.insight.reader import CacheReader
 from visibility.model.kueue.workload import Workload
 from visibility.model.names import GROUP
@@ -98,7 +98,7 @@ async def select(
     limit: int,
 ) -> Page:
     """A page of the Workloads with some labels. It scans in slices, and the queue may move."""
-    found, pacer = dict[str, Placed](), Pacer()
+    found, pacer = dict[str, Positioned](), Pacer()
     # A selector of many terms costs more for each Workload, so its slices are shorter.
     step = _SCAN_SLICE // sum(1 + len(requirement.values) // 16 for requirement in selector)
     while limit:

@@ -11,7 +11,7 @@ from visibility.api.lists import paging
 from visibility.api.models.common import Work
 from visibility.api.models.summaries import ClusterQueueSummary, Head, LocalQueueSummary, QuotaUse
 from visibility.api.source import Source
-from visibility.cache.queues.order import Placed
+from visibility.cache.queues.order import Positioned
 from visibility.cache.queues.rank_tree import RankTree
 from visibility.insight.explain.causes import headline, shortage
 from visibility.insight.insight import Insight
@@ -133,7 +133,7 @@ def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) ->
 
 
 def _pending(
-    insight: Insight, queue: ClusterQueue, ranks: RankTree, first: Placed | None
+    insight: Insight, queue: ClusterQueue, ranks: RankTree, first: Positioned | None
 ) -> dict[str, Any]:
     requests = render.amounts(insight.request_totals.total(ranks.weight, queue))
     fields: dict[str, Any] = {"pending": Work(count=len(ranks), requests=requests)}

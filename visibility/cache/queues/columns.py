@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from visibility.cache.queues.order import ClusterQueueOrder, LocalQueueOrder, Order, Placed
+from visibility.cache.queues.order import ClusterQueueOrder, LocalQueueOrder, Order, Positioned
 from visibility.cache.queues.rank_tree import RankTree
 from visibility.cache.queues.ranking import Rank
 from visibility.model.kueue.workload import Workload
@@ -29,11 +29,11 @@ class PageColumns(NamedTuple):
     in_local_queue: Iterable[int] = ()
 
     @classmethod
-    def of(cls, placed: Iterable[Placed]) -> "PageColumns":
+    def of(cls, placed: Iterable[Positioned]) -> "PageColumns":
         return cls(*zip(*placed, strict=True))
 
     @property
-    def placed(self) -> Iterator[Placed]:
+    def placed(self) -> Iterator[Positioned]:
         return zip(*self, strict=True)
 
 

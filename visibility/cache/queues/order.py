@@ -13,7 +13,7 @@ from visibility.cache.queues.resource_vectors import ResourceVectors
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
-Placed = tuple[Workload, int, int]
+Positioned = tuple[Workload, int, int]
 """A Workload with its positions in the ClusterQueue and in the LocalQueue."""
 
 _usage = attrgetter("usage")
@@ -97,7 +97,7 @@ class ClusterQueueOrder:
         before = sum(len(other) for other in self.lq_orders if other.usage < usage)
         return before + _count_through([o for o in self.lq_orders if o.usage == usage], rank)
 
-    def spot(self, lq_order: LocalQueueOrder, rank: Rank) -> RankPosition:
+    def position_of(self, lq_order: LocalQueueOrder, rank: Rank) -> RankPosition:
         if self.has_equal_usage or not lq_order.usage:
             count, weight = self.ranks.before(rank)
             behind, excess = (0, 0) if self.has_equal_usage else self._charged.before(rank)
@@ -122,7 +122,7 @@ class ClusterQueueOrder:
             return iter(())
         return self.ranks.islice(offset) if self.has_equal_usage else self._by_usage(offset)
 
-    def walk(self, offset: int) -> Iterator[Placed]:
+    def walk(self, offset: int) -> Iterator[Positioned]:
         """The ClusterQueue from `offset` on. Valid only until the next change."""
         following: dict[Key, int] = {}
         for position, rank in enumerate(self.ranks_from(offset), offset):
@@ -133,7 +133,7 @@ class ClusterQueueOrder:
             following[key] = local + 1
             yield workload, position, local
 
-    def walk_local_queue(self, lq_order: LocalQueueOrder, offset: int) -> Iterator[Placed]:
+    def walk_local_queue(self, lq_order: LocalQueueOrder, offset: int) -> Iterator[Positioned]:
         """One of its LocalQueues from `offset` on. Valid only until the next change."""
         if offset >= len(lq_order):
             return
@@ -197,7 +197,7 @@ class Order:
         self._workloads: dict[Rank, Workload] = {}
         self.lq_orders: dict[Key, LocalQueueOrder] = {}
         self.queues: dict[str, ClusterQueueOrder] = {}
-        self.scale = ResourceVectors()
+        self.vectors = ResourceVectors()
         self.weigh: Callable[[Workload], int] = lambda workload: 0
         """A Workload's requests as a vector. Only a layer above knows what a pod costs."""
 
@@ -215,7 +215,7 @@ class Order:
                 if not tree.reweigh(rank, weight):
                     return
 
-    def place(self, workload: Workload) -> Placed | None:
+    def place(self, workload: Workload) -> Positioned | None:
         """A Workload with its positions, or None if it is in no queue's order."""
         lq_order, rank = self.lq_orders.get(workload.local_queue), self._ranking.rank(workload)
         if lq_order is None or lq_order.queue is None or rank not in self._workloads:
@@ -224,8 +224,8 @@ class Order:
         return workload, position, lq_order.ranks.bisect_left(rank)
 
     def update(self, old: Workload | None, new: Workload | None) -> None:
-        old_rank = self._ranking.rank(old) if old and old.in_line else None
-        new_rank = self._ranking.rank(new) if new and new.in_line else None
+        old_rank = self._ranking.rank(old) if old and old.is_queued else None
+        new_rank = self._ranking.rank(new) if new and new.is_queued else None
         if old and new and new_rank and old_rank == new_rank and old.queue_name == new.queue_name:
             self._workloads[new_rank] = new
             if (old.pod_sets, old.reclaimable) != (new.pod_sets, new.reclaimable):

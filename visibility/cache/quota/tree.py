@@ -73,12 +73,12 @@ class QuotaNode:
             shared = min(shared, capacity + limit - max(usage, self.guaranteed.get(fr, 0)))
         return self.local_available(fr) + shared
 
-    def ceiling(self, fr: FlavorResource) -> int:
+    def potential_available(self, fr: FlavorResource) -> int:
         """What could be reserved if nothing else were running."""
         capacity = self.capacity.get(fr, 0)
         if self.parent is None:
             return capacity
-        reachable = self.guaranteed.get(fr, 0) + self.parent.ceiling(fr)
+        reachable = self.guaranteed.get(fr, 0) + self.parent.potential_available(fr)
         limit = quota.borrowing_limit if (quota := self.quotas.get(fr)) else None
         return reachable if limit is None else min(reachable, capacity + limit)
 

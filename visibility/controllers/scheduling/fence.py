@@ -42,7 +42,7 @@ class Fence:
         """Lists on the Lease every reservation that is not yet seen as stored."""
         writing = [(w.namespace, w.name, w.resource_version) for w in reserving]
         note = _Note(self._reflector.newest, writing)
-        await self._lease.leave_note(msgspec.json.encode(note).decode())
+        await self._lease.store_note(msgspec.json.encode(note).decode())
 
     async def take_over(self) -> None:
         """Returns once the cache holds every reservation that earlier leaders will ever make."""

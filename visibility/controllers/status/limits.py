@@ -36,7 +36,7 @@ class LimitController:
         await self._queue.run()
 
     def cover(self, limits: set[Hashable]) -> None:
-        """Takes the reach of each limit that the webhook now covers."""
+        """Takes the coverage of each limit that the webhook now covers."""
         if limits != self._covered:
             self._covered, store = limits, self._snapshot.store
             self._queue.add_all((*store.namespaced_limits, *store.cluster_limits))
@@ -73,6 +73,6 @@ class LimitController:
         labels = scope.namespace_labels(self._snapshot, limit.namespace)
         if limit.namespace and not scope.in_scope(self._snapshot, labels):
             return "NamespaceNotManaged", "managedJobsNamespaceSelector leaves this namespace out"
-        if limit.reach not in covered:
+        if limit.coverage not in covered:
             return "WebhookPending", "A new Job may start, and be suspended again a moment later"
         return "WebhookActive", "New Jobs are held as they are created"

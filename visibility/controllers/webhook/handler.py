@@ -131,7 +131,7 @@ class JobWebhook:
             return scope.managed_by(snapshot, job, namespace)
 
         return request, edit._replace(
-            new=new, old_claim=claim(old) if old else None, new_claim=claim(new)
+            new=new, old_managed_by=claim(old) if old else None, new_managed_by=claim(new)
         )
 
     def _parse(self, review: Document) -> tuple[Document, JobUpdate]:

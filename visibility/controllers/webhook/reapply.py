@@ -43,7 +43,7 @@ def keep_our_values(
     warnings = list(_keep_metadata(edit, old, stored["metadata"], job["metadata"]))
     if old.suspended != edit.new.suspended and not old.covered_by:
         new = old.parse(job)
-        if (edit.new_claim or new.labelled) and (warning := _why_suspend_stays(old, new)):
+        if (edit.new_managed_by or new.labelled) and (warning := _why_suspend_stays(old, new)):
             return old.with_suspend(job, old.suspended), [*warnings, warning]
     return job, warnings
 

@@ -33,7 +33,7 @@ class WebhookEntry(NamedTuple):
 class Coverage(NamedTuple):
     entries: list[WebhookEntry]
     limits: set[Hashable]
-    """The reach of each limit that they cover."""
+    """The coverage of each limit that they cover."""
 
 
 def coverage(snapshot: Snapshot) -> Coverage:
@@ -58,7 +58,7 @@ def coverage(snapshot: Snapshot) -> Coverage:
                 continue
             spent[payer] += size
             entries.append(entry)
-        covered |= {limit.reach for limit in limits}
+        covered |= {limit.coverage for limit in limits}
     return Coverage(entries, covered)
 
 

@@ -105,7 +105,7 @@ class Profiles:
             ceilings = self._ceilings[queue] = Counter()
             if node := self._snapshot.quota.queues.get(queue):
                 for fr in node.quotas:
-                    ceilings[fr.resource] += node.ceiling(fr)
+                    ceilings[fr.resource] += node.potential_available(fr)
         return self._ceilings[queue]
 
     def _pool(self, queue: str) -> Key:

@@ -82,7 +82,7 @@ def shortage(node: QuotaNode, fr: FlavorResource) -> Shortage:
     nominal, free = node.capacity.get(fr, 0), node.free(fr)
     # A cohort pools its quota, so only what a queue cannot get back at once counts as lent.
     lent = max(0, nominal - node.usage.get(fr, 0) - free)
-    return Shortage(free, node.ceiling(fr), nominal, lent, node.borrowed(fr))
+    return Shortage(free, node.potential_available(fr), nominal, lent, node.borrowed(fr))
 
 
 def verdict_causes(snapshot: Snapshot, node: QuotaNode, verdict: Verdict) -> tuple[Cause, ...]:

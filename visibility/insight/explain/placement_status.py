@@ -18,8 +18,8 @@ from visibility.model.kueue.workload import PodSet, Workload
 from visibility.model.meta import Key
 from visibility.scheduler.flavors.matching import mismatches
 from visibility.scheduler.placement import pod_requirements
-from visibility.scheduler.placement.assume import planned
-from visibility.scheduler.placement.attempts import Attempt, after, attempt, room_without
+from visibility.scheduler.placement.assume import assume_due
+from visibility.scheduler.placement.attempts import Attempt, attempt, room_after, room_without
 from visibility.scheduler.placement.pod_requirements import PodSetRequest, assigned_requests
 from visibility.scheduler.placement.results import what_if
 from visibility.scheduler.verdict import PERMANENT, Reason, Verdict
@@ -99,7 +99,7 @@ class PlacementStatuses:
 
     def _as_planned(self, workload: Workload, queue: ClusterQueue | None) -> PlacementStatus | None:
         assert workload.admission is not None
-        assumed_pods = planned(self._snapshot, self._snapshot.assumed_pods)
+        assumed_pods = assume_due(self._snapshot, self._snapshot.assumed_pods)
         requests = assigned_requests(workload, workload.admission.assignments)
         all_wanted, found = {wanted.pod_set.name: wanted for wanted in requests}, []
         for plan in assumed_pods.plans.get(workload.key, ()):
@@ -179,7 +179,7 @@ class PlacementStatuses:
         for all_wanted in choices:
             if not all_wanted[0].pods:
                 continue
-            room = after(snapshot, room, request, found[-1].wanted) if found else room
+            room = room_after(snapshot, room, request, found[-1].wanted) if found else room
             attempts = []
             for wanted in all_wanted:
                 attempts.append(attempt(snapshot, room, request, wanted))

@@ -10,7 +10,7 @@ from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatuses
 from visibility.insight.positions.index import PositionIndex
 from visibility.insight.request_totals import RequestTotals
-from visibility.insight.stand_ins import is_stored, job_of
+from visibility.insight.stand_ins import is_stored
 from visibility.jobframework.job_workload import WORKLOAD_PRIORITY_CLASS
 from visibility.jobframework.scope import manages
 from visibility.model import vocabulary
@@ -73,7 +73,7 @@ class Reasons:
         return Why(found, permanent)
 
     def _is_being_released(self, workload: Workload) -> bool:
-        job = job_of(self._snapshot, workload)
+        job = self._snapshot.store.jobs.of(workload)
         if job is None or self._snapshot.store.admission_paused:
             return False
         return workload.active and not manages(self._snapshot, job)

@@ -116,4 +116,4 @@ class Suggestions:
 
 
 def _edit(old: Job, new: Job) -> JobUpdate:
-    return JobUpdate(old, new, old_stamp=None, new_stamp=None, old_claim=ManagedBy.QUEUE)
+    return JobUpdate(old, new, old_stamp=None, new_stamp=None, old_managed_by=ManagedBy.QUEUE)

@@ -10,7 +10,7 @@ from visibility.cache.index import Index
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import either
 from visibility.insight.positions.journal import Journal, digest
-from visibility.insight.stand_ins import is_stored, job_of, missing_class, stand_in
+from visibility.insight.stand_ins import is_stored, missing_class, stand_in
 from visibility.jobframework.job import Job
 from visibility.jobframework.scope import manages
 from visibility.model import vocabulary
@@ -101,7 +101,7 @@ class PositionIndex:
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
         self._reindex(self._stand_ins.pop(workload.key, None) or _unfinished(old), _unfinished(new))
-        if not (old and new) and (job := job_of(self._snapshot, workload)):
+        if not (old and new) and (job := self._snapshot.store.jobs.of(workload)):
             self._job_changed(job, job)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:

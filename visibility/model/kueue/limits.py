@@ -48,7 +48,7 @@ class Limit(Record, frozen=True, kw_only=True):
         return LimitRule(self.key, self.selector, self.per_label)
 
     @property
-    def reach(self) -> Hashable:
+    def coverage(self) -> Hashable:
         """What the webhook must cover."""
         return self.uid, self.selector, self.namespaces
 

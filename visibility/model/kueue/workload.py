@@ -180,7 +180,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         return preempted is not None and preempted.reason != vocabulary.Preemption.IN_CLUSTER_QUEUE
 
     @property
-    def in_line(self) -> bool:
+    def is_queued(self) -> bool:
         """Whether it has a position, provided that its queues exist and take work."""
         if not self.active or self.gates or self.requeue_at is not None:
             return False
@@ -196,7 +196,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         One that has a position again does not wait for Requeued to turn True. Those behind it would
         be admitted during that write.
         """
-        if not self.in_line or self.deleting or self.when(vocabulary.DEACTIVATION_TARGET):
+        if not self.is_queued or self.deleting or self.when(vocabulary.DEACTIVATION_TARGET):
             return False
         if (requeued := self.condition(vocabulary.REQUEUED)) is None or requeued.true:
             return True

@@ -150,7 +150,7 @@ class FlavorAssigner:
         free, lender = node.free(fr), node.lender(fr, amount)
         if amount <= free:
             return _Option(Fit.NOW, lender.height)
-        limit = node.ceiling(fr)
+        limit = node.potential_available(fr)
         reason = Waiting.EXCEEDS_MAX_QUOTA if amount > limit else Waiting.FOR_QUOTA
         blockers = (Blocker(reason, "", pod_set.name, *fr, amount, free, limit),)
         may_reclaim = amount <= node.capacity.get(fr, 0) or lender.parent is not None

@@ -7,7 +7,7 @@ from visibility.model.core.sizes import Size
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.flavors.assigner import FlavorAssigner
-from visibility.scheduler.placement.attempts import Attempt, after, room_without
+from visibility.scheduler.placement.attempts import Attempt, room_after, room_without
 from visibility.scheduler.placement.pod_requirements import assigned_requests, pod_requirements
 from visibility.scheduler.placement.results import failure_of
 from visibility.scheduler.verdict import Blocker, Fit, Verdict
@@ -53,7 +53,7 @@ def unplaced(snapshot: Snapshot, request: SchedulingRequest, verdict: Verdict) -
     for wanted in assigned_requests(request, verdict.assignments):
         if wanted.pods:
             if previous:
-                assumed = after(snapshot, assumed, request, previous)
+                assumed = room_after(snapshot, assumed, request, previous)
             pod = pod_requirements(snapshot, request, wanted)
             if failure := failure_of(assumed, pod, wanted.pods):
                 return Attempt(wanted, pod, failure, assumed)

@@ -18,7 +18,7 @@ from visibility.scheduler.placement.results import is_provisional, placement_of,
 from visibility.workload.pod_requests import InvalidResourcesError
 
 
-def planned(snapshot: Snapshot, assumed: AssumedPods) -> AssumedPods:
+def assume_due(snapshot: Snapshot, assumed: AssumedPods) -> AssumedPods:
     """Makes every plan that is due, and returns `assumed`. Older reservations choose first."""
     for workload in sorted(assumed.due.values(), key=_reservation_order) if assumed.due else ():
         assert workload.admission is not None

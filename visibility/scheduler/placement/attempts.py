@@ -9,7 +9,7 @@ from visibility.cache.snapshot import Snapshot
 from visibility.model.core.placement import Placement, PodRequirements
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
-from visibility.scheduler.placement.assume import planned
+from visibility.scheduler.placement.assume import assume_due
 from visibility.scheduler.placement.pod_requirements import (
     PodSetRequest,
     pod_labels,
@@ -29,11 +29,11 @@ class Attempt(NamedTuple):
 
 def room_without(snapshot: Snapshot, leaving: Sequence[Workload]) -> AssumedPods:
     """The room on the nodes once these Workloads' pods have gone."""
-    assumed = planned(snapshot, snapshot.assumed_pods)
+    assumed = assume_due(snapshot, snapshot.assumed_pods)
     if not leaving:
         return assumed
     key = frozenset(each.key for each in leaving)
-    return planned(snapshot, what_if(assumed, key, lambda clone: clone.remove_pods_of(leaving)))
+    return assume_due(snapshot, what_if(assumed, key, lambda clone: clone.remove_pods_of(leaving)))
 
 
 def attempt(
@@ -43,7 +43,7 @@ def attempt(
     return Attempt(wanted, pod, placement_of(assumed, pod, wanted.pods), assumed)
 
 
-def after(
+def room_after(
     snapshot: Snapshot, assumed: AssumedPods, request: SchedulingRequest, wanted: PodSetRequest
 ) -> AssumedPods:
     """The room that is left for the Workload's next pod set."""

@@ -8,7 +8,6 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 
 from visibility.cache.snapshot import Snapshot
-from visibility.insight.stand_ins import job_of
 from visibility.jobframework.job import Job
 from visibility.model import vocabulary
 from visibility.model.core.requests import declared_requests
@@ -62,7 +61,9 @@ def run_of(snapshot: Snapshot, workload: Workload) -> Run | None:
 def traits_of(snapshot: Snapshot, workload: Workload) -> Traits:
     owner = workload.owner
     family = _family(owner.kind, owner.name) if owner else _family("", workload.name)
-    return Traits(family, _shape(workload.pod_sets), limit_of(workload, job_of(snapshot, workload)))
+    return Traits(
+        family, _shape(workload.pod_sets), limit_of(workload, snapshot.store.jobs.of(workload))
+    )
 
 
 def limit_of(workload: Workload, job: Job | None) -> int:
