@@ -264,7 +264,13 @@ def test_stamps_rise_through_a_small_step_of_the_clock_and_follow_a_large_one(
     assert stamps[1] == (1_800_000_000 * 10**6 if follows else stamps[0] + 1)
 
 
-@pytest.mark.parametrize("body", [{}, {"request": []}, {"request": {"object": {"metadata": 1}}}])
+NULL_SPEC = {"uid": "1", "namespace": "ns", "userInfo": {"username": "a"}}
+NULL_SPEC["object"] = objects.job("job") | {"spec": None}
+
+
+@pytest.mark.parametrize(
+    "body", [{}, {"request": []}, {"request": {"object": {"metadata": 1}}}, {"request": NULL_SPEC}]
+)
 async def test_a_body_that_is_no_review_is_refused(body):
     with pytest.raises(MalformedReviewError):
         await JobWebhook(Cache().snapshot, "server", None, None).mutate(body)

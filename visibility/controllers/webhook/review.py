@@ -41,7 +41,7 @@ class _Template(_Part):
 
 class _Job(_Part):
     metadata: _Metadata
-    spec: Document | None = None
+    spec: Document = {}
 
 
 class _User(_Part):
