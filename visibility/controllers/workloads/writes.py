@@ -3,6 +3,7 @@
 import time
 
 from visibility.controllers.context import LeaderContext
+from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.writes import apply_status, set_finalizer, update
 from visibility.model import kinds, vocabulary
 from visibility.model.kueue.workload import Workload
@@ -57,9 +58,8 @@ def _announce(leader: LeaderContext, old: Workload, new: Workload) -> None:
         # People look at their Job first, so it hears of this too.
         subjects: list[tuple[kinds.Kind, Record]] = [(kinds.WORKLOAD, new)]
         if new.job_uid and (job := new.owner):
-            subjects.append(
-                (kinds.JOB, Record(namespace=new.namespace, name=job.name, uid=job.uid))
-            )
+            owner = Record(namespace=new.namespace, name=job.name, uid=job.uid)
+            subjects.append((JOB_KINDS[job.kind].kind, owner))
         message, warning = f"{waiting.reason}: {waiting.message}", waiting.reason in _WARNED_OF
         for kind, subject in subjects:
             record(kind, subject, "Pending", message, warning=warning, minor=True)
