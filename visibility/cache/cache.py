@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from visibility.cache.index import Index
 from visibility.cache.nodes.assumed_pods import AssumedPods
@@ -13,6 +14,7 @@ from visibility.cache.queues.ranking import Ranking
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.store import Store
 from visibility.cache.table import either
+from visibility.model import kinds
 from visibility.model.kueue.catalog import Namespace
 from visibility.model.kueue.limits import Limit
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
@@ -39,17 +41,23 @@ class Cache:
         self._approximate = ApproximateQueues(store) if mode is Mode.OBSERVE else None
         self._rank_may_change: set[Key] = set()
 
-        # These keep the order and the backlog current, and wake what a change may let in.
-        store.workloads.subscribe(self._workload_changed)
-        store.cluster_queues.subscribe(self._cluster_queue_changed)
-        store.local_queues.subscribe(self._local_queue_changed)
-        store.cohorts.subscribe(lambda old, new: self.snapshot.quotas_changed())
-        store.namespaces.subscribe(self._namespace_changed)
-        store.namespaced_limits.subscribe(self._limit_changed)
-        store.cluster_limits.subscribe(self._limit_changed)
-        store.limit_ranges.subscribe(lambda o, new: self._wake_namespace(either(o, new).namespace))
-        for table in (store.flavors, store.admission_checks, store.runtime_classes):
-            table.subscribe(lambda old, new: self.snapshot.dirty.all())
+        # These keep the order and the backlog current, and wake only what a change may let in.
+        handlers: dict[kinds.Kind, Callable[[Any, Any], None]] = {
+            kinds.WORKLOAD: self._workload_changed,
+            kinds.CLUSTER_QUEUE: self._cluster_queue_changed,
+            kinds.LOCAL_QUEUE: self._local_queue_changed,
+            kinds.COHORT: lambda old, new: self.snapshot.quotas_changed(),
+            kinds.NAMESPACE: self._namespace_changed,
+            kinds.CONCURRENCY_LIMIT: self._limit_changed,
+            kinds.CLUSTER_CONCURRENCY_LIMIT: self._limit_changed,
+            kinds.LIMIT_RANGE: lambda old, new: self._wake_namespace(either(old, new).namespace),
+        }
+        for kind, registered in store.kinds.items():
+            if kind in handlers:
+                registered.table.subscribe(handlers[kind])
+            elif registered.is_configuration:
+                # Waking everything is always right, so a new kind needs no handler.
+                registered.table.subscribe(lambda old, new: self.snapshot.dirty.all())
 
     @property
     def revision(self) -> int:

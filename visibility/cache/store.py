@@ -34,6 +34,7 @@ class Registered(NamedTuple):
 
     parse: Callable[[Document], Any]
     table: Table[Any]
+    is_configuration: bool
     admit_only: bool
 
 
@@ -66,7 +67,8 @@ class Store:
             table: Table[R] = original.kinds[kind].table.copy() if original and spec else Table()
             if spec:
                 table.subscribe(changed)
-            self.kinds[kind] = Registered(v1beta1.reading_either(kind, parse), table, admit_only)
+            either_version = v1beta1.reading_either(kind, parse)
+            self.kinds[kind] = Registered(either_version, table, spec is not None, admit_only)
             return table
 
         self.workloads = add(kinds.WORKLOAD, parse_workload, None)

@@ -32,7 +32,7 @@ class Informers:
         self._fresh_until = 0.0
 
         versions = KUEUE_VERSIONS if cache.store.mode is names.Mode.OBSERVE else ()
-        for kind, (parse, table, admit_only) in cache.store.kinds.items():
+        for kind, (parse, table, _, admit_only) in cache.store.kinds.items():
             if cache.store.mode is names.Mode.ADMIT or not admit_only:
                 is_kueues = kind.api_version == kinds.WORKLOAD.api_version
                 self._informers[kind.plural] = Informer(
