@@ -16,7 +16,7 @@ from visibility.model.times import format_micros
 from visibility.sandbox import free_port
 from visibility.sandbox.binaries import find_tool
 
-MONITORING = Path(__file__).parents[2] / "deploy/monitoring"
+MONITORING = Path(__file__).parents[3] / "deploy/monitoring"
 
 
 class Prometheus:

@@ -14,7 +14,7 @@ from tests.support.team import Team, condition
 from visibility.model import kinds, names
 from visibility.model.times import format_time
 
-CASE = Path(__file__).parents[1] / "cases" / "provisioning-check.yaml"
+CASE = Path(__file__).parents[2] / "cases" / "provisioning-check.yaml"
 UNSATISFIED = ("False", "UnsatisfiedAdmissionChecks")
 
 

@@ -105,7 +105,7 @@ def test_with_no_good_settings_nothing_is_admitted_and_everything_says_why(
 
 
 def test_a_job_is_charged_only_for_what_its_queue_declares(product, settings):
-    case = Path(__file__).parents[1] / "cases/quota-check-strategy.yaml"
+    case = Path(__file__).parents[2] / "cases/quota-check-strategy.yaml"
     config_map, *others = yaml.safe_load_all(case.read_text())
     settings(config_map["data"]["config.yaml"])
     product.create(*others)

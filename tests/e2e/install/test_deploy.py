@@ -37,7 +37,7 @@ from visibility.model.names import APP, IN_USE_FINALIZER, NAMESPACE, SUBMITTED_A
 from visibility.model.times import format_micros
 from visibility.sandbox import free_port
 
-EARLIER = Path(__file__).parents[1] / "fixtures" / "earlier-install" / "admit.json.gz"
+EARLIER = Path(__file__).parents[2] / "fixtures" / "earlier-install" / "admit.json.gz"
 SETTINGS = kinds.CONFIG_MAP.path(NAMESPACE, "config")
 EDITED = {"config.yaml": "managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}"}
 HOOK = "queue-visibility-uninstall"
