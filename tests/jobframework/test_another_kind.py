@@ -1,4 +1,4 @@
-"""A made-up kind with two pod sets needs nothing but an adapter and a line in the registry."""
+"""To be queued, a made-up kind with two pod sets needs an adapter and a line in the registry."""
 
 import pytest
 

@@ -8,9 +8,13 @@ from msgspec.structs import replace
 from visibility.cache.limits import Limits
 from visibility.cache.nodes.assumed_pods import AssumedPods
 from visibility.cache.nodes.node_cache import NodeCache
+from visibility.cache.queues.admission_fair_sharing import (
+    Consumption,
+    entry_penalty,
+    weighted_usage,
+)
 from visibility.cache.queues.backlog import Backlog
 from visibility.cache.queues.dirty import DirtyQueues
-from visibility.cache.queues.fair_sharing import Consumption, entry_penalty, weighted_usage
 from visibility.cache.queues.ranking import Ranking
 from visibility.cache.quota.reservations import Holder, Reservations
 from visibility.cache.quota.tree import QuotaNode, QuotaTree
@@ -85,7 +89,7 @@ class Snapshot:
         store = self.store
         if store.settings.admission_fair_sharing is None:
             return 0.0
-        if (sharing := store.fair_sharing(store.cluster_queue_of(local_queue))) is None:
+        if (sharing := store.admission_fair_sharing(store.cluster_queue_of(local_queue))) is None:
             return 0.0
         unsaved = self.unsaved_penalties.get(local_queue) if with_unsaved else None
         return weighted_usage(store.local_queues[local_queue], unsaved or {}, sharing)
@@ -211,7 +215,7 @@ class Snapshot:
     def _charge_entry(self, reserved: Workload, sign: int) -> None:
         """Charges a new reservation to its LocalQueue's fair share, or refunds one that failed."""
         key = reserved.local_queue
-        if sharing := self.store.fair_sharing(self.store.cluster_queue_of(key)):
+        if sharing := self.store.admission_fair_sharing(self.store.cluster_queue_of(key)):
             unsaved = self.unsaved_penalties.setdefault(key, Consumption())
             for resource, nanos in entry_penalty(reserved.usage, sharing).items():
                 unsaved[resource] += sign * nanos

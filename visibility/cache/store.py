@@ -39,7 +39,7 @@ class Registered(NamedTuple):
 
 
 class Store:
-    """The registry of kinds. A kind that is registered here is watched, revised and copied.
+    """A table for each kind. A kind that is added here is watched, revised and copied.
 
     All but Workloads and jobs is configuration. Whatever is worked out from configuration notes
     `revision`, and is out of date once that has moved.
@@ -121,7 +121,7 @@ class Store:
     def limit(self, key: Key) -> Limit | None:
         return (self.namespaced_limits if key[0] else self.cluster_limits).find(key)
 
-    def fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
+    def admission_fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
         return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
 
     def requires_placement(self, queue: ClusterQueue) -> bool:

@@ -68,6 +68,7 @@ class JobPodSet(Struct, frozen=True, gc=False):
 class Job(Record, frozen=True, gc=False, kw_only=True):
     """A job of any kind; Kueue calls it GenericJob. Each kind's adapter is a subclass."""
 
+    # An adapter must set the first three, and may set the rest.
     kind: ClassVar[Kind]
     reviewed_spec: ClassVar[type]
     """The types that `parse` relies on in a spec that is sent to the webhook."""

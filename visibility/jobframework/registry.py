@@ -7,6 +7,7 @@ from visibility.model.document import Document
 _ADAPTERS: tuple[type[Job], ...] = (BatchJob,)
 
 JOB_KINDS = {adapter.kind.name: adapter for adapter in _ADAPTERS}
+"""By the name of the kind alone, so two API groups cannot share one."""
 
 
 def adapter_for(document: Document) -> type[Job]:

@@ -3,8 +3,17 @@
 To add a reason:
 1. Name it: in `Waiting` (model/vocabulary.py) if the QuotaReserved condition stores it, otherwise
    in `Reason`. Put it in `PERMANENT` too if waiting cannot end it; clients learn that from the API.
-2. Give it: insight/explain/__init__.py says where.
-3. Add its row to docs/reference/reasons.md and its case to tests/insight/test_reasons.py.
+2. Give it, in one of these ways:
+   - As a `Blocker` from decide.py. It then blocks a StrictFIFO queue, unless cycle.py has it in
+     `_NEVER_BLOCKING`. flavors/assigner.py ranks those that rule out a flavor, in `_SEVERITY`.
+   - From workload/obstacles.py, if it keeps the scheduler from looking at the Workload. List it in
+     `_TRANSIENT_REASONS` of workload/lifecycle.py, which clears it afterwards.
+   - From `_Cycle._process`, if it depends on other heads. insight/explain/reasons.py must agree.
+   - As a `Cause` from insight/explain/reasons.py, if it has no effect on admission.
+3. If it makes a start time meaningless, list it in `_HOLDS` of insight/estimates/estimator.py.
+4. If it rests on state that is not in the Store, mark `snapshot.dirty` when that changes, and add
+   its revision to `CohortEvaluation._revisions`.
+5. Add its row to docs/reference/reasons.md and its case to tests/insight/test_reasons.py.
 """
 
 from enum import IntEnum, StrEnum

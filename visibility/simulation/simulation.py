@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from visibility.cache.queues.fair_sharing import Consumption, decayed
+from visibility.cache.queues.admission_fair_sharing import Consumption, decayed
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
@@ -167,7 +167,7 @@ class Simulation:
             return
         self._sampled_at = self.clock.now
         for key in list(snapshot.backlog.lq_backlogs):
-            if store.fair_sharing(store.cluster_queue_of(key)):
+            if store.admission_fair_sharing(store.cluster_queue_of(key)):
                 queue, held = store.local_queues[key], snapshot.reservations.of_local_queue(key)
                 consumed = Consumption(dict(queue.consumed))
                 consumed.update(snapshot.unsaved_penalties.pop(key, {}))

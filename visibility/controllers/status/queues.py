@@ -5,7 +5,7 @@ import time
 
 from cachetools import TTLCache
 
-from visibility.cache.queues.fair_sharing import Consumption, decayed
+from visibility.cache.queues.admission_fair_sharing import Consumption, decayed
 from visibility.cache.table import either
 from visibility.controllers.context import LeaderContext
 from visibility.controllers.status.queue_status import cluster_queue_status, local_queue_status
@@ -108,7 +108,7 @@ class QueueController:
 
     def _fair_share(self, queue: LocalQueue, now: float) -> Document:
         """The status field that holds a new sample or new penalties, if there is either."""
-        sharing = self._store.fair_sharing(self._store.cluster_queue_of(queue.key))
+        sharing = self._store.admission_fair_sharing(self._store.cluster_queue_of(queue.key))
         if sharing is None:
             return {}
         consumed, sampled_at = Consumption(dict(queue.consumed)), queue.sampled_at or int(now)

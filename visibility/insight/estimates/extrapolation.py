@@ -51,7 +51,7 @@ def places(cache: Cache, workload: Workload) -> Iterator[tuple[QueueOrSlot, floa
     lq_order = cache.order.lq_orders.get(workload.local_queue)
     queue = cache.store.cluster_queue_of(workload.local_queue)
     if queue and lq_order is not None and lq_order.queue is not None:
-        if cache.store.fair_sharing(queue):
+        if cache.store.admission_fair_sharing(queue):
             yield queue.name, _fair_place(cache, queue.name, workload, rank)
         else:
             yield queue.name, lq_order.queue.ranks.bisect_left(rank)

@@ -118,7 +118,7 @@ def _first_groups(cache: Cache, keys: list[Key], most: int) -> Steps[list[Pendin
                 front = cache.order.find(backlog_group.ranks[0]) or front
                 groups.append(PendingGroup(cache, backlog_group.ranks[:MOST_STARTS], front))
     groups.sort(key=attrgetter("rank"))
-    if left_out and not cache.store.fair_sharing(cache.store.cluster_queue_of(keys[0])):
+    if left_out and not cache.store.admission_fair_sharing(cache.store.cluster_queue_of(keys[0])):
         cut = min(left_out)
         groups = [group for group in groups if group.rank < cut]
     return groups[:most]

@@ -79,7 +79,7 @@ class _Constraint(msgspec.Struct, rename="camel"):
 
 
 def parse_rules(template: object, job_name: str = "") -> PodRules:
-    """Reads a pod template, and never raises. `job_name` is set if a batch/v1 Job owns the pods."""
+    """Reads a pod template, and never raises. `job_name` is set if the pods will bear it."""
     spec = _mapping(_mapping(template).get("spec"))
     unmodelled = _unmodelled_everywhere(spec)
     if not unmodelled and _RELEVANT.isdisjoint(spec):

@@ -1,8 +1,12 @@
 """Chooses the Workloads to evict, with one module for each strategy. So far: classical.py.
 
-`decide` makes a FlavorAssigner, which calls `victim_finder` once, and then asks the result for
-victims wherever quota is short. Nothing else imports a strategy. To add one, such as fair sharing,
-write a module beside classical.py, and choose it in `victim_finder`.
+`decide` makes a FlavorAssigner, which calls `victim_finder` once. It asks the result for victims
+where quota is short and `_try_flavor_resource` finds the Workload entitled to preempt. To add a
+strategy, write a module beside classical.py and choose it in `victim_finder`. A new reason for
+preemption goes into `Preemption` (model/vocabulary.py) and `transitions.preempt`.
+
+Fair sharing would also need its setting, which kueue_configuration.py strips as unimplemented;
+weights in model/kueue/queues.py; and an order of heads by share, in `_Cycle._precedence`.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,6 +1,6 @@
 from tests.support import objects
 from tests.support.world import World
-from visibility.cache.queues.fair_sharing import decayed, entry_penalty, weighted_usage
+from visibility.cache.queues.admission_fair_sharing import decayed, entry_penalty, weighted_usage
 from visibility.model.kueue.workload import FlavorResource
 from visibility.model.quantity import NANO
 
