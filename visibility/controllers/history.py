@@ -21,7 +21,6 @@ NAME = "history"
 KEY = "history.json"
 DAMAGED_KEY = "damaged.json"
 
-_PATH = kinds.CONFIG_MAP.path(names.NAMESPACE, NAME)
 _CONFIG_MAP_BYTES = 1000 << 10
 _LEAST_ROOM = 4 << 10
 _PAUSE, _PAUSE_AFTER_FAILURE, _LAST_TRY = 2.0, 10.0, 1.0
@@ -77,7 +76,7 @@ class HistoryKeeper:
         state = (history.revision, seen.resource_version if seen else "")
         if not history.revision or state == self._saved:
             return 0
-        document = await leader.client.find(_PATH)
+        document = await leader.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, NAME))
         try:
             data = await self._merged(leader, document)
         except _NotWritableError as error:
@@ -122,7 +121,8 @@ class HistoryKeeper:
 
 async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:
     if document:
-        return await client.replace(_PATH, document | {"data": data})
+        path = kinds.CONFIG_MAP.path(names.NAMESPACE, NAME)
+        return await client.replace(path, document | {"data": data})
     metadata = {"name": NAME, "labels": {"app.kubernetes.io/name": names.APP}}
     body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
     return await client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
