@@ -25,7 +25,9 @@ async def apply_status(
     metadata = {"name": record.name, "resourceVersion": record.resource_version}
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     path = kind.path(record.namespace, record.name, "status")
-    await client.apply(path, body | {"status": status}, {"fieldManager": manager}, METADATA_ONLY)
+    # An apply refuses unknown fields anyway, and validation would parse the body a second time.
+    params = {"fieldManager": manager, "fieldValidation": "Ignore"}
+    await client.apply(path, body | {"status": status}, params, METADATA_ONLY)
 
 
 async def set_finalizer(client: Client, kind: kinds.Kind, record: Record, wanted: bool) -> None:
