@@ -1,0 +1,111 @@
+"""The documents of a wide cluster that is full and at rest, with preemption and reclaim on.
+
+ClusterQueues come in pairs that own quota in the same two flavors, and may borrow any of the 16.
+One of each pair lends a Workload's worth of both flavors, which the other has borrowed.
+"""
+
+import itertools
+import random
+from dataclasses import dataclass
+
+from tests.support import objects
+from visibility.model.times import format_time
+
+FLAVORS = [f"pool-{n}" for n in range(16)]
+START = 1_700_000_000
+RUNNING_CPU, RUNNING_MEMORY = 4, "16Gi"
+_NOMINAL = {"cpu": 20, "memory": "80Gi"}
+_PREEMPTION = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+
+
+@dataclass(frozen=True)
+class Wide:
+    """For each ClusterQueue: 2.5 LocalQueues and shapes, 10 running and 25 waiting Workloads."""
+
+    cluster_queues: int
+    cohorts: int = 1
+    nested: bool = False
+    """Whether the cohorts share a parent."""
+
+    @property
+    def local_queues(self):
+        return self.cluster_queues * 5 // 2
+
+    def documents(self):
+        return itertools.chain(self.configuration(), self.running(), self.waiting())
+
+    def configuration(self):
+        yield from (objects.flavor(name, nodeLabels={"pool": name}) for name in FLAVORS)
+        if self.nested:
+            yield from (objects.cohort(f"c{n}", parentName="all") for n in range(self.cohorts))
+        for n in range(self.cluster_queues):
+            none = dict.fromkeys(_NOMINAL, 0)
+            quotas = {name: _NOMINAL if name in self.owned(n) else none for name in FLAVORS}
+            cohort = f"c{n * self.cohorts // self.cluster_queues}"
+            yield objects.cluster_queue(
+                f"cq{n}", quotas=quotas, cohortName=cohort, preemption=_PREEMPTION
+            )
+        for n in range(self.local_queues):
+            yield objects.namespace(f"team{n}")
+            yield objects.local_queue("lq", f"cq{n % self.cluster_queues}", f"team{n}")
+
+    @staticmethod
+    def owned(queue):
+        first = queue // 2 * 2 % len(FLAVORS)
+        return FLAVORS[first : first + 2]
+
+    @staticmethod
+    def lends(queue):
+        return queue % 2 == 0
+
+    def running(self):
+        for queue in range(self.cluster_queues):
+            for n in range(8 if self.lends(queue) else 12):
+                flavor, since = self.owned(queue)[n % 2], START + n * self.cluster_queues + queue
+                yield holder(f"running-{n}", f"team{queue}", f"cq{queue}", flavor, since)
+
+    def waiting(self):
+        """Ten of one shape in each LocalQueue. Half of the shapes accept any flavor."""
+        rng = random.Random(0)
+        sizes = rng.sample(range(1024, 32 * 1024), self.local_queues)
+        for n, mebibytes in enumerate(sizes):
+            queue = n % self.cluster_queues
+            # A lender would reclaim its quota for anything smaller.
+            cpu = rng.randint(RUNNING_CPU + 1 if self.lends(queue) else 1, 8)
+            flavor = rng.choice(FLAVORS) if rng.random() < 0.5 else None
+            priority = rng.choice([0, 50, 100])
+            for index in range(10):
+                created = START + rng.randrange(86400)
+                name, memory = f"waiting-{index}", f"{mebibytes}Mi"
+                document = workload(name, f"team{n}", cpu, memory, priority, created, flavor)
+                waits = _condition("QuotaReserved", "False", "WaitingForQuota", created)
+                yield document | {"status": {"conditions": [waits]}}
+
+
+def workload(name, namespace, cpu, memory, priority, created, flavor=None):
+    selector = {"nodeSelector": {"pool": flavor}} if flavor else {}
+    template = objects.pod_template(requests={"cpu": str(cpu), "memory": memory}, **selector)
+    document = objects.workload(name, namespace=namespace, template=template, priority=priority)
+    document["metadata"] |= {
+        "uid": f"{namespace}-{name}",
+        "resourceVersion": "1",
+        "creationTimestamp": format_time(created),
+    }
+    return document
+
+
+def holder(name, namespace, cluster_queue, flavor, since):
+    document = workload(name, namespace, RUNNING_CPU, RUNNING_MEMORY, 100, since)
+    usage = {"cpu": str(RUNNING_CPU), "memory": RUNNING_MEMORY}
+    assignment = {"name": "main", "count": 1, "flavors": dict.fromkeys(usage, flavor)}
+    admission = {
+        "clusterQueue": cluster_queue,
+        "podSetAssignments": [assignment | {"resourceUsage": usage}],
+    }
+    conditions = [_condition(t, "True", t, since) for t in ("QuotaReserved", "Admitted")]
+    return document | {"status": {"conditions": conditions, "admission": admission}}
+
+
+def _condition(type_, status, reason, when):
+    since = format_time(when)
+    return {"type": type_, "status": status, "reason": reason, "lastTransitionTime": since}
