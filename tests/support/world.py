@@ -39,7 +39,8 @@ def table_of(cache, kind):
     if kind in _NODE_KINDS:
         table, parse = _NODE_KINDS[kind]
         return parse, table(cache.node_cache)
-    return next(found[:2] for each, found in cache.store.kinds.items() if each.name == kind)
+    registered = next(found for each, found in cache.store.kinds.items() if each.name == kind)
+    return registered.parse, registered.table
 
 
 class World:

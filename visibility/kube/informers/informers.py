@@ -32,11 +32,15 @@ class Informers:
         self._fresh_until = 0.0
 
         versions = KUEUE_VERSIONS if cache.store.mode is names.Mode.OBSERVE else ()
-        for kind, (parse, table, _, admit_only) in cache.store.kinds.items():
-            if cache.store.mode is names.Mode.ADMIT or not admit_only:
+        for kind, registered in cache.store.kinds.items():
+            if cache.store.mode is names.Mode.ADMIT or not registered.admit_only:
                 is_kueues = kind.api_version == kinds.WORKLOAD.api_version
                 self._informers[kind.plural] = Informer(
-                    client, kind, table, parse, versions=versions if is_kueues else ()
+                    client,
+                    kind,
+                    registered.table,
+                    registered.parse,
+                    versions=versions if is_kueues else (),
                 )
         self.workloads = self._informers[kinds.WORKLOAD.plural].reflector
         self.settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
