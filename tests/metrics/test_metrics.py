@@ -1,5 +1,7 @@
+import copy
 import json
 import math
+import random
 import re
 from pathlib import Path
 from unittest import mock
@@ -14,6 +16,8 @@ from tests.support.exposition import Exposition
 from tests.support.objects import workload
 from tests.support.world import World
 from visibility.api.source import Source
+from visibility.insight.insight import Insight
+from visibility.metrics import reasons
 from visibility.metrics.endpoint import Health, Metrics
 from visibility.model.names import Mode
 from visibility.workload import transitions
@@ -163,6 +167,96 @@ async def test_tenants_cannot_add_series_and_deleted_objects_leave_none(world, r
     assert "'high'" not in str(await series_after(0))
     world.delete("ClusterQueue", "cq")
     assert "'cq'" not in str(await series_after(0))
+
+
+async def test_quota_gauges_follow_usage_and_edits_and_can_be_switched_off(world, replica):
+    async def quota_and_usage():
+        seen = await replica.scrape()
+        assert seen.value("kueue_cluster_queue_status", status="active") == 1
+        names = ("nominal_quota", "resource_reservation")
+        return [seen.by("resource", f"kueue_cluster_queue_{name}") for name in names]
+
+    def set_quotas(quotas):
+        spec = objects.cluster_queue(quotas={"default": quotas})["spec"]
+        world.patch("ClusterQueue", "cq", {"spec": spec})
+
+    assert await quota_and_usage() == [{"cpu": 2}, {"cpu": 0}]
+    world.submit(workload("runs"))
+    assert await quota_and_usage() == [{"cpu": 2}, {"cpu": 1}]
+    odd = 'a"b\\c'
+    for quotas in ({"cpu": 3, odd: 5}, {odd: 5, "cpu": 3}):
+        set_quotas(quotas)
+        assert await quota_and_usage() == [quotas, {"cpu": 1, odd: 0}]
+    world.configure("metrics: {enableClusterQueueResources: false}")
+    assert await quota_and_usage() == [{}, {}]
+
+
+def teams(count):
+    """One full ClusterQueue, and in each of its LocalQueues a Workload that waits."""
+    world = World.with_queue(2)
+    world.submit(workload("runs", 2))
+    for n in range(count):
+        world.create(objects.local_queue(f"lq{n}"), workload(f"w{n}", queue=f"lq{n}"))
+    return world
+
+
+async def test_a_scrape_asks_for_few_reasons_and_each_gets_its_turn(monkeypatch):
+    monkeypatch.setattr(reasons, "SHAPES_PER_SCRAPE", 4)
+    world = teams(12)
+    replica = Replica(world)
+
+    async def scrape():
+        with mock.patch.object(Insight, "why", autospec=True, side_effect=Insight.why) as why:
+            seen = await replica.scrape()
+        lags = seen.value("queue_visibility_reasons_age_seconds") > 0
+        return seen.by("reason", "queue_visibility_pending_workloads"), why.call_count, lags
+
+    assert await scrape() == ({"WaitingForQuota": 12}, 12, False)
+    assert await scrape() == ({"WaitingForQuota": 12}, 0, False)
+    # Those that come and go are counted at once, with the reason of their shape.
+    world.delete("Workload", "w10")
+    world.create(workload("more", queue="lq11"))
+    world.delete("Workload", "w11")
+    assert await scrape() == ({"WaitingForQuota": 11}, 4, True)
+
+    world.delete("ResourceFlavor", "default")
+    found = [await scrape() for _ in range(3)]
+    assert [counts["Suspended"] for counts, _, _ in found] == [4, 8, 11]
+    assert [lags for _, _, lags in found] == [True, True, False]
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_what_is_kept_between_scrapes_gives_what_a_new_replica_would(seed):
+    rng, world = random.Random(seed), teams(3)
+    replica = Replica(world)
+
+    def gauges(seen):
+        families = (f for f in seen.families if f.type == "gauge")
+        samples = (s for f in families for s in f.samples if "cluster_queue" in s.labels)
+        return {(s.name, *sorted(s.labels.items())): s.value for s in samples}
+
+    for step in range(40):
+        local, some = f"lq{rng.randrange(3)}", rng.choice(list(world.store.workloads.values()))
+        match rng.randrange(6):
+            case 0:
+                world.finish(some.name)
+            case 1:
+                stop = rng.choice(["None", "Hold"])
+                world.patch("LocalQueue", local, {"spec": {"stopPolicy": stop}})
+            case 2:
+                strategy = rng.choice(["StrictFIFO", "BestEffortFIFO"])
+                world.patch("ClusterQueue", "cq", {"spec": {"queueingStrategy": strategy}})
+            case 3:
+                world.patch("Workload", some.name, {"spec": {"active": not some.active}})
+            case _:
+                world.submit(workload(f"new{step}", rng.randint(1, 3), queue=local))
+        world.wait(1)
+        other = copy.copy(world)
+        other.restart()
+        kept, new = gauges(await replica.scrape()), gauges(await Replica(other).scrape())
+        # A new replica does not know of reservations that have been given up.
+        stalled = [key for key in new if "stalled" in key[0]]
+        assert kept | {key: new[key] for key in stalled if key in kept} == new
 
 
 async def test_requests_are_counted_and_watches_have_no_latency(replica):

@@ -180,6 +180,12 @@ def test_what_kueue_accepts_means_what_it_means_there(text, meaning):
             "objectRetentionPolicies (the feature gate",
         ),
         ("resources:\n  excludeResourcePrefixes:\n  -", "", "an empty item of resources.exclude"),
+        ("metrics: {bindAddress: a, enableClusterQueueResources: maybe}", "", "metrics"),
+        (
+            "metrics: {bindAddress: a, enableClusterQueueResources: false}",
+            "metrics: {enableClusterQueueResources: false}",
+            "metrics.bindAddress",
+        ),
         ("placment:", "", "placment (unknown"),
         ("apiVersion: config.kueue.x-k8s.io/v1betal", "", "apiVersion (unknown"),
     ],

@@ -10,13 +10,15 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from apiservice import Request, Route
 from visibility.api.source import Source
 from visibility.cache.cache import Cache
-from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.metrics import kueue
-from visibility.metrics.families import Gauge, Scrape
+from visibility.metrics.exposition import Family, Scrape
+from visibility.metrics.quotas import Quotas
+from visibility.metrics.reasons import WaitingCounts
 from visibility.metrics.requests import Requests
 from visibility.metrics.transitions import Transitions
 from visibility.metrics.waiting import Waits
 from visibility.model.names import Mode
+from visibility.model.steps import Steps
 from visibility.model.vocabulary import Waiting
 from visibility.pacing import Pacer
 from visibility.scheduler.verdict import Reason
@@ -25,13 +27,17 @@ PATH = "/metrics"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ONLY_AWAITING_A_TURN = (Waiting.PENDING_EVALUATION, Reason.BEHIND_HEAD)
 
-INFO = Gauge("queue_visibility_info", "Always 1.", ("version", "mode"))
-LEADER = Gauge("queue_visibility_leader", "1 on the replica that holds the Lease.")
-STALENESS = Gauge(
+INFO = Family("queue_visibility_info", "Always 1.", ("version", "mode"))
+LEADER = Family("queue_visibility_leader", "1 on the replica that holds the Lease.")
+STALENESS = Family(
     "queue_visibility_snapshot_staleness_seconds",
     "Since the last proof that no change was missed. Reads get 503 past 30.",
 )
-SETTINGS = Gauge("queue_visibility_settings_valid", "0 while the stored settings are refused.")
+SETTINGS = Family("queue_visibility_settings_valid", "0 while the stored settings are refused.")
+REASONS_AGE = Family(
+    "queue_visibility_reasons_age_seconds",
+    "How far the reasons in the counts of waiting Workloads may lag; 0 if all are current.",
+)
 
 
 class Health(NamedTuple):
@@ -48,49 +54,53 @@ class Metrics:
         self._source = source
         self._version = version
         self._health = health
+        self._cache = cache
         self._waits = Waits(cache.snapshot)
+        self._waiting: WaitingCounts | None = None
+        self._quotas = Quotas(cache.snapshot)
         self.requests = Requests()
         prometheus_client.ProcessCollector(registry=self.requests.registry)
-        self._registries = [self.requests.registry]
         # Beside Kueue, its names are its own: a second source would double every sum.
         self._stands_for_kueue = cache.store.mode is Mode.ADMIT
+        self._transitions = None
         if self._stands_for_kueue:
-            transitions = Transitions(cache.snapshot, lambda: health().leading)
-            self._registries.append(transitions.registry)
+            self._transitions = Transitions(cache.snapshot, lambda: health().leading)
+        # Scrapes take turns, so that each starts from what the last has worked out.
+        self._turn = asyncio.Lock()
         self.route = Route(PATH, self._serve, content_type=_CONTENT_TYPE)
 
     async def _serve(self, request: Request) -> bytes:
-        scrape, health = Scrape(), self._health()
-        scrape.set(INFO, 1, self._version, str(self._source.reader.mode))
-        scrape.set(LEADER, health.leading)
-        scrape.set(STALENESS, health.staleness)
-        scrape.set(SETTINGS, health.settings_valid)
-        scrape.include(_estimate_counters(self._source))
-        # A stale replica says that it is stale, and nothing about queues.
-        if self._source.is_fresh():
-            await self._report_queues(scrape, "leader" if health.leading else "follower")
+        async with self._turn:
+            scrape, health, pacer = Scrape(), self._health(), Pacer()
+            scrape.set(INFO, 1, self._version, str(self._source.reader.mode))
+            scrape.set(LEADER, health.leading)
+            scrape.set(STALENESS, health.staleness)
+            scrape.set(SETTINGS, health.settings_valid)
+            # A stale replica says that it is stale, and nothing about queues.
+            if self._source.is_fresh():
+                role = "leader" if health.leading else "follower"
+                self._waiting = self._waiting or WaitingCounts(await self._source.insight())
+                for _ in self._report_queues(scrape, self._waiting, role):
+                    await self._source.yield_if_due(pacer)
+                wanted = self._cache.store.settings.metrics.enable_cluster_queue_resources
+                if wanted and self._stands_for_kueue:
+                    await pacer.run(self._quotas.write(scrape, role))
+            if self._transitions:
+                await pacer.run(self._transitions.write(scrape))
+            await pacer.run(scrape.include(_estimate_counters(self._source)))
+            await pacer.run(scrape.include(self.requests.registry.collect()))
+            return await pacer.run(scrape.finish())
 
-        def encode() -> bytes:
-            for registry in self._registries:
-                scrape.include(registry.collect())
-            return prometheus_client.generate_latest(scrape)
-
-        # This is plain Python, so unlike a JSON codec it shares the interpreter with the loop.
-        return await asyncio.to_thread(encode)
-
-    async def _report_queues(self, scrape: Scrape, role: str) -> None:
-        insight, pacer = await self._source.insight(), Pacer()
-        cache = insight.cache
-        for key in list(cache.store.cluster_queues):
-            counts = ReasonCounts()
-            for _ in counts.take(insight, list(cache.store.local_queues_of[key[1]])):
-                await self._source.yield_if_due(pacer)
-            if queue := cache.store.cluster_queues.find(key):
-                self._waits.report(scrape, insight, queue, counts)
+    def _report_queues(self, scrape: Scrape, waiting: WaitingCounts, role: str) -> Steps[None]:
+        scrape.set(REASONS_AGE, (yield from waiting.update()))
+        for key in list(self._cache.store.cluster_queues):
+            if queue := self._cache.store.cluster_queues.find(key):
+                found = waiting.of(queue)
+                self._waits.report(scrape, queue, found)
                 if self._stands_for_kueue:
-                    ready = sum(counts.reasons[reason] for reason in _ONLY_AWAITING_A_TURN)
-                    kueue.report(scrape, cache, queue, ready, role)
-            await self._source.yield_if_due(pacer)
+                    ready = sum(found.counts.reasons[reason] for reason in _ONLY_AWAITING_A_TURN)
+                    kueue.report(scrape, self._cache, queue, ready, role)
+            yield
 
 
 def _estimate_counters(source: Source) -> Iterator[Metric]:

@@ -215,6 +215,11 @@ class Order:
                 if not tree.reweigh(rank, weight):
                     return
 
+    def is_listed(self, local_queue: Key) -> bool:
+        """Whether the Workloads of this LocalQueue are part of a ClusterQueue's order."""
+        lq_order = self.lq_orders.get(local_queue)
+        return lq_order is not None and lq_order.queue is not None
+
     def place(self, workload: Workload) -> Positioned | None:
         """A Workload with its positions, or None if it is in no queue's order."""
         lq_order, rank = self.lq_orders.get(workload.local_queue), self._ranking.rank(workload)

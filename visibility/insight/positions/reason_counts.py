@@ -2,12 +2,13 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from visibility.cache.queues.backlog import Group
 from visibility.insight.insight import Insight
+from visibility.insight.stand_ins import is_stored
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.scheduler.verdict import PERMANENT
@@ -45,23 +46,38 @@ class ReasonCounts:
     def permanent(self) -> list[str]:
         return sorted(PERMANENT.intersection(self.reasons))
 
-    def take(self, insight: Insight, local_queues: Iterable[Key]) -> Iterator[None]:
+    def take(
+        self,
+        insight: Insight,
+        local_queues: Iterable[Key],
+        reason_of: Callable[[ReasonGroup], str] | None = None,
+    ) -> Iterator[None]:
+        """Counts these LocalQueues too. `reason_of` takes the place of asking `insight`."""
         for key in local_queues:
-            for same_reason in reason_groups(insight, key):
-                self.reasons[insight.why(same_reason.first).reason] += same_reason.size
-                for workload in _longest_waiting(insight, same_reason):
-                    since = insight.since(workload)
-                    self.oldest = since if self.oldest is None else min(self.oldest, since)
+            for same in reason_groups(insight, key):
+                reason = reason_of(same) if reason_of else insight.why(same.first).reason
+                self.reasons[reason] += same.size
+                for workload in _longest_waiting(insight, same):
+                    self._waits_since(insight.since(workload))
                 yield
+
+    def add(self, other: "ReasonCounts") -> None:
+        for reason, count in other.reasons.items():
+            self.reasons[reason] += count
+        if other.oldest is not None:
+            self._waits_since(other.oldest)
+
+    def _waits_since(self, since: int) -> None:
+        self.oldest = since if self.oldest is None else min(self.oldest, since)
 
 
 def _longest_waiting(insight: Insight, same_reason: ReasonGroup) -> Iterator[Workload]:
     """Those that may have waited longest. One that has run has waited only since its eviction."""
-    order = insight.cache.order
-    if order.place(same_reason.first) is None:
+    order, first = insight.cache.order, same_reason.first
+    if not (first.is_queued and is_stored(first) and order.is_listed(first.local_queue)):
         return
     ranks = itertools.islice(same_reason.group.ranks, 2, None) if same_reason.group else ()
-    for workload in itertools.chain([same_reason.first], filter(None, map(order.find, ranks))):
+    for workload in itertools.chain([first], filter(None, map(order.find, ranks))):
         yield workload
         if not workload.evicted:
             return

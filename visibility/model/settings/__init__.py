@@ -134,6 +134,10 @@ class Placement(_Section, frozen=True):
     enabled: bool = False
 
 
+class Metrics(_Section, frozen=True):
+    enable_cluster_queue_resources: bool = True
+
+
 class Settings(_Section, frozen=True):
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: LabelSelector | None = None
@@ -143,6 +147,7 @@ class Settings(_Section, frozen=True):
     resources: ResourceRules = ResourceRules()
     object_retention_policies: ObjectRetentionPolicies = ObjectRetentionPolicies()
     placement: Placement = Placement()
+    metrics: Metrics = Metrics()
 
 
 class UnknownSettings(Settings, frozen=True):

@@ -27,6 +27,8 @@ _UNIMPLEMENTED = (
     "visibilityServer",
     "webhook",
 )
+# The one key of `metrics` that is read.
+_QUOTA_METRICS = "enableClusterQueueResources"
 # For each feature gate that is honoured: the value that turns a setting off, and that setting.
 _GATES = {
     "AdmissionFairSharing": (False, "admissionFairSharing"),
@@ -58,6 +60,14 @@ def remove(document: Document, path: str) -> bool:
     return found
 
 
+def _unimplemented(document: Document) -> Iterator[str]:
+    for path in _UNIMPLEMENTED:
+        if path == "metrics" and isinstance(lookup(document, f"{path}.{_QUOTA_METRICS}"), bool):
+            yield from [f"{path}.{key}" for key in document[path] if key != _QUOTA_METRICS]
+        else:
+            yield path
+
+
 class KueueConfiguration:
     """Takes from a document what only Kueue knows, and applies it to the rest later."""
 
@@ -66,7 +76,7 @@ class KueueConfiguration:
         gates = document.pop("featureGates", None) or {}
         self._v1beta1 = version == _V1BETA1
         self._gates = gates if isinstance(gates, dict) else {}
-        self.unread = [path for path in _UNIMPLEMENTED if remove(document, path)]
+        self.unread = [path for path in _unimplemented(document) if remove(document, path)]
         """The keys that were taken out and decide nothing."""
         self.unread += [
             f"featureGates.{gate}"

@@ -12,6 +12,7 @@ _BASE, _MAX, _LIMIT = (
     f"{_STRATEGY}.backoff{name}" for name in ("BaseSeconds", "MaxSeconds", "LimitCount")
 )
 _ADMIT_ONLY = (
+    "metrics.enableClusterQueueResources",
     "objectRetentionPolicies",
     "queueVisibility",
     "waitForPodsReady.recoveryTimeout",

@@ -1,0 +1,76 @@
+"""Prometheus's text format, for the metrics that have series for each ClusterQueue.
+
+prometheus_client makes several objects for each sample, and takes about 20 microseconds to write
+one. A cluster of 2,000 ClusterQueues has 400,000.
+"""
+
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import prometheus_client
+from prometheus_client.core import Metric
+
+from visibility.model.steps import Steps
+
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+
+
+class Family:
+    def __init__(
+        self, name: str, help_: str, labels: tuple[str, ...] = (), type_: str = "gauge"
+    ) -> None:
+        self.name, self.labels = name, labels
+        self.header = f"# HELP {name} {help_}\n# TYPE {name} {type_}\n".encode()
+        self.label_format = label_text(labels, ["%s"] * len(labels))
+        """For the names of objects and words of ours. Neither has anything to escape."""
+        self.line_format = f"{name}{{{self.label_format}}} %s\n" if labels else f"{name} %s\n"
+
+
+def label_text(names: Iterable[str], values: Iterable[str]) -> str:
+    """Labels of any text, as they stand between the braces."""
+    pairs = zip(names, values, strict=True)
+    return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in pairs)
+
+
+def number(value: float) -> str:
+    return "+Inf" if value == math.inf else repr(float(value))
+
+
+class Scrape:
+    """The body of one scrape. It grows in place, since a copy of it would stall the event loop."""
+
+    def __init__(self) -> None:
+        self._body = io.BytesIO()
+        # The lines of a family must stand together, so these wait until the end.
+        self._lines = defaultdict[Family, list[str]](list)
+
+    def set(self, family: Family, value: float, *labels: str) -> None:
+        """Adds one sample. An object that is gone leaves no series behind."""
+        self._lines[family].append(family.line_format % (*labels, number(value)))
+
+    def write(self, family: Family, blocks: Iterable[bytes]) -> Steps[None]:
+        """Adds a whole family, from blocks of finished lines."""
+        self._body.write(family.header)
+        for block in blocks:
+            self._body.write(block)
+            yield
+
+    def include(self, metrics: Iterable[Metric]) -> Steps[None]:
+        for metric in metrics:
+            self._body.write(prometheus_client.generate_latest(_Only(metric)))
+            yield
+
+    def finish(self) -> Steps[bytes]:
+        for family, lines in self._lines.items():
+            yield from self.write(family, ["".join(lines).encode()])
+        return self._body.getvalue()
+
+
+class _Only(NamedTuple):
+    metric: Metric
+
+    def collect(self) -> Iterable[Metric]:
+        return [self.metric]
