@@ -1,7 +1,7 @@
 """A Table: the records of one kind by key, with listeners for their changes."""
 
 from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from visibility.model.meta import Key, Record
 
@@ -41,6 +41,12 @@ class Table(Mapping[Key, R]):
     def copy_keys(self) -> set[Key]:
         """The keys, much sooner than from `set(table)`, which would hash each anew."""
         return set(self._records)
+
+    def expose_to_collector(self) -> None:
+        """Makes the garbage collector track the records' dict, so that `gc.freeze` covers it."""
+        records: dict[Any, Any] = self._own_records()
+        records[None] = []
+        del records[None]
 
     def find(self, key: Key) -> R | None:
         return self._records.get(key)

@@ -8,6 +8,8 @@ import gc
 import time
 from collections.abc import Callable
 
+from visibility.cache.store import Store
+
 _REST_PER_PAUSE = 200
 _OLDEST = 2
 _NEVER = 2**31 - 1
@@ -32,8 +34,11 @@ class FullCollectionThrottle:
         gc.set_threshold(young[0], young[1], _NEVER if now < self._rests_until else oldest)
 
 
-def tune() -> None:
+def tune(store: Store) -> None:
     # Modules are half of what a full collection would otherwise go through.
     gc.collect()
+    # The tables last as long as the process, and would be another third once they have filled.
+    for registered in store.kinds.values():
+        registered.table.expose_to_collector()
     gc.freeze()
     gc.callbacks.append(FullCollectionThrottle())

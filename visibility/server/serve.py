@@ -60,7 +60,7 @@ def serve(
         with contextlib.suppress(asyncio.CancelledError):
             async with connect(kubeconfig, context) as client:
                 replica = await Replica.prepare(client, mode)
-                collector.tune()
+                collector.tune(replica.cache.store)
                 await replica.run(bind_address, port)
 
     uvloop.run(main())

@@ -77,12 +77,11 @@ class Selection:
         if self.name is not None:
             return iter([self.name] if self.name > after else [])
         if owner := self._fields.exact("owner.name"):
-            bounds = (namespace, owner, after + "\0"), (namespace, owner + "\0", "")
-            return (name for _, _, name in self._position_index.owned.irange(*bounds))
+            following = self._position_index.owned.after((namespace, owner, after))
+            owned = itertools.takewhile(lambda key: key[:2] == (namespace, owner), following)
+            return (name for _, _, name in owned)
         by_namespace = self._position_index.by_namespace.get(namespace, {})
-        return heapq.merge(
-            *(by_namespace[s].irange(after + "\0") for s in self._index_keys(namespace))
-        )
+        return heapq.merge(*(by_namespace[s].after(after) for s in self._index_keys(namespace)))
 
     def _index_keys(self, namespace: str) -> Iterator[IndexKey]:
         for index_key in self._position_index.by_namespace.get(namespace, ()):

@@ -1,6 +1,7 @@
 """A sorted set of weighted ranks that counts and weighs any prefix in O(log n).
 
-It is a B-tree with totals in its branches, which sortedcontainers has no way to keep.
+It is a B-tree with totals in its branches, which sortedcontainers has no way to keep. Its entries
+are in tuples, which a full garbage collection skips. In lists, it would visit every one.
 """
 
 from bisect import bisect_left, bisect_right
@@ -17,17 +18,17 @@ _WIDEST = 32
 class _Node:
     """A leaf or a branch. A branch's entry i sums up child i, and ranks[i] is its lower bound."""
 
-    ranks: list[Rank]
-    weights: list[int]
-    counts: list[int]
-    children: list["_Node"]
+    ranks: tuple[Rank, ...]
+    weights: tuple[int, ...]
+    counts: tuple[int, ...] = ()
+    children: tuple["_Node", ...] = ()
 
     @staticmethod
     def above(children: list["_Node"]) -> "_Node":
-        ranks = [child.ranks[0] for child in children]
-        weights = [sum(child.weights) for child in children]
-        counts = [sum(child.counts) or len(child.ranks) for child in children]
-        return _Node(ranks, weights, counts, children)
+        ranks = tuple(child.ranks[0] for child in children)
+        weights = tuple(sum(child.weights) for child in children)
+        counts = tuple(sum(child.counts) or len(child.ranks) for child in children)
+        return _Node(ranks, weights, counts, tuple(children))
 
     def part(self, start: int, stop: int) -> "_Node":
         cut = slice(start, stop)
@@ -37,10 +38,10 @@ class _Node:
         return [self.part(start, start + width) for start in range(0, len(self.ranks), width)]
 
     def splice(self, start: int, stop: int, other: "_Node") -> None:
-        self.ranks[start:stop] = other.ranks
-        self.weights[start:stop] = other.weights
-        self.counts[start:stop] = other.counts
-        self.children[start:stop] = other.children
+        self.ranks = self.ranks[:start] + other.ranks + self.ranks[stop:]
+        self.weights = self.weights[:start] + other.weights + self.weights[stop:]
+        self.counts = self.counts[:start] + other.counts + self.counts[stop:]
+        self.children = self.children[:start] + other.children + self.children[stop:]
 
     def rebalance(self, index: int) -> None:
         """Splits a child that is too wide, or joins a narrow one to its neighbour."""
@@ -50,7 +51,7 @@ class _Node:
             stop = start + 1
             left, right = self.children[start : stop + 1]
             if right.children:
-                right.ranks[0] = self.ranks[stop]
+                right.ranks = (self.ranks[stop], *right.ranks[1:])
             left.splice(len(left.ranks), len(left.ranks), right)
         elif len(self.children[index].ranks) <= _WIDEST:
             return
@@ -58,9 +59,9 @@ class _Node:
         width = len(whole.ranks)
         pieces = whole.parts((width + 1) // 2) if width > _WIDEST else [whole]
         self.splice(start, stop + 1, _Node.above(pieces))
-        self.ranks[start] = bound
+        self.ranks = (*self.ranks[:start], bound, *self.ranks[start + 1 :])
 
-    def leaves(self, offset: int) -> Iterator[list[Rank]]:
+    def leaves(self, offset: int) -> Iterator[tuple[Rank, ...]]:
         if not self.children:
             yield self.ranks[offset:]
             return
@@ -82,7 +83,7 @@ class RankTree:
 
     def __init__(self, entries: Sequence[tuple[Rank, int]] = ()) -> None:
         """Builds the tree from ranks with their weights, which must be in order."""
-        node = _Node([rank for rank, _ in entries], [weight for _, weight in entries], [], [])
+        node = _Node(tuple(rank for rank, _ in entries), tuple(weight for _, weight in entries))
         self._size, self.weight = len(entries), sum(node.weights)
         while (width := len(node.ranks)) > _WIDEST:
             # Pieces of one size, so that none starts out narrow.
@@ -127,22 +128,22 @@ class RankTree:
 
     def add(self, rank: Rank, weight: int) -> None:
         path, leaf, index = self._find(rank)
-        leaf.ranks.insert(index, rank)
-        leaf.weights.insert(index, weight)
+        leaf.splice(index, index, _Node((rank,), (weight,)))
         self._account(path, 1, weight)
 
     def remove(self, rank: Rank) -> None:
         path, leaf, index = self._find(rank)
-        if leaf.ranks[index : index + 1] != [rank]:
+        if leaf.ranks[index : index + 1] != (rank,):
             raise KeyError(rank)
-        del leaf.ranks[index]
-        self._account(path, -1, -leaf.weights.pop(index))
+        weight = leaf.weights[index]
+        leaf.splice(index, index + 1, _Node((), ()))
+        self._account(path, -1, -weight)
 
     def reweigh(self, rank: Rank, weight: int) -> bool:
         """Sets a rank's weight, and returns whether that was a change."""
         path, leaf, index = self._find(rank)
         if change := weight - leaf.weights[index]:
-            leaf.weights[index] = weight
+            leaf.weights = _plus(leaf.weights, index, change)
             self._account(path, 0, change)
         return bool(change)
 
@@ -158,11 +159,17 @@ class RankTree:
         self._size += count
         self.weight += weight
         for node, index in reversed(path):
-            node.counts[index] += count
-            node.weights[index] += weight
+            node.counts = _plus(node.counts, index, count)
+            node.weights = _plus(node.weights, index, weight)
             if not _WIDEST // 4 <= len(node.children[index].ranks) <= _WIDEST:
                 node.rebalance(index)
         if len(self._root.ranks) > _WIDEST:
             self._root = _Node.above(self._root.parts(_WIDEST // 2 + 1))
         elif len(self._root.children) == 1:
             self._root = self._root.children[0]
+
+
+def _plus(totals: tuple[int, ...], index: int, change: int) -> tuple[int, ...]:
+    changed = list(totals)
+    changed[index] += change
+    return tuple(changed)

@@ -10,6 +10,7 @@ from visibility.cache.index import Index
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import either
 from visibility.insight.positions.journal import Journal, digest
+from visibility.insight.positions.sorted_keys import SortedKeys
 from visibility.insight.stand_ins import is_stored, missing_class, stand_in
 from visibility.jobframework.job import Job
 from visibility.jobframework.scope import manages
@@ -63,9 +64,9 @@ class PositionIndex:
         self._snapshot = snapshot
         self._stand_ins: dict[Key, Workload] = {}
         self._unqueued: set[JobRef] = set()
-        self.by_namespace: SortedDict[str, dict[IndexKey, SortedList[str]]] = SortedDict()
+        self.by_namespace: SortedDict[str, dict[IndexKey, SortedKeys[str]]] = SortedDict()
         """The names under each IndexKey."""
-        self.owned: SortedList[tuple[str, str, str]] = SortedList()
+        self.owned = SortedKeys[tuple[str, str, str]]()
         """Namespace, owner's name and name."""
         self.reservation_keys: dict[Key, SortedList[ReservationKey]] = {}
         """By the key of a LocalQueue or a ClusterQueue."""
@@ -160,7 +161,7 @@ class PositionIndex:
         (namespace, name), index_key = key, entry.index_key
         by_namespace = self.by_namespace.setdefault(namespace, {})
         if index_key not in by_namespace:
-            by_namespace[index_key] = SortedList()
+            by_namespace[index_key] = SortedKeys()
         by_namespace[index_key].add(name)
         if entry.owner:
             self.owned.add((namespace, entry.owner, name))
