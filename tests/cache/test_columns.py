@@ -16,6 +16,7 @@ def test_an_page_columns_equals_a_walk_even_when_it_is_read_after_the_next_chang
     seed, longest_walk, monkeypatch
 ):
     monkeypatch.setattr(columns, "_LONGEST_WALK", longest_walk)
+    monkeypatch.setattr("visibility.cache.queues.order._FOUND_AT_ONCE", longest_walk)
     rng, world, longest = random.Random(seed), World(settings=SHARING * (seed % 3 > 0)), 0
     order = world.cache.order
     for _ in range(500):

@@ -3,9 +3,10 @@
 import bisect
 import heapq
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, overload
+from weakref import WeakSet
 
 from visibility.cache.queues.rank_tree import RankTree
 from visibility.cache.queues.ranking import Rank, Ranking
@@ -15,6 +16,9 @@ from visibility.model.meta import Key
 
 Positioned = tuple[Workload, int, int]
 """A Workload with its positions in the ClusterQueue and in the LocalQueue."""
+
+# Up to here, looking Workloads up holds the event loop for no more than a few milliseconds.
+_FOUND_AT_ONCE = 5000
 
 _usage = attrgetter("usage")
 
@@ -189,6 +193,32 @@ def _count_through(lq_orders: list[LocalQueueOrder], rank: Rank) -> int:
     return sum(lq_order.ranks.bisect_right(rank) for lq_order in lq_orders)
 
 
+class _Excerpt(Sequence[Workload]):
+    """Many Workloads, looked up as they are read. The Order hands it any that change meanwhile."""
+
+    def __init__(self, ranks: list[Rank], workloads: dict[Rank, Workload]) -> None:
+        self._ranks, self._workloads = ranks, workloads
+        self.former: dict[Rank, Workload] = {}
+
+    def __len__(self) -> int:
+        return len(self._ranks)
+
+    def __iter__(self) -> Iterator[Workload]:
+        return map(self._find, self._ranks)
+
+    @overload
+    def __getitem__(self, index: int) -> Workload: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Workload]: ...
+    def __getitem__(self, index: int | slice) -> Workload | list[Workload]:
+        if isinstance(index, slice):
+            return list(map(self._find, self._ranks[index]))
+        return self._find(self._ranks[index])
+
+    def _find(self, rank: Rank) -> Workload:
+        return self.former.get(rank) or self._workloads[rank]
+
+
 class Order:
     """The order of every queue. It sees only stored Workloads, so all replicas agree."""
 
@@ -197,6 +227,7 @@ class Order:
         self._workloads: dict[Rank, Workload] = {}
         self.lq_orders: dict[Key, LocalQueueOrder] = {}
         self.queues: dict[str, ClusterQueueOrder] = {}
+        self._excerpts = WeakSet[_Excerpt]()
         self.vectors = ResourceVectors()
         self.weigh: Callable[[Workload], int] = lambda workload: 0
         """A Workload's requests as a vector. Only a layer above knows what a pod costs."""
@@ -204,8 +235,12 @@ class Order:
     def find(self, rank: Rank) -> Workload | None:
         return self._workloads.get(rank)
 
-    def find_all(self, ranks: list[Rank]) -> list[Workload]:
-        return list(map(self._workloads.__getitem__, ranks))
+    def find_all(self, ranks: list[Rank]) -> Sequence[Workload]:
+        """The Workloads of these ranks as they are now, however the order changes later."""
+        if len(ranks) <= _FOUND_AT_ONCE:
+            return list(map(self._workloads.__getitem__, ranks))
+        self._excerpts.add(excerpt := _Excerpt(ranks, self._workloads))
+        return excerpt
 
     def reweigh(self, rank: Rank) -> None:
         """Weighs a Workload again, for when `weigh` may give another answer than it did."""
@@ -231,6 +266,9 @@ class Order:
     def update(self, old: Workload | None, new: Workload | None) -> None:
         old_rank = self._ranking.rank(old) if old and old.is_queued else None
         new_rank = self._ranking.rank(new) if new and new.is_queued else None
+        if old and old_rank and self._excerpts:
+            for excerpt in self._excerpts:
+                excerpt.former.setdefault(old_rank, old)
         if old and new and new_rank and old_rank == new_rank and old.queue_name == new.queue_name:
             self._workloads[new_rank] = new
             if (old.pod_sets, old.reclaimable) != (new.pod_sets, new.reclaimable):

@@ -114,8 +114,11 @@ async def _list(client: Client, path: str, params: Params) -> AsyncGenerator[Wat
     version, started = "", time.monotonic()
     async for page in client.pages(path, params):
         version = page["metadata"]["resourceVersion"]
-        for item in page["items"]:
-            yield WatchEvent(EventType.PUT, item)
+        # Each is let go as it is used. Freeing a whole page takes as long as decoding it.
+        items = page["items"]
+        items.reverse()
+        while items:
+            yield WatchEvent(EventType.PUT, items.pop())
     yield WatchEvent(EventType.LISTED, {}, version, started)
 
 
