@@ -163,7 +163,7 @@ def _covers(scope, key):
 
 
 @contextlib.asynccontextmanager
-async def serving(cluster):
+async def serving(cluster, prepare=lambda replica: None):
     """Yields a replica that is in sync, and an HTTP session with it as the aggregator."""
     pki, port = Pki(), free_port()
     for manifest in render(Mode.ADMIT, External("localhost", port)):
@@ -176,6 +176,7 @@ async def serving(cluster):
     issue(pki.proxy_ca, "front-proxy").configure_cert(tls)
 
     replica = Replica(cluster, Mode.ADMIT, "server")
+    prepare(replica)
     async with (
         asyncio.TaskGroup() as tasks,
         aiohttp.ClientSession(
