@@ -1,7 +1,7 @@
 """A sorted set that a full garbage collection does not have to go through.
 
-The collector follows every reference in a list, as in a SortedList. It stops looking at a tuple once
-it has seen that nothing in it can form a cycle.
+The collector follows every reference in a list, as in a SortedList. It stops looking at a tuple
+once it has seen that nothing in it can form a cycle.
 """
 
 import itertools
