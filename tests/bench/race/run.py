@@ -1,5 +1,6 @@
 """One system through one scenario, on a control plane of its own."""
 
+import asyncio
 import time
 from collections import Counter
 from typing import NamedTuple
@@ -35,11 +36,15 @@ class Result(NamedTuple):
 def run(system, scenario):
     with Sandbox(controller_manager=False, scheduler=False, kubelet=False, nodes=()) as sandbox:
         process = system.start(sandbox)
-        try:
-            return uvloop.run(_measure(sandbox, process, scenario))
-        finally:
-            # If it has died, that is the better message.
-            process.check()
+        return uvloop.run(_while_alive(process, _measure(sandbox, process, scenario)))
+
+
+async def _while_alive(process, work):
+    task = asyncio.create_task(work)
+    while not task.done():
+        assert process.exit_code is None, f"{process.name} has ended:\n{process.output()[-3000:]}"
+        await asyncio.wait([task], timeout=1)
+    return task.result()
 
 
 async def _measure(sandbox, process, scenario):

@@ -7,9 +7,9 @@ import yaml
 
 from tests.support.cluster import Api, eventually
 from tests.support.product import Product
-from visibility.model import kinds
 
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
 class Ours:
@@ -33,11 +33,28 @@ class Peer(NamedTuple):
     name: str = "Kueue"
 
     def start(self, sandbox):
+        files = (path.read_bytes() for path in sorted(self.crds.glob("*.yaml")))
+        documents = (each for file in files for each in yaml.load_all(file, yaml.CSafeLoader))
+        crds = [d for d in documents if d and d.get("kind") == "CustomResourceDefinition"]
+        wanted = {
+            (crd["metadata"]["name"], version["name"])
+            for crd in crds
+            for version in crd["spec"]["versions"]
+            if version["served"]
+        }
         with Api.from_kubeconfig(sandbox.kubeconfig) as api:
-            for path in sorted(self.crds.glob("*.yaml")):
-                for document in yaml.load_all(path.read_bytes(), yaml.CSafeLoader):
-                    if document and document.get("kind") == "CustomResourceDefinition":
-                        api.create(_CRDS, document)
-            for kind in (kinds.WORKLOAD, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE):
-                eventually(lambda path=kind.path(): api.status(path), 200)
+            for crd in crds:
+                api.create(_CRDS, crd)
+            # Kueue exits at once if discovery lacks one of its kinds.
+            eventually(lambda: wanted - _discovered(api), set())
         return sandbox.start_process("peer", self.command)
+
+
+def _discovered(api):
+    groups = api.request("GET", "/apis", headers={"Accept": _DISCOVERY}).json()["items"]
+    return {
+        (f"{resource['resource']}.{group['metadata']['name']}", version["version"])
+        for group in groups
+        for version in group["versions"]
+        for resource in version.get("resources", ())
+    }
