@@ -111,7 +111,7 @@ def scheduler_state(world):
         },
         {name: +Counter(node.usage) for name, node in cache.snapshot.quota.queues.items()},
         {
-            key: (len(lq_backlog), lq_backlog.head())
+            key: (len(lq_backlog), list(lq_backlog.fronts()))
             for key, lq_backlog in cache.snapshot.backlog.lq_backlogs.items()
         },
         dict(cache.snapshot.unsaved_penalties),

@@ -8,6 +8,7 @@ from tests.support.world import World
 from visibility.controllers.scheduling.expectations import Expectations
 from visibility.jobframework.batch_job import BatchJob
 from visibility.model import names
+from visibility.model.steps import run_to_end
 from visibility.model.times import format_micros
 from visibility.scheduler import cycle
 from visibility.scheduler.scheduler import Scheduler
@@ -72,10 +73,8 @@ def test_a_workload_updated_during_a_cycle_is_decided_as_it_is_now():
     steps = world.scheduler.step(world.now)
     next(steps)
     world.patch("Workload", "w", {"spec": workload("w", 3)["spec"]})
-    with pytest.raises(StopIteration) as done:
-        next(steps)
 
-    assert done.value.value.changes == []
+    assert run_to_end(steps).changes == []
     assert (world.pending(), world.snapshot.reservations.holders) == (["w"], {})
 
 

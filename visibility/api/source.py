@@ -14,7 +14,7 @@ from visibility.insight.insight import Insight, Position
 from visibility.insight.reader import CacheReader
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
-from visibility.scheduler.placement.results import in_slices, is_slow
+from visibility.scheduler.placement.results import is_slow
 
 T = TypeVar("T")
 
@@ -51,8 +51,8 @@ class Source:
         return self._insight
 
     async def ask(self, question: Callable[[], T]) -> T:
-        """Asks a question that may need pods placed, which on many nodes is done in slices."""
-        steps, pacer = in_slices(self._snapshot, question), Pacer()
+        """Asks a question that may need many verdicts or placements, and yields between them."""
+        steps, pacer = self._insight.evaluations.ask(question), Pacer()
         try:
             while True:
                 next(steps)
@@ -62,8 +62,9 @@ class Source:
             return answer
 
     async def prepare(self, key: Key) -> None:
-        """Places a Workload's pods now, for a caller that cannot pause when it asks later."""
-        if is_slow(self._snapshot) and (workload := self._insight.position_index.find(key)):
+        """Does the long work for a Workload now, for a caller that cannot pause when it asks."""
+        may_take_long = is_slow(self._snapshot) or self._insight.evaluations.is_behind
+        if may_take_long and (workload := self._insight.position_index.find(key)):
             await self.ask(lambda: self._insight.position(workload, time.time()))
 
     def render(self, position: Position, trees: set[CohortForecast]) -> Rendered:

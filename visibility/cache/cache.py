@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from visibility.cache import events
 from visibility.cache.index import Index
 from visibility.cache.nodes.assumed_pods import AssumedPods
 from visibility.cache.nodes.node_cache import NodeCache
@@ -46,18 +47,21 @@ class Cache:
             kinds.WORKLOAD: self._workload_changed,
             kinds.CLUSTER_QUEUE: self._cluster_queue_changed,
             kinds.LOCAL_QUEUE: self._local_queue_changed,
-            kinds.COHORT: lambda old, new: self.snapshot.quotas_changed(),
+            kinds.COHORT: lambda old, new: self.snapshot.set_cohorts(),
             kinds.NAMESPACE: self._namespace_changed,
             kinds.CONCURRENCY_LIMIT: self._limit_changed,
             kinds.CLUSTER_CONCURRENCY_LIMIT: self._limit_changed,
             kinds.LIMIT_RANGE: lambda old, new: self._wake_namespace(either(old, new).namespace),
+            # A Workload carries its own priority.
+            kinds.PRIORITY_CLASS: lambda old, new: None,
+            kinds.WORKLOAD_PRIORITY_CLASS: lambda old, new: None,
         }
         for kind, registered in store.kinds.items():
             if kind in handlers:
                 registered.table.subscribe(handlers[kind])
             elif registered.is_configuration:
                 # Waking everything is always right, so a new kind needs no handler.
-                registered.table.subscribe(lambda old, new: self.snapshot.dirty.all())
+                registered.table.subscribe(lambda old, new: self._wake_all())
 
     @property
     def revision(self) -> int:
@@ -75,7 +79,7 @@ class Cache:
             self.snapshot.ranking.requeues_at_eviction = requeued_at == "Eviction"
         for key in self.store.local_queues:
             self._route(key)
-        self.snapshot.dirty.all()
+        self._wake_all()
         for listener in self.on_settings:
             listener()
 
@@ -110,12 +114,12 @@ class Cache:
         snapshot.assumed_pods.epoch = epoch + 1
         for holder in snapshot.reservations.holders.values() if known else ():
             snapshot.assumed_pods.update_workload(None, holder.workload)
-        snapshot.dirty.all()
+        self._wake_all()
         self._nodes_changed()
 
     def _nodes_changed(self) -> None:
         self.snapshot.revision += 1
-        self.snapshot.wake_for_nodes()
+        self.snapshot.announce(events.NodesChanged())
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         key = either(old, new).key
@@ -142,10 +146,9 @@ class Cache:
             self.order.open_queue(name)
         elif new is None:
             self.order.close_queue(name)
-            self.snapshot.dirty.forget(name)
         for key in self.store.local_queues_of[name]:
             self._route(key)
-        self.snapshot.quotas_changed()
+        self.snapshot.set_cluster_queue(name, new)
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         key = either(old, new).key
@@ -153,16 +156,18 @@ class Cache:
             self.snapshot.unsaved_penalties.pop(key, None)
         self._route(key)
         if not (old and new and (old.cluster_queue, old.stop) == (new.cluster_queue, new.stop)):
+            groups = self.snapshot.backlog.groups_of(key)
             for queue in filter(None, (old, new)):
-                self.snapshot.mark_freed(queue.cluster_queue)
+                self.snapshot.announce(events.GroupsChanged(queue.cluster_queue, groups, True))
         elif (old.consumed, old.weight) != (new.consumed, new.weight):
-            self.snapshot.mark_head_dirty(key)
+            self.snapshot.reorder(key)
 
     def _limit_changed(self, old: Limit | None, new: Limit | None) -> None:
         limit = either(old, new)
         if not (old and new and _spec(old) == _spec(new)):
             self._renew_rules(limit.namespace)
-            self.snapshot.wake_limit(limit.key)
+            for key in self.snapshot.limits.local_queues.get(limit.key, ()):
+                self.snapshot.wake(key)
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if not (old and new and old.labels == new.labels):
@@ -183,6 +188,9 @@ class Cache:
                 self.snapshot.reindex_slots(key)
         for _ in itertools.islice(self.reindex_slots(), _REINDEXED_AT_ONCE):
             pass
+
+    def _wake_all(self) -> None:
+        self.snapshot.announce(events.VerdictsVoided())
 
     def _wake_namespace(self, namespace: str) -> None:
         for key in self.snapshot.backlog.lq_backlogs:

@@ -1,8 +1,8 @@
-"""An index and a counter that leave no empty entries behind."""
+"""Containers that leave no empty entries behind, and that are cheap to copy."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Generic, Protocol, Self, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V", bound=Hashable)
@@ -41,6 +41,38 @@ class Index(Generic[K, V]):
                 del self._entries[old]
         if new is not None:
             self._entries.setdefault(new, {})[value] = None
+
+
+class _Copyable(Protocol):
+    def copy(self) -> Self: ...
+
+
+C = TypeVar("C", bound=_Copyable)
+
+
+class CopyOnWrite(dict[K, C]):
+    """A dict that shares its values with its copies. Change a value only through `own`."""
+
+    def __init__(self, new: Callable[[], C]) -> None:
+        self._new = new
+        self._owned: set[K] = set()
+
+    def share(self, keys: Iterable[K] | None = None) -> "CopyOnWrite[K, C]":
+        """A copy with these keys, or with all."""
+        clone = CopyOnWrite[K, C](self._new)
+        clone.update(self if keys is None else {key: self[key] for key in keys if key in self})
+        self._owned.clear()
+        return clone
+
+    def own(self, key: K) -> C:
+        if key not in self._owned:
+            self._owned.add(key)
+            self[key] = self[key].copy() if key in self else self._new()
+        return self[key]
+
+    def discard(self, key: K) -> None:
+        self.pop(key, None)
+        self._owned.discard(key)
 
 
 def add_count(counts: Counter[K], key: K, amount: int) -> None:

@@ -1,10 +1,11 @@
 """What the scheduler reads and changes: who waits, who holds quota, and what is free."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
+from visibility.cache import events
 from visibility.cache.limits import Limits
 from visibility.cache.nodes.assumed_pods import AssumedPods
 from visibility.cache.nodes.node_cache import NodeCache
@@ -13,14 +14,14 @@ from visibility.cache.queues.admission_fair_sharing import (
     entry_penalty,
     weighted_usage,
 )
-from visibility.cache.queues.backlog import Backlog
-from visibility.cache.queues.dirty import DirtyQueues
+from visibility.cache.queues.backlog import Backlog, Group
 from visibility.cache.queues.ranking import Ranking
-from visibility.cache.quota.reservations import Holder, Reservations
+from visibility.cache.quota.borrowers import Borrowers
+from visibility.cache.quota.holders import Holder
+from visibility.cache.quota.reservations import Reservations
 from visibility.cache.quota.tree import QuotaNode, QuotaTree
 from visibility.cache.store import Store
 from visibility.cache.table import either
-from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
@@ -38,12 +39,13 @@ class Snapshot:
         self.store = store
         self.ranking = ranking or Ranking(store.mode)
         self.limits = Limits(store, self.ranking.rank)
-        self.backlog = Backlog(self.ranking, self.limits.slots)
-        self.reservations = Reservations()
+        self.backlog = Backlog(self.ranking, self.limits.slots, self._front_changed)
+        self.reservations = Reservations(self.ranking.arrival)
+        self.quota = QuotaTree()
+        self.borrowers = Borrowers(self.quota, self.reservations)
         self.assumed_pods = AssumedPods(NodeCache())
         self.knows_nodes = False
         """Whether placement is on, and what it knows of the nodes is complete and current."""
-        self.dirty = DirtyQueues()
         self.assumed: dict[Key, Workload] = {}
         self.unsaved_penalties: dict[Key, Consumption] = {}
         """Fair-sharing penalties that have not reached their LocalQueue's status yet."""
@@ -51,38 +53,68 @@ class Snapshot:
         """Rises with each change of a Workload, stored or assumed, and of the nodes."""
         self.on_accounted: list[Callable[[Workload | None, Workload | None], None]] = []
         """Called with each change of a Workload, stored or assumed."""
-        self._quota: QuotaTree | None = None
+        self.on_event: list[Callable[[events.Event], None]] = []
         store.workloads.subscribe(self._workload_changed)
 
-    def copy(self, root: QuotaNode, placing: bool = True) -> "Snapshot":
+    def copy(self, root: QuotaNode, placing: bool = True, only: Collection[str] = ()) -> "Snapshot":
         """A copy of one cohort tree, with its reservations and none of its pending Workloads.
 
-        Without `placing`, it decides on quota alone.
+        Without `placing`, it decides on quota alone. Given `only`, the other ClusterQueues just
+        count in their cohorts' totals: nothing starts or stops there.
         """
-        store, names = Store(self.store.mode, self.store), [node.name for node in root.queues()]
+        store = Store(self.store.mode, self.store)
+        # The root may be that of the original which this snapshot was copied from.
+        root = self.quota.find(root) or root
+        nodes = [self.quota.queues[name] for name in only] or list(root.queues())
         if not placing:
             store.configure(replace(store.settings, placement=Placement(enabled=False)))
-        clone = Snapshot(store, copy.copy(self.ranking))
+        clone, names = Snapshot(store, copy.copy(self.ranking)), [node.name for node in nodes]
         clone.limits.copy_holders(self.limits)
-        clone.reservations = self.reservations.copy(names)
+        clone.reservations.copy_from(self.reservations, names)
         clone.unsaved_penalties = {key: n.copy() for key, n in self.unsaved_penalties.items()}
-        queues = [store.cluster_queues["", name] for name in names]
-        clone._quota = clone._build_quota(queues)
+        clone.quota = self.quota.copy(nodes)
+        clone.borrowers = Borrowers(clone.quota, clone.reservations)
+        if not only and root.children:
+            clone.borrowers.copy_from(self.borrowers)
+        for node in clone.quota.queues.values() if only else ():
+            clone.borrowers.update(node, node.usage)
+        queues = (store.cluster_queues["", name] for name in names)
         if self.knows_nodes and any(map(store.requires_placement, queues)):
             clone.assumed_pods, clone.knows_nodes = self.assumed_pods.copy(), True
             clone.assumed_pods.live = False
         return clone
 
-    @property
-    def quota(self) -> QuotaTree:
-        # Built on demand, so that listing n queues does not build it n times.
-        if self._quota is None:
-            self._quota = self._build_quota(self.store.cluster_queues.values())
-        return self._quota
+    def announce(self, event: events.Event) -> None:
+        for listener in self.on_event:
+            listener(event)
 
-    def quotas_changed(self) -> None:
-        self._quota = None
-        self.dirty.all()
+    def set_cluster_queue(self, name: str, queue: ClusterQueue | None) -> None:
+        """Takes up a ClusterQueue's spec, or its absence."""
+        changed, roots = list[QuotaNode](), []
+        if old := self.quota.queues.get(name):
+            changed += filter(None, (old, old.parent))
+            roots.append(old.root)
+            self.quota.remove_queue(name)
+        if queue:
+            new = self.quota.put_queue(queue, self.reservations.of_cluster_queue(name).reserved)
+            changed.append(new)
+            roots.append(new.root)
+        for node in changed:
+            self.borrowers.update(node)
+        for root in roots:
+            self.announce(events.VerdictsVoided(root))
+
+    def set_cohorts(self) -> None:
+        for node in self.quota.set_cohorts({c.name: c for c in self.store.cohorts.values()}):
+            self.borrowers.update(node)
+        self.announce(events.VerdictsVoided())
+
+    def queue_name(self, local_queue: Key) -> str | None:
+        """The ClusterQueue that a LocalQueue points to, or "" where no LocalQueue is named."""
+        if not local_queue[1]:
+            return ""
+        local = self.store.local_queues.find(local_queue)
+        return local.cluster_queue or None if local else None
 
     def fair_usage(self, local_queue: Key, with_unsaved: bool = True) -> float:
         """A LocalQueue's usage under admission fair sharing; 0 wherever that is off."""
@@ -115,35 +147,19 @@ class Snapshot:
             if reserves(stored := self.store.workloads[key], assumed):
                 self._charge_entry(assumed, -1)
             self.account(assumed, stored)
+            self.retry_head(stored.local_queue)
 
-    def mark_head_dirty(self, local_queue: Key) -> None:
-        if queue := self.store.cluster_queue_of(local_queue):
-            self.dirty.head(queue.name)
-        elif not local_queue[1]:
-            self.dirty.head("")
+    def retry_head(self, local_queue: Key) -> None:
+        """Has the scheduler look again at the head of this LocalQueue's ClusterQueue."""
+        self._groups_changed(local_queue, ())
 
-    def mark_freed(self, cluster_queue: str) -> None:
-        if self.store.cluster_queues.named(cluster_queue):
-            self.dirty.free(cluster_queue)
+    def reorder(self, local_queue: Key) -> None:
+        """Moves a LocalQueue's Workloads among those of others, after a change of its usage."""
+        self._groups_changed(local_queue, self.backlog.groups_of(local_queue))
 
     def wake(self, local_queue: Key) -> None:
         """Lets the inadmissible Workloads of a LocalQueue be tried again."""
-        if lq_backlog := self.backlog.lq_backlogs.get(local_queue):
-            lq_backlog.wake()
-            self.mark_head_dirty(local_queue)
-
-    def wake_for_nodes(self) -> None:
-        for key in self.backlog.wake_for_nodes():
-            self.mark_head_dirty(key)
-
-    def wake_limit(self, limit: Key, slot: ConcurrencySlot | None = None) -> None:
-        keys = list(self.limits.local_queues.get(limit, ()))
-        if ranks := self.limits.waiting_for.get(slot) if slot else None:
-            # The queue of the Workload that is first in order for the slot gets the first cycle.
-            first = ranks[0]
-            keys.sort(key=lambda key: first not in self.backlog.lq_backlogs.get(key, ()))
-        for key in keys:
-            self.wake(key)
+        self._groups_changed(local_queue, self.backlog.groups_of(local_queue), wakes=True)
 
     def reindex_slots(self, key: Key) -> None:
         """Brings one of `limits.old_rules` under the limits as they are now."""
@@ -154,9 +170,7 @@ class Snapshot:
         self.limits.update_waiter(None, stored)
         self.backlog.update(None, current)
         for slot in self.limits.update_holder(key, current):
-            self.wake_limit(slot.limit, slot)
-        self.mark_head_dirty(stored.local_queue)
-        self._revise_heads(stored)
+            self.announce(events.SlotFreed(slot))
         self.revision += 1
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
@@ -165,7 +179,7 @@ class Snapshot:
             if reserves(old, assumed) and not (new and new.admission):
                 self._charge_entry(assumed, -1)
             # A cycle may have held something back until this write was seen.
-            self.mark_head_dirty(old.local_queue)
+            self.retry_head(old.local_queue)
         self.limits.update_waiter(old, new)
         self.account(self.assumed.pop(key, old), new)
         if new is None:
@@ -174,15 +188,10 @@ class Snapshot:
     def account(self, old: Workload | None, new: Workload | None) -> None:
         """Moves a Workload between the backlog, its quota and its slots, as its change demands."""
         self.revision += 1
-        key, fronts = either(old, new).key, self.backlog.fronts_revision
-        changed = self.backlog.update(old, new)
-        for workload in filter(None, (old, new)):
-            if changed:
-                self.mark_head_dirty(workload.local_queue)
-            if self.backlog.fronts_revision != fronts:
-                self._revise_heads(workload)
+        key = either(old, new).key
+        self.backlog.update(old, new)
         for slot in self.limits.update_holder(key, new):
-            self.wake_limit(slot.limit, slot)
+            self.announce(events.SlotFreed(slot))
 
         was_blocking = bool(self.reservations.unready)
         before, after = self.reservations.remove(key), self.reservations.add(new) if new else None
@@ -190,27 +199,31 @@ class Snapshot:
             self._reservation_changed(before, after)
         blocks = self.store.settings.wait_for_pods_ready.block_admission
         if blocks and was_blocking and not self.reservations.unready:
-            self.dirty.all()
+            self.announce(events.AdmissionResumed())
         for listener in self.on_accounted:
             listener(old, new)
 
+    def _front_changed(self, group: Group) -> None:
+        self._groups_changed(group.local_queue, (group,))
+
+    def _groups_changed(self, key: Key, groups: Collection[Group], wakes: bool = False) -> None:
+        if (queue := self.queue_name(key)) is not None:
+            self.announce(events.GroupsChanged(queue, groups, wakes))
+
     def _reservation_changed(self, before: Holder | None, after: Holder | None) -> None:
         for holder, sign in ((before, -1), (after, 1)):
-            if holder and self._quota and (node := self._quota.queues.get(holder.cluster_queue)):
+            if holder and (node := self.quota.queues.get(holder.cluster_queue)):
                 node.charge(holder.usage, sign)
                 node.root.holders_revision += 1
+                self.borrowers.update(node, holder.usage)
         old, new = before and before.workload, after and after.workload
         if self.knows_nodes and self.assumed_pods.update_workload(old, new):
-            self.wake_for_nodes()
-        if before and (after is None or _as_victim(before) != _as_victim(after)):
-            self.mark_freed(before.cluster_queue)
-        if after and before is None and self.store.cluster_queues.named(after.cluster_queue):
-            self.dirty.head(after.cluster_queue)
-
-    def _revise_heads(self, workload: Workload) -> None:
-        local = self.store.local_queues.find(workload.local_queue)
-        if local and self._quota and (node := self._quota.queues.get(local.cluster_queue)):
-            node.heads_revision = node.root.heads_revision = self.backlog.fronts_revision
+            self.announce(events.NodesChanged())
+        if not (before and after and _as_victim(before) == _as_victim(after)):
+            for holder in (before, after):
+                if holder and holder.cluster_queue:
+                    freed = before is not None
+                    self.announce(events.UsageChanged(holder.cluster_queue, holder.usage, freed))
 
     def _charge_entry(self, reserved: Workload, sign: int) -> None:
         """Charges a new reservation to its LocalQueue's fair share, or refunds one that failed."""
@@ -219,12 +232,7 @@ class Snapshot:
             unsaved = self.unsaved_penalties.setdefault(key, Consumption())
             for resource, nanos in entry_penalty(reserved.usage, sharing).items():
                 unsaved[resource] += sign * nanos
-
-    def _build_quota(self, queues: Iterable[ClusterQueue]) -> QuotaTree:
-        tree = QuotaTree(queues, self.store.cohorts.values())
-        for name, node in tree.queues.items():
-            node.charge(self.reservations.of_cluster_queue(name).reserved)
-        return tree
+            self.reorder(key)
 
 
 def reserves(old: Workload | None, new: Workload) -> bool:
@@ -234,5 +242,6 @@ def reserves(old: Workload | None, new: Workload) -> bool:
 
 def _as_victim(holder: Holder) -> object:
     """All of a reservation that another Workload's verdict depends on."""
-    workload, cluster_queue, usage = holder
-    return cluster_queue, usage, workload.priority, workload.evicted, workload.when(ORPHANED)
+    workload, cluster_queue, usage, arrival, _ = holder
+    orphaned = workload.when(ORPHANED)
+    return cluster_queue, usage, arrival, workload.priority, workload.evicted, orphaned

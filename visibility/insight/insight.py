@@ -83,7 +83,7 @@ class Insight:
     def head(self, queue: ClusterQueue) -> Positioned | None:
         """The Workload that a ClusterQueue is waiting on."""
         # Those before the one that blocks the queue, such as Jobs under a full limit, stop nobody.
-        blocking = self.evaluations.of(queue).head(queue) if queue.policy.strict else None
+        blocking = self.evaluations.of(queue).head(queue).head if queue.policy.strict else None
         placed = self.cache.order.place(blocking) if blocking else None
         return placed or next(self.cache.order.queues[queue.name].walk(0), None)
 
@@ -111,7 +111,7 @@ class Insight:
             self._suggestions.of(workload, job, why, now),
             why.verdict.assignments if why.verdict else (),
             len(why.verdict.victims) if why.verdict else 0,
-            queue is not None and self._is_approximate(queue, workload),
+            not why.certain or (queue is not None and self._is_approximate(queue, workload)),
             limits,
             status,
         )

@@ -79,10 +79,8 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     queue = insight.store.cluster_queues["", position.cluster_queue]
     evaluation = insight.evaluations.of(queue)
     verdict = evaluation.shared_verdict(queue, workload).verdict
-    if not (verdict.viable or evaluation.contested):
-        return position, False
-    result = evaluation.dry_run_to_rest(workload, now)
-    approximate = position.approximate or not (result.certain and evaluation.certain)
+    result = evaluation.dry_run_to_rest(queue, workload, now)
+    approximate = position.approximate or not result.certain
     if result.reserved is None or result.reserved.admission is None:
         return position._replace(approximate=approximate), False
     if result.preempts and verdict.victims:

@@ -15,6 +15,8 @@ from visibility.scheduler.placement.assigner import PlacingAssigner
 from visibility.scheduler.verdict import Blocker, Fit, Verdict
 from visibility.workload.pod_requests import InvalidResourcesError, pod_requests
 
+_NEVER_BLOCKING = (Waiting.MISCONFIGURED, Waiting.FOR_LIMIT)
+
 
 def request_in(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> SchedulingRequest:
     """A Workload's request with only what this ClusterQueue looks at, so that more are equal."""
@@ -46,6 +48,12 @@ def decide(snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) 
     return verdict
 
 
+def is_inadmissible(queue: ClusterQueue, verdict: Verdict) -> bool:
+    """Whether a head with this verdict is inadmissible, so that the next Workload gets a turn."""
+    blocks_others = queue.policy.strict and verdict.reason not in _NEVER_BLOCKING
+    return not (verdict.viable or blocks_others)
+
+
 def _on_quota(snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> Verdict:
     problems = []
     if not _selects_namespace(snapshot, queue, request.namespace):
@@ -69,7 +77,9 @@ def _on_quota(snapshot: Snapshot, queue: ClusterQueue, request: SchedulingReques
     if (verdict := whole if whole.viable else shrinker.largest(lambda v: v.viable)) is None:
         # It waits for its smallest size, so that is the one to explain.
         smallest = shrinker.smallest or whole
-        return whole._replace(reason=smallest.reason, blockers=smallest.blockers)
+        return whole._replace(
+            reason=smallest.reason, blockers=smallest.blockers, shortfall=smallest.shortfall
+        )
     if verdict.fit is Fit.NOW and verdict.borrowing and request.preempts_in_return:
         # It has reclaimed room, perhaps only for a smaller size. Were it to fill all that its
         # victims left, it would borrow, they could reclaim in turn, and so on for ever.

@@ -1,12 +1,19 @@
-"""The Scheduler picks the cohort trees that need a cycle, so that work follows change."""
+"""The Scheduler gives turns to the cohort trees that need a cycle, so that work follows change."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
+from visibility.cache.events import NodesChanged
 from visibility.cache.quota.tree import QuotaNode
-from visibility.cache.snapshot import Snapshot, reserves
+from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.workload import Workload
 from visibility.model.steps import Steps, run_to_end
-from visibility.scheduler.cycle import CycleResult, cycle, cycle_without_queue
+from visibility.scheduler.cycle import Cycle
+from visibility.scheduler.heads.conditions import Change
+from visibility.scheduler.heads.heads import NO_QUEUE, Heads
+from visibility.scheduler.updates import CycleResult
+
+# A tree whose cycle changes nothing for this many verdicts lets the others go first.
+_VERDICTS_PER_TURN = 64
 
 
 class Scheduler:
@@ -16,68 +23,83 @@ class Scheduler:
         """`premature` holds back a head while something that should precede it is on its way."""
         self._snapshot = snapshot
         self._premature = premature
-        self._due: dict[QuotaNode | None, None] = {}
-        """The roots of trees; None stands for the Workloads that name no queue."""
-        self._grown: set[QuotaNode] = set()
-        snapshot.dirty.all()
+        self.on_due: Callable[[], None] = lambda: None
+        self._heads = Heads(snapshot, self._changed)
+        self._all_due = True
+        self._due: dict[QuotaNode, None] = {}
+        """The roots of trees."""
+        self._unfinished: dict[QuotaNode, Cycle] = {}
+
+    def close(self) -> None:
+        self._heads.close()
 
     @property
     def idle(self) -> bool:
-        dirty = self._snapshot.dirty
-        return not (self._due or dirty.everything or dirty.heads or dirty.freed)
+        return not (self._due or self._all_due)
+
+    @property
+    def is_between_cycles(self) -> bool:
+        return not self._unfinished
 
     def step(self, now: float) -> Steps[CycleResult]:
-        """Runs one cycle of the tree that has waited longest. It pauses as `cycle` does."""
-        self._drain_dirty()
-        if not self._due:
+        """Goes on with the cycle of the tree that has waited longest, up to its next update.
+
+        It pauses after each verdict. A cycle is begun again only if configuration changes.
+        """
+        if (cycle := self._next_cycle()) is None:
             return CycleResult()
-        root = next(iter(self._due))
-        del self._due[root]
-        if root is None:
-            result = cycle_without_queue(self._snapshot, now, self._premature)
-        else:
-            result = yield from cycle(self._snapshot, root, now, self._premature)
-        if result.progressed:
-            self._due[root] = None
-            if root and any(reserves(*change) for change in result.changes):
-                self._grown.add(root)
-        elif root and root in self._grown:
-            self._grown.remove(root)
-            # New pods in the emptiest domain leave others more room to spread.
-            self._snapshot.wake_for_nodes()
-            # A queue that has begun to borrow exposes its older Workloads to preemption too.
-            queues = self._snapshot.store.cluster_queues
-            if not root.is_queue:
-                self._wake(root, (n for n in root.queues() if queues["", n.name].policy.preempts))
+        tree = cycle.tree
+        result = cycle.updates.begin(now)
+        for count, _ in enumerate(cycle.steps, 1):
+            if result.changes or count == _VERDICTS_PER_TURN:
+                self._unfinished[tree.root] = cycle
+                self._due[tree.root] = None
+                return result
+            yield
+            if not self._heads.is_current(tree):
+                return result
+        if cycle.as_of != tree.revision:
+            self._due[tree.root] = None
+        elif tree.has_grown:
+            # Only now, or those that wait for any change would be tried after each admission.
+            tree.has_grown = False
+            if Change.QUOTA in tree.wait_lists:
+                tree.note(Change.QUOTA)
+                self._due[tree.root] = None
+            if self._snapshot.knows_nodes:
+                # New pods in the emptiest domain leave others more room to spread.
+                self._snapshot.announce(NodesChanged())
         return result
 
     def run_step(self, now: float) -> CycleResult:
         """Runs `step` without its pauses."""
         return run_to_end(self.step(now))
 
-    def _drain_dirty(self) -> None:
-        dirty, nodes = self._snapshot.dirty, self._snapshot.quota.queues
-        if dirty.everything:
-            self._due.clear()
-            self._grown.clear()
-            for (_, name), lq_backlog in self._snapshot.backlog.lq_backlogs.items():
-                if not name:
-                    self._due[None] = None
-                    lq_backlog.wake()
-        # A copy of one tree hears of queues in others, through the limits that span them.
-        for name in dirty.heads:
-            if name in nodes or not name:
-                self._due[nodes[name].root if name else None] = None
-        freed = nodes if dirty.everything else filter(nodes.__contains__, dirty.freed)
-        for root in {nodes[name].root: None for name in freed}:
-            self._wake(root, root.queues())
-        dirty.everything = False
-        dirty.freed.clear()
-        dirty.heads.clear()
+    def _next_cycle(self) -> Cycle | None:
+        if self._all_due:
+            self._all_due = False
+            roots = (node.root for node in self._snapshot.quota.queues.values())
+            unqueued = any(not name for _, name in self._snapshot.backlog.lq_backlogs)
+            self._due = dict.fromkeys([*[NO_QUEUE] * unqueued, *roots])
+        if not self._due:
+            return None
+        root = next(iter(self._due))
+        del self._due[root]
+        cycle = self._unfinished.pop(root, None)
+        return cycle or Cycle(self._snapshot, self._heads.of(root), self._premature)
 
-    def _wake(self, root: QuotaNode, queues: Iterable[QuotaNode]) -> None:
-        for node in queues:
-            self._due[root] = None
-            for key in self._snapshot.store.local_queues_of[node.name]:
-                if lq_backlog := self._snapshot.backlog.lq_backlogs.get(key):
-                    lq_backlog.wake()
+    def _changed(self, root: QuotaNode | None) -> None:
+        if root is None:
+            self._all_due = True
+            self._unfinished.clear()
+        else:
+            cycle = self._unfinished.get(root)
+            if cycle and not self._heads.is_current(cycle.tree):
+                del self._unfinished[root]
+            if root is NO_QUEUE or (
+                root.parent is None and self._snapshot.quota.find(root) is root
+            ):
+                self._due[root] = None
+            else:
+                self._due.pop(root, None)
+        self.on_due()

@@ -4,15 +4,15 @@ To add a reason:
 1. Name it: in `Waiting` (model/vocabulary.py) if the QuotaReserved condition stores it, otherwise
    in `Reason`. Put it in `PERMANENT` too if waiting cannot end it; clients learn that from the API.
 2. Give it, in one of these ways:
-   - As a `Blocker` from decide.py. It then blocks a StrictFIFO queue, unless cycle.py has it in
-     `_NEVER_BLOCKING`. flavors/assigner.py ranks those that rule out a flavor, in `_SEVERITY`.
+   - As a `Blocker` from decide.py. It then blocks a StrictFIFO queue, unless `is_inadmissible`
+     lets it by. flavors/assigner.py ranks those that rule out a flavor, in `_SEVERITY`.
    - From workload/obstacles.py, if it keeps the scheduler from looking at the Workload. List it in
      `_TRANSIENT_REASONS` of workload/lifecycle.py, which clears it afterwards.
-   - From `_Cycle._process`, if it depends on other heads. insight/explain/reasons.py must agree.
+   - From `Cycle._act`, if it depends on other heads. insight/explain/reasons.py must agree.
    - As a `Cause` from insight/explain/reasons.py, if it has no effect on admission.
 3. If it makes a start time meaningless, list it in `_HOLDS` of insight/estimates/estimator.py.
-4. If it rests on state that is not in the Store, mark `snapshot.dirty` when that changes, and add
-   its revision to `CohortEvaluation._revisions`.
+4. If it rests on state that is not in the Store, have the snapshot announce its changes, await
+   them in heads/conditions.py, and add its revision to `CohortEvaluation._revisions`.
 5. Add its row to docs/reference/reasons.md and its case to tests/insight/test_reasons.py.
 """
 
@@ -20,7 +20,7 @@ from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from visibility.cache.queues.backlog import Explanation
-from visibility.cache.quota.reservations import Holder
+from visibility.cache.quota.holders import Holder
 from visibility.model.core.taints import Taint
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.workload import PodSetAssignment, Usage
@@ -103,6 +103,16 @@ class Blocker(NamedTuple):
         return f"{need} of flavor {self.flavor}, more than is free"
 
 
+class Shortfall(NamedTuple):
+    """What one pod set asks of one resource group, in none of whose flavors it can have that."""
+
+    flavors: tuple[str, ...]
+    """Those that it could run on."""
+    amounts: tuple[tuple[str, int], ...]
+    is_all: bool
+    """Whether the Workload asks for nothing else."""
+
+
 class Verdict(NamedTuple):
     fit: Fit
     assignments: tuple[PodSetAssignment, ...] = ()
@@ -115,6 +125,7 @@ class Verdict(NamedTuple):
     blockers: tuple[Blocker, ...] = ()
     quota_reason: Waiting | None = None
     """Where a limit gives the reason: the one that it would have without the limit."""
+    shortfall: Shortfall | None = None
 
     @property
     def usage(self) -> Usage:

@@ -1,5 +1,6 @@
 """Simulates what becomes of one Workload, without the passing of time."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from visibility.cache.quota.tree import QuotaNode
@@ -7,8 +8,6 @@ from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.simulation.simulation import Simulation
-
-_MOST_CYCLES = 400
 
 
 class DryRunResult(NamedTuple):
@@ -21,31 +20,32 @@ class DryRunResult(NamedTuple):
 
 
 class DryRun:
-    """A simulation on a copy of one cohort tree. It is valid only until the original changes."""
+    """A simulation on a copy of some ClusterQueues of one cohort tree.
 
-    def __init__(self, original: Snapshot, root: QuotaNode) -> None:
+    It is valid only until the original changes.
+    """
+
+    def __init__(self, original: Snapshot, root: QuotaNode, queues: Iterable[str]) -> None:
         self._original = original
-        self._snapshot = original.copy(root)
+        self._snapshot = original.copy(root, only=dict.fromkeys(queues))
         self._simulation = Simulation(self._snapshot)
-        # A new scheduler wakes what is inadmissible, which the one at rest would not.
-        self._snapshot.dirty.everything = False
 
-    def enqueue(self, front: Workload, inadmissible: bool = False) -> None:
+    def enqueue(self, front: Workload) -> None:
         """Adds a group that waits in the original, given its first Workload."""
         waiting = self._original.backlog.lq_backlogs[front.local_queue]
         group = waiting.group(front)
         self._simulation.enqueue(waiting.members(group) if group else [front])
-        lq_backlog = self._snapshot.backlog.lq_backlogs[front.local_queue]
-        if inadmissible and (group := lq_backlog.group(front)):
-            lq_backlog.mark_inadmissible(group)
 
     def next_cycle(self, workload: Workload) -> DryRunResult:
         self._snapshot.store.workloads.put(workload)
+        scheduler = self._simulation.scheduler
         # The time goes only into conditions, which no later cycle will read.
-        self._simulation.scheduler.run_step(now=0)
+        scheduler.run_step(now=0)
+        while not scheduler.is_between_cycles and workload.key not in self._snapshot.assumed:
+            scheduler.run_step(now=0)
         return self._result(workload.key)
 
-    def play_out(self, workload: Workload, now: float) -> DryRunResult:
+    def play_out(self, workload: Workload, now: float, most_steps: int) -> DryRunResult:
         """Runs until the Workload has quota or cannot get any. Victims stop only while it waits."""
         simulation, workloads = self._simulation, self._snapshot.store.workloads
         simulation.clock.now, key, preempts = now, workload.key, False
@@ -54,7 +54,7 @@ class DryRun:
             preempts |= workloads[key].awaits_victims
             if workloads[key].reservation:
                 break
-            if simulation.cycles > _MOST_CYCLES:
+            if simulation.verdicts + simulation.writes > most_steps:
                 return self._result(key)._replace(certain=False)
         return self._result(key)._replace(preempts=preempts)
 

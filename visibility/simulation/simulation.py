@@ -10,9 +10,9 @@ from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.steps import Steps
-from visibility.scheduler.cycle import CycleResult, WorkloadUpdate
 from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.scheduler import Scheduler
+from visibility.scheduler.updates import CycleResult, WorkloadUpdate
 from visibility.simulation.clock import Clock
 from visibility.workload import transitions
 
@@ -60,7 +60,7 @@ class Simulation:
             self._workloads.put(first)
 
     def cycle(self) -> Updates:
-        """Runs one cycle of one cohort tree, and stores its updates."""
+        """Runs one step of the scheduler, and stores its updates."""
         self.cycles += 1
         steps = self.scheduler.step(self._now)
         try:
@@ -174,4 +174,5 @@ class Simulation:
                 queue = replace(queue, consumed=tuple(consumed.items()))
                 consumed = decayed(queue, held.reserved, elapsed, sharing)
                 store.local_queues.put(replace(queue, consumed=tuple(consumed.items())))
+                snapshot.reorder(key)
                 yield

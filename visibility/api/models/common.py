@@ -13,7 +13,13 @@ def doc(description: str) -> Meta:
     return Meta(description=description)
 
 
-Approximate = Annotated[bool, doc("Set if the order depends on what only Kueue's memory holds.")]
+Approximate = Annotated[
+    bool,
+    doc(
+        "Set if this depends on what only Kueue's memory holds, "
+        "or on more Workloads than one request may look at."
+    ),
+]
 
 
 class Model(Struct, rename="camel", omit_defaults=True, kw_only=True):

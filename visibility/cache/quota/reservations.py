@@ -1,23 +1,17 @@
 """Who holds quota, and the totals by queue."""
 
-from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
-from visibility.cache.index import add_count
+from visibility.cache.index import CopyOnWrite
+from visibility.cache.quota.holders import Arrival, Holder, PreemptibleHolders
 from visibility.model import vocabulary
 from visibility.model.kueue.workload import Usage, Workload
 from visibility.model.meta import Key
 
 K = TypeVar("K")
 
-
-class Holder(NamedTuple):
-    """A Workload with a reservation."""
-
-    workload: Workload
-    cluster_queue: str
-    usage: Usage
+_NONE_PREEMPTIBLE = PreemptibleHolders()
 
 
 class QueueUsage:
@@ -26,12 +20,10 @@ class QueueUsage:
         self.reserved: Usage = {}
         self.admitted: Usage = {}
         self.admitted_count = 0
-        self.priorities = Counter[int]()
-        """How many holders have each priority."""
 
     def copy(self) -> "QueueUsage":
         clone = QueueUsage()
-        clone.holders, clone.priorities = self.holders.copy(), self.priorities.copy()
+        clone.holders = self.holders.copy()
         clone.reserved, clone.admitted = self.reserved.copy(), self.admitted.copy()
         clone.admitted_count = self.admitted_count
         return clone
@@ -42,7 +34,6 @@ class QueueUsage:
         else:
             del self.holders[holder.workload.key]
         _add(self.reserved, holder.usage, sign)
-        add_count(self.priorities, holder.workload.priority, sign)
         if holder.workload.admitted:
             self.admitted_count += sign
             _add(self.admitted, holder.usage, sign)
@@ -56,28 +47,29 @@ def _add(total: Usage, usage: Usage, sign: int) -> None:
 class Reservations:
     """The holders of quota, by the name of their queue, so they count while it is missing too."""
 
-    def __init__(self) -> None:
+    def __init__(self, arrival: Callable[[Workload], Arrival]) -> None:
+        self._arrival = arrival
         self.holders: dict[Key, Holder] = {}
-        self.cluster_queues: dict[str, QueueUsage] = {}
-        self.local_queues: dict[Key, QueueUsage] = {}
+        self.cluster_queues = CopyOnWrite[str, QueueUsage](QueueUsage)
+        self.local_queues = CopyOnWrite[Key, QueueUsage](QueueUsage)
+        self._preemptible = CopyOnWrite[str, PreemptibleHolders](PreemptibleHolders)
         self.unready: set[Key] = set()
         """Admitted Workloads whose pods are not all ready."""
         self.evicted: dict[Key, Workload] = {}
         """The holders that have been told to stop, the earliest first."""
         self.revision = 0
 
-    def copy(self, cluster_queues: Iterable[str]) -> "Reservations":
-        """A copy for these ClusterQueues, but with all of `unready` and `evicted`."""
-        clone = Reservations()
-        clone.unready, clone.evicted = self.unready.copy(), self.evicted.copy()
-        for name in cluster_queues:
-            if usage := self.cluster_queues.get(name):
-                clone.cluster_queues[name] = usage.copy()
-                clone.holders |= usage.holders
-        for key, usage in self.local_queues.items():
-            if not usage.holders.keys().isdisjoint(clone.holders.keys()):
-                clone.local_queues[key] = usage.copy()
-        return clone
+    def copy_from(self, original: "Reservations", cluster_queues: Collection[str]) -> None:
+        """Takes the holders of these ClusterQueues, but all of `unready` and `evicted`."""
+        self.unready, self.evicted = original.unready.copy(), original.evicted.copy()
+        self.cluster_queues = original.cluster_queues.share(cluster_queues)
+        self.local_queues = original.local_queues.share()
+        self._preemptible = original._preemptible.share(cluster_queues)
+        for usage in self.cluster_queues.values():
+            self.holders |= usage.holders
+
+    def preemptible(self, cluster_queue: str) -> PreemptibleHolders:
+        return self._preemptible.get(cluster_queue, _NONE_PREEMPTIBLE)
 
     def of_cluster_queue(self, name: str) -> QueueUsage:
         return self.cluster_queues.get(name) or QueueUsage()
@@ -88,7 +80,7 @@ class Reservations:
     def add(self, workload: Workload) -> Holder | None:
         if (reservation := workload.reservation) is None:
             return None
-        holder = Holder(workload, reservation.cluster_queue, workload.usage)
+        holder = Holder.of(workload, reservation.cluster_queue, self._arrival(workload))
         self.holders[workload.key] = holder
         self._charge(holder, 1)
         if workload.evicted:
@@ -111,10 +103,14 @@ class Reservations:
         self.revision += 1
         _charge(self.cluster_queues, holder.cluster_queue, holder, sign)
         _charge(self.local_queues, holder.workload.local_queue, holder, sign)
+        preemptible = self._preemptible.own(holder.cluster_queue)
+        preemptible.charge(holder, sign)
+        if not preemptible:
+            self._preemptible.discard(holder.cluster_queue)
 
 
-def _charge(by_queue: dict[K, QueueUsage], key: K, holder: Holder, sign: int) -> None:
-    usage = by_queue.setdefault(key, QueueUsage())
+def _charge(by_queue: CopyOnWrite[K, QueueUsage], key: K, holder: Holder, sign: int) -> None:
+    usage = by_queue.own(key)
     usage.charge(holder, sign)
     if not usage.holders:
-        del by_queue[key]
+        by_queue.discard(key)

@@ -3,8 +3,9 @@
 Every figure is kept for each FlavorResource.
 """
 
-import copy
-from collections.abc import Iterable, Iterator, Mapping
+import contextlib
+import itertools
+from collections.abc import Collection, Iterator, Mapping
 
 from visibility.model.kueue.queues import ClusterQueue, Cohort, Quota
 from visibility.model.kueue.workload import FlavorResource, Usage
@@ -16,20 +17,32 @@ class QuotaNode:
         self.quotas = quotas
         self.is_queue = is_queue
         self.parent: QuotaNode | None = None
-        self.children: list[QuotaNode] = []
+        self.children: dict[QuotaNode, None] = {}
         self.height = 0
-        self.cyclic = False
-        """Its cohorts are their own ancestors, so nothing is admitted beneath them."""
-        self.capacity: Usage = {}
+        self.in_cycle = False
+        """Whether this cohort's parents lead in a circle."""
+        # Copies share these two, so they are replaced and never changed.
+        self.capacity: Mapping[FlavorResource, int] = {}
         """Its own nominal quota, plus what its children lend."""
-        self.guaranteed: Usage = {}
+        self.guaranteed: Mapping[FlavorResource, int] = {}
         """The part of its capacity that it does not lend."""
         self.usage: Usage = {}
         """For a cohort: what its children use beyond their guaranteed part."""
         self.holders_revision = 0
         """In a root: rises with each change of a Workload that holds quota in its tree."""
-        self.heads_revision = 0
-        """In a root or a ClusterQueue: changes whenever a head beneath it may be another."""
+        self._add_capacity({fr: quota.nominal for fr, quota in quotas.items()})
+
+    def copy(self, parent: "QuotaNode | None") -> "QuotaNode":
+        """A copy with the same figures, and no children."""
+        clone = object.__new__(QuotaNode)
+        clone.__dict__ = self.__dict__.copy()
+        clone.usage, clone.parent, clone.children = self.usage.copy(), parent, {}
+        return clone
+
+    @property
+    def cyclic(self) -> bool:
+        """Whether its cohorts are their own ancestors, so that nothing is admitted beneath them."""
+        return self.root.in_cycle
 
     @property
     def root(self) -> "QuotaNode":
@@ -62,13 +75,14 @@ class QuotaNode:
 
     def free(self, fr: FlavorResource) -> int:
         """What could be reserved now, borrowing included."""
-        return max(0, self._free(fr))
+        return max(0, self.balance(fr))
 
-    def _free(self, fr: FlavorResource) -> int:
+    def balance(self, fr: FlavorResource) -> int:
+        """As `free`, but negative where more is in use than quota allows."""
         capacity, usage = self.capacity.get(fr, 0), self.usage.get(fr, 0)
         if self.parent is None:
             return capacity - usage
-        shared = self.parent._free(fr)
+        shared = self.parent.balance(fr)
         if (quota := self.quotas.get(fr)) and (limit := quota.borrowing_limit) is not None:
             shared = min(shared, capacity + limit - max(usage, self.guaranteed.get(fr, 0)))
         return self.local_available(fr) + shared
@@ -103,14 +117,45 @@ class QuotaNode:
                 change = max(0, before + change - own) - max(0, before - own)
                 node = node.parent
 
-    def sum_capacity(self) -> None:
-        self.capacity = {fr: quota.nominal for fr, quota in self.quotas.items()}
-        for child in self.children:
-            child.sum_capacity()
-            self.height = max(self.height, child.height + 1)
-            for fr, capacity in child.capacity.items():
-                lent = capacity - child.guaranteed.get(fr, 0)
-                self.capacity[fr] = self.capacity.get(fr, 0) + lent
+    def set_quotas(self, quotas: Mapping[FlavorResource, Quota]) -> None:
+        with self._uncounted():
+            self._add_capacity({fr: -quota.nominal for fr, quota in self.quotas.items()})
+            self.quotas = quotas
+            self._add_capacity({fr: quota.nominal for fr, quota in quotas.items()})
+
+    def set_parent(self, new: "QuotaNode | None") -> None:
+        for parent, sign in ((self.parent, -1), (new, 1)):
+            if parent:
+                with parent._uncounted():
+                    parent._count(self, sign)
+                if sign > 0:
+                    parent.children[self] = None
+                else:
+                    del parent.children[self]
+                if not self.is_queue or len(parent.children) <= 1:
+                    for node in (parent, *parent.ancestors()):
+                        node.height = max((c.height + 1 for c in node.children), default=0)
+        self.parent = new
+
+    @contextlib.contextmanager
+    def _uncounted(self) -> Iterator[None]:
+        """Lets this node's figures change, and brings those of its ancestors up to date."""
+        links = list(itertools.pairwise((self, *self.ancestors())))
+        for child, parent in reversed(links):
+            parent._count(child, -1)
+        yield
+        for child, parent in links:
+            parent._count(child, 1)
+
+    def _count(self, child: "QuotaNode", sign: int) -> None:
+        own = child.guaranteed.get
+        self._add_capacity({fr: sign * (n - own(fr, 0)) for fr, n in child.capacity.items()})
+        for fr, used in child.usage.items():
+            self.usage[fr] = self.usage.get(fr, 0) + sign * max(0, used - own(fr, 0))
+
+    def _add_capacity(self, more: Usage) -> None:
+        old = self.capacity
+        self.capacity = {**old, **{fr: old.get(fr, 0) + n for fr, n in more.items()}}
         self.guaranteed = {
             fr: max(0, self.capacity[fr] - quota.lending_limit)
             for fr, quota in self.quotas.items()
@@ -122,36 +167,74 @@ class ScratchQuota(dict[QuotaNode, QuotaNode]):
     """Copies of nodes, made as they are looked up, to be charged in place of the real ones."""
 
     def __missing__(self, node: QuotaNode) -> QuotaNode:
-        clone = self[node] = copy.copy(node)
-        clone.usage, clone.parent = node.usage.copy(), node.parent and self[node.parent]
+        clone = self[node] = node.copy(node.parent and self[node.parent])
         return clone
 
 
 class QuotaTree:
-    """Every ClusterQueue and cohort. It is charged as usage changes, and rebuilt if quota does."""
+    """Every ClusterQueue and cohort. A change costs the way to the root, not the whole tree."""
 
-    def __init__(self, queues: Iterable[ClusterQueue], cohorts: Iterable[Cohort]) -> None:
-        declared = {cohort.name: cohort for cohort in cohorts}
-        self.cohorts = {name: QuotaNode(name, c.quotas, False) for name, c in declared.items()}
+    def __init__(self) -> None:
         self.queues: dict[str, QuotaNode] = {}
-        for name, cohort in declared.items():
-            self.cohorts[name].cyclic = _reaches_cycle(name, declared)
-            # A malformed cohort is cut off: without its limits it could borrow too much.
-            if not self.cohorts[name].cyclic and not cohort.problem:
-                self._link(self.cohorts[name], cohort.parent)
-        for queue in queues:
-            node = self.queues[queue.name] = QuotaNode(queue.name, queue.policy.quotas, True)
-            self._link(node, queue.policy.cohort)
-            node.cyclic = node.root.cyclic
-        for node in (*self.cohorts.values(), *self.queues.values()):
-            if node.parent is None:
-                node.sum_capacity()
+        self.cohorts: dict[str, QuotaNode] = {}
+        self._declared: Collection[str] = ()
 
-    def _link(self, node: QuotaNode, cohort: str) -> None:
-        if cohort:
-            # A cohort needs no object of its own.
-            node.parent = self.cohorts.setdefault(cohort, QuotaNode(cohort, {}, False))
-            node.parent.children.append(node)
+    def copy(self, queues: Collection[QuotaNode]) -> "QuotaTree":
+        """A copy of these ClusterQueues and their cohorts, whose totals still count the others."""
+        clone, copies = QuotaTree(), ScratchQuota()
+        clone.queues = {queue.name: copies[queue] for queue in queues}
+        clone.cohorts = {node.name: node for node in copies.values() if not node.is_queue}
+        for node in copies.values():
+            if node.parent:
+                node.parent.children[node] = None
+        return clone
+
+    def find(self, node: QuotaNode) -> QuotaNode | None:
+        """This tree's node of the same kind and name."""
+        return (self.queues if node.is_queue else self.cohorts).get(node.name)
+
+    def put_queue(self, queue: ClusterQueue, usage: Usage) -> QuotaNode:
+        """Adds a ClusterQueue that the tree does not have."""
+        node = self.queues[queue.name] = QuotaNode(queue.name, queue.policy.quotas, True)
+        node.charge(usage)
+        node.set_parent(self._cohort(queue.policy.cohort))
+        return node
+
+    def remove_queue(self, name: str) -> None:
+        node = self.queues.pop(name)
+        parent = node.parent
+        node.set_parent(None)
+        if parent and not parent.children and parent.name not in self._declared:
+            del self.cohorts[parent.name]
+
+    def set_cohorts(self, cohorts: Mapping[str, Cohort]) -> list[QuotaNode]:
+        """Takes up the Cohort objects, and returns the nodes whose figures or parent changed."""
+        self._declared, changed, parents = cohorts.keys(), [], {}
+        for name in cohorts:
+            self._cohort(name)
+        for name, node in self.cohorts.items():
+            cohort = cohorts.get(name)
+            node.in_cycle = _reaches_cycle(name, cohorts)
+            # A malformed cohort is cut off: without its limits it could borrow too much.
+            parent = cohort.parent if cohort and not (node.in_cycle or cohort.problem) else ""
+            if node.quotas != (quotas := cohort.quotas if cohort else {}):
+                node.set_quotas(quotas)
+                changed.append(node)
+            if parent != (node.parent.name if node.parent else ""):
+                changed += filter(None, (node, node.parent))
+                # All leave before any joins, or two that swap places would form a cycle.
+                node.set_parent(None)
+                parents[node] = parent
+        for node, parent in parents.items():
+            node.set_parent(self._cohort(parent))
+        self.cohorts = {n: c for n, c in self.cohorts.items() if c.children or n in cohorts}
+        return changed
+
+    def _cohort(self, name: str) -> QuotaNode | None:
+        # A cohort needs no object of its own.
+        if name and name not in self.cohorts:
+            self.cohorts[name] = QuotaNode(name, {}, False)
+        return self.cohorts.get(name)
 
 
 def _reaches_cycle(name: str, cohorts: Mapping[str, Cohort]) -> bool:

@@ -20,8 +20,8 @@ from visibility.model import kinds
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
-from visibility.scheduler.cycle import WorkloadUpdate
 from visibility.scheduler.scheduler import Scheduler
+from visibility.scheduler.updates import WorkloadUpdate
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ _WRITERS = 16
 # covers many reservations.
 _MOST_IN_FLIGHT = 128
 _FEW_IN_FLIGHT = 48
+_EXPLAINED_AT_ONCE = 500
 _TRIES_IN_PLACE = 3
 _LONGEST_PAUSE = 60.0
 
@@ -56,7 +57,7 @@ class AdmissionLoop:
         self._backing_off: set[Key] = set()
 
     async def run(self) -> None:
-        self._snapshot.dirty.notify = self._wake.set
+        self._scheduler.on_due = self._wake.set
         self._leader.follow(self._leader.store.workloads, lambda old, new: self._wake.set())
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -70,7 +71,9 @@ class AdmissionLoop:
         finally:
             for key in list(self._snapshot.assumed):
                 self._snapshot.retract(key)
-            self._snapshot.unsaved_penalties.clear()
+            self._scheduler.close()
+            while self._snapshot.unsaved_penalties:
+                self._snapshot.reorder(self._snapshot.unsaved_penalties.popitem()[0])
 
     @property
     def _in_flight(self) -> int:
@@ -90,8 +93,9 @@ class AdmissionLoop:
         while not self._scheduler.idle and self._in_flight < _MOST_IN_FLIGHT:
             outcome = await pacer.run(self._scheduler.step(time.time()))
             changes += outcome.changes
-            if outcome.explained:
-                self._explain(workload.key for workload in outcome.explained)
+            for start in range(0, len(outcome.explained), _EXPLAINED_AT_ONCE):
+                self._explain(w.key for w in outcome.explained[start : start + _EXPLAINED_AT_ONCE])
+                await pacer.yield_if_due()
             await pacer.yield_if_due()
             if changes and time.monotonic() - started > 0.05:
                 break
@@ -168,7 +172,6 @@ class AdmissionLoop:
     def _retract(self, assumption: Workload) -> None:
         if self._is_assumed(assumption):
             self._snapshot.retract(assumption.key)
-            self._snapshot.dirty.all()
 
     def _has_failed_often(self, workload: Workload) -> bool:
         return self._failures.get(workload.uid, 0) > _TRIES_IN_PLACE

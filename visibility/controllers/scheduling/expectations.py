@@ -7,6 +7,7 @@ import asyncio
 
 from sortedcontainers import SortedList
 
+from visibility.cache.events import AdmissionResumed, GroupsChanged
 from visibility.cache.snapshot import Snapshot
 from visibility.jobframework.job import Job
 from visibility.model.kueue.workload import JobRef, Workload
@@ -23,6 +24,8 @@ class Expectations:
         self._snapshot = snapshot
         self._expected: dict[JobRef, tuple[list[QueueOrLimit], int]] = {}
         self._stamps: dict[QueueOrLimit, SortedList[int]] = {}
+        self._held_under: dict[Key, set[Key]] = {}
+        """By limit, the LocalQueues whose head waits for a job that is expected under it."""
         self._outdated: dict[Key, asyncio.TimerHandle] = {}
         self._complete = True
         self._has_held_all = False
@@ -33,7 +36,7 @@ class Expectations:
 
     def complete(self) -> None:
         if self._has_held_all:
-            self._snapshot.dirty.all()
+            self._snapshot.announce(AdmissionResumed())
         self._complete, self._has_held_all = True, False
 
     def expect(self, job: Job) -> None:
@@ -51,10 +54,11 @@ class Expectations:
             self._stamps[queue].remove(stamp)
             if not self._stamps[queue]:
                 del self._stamps[queue]
-            if not isinstance(queue, str):
-                self._snapshot.wake_limit(queue)
-            elif self._snapshot.store.cluster_queues.named(queue):
-                self._snapshot.dirty.head(queue)
+            if isinstance(queue, str):
+                self._snapshot.announce(GroupsChanged(queue))
+            else:
+                for local_queue in self._held_under.pop(queue, ()):
+                    self._snapshot.retry_head(local_queue)
 
     def expect_update(self, workload: Workload) -> None:
         """Holds a requeued Workload for a few seconds, until it matches its changed job."""
@@ -65,7 +69,7 @@ class Expectations:
     def settle_update(self, workload: Workload) -> None:
         if timer := self._outdated.pop(workload.key, None):
             timer.cancel()
-            self._snapshot.mark_head_dirty(workload.local_queue)
+            self._snapshot.retry_head(workload.local_queue)
 
     def precede(self, head: Workload) -> bool:
         """Whether the head of a queue must wait for something that is expected."""
@@ -76,8 +80,12 @@ class Expectations:
             return True
         if not self._stamps or head.submitted_at is None:
             return False
-        earliest = (self._stamps.get(c) for c in self._queues(head.local_queue, head.labels))
-        return any(stamps[0] < head.submitted_at for stamps in earliest if stamps)
+        for queue in self._queues(head.local_queue, head.labels):
+            if (stamps := self._stamps.get(queue)) and stamps[0] < head.submitted_at:
+                if not isinstance(queue, str):
+                    self._held_under.setdefault(queue, set()).add(head.local_queue)
+                return True
+        return False
 
     def _queues(self, local_queue: Key, labels: dict[str, str]) -> list[QueueOrLimit]:
         queue = self._snapshot.store.cluster_queue_of(local_queue)

@@ -175,7 +175,7 @@ class JobWebhook:
             and (workload.namespace, workload.owner.uid) == (request["namespace"], owner.uid)
             and workload.admitted
             and not workload.evicted
-            for workload, _, _ in self._snapshot.reservations.holders.values()
+            for workload, *_ in self._snapshot.reservations.holders.values()
         )
         return owner.uid if paid and await self._is_trusted(request) else None
 

@@ -14,8 +14,7 @@ from visibility.insight.estimates.scenario import MOST_STEPS, Scenario
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Usage, Workload
 from visibility.model.steps import Steps
-from visibility.scheduler.cycle import is_inadmissible
-from visibility.scheduler.decide import decide, request_in
+from visibility.scheduler.decide import decide, is_inadmissible, request_in
 
 _INADMISSIBLE, _BLOCKS = -1, -2
 _MOST_VERDICTS = 30_000

@@ -62,6 +62,8 @@ class Why(NamedTuple):
     needs_change: bool = False
     verdict: Verdict | None = None
     """Set if the Workload is next to be given quota."""
+    certain: bool = True
+    """False if there was too much to look at to know whether others go first."""
 
     @property
     def reason(self) -> str:

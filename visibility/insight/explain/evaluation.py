@@ -1,15 +1,9 @@
-"""What the admission loop would do next in one cohort tree, worked out from stored objects.
+"""What the admission loop would do next in one cohort tree, worked out from stored objects."""
 
-Only the leader knows which Workloads it has marked inadmissible. But at rest those are just the
-ones whose verdict says so, and every replica can find each queue's head by asking again.
-"""
-
-import bisect
-import heapq
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cachetools import FIFOCache
 from msgspec.structs import replace
@@ -17,21 +11,35 @@ from msgspec.structs import replace
 from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.causes import Cause, verdict_causes
+from visibility.insight.explain.head_search import (
+    MOST_WORK,
+    Head,
+    HeadSearch,
+    OutOfWorkError,
+    Rivals,
+    verdict_work,
+)
 from visibility.insight.explain.pod_changes import PodChange, pod_changes
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
-from visibility.model.meta import Key
-from visibility.scheduler.cycle import HeadOrder, head_order, is_inadmissible
+from visibility.model.steps import Steps
 from visibility.scheduler.decide import decide, request_in
-from visibility.scheduler.placement.results import is_slow
+from visibility.scheduler.heads.cohort import CohortHeads
+from visibility.scheduler.heads.heads import Heads
+from visibility.scheduler.heads.queue import head_order
+from visibility.scheduler.placement.results import in_slices
 from visibility.scheduler.verdict import PERMANENT, Verdict
 from visibility.simulation.dry_run import DryRun, DryRunResult
-from visibility.workload.obstacles import cluster_queue_inactivity
 
-# How many different shapes are tried in search of heads: in a tree, and at least in each queue.
-_DEPTH, _LEAST_DEPTH = 256, 16
+T = TypeVar("T")
+
 _MOST_KEPT = 2048
+# A tree of no more ClusterQueues is copied whole for a dry run.
+_FEW_QUEUES = 16
+# One question gets so many searches, about half a second in all, before it makes do without.
+_MOST_SEARCHES = 64
+_UNKNOWN = DryRunResult(certain=False)
 
 
 class SharedVerdict:
@@ -57,27 +65,26 @@ class SharedVerdict:
         return () if self.verdict.viable else pod_changes(*self._arguments, self.verdict)
 
 
-class _Search(NamedTuple):
+class Ahead(NamedTuple):
     head: Workload | None = None
-    head_order: HeadOrder = (False, 0.0, b"")
-    complete: bool = True
+    certain: bool = True
 
 
 class CohortEvaluation:
     """The verdicts and heads of one cohort tree, for as long as `is_current`."""
 
-    def __init__(self, snapshot: Snapshot, root: QuotaNode) -> None:
+    def __init__(
+        self, snapshot: Snapshot, tree: CohortHeads, on_cut_short: Callable[[], None]
+    ) -> None:
         self._snapshot = snapshot
-        self._root = root
-        self.queues = [snapshot.store.cluster_queues["", node.name] for node in root.queues()]
-        self._depth = max(_LEAST_DEPTH, _DEPTH // len(self.queues))
-        self._placing = any(map(snapshot.store.requires_placement, self.queues))
+        self._tree = tree
+        self._on_cut_short = on_cut_short
         self._as_of = self._revisions()
         self._verdicts = FIFOCache[tuple[str, SchedulingRequest], SharedVerdict](_MOST_KEPT)
-        self._holders_arrivals: dict[str, list[tuple[int, int]]] = {}
-        self._searches: dict[str, tuple[int, _Search]] = {}
-        self._heads: list[tuple[tuple[tuple[int, int], str], str, Workload]] = []
+        # These last until a head may be another.
         self._heads_as_of = -1
+        self._heads: dict[str, Head | None] = {}
+        self._viable: Rivals | None = None
         self._dry_runs = FIFOCache[Hashable, DryRunResult](_MOST_KEPT)
 
     @property
@@ -92,120 +99,127 @@ class CohortEvaluation:
             shared = self._verdicts[key] = SharedVerdict(self._snapshot, queue, key[1])
             return shared
 
-    def head(self, queue: ClusterQueue) -> Workload | None:
+    def head(self, queue: ClusterQueue) -> Ahead:
         """The queue's first Workload that is not inadmissible."""
-        return self._search(queue).head
+        self._forget_old_heads()
+        if queue.name not in self._heads:
+            try:
+                self._heads[queue.name] = self._search().head(queue.name)
+            except OutOfWorkError:
+                self._on_cut_short()
+                return Ahead(certain=False)
+        return Ahead(head.workload) if (head := self._heads[queue.name]) else Ahead()
 
-    def head_before(self, queue: ClusterQueue, workload: Workload) -> Workload | None:
+    def head_before(self, queue: ClusterQueue, workload: Workload) -> Ahead:
         """The head of its queue, if that is another Workload, and keeps this one from a turn."""
-        head, its_order, _ = self._search(queue)
-        if head is None or head.key == workload.key:
-            return None
-        return head if its_order < self._head_order(queue, workload) else None
+        head, _ = ahead = self.head(queue)
+        if head is None:
+            return ahead
+        theirs, ours = (head_order(self._snapshot, queue, each) for each in (head, workload))
+        return ahead if head.key != workload.key and theirs < ours else Ahead()
 
     @property
     def contested(self) -> bool:
-        """Whether any queue has a head, which may keep quota from the others."""
-        return bool(self._all_heads())
-
-    @property
-    def certain(self) -> bool:
-        """Whether every head is known. At rest, one lies deep only if another keeps its quota."""
-        return not self.contested or all(self._search(queue).complete for queue in self.queues)
+        """Whether any queue may have a head, which may keep quota from the others."""
+        viable = self._viable_heads()
+        return viable is None or bool(viable.heads or self._tree.wait_lists.blocking)
 
     def dry_run_one_cycle(self, queue: ClusterQueue, workload: Workload) -> DryRunResult:
         """What the next cycle would do with it, as the head of its queue."""
-        heads = self._all_heads()
-        earlier = bisect.bisect_left(heads, (self._arrival_order(workload),))
+        verdict = self.shared_verdict(queue, workload).verdict
+        if (rivals := self._rivals(queue, {fr.flavor for fr in verdict.usage})) is None:
+            return _UNKNOWN
+        arrival = self._snapshot.ranking.arrival
+        ours = (arrival(workload), workload.uid)
+        earlier = sum((arrival(h.workload), h.workload.uid) < ours for h in rivals.heads)
         key = (queue.name, self._request(queue, workload), workload.priority, earlier)
         if (result := self._dry_runs.get(key)) is None:
-            dry_run = DryRun(self._snapshot, self._root)
-            for _, name, head in heads:
-                if name != queue.name:
-                    dry_run.enqueue(head)
-            result = self._dry_runs[key] = dry_run.next_cycle(workload)
+            dry_run = self._dry_run([*rivals.heads, Head(queue, workload, verdict)])
+            for head in rivals.heads:
+                dry_run.enqueue(head.workload)
+            result = self._dry_runs[key] = _qualified(dry_run.next_cycle(workload), rivals)
         return result
 
-    def dry_run_to_rest(self, workload: Workload, now: float) -> DryRunResult:
+    def dry_run_to_rest(self, queue: ClusterQueue, workload: Workload, now: float) -> DryRunResult:
         """What would become of a new Workload by the time that the loop is at rest again."""
-        dry_run = DryRun(self._snapshot, self._root)
-        for queue in self.queues:
-            for front in itertools.islice(self._fronts(queue), self._depth):
-                verdict = self.shared_verdict(queue, front).verdict
-                dry_run.enqueue(front, inadmissible=is_inadmissible(queue, verdict))
-        return dry_run.play_out(workload, now)
+        verdict, viable = self.shared_verdict(queue, workload).verdict, self._viable_heads()
+        if viable is None or not self.head(queue).certain:
+            return _UNKNOWN
+        if not (verdict.viable or viable.heads):
+            return DryRunResult()
+        # Where others start first, it may end up in any flavor.
+        flavors = queue.policy.flavors if viable.heads else [fr.flavor for fr in verdict.usage]
+        rivals = self._rivals(queue, flavors)
+        assert rivals is not None
+        heads = [*rivals.heads, Head(queue, workload, verdict)]
+        dry_run, effort = self._dry_run(heads), MOST_WORK // verdict_work(queue)
+        for head in heads:
+            untried = self._tree.queue(head.queue.name).untried()
+            for front in itertools.islice(untried, max(2, effort // len(heads))):
+                dry_run.enqueue(front)
+            if head.verdict and any(untried) and viable.heads:
+                rivals = rivals._replace(complete=False)
+        steps = 4 * effort + 2 * len(verdict.victims)
+        return _qualified(dry_run.play_out(workload, now, steps), rivals)
 
     def _revisions(self) -> tuple[int, ...]:
         """The revisions of all but configuration that a verdict in this tree depends on."""
         snapshot = self._snapshot
         blocks = snapshot.store.settings.wait_for_pods_ready.block_admission
         return (
-            self._root.holders_revision,
+            self._tree.root.holders_revision,
             snapshot.limits.revision,
             snapshot.reservations.revision if blocks else 0,
-            snapshot.assumed_pods.epoch if self._placing else 0,
+            snapshot.assumed_pods.epoch if self._tree.requires_placement else 0,
         )
 
     def _request(self, queue: ClusterQueue, workload: Workload) -> SchedulingRequest:
         request = request_in(self._snapshot, queue, workload)
         if not any(request.arrival):
             return request
-        # An arrival is compared only with those of holders, so it is rounded down to one of them.
-        if (arrivals := self._holders_arrivals.get(queue.name)) is None:
-            holders = self._snapshot.reservations.of_cluster_queue(queue.name).holders.values()
-            arrivals = sorted(self._snapshot.ranking.arrival(h.workload) for h in holders)
-            self._holders_arrivals[queue.name] = arrivals
-        older = bisect.bisect_right(arrivals, request.arrival)
-        return replace(request, arrival=arrivals[older - 1] if older else (-1, 0))
+        # An arrival is compared only with those of holders, so more verdicts can be shared.
+        holders = self._snapshot.reservations.preemptible(queue.name)
+        return replace(request, arrival=holders.round_down(request.priority, request.arrival))
 
-    def _head_order(self, queue: ClusterQueue, workload: Workload) -> HeadOrder:
-        usage = self._snapshot.fair_usage(workload.local_queue)
-        return head_order(queue, usage, self._snapshot.ranking.rank(workload), workload)
+    def _search(self) -> HeadSearch:
+        return HeadSearch(self._snapshot, self._tree, lambda *a: self.shared_verdict(*a).verdict)
 
-    def _arrival_order(self, workload: Workload) -> tuple[tuple[int, int], str]:
-        return self._snapshot.ranking.arrival(workload), workload.uid
-
-    def _all_heads(self) -> list[tuple[tuple[tuple[int, int], str], str, Workload]]:
-        if self._heads_as_of != self._root.heads_revision:
+    def _forget_old_heads(self) -> None:
+        if self._heads_as_of != self._tree.revision:
+            self._heads_as_of, self._heads, self._viable = self._tree.revision, {}, None
             self._dry_runs.clear()
-            heads = ((queue.name, self._search(queue).head) for queue in self.queues)
-            self._heads = sorted((self._arrival_order(h), name, h) for name, h in heads if h)
-            self._heads_as_of = self._root.heads_revision
-        return self._heads
 
-    def _search(self, queue: ClusterQueue) -> _Search:
-        revision = self._snapshot.quota.queues[queue.name].heads_revision
-        if (known := self._searches.get(queue.name)) is None or known[0] != revision:
-            known = self._searches[queue.name] = (revision, self._find_head(queue))
-        return known[1]
+    def _viable_heads(self) -> Rivals | None:
+        self._forget_old_heads()
+        if self._viable is None:
+            try:
+                self._viable = self._search().viable_heads()
+            except OutOfWorkError:
+                self._on_cut_short()
+        return self._viable
 
-    def _find_head(self, queue: ClusterQueue) -> _Search:
-        # On many nodes, a placement costs as much as a hundred verdicts on quota.
-        placements = _LEAST_DEPTH if is_slow(self._snapshot) else self._depth
-        for tried, front in enumerate(self._fronts(queue)):
-            if tried == self._depth or not placements:
-                return _Search(complete=False)
-            if not is_inadmissible(queue, verdict := self.shared_verdict(queue, front).verdict):
-                return _Search(front, self._head_order(queue, front))
-            placements -= verdict.hinges_on_nodes
-        return _Search()
+    def _rivals(self, queue: ClusterQueue, flavors: Iterable[str]) -> Rivals | None:
+        """The heads of other queues that may get in the way of one that wants these flavors."""
+        if (viable := self._viable_heads()) is None:
+            return None
+        theirs = (fr.flavor for head in viable.heads if head.verdict for fr in head.verdict.usage)
+        keepers = self._search().keepers(sorted({*flavors, *theirs}))
+        heads = [h for h in (*viable.heads, *keepers.heads) if h.queue.name != queue.name]
+        return Rivals(heads, viable.complete and keepers.complete)
 
-    def _fronts(self, queue: ClusterQueue) -> Iterator[Workload]:
-        """The first Workload of each shape in each LocalQueue, in the order of their turns."""
-        snapshot = self._snapshot
-        if cluster_queue_inactivity(snapshot, queue):
-            return iter(())
-        lq_backlogs = [
-            self._lq_backlog(queue, key)
-            for key in snapshot.store.local_queues_of[queue.name]
-            if key in snapshot.backlog.lq_backlogs and not snapshot.store.local_queues[key].stopped
-        ]
-        return (front for _, front in heapq.merge(*lq_backlogs))
+    def _dry_run(self, heads: list[Head]) -> DryRun:
+        """A dry run of the queues that these heads and their victims are in."""
+        names = [node.name for node in itertools.islice(self._tree.root.queues(), _FEW_QUEUES + 1)]
+        if len(names) > _FEW_QUEUES:
+            verdicts = (head.verdict for head in heads if head.verdict)
+            names = [victim.holder.cluster_queue for each in verdicts for victim in each.victims]
+        return DryRun(self._snapshot, self._tree.root, [*names, *(h.queue.name for h in heads)])
 
-    def _lq_backlog(self, queue: ClusterQueue, key: Key) -> Iterator[tuple[HeadOrder, Workload]]:
-        usage, rank = self._snapshot.fair_usage(key), self._snapshot.ranking.rank
-        fronts = self._snapshot.backlog.lq_backlogs[key].fronts()
-        return ((head_order(queue, usage, rank(front), front), front) for front in fronts)
+
+def _qualified(result: DryRunResult, rivals: Rivals) -> DryRunResult:
+    """More rivals could take away a start, but would give none."""
+    starts = result.reserved or result.preempts
+    return result._replace(certain=False) if starts and not rivals.complete else result
 
 
 class CohortEvaluations:
@@ -213,13 +227,39 @@ class CohortEvaluations:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        self._heads = Heads(snapshot)
         self._by_root: dict[QuotaNode, CohortEvaluation] = {}
         self._as_of = -1
+        self.searches_cut_short = 0
+        self._cut_short_when_asked = 0
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a search has been cut short since `ask` last had all that it needed."""
+        return self.searches_cut_short != self._cut_short_when_asked
 
     def of(self, queue: ClusterQueue) -> CohortEvaluation:
-        if self._as_of != self._snapshot.store.revision:
-            self._by_root, self._as_of = {}, self._snapshot.store.revision
-        root = self._snapshot.quota.queues[queue.name].root
+        snapshot = self._snapshot
+        if self._as_of != snapshot.store.revision:
+            self._by_root, self._as_of = {}, snapshot.store.revision
+        root = snapshot.quota.queues[queue.name].root
         if (evaluation := self._by_root.get(root)) is None or not evaluation.is_current:
-            evaluation = self._by_root[root] = CohortEvaluation(self._snapshot, root)
+            evaluation = CohortEvaluation(snapshot, self._heads.of(root), self._fall_behind)
+            self._by_root[root] = evaluation
         return evaluation
+
+    def ask(self, question: Callable[[], T]) -> Steps[T]:
+        """Asks a question that only reads, and again after a pause while a search is cut short."""
+        for _ in range(_MOST_SEARCHES):
+            answer, cut_short = yield from in_slices(self._snapshot, lambda: self._try(question))
+            if not cut_short:
+                break
+            yield
+        return answer
+
+    def _try(self, question: Callable[[], T]) -> tuple[T, bool]:
+        self._cut_short_when_asked = self.searches_cut_short
+        return question(), self.is_behind
+
+    def _fall_behind(self) -> None:
+        self.searches_cut_short += 1

@@ -26,6 +26,9 @@ from visibility.workload.obstacles import SETTINGS_UNKNOWN, obstacles, queue_obs
 _ITS_TURN = Cause(
     Waiting.PENDING_EVALUATION, "nothing is in its way, and it is about to be admitted"
 )
+_UNCERTAIN = Cause(
+    Waiting.PENDING_EVALUATION, "it fits, but too many others wait to tell yet who goes first"
+)
 _RETURNING = Cause(Waiting.PENDING_EVALUATION, "it is about to be put back in its queue")
 _RELEASED = Cause(Waiting.PENDING_EVALUATION, "nothing holds it any more, and it is about to start")
 _ABOUT_TO_BE_ADMITTED = Cause(
@@ -123,18 +126,21 @@ class Reasons:
             own += (Cause(Reason.CANNOT_SHRINK, message),)
         permanent = shared.needs_change
         looks_ahead = verdict.viable or queue.policy.strict
-        if head := evaluation.head_before(queue, workload) if looks_ahead else None:
+        head, certain = evaluation.head_before(queue, workload) if looks_ahead else (None, True)
+        if head:
             behind = self._behind(queue, head)
             return Why((*own, behind) if permanent else (behind, *own), permanent)
         if not verdict.viable:
-            return Why(own, permanent)
-        result = evaluation.dry_run_one_cycle(queue, workload)
+            return Why(own, permanent, certain=certain)
+        if not (certain and (result := evaluation.dry_run_one_cycle(queue, workload)).certain):
+            # A preemptor that has begun goes before all others.
+            preempting = workload.awaits_victims and verdict.victims
+            cause = _awaiting(len(verdict.victims)) if preempting else _UNCERTAIN
+            return Why((cause,), verdict=verdict, certain=False)
         if result.reserved:
             return Why((self._its_turn(workload),), verdict=verdict)
         if result.preempts:
-            count = len(verdict.victims)
-            message = f"waiting for {count} preempted Workload{'s' * (count > 1)} to stop"
-            return Why((Cause(Waiting.FOR_VICTIMS, message),), verdict=verdict)
+            return Why((_awaiting(len(verdict.victims)),), verdict=verdict)
         return Why((_PODS_NOT_READY if result.reason == Waiting.FOR_PODS_READY else _KEPT,))
 
     def _its_turn(self, workload: Workload) -> Cause:
@@ -172,6 +178,11 @@ class Reasons:
         for fr in queue.policy.quotas:
             wanted[fr.resource] = wanted.get(fr.resource, 0) - node.free(fr)
         return all(amount <= 0 for amount in wanted.values())
+
+
+def _awaiting(victims: int) -> Cause:
+    message = f"waiting for {victims} preempted Workload{'s' * (victims > 1)} to stop"
+    return Cause(Waiting.FOR_VICTIMS, message)
 
 
 def _reserved(workload: Workload) -> Iterator[Cause]:

@@ -41,7 +41,14 @@ class Suggestions:
         if self._snapshot.store.admission_paused or (job and (job.started or not job.suspended)):
             return ()
         candidates = self._candidates(workload, job, why, now)
-        return tuple(filter(None, (self._check(*candidate) for candidate in candidates)))
+        found, cuts = [], self._evaluations.searches_cut_short
+        for candidate in candidates:
+            if self._evaluations.searches_cut_short != cuts:
+                # Each of the rest would begin a search that ends the same way.
+                break
+            if suggestion := self._check(*candidate):
+                found.append(suggestion)
+        return tuple(found)
 
     def _candidates(
         self, workload: Workload, job: Job | None, why: Why, now: float
@@ -93,14 +100,13 @@ class Suggestions:
         if queue is None or any(self._reasons.held_by(changed)):
             return None
         evaluation = self._evaluations.of(queue)
-        if (
-            evaluation.head_before(queue, changed)
-            or evaluation.shared_verdict(queue, changed).verdict.fit is not Fit.NOW
-            or not evaluation.certain
-        ):
+        if evaluation.shared_verdict(queue, changed).verdict.fit is not Fit.NOW:
             return None
-        reserved = evaluation.dry_run_one_cycle(queue, changed).reserved
-        if not (reserved and reserved.admission and reserved.admitted):
+        head, certain = evaluation.head_before(queue, changed)
+        if head or not certain:
+            return None
+        reserved, *_, certain = evaluation.dry_run_one_cycle(queue, changed)
+        if not (certain and reserved and reserved.admission and reserved.admitted):
             return None
         message = f"It would start now {change.words}"
         if change.pod_set and len(changed.pod_sets) > 1:

@@ -11,7 +11,7 @@ from visibility.model.kueue.workload import FlavorResource, PodSet, PodSetAssign
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.flavors.matching import mismatches
 from visibility.scheduler.preemption import quota_without, victim_finder
-from visibility.scheduler.verdict import Blocker, Fit, Verdict, Victim
+from visibility.scheduler.verdict import Blocker, Fit, Shortfall, Verdict, Victim
 from visibility.workload.pod_requests import PODS, Requests
 
 # From the easiest to overcome to the hardest.
@@ -58,6 +58,7 @@ class FlavorAssigner:
         """
         taken: Usage = {}
         assignments, chosen, blockers, reasons = [], [], [], []
+        shortfall = None
         for pod_set, each, count in zip(self._request.pod_sets, per_pod, counts, strict=True):
             requests = {resource: amount * count for resource, amount in each.items()}
             if PODS in self._covered:
@@ -74,6 +75,8 @@ class FlavorAssigner:
                     if best.fit is not Fit.NOW:
                         blockers += [blocker for option in tried for blocker in option.blockers]
                         reasons.append(min((o.reason for o in tried), key=_SEVERITY.index))
+                    if best.fit <= Fit.ENTITLED:
+                        shortfall = shortfall or _shortfall(group, wanted, taken, tried)
                     if best.fit is not Fit.NONE:
                         usage |= {FlavorResource(best.flavor, r): n for r, n in wanted.items()}
             for fr, amount in usage.items():
@@ -85,11 +88,14 @@ class FlavorAssigner:
         borrowing = max((option.borrowing for option in chosen), default=0)
         if fit is Fit.NOW:
             return Verdict(fit, tuple(assignments), borrowing)
+        shortfall = shortfall and shortfall._replace(is_all=len(chosen) == 1)
         if fit is Fit.NONE:
-            return Verdict(fit, reason=max(reasons, key=_SEVERITY.index), blockers=tuple(blockers))
+            reason = max(reasons, key=_SEVERITY.index)
+            return Verdict(fit, reason=reason, blockers=tuple(blockers), shortfall=shortfall)
         victims = self._find_victims(taken)
         fit, reason = self._fit(victims), Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
-        return Verdict(fit, tuple(assignments), borrowing, victims, reason, tuple(blockers))
+        given = tuple(assignments)
+        return Verdict(fit, given, borrowing, victims, reason, tuple(blockers), None, shortfall)
 
     def _uncovered(self, pod_set: PodSet, requests: Requests) -> list[Blocker]:
         if self._snapshot.store.settings.resources.ignores_undeclared:
@@ -166,3 +172,14 @@ class FlavorAssigner:
             return Fit.ENTITLED
         own = any(victim.holder.cluster_queue == self._queue.name for victim in victims)
         return Fit.PREEMPTS_OWN if own else Fit.RECLAIMS
+
+
+def _shortfall(
+    group: ResourceGroup, wanted: Requests, taken: Usage, tried: list[_Option]
+) -> Shortfall:
+    if len(group.flavors) == 1:
+        # Earlier pod sets have no other flavor to go to.
+        (only,) = group.flavors
+        wanted = {r: n + taken.get(FlavorResource(only, r), 0) for r, n in wanted.items()}
+    flavors = tuple(option.flavor for option in tried if option.flavor)
+    return Shortfall(flavors, tuple((r, n) for r, n in wanted.items() if n > 0), False)

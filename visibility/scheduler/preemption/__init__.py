@@ -4,11 +4,13 @@
 where quota is short and `_try_flavor_resource` finds the Workload entitled to preempt. To add a
 strategy, write a module beside classical.py and choose it in `victim_finder`. A new reason for
 preemption goes into `Preemption` (model/vocabulary.py) and `transitions.preempt`.
+A strategy that can evict more than the classical one must widen heads/conditions.py too.
 
 Fair sharing would also need its setting, which kueue_configuration.py strips as unimplemented;
-weights in model/kueue/queues.py; and an order of heads by share, in `_Cycle._precedence`.
+weights in model/kueue/queues.py; and an order of heads by share, in `Entry.precedence`.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 from visibility.cache.quota.tree import QuotaNode, QuotaTree, ScratchQuota
@@ -16,7 +18,7 @@ from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Usage
-from visibility.scheduler.preemption.classical import ClassicalPreemption
+from visibility.scheduler.preemption.classical import find_victims
 from visibility.scheduler.verdict import Victim
 
 
@@ -24,7 +26,7 @@ def victim_finder(
     snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest
 ) -> Callable[[Usage], tuple[Victim, ...]]:
     """The strategy: given a usage, it returns victims that make room, or none. It only reads."""
-    return ClassicalPreemption(snapshot, queue, preemptor).find
+    return functools.partial(find_victims, snapshot, queue, preemptor)
 
 
 def quota_without(tree: QuotaTree, node: QuotaNode, victims: Sequence[Victim]) -> QuotaNode:

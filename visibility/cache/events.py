@@ -1,0 +1,50 @@
+"""What a Snapshot announces to those who keep track of each ClusterQueue's head.
+
+A queue is named by its ClusterQueue. The empty name stands for the Workloads that name none.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from visibility.cache.queues.backlog import Group
+from visibility.cache.quota.tree import QuotaNode
+from visibility.model.kueue.limits import ConcurrencySlot
+from visibility.model.kueue.workload import Usage
+
+
+class GroupsChanged(NamedTuple):
+    """Groups have come, gone or moved in their queue. With none, the head gets another look."""
+
+    queue: str
+    groups: Collection[Group] = ()
+    wakes: bool = False
+    """Whether their verdicts may have changed too."""
+
+
+class UsageChanged(NamedTuple):
+    """A Workload has taken this quota, or has given it up or become easier to preempt."""
+
+    queue: str
+    usage: Usage
+    freed: bool
+
+
+class SlotFreed(NamedTuple):
+    slot: ConcurrencySlot
+
+
+class NodesChanged(NamedTuple):
+    pass
+
+
+class AdmissionResumed(NamedTuple):
+    """What held back every head, whatever its verdict, is over."""
+
+
+class VerdictsVoided(NamedTuple):
+    """Any verdict may have changed: in the cohort tree that has or had this root, or everywhere."""
+
+    root: QuotaNode | None = None
+
+
+Event = GroupsChanged | UsageChanged | SlotFreed | NodesChanged | AdmissionResumed | VerdictsVoided

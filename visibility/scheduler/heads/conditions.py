@@ -1,0 +1,162 @@
+"""What must happen before a verdict that is not viable can become so.
+
+Each condition is necessary, and none is sufficient: `decide` always has the last word. Where no
+useful one is known, the class waits for `Change.QUOTA`, which is always right.
+"""
+
+import math
+from collections.abc import Iterator
+from enum import StrEnum, auto
+from operator import le
+from typing import NamedTuple
+
+from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.snapshot import Snapshot
+from visibility.model.kueue.limits import ConcurrencySlot
+from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.scheduling_request import SchedulingRequest
+from visibility.model.kueue.workload import FlavorResource
+from visibility.model.vocabulary import PreemptionPolicy
+from visibility.scheduler.preemption.candidates import (
+    OwnCandidates,
+    ceiling,
+    ceiling_while_borrowing,
+)
+from visibility.scheduler.verdict import Shortfall
+
+Amounts = tuple[int, ...]
+
+
+class Change(StrEnum):
+    """Every class that waits for one of these is tried again when it happens."""
+
+    QUOTA = auto()
+    """Any Workload in the cohort tree takes or frees quota."""
+    NODES = auto()
+
+
+class Claim(StrEnum):
+    """How a class would come by its quota."""
+
+    NOMINAL = auto()
+    BORROWING = auto()
+    RECLAIMING = auto()
+    """By borrowing, or by evicting whoever has taken the unused quota of a nested cohort."""
+
+
+class Room(NamedTuple):
+    """So much is free in a cohort, or in a ClusterQueue that has none."""
+
+    pool: QuotaNode
+    frs: tuple[FlavorResource, ...]
+    """Of one flavor."""
+    claim: Claim
+
+    def levels(self, pool: QuotaNode) -> Iterator[tuple[int, Amounts]]:
+        """What could be had at each level of borrowing, going by this copy of the pool."""
+        free = tuple(map(pool.balance, self.frs))
+        if self.claim is Claim.NOMINAL:
+            yield 0, free
+            return
+        kept, spare = [0] * len(free), [-(2**127)] * len(free)
+        while pool.parent:
+            for index, fr in enumerate(self.frs):
+                unused = pool.capacity.get(fr, 0) - pool.usage.get(fr, 0)
+                spare[index] = max(spare[index], kept[index] + unused)
+                kept[index] += pool.local_available(fr)
+            reclaims = self.claim is Claim.RECLAIMING
+            yield pool.height, tuple(spare if reclaims else map(min, spare, free))
+            pool = pool.parent
+        yield pool.height, tuple(map(max, spare, free)) if self.claim is Claim.RECLAIMING else free
+
+    @property
+    def most(self) -> Amounts:
+        *_, (_, amounts) = self.levels(self.pool)
+        return amounts
+
+
+class Victim(NamedTuple):
+    """A ClusterQueue that borrows one of these has a holder below this priority."""
+
+    pool: QuotaNode
+    frs: tuple[FlavorResource, ...]
+    ceiling: float
+
+
+class Rival(NamedTuple):
+    """Another head wants a flavor that the blocked head of a StrictFIFO queue may keep from it."""
+
+    flavor: str
+    borrows: bool
+
+
+Condition = Change | Room | Victim | Rival | ConcurrencySlot
+Conditions = dict[Condition, Amounts]
+"""The amounts are those of a `Room`, and otherwise empty."""
+
+
+def is_within(amounts: Amounts, room: Amounts) -> bool:
+    return all(map(le, amounts, room))
+
+
+class QuotaConditions:
+    """Works out what a shortfall waits for. That holds until the queue's own holders change."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        queue: ClusterQueue,
+        request: SchedulingRequest,
+        shortfall: Shortfall,
+    ) -> None:
+        self._snapshot = snapshot
+        self._policy = queue.policy
+        self._node = snapshot.quota.queues[queue.name]
+        self._own = OwnCandidates(snapshot, queue, request)
+        self._priority = request.priority
+        self._shortfall = shortfall
+
+    def of(self, flavor: str) -> Conditions | None:
+        """The conditions for one flavor. None if there may be victims for it already."""
+        node, policy = self._node, self._policy
+        pool = node.parent or node
+        frs, needed = [], []
+        claim = Claim.NOMINAL
+        for resource, amount in self._shortfall.amounts:
+            fr = FlavorResource(flavor, resource)
+            capacity, evictable = node.capacity.get(fr, 0), self._own.total(fr)
+            if evictable and amount > capacity and not policy.preempts_while_borrowing:
+                # For more than its nominal quota it may evict only what a nested cohort has lent.
+                evictable, claim = 0, Claim.RECLAIMING if pool.parent else Claim.BORROWING
+            borrowed = node.usage.get(fr, 0) - evictable + amount - capacity
+            quota = node.quotas.get(fr)
+            limit = quota.borrowing_limit if quota and node.parent else None
+            if limit is not None and borrowed > limit and claim is not Claim.RECLAIMING:
+                return {}
+            if borrowed > 0 and claim is Claim.NOMINAL:
+                claim = Claim.BORROWING
+            frs.append(fr)
+            needed.append(amount - evictable - (node.local_available(fr) if node.parent else 0))
+
+        conditions: Conditions = {}
+        if node.parent and policy.reclaim is not PreemptionPolicy.NEVER:
+            # A victim that is chosen for one resource frees whatever else it holds.
+            watched = tuple(frs if self._shortfall.is_all else policy.quotas)
+            reclaimable = Victim(pool, watched, ceiling(policy.reclaim, self._priority))
+            outranked = Victim(pool, watched, ceiling_while_borrowing(policy, self._priority))
+            evictable_now = reclaimable if claim is Claim.NOMINAL else outranked
+            if evictable_now.ceiling > -math.inf:
+                if has_victim(self._snapshot, evictable_now):
+                    return None
+                conditions[evictable_now] = ()
+            if pool.parent and claim is Claim.BORROWING:
+                if reclaimable.ceiling == math.inf or has_victim(self._snapshot, reclaimable):
+                    claim = Claim.RECLAIMING
+                else:
+                    conditions[reclaimable] = ()
+        conditions[Room(pool, tuple(frs), claim)] = tuple(needed)
+        return conditions
+
+
+def has_victim(snapshot: Snapshot, condition: Victim) -> bool:
+    return snapshot.borrowers.any_below(*condition)
