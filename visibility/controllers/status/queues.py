@@ -21,8 +21,6 @@ from visibility.model.quantity import Quantities, format_nanos
 from visibility.model.times import format_time
 
 _INTERVAL = 1.0
-# A reservation that was assumed and then retracted changes totals without any watch event.
-_RESYNC = 30.0
 
 
 class QueueController:
@@ -35,25 +33,24 @@ class QueueController:
         self._written_at: TTLCache[Key, float] = TTLCache(1_000_000, _INTERVAL)
         self._saving: dict[Key, tuple[Quantities, Consumption]] = {}
 
-        leader.follow(store.workloads, self._workload_changed)
+        leader.follow_decisions(self._workload_changed)
         leader.follow(store.cluster_queues, self._cluster_queue_changed)
         leader.follow(store.local_queues, self._local_queue_changed)
         leader.follow_catalog(self._revisit_all)
         leader.follow_settings(self._revisit_all)
 
     async def run(self) -> None:
-        await asyncio.gather(self._cluster.run(), self._local.run(), self._resync())
-
-    async def _resync(self) -> None:
-        while True:
-            self._revisit_all()
-            await asyncio.sleep(_RESYNC)
+        self._revisit_all()
+        await asyncio.gather(self._cluster.run(), self._local.run())
 
     def _revisit_all(self) -> None:
         self._cluster.add_all(self._store.cluster_queues)
         self._local.add_all(self._store.local_queues)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        # What is only assumed will be told again, once it is stored or retracted.
+        if new and new.key in self._snapshot.assumed:
+            return
         for workload in filter(None, (old, new)):
             self._local.add(workload.local_queue)
             if workload.admission:
