@@ -70,6 +70,22 @@ async def test_selectors_and_pages(served, namespace, query, expected, limit, mo
     assert found == expected.split()
 
 
+async def test_a_cluster_queue_is_listed_from_its_own_namespaces_only(served, monkeypatch):
+    world, visited, names_in = served.world, set(), selection.Selection._names
+    world.create(objects.local_queue("lq", "lender", "third"), workload("idle", namespace="third"))
+    # What runs there still holds the quota of cq.
+    world.delete("LocalQueue", "other/lq")
+
+    def spy(self, namespace, after):
+        visited.add(namespace)
+        return names_in(self, namespace, after)
+
+    monkeypatch.setattr(selection.Selection, "_names", spy)
+    page = await served.list(namespace="", fieldSelector="clusterQueueName=cq")
+    assert short(page) == ["a", "c", "huge", "train", "runs"]
+    assert visited == {"ns", "other"}
+
+
 async def test_cluster_queue_summaries(served):
     summary = await served.get("clusterqueuesummaries", "", "cq")
     msgspec.convert(summary, ClusterQueueSummary)

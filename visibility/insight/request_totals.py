@@ -27,6 +27,10 @@ class RequestTotals:
         self._costs: object = None
         self._bounds: dict[Key, tuple[Bounds, ...]] = {}
         self._order.weigh = lambda workload: self._measure(workload)[1]
+        self._has_learned = False
+        cache.store.cluster_queues.subscribe(self._cluster_queue_changed)
+        for queue in cache.store.cluster_queues.values():
+            self._cluster_queue_changed(None, queue)
         self._revise()
 
     def of(self, workload: Workload, queue: ClusterQueue | None) -> Requests:
@@ -86,13 +90,16 @@ class RequestTotals:
                 total[resource] = total.get(resource, 0) + amount * workload.remaining(pod_set)
         return total
 
+    def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if new and self._order.vectors.learn(_covered(new)):
+            self._has_learned, self._as_of = True, -1
+
     def _revise(self) -> None:
         """Finds the namespaces where a change of configuration has changed the cost of a pod."""
         store, outdated = self._cache.store, set[str]()
         as_of, self._as_of = self._as_of, store.revision
-        if store.cluster_queues.revision > as_of:
-            covered = (r for queue in store.cluster_queues.values() for r in _covered(queue))
-            outdated |= {""} if self._order.vectors.learn(covered) else set()
+        if self._has_learned:
+            self._has_learned, outdated = False, {""}
         overheads = {key: each.overhead for key, each in store.runtime_classes.items()}
         if self._costs != (costs := (store.settings.resources, overheads)):
             self._costs, outdated = costs, {""}

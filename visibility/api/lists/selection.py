@@ -52,26 +52,36 @@ class Selection:
 
     def candidates(self, after: Key = ("", "")) -> Iterator[Key]:
         """The keys that `find` may accept, in order. Objects may come and go meanwhile."""
-        namespace: str | None = self.namespace or after[0]
-        while namespace is not None:
+        for namespace in self._namespaces(after[0]):
             name = after[1] if namespace == after[0] else ""
             while names := list(itertools.islice(self._names(namespace, name), _BATCH)):
                 yield from ((namespace, name) for name in names)
                 name = names[-1]
-            if self.namespace:
-                return
-            following = self._position_index.by_namespace.irange(namespace, inclusive=(False, True))
-            namespace = next(following, None)
+            if not name:
+                # No object has this key. It lets the caller pause among thousands of namespaces.
+                yield namespace, ""
 
-    def local_queues(self) -> list[Key]:
-        """The LocalQueues with waiting Workloads that the field selectors allow."""
-        by_namespace = self._position_index.by_namespace
-        return [
-            (namespace, index_key.local_queue)
-            for namespace in ([self.namespace] if self.namespace else by_namespace)
-            for index_key in self._index_keys(namespace)
-            if index_key.phase == "Waiting"
-        ]
+    def local_queues(self) -> Iterator[Key | None]:
+        """The LocalQueues with waiting Workloads that the field selectors allow.
+
+        None ends each namespace. The cache may change between any two.
+        """
+        for namespace in self._namespaces(""):
+            waiting = (key for key in self._index_keys(namespace) if key.phase == "Waiting")
+            yield from [(namespace, key.local_queue) for key in waiting]
+            yield None
+
+    def _namespaces(self, first: str) -> Iterator[str]:
+        if self.namespace:
+            yield self.namespace
+        elif queue := self._fields.exact("clusterQueueName"):
+            yield from (n for n in self._position_index.namespaces_of(queue) if n >= first)
+        else:
+            every = self._position_index.by_namespace
+            namespace = next(every.irange(first), None)
+            while namespace is not None:
+                yield namespace
+                namespace = next(every.irange(namespace, inclusive=(False, True)), None)
 
     def _names(self, namespace: str, after: str) -> Iterator[str]:
         if self.name is not None:

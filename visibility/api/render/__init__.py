@@ -24,7 +24,7 @@ from visibility.model.times import format_time
 API_VERSION = f"{GROUP}/v1"
 
 encode = msgspec.json.Encoder().encode
-_quantity = functools.lru_cache(maxsize=4096)(format_amount)
+quantity = functools.lru_cache(maxsize=4096)(format_amount)
 _POSITION = b'{"kind":"QueuePosition","apiVersion":"%b","metadata":{"resourceVersion":"%%b",%%b' % (
     API_VERSION.encode()
 )
@@ -99,7 +99,7 @@ def _limit(place: LimitPlace) -> LimitStanding:
 
 
 def amounts(requests: Mapping[str, int]) -> common.Amounts:
-    return {resource: _quantity(resource, requests[resource]) for resource in sorted(requests)}
+    return {resource: quantity(resource, requests[resource]) for resource in sorted(requests)}
 
 
 def owner(workload: Workload) -> common.Owner | None:
@@ -135,14 +135,14 @@ def blocker(cause: Cause) -> why.Blocker:
         did_you_mean=cause.did_you_mean,
         until=format_time(cause.until) if cause.until else "",
     )
-    quantity = functools.partial(_quantity, cause.resource)
+    spell = functools.partial(quantity, cause.resource)
     if cause.resource:
-        served.requested = quantity(cause.requested)
+        served.requested = spell(cause.requested)
     if short := cause.shortage:
-        served.free, served.limit = quantity(short.free), quantity(short.limit)
-        served.nominal = quantity(short.nominal)
-        served.lent = quantity(short.lent) if short.lent else ""
-        served.borrowed = quantity(short.borrowed) if short.borrowed else ""
+        served.free, served.limit = spell(short.free), spell(short.limit)
+        served.nominal = spell(short.nominal)
+        served.lent = spell(short.lent) if short.lent else ""
+        served.borrowed = spell(short.borrowed) if short.borrowed else ""
     if head := cause.head:
         requests = amounts(dict(head.requests))
         served.head = why.Rival(priority=head.priority, requests=requests, reason=head.reason)

@@ -18,7 +18,7 @@ KIND = "PendingWorkloadsSummary"
 
 _ITEM = b'%b,"positionInClusterQueue":%d,"positionInLocalQueue":%d}'
 _OPENING = b'{"kind":"' + KIND.encode() + b'","apiVersion":"%b","metadata":{%b},%b"items":['
-_RENDER_SLICE = 5000
+_RENDER_SLICE = 2000
 
 _listing = attrgetter("listing")
 

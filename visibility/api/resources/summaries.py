@@ -1,6 +1,5 @@
 """Getting and listing `clusterqueuesummaries` and `localqueuesummaries`."""
 
-import time
 from typing import Any
 
 import msgspec
@@ -20,7 +19,6 @@ from visibility.model.kueue.queues import ClusterQueue, LocalQueue
 from visibility.model.kueue.workload import Usage
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
-from visibility.model.quantity import format_amount
 from visibility.model.selectors import matches
 from visibility.model.times import format_time
 from visibility.pacing import Pacer
@@ -73,6 +71,9 @@ class Summaries:
         local_queues = [key] if self._namespaced else list(insight.reader.local_queues_of(key[1]))
         for _ in counts.take(insight, local_queues):
             await self._source.yield_if_due(pacer)
+        return await self._source.ask(lambda: self._render(insight, key, counts))
+
+    def _render(self, insight: Insight, key: Key, counts: ReasonCounts) -> bytes | None:
         if (queue := insight.reader.queue(key)) is None:
             return None
         inactivity, usage = insight.reader.inactivity(queue), insight.reader.usage(queue)
@@ -122,7 +123,7 @@ def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) ->
         figures = {**shortage(node, fr)._asdict(), "used": node.usage.get(fr, 0)}
         if local is not None:
             figures["used_by_local_queue"] = local.get(fr, 0)
-        spelled = {name: format_amount(fr.resource, n) for name, n in figures.items()}
+        spelled = {name: render.quantity(fr.resource, n) for name, n in figures.items()}
         quotas.append(QuotaUse(flavor=fr.flavor, resource=fr.resource, **spelled))
     return {
         "queueing_strategy": "StrictFIFO" if queue.policy.strict else "BestEffortFIFO",
@@ -139,17 +140,17 @@ def _pending(
     fields: dict[str, Any] = {"pending": Work(count=len(ranks), requests=requests)}
     if first:
         workload, place, _ = first
-        position = insight.position(workload, time.time())
+        why = insight.why(workload)
         fields["head"] = Head(
             namespace=workload.namespace,
             name=workload.name,
             owner=render.owner(workload),
             priority=workload.priority,
             position_in_cluster_queue=place,
-            since=format_time(position.since),
-            requests=render.amounts(position.requests),
-            reason=position.why.reason,
-            message=headline(position.why.causes),
-            blockers=[render.blocker(cause) for cause in position.why.causes],
+            since=format_time(insight.since(workload)),
+            requests=render.amounts(insight.request_totals.of(workload, queue)),
+            reason=why.reason,
+            message=headline(why.causes),
+            blockers=[render.blocker(cause) for cause in why.causes],
         )
     return fields

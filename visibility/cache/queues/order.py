@@ -88,8 +88,9 @@ class ClusterQueueOrder:
     def move(self, lq_order: LocalQueueOrder, usage: float) -> None:
         if bool(usage) != bool(lq_order.usage):
             self._charged = (_with if usage else _without)(self._charged, lq_order)
+        self.lq_orders.remove(lq_order)
         lq_order.usage = usage
-        self.lq_orders.sort(key=_usage)
+        bisect.insort(self.lq_orders, lq_order, key=_usage)
 
     def trees_of(self, lq_order: LocalQueueOrder) -> tuple[RankTree, ...]:
         return (self.ranks, self._charged) if lq_order.usage else (self.ranks,)

@@ -66,6 +66,7 @@ class PositionIndex:
         self._unqueued: set[JobRef] = set()
         self.by_namespace: SortedDict[str, dict[IndexKey, SortedKeys[str]]] = SortedDict()
         """The names under each IndexKey."""
+        self._reserved_in = Index[str, tuple[str, IndexKey]]()
         self.owned = SortedKeys[tuple[str, str, str]]()
         """Namespace, owner's name and name."""
         self.reservation_keys: dict[Key, SortedList[ReservationKey]] = {}
@@ -98,6 +99,11 @@ class PositionIndex:
 
     def local_queues_in(self, namespace: str) -> list[Key]:
         return list(self.local_queues.irange((namespace, ""), (namespace + "\0", "")))
+
+    def namespaces_of(self, cluster_queue: str) -> list[str]:
+        """In order, those that have a LocalQueue of this ClusterQueue, or hold its quota."""
+        local_queues = self._snapshot.store.local_queues_of[cluster_queue]
+        return sorted({key[0] for key in (*local_queues, *self._reserved_in[cluster_queue])})
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         workload = either(old, new)
@@ -162,6 +168,7 @@ class PositionIndex:
         by_namespace = self.by_namespace.setdefault(namespace, {})
         if index_key not in by_namespace:
             by_namespace[index_key] = SortedKeys()
+            self._reserved_in.move((namespace, index_key), None, index_key.reserved_in or None)
         by_namespace[index_key].add(name)
         if entry.owner:
             self.owned.add((namespace, entry.owner, name))
@@ -177,6 +184,7 @@ class PositionIndex:
         by_namespace[index_key].remove(name)
         if not by_namespace[index_key]:
             del by_namespace[index_key]
+            self._reserved_in.move((namespace, index_key), index_key.reserved_in or None, None)
         if not by_namespace:
             del self.by_namespace[namespace]
         if entry.owner:

@@ -24,7 +24,7 @@ Scan = Iterator[Key | None]
 
 class Scans:
     def __init__(
-        self, insight: Insight, local_queues: Callable[[], list[Key]], watched: Collection[Key]
+        self, insight: Insight, local_queues: Callable[[], Scan], watched: Collection[Key]
     ) -> None:
         self._insight = insight
         self._cache = insight.cache
@@ -60,6 +60,9 @@ class Scans:
         yield from list(self._unscheduled)
         gone = set(self._reasons)
         for local_queue in self._local_queues():
+            if local_queue is None:
+                yield None
+                continue
             for first, _, group in reason_groups(self._insight, local_queue):
                 if group is None:
                     yield first.key
@@ -92,10 +95,12 @@ class Scans:
         if len(self._watched) <= _FEW:
             yield from sorted(self._watched, key=self._place)
             return
-        local_queues = self._local_queues()
+        local_queues = []
         fronts: list[tuple[int, Rank, Key, Key]] = []
-        for local_queue in local_queues:
-            self._push(fronts, local_queue, b"")
+        for found in self._local_queues():
+            if found:
+                local_queues.append(found)
+                self._push(fronts, found, b"")
             yield None
         while fronts:
             _, rank, local_queue, key = heapq.heappop(fronts)
@@ -104,6 +109,7 @@ class Scans:
         for namespace, name in local_queues:
             not_admissible = list(self._insight.position_index.not_admissible[namespace, name])
             yield from zip(itertools.repeat(namespace), not_admissible)
+            yield None
 
     def _push(self, fronts: list[tuple[int, Rank, Key, Key]], queue: Key, after: Rank) -> None:
         if not (lq_order := self._cache.order.lq_orders.get(queue)):
