@@ -8,8 +8,10 @@ import ssl
 import time
 import uuid
 from collections import defaultdict, deque
+from typing import TypedDict
 
 import aiohttp
+import msgspec
 import orjson
 
 from tests.apiservice.toy import Pki, issue
@@ -29,6 +31,7 @@ _PATH = re.compile(
     r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/status)?"
 )
 _KINDS = [kind for kind in vars(kinds).values() if isinstance(kind, kinds.Kind)]
+_metadata_only = msgspec.json.Decoder(TypedDict("_Partial", {"metadata": dict})).decode
 
 
 class MemoryCluster(Client):
@@ -73,9 +76,10 @@ class MemoryCluster(Client):
         if "apply" in options.get("content_type", "") and not path.endswith("/status"):
             known = (match[1] or "", match[3]) in self.stored[match[2]]
             method = method if known else "POST"
-        is_list = method == "GET" and not match[3]
-        answer = self._list(path, params) if is_list else self._call(method, path, body)
-        return orjson.loads(orjson.dumps(answer))
+        if method == "GET" and not match[3]:
+            is_partial = "PartialObjectMetadata" in options.get("accept", "")
+            return self._list(path, params, _metadata_only if is_partial else orjson.loads)
+        return orjson.loads(orjson.dumps(self._call(method, path, body)))
 
     def close_idle_connections(self):
         pass
@@ -102,7 +106,7 @@ class MemoryCluster(Client):
             arrived.clear()
             await arrived.wait()
 
-    def _list(self, path, params):
+    def _list(self, path, params, decode):
         plural, scope = _PATH.fullmatch(path)[2], _scope(path, params)
         start = int(params.get("continue", 0))
         if not start and "labelSelector" not in params:
@@ -110,7 +114,7 @@ class MemoryCluster(Client):
         found = () if "labelSelector" in params else self.stored[plural].items()
         page = list(itertools.islice(found, start, start + params["limit"]))
         more = str(start + len(page)) if start + len(page) < len(found) else ""
-        items = [orjson.loads(item) for key, item in page if _covers(scope, key)]
+        items = [decode(item) for key, item in page if _covers(scope, key)]
         return {
             "metadata": {"resourceVersion": str(self._version), "continue": more},
             "items": items,
