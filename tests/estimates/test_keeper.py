@@ -14,17 +14,18 @@ from visibility.controllers.context import LeaderContext
 from visibility.controllers.history import DAMAGED_KEY, KEY, HistoryKeeper
 from visibility.insight.estimates.learning import stored
 from visibility.kube.client import connect
-from visibility.model import kinds, names
+from visibility.model import kinds
 from visibility.model.kueue.catalog import parse_config_map
 
 
 class Leader:
     """With three runs that are not stored yet."""
 
-    def __init__(self, client):
+    def __init__(self, client, namespace):
+        self.namespace, self.path = namespace, kinds.CONFIG_MAP.path(namespace, history.NAME)
         self.client, self.reasons, self.table = client, [], Table()
         self.office = Office().teach(600, 600, 600)
-        self.keeper = HistoryKeeper(self.office.estimator, self.table)
+        self.keeper = HistoryKeeper(self.office.estimator, self.table, namespace)
         self.leader = LeaderContext(client, self.office.world.cache, self, contextlib.ExitStack())
 
     def record(self, kind, about, reason, message, warning):
@@ -32,24 +33,24 @@ class Leader:
 
     async def given(self, data):
         body = {"metadata": {"name": history.NAME, "annotations": {"kept": "yes"}}, "data": data}
-        await self.client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
+        await self.client.create(kinds.CONFIG_MAP.path(self.namespace), body)
 
     async def save(self):
         await self.keeper.save(self.leader)
         return await self.see()
 
     async def see(self):
-        document = await self.client.get(kinds.CONFIG_MAP.path(names.NAMESPACE, history.NAME))
+        document = await self.client.get(self.path)
         self.table.put(parse_config_map(document))
         return document
 
 
 @pytest.fixture
-async def leader(sandbox, monkeypatch):
-    monkeypatch.setattr(names, "NAMESPACE", unique("history"))
+async def leader(sandbox):
+    namespace = unique("history")
     async with connect(str(sandbox.kubeconfig), None) as client:
-        await client.create(kinds.NAMESPACE.path(), objects.namespace(names.NAMESPACE))
-        yield Leader(client)
+        await client.create(kinds.NAMESPACE.path(), objects.namespace(namespace))
+        yield Leader(client, namespace)
 
 
 def seconds(document):
@@ -61,8 +62,8 @@ async def test_it_is_written_only_when_it_has_changed_or_is_gone(leader):
     assert seconds(first) == [600] * 3
     assert await leader.save() == first
 
-    await leader.client.delete(kinds.CONFIG_MAP.path(names.NAMESPACE, history.NAME))
-    leader.table.remove((names.NAMESPACE, history.NAME))
+    await leader.client.delete(leader.path)
+    leader.table.remove((leader.namespace, history.NAME))
     assert (await leader.save())["data"] == first["data"]
 
 

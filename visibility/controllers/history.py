@@ -33,9 +33,11 @@ class _NotWritableError(Exception):
 
 
 class HistoryKeeper:
-    def __init__(self, estimator: Estimator, source: Table[ConfigMap]) -> None:
+    def __init__(self, estimator: Estimator, source: Table[ConfigMap], namespace: str) -> None:
         self._estimator = estimator
         self._source = source
+        self._namespace = namespace
+        self._path = kinds.CONFIG_MAP.path(namespace, NAME)
         self._changed = asyncio.Event()
         self._saved: object = None
         self._refused = ""
@@ -76,7 +78,7 @@ class HistoryKeeper:
         state = (history.revision, seen.resource_version if seen else "")
         if not history.revision or state == self._saved:
             return 0
-        document = await leader.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, NAME))
+        document = await leader.client.find(self._path)
         try:
             data = await self._merged(leader, document)
         except _NotWritableError as error:
@@ -86,7 +88,7 @@ class HistoryKeeper:
                 _complain(leader, document, "HistoryNotStored", f"It is left as it is: {error}")
             data = None
         if data and data != (document or {}).get("data"):
-            written = await _write(leader.client, document, data)
+            written = await self._write(leader.client, document, data)
             self._saved = (state[0], written["metadata"]["resourceVersion"])
             return len(data[KEY])
         self._saved = state
@@ -94,7 +96,7 @@ class HistoryKeeper:
 
     @property
     def _stored(self) -> ConfigMap | None:
-        return self._source.find((names.NAMESPACE, NAME))
+        return self._source.find((self._namespace, NAME))
 
     async def _merged(self, leader: LeaderContext, document: Document | None) -> dict[str, str]:
         """The data to write. What is stored stays: merged if it can be read, or else set aside."""
@@ -118,14 +120,14 @@ class HistoryKeeper:
         if KEY in data:
             await Pacer().run(self._estimator.restore(stored.decode(data[KEY])))
 
-
-async def _write(client: Client, document: Document | None, data: dict[str, str]) -> Document:
-    if document:
-        path = kinds.CONFIG_MAP.path(names.NAMESPACE, NAME)
-        return await client.replace(path, document | {"data": data})
-    metadata = {"name": NAME, "labels": {"app.kubernetes.io/name": names.APP}}
-    body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-    return await client.create(kinds.CONFIG_MAP.path(names.NAMESPACE), body)
+    async def _write(
+        self, client: Client, document: Document | None, data: dict[str, str]
+    ) -> Document:
+        if document:
+            return await client.replace(self._path, document | {"data": data})
+        metadata = {"name": NAME, "labels": {"app.kubernetes.io/name": names.APP}}
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+        return await client.create(kinds.CONFIG_MAP.path(self._namespace), body)
 
 
 def _complain(leader: LeaderContext, document: Document, reason: str, message: str) -> None:

@@ -87,7 +87,7 @@ class Replica:
         self._lease = Lease(client, lambda: self.informers.fresh)
         source = Source(self.cache, lambda: self.informers.fresh, lambda: self.informers.behind)
         stored_history = self.informers.config_map(names.NAMESPACE, history.NAME, background=True)
-        self._history = history.HistoryKeeper(source.estimator, stored_history)
+        self._history = history.HistoryKeeper(source.estimator, stored_history, names.NAMESPACE)
         metrics = Metrics(self.cache, source, version(names.APP), self._health)
         hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
         self._server = apiservice.Server(
