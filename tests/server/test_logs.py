@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from visibility.server.logs import JsonLines, PlainLines, is_worth_logging
+from visibility.server.logs import JsonLines, PlainLines
 
 JWT = "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJzZWNyZXQifQ.c2VjcmV0"
 
@@ -57,11 +57,3 @@ def test_credentials_are_left_out_of_messages_fields_and_tracebacks(formatter, t
     assert secret not in line
     assert "OSError" in line
     assert line.count("[redacted]") >= 2
-
-
-def test_tls_on_a_closed_connection_is_no_error_but_other_failures_are():
-    closed = RuntimeError("unable to perform operation on <TCPTransport>; the handler is closed")
-    tls = "Fatal error on SSL protocol\nprotocol: <uvloop.loop.SSLProtocol>"
-    assert not is_worth_logging(record(tls, error=closed))
-    assert is_worth_logging(record(tls, error=MemoryError()))
-    assert is_worth_logging(record("Task exception was never retrieved", error=closed))

@@ -57,20 +57,10 @@ def _printable(line: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
 
 
-def is_worth_logging(record: logging.LogRecord) -> bool:
-    """uvloop reports it as fatal when TLS still has bytes for a connection that has just closed."""
-    error = record.exc_info[1] if record.exc_info else None
-    return not (
-        record.getMessage().startswith("Fatal error on SSL protocol")
-        and str(error).endswith("the handler is closed")
-    )
-
-
 def configure(verbose: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(PlainLines() if sys.stderr.isatty() else JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("asyncio").addFilter(is_worth_logging)
     logging.captureWarnings(True)
     for package in ("visibility", "apiservice"):
         logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)

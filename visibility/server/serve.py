@@ -28,6 +28,7 @@ from visibility.model import kinds, names
 from visibility.model.document import Document
 from visibility.model.kueue.catalog import ConfigMap
 from visibility.model.names import Mode
+from visibility.server.loop import Loop
 from visibility.server import collector, logs
 from visibility.server.certificates import CertificateRotator
 from visibility.server.routes import webhook_routes
@@ -63,7 +64,7 @@ def serve(
                 collector.tune(replica.cache.store)
                 await replica.run(bind_address, port)
 
-    uvloop.run(main())
+    uvloop.run(main(), loop_factory=Loop)
 
 
 class Replica:
