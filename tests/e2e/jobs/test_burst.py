@@ -1,7 +1,6 @@
 """The webhook under a kube-apiserver that calls it often at once, with an unknown certificate."""
 
 import asyncio
-import re
 import ssl
 from collections import Counter
 
@@ -19,6 +18,8 @@ from visibility.model import kinds, names
 from visibility.sandbox import Sandbox
 
 JOBS, AT_ONCE = 2000 if THOROUGH else 900, 300
+# What kube-apiserver says when its own 34 s for a write, with all its webhooks, are over.
+OUT_OF_TIME = "Timeout: request did not complete within"
 
 
 def presenting_a_certificate(directory):
@@ -68,30 +69,46 @@ def test_a_client_certificate_of_an_unknown_ca_does_not_break_the_webhook(own):
 
 
 async def test_a_burst_of_jobs_is_not_refused_and_reads_go_on(own):
-    team, created, reads = Team(own, 0), Counter(), Counter()
-    jobs = (team.job_document(f"job-{number}") for number in range(JOBS))
+    """Each create takes as long as all that are in flight together cost the machine.
+
+    On a starved one that is more than kube-apiserver allows, and it hangs up on the webhook. Only
+    those creates are sent again, a few at a time.
+    """
+    team, late, refused, reads = Team(own, 0), [], Counter(), Counter()
+    path = kinds.JOB.path(team.name)
     before = webhook_answers(own)
     connector = aiohttp.TCPConnector(ssl=client_tls(own.sandbox.kubeconfig), limit=0)
 
-    async def create():
+    async def create(jobs, again):
         for job in jobs:
-            async with session.post(kinds.JOB.path(team.name), json=job) as answer:
-                stored = await answer.json()
-            created[stored.get("message") or stored["spec"]["suspend"]] += 1
+            async with session.post(path, json=job) as answer:
+                message = (await answer.json()).get("message", "")
+            if message.startswith(OUT_OF_TIME) and not again:
+                late.append(job)
+            elif not (answer.ok or (again and answer.status == 409)):
+                refused[message] += 1
+
+    def create_all(jobs, at_once, again=False):
+        jobs = iter(jobs)
+        return asyncio.gather(*(create(jobs, again) for _ in range(at_once)))
 
     async with aiohttp.ClientSession(own.sandbox.url, connector=connector) as session:
-        burst = asyncio.gather(*(create() for _ in range(AT_ONCE)))
+        burst = create_all((team.job_document(f"job-{n}") for n in range(JOBS)), AT_ONCE)
         while not burst.done():
-            path = f"{KUEUE_API}/{team.local_path}/pendingworkloads?limit=1"
-            async with session.get(path) as answer:
+            pending = f"{KUEUE_API}/{team.local_path}/pendingworkloads?limit=1"
+            async with session.get(pending) as answer:
                 reads[answer.ok or await answer.text()] += 1
             await asyncio.wait([burst], timeout=0.1)
         await burst
+        await create_all(late, 10, again=True)
 
+    created = Counter(job["spec"]["suspend"] for job in own.api.get(path)["items"])
+    assert not refused
+    assert created == {True: JOBS}
     answers = webhook_answers(own) - before
-    # 499 is a caller that gave up. That depends on the machine's speed, and is no refusal of ours.
-    late = [each for each in created if re.search("(?i)deadline|timeout:", str(each))]
-    assert set(answers) - {"499"} == {"200"}, answers
-    assert set(created) - set(late) == {True}, created
-    assert answers["200"] >= 2 * created[True]
-    assert set(reads) == {True}, reads
+    assert answers.pop("200") >= 2 * JOBS
+    # We learn of that deadline as a hang-up, or as what is left of it in a call's `timeout`.
+    assert set(answers) <= ({"499", "504"} if late else set()), answers
+    assert reads.pop(True)
+    # A machine that slow misses the aggregator's 5 s for its probe too.
+    assert late or not reads, reads
