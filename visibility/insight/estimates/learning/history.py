@@ -10,6 +10,9 @@ from visibility.model.meta import Key
 
 RUNS_PER_QUEUE = 32
 MOST_QUEUES = 1024
+"""LocalQueues. One that is forgotten goes by its pool."""
+MOST_POOLS = 4096
+"""Counted apart, since a ClusterQueue without its pool gives no times at all."""
 MOST_CALIBRATIONS = 128
 
 Runs = tuple[Run, ...]
@@ -28,6 +31,8 @@ class History:
         self.calibrations: dict[str, Calibration] = {}
         """By ClusterQueue; the one that was idle longest comes first."""
         self.revision = 0
+        self._local_queues: set[Key] = set()
+        self._pools: set[Key] = set()
 
     def of(self, queue: Key) -> Runs:
         return self.runs.get(queue, ())
@@ -43,9 +48,12 @@ class History:
             return False
         self.runs[queue] = latest
         self.revision += 1
-        if len(self.runs) > MOST_QUEUES:
+        peers, most = (self._local_queues, MOST_QUEUES) if queue[0] else (self._pools, MOST_POOLS)
+        peers.add(queue)
+        if len(peers) > most:
             # Many at once, so that a long tail of queues does not cost a scan for each.
-            for idle in sorted(self.runs, key=self.runs.__getitem__)[: MOST_QUEUES // 16]:
+            for idle in sorted(peers, key=lambda key: (self.runs[key], key))[: most // 16]:
+                peers.remove(idle)
                 del self.runs[idle]
         return True
 
