@@ -28,9 +28,9 @@ from visibility.model import kinds, names
 from visibility.model.document import Document
 from visibility.model.kueue.catalog import ConfigMap
 from visibility.model.names import Mode
-from visibility.server.loop import Loop
 from visibility.server import collector, logs
 from visibility.server.certificates import CertificateRotator
+from visibility.server.loop import Loop
 from visibility.server.routes import webhook_routes
 
 log = logging.getLogger(__name__)

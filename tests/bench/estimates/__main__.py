@@ -48,6 +48,9 @@ def arguments():
     parser.add_argument(
         "--no-shortcut", action="store_true", help="run the whole admission loop in each scenario"
     )
+    parser.add_argument(
+        "--rough", action="store_true", help="score rough forecasts, of the Jobs that get one"
+    )
     parser.add_argument("--details", action="store_true", help="also score parts of the Jobs")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the calibration")
     parser.add_argument("--processes", type=count, default=2, help="replays at a time (2)")
@@ -57,7 +60,7 @@ def arguments():
     return options
 
 
-def replay(title, strategy, cpus, entries, use_shortcut):
+def replay(title, strategy, cpus, entries, use_shortcut, rough):
     began = time.process_time()
 
     def progress(done):
@@ -65,7 +68,8 @@ def replay(title, strategy, cpus, entries, use_shortcut):
             spent = time.process_time() - began
             print(f"{title}: {done:,} of {len(entries):,} Jobs, {spent:.0f} s", file=sys.stderr)
 
-    return Replay(strategy, cpus, use_shortcut).run(entries, progress)
+    outcomes = Replay(strategy, cpus, use_shortcut, rough).run(entries, progress)
+    return [outcome for outcome in outcomes if outcome.p50 is not None] if rough else outcomes
 
 
 def row(title, outcomes):
@@ -98,7 +102,7 @@ def main():
             fitting = [entry for entry in entries if entry.cpus <= cpus]
             if too_large := len(entries) - len(fitting):
                 print(f"{title}: {too_large:,} Jobs can never fit, and are left out")
-            case = (title, strategy, cpus, fitting, not options.no_shortcut)
+            case = (title, strategy, cpus, fitting, not options.no_shortcut, options.rough)
             running[title] = pool.submit(replay, *case)
         results = {title: future.result() for title, future in running.items()}
     print(f"\n{_HEADER}")

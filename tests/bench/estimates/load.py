@@ -4,10 +4,12 @@ import argparse
 import asyncio
 import gc
 import itertools
+import math
 import random
 import statistics
 import sys
 import time
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,34 +17,39 @@ from tests.bench.estimates.__main__ import count
 from tests.support import objects
 from tests.support.world import World
 from visibility.api.source import Source
+from visibility.insight.estimates.learning.scoring import Score
 from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.steps import run_to_end
 from visibility.simulation.simulation import Simulation
 from visibility.workload import transitions
 
 TARGET = 0.1
+PENDING, SECONDS = 100_000, 30
 _TICK = 0.05
-_PREEMPTING = {
-    "cohortName": "all",
-    "preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"},
-}
-# ClusterQueues, LocalQueues in each, shapes, and the ClusterQueues' spec.
+_COMPARED_QUEUES, _COMPARED_EACH = 20, 50
+_PREEMPTING = {"preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}}
+# ClusterQueues, LocalQueues in each, shapes, the ClusterQueues' spec, and cohorts.
 LAYOUTS = {
     "one ClusterQueue, 4 shapes": (1, 10, 4, {}),
     "one ClusterQueue, 5,000 shapes": (1, 10, 5000, {"queueingStrategy": "StrictFIFO"}),
-    "a cohort of 10 that preempt": (10, 4, 4, _PREEMPTING),
+    "a cohort of 10 that preempt": (10, 4, 4, _PREEMPTING, 1),
     "100 separate ClusterQueues": (100, 1, 4, {}),
+    "100 in 10 cohorts that preempt": (100, 1, 4, _PREEMPTING, 10),
+    "100 in one cohort that preempt": (100, 1, 4, _PREEMPTING, 1),
 }
 
 
 class Cluster:
     """The admission loop and the API's side of estimates, in one event loop as in the server."""
 
-    def __init__(self, pending, cluster_queues, local_queues, shapes, spec):
+    def __init__(self, pending, cluster_queues, local_queues, shapes, spec, cohorts=0):
         self._random, self._serials = random.Random(0), itertools.count()
         self._world = World(objects.namespace("ns"), objects.flavor())
         self._cache, self._lq_backlogs = self._world.cache, []
-        for queue in (f"cq-{n}" for n in range(cluster_queues)):
+        for number in range(cluster_queues):
+            queue = f"cq-{number}"
+            if cohorts:
+                spec = spec | {"cohortName": f"cohort-{number % cohorts}"}
             lq_backlogs = [f"{queue}-{n}" for n in range(local_queues)]
             self._world.create(objects.cluster_queue(queue, 1000 // cluster_queues, **spec))
             self._world.create(
@@ -83,6 +90,12 @@ class Cluster:
         estimate = self.source.forecaster.at_once(w, why, set())
         return estimate, time.thread_time() - began
 
+    def some_waiting(self):
+        """Some Workloads of some ClusterQueues, evenly along each queue."""
+        for order in itertools.islice(self._cache.order.queues.values(), _COMPARED_QUEUES):
+            places = range(0, len(order), 1 + len(order) // _COMPARED_EACH)
+            yield from (self._cache.order.find(order.ranks[place]) for place in places)
+
     def _submit(self):
         name = f"job-{next(self._serials):07d}"
         fields = {"queue_name": self._random.choice(self._lq_backlogs), "created": int(time.time())}
@@ -101,13 +114,42 @@ class Cluster:
         run_to_end(self._simulation.settle())
 
 
+class Result(NamedTuple):
+    share: float
+    longest_slice: float
+    first: float | None
+    """Seconds until the first answer with a time."""
+    timed: float
+    read: float
+    last: Score
+    """The answers at the end, scored as if a fresh forecast's medians were the real waits."""
+    rough: Score
+    """The same for rough forecasts alone."""
+
+    @property
+    def cells(self):
+        return (
+            f"{self.share:.1%}",
+            f"{self.longest_slice * 1e3:.0f} ms",
+            "never" if self.first is None else f"{self.first:.1f} s",
+            f"{self.timed:.0%}",
+            f"{self.read * 1e6:.0f} µs",
+            *map(_agreement, (self.last, self.rough)),
+        )
+
+
+def _agreement(score):
+    count = score.scored
+    return f"{score.within_2x / count:.0%}, {score.within_bound / count:.0%}" if count else "none"
+
+
 async def measure(cluster, seconds):
     await cluster.source.insight()
     # A full collection costs what the whole heap does, whichever slice happens to set it off.
     gc.collect()
     gc.freeze()
-    budget, trees = cluster.source.forecaster.budget, cluster.source.estimator.trees
-    began, version, first, reads, timed = time.monotonic(), trees.version, None, [], 0
+    budget = cluster.source.forecaster.budget
+    began, first, reads, timed = time.monotonic(), None, [], 0
     while time.monotonic() - began < seconds:
         cluster.churn()
         estimate, cost = await cluster.ask()
@@ -118,30 +160,52 @@ async def measure(cluster, seconds):
         await asyncio.sleep(_TICK)
     share = budget.spent / (time.monotonic() - began)
     gc.unfreeze()
-    cells = (
-        f"{share:.1%}",
-        f"{budget.longest_slice * 1e3:.1f} ms",
-        f"{trees.version - version}",
-        "never" if first is None else f"{first:.1f} s",
-        f"{timed / len(reads):.0%}",
-        f"{statistics.median(reads) * 1e6:.0f} µs",
-    )
-    return cells, share <= TARGET and first is not None
+    figures = (share, budget.longest_slice, first, timed / len(reads), statistics.median(reads))
+    return Result(*figures, *against_fresh(cluster))
+
+
+def against_fresh(cluster):
+    """Scores the last answers, and rough ones. It is not paced, so it comes after the run."""
+    estimator, now = cluster.source.estimator, time.time()
+    said = []
+    for workload in cluster.some_waiting():
+        tree = estimator.trees.of(workload)
+        if estimator.lacks_rough(tree, workload, now):
+            estimator.make_rough(tree, workload, now)
+        rough = estimator.rough_estimate(tree, workload, now)
+        last = estimator.estimate(tree, workload)
+        said.append((tree, workload, last if last.basis != "Computing" else rough, rough))
+    for tree in {tree for tree, *_ in said}:
+        run_to_end(estimator.forecast(tree, now))
+    scores = Score(), Score()
+    for tree, workload, *answers in said:
+        fresh = estimator.estimate(tree, workload)
+        for score, answer in zip(scores, answers, strict=True):
+            if answer.p50:
+                waited = fresh.p50 - now if fresh.p50 else math.inf
+                score.add(waited, answer.p50 - now, answer.p90 - now)
+    return scores
+
+
+def run(title, pending=PENDING, seconds=SECONDS):
+    return asyncio.run(measure(Cluster(pending, *LAYOUTS[title]), seconds))
 
 
 def main():
     parser = argparse.ArgumentParser("python -m tests.bench.estimates.load", description=__doc__)
-    parser.add_argument("--pending", type=count, default=100_000)
-    parser.add_argument("--seconds", type=count, default=30, help="for each layout (30)")
+    parser.add_argument("--pending", type=count, default=PENDING)
+    parser.add_argument("--seconds", type=count, default=SECONDS, help="for each layout (30)")
+    parser.add_argument("--only", default="", help="the layouts whose titles hold this text")
     options, met = parser.parse_args(), True
     print(
-        f"| {options.pending:,} pending in | share of a core | longest slice | forecasts "
-        "| first time after | answers with a time | CPU per answer |\n|---|--:|--:|--:|--:|--:|--:|"
+        f"| {options.pending:,} pending in | share of a core | longest slice | first time after "
+        "| answers with a time | CPU per answer | last answers | rough answers |"
+        f"\n|---|{'--:|' * 7}"
     )
-    for title, layout in LAYOUTS.items():
-        cells, good = asyncio.run(measure(Cluster(options.pending, *layout), options.seconds))
-        print(f"| {' | '.join((title, *cells))} |", flush=True)
-        met &= good
+    for title in (title for title in LAYOUTS if options.only in title):
+        result = run(title, options.pending, options.seconds)
+        print(f"| {' | '.join((title, *result.cells))} |", flush=True)
+        met &= result.share <= TARGET and result.first is not None
     if not met:
         sys.exit("missed: estimates within a tenth of a core")
 

@@ -33,12 +33,13 @@ class Outcome(NamedTuple):
 class Replay:
     """The estimator sees the cache alone, which has no run time until a Job has ended."""
 
-    def __init__(self, strategy, cpus, use_shortcut=True):
+    def __init__(self, strategy, cpus, use_shortcut=True, rough=False):
         queue = objects.cluster_queue(cpu=cpus, queueingStrategy=strategy)
         self._world = World(objects.namespace("ns"), objects.flavor(), queue)
         self._cache, self._cpus = self._world.cache, cpus
         self._insight = Insight(self._cache)
         self.estimator = Estimator(self._insight, use_shortcut)
+        self._rough = rough
         self._epoch = self._now = int(self._world.now)
         self._templates = {}
         self._seconds = {}
@@ -62,16 +63,23 @@ class Replay:
         return self.outcomes
 
     def _ask(self, workload):
-        estimator, now = self.estimator, self._now
-        estimate = estimator.without_time(workload, self._insight.why(workload)) or run_to_end(
-            estimator.single(estimator.trees.of(workload), workload, now)
-        )
+        estimate, now = self._estimate(workload), self._now
         waits = (None, None) if estimate.p50 is None else (estimate.p50 - now, estimate.p90 - now)
         naive = None
         if self._admissions:
             place = self._cache.order.place(workload)[1] + 1
             naive = place * (now - self._admissions[0]) / len(self._admissions)
         return *waits, naive
+
+    def _estimate(self, workload):
+        estimator, tree = self.estimator, self.estimator.trees.of(workload)
+        if timeless := estimator.without_time(workload, self._insight.why(workload)):
+            return timeless
+        if not self._rough:
+            return run_to_end(estimator.single(tree, workload, self._now))
+        if estimator.lacks_rough(tree, workload, self._now):
+            estimator.make_rough(tree, workload, self._now)
+        return estimator.rough_estimate(tree, workload, self._now)
 
     def _run_until(self, moment):
         clock = self._simulation.clock

@@ -3,6 +3,7 @@
 from visibility.cache.quota.tree import QuotaNode
 from visibility.insight.estimates.forecast import Forecast
 from visibility.insight.estimates.inputs import no_queue
+from visibility.insight.estimates.rough import RoughForecast
 from visibility.insight.insight import Insight
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
@@ -13,6 +14,8 @@ class CohortForecast:
         self.queues = queues
         """Just the empty name, for the Jobs that only concurrency limits hold."""
         self.forecast: Forecast | None = None
+        self.rough: dict[str, RoughForecast] = {}
+        """By ClusterQueue, for what `forecast` cannot answer yet."""
         self.state: object = None
         """Stands for the usage and configuration that the latest forecast began with."""
         self.unchanged_since = 0.0
@@ -78,7 +81,7 @@ class CohortForecasts:
         return root
 
     def publish(self, tree: CohortForecast, forecast: Forecast, quietly: bool) -> None:
-        tree.forecast, tree.superseded = forecast, False
+        tree.forecast, tree.rough, tree.superseded = forecast, {}, False
         self.version += not quietly
 
     def is_begun(self, tree: CohortForecast) -> bool:

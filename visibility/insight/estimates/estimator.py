@@ -11,12 +11,13 @@ from visibility.insight.estimates.extrapolation import places
 from visibility.insight.estimates.forecast import Basis, Forecast
 from visibility.insight.estimates.inputs import capture, places_pods
 from visibility.insight.estimates.learning import scoring
-from visibility.insight.estimates.learning.calibration import Guess
+from visibility.insight.estimates.learning.calibration import Correction, Guess
 from visibility.insight.estimates.learning.durations import Durations
 from visibility.insight.estimates.learning.history import History, pool
 from visibility.insight.estimates.learning.runs import run_of
 from visibility.insight.estimates.learning.stored import Stored
 from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
+from visibility.insight.estimates.rough import LEAST_AHEAD, RoughForecast
 from visibility.insight.estimates.shortcut import VerdictCache
 from visibility.insight.explain.causes import Why
 from visibility.insight.insight import Insight
@@ -98,6 +99,25 @@ class Estimator:
             return Estimate(Basis.COMPUTING)
         return self._read(tree.forecast, workload, stored and self.trees.is_current(tree))
 
+    def lacks_rough(self, tree: CohortForecast, workload: Workload, now: float) -> bool:
+        """Whether `make_rough` might give it a time."""
+        rough = tree.rough.get(queue_of(self._cache.snapshot, workload))
+        return (rough is None or now >= rough.expires) and self.ahead_of(workload) >= LEAST_AHEAD
+
+    def make_rough(self, tree: CohortForecast, workload: Workload, now: float) -> None:
+        """Gives its ClusterQueue a rough forecast, which takes about a slice."""
+        if queue := self._cache.store.cluster_queue_of(workload.local_queue):
+            profiles = self._profiles((queue.name,), now)
+            tree.rough[queue.name] = RoughForecast(self._cache, profiles, queue, now)
+
+    def rough_estimate(self, tree: CohortForecast, workload: Workload, now: float) -> Estimate:
+        rough = tree.rough.get(queue_of(self._cache.snapshot, workload))
+        waits = not is_stored(workload) or self._is_waiting(workload)
+        if not (waits and rough and now < rough.expires and (guess := rough.guess(workload))):
+            return Estimate(Basis.COMPUTING)
+        # The calibration is of the errors of simulations, and says nothing of these.
+        return _timed(Basis.EXTRAPOLATED, rough.made, *Correction().waits(guess))
+
     def ahead_of(self, workload: Workload) -> float:
         """How many go first, in the longest of the queues and limits that it waits in."""
         return max((position for _, position in places(self._cache, workload)), default=0)
@@ -135,8 +155,10 @@ class Estimator:
         return self._read(forecast, workload, current=True)
 
     def _blank(self, tree: CohortForecast, now: float) -> Forecast:
-        profiles = Profiles(self._insight, self.history, self._durations, tree.queues, now)
-        return Forecast(self._cache, profiles, self.history, now)
+        return Forecast(self._cache, self._profiles(tree.queues, now), self.history, now)
+
+    def _profiles(self, queues: tuple[str, ...], now: float) -> Profiles:
+        return Profiles(self._insight, self.history, self._durations, queues, now)
 
     def _read(self, forecast: Forecast, workload: Workload, current: bool) -> Estimate:
         queue = queue_of(self._cache.snapshot, workload)
@@ -146,11 +168,9 @@ class Estimator:
         if guess.wait < 1e-6:
             # Its turn has come, and there is nothing to be wrong about.
             return Estimate(basis, *(math.ceil(forecast.made),) * 2)
-        median, bound = forecast.correction(queue).waits(guess)
-        p50 = _rounded(forecast.made, median)
-        p90 = max(p50, _rounded(forecast.made, bound))
-        self._issue(forecast, workload, queue, guess, Estimate(basis, p50, p90))
-        return Estimate(basis, p50, p90)
+        estimate = _timed(basis, forecast.made, *forecast.correction(queue).waits(guess))
+        self._issue(forecast, workload, queue, guess, estimate)
+        return estimate
 
     def _issue(
         self, forecast: Forecast, workload: Workload, queue: str, guess: Guess, estimate: Estimate
@@ -191,6 +211,11 @@ class Estimator:
                 self.trees.touch(queue_of(self._cache.snapshot, version))
             if is_issued:
                 self._issued.settle(workload)
+
+
+def _timed(basis: Basis, now: float, median: float, bound: float) -> Estimate:
+    p50 = _rounded(now, median)
+    return Estimate(basis, p50, max(p50, _rounded(now, bound)))
 
 
 def _rounded(now: float, wait: float) -> int:

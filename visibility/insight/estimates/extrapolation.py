@@ -69,14 +69,21 @@ def _fair_place(cache: Cache, queue: str, workload: Workload, rank: Rank) -> flo
     return ahead + sum(min(len(orders.get(key, ())), turns * queues[key].weight) for key in peers)
 
 
-def measure(cache: Cache, profiles: Profiles, queue: QueueOrSlot) -> Steps[Work]:
-    work = Work([0], [0.0])
+def samples(cache: Cache, queue: QueueOrSlot, stride: float) -> Iterator[tuple[int, int, Workload]]:
+    """Cuts a queue into ever longer stretches: the start, length and middle Workload of each."""
+    position = 0
     while True:
         length, at = _contents(cache, queue)
-        position = work.positions[-1]
-        count = min(max(1, int(position * _STRIDE)), length - position)
+        count = min(max(1, int(position * stride)), length - position)
         if count <= 0 or (sample := at(position + count // 2)) is None:
-            return work
+            return
+        yield position, count, sample
+        position += count
+
+
+def measure(cache: Cache, profiles: Profiles, queue: QueueOrSlot) -> Steps[Work]:
+    work = Work([0], [0.0])
+    for position, count, sample in samples(cache, queue, _STRIDE):
         profile = profiles.of(sample)
         load = dict(profile.loads).get(queue, 0.0)
         # What can never fit takes nobody's time.
@@ -84,6 +91,7 @@ def measure(cache: Cache, profiles: Profiles, queue: QueueOrSlot) -> Steps[Work]
         work.positions.append(position + count)
         work.totals.append(work.totals[-1] + count * each)
         yield
+    return work
 
 
 def paces(

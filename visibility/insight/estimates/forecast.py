@@ -21,6 +21,8 @@ FAR = 32
 _SHORTEST_LIFE = 5.0
 # Where scenarios are this much work, there are fewer.
 _MOST_STEPS = 3 * MOST_STEPS
+# One scenario has no spread, which is no reason for a narrow bound.
+_UNKNOWN_SPREAD = 0.4
 
 _Paces = dict[QueueOrSlot, Pace]
 
@@ -116,7 +118,8 @@ class Forecast:
         if 2 * len(waits) <= len(self._scenarios):
             return Basis.BLOCKED, None
         basis = Basis.EXTRAPOLATED if 2 * extrapolated > len(waits) else Basis.SIMULATED
-        return basis, Guess.of(waits, self._profiles.share(queue, workload) if queue else 0)
+        guess = Guess.of(waits, self._profiles.share(queue, workload) if queue else 0)
+        return basis, guess if len(waits) > 1 else guess._replace(spread=_UNKNOWN_SPREAD)
 
     def _extrapolate(
         self, workload: Workload, places: list[tuple[QueueOrSlot, float]], paces: _Paces

@@ -3,7 +3,8 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from visibility.cache.snapshot import Snapshot
@@ -13,7 +14,7 @@ from visibility.insight.estimates.learning.runs import traits_of
 from visibility.insight.insight import Insight
 from visibility.model import vocabulary
 from visibility.model.kueue.limits import ConcurrencySlot
-from visibility.model.kueue.workload import Workload
+from visibility.model.kueue.workload import FlavorResource, Workload
 from visibility.model.meta import Key
 
 LEAST_RUNS = 3
@@ -93,12 +94,22 @@ class Profiles:
         """Its part of the most that the ClusterQueue can have, in the resource where it is most."""
         key = (queue, workload.namespace, workload.pod_sets, workload.reclaimable)
         if (share := self._shares.get(key)) is None:
-            ceilings = self._ceilings_of(queue)
             cluster_queue = self._snapshot.store.cluster_queues.named(queue)
             requests = self._request_totals.of(workload, cluster_queue)
-            parts = [n / ceilings[r] for r, n in requests.items() if ceilings[r]]
-            share = self._shares[key] = max([_LEAST_SHARE, *parts])
+            share = self._shares[key] = max(_LEAST_SHARE, self._largest_part(queue, requests))
         return share
+
+    def share_in_use(self, queue: str) -> float:
+        """The same for all that the ClusterQueue runs now."""
+        reserved = self._snapshot.reservations.of_cluster_queue(queue).reserved
+        return self._largest_part(queue, _by_resource(reserved))
+
+    def nominal_share(self, queue: str) -> float:
+        return self._largest_part(queue, _by_resource(self._snapshot.quota.queues[queue].capacity))
+
+    def _largest_part(self, queue: str, amounts: Mapping[str, int]) -> float:
+        ceilings = self._ceilings_of(queue)
+        return max((n / ceilings[r] for r, n in amounts.items() if ceilings[r]), default=0)
 
     def _ceilings_of(self, queue: str) -> Counter[str]:
         if queue not in self._ceilings:
@@ -112,4 +123,15 @@ class Profiles:
         """The queue's pool, or else the fullest: without history it is still in others' way."""
         if self._history.of(own := pool(queue)):
             return own
+        return self._fullest_pool
+
+    @cached_property
+    def _fullest_pool(self) -> Key:
         return max(map(pool, self._queues), key=lambda key: len(self._history.of(key)))
+
+
+def _by_resource(usage: Mapping[FlavorResource, int]) -> Counter[str]:
+    totals = Counter[str]()
+    for fr, amount in usage.items():
+        totals[fr.resource] += amount
+    return totals
