@@ -10,6 +10,7 @@ import gzip
 import io
 import itertools
 import multiprocessing
+import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -24,13 +25,14 @@ from tests.support import objects, wide
 from tests.support.memory_cluster import MemoryCluster, serving
 from tests.support.product import KUEUE_API, OUR_API
 from tests.support.wide import Wide
-from visibility.model import kinds, names
+from visibility.model import kinds
 from visibility.model.times import format_time
 from visibility.server import collector
 
 CLUSTERS = (Wide(200, cohorts=1), Wide(200, cohorts=10), Wide(2000, 1), Wide(2000, cohorts=100))
 ADMISSION_TARGET, STALL_TARGET, SCRAPE_TARGET = 1, 50, 0.5
 FINISHES_PER_SECOND = 20
+_PER_SCRAPE = 30 * FINISHES_PER_SECOND
 _PROBES, _PATIENCE = 8, 30
 _SPARE_TAINT = {"key": "spare", "effect": "NoSchedule"}
 _START_UP = "start-up and taking the lead"
@@ -229,28 +231,26 @@ def _events(driver, shape):
     }
 
 
-async def _scrapes(driver, shape, figures):
-    async def scrape(which):
-        figures.scrapes[which] = await driver.read("/metrics", "# TYPE ")
+async def _scrapes(driver, shape):
+    """The CPU seconds of the first scrape, and the median of three more.
 
-    async def half_a_minute_passes(index):
-        """As many leave the order as would in 30 s, and a finish outdates the reasons."""
-        count = min(30 * FINISHES_PER_SECOND, shape.local_queues)
-        for number in range(0, shape.local_queues, shape.local_queues // count):
-            driver.cluster.edit(
-                kinds.WORKLOAD.path(f"team{number}", f"waiting-{index}"),
-                {"spec": {"active": False}},
-            )
+    Before each, as many Workloads leave the order as would in 30 s, and a finish in every cohort
+    outdates all reasons.
+    """
+    spent, cohort_size = (
+        [await driver.read("/metrics", "# TYPE ")],
+        shape.cluster_queues // shape.cohorts,
+    )
+    for index in range(3):
+        for number in range(0, shape.local_queues, max(1, shape.local_queues // _PER_SCRAPE)):
+            driver.cluster.remove(kinds.WORKLOAD.path(f"team{number}", f"waiting-{index}"))
+            await asyncio.sleep(0)
+        for borrower in range(1, shape.cluster_queues, cohort_size):
+            driver.finish(f"team{borrower}", f"running-{9 + index}")
             await asyncio.sleep(0)
         await driver.rest()
-
-    await scrape("the first scrape")
-    await half_a_minute_passes(9)
-    await scrape("a scrape")
-    settings = {"data": {names.SETTINGS_KEY: "metrics: {enableClusterQueueResources: false}"}}
-    driver.cluster.edit(kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP), settings)
-    await half_a_minute_passes(8)
-    await scrape("a scrape without the quota gauges")
+        spent.append(await driver.read("/metrics", "# TYPE "))
+    return {"the first scrape": spent[0], "a scrape": statistics.median(spent[1:])}
 
 
 async def _measure_wide(shape):
@@ -276,7 +276,7 @@ async def _measure_wide(shape):
                 f"{FINISHES_PER_SECOND} finishes a second",
                 driver.admit_beside_finishes(running, _fits_in_spare_flavor),
             )
-            await during("scrapes", _scrapes(driver, shape, figures))
+            figures.scrapes = await during("scrapes", _scrapes(driver, shape))
     return figures
 
 
