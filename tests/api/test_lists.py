@@ -8,7 +8,7 @@ from tests.insight.served import Served, names
 from tests.support import objects
 from tests.support.objects import job, workload
 from tests.support.world import World
-from visibility.api.lists import selection
+from visibility.api.lists import paging, selection
 from visibility.api.models.members import AdmittedWorkloadsSummary
 from visibility.api.models.summaries import ClusterQueueSummary, LocalQueueSummary
 
@@ -61,6 +61,7 @@ def short(page):
 @pytest.mark.parametrize("limit", [0, 1, 2])
 async def test_selectors_and_pages(served, namespace, query, expected, limit, monkeypatch):
     monkeypatch.setattr(selection, "_BATCH", 2)
+    monkeypatch.setattr(paging, "_JOINED_AT_ONCE", 2)
     found, token = [], ""
     while token is not None:
         page = await served.list(namespace=namespace, limit=limit, continue_=token, **query)

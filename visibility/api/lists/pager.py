@@ -59,4 +59,4 @@ async def page_of(
             items.append(workloads.render(workload))
             last = key
         await source.yield_if_due(pacer)
-    return envelope(request, kind, {"continue": following}, items, total=total)
+    return await envelope(request, kind, {"continue": following}, items, total=total)

@@ -1,18 +1,21 @@
 """What lists share: label selectors, limits, continue tokens and the envelope."""
 
 import base64
+import io
 from typing import TypeVar
 
 import msgspec
 
 from apiservice import Request, StatusError
 from visibility.model.selectors import Selector, parse_selector_text
+from visibility.pacing import Pacer
 
 T = TypeVar("T")
 
 DEFAULT_LIMIT = 1000
 MAX_LIMIT = 100_000
 _MAX_TOKEN_LENGTH = 2048
+_JOINED_AT_ONCE = 100
 
 
 def label_selector(request: Request) -> Selector:
@@ -54,13 +57,18 @@ def continued(request: Request, type_: type[T]) -> T | None:
         raise StatusError.bad_request("continue is not a token of this server") from None
 
 
-def envelope(
+async def envelope(
     request: Request, kind: str, metadata: dict[str, str], items: list[bytes], **fields: object
 ) -> bytes:
     given = {key: value for key, value in metadata.items() if value}
     opening = {"kind": kind, "apiVersion": request.api_version, "metadata": given, **fields}
-    # One join, since each copy of a very long list holds up the event loop.
-    parts = items.copy() or [b""]
-    parts[0] = b'%b,"items":[%b' % (msgspec.json.encode(opening)[:-1], parts[0])
-    parts[-1] += b"]}"
-    return b",".join(parts)
+    # The body grows in slices, since one join of a very long list would hold up the event loop.
+    body, pacer = io.BytesIO(), Pacer()
+    body.write(b'%b,"items":[' % msgspec.json.encode(opening)[:-1])
+    for start in range(0, len(items), _JOINED_AT_ONCE):
+        if start:
+            body.write(b",")
+            await pacer.yield_if_due()
+        body.write(b",".join(items[start : start + _JOINED_AT_ONCE]))
+    body.write(b"]}")
+    return body.getvalue()

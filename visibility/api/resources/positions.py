@@ -60,7 +60,7 @@ async def list_positions(source: Source, request: Request) -> bytes:
     paged = place or token
     version = Version(mark, UNKNOWN) if paged else Version(mark, content, length == journal.length)
     metadata = {"resourceVersion": str(version), "continue": token}
-    return envelope(request, "QueuePositionList", metadata, items)
+    return await envelope(request, "QueuePositionList", metadata, items)
 
 
 async def _rendered(source: Source, position: Position, until: float) -> Rendered:

@@ -64,7 +64,7 @@ class Summaries:
                     token = paging.encode_token(_Place(key))
                     break
             await self._source.yield_if_due(pacer)
-        return paging.envelope(request, f"{self.kind}List", {"continue": token}, items)
+        return await paging.envelope(request, f"{self.kind}List", {"continue": token}, items)
 
     async def _summary(self, key: Key, pacer: Pacer) -> bytes | None:
         insight, counts = await self._source.insight(), ReasonCounts()
