@@ -197,11 +197,12 @@ def teams(count):
     world.submit(workload("runs", 2))
     for n in range(count):
         world.create(objects.local_queue(f"lq{n}"), workload(f"w{n}", queue=f"lq{n}"))
+    world.settle()
     return world
 
 
 async def test_a_scrape_asks_for_few_reasons_and_each_gets_its_turn(monkeypatch):
-    monkeypatch.setattr(reasons, "SHAPES_PER_SCRAPE", 4)
+    monkeypatch.setattr(reasons, "WORK_PER_SCRAPE", 8)
     world = teams(12)
     replica = Replica(world)
 
@@ -211,7 +212,8 @@ async def test_a_scrape_asks_for_few_reasons_and_each_gets_its_turn(monkeypatch)
         lags = seen.value("queue_visibility_reasons_age_seconds") > 0
         return seen.by("reason", "queue_visibility_pending_workloads"), why.call_count, lags
 
-    assert await scrape() == ({"WaitingForQuota": 12}, 12, False)
+    for lags in (True, True, False):
+        assert await scrape() == ({"WaitingForQuota": 12}, 4, lags)
     assert await scrape() == ({"WaitingForQuota": 12}, 0, False)
     # Those that come and go are counted at once, with the reason of their shape.
     world.delete("Workload", "w10")
@@ -223,6 +225,12 @@ async def test_a_scrape_asks_for_few_reasons_and_each_gets_its_turn(monkeypatch)
     found = [await scrape() for _ in range(3)]
     assert [counts["Suspended"] for counts, _, _ in found] == [4, 8, 11]
     assert [lags for _, _, lags in found] == [True, True, False]
+
+    # What the leader stores does not wait for a turn.
+    world.settle()
+    world.create(objects.flavor())
+    world.settle()
+    assert (await scrape())[0] == {"WaitingForQuota": 11}
 
 
 @pytest.mark.parametrize("seed", range(5))

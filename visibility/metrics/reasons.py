@@ -1,8 +1,9 @@
 """Keeps count of the waiting Workloads by reason, from one scrape to the next.
 
 One finish may change the reason of any Workload in its cohort, and only a verdict for each shape
-can tell. So a scrape asks about a bounded number of shapes, those that were asked longest ago, and
-the others keep their last reason. How many wait, and since when, is always current.
+can tell. So a scrape spends a bounded amount of work on the shapes that were asked longest ago. The
+others keep their last reason, unless the leader has stored another on one of their Workloads. How
+many wait, and since when, is always current.
 """
 
 import time
@@ -11,6 +12,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from visibility.cache.table import either
+from visibility.insight.explain.head_search import verdict_work
 from visibility.insight.insight import Insight
 from visibility.insight.positions.reason_counts import ReasonCounts, ReasonGroup
 from visibility.insight.stand_ins import is_stored
@@ -21,7 +23,8 @@ from visibility.model.steps import Steps
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.verdict import Reason
 
-SHAPES_PER_SCRAPE = 250
+# In the units of `verdict_work`. This is about a tenth of a second.
+WORK_PER_SCRAPE = 1600
 # These say whose turn it is, so they do not pass from one Workload to the next of its shape.
 _OF_A_TURN = (Waiting.PENDING_EVALUATION, Waiting.FOR_VICTIMS, Reason.BEHIND_HEAD)
 
@@ -43,7 +46,7 @@ class _Tally(NamedTuple):
     reasons: dict[Hashable, str]
     """By shape."""
     revision: int
-    """That of the cache when the oldest of the reasons was asked for."""
+    """That of the cache when the oldest of the reasons was asked for; -1 if one never was."""
     asked_at: float
 
 
@@ -55,6 +58,7 @@ class WaitingCounts:
         self._changes = Counter(self._store.local_queues.keys())
         """The LocalQueues whose tally is missing, or is of other Workloads than wait now."""
         self._sums: dict[str, QueueCounts] = {}
+        self._work_left = 0
         insight.position_index.listeners.append(self._workload_changed)
         insight.snapshot.on_accounted.append(self._workload_changed)
         self._store.local_queues.subscribe(self._local_queue_changed)
@@ -62,17 +66,18 @@ class WaitingCounts:
 
     def update(self) -> Steps[float]:
         """Counts again. Returns the age of the oldest reason that may no longer hold."""
-        revision, asked, age = self._insight.reader.revision, 0, 0.0
+        revision, self._work_left = self._insight.reader.revision, WORK_PER_SCRAPE
         for key, tally in list(self._tallies.items()):
-            if tally.revision >= revision:
+            if self._work_left <= 0:
                 break
-            if asked >= SHAPES_PER_SCRAPE and tally.counts.reasons:
-                age = time.monotonic() - tally.asked_at
-                break
-            asked += yield from self._count(key, None)
+            if tally.revision < revision:
+                yield from self._count(key, None, may_trust_stored=False)
         for key in list(self._changes):
-            yield from self._count(key, self._tallies.get(key))
-        return age
+            yield from self._count(key, self._tallies.get(key), self._work_left <= 0)
+        tallies = self._tallies.values()
+        old = (t.asked_at for t in tallies if t.revision < revision and t.counts.reasons)
+        now = time.monotonic()
+        return now - min(old, default=now)
 
     def of(self, queue: ClusterQueue) -> QueueCounts:
         """The counts as of the last `update`."""
@@ -88,38 +93,46 @@ class WaitingCounts:
         if (placed := self._insight.head(queue)) is None:
             return None
         head = ReasonGroup(placed[0])
-        reason = self._reason(head, self._shape(head), self._tallies.get(head.first.local_queue))
-        return Head(self._insight.since(head.first), reason)
+        tally = self._tallies.get(head.first.local_queue)
+        known = tally.reasons.get(self._shape(head)) if tally else None
+        return Head(self._insight.since(head.first), known or self._insight.why(head.first).reason)
 
-    def _count(self, key: Key, last: _Tally | None) -> Steps[int]:
-        """Counts a LocalQueue, with the reasons in `last`. Returns how many shapes it has."""
-        tally = _Tally(ReasonCounts(), {}, self._insight.reader.revision, time.monotonic())
-        changes, shapes = self._changes[key], 0
+    def _count(self, key: Key, last: _Tally | None, may_trust_stored: bool) -> Steps[None]:
+        """Counts a LocalQueue. It asks for the reasons that are not in `last`."""
+        revision, began = self._insight.reader.revision, time.monotonic()
+        counts, reasons, changes = ReasonCounts(), dict[Hashable, str](), self._changes[key]
+        queue = self._store.cluster_queue_of(key)
+        # In a StrictFIFO queue, what is stored does not tell the head from those behind it.
+        trusts = may_trust_stored and queue is not None and not queue.policy.strict
 
         def reason_of(same_reason: ReasonGroup) -> str:
-            nonlocal shapes
-            shapes += same_reason.group is None
-            reason = self._reason(same_reason, shape := self._shape(same_reason), last)
+            nonlocal revision
+            shape, first = self._shape(same_reason), same_reason.first
+            if last and shape in last.reasons:
+                reason = last.reasons[shape]
+            elif trusts and shape and first.waiting_reason == Waiting.FOR_QUOTA:
+                reason, revision = Waiting.FOR_QUOTA, -1
+            else:
+                reason = self._insight.why(first).reason
+                # The rest of a group share the verdict of its first.
+                if same_reason.group is None:
+                    self._work_left -= verdict_work(queue) if queue else 1
             if shape and reason not in _OF_A_TURN:
-                tally.reasons[shape] = reason
+                reasons[shape] = reason
             return reason
 
-        yield from tally.counts.take(self._insight, [key], reason_of)
-        if local := self._store.local_queues.find(key):
-            if last and key in self._tallies:
-                self._tallies[key] = last._replace(counts=tally.counts, reasons=tally.reasons)
+        yield from counts.take(self._insight, [key], reason_of)
+        is_forgotten = last is not None and key not in self._tallies
+        if (local := self._store.local_queues.find(key)) and not is_forgotten:
+            if last:
+                revision, began = min(revision, last.revision), last.asked_at
             else:
                 self._tallies.pop(key, None)
-                self._tallies[key] = tally
+            self._tallies[key] = _Tally(counts, reasons, revision, began)
             self._sums.pop(local.cluster_queue, None)
             if self._changes[key] == changes:
                 del self._changes[key]
         yield
-        return shapes
-
-    def _reason(self, same_reason: ReasonGroup, shape: Hashable, last: _Tally | None) -> str:
-        known = last.reasons.get(shape) if last else None
-        return known or self._insight.why(same_reason.first).reason
 
     def _shape(self, same_reason: ReasonGroup) -> Hashable:
         """What its reason is kept by. None if the reason is that one Workload's own."""
@@ -133,6 +146,10 @@ class WaitingCounts:
             waits = not (workload.admission and (workload.reservation or workload.finished))
             if waits and workload.local_queue in self._store.local_queues:
                 self._changes[workload.local_queue] += 1
+        if old and new and (stored := new.waiting_reason) not in ("", old.waiting_reason):
+            tally = self._tallies.get(new.local_queue)
+            if tally and stored not in tally.counts.reasons:
+                self._forget(new.local_queue)
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         if not (old and new and (old.cluster_queue, old.stop) == (new.cluster_queue, new.stop)):
