@@ -1,6 +1,7 @@
 """Changes to a Workload's pods after which its verdict would be to start at once."""
 
 import bisect
+import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ def pod_changes(
     def swapped(new: PodSet) -> tuple[PodSet, ...]:
         return tuple(new if old.name == new.name else old for old in request.pod_sets)
 
+    @functools.cache
     def fits(new: PodSet) -> bool:
         return decide(snapshot, queue, replace(request, pod_sets=swapped(new))).fit is Fit.NOW
 

@@ -142,30 +142,33 @@ class FlavorAssigner:
             return _Option(Fit.NONE, blockers=ruled_out)
         if self.excluded and (exclusion := self.excluded.get((pod_set.name, name))):
             return _Option(Fit.NONE, blockers=(exclusion,))
-        frs = ((FlavorResource(name, resource), amount) for resource, amount in wanted.items())
-        options = [self._try_flavor_resource(pod_set, fr, n + taken.get(fr, 0)) for fr, n in frs]
-        return _Option(
-            min(options, key=self._preference).fit,
-            max(option.borrowing for option in options),
-            tuple(blocker for option in options for blocker in option.blockers),
-            name,
-        )
+        node, fit, borrowing, blockers = self._node, Fit.NOW, 0, []
+        short: list[tuple[FlavorResource, int]] = []
+        for resource, own in wanted.items():
+            fr = FlavorResource(name, resource)
+            amount, free = own + taken.get(fr, 0), node.free(fr)
+            if amount <= free:
+                borrowing = max(borrowing, node.lender(fr, amount).height)
+                continue
+            limit = node.potential_available(fr)
+            reason = Waiting.EXCEEDS_MAX_QUOTA if amount > limit else Waiting.FOR_QUOTA
+            blockers.append(Blocker(reason, "", pod_set.name, name, resource, amount, free, limit))
+            if amount > limit or not self._may_preempt_for(fr, amount):
+                fit = Fit.NONE
+            short.append((fr, amount))
+        for fr, amount in short if fit is not Fit.NONE else ():
+            victims = self._find_victims({fr: amount})
+            fit = min(fit, self._fit(victims))
+            lender = quota_without(self._snapshot.quota, node, victims).lender(fr, amount)
+            borrowing = max(borrowing, lender.height)
+        return _Option(fit, borrowing, tuple(blockers), name)
 
-    def _try_flavor_resource(self, pod_set: PodSet, fr: FlavorResource, amount: int) -> _Option:
+    def _may_preempt_for(self, fr: FlavorResource, amount: int) -> bool:
         node = self._node
-        free, lender = node.free(fr), node.lender(fr, amount)
-        if amount <= free:
-            return _Option(Fit.NOW, lender.height)
-        limit = node.potential_available(fr)
-        reason = Waiting.EXCEEDS_MAX_QUOTA if amount > limit else Waiting.FOR_QUOTA
-        blockers = (Blocker(reason, "", pod_set.name, *fr, amount, free, limit),)
-        may_reclaim = amount <= node.capacity.get(fr, 0) or lender.parent is not None
-        entitled = may_reclaim or self._policy.preempts_while_borrowing
-        if amount > limit or not entitled:
-            return _Option(Fit.NONE, blockers=blockers)
-        victims = self._find_victims({fr: amount})
-        node = quota_without(self._snapshot.quota, node, victims)
-        return _Option(self._fit(victims), node.lender(fr, amount).height, blockers)
+        if amount <= node.capacity.get(fr, 0) or self._policy.preempts_while_borrowing:
+            return True
+        is_nested = node.parent is not None and node.parent.parent is not None
+        return is_nested and node.lender(fr, amount).parent is not None
 
     def _fit(self, victims: Sequence[Victim]) -> Fit:
         if not victims:

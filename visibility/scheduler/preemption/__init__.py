@@ -1,7 +1,7 @@
 """Chooses the Workloads to evict, with one module for each strategy. So far: classical.py.
 
 `decide` makes a FlavorAssigner, which calls `victim_finder` once. It asks the result for victims
-where quota is short and `_try_flavor_resource` finds the Workload entitled to preempt. To add a
+where quota is short and `_may_preempt_for` finds the Workload entitled to preempt. To add a
 strategy, write a module beside classical.py and choose it in `victim_finder`. A new reason for
 preemption goes into `Preemption` (model/vocabulary.py) and `transitions.preempt`.
 A strategy that can evict more than the classical one must widen heads/conditions.py too.
