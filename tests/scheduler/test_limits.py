@@ -235,3 +235,12 @@ def test_limits_hold_and_leave_no_slot_unused_over_random_events(seed):
             world.snapshot.limits.taken,
             world.snapshot.limits.waiting_for,
         )
+
+
+def test_a_strict_head_stops_blocking_when_another_queue_fills_its_limit():
+    world = World.with_queue(2, queueingStrategy="StrictFIFO")
+    world.create(limit())
+    world.submit(job("running"), batch("big", "lq", cpu=2), job("small"))
+    assert world.admitted() == ["running"]
+    world.submit(batch("elsewhere"))
+    assert world.admitted() == ["elsewhere", "running", "small"]

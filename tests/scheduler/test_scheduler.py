@@ -219,3 +219,34 @@ def test_a_reservation_that_is_never_stored_costs_no_fair_share(failure):
     else:
         world.patch("Workload", "w", {"metadata": {"labels": {"a": "b"}}})
     assert world.snapshot.fair_usage(("ns", "lq")) == 0
+
+
+def test_a_preemptor_with_two_pod_sets_takes_the_room_that_it_evicted_for():
+    """With `near` free, its first pod set would go there, where only the second can run."""
+    quotas = {"near": {"cpu": 2}, "far": {"cpu": 2}}
+    world = World.with_queue(quotas=quotas, preemption={"withinClusterQueue": "LowerPriority"})
+    world.create(*(objects.flavor(name, nodeLabels={"pool": name}) for name in quotas))
+    pair = workload("pair", 2, priority=1)
+    near = objects.pod_template(2, nodeSelector={"pool": "near"})
+    pair["spec"]["podSets"].append({"name": "second", "count": 1, "template": near})
+    world.submit(workload("low", template=near), pair)
+    assert world.admitted() == ["pair"]
+
+
+def test_a_flavor_that_fits_in_one_resource_and_needs_victims_for_another_preempts():
+    quotas = {"default": {"cpu": 0, "memory": 2}}
+    world = World.with_queue(
+        quotas=quotas,
+        cohortName="all",
+        preemption={"withinClusterQueue": "LowerPriority"},
+        flavorFungibility={
+            "whenCanBorrow": "TryNextFlavor",
+            "preference": "PreemptionOverBorrowing",
+        },
+    )
+    world.create(cluster_queue("lender", 9, cohortName="all"))
+    template = objects.pod_template(requests={"cpu": 1, "memory": 2})
+    world.submit(
+        workload("low", template=template), workload("high", template=template, priority=1)
+    )
+    assert world.admitted() == ["high"]

@@ -50,6 +50,7 @@ class World:
         self.slow_pods = False
         """If set, an evicted Job keeps its quota until `stop_pods`."""
         self._mode = mode
+        self._on_step = lambda outcome: None
         self._settings = parse_settings(settings)[0]
         self._random = random.Random(seed)
         self._versions = itertools.count(1)
@@ -214,9 +215,9 @@ class World:
         self._on_step(result)
         for old, new in result.changes:
             self.write(old, new)
-        self._save_penalties()
+        self.save_penalties()
 
-    def _save_penalties(self):
+    def save_penalties(self):
         while self.snapshot.unsaved_penalties:
             key, penalties = self.snapshot.unsaved_penalties.popitem()
             penalties.update(dict(self.store.local_queues[key].consumed))

@@ -139,7 +139,7 @@ class Cache:
             next(self.apply_node_changes(), None)
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
-        if old and new and (old.policy, old.deleting) == (new.policy, new.deleting):
+        if old and new and _queue_spec(old) == _queue_spec(new):
             return
         name = either(old, new).name
         if old is None:
@@ -227,3 +227,7 @@ class Cache:
 
 def _spec(limit: Limit) -> object:
     return limit.rule, limit.namespaces, limit.max_running, limit.problem
+
+
+def _queue_spec(queue: ClusterQueue) -> object:
+    return queue.policy, queue.deleting, queue.problem

@@ -33,6 +33,12 @@ class SlotFreed(NamedTuple):
     slot: ConcurrencySlot
 
 
+class SlotFilled(NamedTuple):
+    """The last place under a limit has been taken."""
+
+    slot: ConcurrencySlot
+
+
 class NodesChanged(NamedTuple):
     pass
 
@@ -41,10 +47,24 @@ class AdmissionResumed(NamedTuple):
     """What held back every head, whatever its verdict, is over."""
 
 
+class QueueChanged(NamedTuple):
+    """A ClusterQueue has a new spec, or has joined or left the tree that has or had this root."""
+
+    queue: str
+    root: QuotaNode
+
+
 class VerdictsVoided(NamedTuple):
-    """Any verdict may have changed: in the cohort tree that has or had this root, or everywhere."""
-
-    root: QuotaNode | None = None
+    """Any verdict may have changed."""
 
 
-Event = GroupsChanged | UsageChanged | SlotFreed | NodesChanged | AdmissionResumed | VerdictsVoided
+Event = (
+    GroupsChanged
+    | UsageChanged
+    | SlotFreed
+    | SlotFilled
+    | NodesChanged
+    | AdmissionResumed
+    | QueueChanged
+    | VerdictsVoided
+)

@@ -101,8 +101,8 @@ class Snapshot:
             roots.append(new.root)
         for node in changed:
             self.borrowers.update(node)
-        for root in roots:
-            self.announce(events.VerdictsVoided(root))
+        for root in dict.fromkeys(roots):
+            self.announce(events.QueueChanged(name, root))
 
     def set_cohorts(self) -> None:
         for node in self.quota.set_cohorts({c.name: c for c in self.store.cohorts.values()}):
@@ -169,8 +169,7 @@ class Snapshot:
         del self.limits.old_rules[key]
         self.limits.update_waiter(None, stored)
         self.backlog.update(None, current)
-        for slot in self.limits.update_holder(key, current):
-            self.announce(events.SlotFreed(slot))
+        self._update_slots(key, current)
         self.revision += 1
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
@@ -190,8 +189,7 @@ class Snapshot:
         self.revision += 1
         key = either(old, new).key
         self.backlog.update(old, new)
-        for slot in self.limits.update_holder(key, new):
-            self.announce(events.SlotFreed(slot))
+        self._update_slots(key, new)
 
         was_blocking = bool(self.reservations.unready)
         before, after = self.reservations.remove(key), self.reservations.add(new) if new else None
@@ -202,6 +200,14 @@ class Snapshot:
             self.announce(events.AdmissionResumed())
         for listener in self.on_accounted:
             listener(old, new)
+
+    def _update_slots(self, key: Key, workload: Workload | None) -> None:
+        before = self.limits.held.get(key, ())
+        for slot in self.limits.update_holder(key, workload):
+            self.announce(events.SlotFreed(slot))
+        if (after := self.limits.held.get(key, ())) != before:
+            for _, slot in self.limits.full(after):
+                self.announce(events.SlotFilled(slot))
 
     def _front_changed(self, group: Group) -> None:
         self._groups_changed(group.local_queue, (group,))

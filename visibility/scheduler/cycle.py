@@ -58,7 +58,7 @@ class Cycle:
     ) -> None:
         self._snapshot = snapshot
         self.tree = tree
-        self.as_of = tree.revision
+        self.as_of, self.spec_as_of = tree.revision, tree.spec_revision
         self._premature = premature
         self.updates = Updates(snapshot)
         self._quota = CycleQuota(snapshot.quota, tree.root)
@@ -74,11 +74,14 @@ class Cycle:
         """How often others have freed something since the cycle began."""
         return self.tree.wait_lists.releases - self._own_releases
 
+    def abandon(self) -> None:
+        """Leaves what it has not finished to the next cycle."""
+        self.tree.active |= {name: None for name in self._served if self.tree.loaded(name)}
+
     def _run(self) -> Steps[None]:
         yield from self.tree.refresh()
         with_room, entries = self.tree.with_room(self._quota.scratch, self._served), self._entries
-        active, self.tree.active = self.tree.active, {}
-        for name in active:
+        for name in list(self.tree.active):
             yield from self._offer(name)
         while True:
             if helped := with_room.next_before(entries[0].precedence if entries else None):
@@ -91,11 +94,12 @@ class Cycle:
     def _run_without_queue(self) -> Steps[None]:
         """Admits the first Workload that only limits held. They may be in any namespace."""
         snapshot, heads = self._snapshot, self.tree.queue("")
-        self.tree.active = {"": None}
+        self.tree.active.clear()
         for waiting in () if snapshot.store.admission_paused else heads.candidates(self._passed):
             if waiting and not self._reindexes(head := heads.front(waiting)):
                 self._passed.add(waiting)
                 if self._premature(head):
+                    self.tree.active[""] = None
                     continue
                 may_start = needs_no_queue(snapshot, head)
                 verdict = decide_without_queue(snapshot, head) if may_start else _NO_QUEUE
@@ -107,7 +111,9 @@ class Cycle:
             yield
 
     def _offer(self, name: str) -> Steps[None]:
-        self._served.add(name)
+        if name not in self._served:
+            self._served.add(name)
+            self.tree.active.pop(name, None)
         if entry := (yield from self._nominate(name)):
             heapq.heappush(self._entries, entry)
         yield

@@ -44,7 +44,7 @@ class Scheduler:
     def step(self, now: float) -> Steps[CycleResult]:
         """Goes on with the cycle of the tree that has waited longest, up to its next update.
 
-        It pauses after each verdict. A cycle is begun again only if configuration changes.
+        It pauses after each verdict. Only a change of configuration ends a cycle early.
         """
         if (cycle := self._next_cycle()) is None:
             return CycleResult()
@@ -56,9 +56,9 @@ class Scheduler:
                 self._due[tree.root] = None
                 return result
             yield
-            if not self._heads.is_current(tree):
+            if not self._may_go_on(cycle):
                 return result
-        if cycle.as_of != tree.revision:
+        if cycle.as_of != tree.revision or tree.unchecked:
             self._due[tree.root] = None
         elif tree.has_grown:
             # Only now, or those that wait for any change would be tried after each admission.
@@ -86,20 +86,23 @@ class Scheduler:
         root = next(iter(self._due))
         del self._due[root]
         cycle = self._unfinished.pop(root, None)
-        return cycle or Cycle(self._snapshot, self._heads.of(root), self._premature)
+        if cycle and self._may_go_on(cycle):
+            return cycle
+        return Cycle(self._snapshot, self._heads.of(root), self._premature)
+
+    def _may_go_on(self, cycle: Cycle) -> bool:
+        if cycle.spec_as_of == cycle.tree.spec_revision:
+            return self._heads.is_current(cycle.tree)
+        cycle.abandon()
+        return False
 
     def _changed(self, root: QuotaNode | None) -> None:
         if root is None:
             self._all_due = True
             self._unfinished.clear()
+        elif root is NO_QUEUE or self._snapshot.quota.is_root(root):
+            self._due[root] = None
         else:
-            cycle = self._unfinished.get(root)
-            if cycle and not self._heads.is_current(cycle.tree):
-                del self._unfinished[root]
-            if root is NO_QUEUE or (
-                root.parent is None and self._snapshot.quota.find(root) is root
-            ):
-                self._due[root] = None
-            else:
-                self._due.pop(root, None)
+            self._due.pop(root, None)
+            self._unfinished.pop(root, None)
         self.on_due()

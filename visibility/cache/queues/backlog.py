@@ -4,7 +4,6 @@ When the first of a group does not fit, none does, so the scheduler looks only a
 """
 
 import bisect
-import itertools
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
@@ -16,8 +15,6 @@ from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
-_serials = itertools.count()
-
 
 class Explanation(NamedTuple):
     reason: str
@@ -27,11 +24,10 @@ class Explanation(NamedTuple):
 class Group:
     """The Workloads of one LocalQueue that have equal requests. The first is the group's front."""
 
-    __slots__ = ("explanation", "local_queue", "ranks", "serial")
+    __slots__ = ("explanation", "local_queue", "ranks")
 
     def __init__(self, local_queue: Key) -> None:
         self.local_queue = local_queue
-        self.serial = next(_serials)
         # A plain list: where shapes are all different, there are as many groups as Workloads.
         self.ranks: list[Rank] = []
         """Empty once the group is gone."""

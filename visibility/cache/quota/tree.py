@@ -193,6 +193,9 @@ class QuotaTree:
         """This tree's node of the same kind and name."""
         return (self.queues if node.is_queue else self.cohorts).get(node.name)
 
+    def is_root(self, node: QuotaNode) -> bool:
+        return node.parent is None and self.find(node) is node
+
     def put_queue(self, queue: ClusterQueue, usage: Usage) -> QuotaNode:
         """Adds a ClusterQueue that the tree does not have."""
         node = self.queues[queue.name] = QuotaNode(queue.name, queue.policy.quotas, True)

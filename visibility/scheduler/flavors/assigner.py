@@ -1,6 +1,7 @@
 """Choosing one flavor for each resource group that a pod set uses."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from visibility.cache.snapshot import Snapshot
@@ -21,6 +22,8 @@ _SEVERITY = (
     Waiting.EXCEEDS_MAX_QUOTA,
     Waiting.NO_MATCHING_FLAVOR,
 )
+_MOST_RETRIES = 32
+_LEFT_FOR_ANOTHER = Blocker(Waiting.FOR_QUOTA, "the flavor is left for another pod set")
 
 
 class _Option(NamedTuple):
@@ -52,9 +55,31 @@ class FlavorAssigner:
     def assign(
         self, per_pod: Sequence[Requests], counts: Sequence[int], sizes: tuple[Size, ...] = ()
     ) -> Verdict:
-        """Gives each pod set its flavors, going on past a failure to name all that is in the way.
+        """Gives each pod set its flavors. `sizes` are the lowered requests behind `per_pod`."""
+        refusal, given = self._assign_in_order(per_pod, counts, sizes)
+        if refusal.viable or not (self._request.awaits_victims and len(counts) > 1):
+            return refusal
+        # Once its victims have left, an early pod set may take the flavor that they left for a
+        # later one. Were it to give up then, they would return and be evicted again, for ever.
+        always = self.excluded
+        untried = deque(_exclusions(given))
+        for _ in range(_MOST_RETRIES):
+            if not untried:
+                break
+            self.excluded = always | (excluded := untried.popleft())
+            verdict, given = self._assign_in_order(per_pod, counts, sizes)
+            self.excluded = always
+            if verdict.viable:
+                return verdict
+            untried += (excluded | more for more in _exclusions(given))
+        return refusal
 
-        `sizes` are the lowered requests that `per_pod` comes from.
+    def _assign_in_order(
+        self, per_pod: Sequence[Requests], counts: Sequence[int], sizes: tuple[Size, ...]
+    ) -> tuple[Verdict, tuple[PodSetAssignment, ...]]:
+        """The verdict, and what each pod set got, even if that is not all.
+
+        It goes on past a failure, to name all that is in the way.
         """
         taken: Usage = {}
         assignments, chosen, blockers, reasons = [], [], [], []
@@ -84,18 +109,19 @@ class FlavorAssigner:
             by_resource = sorted(usage.items(), key=lambda entry: entry[0].resource)
             assignments.append(PodSetAssignment(pod_set.name, count, tuple(by_resource), sizes))
 
+        given = tuple(assignments)
         fit = min((option.fit for option in chosen), default=Fit.NOW)
         borrowing = max((option.borrowing for option in chosen), default=0)
         if fit is Fit.NOW:
-            return Verdict(fit, tuple(assignments), borrowing)
+            return Verdict(fit, given, borrowing), given
         shortfall = shortfall and shortfall._replace(is_all=len(chosen) == 1)
         if fit is Fit.NONE:
             reason = max(reasons, key=_SEVERITY.index)
-            return Verdict(fit, reason=reason, blockers=tuple(blockers), shortfall=shortfall)
+            return Verdict(fit, reason=reason, blockers=tuple(blockers), shortfall=shortfall), given
         victims = self._find_victims(taken)
         fit, reason = self._fit(victims), Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
-        given = tuple(assignments)
-        return Verdict(fit, given, borrowing, victims, reason, tuple(blockers), None, shortfall)
+        verdict = Verdict(fit, given, borrowing, victims, reason, tuple(blockers), None, shortfall)
+        return verdict, given
 
     def _uncovered(self, pod_set: PodSet, requests: Requests) -> list[Blocker]:
         if self._snapshot.store.settings.resources.ignores_undeclared:
@@ -186,3 +212,10 @@ def _shortfall(
         wanted = {r: n + taken.get(FlavorResource(only, r), 0) for r, n in wanted.items()}
     flavors = tuple(option.flavor for option in tried if option.flavor)
     return Shortfall(flavors, tuple((r, n) for r, n in wanted.items() if n > 0), False)
+
+
+def _exclusions(given: Sequence[PodSetAssignment]) -> Iterator[dict[tuple[str, str], Blocker]]:
+    """Each way to send one pod set, other than the last, to another flavor."""
+    for assignment in given[:-1]:
+        for flavor in dict.fromkeys(fr.flavor for fr, _ in assignment.usage):
+            yield {(assignment.pod_set, flavor): _LEFT_FOR_ANOTHER}

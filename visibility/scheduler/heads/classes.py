@@ -14,7 +14,7 @@ from visibility.scheduler.heads.wait_list import Seniority, WaitList
 from visibility.scheduler.verdict import Shortfall
 
 HeadOrder = tuple[bool, float, Rank, int]
-"""The order of a ClusterQueue's admissible Workloads, and a number that keeps any two apart."""
+"""A front's `head_order`, and a number that keeps any two apart."""
 
 
 class Member(NamedTuple):

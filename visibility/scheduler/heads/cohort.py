@@ -18,6 +18,7 @@ Precedence = tuple[bool, int, Seniority]
 """The order of heads in a cycle: preemptors, then by level of borrowing, then by seniority."""
 
 _WOKEN_PER_STEP = 32
+_CHECKED_AT_ONCE = 64
 
 
 class CohortHeads:
@@ -31,7 +32,10 @@ class CohortHeads:
         self.requires_placement = any(map(snapshot.store.requires_placement, queues))
         self.revision = 0
         """Rises with each event in the tree."""
+        self.spec_revision = 0
         self.has_grown = False
+        self.unchecked: dict[str, None] = {}
+        """The queues where a class may ask for more than there is, since quota was edited."""
         self._queues: dict[str, QueueHeads] = {}
         self._freed: set[str] = set()
         self._used: set[str] = set()
@@ -63,8 +67,25 @@ class CohortHeads:
         self._open[slot] = None
         self.wait_lists.releases += 1
 
-    def note(self, change: Change) -> None:
-        self._happened.add(change)
+    def note_spec(self, name: str) -> None:
+        """Forgets all about a ClusterQueue. What its siblings wait for still holds."""
+        snapshot, lists = self._snapshot, self.wait_lists
+        if heads := self._queues.pop(name, None):
+            self._to_wake += heads.classes
+        self.active.pop(name, None)
+        if (node := snapshot.quota.queues.get(name)) and node.root is self.root:
+            self.active[name] = None
+            queue = snapshot.store.cluster_queues["", name]
+            self.requires_placement |= snapshot.store.requires_placement(queue)
+        self._freed.update(lists.rooms)
+        self._used.update(lists.victims)
+        self._happened |= {Change.QUOTA, Change.CAPACITY}
+        self.unchecked |= dict.fromkeys(self._queues)
+        lists.releases += 1
+        self.spec_revision += 1
+
+    def note(self, happened: Condition) -> None:
+        self._happened.add(happened)
 
     def refresh(self) -> Steps[None]:
         """Wakes the classes whose condition is an event that has happened since the last call."""
@@ -76,10 +97,19 @@ class CohortHeads:
         for condition in self._happened & lists.keys():
             self._to_wake += (each for _, each in lists[condition])
         self._freed, self._used, self._happened = set(), set(), set()
+        # This changes only stored reasons, so it is spread over many cycles.
+        for name in list(itertools.islice(self.unchecked, _CHECKED_AT_ONCE)):
+            del self.unchecked[name]
+            if heads := self._queues.get(name):
+                self._to_wake += heads.beyond_quota()
         while self._to_wake:
             each = self._to_wake.pop()
-            self._queues[each.queue].wake(each)
-            self.active[each.queue] = None
+            if heads := self._queues.get(each.queue):
+                heads.wake(each)
+                self.active[each.queue] = None
+            else:
+                each.wait = None
+                lists.update_class(each)
             if len(self._to_wake) % _WOKEN_PER_STEP == _WOKEN_PER_STEP - 1:
                 yield
 

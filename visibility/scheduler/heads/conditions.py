@@ -10,6 +10,7 @@ from enum import StrEnum, auto
 from operator import le
 from typing import NamedTuple
 
+from visibility.cache.events import SlotFilled
 from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.limits import ConcurrencySlot
@@ -32,6 +33,8 @@ class Change(StrEnum):
 
     QUOTA = auto()
     """Any Workload in the cohort tree takes or frees quota."""
+    CAPACITY = auto()
+    """Any ClusterQueue in the tree is edited."""
     NODES = auto()
 
 
@@ -90,7 +93,8 @@ class Rival(NamedTuple):
     borrows: bool
 
 
-Condition = Change | Room | Victim | Rival | ConcurrencySlot
+Condition = Change | Room | Victim | Rival | ConcurrencySlot | SlotFilled
+"""A slot stands for a free place under its limit."""
 Conditions = dict[Condition, Amounts]
 """The amounts are those of a `Room`, and otherwise empty."""
 

@@ -7,7 +7,7 @@ from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.scheduler.heads.cohort import CohortHeads
-from visibility.scheduler.heads.conditions import Change
+from visibility.scheduler.heads.conditions import Change, Condition
 
 NO_QUEUE = QuotaNode("", {}, is_queue=True)
 """The root for the Workloads that name no queue."""
@@ -48,21 +48,23 @@ class Heads:
                     tree.note_usage(name, usage, freed)
             case events.SlotFreed(slot):
                 self._slot_freed(slot)
+            case events.SlotFilled():
+                self._happened(event)
+                self._retry_heads()
             case events.NodesChanged():
-                for tree in self._trees.values():
-                    if Change.NODES in tree.wait_lists:
-                        tree.note(Change.NODES)
-                        self._changed(tree)
+                self._happened(Change.NODES)
             case events.AdmissionResumed():
-                for tree in self._trees.values():
-                    if tree.active:
-                        self._changed(tree)
-            case events.VerdictsVoided(root):
-                if root:
+                self._retry_heads()
+            case events.QueueChanged(name, root):
+                if not self._snapshot.quota.is_root(root):
                     self._trees.pop(root, None)
-                else:
-                    self._trees.clear()
+                elif tree := self._trees.get(root):
+                    tree.note_spec(name)
+                    tree.revision += 1
                 self._on_changed(root)
+            case events.VerdictsVoided():
+                self._trees.clear()
+                self._on_changed(None)
 
     def _activate(self, name: str) -> CohortHeads | None:
         # A copy of one tree hears of queues in others, through the limits that span them.
@@ -80,6 +82,17 @@ class Heads:
         for tree in sorted(waiting, key=lambda tree: next(iter(tree.wait_lists[slot]))[0]):
             tree.note_slot(slot)
             self._changed(tree)
+
+    def _happened(self, condition: Condition) -> None:
+        for tree in self._trees.values():
+            if condition in tree.wait_lists:
+                tree.note(condition)
+                self._changed(tree)
+
+    def _retry_heads(self) -> None:
+        for tree in self._trees.values():
+            if tree.active:
+                self._changed(tree)
 
     def _changed(self, tree: CohortHeads) -> None:
         tree.revision += 1

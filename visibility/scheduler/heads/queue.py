@@ -8,12 +8,14 @@ from collections.abc import Collection, Container, Iterator
 from msgspec.structs import replace
 from sortedcontainers import SortedDict
 
+from visibility.cache.events import SlotFilled
 from visibility.cache.queues.backlog import Group
+from visibility.cache.queues.ranking import Rank
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
-from visibility.model.kueue.workload import Workload
+from visibility.model.kueue.workload import FlavorResource, Workload
 from visibility.model.meta import Key
 from visibility.model.steps import Steps
 from visibility.model.vocabulary import PreemptionPolicy, Waiting
@@ -27,12 +29,13 @@ _PER_STEP = 32
 
 
 def head_order(
-    snapshot: Snapshot, queue: ClusterQueue | None, workload: Workload, serial: int = -1
-) -> HeadOrder:
+    snapshot: Snapshot, queue: ClusterQueue | None, workload: Workload
+) -> tuple[bool, float, Rank]:
+    """The sort key of a ClusterQueue's admissible Workloads."""
     # Even before fair-sharing usage, or the quota freed for it would go to another.
     holds_head = workload.awaits_victims and not (queue and queue.policy.strict)
     usage = snapshot.fair_usage(workload.local_queue)
-    return not holds_head, usage, snapshot.ranking.rank(workload), serial
+    return not holds_head, usage, snapshot.ranking.rank(workload)
 
 
 class QueueHeads:
@@ -59,6 +62,10 @@ class QueueHeads:
         unqueued = (key for key in backlog.lq_backlogs if not key[1])
         for key in snapshot.store.local_queues_of[name] if name else unqueued:
             self._changed_groups |= dict.fromkeys(backlog.groups_of(key), False)
+
+    @property
+    def classes(self) -> Collection[EquivalenceClass]:
+        return self._classes.values()
 
     def note_groups(self, groups: Collection[Group], wakes: bool) -> None:
         self.revision += bool(groups)
@@ -133,6 +140,16 @@ class QueueHeads:
         members = heapq.merge(*(each.members for each in classes))
         return (self._snapshot.backlog.front(m.group) for m in members if m.group.ranks)
 
+    def beyond_quota(self) -> Iterator[EquivalenceClass]:
+        """The classes that wait for more quota than any of their flavors now has."""
+        most = self._snapshot.quota.queues[self._name].potential_available
+        for each in self.classes:
+            if (short := each.wait and each.wait.shortfall) and all(
+                any(n > most(FlavorResource(flavor, resource)) for resource, n in short.amounts)
+                for flavor in short.flavors
+            ):
+                yield each
+
     def front(self, each: EquivalenceClass) -> Workload:
         """A class's first Workload. Valid only straight after `candidates` has given the class."""
         return self._snapshot.backlog.front(each.first.group)
@@ -152,21 +169,18 @@ class QueueHeads:
             self._wait_lists.update_class(each)
 
     def _may_fit(self, each: EquivalenceClass, rooms: dict[Room, Amounts]) -> bool:
-        if (wait := each.wait) is None:
+        if each.wait is None:
             return True
+        limits = self._snapshot.limits
         for condition, amounts in each.conditions.items():
             if type(condition) is Room:
                 if (room := rooms.get(condition)) is None:
                     room = rooms[condition] = condition.most
                 if is_within(amounts, room):
                     return True
-            elif type(condition) is ConcurrencySlot and not self._is_full((condition,)):
+            elif type(condition) is ConcurrencySlot and not limits.full((condition,)):
                 return True
-        # A full limit lets the others pass.
-        return wait.blocks and self._is_full(wait.request.slots)
-
-    def _is_full(self, slots: tuple[ConcurrencySlot, ...]) -> bool:
-        return bool(slots and self._snapshot.limits.full(slots))
+        return False
 
     def _wait(self, request: SchedulingRequest, verdict: Verdict) -> Wait:
         queue = self.queue
@@ -174,8 +188,13 @@ class QueueHeads:
         if verdict.reason is Waiting.FOR_LIMIT:
             wait.general = {slot: () for b in verdict.blockers[:1] if (slot := b.slot)}
             return wait
+        if wait.blocks:
+            # It would then wait for the limit, and let the others pass.
+            wait.general = {SlotFilled(slot): () for slot in request.slots}
+        if exceeds := verdict.reason is Waiting.EXCEEDS_MAX_QUOTA:
+            wait.general[Change.CAPACITY] = ()
         # What several pod sets exceed together depends on the flavors that each happens to get.
-        may_change = verdict.reason is Waiting.EXCEEDS_MAX_QUOTA and len(request.pod_sets) > 1
+        may_change = exceeds and len(request.pod_sets) > 1
         if queue is None or (verdict.reason in PERMANENT and not may_change):
             return wait
         pool = self._snapshot.quota.queues[queue.name].parent
@@ -184,7 +203,7 @@ class QueueHeads:
             others = verdict.shortfall.flavors if verdict.shortfall else ()
             wait.keeps = sorted({fr.flavor for fr in verdict.usage}.union(others))
         if verdict.hinges_on_nodes:
-            wait.general = {Change.QUOTA: (), Change.NODES: ()}
+            wait.general |= {Change.QUOTA: (), Change.NODES: ()}
             return wait
         # A preemptor goes before all others, which no wait list allows for.
         wait.shortfall = None if request.awaits_victims else verdict.shortfall
@@ -194,7 +213,7 @@ class QueueHeads:
             for condition, amounts in conditions.items()
             if isinstance(condition, Room)
         ):
-            wait.general, wait.shortfall, wait.by_flavor = {Change.QUOTA: ()}, None, {}
+            wait.general[Change.QUOTA], wait.shortfall, wait.by_flavor = (), None, {}
         return wait
 
     def _renew(self, wait: Wait, flavors: Collection[str]) -> bool:
@@ -239,7 +258,7 @@ class QueueHeads:
             if group.ranks and self._is_ours(group.local_queue):
                 front = self._snapshot.backlog.front(group)
                 new = old if old and not wakes else self._class_of(front)
-                self._members[group] = (new, self._member(group, front))
+                self._members[group] = (new, self._member(new, group, front))
             if old and old is not new:
                 old.unexplained.pop(group, None)
                 self._replace(old, member, None)
@@ -279,14 +298,10 @@ class QueueHeads:
             local and local.stopped
         )
 
-    def _member(self, group: Group, front: Workload) -> Member:
-        seniority = (
-            -front.priority,
-            self._snapshot.ranking.arrival(front),
-            front.uid,
-            group.serial,
-        )
-        return Member(head_order(self._snapshot, self.queue, front, group.serial), seniority, group)
+    def _member(self, each: EquivalenceClass, group: Group, front: Workload) -> Member:
+        # Until all changes are worked in, one Workload can be listed as the front of two groups.
+        seniority = (-front.priority, self._snapshot.ranking.arrival(front), front.uid, id(each))
+        return Member((*head_order(self._snapshot, self.queue, front), id(group)), seniority, group)
 
     def _class_of(self, front: Workload) -> EquivalenceClass:
         snapshot, queue = self._snapshot, self.queue
