@@ -80,13 +80,13 @@ def wide_world(request):
 
 
 def test_a_finish_costs_a_few_verdicts_in_a_large_cohort(wide_world, verdicts):
-    before = len(wide_world.snapshot.reservations.holders)
+    before = set(wide_world.snapshot.reservations.holders)
     for n in range(20):
         wide_world.complete(f"team{n * 7}/running-0")
         settle(wide_world)
     # Waking the cohort would take 400 for each.
     assert len(verdicts) < 20 * 20
-    assert len(wide_world.snapshot.reservations.holders) >= before - 2
+    assert len(wide_world.snapshot.reservations.holders.keys() - before) >= 15
 
 
 def test_a_search_for_victims_visits_only_the_queues_that_it_takes_from(wide_world, monkeypatch):
