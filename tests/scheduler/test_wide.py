@@ -134,7 +134,7 @@ def test_a_question_does_bounded_work_and_says_so_until_the_heads_are_known(verd
 
 @pytest.mark.parametrize("seed", share(range(60), one_in=5))
 def test_nothing_that_fits_starves_under_continual_finishes(seed, verdicts):
-    """A Workload finishes at nearly every pause of the scheduler, and others always wait for its quota.
+    """A Workload finishes at nearly every pause of the scheduler, and others wait for its quota.
 
     The one that fits is last in its queue. It needs a flavor that nobody else wants.
     """
