@@ -82,6 +82,33 @@ class Wide:
                 yield document | {"status": {"conditions": [waits]}}
 
 
+@dataclass(frozen=True)
+class Crowded:
+    """One full ClusterQueue. Each LocalQueue has 10 running and 25 waiting Workloads of one shape."""
+
+    local_queues: int
+    fair_sharing: bool = False
+
+    def documents(self):
+        rng, flavor, count = random.Random(0), FLAVORS[0], self.local_queues
+        quotas = {flavor: {"cpu": 10 * count * RUNNING_CPU, "memory": "1Pi"}}
+        mode = "UsageBasedAdmissionFairSharing" if self.fair_sharing else "NoAdmissionFairSharing"
+        yield objects.flavor(flavor)
+        yield objects.cluster_queue(
+            "cq", quotas=quotas, preemption=_PREEMPTION, admissionScope={"admissionMode": mode}
+        )
+        # 300 shapes for 2,000 LocalQueues.
+        shapes = [(rng.randint(1, 8), f"{1024 + n}Mi", 50) for n in range(count * 3 // 20)]
+        for n in range(count):
+            team, shape = f"team{n}", rng.choice(shapes)
+            yield objects.namespace(team)
+            yield objects.local_queue("lq", "cq", team)
+            for index in range(10):
+                yield holder(f"running-{index}", team, "cq", flavor, START + index * count + n)
+            for index in range(25):
+                yield workload(f"waiting-{index}", team, *shape, START + rng.randrange(86400))
+
+
 def workload(name, namespace, cpu, memory, priority, created, flavor=None):
     selector = {"nodeSelector": {"pool": flavor}} if flavor else {}
     template = objects.pod_template(requests={"cpu": str(cpu), "memory": memory}, **selector)

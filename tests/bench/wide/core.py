@@ -11,23 +11,30 @@ import random
 import statistics
 import time
 
-from tests.bench.report import Targets, progress, table
+from tests.bench.report import progress, table
 from tests.support import wide
-from tests.support.wide import Wide
+from tests.support.wide import Crowded, Wide
 from tests.support.world import table_of
 from visibility.cache.cache import Cache
 from visibility.insight.insight import Insight
 from visibility.model.kueue.workload_codec import parse_workload
+from visibility.model.settings import parse_settings
 from visibility.model.steps import run_to_end
 from visibility.simulation.simulation import Simulation
 from visibility.workload import transitions
 
 EVENTS = 40
 ROUNDS = 5
+KINDS = ("finish", "submission", "preemption", "position")
 LAYOUTS = {
     "one cohort": (Wide(2000), Wide(200)),
     "100 cohorts": (Wide(2000, cohorts=100), Wide(200, cohorts=10)),
     "100 cohorts with one parent": (Wide(2000, 100, nested=True), Wide(200, 10, nested=True)),
+}
+# Here an event does cost more as shapes grow in number, so these have no target.
+CROWDED = {
+    "2,000 LocalQueues in one ClusterQueue": (Crowded(2000), Crowded(200)),
+    "the same with admission fair sharing": (Crowded(2000, True), Crowded(200, True)),
 }
 
 
@@ -38,6 +45,7 @@ class Subject:
         self._cluster, self._random = cluster, random.Random(0)
         self._names = (f"new-{n}" for n in itertools.count())
         self._cache = Cache()
+        self._cache.configure(parse_settings("admissionFairSharing: {usageHalfLifeTime: 1h}")[0])
         self._workloads = self._cache.store.workloads
         self._insight = Insight(self._cache)
         self._simulation = Simulation(self._cache.snapshot, began=wide.START + 2 * 86400)
@@ -48,7 +56,7 @@ class Subject:
         assert self._settle() == [], "the cluster should be at rest"
         self.first_pass = time.process_time() - began
         self._waiting = [key for key, w in self._workloads.items() if w.admissible]
-        # A replica's first questions have it go through the tree once, as the leader just has.
+        # A replica's first questions have it go through each tree once, as the leader just has.
         for queue in self._cache.store.cluster_queues.values():
             while self._ask(lambda q=queue: self._insight.evaluations.of(q).contested):
                 pass
@@ -60,15 +68,15 @@ class Subject:
 
     def submission(self):
         """Of a new shape that accepts any flavor, and has to wait."""
-        new = self._new(self._any_queue(), 8, f"{self._random.randrange(2**14, 2**15)}Mi", 0)
+        new = self._new(8, f"{self._random.randrange(2**14, 2**15)}Mi", 0)
         return lambda: self._store(new)
 
     def preemption(self):
-        """By turns within a ClusterQueue, and to reclaim what it has lent."""
-        reclaims, snapshot = self._random.random() < 0.5, self._cache.snapshot
+        """Within a ClusterQueue, or to reclaim what it has lent."""
+        snapshot = self._cache.snapshot
         while True:
-            queue = self._any_queue()
-            new = self._new(queue, wide.RUNNING_CPU, wide.RUNNING_MEMORY, 0 if reclaims else 1000)
+            priority = self._random.choice([0, 1000])
+            new = self._new(wide.RUNNING_CPU, wide.RUNNING_MEMORY, priority)
             cluster_queue = snapshot.store.cluster_queue_of(new.local_queue)
             evaluation = self._insight.evaluations.of(cluster_queue)
             if evaluation.shared_verdict(cluster_queue, new).verdict.victims:
@@ -98,12 +106,10 @@ class Subject:
     def _ask(self, question):
         return run_to_end(self._insight.evaluations.ask(question))
 
-    def _any_queue(self):
-        return self._random.randrange(self._cluster.cluster_queues)
-
-    def _new(self, queue, cpu, memory, priority):
+    def _new(self, cpu, memory, priority):
+        team = f"team{self._random.randrange(self._cluster.local_queues)}"
         name, created = next(self._names), wide.START + 2 * 86400
-        return parse_workload(wide.workload(name, f"team{queue}", cpu, memory, priority, created))
+        return parse_workload(wide.workload(name, team, cpu, memory, priority, created))
 
     def _store(self, workload):
         self._workloads.put(workload)
@@ -123,29 +129,26 @@ def milliseconds(prepare):
     return 1000 * spent / EVENTS
 
 
-def measure(targets, layouts=LAYOUTS):
-    kinds = (Subject.finish, Subject.submission, Subject.preemption, Subject.position)
+def compare(layout, clusters):
+    """The milliseconds at each size, by kind of event. The sizes take turns."""
+    progress(f"the core, {layout}")
+    gc.disable()
+    subjects = [Subject(cluster) for cluster in clusters]
+    times = {(kind, subject): [] for kind in KINDS for subject in subjects}
+    for _, (kind, subject) in itertools.product(range(ROUNDS), times):
+        times[kind, subject].append(milliseconds(getattr(subject, kind)))
+    gc.enable()
+    means = {kind: [statistics.mean(times[kind, s]) for s in subjects] for kind in KINDS}
+    return means | {"first pass": [1000 * subject.first_pass for subject in subjects]}
+
+
+def measure(targets):
     rows = []
-    for layout, clusters in layouts.items():
-        progress(f"the core, {layout}")
-        subjects = [Subject(cluster) for cluster in clusters]
+    for layout, clusters in (LAYOUTS | CROWDED).items():
+        figures = compare(layout, clusters)
         gc.collect()
-        gc.disable()
-        times = {(kind, subject): [] for kind in kinds for subject in subjects}
-        for _, (kind, subject) in itertools.product(range(ROUNDS), times):
-            times[kind, subject].append(milliseconds(getattr(subject, kind.__name__)))
-        gc.enable()
-        cells = []
-        for kind in kinds:
-            full, tenth = (statistics.mean(times[kind, subject]) for subject in subjects)
-            cells.append(f"{full:.2f} ({tenth:.2f})")
-            targets.at_most(f"one {kind.__name__}, {layout}: full size ÷ a tenth", full / tenth, 3)
-        rows.append(
-            (layout, *cells, "{:,.0f} ({:,.0f})".format(*(1000 * s.first_pass for s in subjects)))
-        )
-    table(("CPU in ms, full size (a tenth)", *(k.__name__ for k in kinds), "first pass"), *rows)
-
-
-if __name__ == "__main__":
-    measure(targets := Targets())
-    targets.report()
+        rows.append((layout, *("{:,.1f} ({:,.1f})".format(*each) for each in figures.values())))
+        for kind in KINDS if layout in LAYOUTS else ():
+            full, tenth = figures[kind]
+            targets.at_most(f"one {kind}, {layout}: full size ÷ a tenth", full / tenth, 3)
+    table(("CPU in ms, full size (a tenth)", *figures), *rows)
