@@ -18,19 +18,13 @@ class Clock:
     def cancel(self, workload: Workload) -> None:
         self._running.pop(workload.uid, None)
 
-    def next_end(self, count: int = 1) -> float | None:
-        """When `count` Workloads will have ended, or all if they are fewer. None if none runs."""
+    def next_end(self) -> float | None:
+        """When the next Workload ends. None if none runs."""
         heap, running = self._heap, self._running
         # One that was preempted has left its old end behind.
         while heap and running.get(heap[0][1], (None,))[0] != heap[0][0]:
             heapq.heappop(heap)
-        if not heap:
-            return None
-        ends = (end for end, _ in running.values())
-        return heap[0][0] if count == 1 else sorted(ends)[:count][-1]
-
-    def ending_by(self, moment: float) -> list[Workload]:
-        return [workload for end, workload in self._running.values() if end <= moment]
+        return heap[0][0] if heap else None
 
     def advance(self, moment: float) -> list[Workload]:
         """Moves on to that time, and returns those that have ended, in order."""

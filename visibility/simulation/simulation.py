@@ -10,7 +10,6 @@ from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.steps import Steps
-from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.scheduler import Scheduler
 from visibility.scheduler.updates import CycleResult, WorkloadUpdate
 from visibility.simulation.clock import Clock
@@ -18,9 +17,6 @@ from visibility.workload import transitions
 
 Updates = Generator[WorkloadUpdate | None, None, None]
 """Each update once it is stored, and None where the work may only be paused."""
-
-# After this many ends in a row that have helped nobody, the next are tried several at a time.
-_ENDS_ONE_BY_ONE = 8
 
 
 class Simulation:
@@ -93,15 +89,12 @@ class Simulation:
 
     def play(self, until: float = math.inf, drains: bool = False) -> Updates:
         """Ends each Workload at its time. Unless it `drains`, it stops once nothing waits."""
-        clock, misses, count = self.clock, 0, 1
+        clock = self.clock
         while True:
-            writes = self.writes
             yield from self.settle()
             if not (drains or self.snapshot.backlog.lq_backlogs):
                 return
-            misses = misses + 1 if self.writes == writes and not drains else 0
-            count = (yield from self._skippable_ends(2 * count)) if misses > _ENDS_ONE_BY_ONE else 1
-            if (end := clock.next_end(count)) is None or end > until:
+            if (end := clock.next_end()) is None or end > until:
                 return
             ended = clock.advance(end)
             self.writes += 1
@@ -123,41 +116,6 @@ class Simulation:
             # It would wait outside this cohort tree.
             self._workloads.remove(released.key)
         return WorkloadUpdate(evicted, released)
-
-    def _skippable_ends(self, count: int) -> Steps[int]:
-        """How many Workloads, up to `count`, can end together without changing any start.
-
-        More free quota never makes a Workload fit less. So if none fits after the last of these
-        ends, none did after an earlier one. That does not hold with placement or fair sharing.
-        """
-        snapshot = self.snapshot
-        if snapshot.knows_nodes or snapshot.store.settings.admission_fair_sharing:
-            return 1
-        while count > 1 and (end := self.clock.next_end(count)) is not None:
-            ending = self.clock.ending_by(end)
-            for workload in ending:
-                snapshot.account(workload, None)
-                yield
-            if not (yield from self._could_any_start()):
-                return count
-            for workload in ending:
-                snapshot.account(None, workload)
-                yield
-            count //= 2
-        return 1
-
-    def _could_any_start(self) -> Steps[bool]:
-        snapshot = self.snapshot
-        for key, lq_backlog in snapshot.backlog.lq_backlogs.items():
-            if (queue := snapshot.store.cluster_queue_of(key)) is None:
-                return True
-            # One that has never had a verdict is behind the head of a StrictFIFO queue.
-            for front in filter(snapshot.backlog.explanation, lq_backlog.fronts()):
-                self.verdicts += 1
-                if decide(snapshot, queue, request_in(snapshot, queue, front)).viable:
-                    return True
-                yield
-        return False
 
     def _sample_usage(self) -> Steps[None]:
         """Samples fair-sharing usage, as the leader does once in each interval."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tests.bench.estimates.__main__ import count
+from tests.bench.report import table
 from tests.support import objects
 from tests.support.world import World
 from visibility.api.source import Source
@@ -37,6 +38,15 @@ LAYOUTS = {
     "100 in 10 cohorts that preempt": (100, 1, 4, _PREEMPTING, 10),
     "100 in one cohort that preempt": (100, 1, 4, _PREEMPTING, 1),
 }
+COLUMNS = (
+    "share of a core",
+    "longest slice",
+    "first time after",
+    "answers with a time",
+    "CPU per answer",
+    "last answers",
+    "rough answers",
+)
 
 
 class Cluster:
@@ -187,6 +197,10 @@ def against_fresh(cluster):
     return scores
 
 
+def heading(pending=PENDING):
+    return f"{pending:,} pending in"
+
+
 def run(title, pending=PENDING, seconds=SECONDS):
     return asyncio.run(measure(Cluster(pending, *LAYOUTS[title]), seconds))
 
@@ -196,17 +210,10 @@ def main():
     parser.add_argument("--pending", type=count, default=PENDING)
     parser.add_argument("--seconds", type=count, default=SECONDS, help="for each layout (30)")
     parser.add_argument("--only", default="", help="the layouts whose titles hold this text")
-    options, met = parser.parse_args(), True
-    print(
-        f"| {options.pending:,} pending in | share of a core | longest slice | first time after "
-        "| answers with a time | CPU per answer | last answers | rough answers |"
-        f"\n|---|{'--:|' * 7}"
-    )
-    for title in (title for title in LAYOUTS if options.only in title):
-        result = run(title, options.pending, options.seconds)
-        print(f"| {' | '.join((title, *result.cells))} |", flush=True)
-        met &= result.share <= TARGET and result.first is not None
-    if not met:
+    options = parser.parse_args()
+    results = {t: run(t, options.pending, options.seconds) for t in LAYOUTS if options.only in t}
+    table((heading(options.pending), *COLUMNS), *((t, *r.cells) for t, r in results.items()))
+    if any(result.share > TARGET or result.first is None for result in results.values()):
         sys.exit("missed: estimates within a tenth of a core")
 
 

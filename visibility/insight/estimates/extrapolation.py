@@ -118,8 +118,12 @@ def paces(
             if passed_by >= _STARVING_AFTER and group.front.pod_sets not in shapes[queue]:
                 starving[queue].add(group.front.pod_sets)
         yield
+    # In a cohort the horizon is set by the starts of others, and may come before any end here.
+    ends = (yield from scenario.next_ends()) if len(inputs.queues) > 1 else {}
     return {
-        queue: Pace(scenario.clock.now, done[queue], throughput, frozenset(starving[queue]))
+        queue: Pace(
+            ends.get(queue, scenario.clock.now), done[queue], throughput, frozenset(starving[queue])
+        )
         for queue, throughput in (yield from scenario.throughput()).items()
         if throughput > 0
     }

@@ -79,27 +79,30 @@ def capture(
     # No pod ever becomes ready in a simulation.
     patience = replace(store.settings.wait_for_pods_ready, block_admission=False)
     store.configure(replace(store.settings, wait_for_pods_ready=patience))
-    queues = [store.cluster_queues["", node.name] for node in root.queues()]
-    local_queues = [
-        [key for key in store.local_queues_of[queue.name] if not store.local_queues[key].stopped]
-        for queue in queues
-        if not cluster_queue_inactivity(snapshot, queue)
-    ]
-    if not root.name:
-        local_queues = [[key for key in backlogs if not key[1]]]
     # Those in other trees free no quota here, but they do free slots.
-    running = base.reservations.holders | dict.fromkeys(base.limits.held)
-    holders = [snapshot.reservations.holders[key].workload for key in running]
+    limited = {key: snapshot.reservations.holders[key] for key in base.limits.held}
+    yield
+    running = base.reservations.holders | limited
+    holders = [holder.workload for holder in running.values()]
+    queues = [store.cluster_queues["", name] for name in base.quota.queues]
     groups = (
         [PendingGroup(cache, [snapshot.ranking.rank(previewed)], previewed)] if previewed else []
     )
-    waiting = sum(len(backlogs.get(key, ())) for keys in local_queues for key in keys)
-
-    for keys in local_queues:
-        most = max(_LEAST_PER_QUEUE, _MOST_GROUPS // len(local_queues))
+    waiting, most = 0, max(_LEAST_PER_QUEUE, _MOST_GROUPS // max(1, len(queues)))
+    unqueued = [] if root.name else [[key for key in backlogs if not key[1]]]
+    for keys in itertools.chain(unqueued, (_open_local_queues(base, queue) for queue in queues)):
+        waiting += sum(len(backlogs.get(key, ())) for key in keys)
         groups += yield from _first_groups(cache, keys, most)
+        yield
     groups = [group for group in groups if group.front.key not in running]
     return ForecastInput(base, root, queues, holders, groups, waiting, revision)
+
+
+def _open_local_queues(snapshot: Snapshot, queue: ClusterQueue) -> list[Key]:
+    if cluster_queue_inactivity(snapshot, queue):
+        return []
+    store = snapshot.store
+    return [key for key in store.local_queues_of[queue.name] if not store.local_queues[key].stopped]
 
 
 def _first_groups(cache: Cache, keys: list[Key], most: int) -> Steps[list[PendingGroup]]:

@@ -1,5 +1,6 @@
 """One possible future: how long each Workload runs, and so when each waiting one starts."""
 
+import math
 from collections import defaultdict
 
 from visibility.cache.snapshot import reserves
@@ -7,14 +8,13 @@ from visibility.insight.estimates.inputs import MOST_STARTS, ForecastInput
 from visibility.insight.estimates.profiles import Profile, Profiles, QueueOrSlot
 from visibility.model.kueue.workload import Workload
 from visibility.model.steps import Steps
-from visibility.model.vocabulary import PreemptionPolicy
 from visibility.simulation.clock import Clock
 from visibility.simulation.simulation import Simulation
 
 MOST_STEPS = 1500
 """A scenario's other horizon, for when each start takes many verdicts."""
-# Looking for victims among this many costs as much as the rest of a verdict.
-_CANDIDATES_PER_STEP = 100
+# With more, the first verdict for each would take a minute of the budget, and time stand still.
+_MOST_GROUPS = 2 * MOST_STEPS
 
 
 class Scenario:
@@ -39,22 +39,24 @@ class Scenario:
         return len(self.starts) >= MOST_STARTS or self._only in self.starts
 
     def simulate(self, inputs: ForecastInput, began: float) -> Steps[None]:
-        simulation = Simulation(inputs.base.copy(inputs.root), self.clock, began)
         for workload in inputs.holders:
             self.hold(workload)
             yield
+        if len(inputs.groups) > _MOST_GROUPS:
+            self.steps = math.inf
+            return
+        simulation = Simulation(inputs.base.copy(inputs.root), self.clock, began)
         for group in inputs.groups:
             simulation.enqueue(w for w in group if w.uid not in self._spans)
             yield
-        verdict = 1 + _candidates(inputs) / _CANDIDATES_PER_STEP
         # The first round looks at every group, and must not use up the horizon by doing so.
-        horizon = MOST_STEPS + min(len(inputs.groups) * verdict, 2 * MOST_STEPS)
+        horizon = MOST_STEPS + len(inputs.groups)
         for update in simulation.play():
             if update and reserves(*update):
                 self.start(*update)
             elif update and update.old.reservation and not update.new.reservation:
                 self._stop(update.new)
-            self.steps = simulation.verdicts * verdict + simulation.writes
+            self.steps = simulation.verdicts + simulation.writes
             if self.over or self.steps >= horizon:
                 return
             yield
@@ -85,18 +87,16 @@ class Scenario:
             yield
         return loads
 
+    def next_ends(self) -> Steps[dict[QueueOrSlot, float]]:
+        """When each queue or slot next has a Workload end, of those that still run."""
+        ends: dict[QueueOrSlot, float] = {}
+        for *_, (_, end, profile) in self._spans.values():
+            for queue, _ in profile.loads if end > self.clock.now else ():
+                ends[queue] = min(end, ends.get(queue, end))
+            yield
+        return ends
+
     def _stop(self, evicted: Workload) -> None:
         if spans := self._spans.get(evicted.uid):
             start, _, profile = spans.pop()
             spans.append((start, self.clock.now, profile))
-
-
-def _candidates(inputs: ForecastInput) -> int:
-    """About how many holders a search for victims has to look at."""
-    policies = {p for q in inputs.queues for p in (q.policy.within_queue, q.policy.reclaim)}
-    if policies - {PreemptionPolicy.NEVER, PreemptionPolicy.LOWER_PRIORITY}:
-        return len(inputs.holders)
-    highest = max((group.front.priority for group in inputs.groups), default=0)
-    outranks_any = any(holder.priority < highest for holder in inputs.holders)
-    searches = outranks_any and PreemptionPolicy.LOWER_PRIORITY in policies
-    return len(inputs.holders) if searches else 0
