@@ -8,7 +8,6 @@ from tests.estimates.office import Office
 from tests.insight.clusters import path, random_job, random_world, stir
 from tests.support import objects
 from tests.support.world import World
-from visibility.insight.estimates import scenario as scenario_module
 from visibility.insight.estimates.inputs import capture
 from visibility.insight.estimates.learning.durations import SCENARIOS
 from visibility.insight.estimates.learning.history import pool
@@ -17,7 +16,6 @@ from visibility.insight.estimates.profiles import Profile
 from visibility.insight.estimates.scenario import Scenario
 from visibility.insight.estimates.shortcut import Shortcut, VerdictCache
 from visibility.model.steps import run_to_end
-from visibility.simulation import simulation
 
 
 class Known:
@@ -132,7 +130,7 @@ def test_with_thousands_running_starts_are_exact_whether_or_not_preemption_is_on
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_ending_many_together_changes_no_start_where_workloads_preempt(seed, monkeypatch):
+def test_large_workloads_start_in_time_after_many_small_ends_where_they_preempt(seed):
     rng = random.Random(seed)
     preemption = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
     world = World.with_queue(60, cohortName="all", preemption=preemption)
@@ -142,12 +140,9 @@ def test_ending_many_together_changes_no_start_where_workloads_preempt(seed, mon
         fields = {"queue": rng.choice(["lq", "other"]), "priority": rng.randrange(3)}
         world.submit(objects.workload(f"w{n}", cpu, **fields))
     known = Known(rng)
-    together, one_by_one = Scenario(known, 0), Scenario(known, 0)
-    monkeypatch.setattr(scenario_module, "MOST_STEPS", 10**6)
-    run_to_end(together.simulate(inputs_of(world, "cq"), world.now))
-    monkeypatch.setattr(simulation, "_ENDS_ONE_BY_ONE", 10**6)
-    run_to_end(one_by_one.simulate(inputs_of(world, "cq"), world.now))
-    assert together.starts == one_by_one.starts != {}
+    scenario = Scenario(known, 0)
+    run_to_end(scenario.simulate(inputs_of(world, "cq"), world.now))
+    assert scenario.starts == really(world, known) != {}
 
 
 def test_known_verdicts_do_not_outlive_the_configuration():

@@ -65,6 +65,16 @@ def test_memory_and_text_are_bounded_and_keep_the_latest():
         assert (latest.name, latest.runs[0]) == (name, run(149_900))
 
 
+def test_many_local_queues_push_out_no_cluster_queue():
+    history = History()
+    for n in range(2000):
+        history.add(history_module.pool(f"cq{n}"), (run(n),))
+    for n in range(5000):
+        history.add((f"team{n}", "lq"), (run(2000 + n),))
+    assert all(history.of(history_module.pool(f"cq{n}")) for n in range(2000))
+    assert len(history.runs) <= 2000 + history_module.MOST_QUEUES
+
+
 def queue(*runs):
     return orjson.dumps({"version": 1, "queues": [{"namespace": "", "name": "cq", "runs": runs}]})
 

@@ -163,6 +163,7 @@ async def test_a_budget_holds_several_callers_to_one_share(monkeypatch):
     monkeypatch.setattr(budget, "asyncio", Loop)
     shared = budget.Budget(0.1, 0.25)
     for ended, cost in await asyncio.gather(shared.run(work()), shared.run(work())):
+        # Of the burst, 0.05 s is kept for work that cannot pause.
         assert (ended, cost) == (pytest.approx(18, rel=0.01), pytest.approx(1))
     assert shared.longest_slice < 0.0013
 

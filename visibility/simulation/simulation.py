@@ -36,7 +36,7 @@ class Simulation:
         self.snapshot = snapshot
         self.scheduler = Scheduler(snapshot)
         self.clock = clock or Clock()
-        self.cycles = self.verdicts = self.writes = 0
+        self.cycles = self.verdicts = self.writes = self.ends = 0
         self._began = began
         self._write = write
         self._workloads = snapshot.store.workloads
@@ -97,7 +97,7 @@ class Simulation:
             if (end := clock.next_end()) is None or end > until:
                 return
             ended = clock.advance(end)
-            self.writes += 1
+            self.ends += len(ended)
             yield from self._sample_usage()
             for workload in ended:
                 self._workloads.put(transitions.finish(workload, "Succeeded", "", self._now))

@@ -57,7 +57,8 @@ class Scenario:
             elif update and update.old.reservation and not update.new.reservation:
                 self._stop(update.new)
             self.steps = simulation.verdicts + simulation.writes
-            if self.over or self.steps >= horizon:
+            # Nor must the look that follows each end: a large Workload may need thousands.
+            if self.over or self.steps >= horizon + simulation.ends:
                 return
             yield
         self.stranded = simulation.waiting
