@@ -12,22 +12,27 @@ METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,ap
 
 async def update(
     client: Client, kind: kinds.Kind, record: Record, merge: Document, subresource: str = ""
-) -> None:
+) -> int:
+    """A merge patch. Returns the resourceVersion that is stored now, as `apply_status` does."""
     metadata = merge.get("metadata", {}) | {"resourceVersion": record.resource_version}
     path = kind.path(record.namespace, record.name, subresource)
-    await client.patch(path, merge | {"metadata": metadata}, accept=METADATA_ONLY)
+    return _version(await client.patch(path, merge | {"metadata": metadata}, accept=METADATA_ONLY))
 
 
 async def apply_status(
     client: Client, kind: kinds.Kind, record: Record, status: Document, manager: str
-) -> None:
+) -> int:
     """A server-side apply: what `manager` applied before and `status` leaves out is removed."""
     metadata = {"name": record.name, "resourceVersion": record.resource_version}
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     path = kind.path(record.namespace, record.name, "status")
     # An apply refuses unknown fields anyway, and validation would parse the body a second time.
     params = {"fieldManager": manager, "fieldValidation": "Ignore"}
-    await client.apply(path, body | {"status": status}, params, METADATA_ONLY)
+    return _version(await client.apply(path, body | {"status": status}, params, METADATA_ONLY))
+
+
+def _version(answer: Document) -> int:
+    return int(answer["metadata"]["resourceVersion"])
 
 
 async def set_finalizer(client: Client, kind: kinds.Kind, record: Record, wanted: bool) -> None:

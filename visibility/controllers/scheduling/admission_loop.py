@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import reserves
+from visibility.cache.table import either
 from visibility.controllers.context import LeaderContext
 from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.scheduling.fence import Fence
@@ -30,6 +31,9 @@ _WRITERS = 16
 # covers many reservations.
 _MOST_IN_FLIGHT = 128
 _FEW_IN_FLIGHT = 48
+# The watch of a busy kube-apiserver lags by seconds, so a write that has been answered makes room
+# for the next. This many may await the watch before deciding does too.
+_MOST_UNSEEN = 1024
 _EXPLAINED_AT_ONCE = 500
 _TRIES_IN_PLACE = 3
 _LONGEST_PAUSE = 60.0
@@ -55,17 +59,21 @@ class AdmissionLoop:
         self._failures: TTLCache[str, int] = TTLCache(10_000, 10 * _LONGEST_PAUSE)
         self._must_back_off: TTLCache[str, bool] = TTLCache(10_000, _LONGEST_PAUSE)
         self._backing_off: set[Key] = set()
+        self._unseen: dict[Key, int] = {}
+        """The resourceVersion of each write that has succeeded, and is still only assumed."""
 
     async def run(self) -> None:
         self._scheduler.on_due = self._wake.set
-        self._leader.follow(self._leader.store.workloads, lambda old, new: self._wake.set())
+        self._leader.follow(self._leader.store.workloads, self._workload_changed)
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     await self._wait_for_work()
                     changes = await self._decide()
                     if any(reserves(*change) for change in changes):
-                        await self._fence.declare(self._unseen_reservations())
+                        await self._fence.declare(
+                            self._unstored_reservations(), self._unseen.values()
+                        )
                     for change in changes:
                         tasks.create_task(self._store(change))
         finally:
@@ -75,9 +83,14 @@ class AdmissionLoop:
             while self._snapshot.unsaved_penalties:
                 self._snapshot.reorder(self._snapshot.unsaved_penalties.popitem()[0])
 
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        self._unseen.pop(either(old, new).key, None)
+        self._wake.set()
+
     @property
     def _in_flight(self) -> int:
-        return len(self._snapshot.assumed) - len(self._backing_off)
+        settled = len(self._backing_off) + min(len(self._unseen), _MOST_UNSEEN)
+        return len(self._snapshot.assumed) - settled
 
     async def _wait_for_work(self) -> None:
         while self._scheduler.idle or self._in_flight > _FEW_IN_FLIGHT or not self._is_fresh():
@@ -101,10 +114,12 @@ class AdmissionLoop:
                 break
         return changes
 
-    def _unseen_reservations(self) -> list[Workload]:
+    def _unstored_reservations(self) -> list[Workload]:
         stored = self._snapshot.store.workloads
         assumed = self._snapshot.assumed.items()
-        return [new for key, new in assumed if reserves(stored[key], new)]
+        return [
+            new for key, new in assumed if key not in self._unseen and reserves(stored[key], new)
+        ]
 
     async def _store(self, change: WorkloadUpdate) -> None:
         old, new = change
@@ -116,10 +131,14 @@ class AdmissionLoop:
                 return
             sent = time.monotonic()
             try:
-                await store(self._leader, old, new)
-                return
+                version = await store(self._leader, old, new)
             except ClusterError as error:
                 failure = error
+            else:
+                if self._is_assumed(new):
+                    self._unseen[new.key] = version
+                    self._wake.set()
+                return
         if isinstance(failure, ApiError) and failure.outdated:
             # The newer version should be on its way, and seeing it drops the assumption.
             await asyncio.sleep(1)

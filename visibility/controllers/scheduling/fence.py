@@ -38,10 +38,14 @@ class Fence:
         self._lease = lease
         self._reflector = reflector
 
-    async def declare(self, reserving: Iterable[Workload]) -> None:
-        """Lists on the Lease every reservation that is not yet seen as stored."""
+    async def declare(self, reserving: Iterable[Workload], stored: Iterable[int]) -> None:
+        """Lists on the Lease every reservation that is not known to be stored.
+
+        `stored` has the resourceVersions of writes that the watch has yet to bring. The next
+        leader waits for those instead.
+        """
         writing = [(w.namespace, w.name, w.resource_version) for w in reserving]
-        note = _Note(self._reflector.newest, writing)
+        note = _Note(max([self._reflector.newest, *stored]), writing)
         await self._lease.store_note(msgspec.json.encode(note).decode())
 
     async def take_over(self) -> None:

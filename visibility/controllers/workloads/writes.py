@@ -20,15 +20,18 @@ _ANNOUNCED = (vocabulary.QUOTA_RESERVED, vocabulary.ADMITTED, vocabulary.PREEMPT
 _WARNED_OF = PERMANENT - {Waiting.DEACTIVATED}
 
 
-async def store(leader: LeaderContext, old: Workload, new: Workload) -> None:
+async def store(leader: LeaderContext, old: Workload, new: Workload) -> int:
+    """Returns the resourceVersion that holds the change."""
     if new.active != old.active:
-        await update(leader.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
-    elif status := applied_status(old, new):
-        await apply_status(leader.client, kinds.WORKLOAD, old, status, _ADMISSION_MANAGER)
-        _announce(leader, old, new)
+        return await update(leader.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
+    if status := applied_status(old, new):
+        version = await apply_status(leader.client, kinds.WORKLOAD, old, status, _ADMISSION_MANAGER)
     elif status := status_patch(old, new):
-        await update(leader.client, kinds.WORKLOAD, old, {"status": status}, "status")
-        _announce(leader, old, new)
+        version = await update(leader.client, kinds.WORKLOAD, old, {"status": status}, "status")
+    else:
+        return int(old.resource_version)
+    _announce(leader, old, new)
+    return version
 
 
 async def remove_finalizer(leader: LeaderContext, workload: Workload) -> None:
