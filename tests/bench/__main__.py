@@ -15,6 +15,7 @@ from tests.bench import (
     placement,
     scaling,
     stalls,
+    wide,
 )
 from tests.bench.peer import Peer, PeerError
 
@@ -23,6 +24,7 @@ PARTS = {
     "churn": churn.main,
     "reads": lambda: scaling.main(peer, options.plot),
     "stalls": stalls.main,
+    "wide": wide.main,
     "freshness": freshness.main,
     "idle": idle.main,
     "admission": admission.main,

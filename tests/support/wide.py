@@ -84,7 +84,7 @@ class Wide:
 
 @dataclass(frozen=True)
 class Crowded:
-    """One full ClusterQueue. Each LocalQueue has 10 running and 25 waiting Workloads of one shape."""
+    """One full ClusterQueue. Each LocalQueue has 10 running and 25 like waiting Workloads."""
 
     local_queues: int
     fair_sharing: bool = False

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from tests.bench.estimates import load
-from tests.bench.report import Targets, progress, table
+from tests.bench.report import progress, table
 from tests.support import wide
 from tests.support.wide import Wide
 from tests.support.world import table_of
@@ -95,8 +95,3 @@ def measure(targets):
             targets.at_most(f"longest step of estimates, {title}", 1e3 * longest, 50, " ms", 0)
     header = ("first scenario", "whole forecast", "one answer", "answers with a time, after it")
     table(("CPU for one tree", *header), *rows)
-
-
-if __name__ == "__main__":
-    measure(targets := Targets())
-    targets.report()

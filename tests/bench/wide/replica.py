@@ -11,7 +11,6 @@ import io
 import itertools
 import multiprocessing
 import statistics
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from dataclasses import dataclass, field
 import orjson
 import uvloop
 
-from tests.bench.report import Targets, progress, table
+from tests.bench.report import progress, table
 from tests.bench.stall_meter import StallMeter, Stalls
 from tests.support import objects, wide
 from tests.support.memory_cluster import MemoryCluster, serving
@@ -343,9 +342,3 @@ def measure(targets, clusters=CLUSTERS) -> None:
         )
     waited = _in_own_process(_measure_crowded, 1000)
     targets.at_most(f"behind 1,000 LocalQueues: admitted {beside}", waited, ADMISSION_TARGET, " s")
-
-
-if __name__ == "__main__":
-    alone = Targets()
-    measure(alone)
-    sys.exit(0 if alone.report() else 1)
