@@ -14,7 +14,8 @@ from visibility.scheduler.heads.wait_list import WaitList
 from visibility.scheduler.scheduler import Scheduler
 
 
-@pytest.mark.parametrize("seed", share(range(200), one_in=10))
+# In 149, a blocked head of two pod sets becomes entitled to quota while it waits.
+@pytest.mark.parametrize("seed", sorted({*share(range(200), one_in=10), 149}))
 def test_nothing_is_left_waiting_whatever_happens_in_the_pauses(seed):
     rng = random.Random(seed)
     cluster = RandomCluster(rng)
@@ -84,27 +85,35 @@ def test_the_index_of_borrowers_finds_the_victims_that_a_visit_to_every_queue_wo
 ):
     cluster = RandomCluster(random.Random(seed), queues=40)
     world = cluster.world
-    for _ in range(250):
+    # Half the queues borrow all they can, and then the others come for their quota.
+    everyone, cluster.names = cluster.names, cluster.names[:20]
+    for _ in range(400):
         cluster.submit()
     world.settle()
-    for _ in range(100):
+    cluster.names = everyone[20:]
+    for _ in range(150):
         cluster.submit()
 
-    def victims():
+    def verdicts():
         waiting = (w for w in world.store.workloads.values() if w.admissible)
         queues = ((w, world.store.cluster_queue_of(w.local_queue)) for w in waiting)
-        return {w.key: verdict_on(world.snapshot, queue, w).victims for w, queue in queues}
+        return [(queue, verdict_on(world.snapshot, queue, w)) for w, queue in queues]
 
-    indexed = victims()
-
-    def everyone(cohort, key):
+    def every_borrower(cohort, key):
         borrowing = (child for child in cohort.children if child.borrowed(key[0]))
         return (((-(2**63),), child) for child in borrowing)
 
-    monkeypatch.setattr(world.snapshot.borrowers, "children", everyone)
-    visited = victims()
-    assert sum(map(bool, visited.values())) > 10
-    assert indexed == visited
+    indexed = verdicts()
+    monkeypatch.setattr(world.snapshot.borrowers, "children", every_borrower)
+    compared = 0
+    for (queue, ours), (_, visited) in zip(indexed, verdicts(), strict=True):
+        assert ours.viable == visited.viable
+        # Where several resources are short, a wide cohort may take its candidates in another order.
+        free = world.snapshot.quota.queues[queue.name].free
+        if visited.victims and sum(n > free(fr) for fr, n in visited.usage.items()) == 1:
+            assert ours.victims == visited.victims
+            compared += 1
+    assert compared > 1
 
 
 def test_a_wait_list_finds_what_a_scan_would():

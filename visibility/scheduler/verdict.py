@@ -8,7 +8,7 @@ To add a reason:
      lets it by. flavors/assigner.py ranks those that rule out a flavor, in `_SEVERITY`.
    - From workload/obstacles.py, if it keeps the scheduler from looking at the Workload. List it in
      `_TRANSIENT_REASONS` of workload/lifecycle.py, which clears it afterwards.
-   - From `Cycle._act`, if it depends on other heads. insight/explain/reasons.py must agree.
+   - From cycle.py, if it depends on other heads. insight/explain/reasons.py must agree.
    - As a `Cause` from insight/explain/reasons.py, if it has no effect on admission.
 3. If it makes a start time meaningless, list it in `_HOLDS` of insight/estimates/estimator.py.
 4. If it rests on state that is not in the Store, have the snapshot announce its changes, await

@@ -3,7 +3,7 @@
 import bisect
 import heapq
 import itertools
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterator, Sequence
 
 from msgspec.structs import replace
 from sortedcontainers import SortedDict
@@ -197,11 +197,8 @@ class QueueHeads:
         may_change = exceeds and len(request.pod_sets) > 1
         if queue is None or (verdict.reason in PERMANENT and not may_change):
             return wait
-        pool = self._snapshot.quota.queues[queue.name].parent
-        entitled = pool and (verdict.fit is Fit.ENTITLED or pool.parent)
-        if wait.blocks and entitled and queue.policy.reclaim is not PreemptionPolicy.ANY:
-            others = verdict.shortfall.flavors if verdict.shortfall else ()
-            wait.keeps = sorted({fr.flavor for fr in verdict.usage}.union(others))
+        if wait.blocks:
+            wait.keeps = self._may_keep(queue, verdict)
         if verdict.hinges_on_nodes:
             wait.general |= {Change.QUOTA: (), Change.NODES: ()}
             return wait
@@ -215,6 +212,19 @@ class QueueHeads:
         ):
             wait.general[Change.QUOTA], wait.shortfall, wait.by_flavor = (), None, {}
         return wait
+
+    def _may_keep(self, queue: ClusterQueue, verdict: Verdict) -> Sequence[str]:
+        """The flavors that a blocked head is entitled to, or may be before it is tried again."""
+        pool, shortfall = self._snapshot.quota.queues[queue.name].parent, verdict.shortfall
+        if pool is None or queue.policy.reclaim is PreemptionPolicy.ANY:
+            return ()
+        if shortfall and not shortfall.is_all:
+            # The rest of its request moves between flavors as others come and go.
+            return queue.policy.flavors
+        if verdict.fit is Fit.ENTITLED or pool.parent:
+            others = shortfall.flavors if shortfall else ()
+            return sorted({fr.flavor for fr in verdict.usage}.union(others))
+        return ()
 
     def _renew(self, wait: Wait, flavors: Collection[str]) -> bool:
         """Works out the conditions for these flavors. False if there is none for one of them."""
