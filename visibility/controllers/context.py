@@ -15,6 +15,8 @@ from visibility.model.kueue.catalog import Namespace
 from visibility.model.kueue.limits import Limit
 from visibility.model.kueue.workload import Workload
 
+_FEW_DECISIONS = 8
+
 
 @dataclass(frozen=True)
 class LeaderContext:
@@ -30,6 +32,11 @@ class LeaderContext:
     @property
     def snapshot(self) -> Snapshot:
         return self.cache.snapshot
+
+    @property
+    def is_admitting(self) -> bool:
+        """Whether so many decisions await their writes that other writes should give way."""
+        return len(self.snapshot.assumed) > _FEW_DECISIONS
 
     def report(self, job: Job, reason: str, message: str, warning: bool = False) -> None:
         """Records an Event about a job."""

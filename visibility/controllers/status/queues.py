@@ -21,6 +21,8 @@ from visibility.model.quantity import Quantities, format_nanos
 from visibility.model.times import format_time
 
 _INTERVAL = 1.0
+# A status costs kube-apiserver as much as an admission, so it gives way to a burst of those.
+_PAUSE_WHILE_ADMITTING = 0.5
 
 
 class QueueController:
@@ -102,6 +104,8 @@ class QueueController:
                     # A full interval later, a writer with the same period would be first again.
                     self._written_at.pop(queue.key, None)
                 raise
+            if self._leader.is_admitting:
+                await asyncio.sleep(_PAUSE_WHILE_ADMITTING)
 
     def _fair_share(self, queue: LocalQueue, now: float) -> Document:
         """The status field that holds a new sample or new penalties, if there is either."""

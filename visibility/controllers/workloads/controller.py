@@ -135,7 +135,7 @@ class WorkloadController:
         explained = explain(self._snapshot, workload, time.time())
         if explained is not workload:
             await store(self._leader, workload, explained)
-            admitting = len(self._snapshot.assumed) > 8
+            admitting = self._leader.is_admitting
             await asyncio.sleep(_REASON_PAUSE_WHILE_ADMITTING if admitting else _REASON_PAUSE)
 
     async def _reprioritise(self, key: Key) -> None:
