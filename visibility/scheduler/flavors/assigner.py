@@ -83,7 +83,7 @@ class FlavorAssigner:
         """
         taken: Usage = {}
         assignments, chosen, blockers, reasons = [], [], [], []
-        shortfall = None
+        shortfall = preempting = None
         for pod_set, each, count in zip(self._request.pod_sets, per_pod, counts, strict=True):
             requests = {resource: amount * count for resource, amount in each.items()}
             if PODS in self._covered:
@@ -102,6 +102,8 @@ class FlavorAssigner:
                         reasons.append(min((o.reason for o in tried), key=_SEVERITY.index))
                     if best.fit <= Fit.ENTITLED:
                         shortfall = shortfall or _shortfall(group, wanted, taken, tried)
+                    elif best.fit is not Fit.NOW and len(tried) == len(group.flavors):
+                        preempting = _shortfall(group, wanted, taken, tried)
                     if best.fit is not Fit.NONE:
                         usage |= {FlavorResource(best.flavor, r): n for r, n in wanted.items()}
             for fr, amount in usage.items():
@@ -114,7 +116,10 @@ class FlavorAssigner:
         borrowing = max((option.borrowing for option in chosen), default=0)
         if fit is Fit.NOW:
             return Verdict(fit, given, borrowing), given
-        shortfall = shortfall and shortfall._replace(is_all=len(chosen) == 1)
+        if len(chosen) == 1:
+            # Each resource may have victims, while all of them together have none.
+            shortfall = shortfall or preempting
+            shortfall = shortfall and shortfall._replace(is_all=True)
         if fit is Fit.NONE:
             reason = max(reasons, key=_SEVERITY.index)
             return Verdict(fit, reason=reason, blockers=tuple(blockers), shortfall=shortfall), given

@@ -44,7 +44,9 @@ class Claim(StrEnum):
     NOMINAL = auto()
     BORROWING = auto()
     RECLAIMING = auto()
-    """By borrowing, or by evicting whoever has taken the unused quota of a nested cohort."""
+    """By evicting whoever has taken the unused quota of a nested cohort."""
+    EITHER = auto()
+    """By borrowing some resources, and preempting for those that a nested cohort has not used."""
 
 
 class Room(NamedTuple):
@@ -67,10 +69,11 @@ class Room(NamedTuple):
                 unused = pool.capacity.get(fr, 0) - pool.usage.get(fr, 0)
                 spare[index] = max(spare[index], kept[index] + unused)
                 kept[index] += pool.local_available(fr)
-            reclaims = self.claim is Claim.RECLAIMING
-            yield pool.height, tuple(spare if reclaims else map(min, spare, free))
+            borrows = self.claim is Claim.BORROWING
+            yield pool.height, tuple(map(min, spare, free) if borrows else spare)
             pool = pool.parent
-        yield pool.height, tuple(map(max, spare, free)) if self.claim is Claim.RECLAIMING else free
+        if self.claim is not Claim.RECLAIMING:
+            yield pool.height, tuple(map(max, spare, free)) if self.claim is Claim.EITHER else free
 
     @property
     def most(self) -> Amounts:
@@ -131,11 +134,11 @@ class QuotaConditions:
             capacity, evictable = node.capacity.get(fr, 0), self._own.total(fr)
             if evictable and amount > capacity and not policy.preempts_while_borrowing:
                 # For more than its nominal quota it may evict only what a nested cohort has lent.
-                evictable, claim = 0, Claim.RECLAIMING if pool.parent else Claim.BORROWING
+                evictable, claim = 0, Claim.EITHER if pool.parent else Claim.BORROWING
             borrowed = node.usage.get(fr, 0) - evictable + amount - capacity
             quota = node.quotas.get(fr)
             limit = quota.borrowing_limit if quota and node.parent else None
-            if limit is not None and borrowed > limit and claim is not Claim.RECLAIMING:
+            if limit is not None and borrowed > limit and claim is not Claim.EITHER:
                 return {}
             if borrowed > 0 and claim is Claim.NOMINAL:
                 claim = Claim.BORROWING
@@ -155,7 +158,7 @@ class QuotaConditions:
                 conditions[evictable_now] = ()
             if pool.parent and claim is Claim.BORROWING:
                 if reclaimable.ceiling == math.inf or has_victim(self._snapshot, reclaimable):
-                    claim = Claim.RECLAIMING
+                    conditions[Room(pool, tuple(frs), Claim.RECLAIMING)] = tuple(needed)
                 else:
                     conditions[reclaimable] = ()
         conditions[Room(pool, tuple(frs), claim)] = tuple(needed)
