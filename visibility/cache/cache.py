@@ -73,12 +73,15 @@ class Cache:
         return self._approximate is not None and name in self._approximate
 
     def configure(self, settings: Settings) -> None:
+        old, ranking = self.store.settings, self.snapshot.ranking
         self.store.configure(settings)
-        requeued_at = settings.wait_for_pods_ready.requeuing_strategy.timestamp
-        with self._unindexed():
-            self.snapshot.ranking.requeues_at_eviction = requeued_at == "Eviction"
-        for key in self.store.local_queues:
-            self._route(key)
+        at_eviction = settings.wait_for_pods_ready.requeuing_strategy.timestamp == "Eviction"
+        if at_eviction != ranking.requeues_at_eviction:
+            with self._unindexed():
+                ranking.requeues_at_eviction = at_eviction
+        if settings.admission_fair_sharing != old.admission_fair_sharing:
+            for key in self.store.local_queues:
+                self._route(key)
         self._wake_all()
         for listener in self.on_settings:
             listener()

@@ -89,7 +89,7 @@ class Metrics:
                 await pacer.run(self._transitions.write(scrape))
             await pacer.run(scrape.include(_estimate_counters(self._source)))
             await pacer.run(scrape.include(self.requests.registry.collect()))
-            return await pacer.run(scrape.finish())
+            return await scrape.finish(pacer)
 
     def _report_queues(self, scrape: Scrape, waiting: WaitingCounts, role: str) -> Steps[None]:
         scrape.set(REASONS_AGE, (yield from waiting.update()))

@@ -4,7 +4,7 @@ prometheus_client makes several objects for each sample, and takes about 20 micr
 one. A cluster of 2,000 ClusterQueues has 400,000.
 """
 
-import io
+import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,6 +14,7 @@ import prometheus_client
 from prometheus_client.core import Metric
 
 from visibility.model.steps import Steps
+from visibility.pacing import Pacer
 
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
@@ -40,10 +41,10 @@ def number(value: float) -> str:
 
 
 class Scrape:
-    """The body of one scrape. It grows in place, since a copy of it would stall the event loop."""
+    """The body of one scrape."""
 
     def __init__(self) -> None:
-        self._body = io.BytesIO()
+        self._blocks: list[bytes] = []
         # The lines of a family must stand together, so these wait until the end.
         self._lines = defaultdict[Family, list[str]](list)
 
@@ -53,20 +54,21 @@ class Scrape:
 
     def write(self, family: Family, blocks: Iterable[bytes]) -> Steps[None]:
         """Adds a whole family, from blocks of finished lines."""
-        self._body.write(family.header)
+        self._blocks.append(family.header)
         for block in blocks:
-            self._body.write(block)
+            self._blocks.append(block)
             yield
 
     def include(self, metrics: Iterable[Metric]) -> Steps[None]:
         for metric in metrics:
-            self._body.write(prometheus_client.generate_latest(_Only(metric)))
+            self._blocks.append(prometheus_client.generate_latest(_Only(metric)))
             yield
 
-    def finish(self) -> Steps[bytes]:
+    async def finish(self, pacer: Pacer) -> bytes:
         for family, lines in self._lines.items():
-            yield from self.write(family, ["".join(lines).encode()])
-        return self._body.getvalue()
+            await pacer.run(self.write(family, ["".join(lines).encode()]))
+        # Tens of megabytes would stall the event loop, and a long join lets other threads run.
+        return await asyncio.to_thread(b"".join, self._blocks)
 
 
 class _Only(NamedTuple):

@@ -46,7 +46,8 @@ class OrphanController:
             self._queue.add(old.workload_key)
 
     def _scope_changed(self, namespace: str) -> None:
-        self._queue.add_all(key for key in self._store.workloads if namespace in ("", key[0]))
+        workloads = self._store.workloads
+        self._queue.add_all((k for k in workloads if k[0] == namespace) if namespace else workloads)
 
     def _is_orphan(self, workload: Workload) -> bool:
         return bool(workload.job_uid) and not self._keeps(self._store.jobs.of(workload), workload)

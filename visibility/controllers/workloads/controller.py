@@ -59,9 +59,13 @@ class WorkloadController:
 
     def _scope_changed(self, namespace: str) -> None:
         holders = self._snapshot.reservations.holders
-        self._lifecycles.add_all(key for key in holders if namespace in ("", key[0]))
+        if not namespace:
+            self._lifecycles.add_all(holders)
+            self._reasons.add_all(self._store.workloads)
+            return
+        self._lifecycles.add_all(key for key in holders if key[0] == namespace)
         for local_queue in self._cache.unfinished:
-            if namespace in ("", local_queue[0]):
+            if local_queue[0] == namespace:
                 self._reasons.add_all(self._cache.unfinished[local_queue])
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
