@@ -1,21 +1,20 @@
 """What lists share: label selectors, limits, continue tokens and the envelope."""
 
+import asyncio
 import base64
-import io
 from typing import TypeVar
 
 import msgspec
 
 from apiservice import Request, StatusError
 from visibility.model.selectors import Selector, parse_selector_text
-from visibility.pacing import Pacer
 
 T = TypeVar("T")
 
 DEFAULT_LIMIT = 1000
 MAX_LIMIT = 100_000
 _MAX_TOKEN_LENGTH = 2048
-_JOINED_AT_ONCE = 100
+_JOINED_AT_ONCE = 1000
 
 
 def label_selector(request: Request) -> Selector:
@@ -62,13 +61,10 @@ async def envelope(
 ) -> bytes:
     given = {key: value for key, value in metadata.items() if value}
     opening = {"kind": kind, "apiVersion": request.api_version, "metadata": given, **fields}
-    # The body grows in slices, since one join of a very long list would hold up the event loop.
-    body, pacer = io.BytesIO(), Pacer()
-    body.write(b'%b,"items":[' % msgspec.json.encode(opening)[:-1])
-    for start in range(0, len(items), _JOINED_AT_ONCE):
-        if start:
-            body.write(b",")
-            await pacer.yield_if_due()
-        body.write(b",".join(items[start : start + _JOINED_AT_ONCE]))
-    body.write(b"]}")
-    return body.getvalue()
+    parts = items.copy() or [b""]
+    parts[0] = b'%b,"items":[%b' % (msgspec.json.encode(opening)[:-1], parts[0])
+    parts[-1] += b"]}"
+    if len(parts) <= _JOINED_AT_ONCE:
+        return b",".join(parts)
+    # A very long join would hold up the event loop, and lets other threads run.
+    return await asyncio.to_thread(b",".join, parts)
