@@ -63,3 +63,17 @@ def test_one_workload_puts_its_own_queue_in_doubt_while_it_waits(change):
     assert not world.cache.is_approximate("other")
     world.patch("Workload", "w", {"spec": {"active": False}})
     assert not world.cache.is_approximate("cq")
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"podIndexLabel": "batch.kubernetes.io/job-completion-index"},
+        {"podIndexLabel": "index", "subGroupIndexLabel": "group", "subGroupCount": 2},
+    ],
+)
+def test_the_numbering_of_pods_is_no_topology_request(request_):
+    world, document = world_with(), objects.workload("w")
+    document["spec"]["podSets"][0]["topologyRequest"] = request_
+    world.create(document)
+    assert not world.cache.store.workloads["ns", "w"].unsupported

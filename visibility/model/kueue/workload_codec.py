@@ -60,6 +60,15 @@ _APPLIED_CONDITIONS = frozenset(
 _OTHER_STATUS = frozenset(
     {"clusterName", "nominatedClusterNames", "preemptionGates", "schedulingStats", "unhealthyNodes"}
 )
+# The other fields only say how pods are numbered, and Kueue fills those in for every Job.
+_TOPOLOGY_DEMANDS = (
+    "podSetSliceRequiredTopology",
+    "podSetSliceSize",
+    "podsetSliceRequiredTopologyConstraints",
+    "preferred",
+    "required",
+    "unconstrained",
+)
 _NO_STATUS = Workload(name="")
 
 
@@ -137,13 +146,18 @@ def _unsupported(
 ) -> tuple[str, ...]:
     asked = {
         "topology-aware scheduling (topologyRequest)": any(
-            pod_set.get("topologyRequest") for pod_set in spec.get("podSets") or ()
+            _asks_for_topology(pod_set) for pod_set in spec.get("podSets") or ()
         ),
         "preemption gates": spec.get("preemptionGates"),
         "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
         "quota for device claims (resourceClaims)": any(p.shape.claims_devices for p in pod_sets),
     }
     return tuple(feature for feature, wanted in asked.items() if wanted)
+
+
+def _asks_for_topology(pod_set: Document) -> bool:
+    request = pod_set.get("topologyRequest") or {}
+    return any(request.get(field) not in (None, []) for field in _TOPOLOGY_DEMANDS)
 
 
 def _listing(metadata: Document, priority: int, queue_name: str) -> bytes:
