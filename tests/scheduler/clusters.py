@@ -7,19 +7,26 @@ COHORTS = ("top", "left", "right", "inner")
 _PARENTS = {"left": "top", "right": "top", "inner": "left"}
 _GROUPS = {("near", "far"): ("cpu", "memory"), ("fast",): ("gpu",)}
 _SETTINGS = "admissionFairSharing: {usageHalfLifeTime: 10m}"
+_STRATEGIES = ([], [], ["LessThanOrEqualToFinalShare"], ["LessThanInitialShare"])
 
 
 class RandomCluster:
     """Each event only changes the stored objects. The scheduler is the caller's to run."""
 
-    def __init__(self, rng, queues=5):
+    def __init__(self, rng, queues=5, fair_sharing=False):
         self._rng, self._count = rng, 0
         self.names = [f"q{n}" for n in range(queues)]
         self._cohorts = rng.choice([("top",), ("top",), COHORTS, (*COHORTS, "")])
         flavors = (objects.flavor(f, nodeLabels={"pool": f}) for group in _GROUPS for f in group)
-        self.world = world = World(*flavors, settings=_SETTINGS, seed=rng.random())
+        self._weights = [0, "500m", 1, 1, 2] if fair_sharing else []
+        settings = _SETTINGS
+        if fair_sharing:
+            settings += f"\nfairSharing: {{preemptionStrategies: {rng.choice(_STRATEGIES)}}}"
+        self.world = world = World(*flavors, settings=settings, seed=rng.random())
         world.slow_pods = rng.random() < 0.5
-        world.create(*map(self._cohort, COHORTS), objects.limit(max_running=2, namespace=None))
+        self._declared = ("top",) if fair_sharing and self._cohorts == ("top",) else COHORTS
+        world.create(*map(self._cohort, self._declared))
+        world.create(objects.limit(max_running=2, namespace=None))
         world.create(*(objects.priority_class(f"p{n}", n) for n in range(3)))
         for name in self.names:
             world.create(self._queue(name), objects.namespace(name))
@@ -82,7 +89,7 @@ class RandomCluster:
             self.world.create(self._queue(name))
 
     def edit_cohort(self):
-        self.world.create(self._cohort(self._rng.choice(COHORTS), self._rng.random() < 0.3))
+        self.world.create(self._cohort(self._rng.choice(self._declared), self._rng.random() < 0.3))
 
     def edit_local_queue(self):
         rng = self._rng
@@ -118,10 +125,13 @@ class RandomCluster:
 
         return {f: {r: quota() for r in rs} for flavors, rs in _GROUPS.items() for f in flavors}
 
+    def _weight(self):
+        return {"fairSharing": {"weight": self._rng.choice(self._weights)}} if self._weights else {}
+
     def _cohort(self, name, moves=False):
         parent = self._rng.choice([*COHORTS, ""]) if moves else _PARENTS.get(name, "")
         quotas = self._quotas(bool(parent), 2) if self._rng.random() < 0.3 else {}
-        document = objects.cohort(name, quotas, parentName=parent)
+        document = objects.cohort(name, quotas, parentName=parent, **self._weight())
         document["metadata"]["uid"] = name
         return document
 
@@ -149,6 +159,7 @@ class RandomCluster:
                 },
             },
             admissionScope={"admissionMode": mode},
+            **self._weight(),
         )
         queue["metadata"]["uid"] = name
         return queue

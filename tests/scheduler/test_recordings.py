@@ -11,7 +11,7 @@ def test_every_recording_is_present():
 @pytest.mark.parametrize("restarts", [False, True], ids=["steady", "restarting"])
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_decides_as_kueue_did(name, restarts):
-    world = World(*RECORDINGS[name]["objects"])
+    world = World(*RECORDINGS[name]["objects"], settings=RECORDINGS[name]["settings"])
     for index, step in enumerate(RECORDINGS[name]["steps"]):
         if restarts:
             world.restart()

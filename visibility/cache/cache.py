@@ -13,12 +13,12 @@ from visibility.cache.queues.approximate import ApproximateQueues
 from visibility.cache.queues.order import Order
 from visibility.cache.queues.ranking import Ranking
 from visibility.cache.snapshot import Snapshot
-from visibility.cache.store import Store
+from visibility.cache.store import COHORT_SPEC, Store
 from visibility.cache.table import either
 from visibility.model import kinds
 from visibility.model.kueue.catalog import Namespace
 from visibility.model.kueue.limits import Limit
-from visibility.model.kueue.queues import ClusterQueue, LocalQueue
+from visibility.model.kueue.queues import ClusterQueue, Cohort, LocalQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.names import Mode
@@ -47,7 +47,7 @@ class Cache:
             kinds.WORKLOAD: self._workload_changed,
             kinds.CLUSTER_QUEUE: self._cluster_queue_changed,
             kinds.LOCAL_QUEUE: self._local_queue_changed,
-            kinds.COHORT: lambda old, new: self.snapshot.set_cohorts(),
+            kinds.COHORT: self._cohort_changed,
             kinds.NAMESPACE: self._namespace_changed,
             kinds.CONCURRENCY_LIMIT: self._limit_changed,
             kinds.CLUSTER_CONCURRENCY_LIMIT: self._limit_changed,
@@ -153,13 +153,19 @@ class Cache:
             self._route(key)
         self.snapshot.set_cluster_queue(name, new)
 
+    def _cohort_changed(self, old: Cohort | None, new: Cohort | None) -> None:
+        if not (old and new and COHORT_SPEC(old) == COHORT_SPEC(new)):
+            self.snapshot.set_cohorts()
+
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
         key = either(old, new).key
         if new is None:
             self.snapshot.unsaved_penalties.pop(key, None)
+        # Ranking them anew replaces some groups, and the former ClusterQueue knows the old ones.
+        before = list(self.snapshot.backlog.groups_of(key))
         self._route(key)
         if not (old and new and (old.cluster_queue, old.stop) == (new.cluster_queue, new.stop)):
-            groups = self.snapshot.backlog.groups_of(key)
+            groups = [*before, *self.snapshot.backlog.groups_of(key)]
             for queue in filter(None, (old, new)):
                 self.snapshot.announce(events.GroupsChanged(queue.cluster_queue, groups, True))
         elif (old.consumed, old.weight) != (new.consumed, new.weight):

@@ -19,6 +19,7 @@ from visibility.cache.queues.ranking import Ranking
 from visibility.cache.quota.borrowers import Borrowers
 from visibility.cache.quota.holders import Holder
 from visibility.cache.quota.reservations import Reservations
+from visibility.cache.quota.shares import Shares
 from visibility.cache.quota.tree import QuotaNode, QuotaTree
 from visibility.cache.store import Store
 from visibility.cache.table import either
@@ -43,6 +44,7 @@ class Snapshot:
         self.reservations = Reservations(self.ranking.arrival)
         self.quota = QuotaTree()
         self.borrowers = Borrowers(self.quota, self.reservations)
+        self.shares = Shares(self.reservations)
         self.assumed_pods = AssumedPods(NodeCache())
         self.knows_nodes = False
         """Whether placement is on, and what it knows of the nodes is complete and current."""
@@ -101,12 +103,14 @@ class Snapshot:
             roots.append(new.root)
         for node in changed:
             self.borrowers.update(node)
+        self.shares.forget()
         for root in dict.fromkeys(roots):
             self.announce(events.QueueChanged(name, root))
 
     def set_cohorts(self) -> None:
         for node in self.quota.set_cohorts({c.name: c for c in self.store.cohorts.values()}):
             self.borrowers.update(node)
+        self.shares.forget()
         self.announce(events.VerdictsVoided())
 
     def queue_name(self, local_queue: Key) -> str | None:
@@ -222,6 +226,7 @@ class Snapshot:
                 node.charge(holder.usage, sign)
                 node.root.holders_revision += 1
                 self.borrowers.update(node, holder.usage)
+                self.shares.note_holders(node)
         old, new = before and before.workload, after and after.workload
         if self.knows_nodes and self.assumed_pods.update_workload(old, new):
             self.announce(events.NodesChanged())

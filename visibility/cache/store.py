@@ -26,6 +26,7 @@ from visibility.model.settings import AdmissionFairSharing, Settings, UnknownSet
 # The part of a record that answers depend on. A status is written all the time and decides nothing.
 _CLUSTER_QUEUE_SPEC = attrgetter("policy", "deleting", "problem")
 _LOCAL_QUEUE_SPEC = attrgetter("cluster_queue", "stop", "weight", "consumed")
+COHORT_SPEC = attrgetter("parent", "quotas", "weight", "problem")
 _LIMIT_SPEC = attrgetter("generation", "max_running", "rule")
 
 
@@ -74,7 +75,7 @@ class Store:
         self.workloads = add(kinds.WORKLOAD, parse_workload, None)
         self.cluster_queues = add(kinds.CLUSTER_QUEUE, parse_cluster_queue, _CLUSTER_QUEUE_SPEC)
         self.local_queues = add(kinds.LOCAL_QUEUE, parse_local_queue, _LOCAL_QUEUE_SPEC)
-        self.cohorts = add(kinds.COHORT, parse_cohort)
+        self.cohorts = add(kinds.COHORT, parse_cohort, COHORT_SPEC)
         self.flavors = add(kinds.RESOURCE_FLAVOR, catalog.parse_flavor)
         self.admission_checks = add(kinds.ADMISSION_CHECK, catalog.parse_admission_check)
         self.namespaces = add(kinds.NAMESPACE, catalog.parse_namespace, attrgetter("labels"))

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from visibility.cache.cache import Cache
 from visibility.cache.snapshot import Snapshot
-from visibility.cache.store import Store
+from visibility.cache.store import COHORT_SPEC, Store
 from visibility.cache.table import R, Table, either
 from visibility.jobframework.job import Job
 from visibility.kube.client import Client
 from visibility.kube.events import Events
 from visibility.model.kueue.catalog import Namespace
 from visibility.model.kueue.limits import Limit
+from visibility.model.kueue.queues import Cohort
 from visibility.model.kueue.workload import Workload
 
 _FEW_DECISIONS = 8
@@ -59,9 +60,14 @@ class LeaderContext:
 
     def follow_catalog(self, listener: Callable[[], None]) -> None:
         """Calls `listener` when a flavor, check or cohort changes, which may activate a queue."""
+
+        def cohort_changed(old: Cohort | None, new: Cohort | None) -> None:
+            if not (old and new and COHORT_SPEC(old) == COHORT_SPEC(new)):
+                listener()
+
         self.follow(self.store.flavors, lambda old, new: listener())
         self.follow(self.store.admission_checks, lambda old, new: listener())
-        self.follow(self.store.cohorts, lambda old, new: listener())
+        self.follow(self.store.cohorts, cohort_changed)
 
     def follow_limits(self, listener: Callable[[Limit | None, Limit | None], None]) -> None:
         self.follow(self.store.namespaced_limits, listener)

@@ -59,6 +59,14 @@ class Preemption(StrEnum):
     IN_CLUSTER_QUEUE = "InClusterQueue"
     RECLAMATION = "InCohortReclamation"
     WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+    FAIR_SHARING = "InCohortFairSharing"
+
+
+class PreemptionStrategy(StrEnum):
+    """Under fair sharing, how a preemptor's share must compare with its victim's."""
+
+    FINAL_SHARE = "LessThanOrEqualToFinalShare"
+    INITIAL_SHARE = "LessThanInitialShare"
 
 
 class CheckState(StrEnum):

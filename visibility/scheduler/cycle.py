@@ -6,21 +6,19 @@ starts over, so every Workload gets its turn however often quota is freed.
 """
 
 import functools
-import heapq
 from collections.abc import Callable
-from typing import NamedTuple
 
 from visibility.cache.queues.backlog import Explanation
 from visibility.cache.snapshot import Snapshot
-from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.steps import Steps, run_to_end
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.concurrency_limits import decide_without_queue
 from visibility.scheduler.cycle_quota import CycleQuota
 from visibility.scheduler.decide import decide, request_in
+from visibility.scheduler.entries import Entry, entries_for, precedence
 from visibility.scheduler.heads.classes import EquivalenceClass
-from visibility.scheduler.heads.cohort import CohortHeads, Precedence
+from visibility.scheduler.heads.cohort import CohortHeads
 from visibility.scheduler.placement.results import in_slices, is_slow
 from visibility.scheduler.updates import Updates
 from visibility.scheduler.verdict import Blocker, Fit, Verdict
@@ -37,21 +35,6 @@ _NO_QUEUE = Verdict(
 )
 
 
-class Entry(NamedTuple):
-    """A ClusterQueue's head with its verdict, and the revisions that these rest on."""
-
-    precedence: Precedence
-    queue: ClusterQueue
-    workload: Workload
-    waiting: EquivalenceClass
-    verdict: Verdict
-    order_as_of: int
-    holders_as_of: int
-    releases_as_of: int
-    nodes_as_of: int | None
-    """The epoch of the assumed pods, where the ClusterQueue requires placement."""
-
-
 class Cycle:
     def __init__(
         self, snapshot: Snapshot, tree: CohortHeads, premature: Callable[[Workload], bool]
@@ -62,10 +45,10 @@ class Cycle:
         self._premature = premature
         self.updates = Updates(snapshot)
         self._quota = CycleQuota(snapshot.quota, tree.root)
-        self._entries: list[Entry] = []
+        self._entries = entries_for(snapshot, tree.root)
         self._served: set[str] = set()
         self._passed: set[EquivalenceClass] = set()
-        self._keepers: dict[EquivalenceClass, tuple[Precedence, Verdict] | None] = {}
+        self._keepers: dict[EquivalenceClass, Entry | None] = {}
         self._own_releases = tree.wait_lists.releases
         self.steps = self._run() if tree.root.name else self._run_without_queue()
 
@@ -80,14 +63,14 @@ class Cycle:
 
     def _run(self) -> Steps[None]:
         yield from self.tree.refresh()
-        with_room, entries = self.tree.with_room(self._quota.scratch, self._served), self._entries
+        with_room, entries = self.tree.with_room(self._quota, self._served), self._entries
         for name in list(self.tree.active):
             yield from self._offer(name)
         while True:
-            if helped := with_room.next_before(entries[0].precedence if entries else None):
+            if helped := with_room.next_before(entries.bound):
                 yield from self._offer(helped)
             elif entries:
-                yield from self._process(heapq.heappop(entries))
+                yield from self._process(entries.pop())
             else:
                 return
 
@@ -115,7 +98,7 @@ class Cycle:
             self._served.add(name)
             self.tree.active.pop(name, None)
         if entry := (yield from self._nominate(name)):
-            heapq.heappush(self._entries, entry)
+            self._entries.push(entry)
         yield
 
     def _nominate(self, name: str) -> Steps[Entry | None]:
@@ -148,7 +131,7 @@ class Cycle:
             if verdict.viable:
                 self.tree.active[name] = None
                 return Entry(
-                    _precedence(waiting, head, verdict),
+                    precedence(snapshot, waiting, head, verdict),
                     *(queue, head, waiting, verdict, order_as_of),
                     self.tree.root.holders_revision,
                     self._releases,
@@ -171,7 +154,7 @@ class Cycle:
             if (fresh := (yield from self._nominate(entry.queue.name))) is None:
                 return
             if fresh.precedence > entry.precedence:
-                heapq.heappush(self._entries, fresh)
+                self._entries.push(fresh)
                 yield
                 return
             run_to_end(self._keep_for_blocked_heads(entry := fresh))
@@ -212,21 +195,23 @@ class Cycle:
 
     def _keep_for_blocked_heads(self, entry: Entry) -> Steps[None]:
         """Sets aside what heads that go first are entitled to, and could not take back later."""
-        flavors = dict.fromkeys(fr.flavor for fr in entry.verdict.usage)
-        for keeper in self.tree.keepers(flavors, entry.precedence):
+        snapshot, flavors = self._snapshot, dict.fromkeys(fr.flavor for fr in entry.verdict.usage)
+        # Blocked heads are listed by seniority, and not by share.
+        before = None if snapshot.store.settings.fair_sharing else entry.precedence
+        for keeper in self.tree.keepers(flavors, before):
             if not self._quota.fits(entry.queue.name, entry.verdict):
                 return
             if is_new := keeper not in self._keepers:
                 heads = self.tree.queue(keeper.queue)
                 assert heads.queue is not None
                 head = heads.front(keeper)
-                request = request_in(self._snapshot, heads.queue, head)
-                verdict = decide(self._snapshot, heads.queue, request)
-                self._keepers[keeper] = (_precedence(keeper, head, verdict), verdict)
-            if (kept := self._keepers[keeper]) and kept[0] < entry.precedence:
+                verdict = decide(snapshot, heads.queue, request_in(snapshot, heads.queue, head))
+                place = precedence(snapshot, keeper, head, verdict)
+                self._keepers[keeper] = Entry(place, heads.queue, head, keeper, verdict)
+            if (kept := self._keepers[keeper]) and self._entries.precedes(kept, entry):
                 self._keepers[keeper] = None
-                if kept[1].fit is Fit.ENTITLED:
-                    self._quota.keep_entitlement(keeper.queue, kept[1])
+                if kept.verdict.fit is Fit.ENTITLED:
+                    self._quota.keep_entitlement(keeper.queue, kept.verdict)
             if is_new:
                 yield
 
@@ -244,9 +229,3 @@ class Cycle:
             self._own_releases += self.tree.wait_lists.releases - before
         else:
             self.updates.reserve(entry.queue, workload, verdict)
-
-
-def _precedence(waiting: EquivalenceClass, head: Workload, verdict: Verdict) -> Precedence:
-    # A preemptor goes first. Otherwise a victim that borrows from a nearer cohort would take its
-    # quota back and be evicted again, for ever.
-    return not (head.awaits_victims and verdict.viable), verdict.borrowing, waiting.first.seniority

@@ -3,6 +3,7 @@
 from visibility.cache.quota.tree import QuotaNode, QuotaTree, ScratchQuota
 from visibility.model.kueue.workload import Usage
 from visibility.model.meta import Key
+from visibility.model.vocabulary import Preemption
 from visibility.scheduler.verdict import Verdict
 
 
@@ -16,8 +17,16 @@ class CycleQuota:
         self._queues = tree.queues
         self.scratch = ScratchQuota({root: root.copy(None)})
         self._victims: set[Key] = set()
+        self.reclaimed_flavors: set[str] = set()
+        """Those in which a head has taken victims from another ClusterQueue."""
 
     def shares_victims(self, verdict: Verdict) -> bool:
+        """Whether an earlier head has taken one of its victims, or changes who should be one."""
+        # The shares that chose them still count the earlier head's victims.
+        if any(victim.reason is Preemption.FAIR_SHARING for victim in verdict.victims) and any(
+            fr.flavor in self.reclaimed_flavors for fr in verdict.usage
+        ):
+            return True
         return any(victim.holder.workload.key in self._victims for victim in verdict.victims)
 
     def fits(self, queue: str, verdict: Verdict) -> bool:
@@ -35,6 +44,8 @@ class CycleQuota:
         self.set_aside(queue, verdict.usage)
         self._charge_victims(verdict, -1)
         self._victims.update(victim.holder.workload.key for victim in verdict.victims)
+        if any(victim.holder.cluster_queue != queue for victim in verdict.victims):
+            self.reclaimed_flavors.update(fr.flavor for fr in verdict.usage)
 
     def set_aside(self, queue: str, usage: Usage) -> None:
         self.scratch[self._queues[queue]].charge(usage)

@@ -81,8 +81,9 @@ def preempt(workload: Workload, reason: Preemption, now: float) -> Workload:
         Preemption.IN_CLUSTER_QUEUE: "Preempted for a Workload that ranks higher in its queue",
         Preemption.RECLAMATION: "Preempted because its cohort needs the borrowed quota back",
         Preemption.WHILE_BORROWING: "Preempted for a Workload of higher priority in its cohort",
+        Preemption.FAIR_SHARING: "Preempted for a ClusterQueue with a lower share of its cohort",
     }[reason]
-    workload = evict(workload, Eviction.PREEMPTED, message, now)
+    workload = _count_preemption(evict(workload, Eviction.PREEMPTED, message, now))
     return with_condition(workload, vocabulary.PREEMPTED, True, reason, message, now)
 
 
@@ -136,6 +137,15 @@ def refuse_start(workload: Workload, refusal: str, now: float) -> Workload:
 def orphan(workload: Workload, now: float) -> Workload:
     message = "Its Job is deleted. It holds quota, and is not preempted, until its pods are too"
     return with_condition(workload, vocabulary.ORPHANED, True, "PodsRemain", message, now)
+
+
+def _count_preemption(workload: Workload) -> Workload:
+    key = (str(Eviction.PREEMPTED), "")
+    counts = {(e["reason"], e["underlyingCause"]): e["count"] for e in workload.eviction_counts}
+    counts[key] = counts.get(key, 0) + 1
+    evictions = [{"reason": r, "underlyingCause": c, "count": n} for (r, c), n in counts.items()]
+    stats = {"schedulingStats": {"evictions": evictions}}
+    return replace(workload, other_status=(workload.other_status or {}) | stats)
 
 
 def _without_quota(workload: Workload, reason: str, message: str, now: float) -> Workload:

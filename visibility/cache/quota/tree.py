@@ -19,6 +19,7 @@ class QuotaNode:
         self.parent: QuotaNode | None = None
         self.children: dict[QuotaNode, None] = {}
         self.height = 0
+        self.weight = 1.0
         self.in_cycle = False
         """Whether this cohort's parents lead in a circle."""
         # Copies share these two, so they are replaced and never changed.
@@ -199,6 +200,7 @@ class QuotaTree:
     def put_queue(self, queue: ClusterQueue, usage: Usage) -> QuotaNode:
         """Adds a ClusterQueue that the tree does not have."""
         node = self.queues[queue.name] = QuotaNode(queue.name, queue.policy.quotas, True)
+        node.weight = queue.policy.weight
         node.charge(usage)
         node.set_parent(self._cohort(queue.policy.cohort))
         return node
@@ -217,6 +219,7 @@ class QuotaTree:
             self._cohort(name)
         for name, node in self.cohorts.items():
             cohort = cohorts.get(name)
+            node.weight = cohort.weight if cohort else 1.0
             node.in_cycle = _reaches_cycle(name, cohorts)
             # A malformed cohort is cut off: without its limits it could borrow too much.
             parent = cohort.parent if cohort and not (node.in_cycle or cohort.problem) else ""

@@ -9,10 +9,10 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from visibility.cache.quota.tree import ScratchQuota
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
+from visibility.scheduler.cycle_quota import CycleQuota
 from visibility.scheduler.decide import request_in
 from visibility.scheduler.heads.classes import EquivalenceClass
 from visibility.scheduler.heads.cohort import CohortHeads
@@ -71,7 +71,7 @@ class HeadSearch:
         tree, heads = self._tree, list[Head]()
         self._refresh()
         served: set[str] = set()
-        with_room = tree.with_room(ScratchQuota(), served)
+        with_room = tree.with_room(CycleQuota(self._snapshot.quota, tree.root), served)
         active = itertools.islice(tree.active, MOST_WORK + 1)
         for name in itertools.chain(list(active), iter(lambda: with_room.next_before(None), None)):
             served.add(name)

@@ -13,7 +13,6 @@ from visibility.model.selectors import Selector, parse_selector
 from visibility.model.times import parse_time
 from visibility.model.vocabulary import PreemptionPolicy, StopPolicy
 
-_COHORT_FAIR_SHARING = "cohort fair sharing (fairSharing.weight)"
 _ODD_PLACEMENT = f"a value of {REQUIRE_PLACEMENT_ANNOTATION} other than true or false"
 _QUOTA_FIELDS = ("nominalQuota", "borrowingLimit", "lendingLimit")
 
@@ -53,6 +52,8 @@ class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
     preempts_while_borrowing: bool = False
     max_victim_priority: int | None = None
     """Caps the victims of preemption while borrowing."""
+    weight: float = 1.0
+    """Under fair sharing, its share is what it borrows, divided by this."""
     usage_based: bool = False
     checks: tuple[CheckRule, ...] = ()
     requires_placement: bool = False
@@ -81,6 +82,9 @@ class ClusterQueue(Record, frozen=True, kw_only=True):
 class Cohort(Record, frozen=True, kw_only=True):
     parent: str = ""
     quotas: dict[FlavorResource, Quota] = {}
+    weight: float = 1.0
+    weighted_share: int | None = None
+    """As its status has it."""
 
 
 class LocalQueue(Record, frozen=True, kw_only=True):
@@ -106,7 +110,6 @@ def parse_cluster_queue(document: Document) -> ClusterQueue:
         policy, problem = _parse_policy(spec, placement == "true"), ""
         asked = {
             _ODD_PLACEMENT: placement not in ("true", "false"),
-            _COHORT_FAIR_SHARING: _weight(spec) != 1,
             "concurrent admission": spec.get("concurrentAdmissionPolicy"),
         }
     except ValueError as error:
@@ -125,10 +128,13 @@ def parse_cluster_queue(document: Document) -> ClusterQueue:
 
 def parse_cohort(document: Document) -> Cohort:
     spec = document.get("spec") or {}
-    fields = record_fields(document) | {"parent": spec.get("parentName", "")}
+    sharing = (document.get("status") or {}).get("fairSharing") or {}
+    fields: Document = record_fields(document) | {
+        "parent": spec.get("parentName", ""),
+        "weighted_share": sharing.get("weightedShare"),
+    }
     try:
-        unsupported = (_COHORT_FAIR_SHARING,) if _weight(spec) != 1 else ()
-        return Cohort(**fields, quotas=_parse_quotas(spec), unsupported=unsupported)
+        return Cohort(**fields, quotas=_parse_quotas(spec), weight=_weight(spec))
     except ValueError as error:
         return Cohort(**fields, problem=str(error))
 
@@ -179,6 +185,7 @@ def _parse_policy(spec: Document, requires_placement: bool) -> QueuePolicy:
         reclaim=PreemptionPolicy(preemption.get("reclaimWithinCohort") or "Never"),
         preempts_while_borrowing=borrowing.get("policy") == "LowerPriority",
         max_victim_priority=borrowing.get("maxPriorityThreshold"),
+        weight=_weight(spec),
         usage_based=mode == "UsageBasedAdmissionFairSharing",
         checks=tuple(CheckRule(r["name"], frozenset(r.get("onFlavors") or ())) for r in rules),
         requires_placement=requires_placement,

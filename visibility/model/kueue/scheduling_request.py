@@ -27,6 +27,7 @@ class SchedulingRequest(msgspec.Struct, frozen=True, gc=False):
     preempts_in_return: bool
     """It was preempted, and now waits for victims of its own."""
     was_reclaimed: bool
+    is_preempted_too_often: bool
     arrival: tuple[int, int] = (0, 0)
     """Set only where it decides who may be preempted, since no two Workloads share it."""
 
@@ -44,6 +45,7 @@ class SchedulingRequest(msgspec.Struct, frozen=True, gc=False):
             awaits_victims := workload.awaits_victims,
             was_preempted and awaits_victims,
             was_preempted and workload.was_reclaimed,
+            was_preempted and workload.is_preempted_too_often,
         )
 
     def remaining(self, pod_set: PodSet) -> int:

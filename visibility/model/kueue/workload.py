@@ -12,10 +12,11 @@ from visibility.model.document import Document
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
 from visibility.model.times import parse_micros
-from visibility.model.vocabulary import Waiting
+from visibility.model.vocabulary import Eviction, Waiting
 
 SHRINKABLE = "true"
 MAIN_POD_SET = "main"
+_FREE_PREEMPTIONS, _SECONDS_PER_PREEMPTION = 3, 600
 
 JobRef = tuple[str, str, str]
 """The kind, namespace and name of a job."""
@@ -111,7 +112,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     past_execution_seconds: int = 0
     resource_requests: ResourceRequests = ()
     other_status: Document | None = None
-    """Fields that only Kueue's library writes, and that an apply in its name must repeat."""
+    """Fields that few Workloads have, as stored. An apply in Kueue's name must repeat them."""
 
     @property
     def local_queue(self) -> Key:
@@ -178,6 +179,20 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         """Another ClusterQueue took its quota, and it has had none since."""
         preempted = self.when(vocabulary.PREEMPTED)
         return preempted is not None and preempted.reason != vocabulary.Preemption.IN_CLUSTER_QUEUE
+
+    @property
+    def eviction_counts(self) -> list[Document]:
+        stats = (self.other_status or {}).get("schedulingStats") or {}
+        return stats.get("evictions") or []
+
+    @property
+    def is_preempted_too_often(self) -> bool:
+        """Whether it seems to be in a loop of preemptions: it has had many, and has hardly run."""
+        if self.other_status is None:
+            return False
+        preempted = (each for each in self.eviction_counts if each["reason"] == Eviction.PREEMPTED)
+        allowed = _FREE_PREEMPTIONS + self.past_execution_seconds // _SECONDS_PER_PREEMPTION
+        return sum(each["count"] for each in preempted) > allowed
 
     @property
     def is_queued(self) -> bool:

@@ -251,6 +251,10 @@ def status_patch(old: Workload, new: Workload) -> Document:
     if new.resource_requests != old.resource_requests:
         requests = [{"name": n, "resources": dict(r)} for n, r in new.resource_requests]
         patch["resourceRequests"] = requests or None
+    if (now := new.other_status or {}) != (earlier := old.other_status or {}):
+        patch |= {
+            k: now.get(k) for k in now.keys() | earlier.keys() if now.get(k) != earlier.get(k)
+        }
     return patch
 
 
@@ -271,7 +275,7 @@ def applied_status(old: Workload, new: Workload) -> Document | None:
         return None
     conditions = tuple(c for c in new.conditions if c.type in _APPLIED_CONDITIONS)
     status = status_patch(_NO_STATUS, replace(new, conditions=conditions, reclaimable=()))
-    return _without_nulls(status) | (new.other_status or {})
+    return _without_nulls(status)
 
 
 def _without_nulls(patch: Document) -> Document:

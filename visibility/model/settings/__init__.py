@@ -21,6 +21,7 @@ from visibility.model.settings.kueue_configuration import (
 from visibility.model.settings.notices import without_effect
 from visibility.model.settings.strict_yaml import conform, load_documents
 from visibility.model.times import parse_duration
+from visibility.model.vocabulary import PreemptionStrategy
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 _Weight = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
@@ -87,6 +88,16 @@ class AdmissionFairSharing(_Section, frozen=True):
             force_setattr(self, "usage_sampling_interval", Duration(1))
 
 
+class FairSharing(_Section, frozen=True):
+    preemption_strategies: tuple[PreemptionStrategy, ...] = ()
+
+    def __post_init__(self) -> None:
+        both, given = tuple(PreemptionStrategy), self.preemption_strategies
+        if len(given) > 1 and given != both:
+            raise ValueError(f"preemptionStrategies takes {', '.join(both)}, or one of them")
+        force_setattr(self, "preemption_strategies", given or both)
+
+
 class Transformation(_Section, frozen=True):
     input: str = ""
     strategy: Literal["Retain", "Replace", ""] = "Retain"
@@ -144,6 +155,7 @@ class Settings(_Section, frozen=True):
     wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()
     queue_visibility: QueueVisibility | None = None
     admission_fair_sharing: AdmissionFairSharing | None = None
+    fair_sharing: FairSharing | None = None
     resources: ResourceRules = ResourceRules()
     object_retention_policies: ObjectRetentionPolicies = ObjectRetentionPolicies()
     placement: Placement = Placement()
@@ -162,14 +174,21 @@ def unknown_settings(mode: Mode) -> UnknownSettings:
     )
 
 
-def parse_settings(text: str, mode: Mode = Mode.ADMIT) -> tuple[Settings, list[str]]:
-    """The settings, and those that have no effect here. Raises ValueError naming the field."""
+def parse_settings(
+    text: str, mode: Mode = Mode.ADMIT, without: str = ""
+) -> tuple[Settings, list[str]]:
+    """The settings, and those that have no effect here. Raises ValueError naming the field.
+
+    The section `without` is left out unread.
+    """
     document, *others = load_documents(text) or [{}]
     if not isinstance(document, dict):
         raise ValueError("expected a mapping of settings")
     # Kueue reads only the first. In a file of our own, the others are surely meant to count.
     if others and document.get("kind") != KIND:
         raise ValueError("expected one YAML document; remove the `---` between them")
+    if without:
+        document.pop(without, None)
     kueue = KueueConfiguration(document)
     ignored = [*kueue.unread, *_drop_blanks(document)]
     if others:

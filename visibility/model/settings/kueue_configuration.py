@@ -13,7 +13,6 @@ MOST_LISTED = 4000
 _UNIMPLEMENTED = (
     "clientConnection",
     "controller",
-    "fairSharing",
     "health",
     "integrations",
     "internalCertManagement",
@@ -83,12 +82,24 @@ class KueueConfiguration:
             for gate, value in self._gates.items()
             if gate not in _GATES or not isinstance(value, bool)
         ]
+        self._take_fair_sharing_switch(document)
         if gates and not self._gates:
             self.unread.append("featureGates")
         if version not in (None, _V1BETA1, _V1BETA2):
             self.unread.append("apiVersion (unknown, so the file is read as v1beta2)")
         if kind not in (None, KIND):
             self.unread.append(f"kind (it is not {KIND})")
+
+    def _take_fair_sharing_switch(self, document: Document) -> None:
+        """In v1beta1 the section needs `enable`. Since then, its presence turns it on."""
+        section = document.get("fairSharing")
+        if not isinstance(section, dict) or not isinstance(section.get("enable", True), bool):
+            return
+        if not section.pop("enable", not self._v1beta1):
+            self.unread += [
+                f"fairSharing.{key} (fairSharing.enable is not true)" for key in section
+            ]
+            del document["fairSharing"]
 
     def remove_disabled(self, document: Document) -> list[str]:
         """Removes the settings that are turned off, or that Kueue ignores, and returns them."""

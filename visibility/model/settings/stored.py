@@ -51,10 +51,13 @@ def read_settings(source: ConfigMap | None, mode: Mode) -> Reading:
 
 def read_copy(copy: ConfigMap | None) -> GoodSettings | None:
     """None for a copy that is missing or damaged."""
-    with contextlib.suppress(KeyError, ValueError):
-        if copy:
-            text = copy.data[names.SETTINGS_KEY]
-            return GoodSettings(parse_settings(text)[0], text, int(copy.data[VERSION_KEY]))
+    # A release that did not read fairSharing took any text there for good.
+    for without in ("", "fairSharing"):
+        with contextlib.suppress(KeyError, ValueError):
+            if copy:
+                text = copy.data[names.SETTINGS_KEY]
+                settings = parse_settings(text, without=without)[0]
+                return GoodSettings(settings, text, int(copy.data[VERSION_KEY]))
     return None
 
 

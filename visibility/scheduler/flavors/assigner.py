@@ -11,7 +11,7 @@ from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import FlavorResource, PodSet, PodSetAssignment, Usage
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.flavors.matching import mismatches
-from visibility.scheduler.preemption import quota_without, victim_finder
+from visibility.scheduler.preemption import fair, quota_without, victim_finder
 from visibility.scheduler.verdict import Blocker, Fit, Shortfall, Verdict, Victim
 from visibility.workload.pod_requests import PODS, Requests
 
@@ -23,7 +23,7 @@ _SEVERITY = (
     Waiting.NO_MATCHING_FLAVOR,
 )
 _MOST_RETRIES = 32
-_LEFT_FOR_ANOTHER = Blocker(Waiting.FOR_QUOTA, "the flavor is left for another pod set")
+_TRIED = Blocker(Waiting.FOR_QUOTA, "the flavor was tried")
 
 
 class _Option(NamedTuple):
@@ -57,10 +57,10 @@ class FlavorAssigner:
     ) -> Verdict:
         """Gives each pod set its flavors. `sizes` are the lowered requests behind `per_pod`."""
         refusal, given = self._assign_in_order(per_pod, counts, sizes)
-        if refusal.viable or not (self._request.awaits_victims and len(counts) > 1):
+        if refusal.viable or not self._request.awaits_victims:
             return refusal
-        # Once its victims have left, an early pod set may take the flavor that they left for a
-        # later one. Were it to give up then, they would return and be evicted again, for ever.
+        # Once its victims have left, a pod set may prefer a flavor that leads nowhere. Were it to
+        # give up then, they would return and be evicted again, for ever.
         always = self.excluded
         untried = deque(_exclusions(given))
         for _ in range(_MOST_RETRIES):
@@ -198,6 +198,8 @@ class FlavorAssigner:
         node = self._node
         if amount <= node.capacity.get(fr, 0) or self._policy.preempts_while_borrowing:
             return True
+        if fair.applies(self._snapshot.store, self._queue, self._request):
+            return True
         is_nested = node.parent is not None and node.parent.parent is not None
         return is_nested and node.lender(fr, amount).parent is not None
 
@@ -220,7 +222,7 @@ def _shortfall(
 
 
 def _exclusions(given: Sequence[PodSetAssignment]) -> Iterator[dict[tuple[str, str], Blocker]]:
-    """Each way to send one pod set, other than the last, to another flavor."""
-    for assignment in given[:-1]:
+    """Each way to send one pod set to another flavor."""
+    for assignment in given:
         for flavor in dict.fromkeys(fr.flavor for fr, _ in assignment.usage):
-            yield {(assignment.pod_set, flavor): _LEFT_FOR_ANOTHER}
+            yield {(assignment.pod_set, flavor): _TRIED}

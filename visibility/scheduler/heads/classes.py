@@ -7,10 +7,20 @@ from typing import NamedTuple
 from visibility.cache.index import Index
 from visibility.cache.queues.backlog import Explanation, Group
 from visibility.cache.queues.ranking import Rank
+from visibility.cache.quota.shares import NO_SHARE, ShareOrder
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.meta import Key
-from visibility.scheduler.heads.conditions import Claim, Condition, Conditions, Rival, Room, Victim
-from visibility.scheduler.heads.wait_list import Seniority, WaitList
+from visibility.scheduler.heads.conditions import (
+    Amounts,
+    Claim,
+    Condition,
+    Conditions,
+    GreaterShare,
+    Rival,
+    Room,
+    Victim,
+)
+from visibility.scheduler.heads.wait_list import ListKey, Seniority, WaitList
 from visibility.scheduler.verdict import Shortfall
 
 HeadOrder = tuple[bool, float, Rank, int]
@@ -33,6 +43,8 @@ class Wait:
     general: Conditions = field(default_factory=dict)
     shortfall: Shortfall | None = None
     by_flavor: dict[str, Conditions] = field(default_factory=dict)
+    share_orders: dict[str, ShareOrder] = field(default_factory=dict)
+    """By flavor, under fair sharing."""
     keeps: Iterable[str] = ()
     """The flavors that it may keep from other queues."""
 
@@ -47,6 +59,14 @@ class Wait:
             conditions |= {Rival(flavor, borrows): () for flavor in self.keeps}
         return conditions
 
+    def listings(self, seniority: Seniority) -> dict[Condition, tuple[ListKey, Amounts]]:
+        key = (NO_SHARE, seniority)
+        listings = {condition: (key, amounts) for condition, amounts in self.conditions.items()}
+        for flavor, order in self.share_orders.items():
+            for condition, amounts in self.by_flavor.get(flavor, {}).items():
+                listings[condition] = ((order, seniority), amounts)
+        return listings
+
 
 @dataclass(slots=True, eq=False)
 class EquivalenceClass:
@@ -56,9 +76,8 @@ class EquivalenceClass:
     key: tuple[SchedulingRequest, Key | None]
     members: list[Member] = field(default_factory=list)
     wait: Wait | None = None
-    conditions: Conditions = field(default_factory=dict)
-    """Those of `wait`, as they are on the wait lists."""
-    listed_as: Seniority | None = None
+    listings: dict[Condition, tuple[ListKey, Amounts]] = field(default_factory=dict)
+    """The conditions of `wait`, as they are on the wait lists."""
     explanation: Explanation | None = None
     unexplained: dict[Group, None] = field(default_factory=dict)
     """The groups that have joined since `explanation` was given."""
@@ -75,30 +94,27 @@ class WaitLists(dict[Condition, WaitList[EquivalenceClass]]):
         self.rooms = Index[str, Room]()
         self.victims = Index[str, Victim]()
         """Both by flavor."""
+        self.greater_shares: dict[GreaterShare, None] = {}
         self.blocking: set[EquivalenceClass] = set()
         self.releases = 0
         """Rises whenever quota or a slot is freed."""
+        self.openings = 0
+        """Rises whenever a threshold may have been reached."""
 
     def update_class(self, each: EquivalenceClass) -> None:
         """Puts a class on the lists that its wait and its first member call for, and no others."""
-        old, old_key = each.conditions, each.listed_as
-        new = each.wait.conditions if each.wait else {}
-        key = each.first.seniority if new else None
-        each.conditions, each.listed_as = new, key
-        (self.blocking.add if each.wait and each.wait.blocks else self.blocking.discard)(each)
-        for condition, amounts in old.items():
-            if old_key and (key != old_key or new.get(condition) != amounts):
-                self._leave(condition, old_key)
-        for condition, amounts in new.items():
-            if key and (key != old_key or old.get(condition) != amounts):
-                self._join(condition, key, amounts, each)
+        old, wait = each.listings, each.wait
+        each.listings = new = wait.listings(each.first.seniority) if wait else {}
+        (self.blocking.add if wait and wait.blocks else self.blocking.discard)(each)
+        for condition, listing in old.items():
+            if new.get(condition) != listing:
+                self._leave(condition, listing[0])
+        for condition, listing in new.items():
+            if old.get(condition) != listing:
+                self._join(condition, *listing, each)
 
     def _join(
-        self,
-        condition: Condition,
-        key: Seniority,
-        amounts: tuple[int, ...],
-        each: EquivalenceClass,
+        self, condition: Condition, key: ListKey, amounts: Amounts, each: EquivalenceClass
     ) -> None:
         if _is_own(condition):
             return
@@ -107,7 +123,7 @@ class WaitLists(dict[Condition, WaitList[EquivalenceClass]]):
             self._index(condition, exists=True)
         wait_list.add(key, amounts, each)
 
-    def _leave(self, condition: Condition, key: Seniority) -> None:
+    def _leave(self, condition: Condition, key: ListKey) -> None:
         if _is_own(condition):
             return
         wait_list = self[condition]
@@ -117,7 +133,12 @@ class WaitLists(dict[Condition, WaitList[EquivalenceClass]]):
             self._index(condition, exists=False)
 
     def _index(self, condition: Condition, exists: bool) -> None:
-        if isinstance(condition, Room | Victim):
+        if isinstance(condition, GreaterShare):
+            if exists:
+                self.greater_shares[condition] = None
+            else:
+                del self.greater_shares[condition]
+        elif isinstance(condition, Room | Victim):
             for flavor in {fr.flavor for fr in condition.frs}:
                 move = (None, flavor) if exists else (flavor, None)
                 if isinstance(condition, Room):

@@ -4,18 +4,31 @@ import heapq
 import itertools
 from collections.abc import Container, Iterable, Iterator
 
-from visibility.cache.quota.tree import QuotaNode, ScratchQuota
+from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.workload import Usage
 from visibility.model.steps import Steps
+from visibility.scheduler.cycle_quota import CycleQuota
 from visibility.scheduler.heads.classes import EquivalenceClass, WaitLists
-from visibility.scheduler.heads.conditions import Change, Condition, Rival, Room, has_victim
+from visibility.scheduler.heads.conditions import (
+    Amounts,
+    Change,
+    Condition,
+    GreaterShare,
+    Rival,
+    Room,
+    Threshold,
+    has_victim,
+)
 from visibility.scheduler.heads.queue import QueueHeads
-from visibility.scheduler.heads.wait_list import Seniority
+from visibility.scheduler.heads.wait_list import ListKey
 
-Precedence = tuple[bool, int, Seniority]
-"""The order of heads in a cycle: preemptors, then by level of borrowing, then by seniority."""
+Precedence = tuple[bool, int, ListKey]
+"""The order of heads in a cycle: preemptors first, and seniority last.
+
+Between them is the level of borrowing, or under fair sharing the share.
+"""
 
 _WOKEN_PER_STEP = 32
 _CHECKED_AT_ONCE = 64
@@ -41,7 +54,7 @@ class CohortHeads:
         self._used: set[str] = set()
         self._happened: set[Condition] = set()
         self._to_wake: list[EquivalenceClass] = []
-        self._open: dict[Room | ConcurrencySlot, None] = {}
+        self._open: dict[Threshold | ConcurrencySlot, None] = {}
         """The conditions that may hold for some class."""
 
     def queue(self, name: str) -> QueueHeads:
@@ -62,10 +75,12 @@ class CohortHeads:
             self._freed |= flavors
             self._happened.add(Change.QUOTA)
             self.wait_lists.releases += 1
+        self.wait_lists.openings += freed or bool(self.wait_lists.greater_shares)
 
     def note_slot(self, slot: ConcurrencySlot) -> None:
         self._open[slot] = None
         self.wait_lists.releases += 1
+        self.wait_lists.openings += 1
 
     def note_spec(self, name: str) -> None:
         """Forgets all about a ClusterQueue. What its siblings wait for still holds."""
@@ -82,6 +97,7 @@ class CohortHeads:
         self._happened |= {Change.QUOTA, Change.CAPACITY}
         self.unchecked |= dict.fromkeys(self._queues)
         lists.releases += 1
+        lists.openings += 1
         self.spec_revision += 1
 
     def note(self, happened: Condition) -> None:
@@ -92,6 +108,8 @@ class CohortHeads:
         lists = self.wait_lists
         for flavor in sorted(self._freed):
             self._open |= dict.fromkeys(lists.rooms[flavor])
+        if self._used:
+            self._open |= dict.fromkeys(lists.greater_shares)
         victims = {condition for flavor in self._used for condition in lists.victims[flavor]}
         self._happened.update(each for each in victims if has_victim(self._snapshot, each))
         for condition in self._happened & lists.keys():
@@ -113,17 +131,17 @@ class CohortHeads:
             if len(self._to_wake) % _WOKEN_PER_STEP == _WOKEN_PER_STEP - 1:
                 yield
 
-    def with_room(self, scratch: ScratchQuota, served: Container[str]) -> "QueuesWithRoom":
-        """Call it after `refresh`, and before anything is charged to `scratch`."""
+    def with_room(self, quota: CycleQuota, served: Container[str]) -> "QueuesWithRoom":
+        """Call it after `refresh`, and before anything is taken from `quota`."""
         for condition in list(self._open):
             wait_list = self.wait_lists.get(condition)
-            if isinstance(condition, Room):
+            if isinstance(condition, Threshold):
                 holds = bool(wait_list and wait_list.first(condition.most))
             else:
                 holds = bool(wait_list and not self._snapshot.limits.full((condition,)))
             if not holds:
                 del self._open[condition]
-        return QueuesWithRoom(self._snapshot, self.wait_lists, self._open, scratch, served)
+        return QueuesWithRoom(self._snapshot, self.wait_lists, self._open, quota, served)
 
     def keepers(
         self, flavors: Iterable[str], before: Precedence | None = None
@@ -151,19 +169,22 @@ class QueuesWithRoom:
         self,
         snapshot: Snapshot,
         wait_lists: WaitLists,
-        conditions: Iterable[Room | ConcurrencySlot],
-        scratch: ScratchQuota,
+        conditions: Iterable[Threshold | ConcurrencySlot],
+        quota: CycleQuota,
         served: Container[str],
     ) -> None:
         self._limits = snapshot.limits
         self._wait_lists = wait_lists
-        self._scratch = scratch
+        self._quota = quota
+        self._is_fair = snapshot.store.settings.fair_sharing is not None
         self._served = served
-        self._sources: list[tuple[Room | ConcurrencySlot, int]] = []
+        self._sources: list[tuple[Threshold | ConcurrencySlot, int]] = []
         for condition in conditions:
-            levels = condition.levels(condition.pool) if isinstance(condition, Room) else [(0, ())]
-            self._sources += ((condition, level) for level, _ in levels)
-        self._given: dict[int, Seniority] = {}
+            if isinstance(condition, Room) and not self._is_fair:
+                self._sources += ((condition, n) for n, _ in condition.levels(condition.pool))
+            else:
+                self._sources.append((condition, 0))
+        self._given: dict[int, ListKey] = {}
         # A precedence that no class of the source comes before, and the source's number.
         self._heap: list[tuple[Precedence, int]] = []
         for number in range(len(self._sources)):
@@ -187,10 +208,17 @@ class QueuesWithRoom:
         condition, level = self._sources[number]
         if (wait_list := self._wait_lists.get(condition)) is None:
             return None
-        room: tuple[int, ...] = ()
+        room: Amounts = ()
         if isinstance(condition, Room):
-            pools = (condition.pool, self._scratch[condition.pool])
-            room = tuple(map(min, *(dict(condition.levels(pool))[level] for pool in pools)))
+            pools = (condition.pool, self._quota.scratch[condition.pool])
+            levels = [dict(condition.levels(pool)) for pool in pools]
+            room = tuple(
+                map(min, *(each[max(each) if self._is_fair else level] for each in levels))
+            )
+        elif isinstance(condition, GreaterShare):
+            if condition.frs[0].flavor in self._quota.reclaimed_flavors:
+                return None
+            room = condition.most
         elif self._limits.full((condition,)):
             return None
         served = self._served

@@ -11,13 +11,15 @@ from operator import le
 from typing import NamedTuple
 
 from visibility.cache.events import SlotFilled
-from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.quota.shares import ShareOrder, Shares
+from visibility.cache.quota.tree import QuotaNode, ScratchQuota
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
-from visibility.model.kueue.workload import FlavorResource
+from visibility.model.kueue.workload import FlavorResource, Usage
 from visibility.model.vocabulary import PreemptionPolicy
+from visibility.scheduler.preemption import fair
 from visibility.scheduler.preemption.candidates import (
     OwnCandidates,
     ceiling,
@@ -25,7 +27,7 @@ from visibility.scheduler.preemption.candidates import (
 )
 from visibility.scheduler.verdict import Shortfall
 
-Amounts = tuple[int, ...]
+Amounts = tuple[float, ...]
 
 
 class Change(StrEnum):
@@ -81,6 +83,19 @@ class Room(NamedTuple):
         return amounts
 
 
+class GreaterShare(NamedTuple):
+    """A ClusterQueue that borrows one of these has so great a share, under fair sharing."""
+
+    shares: Shares
+    pool: QuotaNode
+    frs: tuple[FlavorResource, ...]
+    """Of one flavor."""
+
+    @property
+    def most(self) -> Amounts:
+        return (self.shares.greatest(self.pool, self.frs),)
+
+
 class Victim(NamedTuple):
     """A ClusterQueue that borrows one of these has a holder below this priority."""
 
@@ -96,10 +111,11 @@ class Rival(NamedTuple):
     borrows: bool
 
 
-Condition = Change | Room | Victim | Rival | ConcurrencySlot | SlotFilled
+Threshold = Room | GreaterShare
+Condition = Change | Threshold | Victim | Rival | ConcurrencySlot | SlotFilled
 """A slot stands for a free place under its limit."""
 Conditions = dict[Condition, Amounts]
-"""The amounts are those of a `Room`, and otherwise empty."""
+"""The amounts are those that a `Threshold` must reach, and otherwise empty."""
 
 
 def is_within(amounts: Amounts, room: Amounts) -> bool:
@@ -122,17 +138,23 @@ class QuotaConditions:
         self._own = OwnCandidates(snapshot, queue, request)
         self._priority = request.priority
         self._shortfall = shortfall
+        self._is_fair = fair.applies(snapshot.store, queue, request)
+
+    def share_order(self, flavor: str) -> ShareOrder:
+        """Under fair sharing, a place among the heads that it cannot be before in this flavor."""
+        wanted, node = self._wanted(flavor), ScratchQuota()[self._node]
+        node.charge(wanted)
+        return self._snapshot.shares.order(node, wanted)
 
     def of(self, flavor: str) -> Conditions | None:
         """The conditions for one flavor. None if there may be victims for it already."""
         node, policy = self._node, self._policy
         pool = node.parent or node
         frs, needed = [], []
-        claim = Claim.NOMINAL
-        for resource, amount in self._shortfall.amounts:
-            fr = FlavorResource(flavor, resource)
+        claim, evicts_to_borrow = Claim.NOMINAL, policy.preempts_while_borrowing or self._is_fair
+        for fr, amount in self._wanted(flavor).items():
             capacity, evictable = node.capacity.get(fr, 0), self._own.total(fr)
-            if evictable and amount > capacity and not policy.preempts_while_borrowing:
+            if evictable and amount > capacity and not evicts_to_borrow:
                 # For more than its nominal quota it may evict only what a nested cohort has lent.
                 evictable, claim = 0, Claim.EITHER if pool.parent else Claim.BORROWING
             borrowed = node.usage.get(fr, 0) - evictable + amount - capacity
@@ -145,7 +167,10 @@ class QuotaConditions:
             frs.append(fr)
             needed.append(amount - evictable - (node.local_available(fr) if node.parent else 0))
 
-        conditions: Conditions = {}
+        conditions: Conditions = {Room(pool, tuple(frs), claim): tuple(needed)}
+        if self._is_fair:
+            to_preempt = self._to_preempt_fairly(flavor, pool)
+            return None if to_preempt is None else conditions | to_preempt
         if node.parent and policy.reclaim is not PreemptionPolicy.NEVER:
             # A victim that is chosen for one resource frees whatever else it holds.
             watched = tuple(frs if self._shortfall.is_all else policy.quotas)
@@ -161,8 +186,34 @@ class QuotaConditions:
                     conditions[Room(pool, tuple(frs), Claim.RECLAIMING)] = tuple(needed)
                 else:
                     conditions[reclaimable] = ()
-        conditions[Room(pool, tuple(frs), claim)] = tuple(needed)
         return conditions
+
+    def _to_preempt_fairly(self, flavor: str, pool: QuotaNode) -> Conditions | None:
+        # Between nested cohorts, the shares that count change with any Workload in either.
+        if pool.root.height > 1:
+            return None
+        node, wanted, is_all = self._node, self._wanted(flavor), self._shortfall.is_all
+        watched = tuple(wanted if is_all else self._policy.quotas)
+        victim = Victim(pool, watched, ceiling(self._policy.reclaim, self._priority))
+        if not has_victim(self._snapshot, victim):
+            return {victim: ()}
+        beyond = {fr: n for fr, n in wanted.items() if node.would_borrow(fr, n)}
+        if not (is_all and beyond):
+            return None
+        least = ScratchQuota()[node]
+        least.charge({fr: self._own.total(fr) for fr, used in node.usage.items() if used}, -1)
+        least.charge(wanted)
+        shares = self._snapshot.shares
+        threshold = math.nextafter(shares.of(least), math.inf)
+        conditions: Conditions = {GreaterShare(shares, pool, watched): (threshold,)}
+        if len(beyond) < len(wanted):
+            # Once that much is free, what is short lies within nominal quota, and may be reclaimed.
+            needed = tuple(n - node.local_available(fr) for fr, n in beyond.items())
+            conditions[Room(pool, tuple(beyond), Claim.BORROWING)] = needed
+        return conditions
+
+    def _wanted(self, flavor: str) -> Usage:
+        return {FlavorResource(flavor, resource): n for resource, n in self._shortfall.amounts}
 
 
 def has_victim(snapshot: Snapshot, condition: Victim) -> bool:

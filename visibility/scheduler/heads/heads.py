@@ -56,7 +56,9 @@ class Heads:
             case events.AdmissionResumed():
                 self._retry_heads()
             case events.QueueChanged(name, root):
-                if not self._snapshot.quota.is_root(root):
+                # Under fair sharing, one queue's quota goes into the share of all.
+                is_fair = self._snapshot.store.settings.fair_sharing is not None
+                if is_fair or not self._snapshot.quota.is_root(root):
                     self._trees.pop(root, None)
                 elif tree := self._trees.get(root):
                     tree.note_spec(name)

@@ -21,7 +21,13 @@ from visibility.model.steps import Steps
 from visibility.model.vocabulary import PreemptionPolicy, Waiting
 from visibility.scheduler.decide import is_inadmissible, request_in
 from visibility.scheduler.heads.classes import EquivalenceClass, HeadOrder, Member, Wait, WaitLists
-from visibility.scheduler.heads.conditions import Amounts, Change, QuotaConditions, Room, is_within
+from visibility.scheduler.heads.conditions import (
+    Amounts,
+    Change,
+    QuotaConditions,
+    Threshold,
+    is_within,
+)
 from visibility.scheduler.verdict import PERMANENT, Fit, Verdict
 
 # So many groups or classes take about as long as a verdict.
@@ -55,7 +61,7 @@ class QueueHeads:
         self._changed_groups: dict[Group, bool] = {}
         self._changed_flavors: set[str] = set()
         self._to_review: list[tuple[EquivalenceClass, set[str]]] = []
-        # No class up to here can be viable, as long as nothing is freed.
+        # No class up to here can be viable, as long as no threshold is reached.
         self._skipped: HeadOrder | None = None
         self._skipped_as_of = -1
         backlog = snapshot.backlog
@@ -78,7 +84,9 @@ class QueueHeads:
     def note_usage(self, flavors: set[str]) -> None:
         # Otherwise its conditions are plain amounts, which no holder changes.
         if self.queue and (self.queue.policy.cohort or self.queue.policy.preempts):
-            self._changed_flavors |= flavors
+            # A share is taken over all flavors.
+            is_fair = self._snapshot.store.settings.fair_sharing is not None
+            self._changed_flavors.update(self.queue.policy.flavors if is_fair else flavors)
 
     def candidates(self, passed: Container[EquivalenceClass]) -> Iterator[EquivalenceClass | None]:
         """The classes that may be viable, in order, up to one that blocks the queue.
@@ -90,10 +98,10 @@ class QueueHeads:
         after: HeadOrder | None = None
         while True:
             yield from self._regroup()
-            if self._skipped_as_of != self._wait_lists.releases:
-                self._skipped, self._skipped_as_of = None, self._wait_lists.releases
+            if self._skipped_as_of != self._wait_lists.openings:
+                self._skipped, self._skipped_as_of = None, self._wait_lists.openings
             after = max(filter(None, (after, self._skipped)), default=None)
-            rooms: dict[Room, Amounts] = {}
+            rooms: dict[Threshold, Amounts] = {}
             keys = self._order.irange(after, inclusive=(False, True))
             if not (batch := list(itertools.islice(keys, 4 * _PER_STEP))):
                 return
@@ -128,7 +136,7 @@ class QueueHeads:
 
         Valid only straight after `candidates`, and until the next change.
         """
-        rooms: dict[Room, Amounts] = {}
+        rooms: dict[Threshold, Amounts] = {}
         following = map(
             self._order.__getitem__, self._order.irange(self._skipped, None, (False, True))
         )
@@ -168,12 +176,12 @@ class QueueHeads:
             each.wait, self._skipped = None, None
             self._wait_lists.update_class(each)
 
-    def _may_fit(self, each: EquivalenceClass, rooms: dict[Room, Amounts]) -> bool:
+    def _may_fit(self, each: EquivalenceClass, rooms: dict[Threshold, Amounts]) -> bool:
         if each.wait is None:
             return True
         limits = self._snapshot.limits
-        for condition, amounts in each.conditions.items():
-            if type(condition) is Room:
+        for condition, (_, amounts) in each.listings.items():
+            if isinstance(condition, Threshold):
                 if (room := rooms.get(condition)) is None:
                     room = rooms[condition] = condition.most
                 if is_within(amounts, room):
@@ -208,7 +216,7 @@ class QueueHeads:
             is_within(amounts, condition.most)
             for conditions in wait.by_flavor.values()
             for condition, amounts in conditions.items()
-            if isinstance(condition, Room)
+            if isinstance(condition, Threshold)
         ):
             wait.general[Change.QUOTA], wait.shortfall, wait.by_flavor = (), None, {}
         return wait
@@ -234,6 +242,8 @@ class QueueHeads:
             if (of_flavor := conditions.of(flavor)) is None:
                 return False
             wait.by_flavor[flavor] = of_flavor
+            if self._snapshot.store.settings.fair_sharing:
+                wait.share_orders[flavor] = conditions.share_order(flavor)
         return True
 
     def _review(self) -> Steps[None]:
@@ -248,10 +258,10 @@ class QueueHeads:
                 return
             each, flavors = self._to_review.pop()
             if (wait := each.wait) and (changed := flavors & wait.by_flavor.keys()):
-                before = [wait.by_flavor[flavor] for flavor in changed]
+                before = wait.by_flavor.copy(), wait.share_orders.copy()
                 if not self._renew(wait, changed):
                     self.wake(each)
-                elif before != [wait.by_flavor[flavor] for flavor in changed]:
+                elif before != (wait.by_flavor, wait.share_orders):
                     self._skipped = None
                     self._wait_lists.update_class(each)
             if count % _PER_STEP == 0:

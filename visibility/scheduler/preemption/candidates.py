@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
-from visibility.cache.quota.holders import EvictionOrder, Holder, eviction_order
+from visibility.cache.quota.holders import EvictionOrder, Holder, PreemptibleHolders, eviction_order
 from visibility.cache.quota.tree import QuotaNode, ScratchQuota
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.queues import ClusterQueue, QueuePolicy
@@ -123,6 +123,15 @@ class BorrowingCandidates:
 
     def _borrows(self, node: QuotaNode) -> bool:
         return any(map(node.borrowed, self._contested))
+
+
+def candidates_in(
+    holders: PreemptibleHolders, contested: Contested, priority: float
+) -> Iterator[Holder]:
+    """Another ClusterQueue's holders of a lower priority. Those that are stopping come first."""
+    for evicted in (True, False):
+        using = [holders.using.get((fr, evicted), ()) for fr in contested]
+        yield from _below(priority, _merged(using))
 
 
 def _merged(ordered: Sequence[Iterable[Holder]]) -> Iterator[Holder]:

@@ -15,6 +15,7 @@ from visibility.scheduler.preemption.candidates import (
     ceiling,
     ceiling_while_borrowing,
 )
+from visibility.scheduler.preemption.trial import Trial
 from visibility.scheduler.verdict import Victim
 
 
@@ -84,31 +85,14 @@ class _Search:
         return False
 
     def _attempt(self, may_borrow: bool) -> tuple[Victim, ...]:
-        scratch, request = ScratchQuota(), self._request
-        ours = scratch[self._node]
+        trial, request = Trial(self._snapshot.quota), self._request
+        ours = trial.scratch[self._node]
 
         def fits() -> bool:
             borrows = not may_borrow and any(ours.would_borrow(*each) for each in request.items())
             return not borrows and ours.fits(request)
 
-        def charge(holder: Holder, sign: int) -> None:
-            scratch[self._snapshot.quota.queues[holder.cluster_queue]].charge(holder.usage, sign)
-
-        chosen: list[Victim] = []
-        for victim in self._candidates(scratch, may_borrow):
-            chosen.append(victim)
-            charge(victim.holder, -1)
-            if fits():
-                break
-        else:
-            return ()
-        needed: list[Victim] = []
-        for victim in reversed(chosen):
-            charge(victim.holder, 1)
-            if not fits():
-                charge(victim.holder, -1)
-                needed.append(victim)
-        return tuple(reversed(needed))
+        return trial.fewest(self._candidates(trial.scratch, may_borrow), fits)
 
     def _candidates(self, scratch: ScratchQuota, may_borrow: bool) -> Iterator[Victim]:
         """Those that are stopping anyway come first. Among each kind, our own come last."""
