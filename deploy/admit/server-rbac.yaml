@@ -25,7 +25,7 @@ rules:
     resources: [workloads]
     verbs: [create, update, patch, delete]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues/status, localqueues/status, workloads/status]
+    resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
     verbs: [patch]
   - apiGroups: [policy.queue-visibility.dev]
     resources: [clusterconcurrencylimits, concurrencylimits]
@@ -33,6 +33,11 @@ rules:
   - apiGroups: [policy.queue-visibility.dev]
     resources: [clusterconcurrencylimits/status, concurrencylimits/status]
     verbs: [patch]
+  # Used only in flavors with a topologyName: to release a gated pod to its domain, and to
+  # delete one that waits for a node that has failed.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch, delete]
   # For the in-use finalizer.
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, resourceflavors]

@@ -21,6 +21,7 @@ rules:
       - cohorts
       - localqueues
       - resourceflavors
+      - topologies
       - workloadpriorityclasses
       - workloads
     verbs: [get, list, watch]
@@ -50,6 +51,7 @@ rules:
       - concurrencylimits.policy.queue-visibility.dev
       - nodepools.karpenter.sh
       - resourceflavors.kueue.x-k8s.io
+      - topologies.kueue.x-k8s.io
       - workloadpriorityclasses.kueue.x-k8s.io
     verbs: [list, watch]
   # To set caBundle.

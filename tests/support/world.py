@@ -249,7 +249,7 @@ class World:
 def see_nodes(cache):
     """What the server does twice a second."""
     run_to_end(cache.apply_node_changes())
-    cache.know_nodes(cache.store.settings.placement.enabled)
+    cache.know_nodes(cache.store.needs_nodes)
 
 
 def name_of(workload):

@@ -8,7 +8,7 @@ from typing import Any
 from visibility.cache import events
 from visibility.cache.index import Index
 from visibility.cache.nodes.assumed_pods import AssumedPods
-from visibility.cache.nodes.node_cache import NodeCache
+from visibility.cache.nodes.node_cache import NodeCache, NodeChanges
 from visibility.cache.queues.approximate import ApproximateQueues
 from visibility.cache.queues.order import Order
 from visibility.cache.queues.ranking import Ranking
@@ -39,6 +39,8 @@ class Cache:
         self.unfinished = Index[Key, Key]()
         """Workloads by the LocalQueue they name."""
         self.on_settings: list[Callable[[], None]] = []
+        self.on_nodes: list[Callable[[NodeChanges | None], None]] = []
+        """Called with what has happened to nodes and pods, or with None once all is known anew."""
         self._approximate = ApproximateQueues(store) if mode is Mode.OBSERVE else None
         self._rank_may_change: set[Key] = set()
 
@@ -99,7 +101,7 @@ class Cache:
             changes = self.node_cache.apply_changes()
             if self.snapshot.knows_nodes:
                 self.snapshot.assumed_pods.apply_changes(changes)
-                self._nodes_changed()
+                self._nodes_changed(changes)
             yield
 
     def know_nodes(self, known: bool) -> None:
@@ -118,11 +120,13 @@ class Cache:
         for holder in snapshot.reservations.holders.values() if known else ():
             snapshot.assumed_pods.update_workload(None, holder.workload)
         self._wake_all()
-        self._nodes_changed()
+        self._nodes_changed(None)
 
-    def _nodes_changed(self) -> None:
+    def _nodes_changed(self, changes: NodeChanges | None) -> None:
         self.snapshot.revision += 1
         self.snapshot.announce(events.NodesChanged())
+        for listener in self.on_nodes:
+            listener(changes)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         key = either(old, new).key

@@ -3,8 +3,6 @@
 import copy
 from collections.abc import Callable, Collection
 
-from msgspec.structs import replace
-
 from visibility.cache import events
 from visibility.cache.limits import Limits
 from visibility.cache.nodes.assumed_pods import AssumedPods
@@ -26,7 +24,6 @@ from visibility.cache.table import either
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
-from visibility.model.settings import Placement
 from visibility.model.vocabulary import ORPHANED
 
 
@@ -47,7 +44,7 @@ class Snapshot:
         self.shares = Shares(self.reservations)
         self.assumed_pods = AssumedPods(NodeCache())
         self.knows_nodes = False
-        """Whether placement is on, and what it knows of the nodes is complete and current."""
+        """Whether nodes are watched, and what is known of them is complete and current."""
         self.assumed: dict[Key, Workload] = {}
         self.unsaved_penalties: dict[Key, Consumption] = {}
         """Fair-sharing penalties that have not reached their LocalQueue's status yet."""
@@ -68,8 +65,7 @@ class Snapshot:
         # The root may be that of the original which this snapshot was copied from.
         root = self.quota.find(root) or root
         nodes = [self.quota.queues[name] for name in only] or list(root.queues())
-        if not placing:
-            store.configure(replace(store.settings, placement=Placement(enabled=False)))
+        store.ignores_nodes |= not placing
         clone, names = Snapshot(store, copy.copy(self.ranking)), [node.name for node in nodes]
         clone.limits.copy_holders(self.limits)
         clone.reservations.copy_from(self.reservations, names)

@@ -1,6 +1,6 @@
 """The stored objects of every kind that is watched, and the settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from visibility.model.kueue.queues import (
     parse_cohort,
     parse_local_queue,
 )
+from visibility.model.kueue.topology import parse_topology
 from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.meta import Key
 from visibility.model.names import Mode
@@ -50,6 +51,8 @@ class Store:
         """Makes an empty store, or in constant time a copy of the original's configuration."""
         self.mode = mode
         self.settings: Settings = original.settings if original else Settings()
+        self.ignores_nodes: bool = original.ignores_nodes if original else False
+        """Set in a simulation that decides on quota alone."""
         self.revision = 0
         self.kinds: dict[kinds.Kind, Registered] = {}
 
@@ -77,6 +80,7 @@ class Store:
         self.local_queues = add(kinds.LOCAL_QUEUE, parse_local_queue, _LOCAL_QUEUE_SPEC)
         self.cohorts = add(kinds.COHORT, parse_cohort, COHORT_SPEC)
         self.flavors = add(kinds.RESOURCE_FLAVOR, catalog.parse_flavor)
+        self.topologies = add(kinds.TOPOLOGY, parse_topology, attrgetter("levels"))
         self.admission_checks = add(kinds.ADMISSION_CHECK, catalog.parse_admission_check)
         self.namespaces = add(kinds.NAMESPACE, catalog.parse_namespace, attrgetter("labels"))
         self.limit_ranges = add(kinds.LIMIT_RANGE, catalog.parse_limit_range)
@@ -93,9 +97,10 @@ class Store:
             for kind in (kinds.CONCURRENCY_LIMIT, kinds.CLUSTER_CONCURRENCY_LIMIT)
         )
 
-        indexes = original._indexes if original else [Index[str, Key]()] * 3
+        indexes = original._indexes if original else [Index[str, Key]()] * 4
         self._indexes: list[Index[str, Key]] = [index.copy() for index in indexes]
-        self.local_queues_of, self.limit_ranges_in, self.limits_in = self._indexes
+        self.local_queues_of, self.limit_ranges_in, self.limits_in, self.flavors_of = self._indexes
+        _keep(self.flavors_of, "topology", self.flavors)
         _keep(self.local_queues_of, "cluster_queue", self.local_queues)
         _keep(self.limit_ranges_in, "namespace", self.limit_ranges)
         _keep(self.limits_in, "namespace", self.namespaced_limits)
@@ -125,11 +130,30 @@ class Store:
     def admission_fair_sharing(self, queue: ClusterQueue | None) -> AdmissionFairSharing | None:
         return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
 
+    @property
+    def has_topologies(self) -> bool:
+        """Whether any flavor names a Topology."""
+        return any(self.flavors_of)
+
+    @property
+    def needs_nodes(self) -> bool:
+        return self.settings.placement.enabled or self.has_topologies
+
+    def topology_flavors(self, names: Iterable[str]) -> list[catalog.Flavor]:
+        """Those of these flavors that name a Topology."""
+        flavors = map(self.flavors.named, names) if self.has_topologies else ()
+        return [flavor for flavor in flavors if flavor and flavor.topology]
+
+    def places_every_pod(self, queue: ClusterQueue) -> bool:
+        """Whether it admits only what fits on the nodes, in flavors without a Topology too."""
+        is_on = self.settings.placement.enabled and self.mode is Mode.ADMIT
+        return queue.policy.requires_placement and is_on
+
     def requires_placement(self, queue: ClusterQueue) -> bool:
-        return (
-            queue.policy.requires_placement
-            and self.settings.placement.enabled
-            and self.mode is Mode.ADMIT
+        """Whether its verdicts may depend on the nodes."""
+        return not self.ignores_nodes and (
+            self.places_every_pod(queue)
+            or (self.has_topologies and bool(self.topology_flavors(queue.policy.flavors)))
         )
 
 

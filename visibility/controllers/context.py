@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from visibility.cache.cache import Cache
+from visibility.cache.nodes.node_cache import NodeChanges
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.store import COHORT_SPEC, Store
 from visibility.cache.table import R, Table, either
@@ -13,7 +14,7 @@ from visibility.kube.client import Client
 from visibility.kube.events import Events
 from visibility.model.kueue.catalog import Namespace
 from visibility.model.kueue.limits import Limit
-from visibility.model.kueue.queues import Cohort
+from visibility.model.kueue.queues import ClusterQueue, Cohort
 from visibility.model.kueue.workload import Workload
 
 _FEW_DECISIONS = 8
@@ -59,15 +60,26 @@ class LeaderContext:
         self.cleanup.callback(self.snapshot.on_accounted.remove, listener)
 
     def follow_catalog(self, listener: Callable[[], None]) -> None:
-        """Calls `listener` when a flavor, check or cohort changes, which may activate a queue."""
+        """Calls `listener` when an object that queues refer to changes, which may activate one."""
 
         def cohort_changed(old: Cohort | None, new: Cohort | None) -> None:
             if not (old and new and COHORT_SPEC(old) == COHORT_SPEC(new)):
                 listener()
 
         self.follow(self.store.flavors, lambda old, new: listener())
+        self.follow(self.store.topologies, lambda old, new: listener())
         self.follow(self.store.admission_checks, lambda old, new: listener())
         self.follow(self.store.cohorts, cohort_changed)
+
+    def follow_quota(self, listener: Callable[[], None]) -> None:
+        """Calls `listener` when an edit of quota may have changed any share under fair sharing."""
+
+        def queue_changed(old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+            if self.store.settings.fair_sharing and not (old and new and old.policy == new.policy):
+                listener()
+
+        self.follow(self.store.cluster_queues, queue_changed)
+        self.follow_catalog(listener)
 
     def follow_limits(self, listener: Callable[[Limit | None, Limit | None], None]) -> None:
         self.follow(self.store.namespaced_limits, listener)
@@ -87,6 +99,10 @@ class LeaderContext:
         self.follow(self.store.namespaces, namespace_changed)
         self.follow_limits(limit_changed)
         self.follow_settings(lambda: listener(""))
+
+    def follow_nodes(self, listener: Callable[[NodeChanges | None], None]) -> None:
+        self.cache.on_nodes.append(listener)
+        self.cleanup.callback(self.cache.on_nodes.remove, listener)
 
     def follow_settings(self, listener: Callable[[], None]) -> None:
         self.cache.on_settings.append(listener)

@@ -14,9 +14,12 @@ from visibility.controllers.scheduling.admission_loop import AdmissionLoop
 from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.scheduling.fence import Fence
 from visibility.controllers.settings import SettingsLoader
+from visibility.controllers.status.cohorts import CohortController
 from visibility.controllers.status.limits import LimitController
 from visibility.controllers.status.queue_heads import QueueHeadController
 from visibility.controllers.status.queues import QueueController
+from visibility.controllers.topology.node_failures import NodeFailureController
+from visibility.controllers.topology.ungater import Ungater
 from visibility.controllers.webhook.registrar import Registrar
 from visibility.controllers.workloads.controller import WorkloadController
 from visibility.controllers.workloads.retention import RetentionController
@@ -55,6 +58,9 @@ async def lead(
                 JobController(leader, expectations),
                 OrphanController(leader),
                 QueueController(leader),
+                CohortController(leader),
+                Ungater(leader),
+                NodeFailureController(leader),
                 QueueHeadController(leader, informers),
                 FinalizerController(leader),
                 RetentionController(leader),

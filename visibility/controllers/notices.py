@@ -9,6 +9,7 @@ from visibility.model import kinds
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Record
 from visibility.pacing import Pacer
+from visibility.scheduler.flavors.matching import NO_TOPOLOGY, ignores_topology
 
 
 async def report_notices(leader: LeaderContext) -> None:
@@ -28,6 +29,10 @@ def _malformed(record: Record | None) -> list[str]:
     return [problem for pod_set in pod_sets for problem in pod_set.rules.malformed]
 
 
+def _asks_for_topology(record: Record | None) -> bool:
+    return isinstance(record, Job | Workload) and any(each.topology for each in record.pod_sets)
+
+
 def _report(
     leader: LeaderContext, kind: kinds.Kind, old: Record | None, new: Record | None
 ) -> None:
@@ -38,6 +43,10 @@ def _report(
     if (malformed := _malformed(new)) and malformed != _malformed(old):
         message = f"Left out of placement: {'; '.join(malformed)}"
         leader.events.record(kind, new, "MalformedConstraint", message, warning=True)
+    if _asks_for_topology(new) and not _asks_for_topology(old) and ignores_topology(leader.store):
+        leader.events.record(
+            kind, new, "Unsupported", f"Without effect: {NO_TOPOLOGY}", warning=True
+        )
     if new.unsupported and (old is None or old.unsupported != new.unsupported):
         message = f"Not implemented, and without effect: {', '.join(new.unsupported)}"
         leader.events.record(kind, new, "Unsupported", message, warning=True)

@@ -16,6 +16,7 @@ from visibility.model import names
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler import concurrency_limits
+from visibility.scheduler.flavors.matching import NO_TOPOLOGY, ignores_topology
 from visibility.scheduler.verdict import Reason
 from visibility.workload import transitions
 
@@ -52,6 +53,8 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
         warnings.append(f"a {job.kind.name} named {job.name} exists already")
     if snapshot.store.mode is Mode.ADMIT:
         warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
+        if any(each.topology for each in job.pod_sets) and ignores_topology(snapshot.store):
+            warnings.append(f"without effect: {NO_TOPOLOGY}")
         if job.minimums and not insight.resize_support.mark:
             warnings.append(_NO_PRECEDENT)
     return Preview(*_queued(insight, job, now), tuple(warnings))

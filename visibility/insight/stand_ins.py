@@ -38,7 +38,7 @@ def stand_in(snapshot: Snapshot, job: Job) -> Workload:
         priority_class=reference,
         max_execution_seconds=job.max_execution_seconds,
         pod_sets=tuple(
-            PodSet(p.name, p.shape, p.count, p.min_count_below(p.count), rules=p.rules)
+            PodSet(p.name, p.shape, p.count, p.min_count_below(p.count), (), p.rules, p.topology)
             for p in job.pod_sets
         ),
     )

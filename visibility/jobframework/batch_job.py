@@ -49,6 +49,7 @@ class BatchJob(Job, frozen=True, gc=False, kw_only=True):
     count_field = "spec.parallelism"
     name_labels = names.JOB_NAME_LABELS
     uid_labels = names.JOB_UID_LABELS
+    index_label = names.COMPLETION_INDEX_LABEL
     generated_labels = ("job-name", *names.JOB_UID_LABELS)
 
     parallelism: int = 1

@@ -12,6 +12,7 @@ from visibility.jobframework.paths import at, with_value
 from visibility.model import kinds, names
 from visibility.model.core.sizes import Size
 from visibility.model.document import Document
+from visibility.model.kueue import topology
 from visibility.model.kueue.catalog import Flavor
 from visibility.model.kueue.workload import PodSetAssignment, PriorityClassRef, Workload
 from visibility.model.times import format_micros
@@ -43,6 +44,9 @@ def requested_fields(job: Job, document: Document) -> Document:
         pod_sets.append({"name": each.name, "count": each.count, "template": template})
         if smallest := each.min_count_below(each.count):
             pod_sets[-1]["minCount"] = smallest
+        if each.topology:
+            ranks = {"podIndexLabel": job.index_label} if job.index_label else {}
+            pod_sets[-1]["topologyRequest"] = topology.render_request(each.topology) | ranks
     stamp = None if job.submitted_at is None else format_micros(job.submitted_at)
     annotations = {
         names.SUBMITTED_AT_ANNOTATION: stamp,
@@ -120,6 +124,11 @@ def _add_admission(
         for toleration in change.get("tolerations") or ():
             if toleration not in spec.get("tolerations", ()):
                 spec["tolerations"] = [*spec.get("tolerations", ()), toleration]
+    if given.topology:
+        spec["schedulingGates"] = [*_other_gates(spec), {"name": topology.GATE}]
+        if topology.ANNOTATIONS.isdisjoint(metadata["annotations"]):
+            # By this, its pods are told from others that take room on the nodes.
+            metadata["annotations"][topology.UNCONSTRAINED_ANNOTATION] = "true"
     values = (name, workload.queue_name, workload.admission.cluster_queue)
     ours = zip(_ADMISSION_LABELS, values, strict=True)
     # A ClusterQueue's name may be too long for a label.
@@ -142,6 +151,8 @@ def restored(
         template["metadata"]["annotations"].pop(names.WORKLOAD_ANNOTATION, None)
         for label in (*_ADMISSION_LABELS, names.POD_JOB_UID_LABEL):
             template["metadata"]["labels"].pop(label, None)
+        if not original and "schedulingGates" in template["spec"]:
+            template["spec"]["schedulingGates"] = _other_gates(template["spec"])
         if original:
             spec, asked = template["spec"], original["template"]["spec"]
             spec["containers"] = at_full_size(spec["containers"], asked["containers"], sizes)
@@ -165,6 +176,10 @@ def _original_template(job: Job, current: Document, original: Document) -> Docum
         },
         "spec": spec | {k: v for k, v in original["spec"].items() if k in _SCHEDULING_FIELDS},
     }
+
+
+def _other_gates(spec: Document) -> list[Document]:
+    return [gate for gate in spec.get("schedulingGates") or () if gate["name"] != topology.GATE]
 
 
 def _merge(target: Document, source: Document, field: str) -> None:

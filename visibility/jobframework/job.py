@@ -19,6 +19,7 @@ from visibility.model.document import Document
 from visibility.model.interning import interner
 from visibility.model.kinds import Kind
 from visibility.model.kueue.catalog import MULTIKUEUE
+from visibility.model.kueue.topology import TopologyRequest, annotated_request
 from visibility.model.kueue.workload import JobRef, parse_stamp
 from visibility.model.meta import Key, Record, record_fields
 from visibility.model.selectors import is_subdomain
@@ -26,7 +27,6 @@ from visibility.model.times import parse_time
 
 # A stamp older than its job by more seconds than this did not come from the webhook.
 _STAMP_SLACK = 60
-_TOPOLOGY_ANNOTATION = re.compile(r"kueue\.x-k8s\.io/podset-.*topology")
 _pod_sets = interner(4096)
 
 
@@ -52,6 +52,7 @@ class JobPodSet(Struct, frozen=True, gc=False):
     """Active or terminating."""
     shape: PodShape = PodShape()
     rules: PodRules = NO_RULES
+    topology: TopologyRequest | None = None
 
     def min_count_below(self, count: int) -> int | None:
         """The `minCount` of a Workload's pod set with this many pods."""
@@ -80,6 +81,8 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     name_labels: ClassVar[tuple[str, ...]] = ()
     uid_labels: ClassVar[tuple[str, ...]] = ()
     """The labels in which its pods bear its name, and its UID. The first is used to find them."""
+    index_label: ClassVar[str] = ""
+    """The label in which its pods bear their rank."""
     generated_labels: ClassVar[tuple[str, ...]] = ()
     """The labels that kube-apiserver adds to its templates, and insists on."""
 
@@ -171,8 +174,14 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
             template = at(document, path)
             shape, pod_spec = parse_shape(template.get("spec")), template.get("spec") or {}
             rules = parse_rules(template, (name or "unnamed") if cls.name_labels else "")
-            shaped.append(replace(pod_set, shape=shape, rules=rules))
-            on_pods |= (template.get("metadata") or {}).get("annotations") or {}
+            on_pods |= (
+                own_annotations := (template.get("metadata") or {}).get("annotations") or {}
+            )
+            try:
+                topology = annotated_request(own_annotations)
+            except ValueError as error:
+                topology, problem = None, str(error)
+            shaped.append(replace(pod_set, shape=shape, rules=rules, topology=topology))
             unshaped = unshaped or shape.problem
             priority_class = priority_class or pod_spec.get("priorityClassName", "")
         shrinks = len(shaped) == 1 and not unshaped
@@ -181,7 +190,6 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
         created, stamp = parse_time(metadata.get("creationTimestamp")), parse_stamp(annotations)
         workload = on_pods.get(names.WORKLOAD_ANNOTATION)
         asked = {
-            "topology-aware scheduling": any(map(_TOPOLOGY_ANNOTATION.match, on_pods)),
             "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
             "MultiKueue": (document.get("spec") or {}).get("managedBy") == MULTIKUEUE,
             "prebuilt Workloads": "kueue.x-k8s.io/prebuilt-workload-name" in labels | annotations,

@@ -92,7 +92,7 @@ def _covers(workload: Workload, asked: PodSet, job: Job, current: JobPodSet) -> 
     if shape != expected or current.min_count_below(asked.count) != asked.min_count:
         return False
     if workload.reservation is None:
-        return current.count == asked.count
+        return (current.count, current.topology) == (asked.count, asked.topology)
     allowed = workload.remaining(asked)
     if job.started or asked.min_count is None:
         allowed = min(allowed, given.count)

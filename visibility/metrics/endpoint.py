@@ -101,6 +101,8 @@ class Metrics:
                     ready = sum(found.counts.reasons[reason] for reason in _ONLY_AWAITING_A_TURN)
                     kueue.report(scrape, self._cache, queue, ready, role)
             yield
+        if self._stands_for_kueue:
+            yield from kueue.report_cohorts(scrape, self._cache, role)
 
 
 def _estimate_counters(source: Source) -> Iterator[Metric]:

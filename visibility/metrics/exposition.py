@@ -37,6 +37,8 @@ def label_text(names: Iterable[str], values: Iterable[str]) -> str:
 
 
 def number(value: float) -> str:
+    if math.isnan(value):
+        return "NaN"
     return "+Inf" if value == math.inf else repr(float(value))
 
 

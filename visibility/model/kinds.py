@@ -27,6 +27,7 @@ CLUSTER_QUEUE = Kind(_KUEUE, "ClusterQueue", "clusterqueues")
 COHORT = Kind(_KUEUE, "Cohort", "cohorts")
 LOCAL_QUEUE = Kind(_KUEUE, "LocalQueue", "localqueues")
 RESOURCE_FLAVOR = Kind(_KUEUE, "ResourceFlavor", "resourceflavors")
+TOPOLOGY = Kind(_KUEUE, "Topology", "topologies")
 WORKLOAD = Kind(_KUEUE, "Workload", "workloads")
 WORKLOAD_PRIORITY_CLASS = Kind(_KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses")
 
@@ -71,6 +72,7 @@ OPTIONAL = frozenset(
         CONCURRENCY_LIMIT,
         NODE_POOL,
         RESOURCE_FLAVOR,
+        TOPOLOGY,
         WORKLOAD_PRIORITY_CLASS,
     }
 )

@@ -61,6 +61,11 @@ def is_subdomain(text: str) -> bool:
     return len(text) <= 253 and _SUBDOMAIN.fullmatch(text) is not None
 
 
+def is_label_key(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    return bool(name) and is_label_value(name) and (not slash or is_subdomain(prefix))
+
+
 def is_label_value(text: str) -> bool:
     return _VALUE.fullmatch(text) is not None
 
@@ -131,8 +136,7 @@ def _checked(key: object, operator: object, *given: object) -> Requirement:
     values = tuple(value for value in given if isinstance(value, str))
     if not isinstance(key, str) or len(values) != len(given):
         raise ValueError("a requirement's key and values must be strings")
-    prefix, slash, name = key.rpartition("/")
-    if not (name and is_label_value(name)) or (slash and not is_subdomain(prefix)):
+    if not is_label_key(key):
         raise ValueError(f"{key[:80]!r} is not a valid label key")
     match operator:
         case "In" | "NotIn":

@@ -21,7 +21,8 @@ _NEVER_BLOCKING = (Waiting.MISCONFIGURED, Waiting.FOR_LIMIT)
 def request_in(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> SchedulingRequest:
     """A Workload's request with only what this ClusterQueue looks at, so that more are equal."""
     request, policy = snapshot.backlog.request(workload), queue.policy
-    spreads = policy.requires_placement and any(p.rules.spreads for p in request.pod_sets)
+    spreads = any(p.rules.spreads for p in request.pod_sets)
+    spreads = spreads and snapshot.store.requires_placement(queue)
     limit_ranges = snapshot.store.limit_ranges_in
     any_namespace = policy.namespaces == () and not limit_ranges[request.namespace]
     by_arrival = policy.within_queue is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY

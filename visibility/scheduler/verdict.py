@@ -49,12 +49,13 @@ PERMANENT = frozenset[str](
     {
         Waiting.MISCONFIGURED,
         Waiting.EXCEEDS_MAX_QUOTA,
+        Waiting.TOPOLOGY,
         Waiting.NO_MATCHING_FLAVOR,
         Waiting.DEACTIVATED,
         Reason.REFUSED,
     }
 )
-"""The reasons that last until somebody changes the Workload or the queues."""
+"""The reasons that last until somebody changes the Workload, the queues or the nodes."""
 
 
 class Fit(IntEnum):
@@ -142,7 +143,9 @@ class Verdict(NamedTuple):
 
     @property
     def hinges_on_nodes(self) -> bool:
-        return any(blocker.reason is Waiting.FOR_NODES for blocker in self.blockers)
+        return any(
+            blocker.reason in (Waiting.FOR_NODES, Waiting.TOPOLOGY) for blocker in self.blockers
+        )
 
     @property
     def explanation(self) -> Explanation:

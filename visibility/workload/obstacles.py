@@ -29,6 +29,9 @@ def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explana
         return Explanation("Stopped", f"its stopPolicy is {policy.stop}")
     if missing := [name for name in policy.flavors if not snapshot.store.flavors.named(name)]:
         return Explanation("FlavorNotFound", f"no such ResourceFlavor: {', '.join(missing)}")
+    wanted = (flavor.topology for flavor in snapshot.store.topology_flavors(policy.flavors))
+    if missing := sorted({name for name in wanted if not snapshot.store.topologies.named(name)}):
+        return Explanation("TopologyNotFound", f"no such Topology: {', '.join(missing)}")
     checks = {rule.name: snapshot.store.admission_checks.named(rule.name) for rule in policy.checks}
     if missing := [name for name, check in checks.items() if check is None]:
         message = f"no such AdmissionCheck: {', '.join(missing)}"

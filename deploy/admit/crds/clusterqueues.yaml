@@ -264,7 +264,7 @@ spec:
                       type: string
                       enum: [UsageBasedAdmissionFairSharing, NoAdmissionFairSharing]
                 fairSharing:
-                  description: Fair sharing within the cohort. Accepted, but not implemented.
+                  description: Its part in its cohort, under the setting fairSharing.
                   type: object
                   properties:
                     weight:

@@ -113,7 +113,7 @@ spec:
                                     description: The most that others may take. Unset, all that is idle.
                                     <<: *quantity
                 fairSharing:
-                  description: Fair sharing within the parent. Accepted, but not implemented.
+                  description: Its part in its parent, under the setting fairSharing.
                   type: object
                   properties:
                     weight:

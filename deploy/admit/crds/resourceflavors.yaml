@@ -93,7 +93,7 @@ spec:
                       effect: {type: string, enum: ["", NoSchedule, PreferNoSchedule, NoExecute]}
                       tolerationSeconds: {type: integer, format: int64}
                 topologyName:
-                  description: A Topology. Accepted, but not implemented.
+                  description: The Topology into whose domains its Workloads are placed.
                   type: string
                   maxLength: 253
                   pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'

@@ -19,7 +19,7 @@ spec:
       storage: true
       schema:
         openAPIV3Schema:
-          description: The levels of a data centre. Accepted, but not implemented.
+          description: The levels of a data centre.
           type: object
           properties:
             apiVersion: {type: string}

@@ -165,7 +165,7 @@ spec:
                         format: int32
                         minimum: 1
                       topologyRequest:
-                        description: Placement within a Topology. Accepted, but not implemented.
+                        description: How close to each other its pods must be, in a flavor's Topology.
                         type: object
                         properties:
                           required: {type: string, maxLength: 63}
@@ -307,7 +307,7 @@ spec:
                                   <<: *quantity
                           delayedTopologyRequest: {type: string, enum: [Pending, Ready]}
                           topologyAssignment:
-                            description: Accepted, but not implemented.
+                            description: The domains that its pods go to, in the order of their ranks.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                 admissionChecks:

@@ -15,7 +15,7 @@ from visibility.cache.nodes.node_cache import NodeCache, NodeChanges
 from visibility.cache.table import either
 from visibility.model import vocabulary
 from visibility.model.core.placement import Labels, Placement, PodRequirements
-from visibility.model.core.pods import Amounts, pod_set_claim
+from visibility.model.core.pods import Amounts, Pod, pod_set_claim
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 
@@ -82,6 +82,24 @@ class AssumedPods:
         """How many pods of this pod set one of the NodeCache's counters holds."""
         claims = _claims(workload, pod_set)
         return sum(counter[claim] for claim in claims if claim not in self.removed)
+
+    def topology_pods(self, workload: Workload, pod_set: str) -> list[Pod]:
+        """A pod set's pods that are released to domains, with those that are being deleted."""
+        claims = (claim for claim in _claims(workload, pod_set) if claim not in self.removed)
+        by_claim = self.node_cache.topology_pods
+        return [pod for claim in claims for pod in by_claim.get(claim, {}).values()]
+
+    def claimant(self, claim: str) -> Workload | None:
+        return self._claimants.get(claim)
+
+    def charges_of(self, workload: Workload) -> Iterator[tuple[str, Amounts, int]]:
+        """What it takes under topology-aware scheduling: a node, one pod's share, and how many."""
+        for plan in self.plans.get(workload.key, ()):
+            for node, pods in plan.placement.nodes.items():
+                yield node, plan.requirements.amounts, pods
+        for pod_set in workload.pod_sets:
+            for pod in self.topology_pods(workload, pod_set.name):
+                yield pod.node, pod.pod_class.amounts, 1
 
     def refused(self) -> set[Key]:
         """The Workloads with a pod that the scheduler has left unbound."""

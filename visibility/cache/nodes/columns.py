@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from cachetools import FIFOCache
+from cachetools import LRUCache
 
 from visibility.model.core.nodes import Node, NodePool
 
@@ -17,7 +17,9 @@ class NodeColumns:
         self.nodes = sorted(nodes, key=lambda node: node.name)
         self.pools = sorted(pools, key=lambda pool: pool.name)
         self.index = {node.name: index for index, node in enumerate(self.nodes)}
-        self.derived = FIFOCache[Hashable, Any](128)
+        self.derived = LRUCache[Hashable, Any](256)
+        self.largest = LRUCache[Hashable, int](16384)
+        """By kind of pod, how many its Topology could ever hold together."""
         self._labels: dict[str, Sequence[str | None]] = {}
         self._absent = [None] * len(self.nodes)
 
@@ -26,6 +28,11 @@ class NodeColumns:
         clone = copy.copy(self)
         clone.pools = []
         return clone
+
+    @cached_property
+    def allocatable(self) -> dict[str, list[int]]:
+        resources = set[str]().union(*(node.allocatable for node in self.nodes))
+        return {r: [node.allocatable.get(r, 0) for node in self.nodes] for r in resources}
 
     def label(self, key: str) -> Sequence[str | None]:
         """Each node's value of a label."""

@@ -37,6 +37,8 @@ class NodeCache:
         """Pods by their claim. This and the next two leave out those that are being deleted."""
         self.unbound = Counter[str]()
         self.refused = Counter[str]()
+        self.topology_pods: dict[str, dict[str, Pod]] = {}
+        """The pods of topology-aware scheduling, by their claim and name."""
         self._changed_nodes: set[str] = set()
         self.nodes.subscribe(self._node_changed)
         self.pools.subscribe(self._node_changed)
@@ -70,6 +72,13 @@ class NodeCache:
             if not any(used.values()):
                 del self.used[pod.node]
             batch.charges.append((pod.node, pod.pod_class.amounts, sign))
+        if pod.claim and pod.topology:
+            batch.claims.add(pod.claim)
+            pods = self.topology_pods.setdefault(pod.claim, {})
+            if sign > 0:
+                pods[pod.name] = pod
+            elif pods.pop(pod.name) and not pods:
+                del self.topology_pods[pod.claim]
         if pod.claim and not pod.deleting:
             batch.claims.add(pod.claim)
             add_count(self.bound if pod.node else self.unbound, pod.claim, sign)

@@ -3,6 +3,8 @@
 from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
 from visibility.cache.quota.reservations import QueueUsage
+from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.snapshot import Snapshot
 from visibility.model import vocabulary
 from visibility.model.document import Document
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue, QueuePolicy
@@ -32,6 +34,8 @@ def cluster_queue_status(cache: Cache, queue: ClusterQueue, now: float) -> Docum
             complaints.append(f"AdmissionCheck {check.name} needs what is not implemented: {needs}")
     if queue.policy.requires_placement and not cache.store.settings.placement.enabled:
         complaints.append(f"{REQUIRE_PLACEMENT_ANNOTATION} needs the setting placement.enabled")
+    if queue.policy.weight != 1 and not cache.store.settings.fair_sharing:
+        complaints.append("fairSharing.weight needs the setting fairSharing")
     if message := "; ".join(complaints):
         lacking = Condition(_SUPPORTED, "False", "Unsupported", message, int(now), queue.generation)
         conditions = set_condition(conditions, lacking)
@@ -39,7 +43,15 @@ def cluster_queue_status(cache: Cache, queue: ClusterQueue, now: float) -> Docum
         conditions = drop_condition(conditions, _SUPPORTED)
     totals = cache.snapshot.reservations.of_cluster_queue(queue.name)
     pending = len(cache.order.queues[queue.name])
-    return _status(conditions, pending, totals, queue.policy, with_borrowed=True)
+    sharing = {
+        "fairSharing": weighted_share(cache.snapshot, cache.snapshot.quota.queues[queue.name])
+    }
+    return _status(conditions, pending, totals, queue.policy, with_borrowed=True) | sharing
+
+
+def weighted_share(snapshot: Snapshot, node: QuotaNode) -> Document | None:
+    is_on = snapshot.store.settings.fair_sharing
+    return {"weightedShare": snapshot.shares.rounded(node)} if is_on else None
 
 
 def local_queue_status(cache: Cache, queue: LocalQueue, now: float) -> Document:

@@ -39,6 +39,7 @@ class QueueController:
         leader.follow(store.cluster_queues, self._cluster_queue_changed)
         leader.follow(store.local_queues, self._local_queue_changed)
         leader.follow_catalog(self._revisit_all)
+        leader.follow_quota(lambda: self._cluster.add_all(store.cluster_queues))
         leader.follow_settings(self._revisit_all)
 
     async def run(self) -> None:

@@ -27,7 +27,9 @@ from visibility.model.steps import Steps
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.verdict import PERMANENT, Reason
 
-_NEVER_FITS = frozenset[str]({Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR})
+_NEVER_FITS = frozenset[str](
+    {Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR, Waiting.TOPOLOGY}
+)
 _HOLDS = frozenset[str](
     {Waiting.GATED, Waiting.SUSPENDED, Waiting.INVALID_SETTINGS, Waiting.ON_HOLD, Reason.BACKOFF}
 )

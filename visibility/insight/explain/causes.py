@@ -74,6 +74,7 @@ _LEAD_INS: dict[str, str] = {
     Waiting.FOR_QUOTA: "Waiting for quota: ",
     Waiting.FOR_NODES: "Waiting for nodes: ",
     Waiting.EXCEEDS_MAX_QUOTA: "It can never fit: ",
+    Waiting.TOPOLOGY: "It can never fit: ",
     Waiting.NO_MATCHING_FLAVOR: "No flavor matches: ",
     Reason.REFUSED: "The Job would be refused: ",
 }

@@ -72,7 +72,7 @@ class PlacementStatuses:
         """Its status. None while nodes are unknown, or if it runs with no pod refused."""
         snapshot = self._snapshot
         evicted = workload.evicted and workload.reservation
-        if not snapshot.knows_nodes or workload.problem or evicted:
+        if not self._is_on or workload.problem or evicted:
             return None
         try:
             if workload.key not in snapshot.reservations.holders:
@@ -85,10 +85,14 @@ class PlacementStatuses:
 
     def unscheduled(self, workload: Workload) -> Iterator[Cause]:
         """The cause for an admitted Workload whose pods kube-scheduler has refused, if any."""
-        refused = self._snapshot.knows_nodes and self._is_refused(workload)
+        refused = self._is_on and self._is_refused(workload)
         if refused and (status := self.of(workload, None)):
             waits = status.result is Result.NEEDS_SCALE_UP
             yield Cause(Reason.SCALE_UP if waits else Reason.UNSCHEDULABLE, status.message)
+
+    @property
+    def _is_on(self) -> bool:
+        return self._snapshot.knows_nodes and self._snapshot.store.settings.placement.enabled
 
     def _is_refused(self, workload: Workload) -> bool:
         assumed_pods = self._snapshot.assumed_pods
@@ -200,12 +204,11 @@ class PlacementStatuses:
         if len(workload.pod_sets) > 1:
             message = "; ".join(f"in pod set {s.wanted.pod_set.name}, {s.message}" for s in worst)
         ignored = [name for p in workload.pod_sets for name in pod_requirements.unmodelled(p)]
-        flavors = (store.flavors.named(f) for each in found for f in each.wanted.flavors)
-        ignored += (feature for flavor in flavors if flavor for feature in flavor.unsupported)
         if any(each.placement.new_nodes for each in found):
             ignored.append("the instance types that a NodePool can get")
         malformed = tuple(text for p in workload.pod_sets for text in p.rules.malformed)
-        required = queue is not None and store.requires_placement(queue)
+        required = queue is not None and store.places_every_pod(queue)
+        required |= any(store.topology_flavors(each.wanted.flavors) for each in found)
         return PlacementStatus(
             result, message, (*found,), required, (*dict.fromkeys(ignored),), malformed
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from visibility.insight.explain.placement_words import in_words
+from visibility.insight.explain.topology_words import describe_shortage
 from visibility.model.core.pod_rules import Spread
 from visibility.scheduler.placement.assume import without_pools
 from visibility.scheduler.placement.attempts import Attempt
@@ -14,6 +15,8 @@ from visibility.scheduler.placement.results import failure_of
 def describe_attempt(attempt: Attempt, scheduled: int | None = None) -> str:
     """Words an attempt. For an admitted Workload, `scheduled` of its pods have a node already."""
     _, requirements, placement, assumed_pods = attempt
+    if placement.fit_error and (shortage := placement.fit_error.domains):
+        return describe_shortage(requirements, placement.pods, shortage)
     text = in_words(requirements, placement, spread_change(attempt), scheduled)
     alone = placement.fit_error and without_pools(assumed_pods, requirements, placement.pods)
     if alone and not alone.fit_error:

@@ -1,4 +1,4 @@
-"""The watches of Nodes, pods and NodePools, which run only while `placement.enabled` is set.
+"""The watches of Nodes, pods and NodePools, which run while placement or a Topology needs them.
 
 They are apart from the others so that trouble with them costs only what depends on nodes.
 """
@@ -35,9 +35,10 @@ class NodeInformers:
     async def run(self) -> None:
         reconfigured = asyncio.Event()
         self.cache.on_settings.append(reconfigured.set)
+        self.cache.store.flavors.subscribe(lambda old, new: reconfigured.set())
 
         async def until(enabled: bool) -> None:
-            while self.cache.store.settings.placement.enabled != enabled:
+            while self.cache.store.needs_nodes != enabled:
                 reconfigured.clear()
                 await reconfigured.wait()
 

@@ -11,6 +11,7 @@ from visibility.model.document import Document
 from visibility.model.meta import Record
 from visibility.model.quantity import nanos_per_amount, parse_quantities, to_amount
 from visibility.model.selectors import Requirement, Selector, parse_requirement
+from visibility.model.times import parse_time
 
 HOSTNAME = "kubernetes.io/hostname"
 POOL_LABEL = "karpenter.sh/nodepool"
@@ -24,6 +25,7 @@ class Node(Record, frozen=True, gc=False, kw_only=True):
     taints: tuple[Taint, ...] = ()
     """Only the taints that keep pods off."""
     cordoned: bool = False
+    not_ready_since: int | None = None
     allocatable: dict[str, int] = {}
 
 
@@ -40,12 +42,16 @@ class NodePool(Record, frozen=True, kw_only=True):
 def parse_node(document: Document) -> Node:
     metadata, spec = document["metadata"], document.get("spec") or {}
     labels = {intern(key): value for key, value in (metadata.get("labels") or {}).items()}
-    allocatable = (document.get("status") or {}).get("allocatable") or {}
+    status = document.get("status") or {}
+    allocatable = status.get("allocatable") or {}
+    ready: Document = next((c for c in status.get("conditions") or () if c["type"] == "Ready"), {})
+    is_ready = ready.get("status") == "True"
     return Node(
         name=metadata["name"],
         labels=labels | {NODE_NAME: metadata["name"]},
         taints=_taints(spec.get("taints")),
         cordoned=bool(spec.get("unschedulable")),
+        not_ready_since=None if is_ready else parse_time(ready.get("lastTransitionTime")),
         allocatable=_amounts(tuple(allocatable.items())),
     )
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from visibility.model.core.pod_rules import Spread
 from visibility.model.core.pods import Amounts
 from visibility.model.core.taints import Toleration
+from visibility.model.kueue.topology import TopologyAssignment, TopologyRequest
 from visibility.model.selectors import Selector
 
 Labels = tuple[tuple[str, str], ...]
@@ -14,6 +15,13 @@ Labels = tuple[tuple[str, str], ...]
 UNNAMED_OWNER = "(this Job)"
 """Stands for the name and UID of an owner that has no pod yet. No label has this value, and with it
 the Workloads of one sweep ask the same question."""
+
+
+class TopologyRequirements(NamedTuple):
+    levels: tuple[str, ...]
+    request: TopologyRequest
+    leader: Amounts = ()
+    """What the other pod set of its group takes, on one node."""
 
 
 class PodRequirements(NamedTuple):
@@ -30,6 +38,7 @@ class PodRequirements(NamedTuple):
     namespace: str = ""
     labels: Labels = ()
     """This and the namespace are empty without `spreads`, so that more pods share an answer."""
+    topology: TopologyRequirements | None = None
 
 
 class FilterReason(StrEnum):
@@ -63,11 +72,25 @@ class Skew(NamedTuple):
     all_lowest: int = 0
 
 
+class DomainShortage(NamedTuple):
+    """How many pods the domains of the required level have room for, or else all domains."""
+
+    free: int
+    """In the domain with the most room."""
+    capacity: int
+    """In that domain, if it were empty."""
+    largest: int
+    """In any domain, if all nodes were empty and in service."""
+    fills_nodes: bool
+    """Whether no node could take two."""
+
+
 class FitError(NamedTuple):
     nodes: tuple[tuple[FilterFailure, int], ...]
     """How many of the flavor's nodes each failure rules out."""
     pools: tuple[FilterFailure, ...] = ()
     skew: Skew | None = None
+    domains: DomainShortage | None = None
 
 
 class Distribution(NamedTuple):
@@ -95,6 +118,14 @@ class Placement(NamedTuple):
     fit_error: FitError | None = None
     """Set unless all fit."""
     distributions: tuple[Distribution, ...] = ()
+    domains: TopologyAssignment | None = None
+    leader_domain: TopologyAssignment | None = None
+
+    @property
+    def never_fits(self) -> bool:
+        """Whether its topology is too small for it, whatever else runs."""
+        shortage = self.fit_error and self.fit_error.domains
+        return shortage is not None and shortage.largest < self.pods
 
     @property
     def on_new_nodes(self) -> int:

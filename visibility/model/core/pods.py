@@ -11,6 +11,7 @@ from visibility.model.core.requests import PODS, Requests, declared_requests, la
 from visibility.model.core.shape import parse_shape
 from visibility.model.document import Document
 from visibility.model.interning import interner
+from visibility.model.kueue import topology
 from visibility.model.kueue.workload import MAIN_POD_SET
 from visibility.model.meta import Owner, Record, controller_of
 from visibility.model.quantity import to_amount
@@ -40,6 +41,14 @@ class PodClass(msgspec.Struct, frozen=True, gc=False, eq=False):
     """Such a pod takes room, but counts for no spread."""
 
 
+class TopologyPod(msgspec.Struct, frozen=True, gc=False):
+    """What is kept of a pod that topology-aware scheduling releases to a domain."""
+
+    uid: str
+    gated: bool
+    node_selector: tuple[tuple[str, str], ...]
+
+
 class Pod(Record, frozen=True, gc=False, kw_only=True):
     """A Pod. It has no UID or resourceVersion, so versions alike for placement are equal."""
 
@@ -51,6 +60,7 @@ class Pod(Record, frozen=True, gc=False, kw_only=True):
     """Leads to its Workload: its controller's UID, or else what `pod_set_claim` gives."""
     job_name: str = ""
     index: str = ""
+    topology: TopologyPod | None = None
 
 
 def pod_set_claim(namespace: str, workload: str, pod_set: str) -> str:
@@ -85,7 +95,16 @@ def parse_pod(document: Document) -> Pod:
         node=node,
         refused=not node and any(map(_is_refusal, status.get("conditions") or ())),
         pod_class=_pod_class(_amounts(spec, status), tuple(shared), tuple(per_pod), deleting),
+        topology=_topology(metadata, spec),
     )
+
+
+def _topology(metadata: Document, spec: Document) -> TopologyPod | None:
+    gated = {"name": topology.GATE} in (spec.get("schedulingGates") or ())
+    if not gated and topology.ANNOTATIONS.isdisjoint(metadata.get("annotations") or ()):
+        return None
+    selector = _shared(tuple(sorted((spec.get("nodeSelector") or {}).items())))
+    return TopologyPod("" if spec.get("nodeName") else metadata["uid"], gated, selector)
 
 
 def _is_refusal(condition: Document) -> bool:

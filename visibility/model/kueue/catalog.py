@@ -20,14 +20,14 @@ class Flavor(Record, frozen=True, kw_only=True):
     node_labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    topology: str = ""
 
 
 def parse_flavor(document: Document) -> Flavor:
     spec = document.get("spec") or {}
-    topology = ("topology-aware scheduling (topologyName)",)
     return Flavor(
         **record_fields(document),
-        unsupported=topology if spec.get("topologyName") else (),
+        topology=spec.get("topologyName") or "",
         node_labels=spec.get("nodeLabels") or {},
         taints=msgspec.convert(spec.get("nodeTaints") or (), tuple[Taint, ...]),
         tolerations=msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...]),

@@ -10,6 +10,7 @@ from visibility.model.core.shape import PodShape
 from visibility.model.core.sizes import Size
 from visibility.model.document import Document
 from visibility.model.kueue.limits import ConcurrencySlot
+from visibility.model.kueue.topology import TopologyAssignment, TopologyRequest
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
 from visibility.model.times import parse_micros
 from visibility.model.vocabulary import Eviction, Waiting
@@ -42,6 +43,7 @@ class PodSet(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     minimums: tuple[Size, ...] = ()
     """How far admission may lower its requests. Empty unless the cluster is known to allow it."""
     rules: PodRules = NO_RULES
+    topology: TopologyRequest | None = None
 
 
 class PodSetAssignment(msgspec.Struct, frozen=True, gc=False):
@@ -52,6 +54,7 @@ class PodSetAssignment(msgspec.Struct, frozen=True, gc=False):
     usage: tuple[tuple[FlavorResource, int], ...]
     sizes: tuple[Size, ...] = ()
     """The requests that were lowered to make it fit."""
+    topology: TopologyAssignment | None = None
 
 
 class Admission(msgspec.Struct, frozen=True, gc=False):
@@ -152,6 +155,12 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         """The lowered requests that it was admitted with. Only a sole pod set can shrink."""
         given = self.admission.assignments if self.admission else ()
         return given[0].sizes if len(given) == 1 else ()
+
+    @property
+    def has_domains(self) -> bool:
+        """Whether it holds room in a Topology."""
+        given = self.admission.assignments if self.admission else ()
+        return any(each.topology for each in given) and self.reservation is not None
 
     @property
     def cannot_shrink(self) -> str:

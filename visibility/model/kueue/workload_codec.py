@@ -12,6 +12,7 @@ from visibility.model.core.shape import parse_shape
 from visibility.model.core.sizes import Size, parse_minimums
 from visibility.model.document import Document
 from visibility.model.interning import interner
+from visibility.model.kueue import topology
 from visibility.model.kueue.limits import ConcurrencySlot, limit_kind
 from visibility.model.kueue.workload import (
     MAIN_POD_SET,
@@ -59,15 +60,6 @@ _APPLIED_CONDITIONS = frozenset(
 )
 _OTHER_STATUS = frozenset(
     {"clusterName", "nominatedClusterNames", "preemptionGates", "schedulingStats", "unhealthyNodes"}
-)
-# The other fields only say how pods are numbered, and Kueue fills those in for every Job.
-_TOPOLOGY_DEMANDS = (
-    "podSetSliceRequiredTopology",
-    "podSetSliceSize",
-    "podsetSliceRequiredTopologyConstraints",
-    "preferred",
-    "required",
-    "unconstrained",
 )
 _NO_STATUS = Workload(name="")
 
@@ -132,6 +124,7 @@ def _parse_pod_set(document: Document, job_name: str) -> PodSet:
         count=document.get("count", 1),
         min_count=document.get("minCount"),
         rules=parse_rules(document.get("template"), job_name),
+        topology=topology.parse_request(document.get("topologyRequest")),
     )
 
 
@@ -145,19 +138,11 @@ def _unsupported(
     spec: Document, annotations: dict[str, str], pod_sets: tuple[PodSet, ...]
 ) -> tuple[str, ...]:
     asked = {
-        "topology-aware scheduling (topologyRequest)": any(
-            _asks_for_topology(pod_set) for pod_set in spec.get("podSets") or ()
-        ),
         "preemption gates": spec.get("preemptionGates"),
         "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
         "quota for device claims (resourceClaims)": any(p.shape.claims_devices for p in pod_sets),
     }
     return tuple(feature for feature, wanted in asked.items() if wanted)
-
-
-def _asks_for_topology(pod_set: Document) -> bool:
-    request = pod_set.get("topologyRequest") or {}
-    return any(request.get(field) not in (None, []) for field in _TOPOLOGY_DEMANDS)
 
 
 def _listing(metadata: Document, priority: int, queue_name: str) -> bytes:
@@ -186,9 +171,9 @@ def _parse_admission(
             Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
             for s in given.get("shrunkRequests") or ()
         )
-        assignments.append(
-            PodSetAssignment(name, given.get("count", counts.get(name, 1)), usage, sizes)
-        )
+        count = given.get("count", counts.get(name, 1))
+        domains = topology.parse_assignment(given.get("topologyAssignment"))
+        assignments.append(PodSetAssignment(name, count, usage, sizes, domains))
     slots = tuple(
         ConcurrencySlot(
             (namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", "")
@@ -234,7 +219,7 @@ def status_patch(old: Workload, new: Workload) -> Document:
         patch["admission"] = _render_admission(new.admission) if new.admission else None
         before, after = old.admission, new.admission
         if before and after and before.assignments == after.assignments:
-            # They cannot change, and another writer may have put more in them than we keep.
+            # Another writer may have put more in them than we keep.
             del patch["admission"]["podSetAssignments"]
     if new.checks != old.checks:
         patch["admissionChecks"] = [_render_check(check) for check in new.checks] or None
@@ -296,12 +281,17 @@ def _render_admission(admission: Admission) -> Document:
 
 
 def _render_assignment(given: PodSetAssignment) -> Document:
-    return {
+    document: Document = {
         "name": given.pod_set,
         "count": given.count,
         "flavors": {fr.resource: fr.flavor for fr, _ in given.usage},
         "resourceUsage": {fr.resource: format_amount(fr.resource, n) for fr, n in given.usage},
-    } | ({"shrunkRequests": list(map(_render_size, given.sizes))} if given.sizes else {})
+    }
+    if given.sizes:
+        document["shrunkRequests"] = list(map(_render_size, given.sizes))
+    if given.topology:
+        document["topologyAssignment"] = topology.render_assignment(given.topology)
+    return document
 
 
 def _render_size(size: Size) -> Document:

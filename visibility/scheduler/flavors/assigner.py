@@ -10,7 +10,7 @@ from visibility.model.kueue.queues import ClusterQueue, ResourceGroup
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import FlavorResource, PodSet, PodSetAssignment, Usage
 from visibility.model.vocabulary import Waiting
-from visibility.scheduler.flavors.matching import mismatches
+from visibility.scheduler.flavors.matching import TopologyMatcher, mismatches
 from visibility.scheduler.preemption import fair, quota_without, victim_finder
 from visibility.scheduler.verdict import Blocker, Fit, Shortfall, Verdict, Victim
 from visibility.workload.pod_requests import PODS, Requests
@@ -19,6 +19,7 @@ from visibility.workload.pod_requests import PODS, Requests
 _SEVERITY = (
     Waiting.FOR_QUOTA,
     Waiting.FOR_NODES,
+    Waiting.TOPOLOGY,
     Waiting.EXCEEDS_MAX_QUOTA,
     Waiting.NO_MATCHING_FLAVOR,
 )
@@ -49,6 +50,7 @@ class FlavorAssigner:
         self._request = request
         self._find_victims = victim_finder(snapshot, queue, request)
         self._covered = {r for group in queue.policy.groups for r in group.resources}
+        self._topologies = TopologyMatcher(snapshot.store, queue)
         self.excluded: dict[tuple[str, str], Blocker] = {}
         """Flavors to pass over, by the names of a pod set and the flavor."""
 
@@ -82,6 +84,7 @@ class FlavorAssigner:
         It goes on past a failure, to name all that is in the way.
         """
         taken: Usage = {}
+        self._topologies.chosen.clear()
         assignments, chosen, blockers, reasons = [], [], [], []
         shortfall = preempting = None
         for pod_set, each, count in zip(self._request.pod_sets, per_pod, counts, strict=True):
@@ -105,6 +108,7 @@ class FlavorAssigner:
                     elif best.fit is not Fit.NOW and len(tried) == len(group.flavors):
                         preempting = _shortfall(group, wanted, taken, tried)
                     if best.fit is not Fit.NONE:
+                        self._topologies.note(pod_set, best.flavor)
                         usage |= {FlavorResource(best.flavor, r): n for r, n in wanted.items()}
             for fr, amount in usage.items():
                 taken[fr] = taken.get(fr, 0) + amount
@@ -123,7 +127,7 @@ class FlavorAssigner:
         if fit is Fit.NONE:
             reason = max(reasons, key=_SEVERITY.index)
             return Verdict(fit, reason=reason, blockers=tuple(blockers), shortfall=shortfall), given
-        victims = self._find_victims(taken)
+        victims = self._find_victims(taken, None)
         fit, reason = self._fit(victims), Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
         verdict = Verdict(fit, given, borrowing, victims, reason, tuple(blockers), None, shortfall)
         return verdict, given
@@ -171,6 +175,8 @@ class FlavorAssigner:
             return _Option(Fit.NONE, blockers=(missing,))
         if ruled_out := tuple(mismatches(pod_set, flavor)):
             return _Option(Fit.NONE, blockers=ruled_out)
+        if ruled_out := tuple(self._topologies.mismatches(pod_set, flavor)):
+            return _Option(Fit.NONE, blockers=ruled_out)
         if self.excluded and (exclusion := self.excluded.get((pod_set.name, name))):
             return _Option(Fit.NONE, blockers=(exclusion,))
         node, fit, borrowing, blockers = self._node, Fit.NOW, 0, []
@@ -188,7 +194,7 @@ class FlavorAssigner:
                 fit = Fit.NONE
             short.append((fr, amount))
         for fr, amount in short if fit is not Fit.NONE else ():
-            victims = self._find_victims({fr: amount})
+            victims = self._find_victims({fr: amount}, None)
             fit = min(fit, self._fit(victims))
             lender = quota_without(self._snapshot.quota, node, victims).lender(fr, amount)
             borrowing = max(borrowing, lender.height)

@@ -201,6 +201,8 @@ class QueueHeads:
             wait.general = {SlotFilled(slot): () for slot in request.slots}
         if exceeds := verdict.reason is Waiting.EXCEEDS_MAX_QUOTA:
             wait.general[Change.CAPACITY] = ()
+        if any(blocker.reason is Waiting.TOPOLOGY for blocker in verdict.blockers):
+            wait.general[Change.NODES] = ()
         # What several pod sets exceed together depends on the flavors that each happens to get.
         may_change = exceeds and len(request.pod_sets) > 1
         if queue is None or (verdict.reason in PERMANENT and not may_change):

@@ -15,6 +15,7 @@ from visibility.scheduler.placement.pod_requirements import (
     pod_requirements,
 )
 from visibility.scheduler.placement.results import is_provisional, placement_of, what_if
+from visibility.scheduler.topology.assigned import assigned_placement
 from visibility.workload.pod_requests import InvalidResourcesError
 
 
@@ -24,7 +25,13 @@ def assume_due(snapshot: Snapshot, assumed: AssumedPods) -> AssumedPods:
         assert workload.admission is not None
         made = {plan.pod_set for plan in assumed.plans.get(workload.key, ())}
         for wanted in assigned_requests(workload, workload.admission.assignments):
-            if wanted.pod_set.name not in made and (pods := _unbound(assumed, workload, wanted)):
+            if wanted.pod_set.name in made:
+                continue
+            given = workload.assignment(wanted.pod_set)
+            if given.topology:
+                if given.count > assumed.pods_of(workload, given.pod_set, assumed.node_cache.bound):
+                    _plan(snapshot, assumed, workload, wanted)
+            elif pods := _unbound(assumed, workload, wanted):
                 _plan(snapshot, assumed, workload, wanted._replace(pods=pods))
         if is_provisional():
             break
@@ -68,7 +75,13 @@ def _plan(
     except InvalidResourcesError:
         return
     labels = tuple(pod_labels(snapshot, request, wanted.pod_set, workload.owner).items())
-    placement = without_pools(assumed, pod, wanted.pods)
+    placement: Placement | None
+    if domains := workload.assignment(wanted.pod_set).topology:
+        placement = assigned_placement(assumed, pod, domains, assumed.topology_pods(workload, name))
+    else:
+        # Without an assignment, its pods go wherever kube-scheduler puts them.
+        pod = pod._replace(topology=None)
+        placement = without_pools(assumed, pod, wanted.pods)
     if placement is None or placement.fit_error:
         placement = placement_of(assumed, pod, wanted.pods, naming_nodes=True)
     if not is_provisional():

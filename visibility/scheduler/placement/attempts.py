@@ -8,6 +8,7 @@ from visibility.cache.nodes.assumed_pods import AssumedPlacement, AssumedPods
 from visibility.cache.snapshot import Snapshot
 from visibility.model.core.placement import Placement, PodRequirements
 from visibility.model.kueue.scheduling_request import SchedulingRequest
+from visibility.model.kueue.topology import TopologyAssignment
 from visibility.model.kueue.workload import Workload
 from visibility.scheduler.placement.assume import assume_due
 from visibility.scheduler.placement.pod_requirements import (
@@ -16,6 +17,7 @@ from visibility.scheduler.placement.pod_requirements import (
     pod_requirements,
 )
 from visibility.scheduler.placement.results import placement_of, what_if
+from visibility.scheduler.topology.assigned import assigned_placement
 
 
 class Attempt(NamedTuple):
@@ -44,14 +46,21 @@ def attempt(
 
 
 def room_after(
-    snapshot: Snapshot, assumed: AssumedPods, request: SchedulingRequest, wanted: PodSetRequest
+    snapshot: Snapshot,
+    assumed: AssumedPods,
+    request: SchedulingRequest,
+    wanted: PodSetRequest,
+    domains: TopologyAssignment | None = None,
 ) -> AssumedPods:
-    """The room that is left for the Workload's next pod set."""
+    """The room that is left for the Workload's next pod set. `domains` are this one's, if known."""
     pod = pod_requirements(snapshot, request, wanted)
     labels = tuple(pod_labels(snapshot, request, wanted.pod_set).items())
-    placement = placement_of(assumed, pod, wanted.pods, naming_nodes=True)
+    if domains:
+        placement = assigned_placement(assumed, pod, domains, ())
+    else:
+        placement = placement_of(assumed, pod, wanted.pods, naming_nodes=True)
     # No Workload has the empty name, and of its plans only the namespace is looked at.
     nameless = Workload(namespace=request.namespace, name="")
     plan = AssumedPlacement("", labels, pod, placement)
     assume = partial(AssumedPods.assume, workload=nameless, plan=plan)
-    return what_if(assumed, (request.namespace, labels, pod, wanted.pods), assume)
+    return what_if(assumed, (request.namespace, labels, pod, wanted.pods, domains), assume)

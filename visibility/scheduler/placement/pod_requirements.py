@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from visibility.cache.snapshot import Snapshot
 from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import names
-from visibility.model.core.placement import UNNAMED_OWNER, PodRequirements
+from visibility.model.core.placement import UNNAMED_OWNER, PodRequirements, TopologyRequirements
 from visibility.model.core.pod_rules import Spread
 from visibility.model.core.pods import node_amounts
 from visibility.model.core.sizes import Size, shrunk
 from visibility.model.core.taints import Toleration
 from visibility.model.kueue.scheduling_request import SchedulingRequest
+from visibility.model.kueue.topology import TopologyRequest
 from visibility.model.kueue.workload import AdmissionCheckState, PodSet, PodSetAssignment, Workload
 from visibility.model.meta import Owner
 from visibility.model.selectors import Requirement, Selector
@@ -30,6 +31,10 @@ class PodSetRequest(NamedTuple):
     flavors: tuple[str, ...]
     pods: int
     sizes: tuple[Size, ...] = ()
+
+    @property
+    def group(self) -> str:
+        return self.pod_set.topology.group if self.pod_set.topology else ""
 
 
 def assigned_requests(
@@ -70,12 +75,18 @@ def pod_requirements(
     for update in _check_updates(checks, pod_set):
         selector += update.node_selector.items()
         tolerations += update.tolerations
+    topology = next(
+        filter(None, (snapshot.store.topologies.named(f.topology) for f in flavors)), None
+    )
+    asked = pod_set.topology or TopologyRequest()
+    is_served = topology and topology.levels and not asked.misfit(topology.levels)
     requirements = PodRequirements(
         node_amounts(pod_nanos(snapshot, request.namespace, shape)),
         _selecting(label for flavor in flavors for label in flavor.node_labels.items()),
         _selecting(selector)[:_MOST_REQUIREMENTS],
         None if _is_too_long(pod_set) else _terms(pod_set),
         tuple(tolerations),
+        topology=TopologyRequirements(topology.levels, asked) if topology and is_served else None,
     )
     if not pod_set.rules.spreads:
         return requirements

@@ -15,6 +15,7 @@ from visibility.model.core.placement import Placement, PodRequirements
 from visibility.model.steps import Steps, run_to_end
 from visibility.scheduler.placement.fit_error import fit_error_of
 from visibility.scheduler.placement.run import PlacementRun
+from visibility.scheduler.topology import run as topology
 
 T = TypeVar("T")
 
@@ -33,8 +34,8 @@ def is_provisional() -> bool:
 def placement_of(
     assumed: AssumedPods, pod: PodRequirements, count: int, naming_nodes: bool = False
 ) -> Placement:
-    # With spread, the nodes are named in any case.
-    key = (pod, count, naming_nodes or bool(pod.spreads))
+    # With spread or a topology, the nodes are named in any case.
+    key = (pod, count, naming_nodes or bool(pod.spreads or pod.topology))
     answers: Mapping[Hashable, Placement] = assumed.answers
     if (failure := answers.get(pod)) and count > failure.fitting:
         return failure._replace(pods=count)
@@ -101,6 +102,10 @@ def in_slices(snapshot: Snapshot, question: Callable[[], T]) -> Steps[T]:
 
 def _work_out(assumed: AssumedPods, key: tuple[PodRequirements, int, bool]) -> Steps[None]:
     pod, count, naming_nodes = key
+    if pod.topology:
+        answers = assumed.answers
+        answers[key] = yield from topology.place(assumed, pod, count)
+        return
     run = yield from PlacementRun.begin(assumed, pod)
     yield from run.place(count, naming_nodes)
     fit_error = (yield from fit_error_of(run)) if run.placed < count else None

@@ -15,12 +15,13 @@ from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Usage
 from visibility.scheduler.preemption import classical, fair
+from visibility.scheduler.preemption.trial import NodesFactory
 from visibility.scheduler.verdict import Victim
 
 
 def victim_finder(
     snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest
-) -> Callable[[Usage], tuple[Victim, ...]]:
+) -> Callable[[Usage, NodesFactory], tuple[Victim, ...]]:
     """The strategy: given a usage, it returns victims that make room, or none. It only reads."""
     strategy = fair if fair.applies(snapshot.store, queue, preemptor) else classical
     return functools.partial(strategy.find_victims, snapshot, queue, preemptor)

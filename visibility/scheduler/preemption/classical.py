@@ -15,27 +15,39 @@ from visibility.scheduler.preemption.candidates import (
     ceiling,
     ceiling_while_borrowing,
 )
-from visibility.scheduler.preemption.trial import Trial
+from visibility.scheduler.preemption.trial import NodesFactory, Trial, contested
 from visibility.scheduler.verdict import Victim
 
 
 def find_victims(
-    snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest, request: Usage
+    snapshot: Snapshot,
+    queue: ClusterQueue,
+    preemptor: SchedulingRequest,
+    request: Usage,
+    nodes: NodesFactory,
 ) -> tuple[Victim, ...]:
     """The victims that make room for this usage, or none if no permitted set does."""
-    return _Search(snapshot, queue, preemptor, request).find() if queue.policy.preempts else ()
+    return (
+        _Search(snapshot, queue, preemptor, request, nodes).find() if queue.policy.preempts else ()
+    )
 
 
 class _Search:
     def __init__(
-        self, snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest, request: Usage
+        self,
+        snapshot: Snapshot,
+        queue: ClusterQueue,
+        preemptor: SchedulingRequest,
+        request: Usage,
+        nodes: NodesFactory,
     ) -> None:
         self._snapshot = snapshot
         self._policy = policy = queue.policy
         self._node = node = snapshot.quota.queues[queue.name]
         self._preemptor = preemptor
         self._request = request
-        self._contested = [fr for fr, amount in request.items() if amount > node.free(fr)]
+        self._nodes = nodes
+        self._contested = contested(node, request, nodes)
         self._own = OwnCandidates(snapshot, queue, preemptor)
         self._ceiling = ceiling(policy.reclaim, preemptor.priority)
         self._borrowing_ceiling = ceiling_while_borrowing(policy, preemptor.priority)
@@ -85,7 +97,7 @@ class _Search:
         return False
 
     def _attempt(self, may_borrow: bool) -> tuple[Victim, ...]:
-        trial, request = Trial(self._snapshot.quota), self._request
+        trial, request = Trial(self._snapshot.quota, self._nodes), self._request
         ours = trial.scratch[self._node]
 
         def fits() -> bool:
@@ -119,6 +131,8 @@ class _Search:
         for holder in others if ours.parent else ():
             assert ours.parent is not None
             room = (ours.local_available(fr) + ours.parent.balance(fr) for fr in self._contested)
-            if all(self._request[fr] <= n for fr, n in zip(self._contested, room, strict=True)):
+            if not self._nodes and all(
+                self._request[fr] <= n for fr, n in zip(self._contested, room, strict=True)
+            ):
                 return
             yield holder

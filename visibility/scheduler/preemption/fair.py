@@ -16,7 +16,7 @@ from visibility.model.kueue.workload import Usage
 from visibility.model.names import Mode
 from visibility.model.vocabulary import Preemption, PreemptionPolicy, PreemptionStrategy
 from visibility.scheduler.preemption.candidates import OwnCandidates, candidates_in, ceiling
-from visibility.scheduler.preemption.trial import Trial
+from visibility.scheduler.preemption.trial import NodesFactory, Trial, contested
 from visibility.scheduler.verdict import Victim
 
 # Among equal shares, a cohort goes before any ClusterQueue, and the preemptor's own goes last.
@@ -40,22 +40,31 @@ def applies(store: Store, queue: ClusterQueue, preemptor: SchedulingRequest) -> 
 
 
 def find_victims(
-    snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest, request: Usage
+    snapshot: Snapshot,
+    queue: ClusterQueue,
+    preemptor: SchedulingRequest,
+    request: Usage,
+    nodes: NodesFactory,
 ) -> tuple[Victim, ...]:
     """The victims that make room for this usage, or none if no permitted set does."""
-    return _Search(snapshot, queue, preemptor, request).find()
+    return _Search(snapshot, queue, preemptor, request, nodes).find()
 
 
 class _Search:
     def __init__(
-        self, snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest, request: Usage
+        self,
+        snapshot: Snapshot,
+        queue: ClusterQueue,
+        preemptor: SchedulingRequest,
+        request: Usage,
+        nodes: NodesFactory,
     ) -> None:
         self._snapshot = snapshot
         self._node = node = snapshot.quota.queues[queue.name]
         self._request = request
-        self._contested = [fr for fr, amount in request.items() if amount > node.free(fr)]
+        self._contested = contested(node, request, nodes)
         self._ceiling = ceiling(queue.policy.reclaim, preemptor.priority)
-        self._trial = Trial(snapshot.quota)
+        self._trial = Trial(snapshot.quota, nodes)
         # Shares are compared as they would be with the preemptor admitted.
         self._ours = self._trial.scratch[node]
         self._ours.charge(request)

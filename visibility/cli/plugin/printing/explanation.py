@@ -7,7 +7,7 @@ from visibility.cli.plugin.printing.terminal import Line, Style, Styled
 from visibility.cli.plugin.printing.words import amounts, counted, sentence
 from visibility.model.document import Document
 
-_FOR_NODES = "WaitingForNodes"
+_OF_NODES = ("WaitingForNodes", "TopologyPlacementFailed")
 
 
 def explain(item: Document, *, wide: bool) -> list[Line]:
@@ -21,7 +21,7 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     named = {b.get("resource") for b in by_flavor if b.get("resource", "") in message}
     brief = [b for b in by_flavor if not wide and (not b.get("limit") or b["resource"] in named)]
     rows = [[b["flavor"], _brief(b, by_flavor) if b in brief else b["message"]] for b in by_flavor]
-    if len(rows) == 1 and by_flavor[0]["reason"] == item.get("reason") == _FOR_NODES:
+    if len(rows) == 1 and by_flavor[0]["reason"] == item.get("reason") in _OF_NODES:
         rows = []
     lines += Table(indent="  ").lines(rows)
     lines += [
@@ -48,7 +48,7 @@ def _is_mentioned(blocker: Document, item: Document) -> bool:
 def _brief(blocker: Document, all_: list[Document]) -> str:
     """Leaves out the flavor, and whatever else would be the same on every line."""
     text: str = blocker["message"]
-    if blocker["reason"] == _FOR_NODES:
+    if blocker["reason"] in _OF_NODES:
         text = text.removeprefix(f"on flavor {blocker['flavor']}, ")
     elif blocker.get("taint"):
         text = f"taint {blocker['taint']} is not tolerated"

@@ -1,0 +1,1 @@
+"""Makes the pods of admitted Workloads follow their topology assignments."""

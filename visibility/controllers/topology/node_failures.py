@@ -1,0 +1,106 @@
+"""Moves a Workload's pods off a node that has failed, or evicts it if they have nowhere to go."""
+
+import math
+import time
+
+from msgspec.structs import replace
+
+from visibility.cache.nodes.node_cache import NodeChanges
+from visibility.controllers.context import LeaderContext
+from visibility.controllers.workloads.writes import store
+from visibility.controllers.workqueue import NotYetError, WorkQueue
+from visibility.kube.errors import ClusterError
+from visibility.model import kinds
+from visibility.model.core.nodes import HOSTNAME, Node, parse_node
+from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
+from visibility.model.selectors import is_label_value
+from visibility.model.vocabulary import Eviction
+from visibility.scheduler.topology.domains import leaves_of
+from visibility.scheduler.topology.replacement import hosts_of, without_host
+from visibility.workload import transitions
+
+# A node that is back within this time was only restarting its kubelet.
+_GRACE_SECONDS = 30
+
+
+class NodeFailureController:
+    def __init__(self, leader: LeaderContext) -> None:
+        self._leader = leader
+        self._snapshot = leader.snapshot
+        self._queue = WorkQueue("the nodes of Workload", self._reconcile, workers=1)
+        leader.follow(leader.store.workloads, self._workload_changed)
+        leader.follow_nodes(self._nodes_changed)
+        self._nodes_changed(None)
+
+    async def run(self) -> None:
+        await self._queue.run()
+
+    def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
+        if new and new.has_domains:
+            self._queue.add(new.key)
+
+    def _nodes_changed(self, changes: NodeChanges | None) -> None:
+        assumed = self._snapshot.assumed_pods
+        nodes = map(assumed.node_cache.nodes.named, filter(None, changes.nodes if changes else ()))
+        if changes is None or any(_failed_at(node) < math.inf for node in nodes):
+            if self._snapshot.store.has_topologies:
+                self._queue.add_all(self._snapshot.reservations.holders)
+            return
+        for workload in map(assumed.claimant, changes.claims):
+            self._workload_changed(None, workload)
+
+    async def _reconcile(self, key: Key) -> None:
+        snapshot, now = self._snapshot, time.time()
+        workload = snapshot.store.workloads.find(key)
+        if not (workload and workload.has_domains and snapshot.knows_nodes) or workload.evicted:
+            return
+        failed_at, host = min(self._vacant_hosts(workload), default=(math.inf, ""))
+        if failed_at > now:
+            self._queue.add_after(key, failed_at - now)
+            return
+        # Another leader may have assigned a node that this replica has yet to see.
+        selector = {"labelSelector": f"{HOSTNAME}={host}"}
+        is_label = is_label_value(host)
+        live = await self._leader.client.items(kinds.NODE.path(), selector) if is_label else []
+        is_back = any(_failed_at(parse_node(node)) > now for node in live)
+        if is_back or snapshot.current(key) is not workload or not snapshot.knows_nodes:
+            raise NotYetError
+        await self._replace(workload, host, now)
+
+    def _vacant_hosts(self, workload: Workload) -> list[tuple[float, str]]:
+        """Its hosts on which none of its pods runs, each with the time when it counts as failed."""
+        assumed, found = self._snapshot.assumed_pods, []
+        columns = assumed.columns
+        by_host = leaves_of(columns, (), (HOSTNAME,))
+        for pod_set in workload.pod_sets:
+            busy = {p.node for p in assumed.topology_pods(workload, pod_set.name) if not p.deleting}
+            for host in hosts_of(workload.assignment(pod_set)):
+                node = next((columns.nodes[index] for index in by_host.get((host,), ())), None)
+                if node is None or node.name not in busy:
+                    found.append((_failed_at(node), host))
+        return found
+
+    async def _replace(self, old: Workload, host: str, now: float) -> None:
+        if admission := without_host(self._snapshot, old, host):
+            new = replace(old, admission=admission)
+        else:
+            message = f"Node {host} has failed, and its topology has no other room for those pods"
+            new = transitions.evict(old, Eviction.NODE_FAILURES, message, now)
+        # From here on, the scheduler must not give the new nodes to another.
+        self._snapshot.assume(new)
+        try:
+            await store(self._leader, old, new)
+        except ClusterError:
+            if self._snapshot.assumed.get(old.key) is new:
+                self._snapshot.retract(old.key)
+            raise
+        if admission:
+            message = f"Node {host} has failed, and its pods were assigned to others"
+            self._leader.events.record(kinds.WORKLOAD, new, "NodeReplaced", message, warning=True)
+
+
+def _failed_at(node: Node | None) -> float:
+    if node is None:
+        return 0
+    return math.inf if node.not_ready_since is None else node.not_ready_since + _GRACE_SECONDS
