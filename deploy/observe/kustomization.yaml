@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - ../base
   - roles.yaml
+  - server-rbac.yaml
 patches:
   - target: {kind: Deployment, name: queue-visibility}
     patch: |

@@ -30,18 +30,18 @@ def with_condition(type_, status, reason):
     ],
 )
 def test_by_policy(spec, approximate):
-    assert world_with(**spec).cache.is_approximate("cq") is approximate
-    assert not world_with(Mode.ADMIT, **spec).cache.is_approximate("cq")
+    assert world_with(**spec).cache.order_doubts("cq") != () == approximate
+    assert not world_with(Mode.ADMIT, **spec).cache.order_doubts("cq")
 
 
 @pytest.mark.parametrize("spec", [PREEMPTING, USAGE_BASED])
 def test_a_doubt_outlives_the_policy_but_not_the_queue(spec):
     world = world_with(**spec)
     world.patch("ClusterQueue", "cq", {"spec": dict.fromkeys(spec)})
-    assert world.cache.is_approximate("cq")
+    assert world.cache.order_doubts("cq")
     world.delete("ClusterQueue", "cq")
     world.create(objects.cluster_queue())
-    assert not world.cache.is_approximate("cq")
+    assert not world.cache.order_doubts("cq")
 
 
 @pytest.mark.parametrize(
@@ -57,12 +57,12 @@ def test_a_doubt_outlives_the_policy_but_not_the_queue(spec):
 def test_one_workload_puts_its_own_queue_in_doubt_while_it_waits(change):
     world = world_with()
     world.create(objects.workload("w"))
-    assert not world.cache.is_approximate("cq")
+    assert not world.cache.order_doubts("cq")
     world.patch("Workload", "w", change)
-    assert world.cache.is_approximate("cq")
-    assert not world.cache.is_approximate("other")
+    assert world.cache.order_doubts("cq")
+    assert not world.cache.order_doubts("other")
     world.patch("Workload", "w", {"spec": {"active": False}})
-    assert not world.cache.is_approximate("cq")
+    assert not world.cache.order_doubts("cq")
 
 
 @pytest.mark.parametrize(

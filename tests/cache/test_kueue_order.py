@@ -64,7 +64,7 @@ def test_every_queue_is_listed_as_kueue_listed_it(snapshots, answers, version):
     for queue, items in answers.items():
         assert answer(cache, queue) == items, queue
     assert sum(len(order) for order in cache.order.queues.values()) >= 1000
-    assert not any(map(cache.is_approximate, cache.order.queues))
+    assert not any(map(cache.order_doubts, cache.order.queues))
 
 
 def test_the_stamps_in_the_fixture_would_change_the_order(answers):

@@ -120,7 +120,8 @@ def test_a_pod_event_costs_only_those_that_wait_for_nodes_a_verdict(monkeypatch)
     decided, asked = [], cycle.request_in
     monkeypatch.setattr(cycle, "request_in", lambda *case: decided.append(case[2]) or asked(*case))
 
-    world.patch("Node", "a1", {"status": {"conditions": []}})
+    heartbeat = {"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}
+    world.patch("Node", "a1", {"status": {"conditions": [heartbeat]}})
     world.settle()
     assert decided == []
     world.create(*(pod(f"p{n}", "a1", 0) for n in range(50)))

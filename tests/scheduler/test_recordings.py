@@ -5,7 +5,7 @@ from tests.support.world import World, name_of
 
 
 def test_every_recording_is_present():
-    assert (len(RECORDINGS), sum(len(r["steps"]) for r in RECORDINGS.values())) == (27, 477)
+    assert (len(RECORDINGS), sum(len(r["steps"]) for r in RECORDINGS.values())) == (39, 639)
 
 
 @pytest.mark.parametrize("restarts", [False, True], ids=["steady", "restarting"])

@@ -126,10 +126,10 @@ def test_a_question_does_bounded_work_and_says_so_until_the_heads_are_known(verd
         return insight.position(world["small"], world.now)
 
     hasty = position()
-    assert hasty.approximate and "about to be admitted" not in hasty.why.causes[0].message
+    assert hasty.doubts and "about to be admitted" not in hasty.why.causes[0].message
     assert len(verdicts) < 150
     patient = run_to_end(insight.evaluations.ask(position))
-    assert not patient.approximate and "about to be admitted" in patient.why.causes[0].message
+    assert not patient.doubts and "about to be admitted" in patient.why.causes[0].message
 
 
 @pytest.mark.parametrize("seed", share(range(60), one_in=5))

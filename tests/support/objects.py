@@ -20,6 +20,10 @@ def flavor(name="default", **spec):
     return _object("ResourceFlavor", name, spec=spec)
 
 
+def topology(name="racks", levels=("block", "rack", "kubernetes.io/hostname")):
+    return _object("Topology", name, spec={"levels": [{"nodeLabel": each} for each in levels]})
+
+
 def resource_groups(quotas):
     """From {flavor: {resource: nominal, or a dict with nominalQuota and limits}}."""
     groups = {}

@@ -1,5 +1,6 @@
 """Queue Visibility installed on a sandbox, and served under the shipped RBAC."""
 
+import ssl
 import sys
 
 from tests.support.cluster import Api, Kubectl, eventually, unique
@@ -66,6 +67,18 @@ class Product:
         for server, count in zip(running, before, strict=True):
             eventually(lambda s=server, n=count: s.output().count("new settings") > n)
 
+    def scrape(self):
+        """The text of the first replica's `/metrics`."""
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        account = f"{names.NAMESPACE}:{(name := unique('scraper'))}"
+        self.kubectl("create", "serviceaccount", "-n", names.NAMESPACE, name)
+        role = "--clusterrole=cluster-admin"
+        self.kubectl("create", "clusterrolebinding", name, role, f"--serviceaccount={account}")
+        token = self.sandbox.token_for(names.NAMESPACE, name)
+        with Api(f"https://localhost:{self.port}", tls, token) as api:
+            return api.request("GET", "/metrics", headers={"Accept": "text/plain"}).text
+
     def create(self, *documents):
         """Returns the last one, as stored."""
         return [self.api.create(collection(document), document) for document in documents][-1]
@@ -83,6 +96,8 @@ class Product:
 
 def collection(document):
     kind = document["kind"]
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    plural = (
+        "topologies" if kind == "Topology" else kind.lower() + ("es" if kind.endswith("s") else "s")
+    )
     namespace = document["metadata"].get("namespace", "")
     return kinds.Kind(document["apiVersion"], kind, plural).path(namespace)

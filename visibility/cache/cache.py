@@ -70,9 +70,9 @@ class Cache:
         """A number that rises whenever any answer may have changed."""
         return self.store.revision + self.snapshot.revision
 
-    def is_approximate(self, name: str) -> bool:
-        """Whether this ClusterQueue's order may depend on what only Kueue knows."""
-        return self._approximate is not None and name in self._approximate
+    def order_doubts(self, name: str) -> tuple[str, ...]:
+        """Why this ClusterQueue's order may not be Kueue's."""
+        return self._approximate.reasons(name) if self._approximate else ()
 
     def configure(self, settings: Settings) -> None:
         old, ranking = self.store.settings, self.snapshot.ranking

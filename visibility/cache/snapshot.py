@@ -52,6 +52,8 @@ class Snapshot:
         """Rises with each change of a Workload, stored or assumed, and of the nodes."""
         self.on_accounted: list[Callable[[Workload | None, Workload | None], None]] = []
         """Called with each change of a Workload, stored or assumed."""
+        self.on_storing: list[Callable[[Workload, Workload], None]] = []
+        """Called with each stored change of a Workload, while the snapshot is still without it."""
         self.on_event: list[Callable[[events.Event], None]] = []
         store.workloads.subscribe(self._workload_changed)
 
@@ -174,6 +176,9 @@ class Snapshot:
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         key = either(old, new).key
+        if old and new:
+            for listener in self.on_storing:
+                listener(old, new)
         if old and (assumed := self.assumed.get(key)):
             if reserves(old, assumed) and not (new and new.admission):
                 self._charge_entry(assumed, -1)

@@ -23,6 +23,7 @@ from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.meta import Key
 from visibility.model.names import Mode
 from visibility.model.settings import AdmissionFairSharing, Settings, UnknownSettings
+from visibility.model.settings.of_kueue import KueueSettings
 
 # The part of a record that answers depend on. A status is written all the time and decides nothing.
 _CLUSTER_QUEUE_SPEC = attrgetter("policy", "deleting", "problem")
@@ -53,6 +54,8 @@ class Store:
         self.settings: Settings = original.settings if original else Settings()
         self.ignores_nodes: bool = original.ignores_nodes if original else False
         """Set in a simulation that decides on quota alone."""
+        self.kueue: KueueSettings | None = None
+        """In observe mode, the configuration of the Kueue beside us, if one was found."""
         self.revision = 0
         self.kinds: dict[kinds.Kind, Registered] = {}
 
@@ -110,6 +113,11 @@ class Store:
     def settings_known(self) -> bool:
         """Whether any valid settings are known, be they the stored ones or the last good ones."""
         return not isinstance(self.settings, UnknownSettings)
+
+    @property
+    def has_own_settings(self) -> bool:
+        """Whether any setting differs from its default."""
+        return self.settings != Settings()
 
     @property
     def admission_paused(self) -> bool:

@@ -15,6 +15,7 @@ from visibility.model.document import Document
 from visibility.model.kueue.catalog import ConfigMap, parse_config_map
 from visibility.model.meta import Key, Record
 from visibility.model.settings import Settings, unknown_settings
+from visibility.model.settings.of_kueue import KueueSettings, overridden
 from visibility.model.settings.stored import (
     GoodSettings,
     consequence,
@@ -57,6 +58,17 @@ class SettingsLoader:
         self._load(None, None)
         await self._saves.run()
 
+    def follow_kueue(self, kueue: KueueSettings | None) -> None:
+        """Takes up Kueue's own configuration, for all that our settings leave out."""
+        store = self._cache.store
+        if kueue != store.kueue:
+            store.kueue, store.revision = kueue, store.revision + 1
+            if kueue and kueue.problem:
+                log.warning("cannot use Kueue's %s: %s", kueue.source, kueue.problem)
+            elif kueue:
+                log.info("following Kueue's %s", kueue.source)
+            self._load(None, None)
+
     def report_during(self, leader: LeaderContext) -> None:
         reported: object = None
 
@@ -82,6 +94,9 @@ class SettingsLoader:
             settings = settings if last_good else unknown_settings(mode)
         elif ignored:
             complaint = ("Unsupported", f"Settings without effect: {', '.join(ignored)}")
+        settings = overridden(
+            self._cache.store.kueue, settings, last_good.text if last_good else ""
+        )
         if settings != self._cache.store.settings:
             self._cache.configure(settings)
             if self._cache.store.settings_known:

@@ -5,8 +5,13 @@ from typing import NamedTuple
 
 from visibility.cache.cache import Cache
 from visibility.cache.queues.order import Positioned
+from visibility.cache.quota.tree import QuotaNode
+from visibility.insight.beside_kueue.agreement import Agreement
+from visibility.insight.beside_kueue.doubts import TOO_MANY, Doubts
+from visibility.insight.beside_kueue.refusals import Refusals
 from visibility.insight.explain.causes import Why
 from visibility.insight.explain.evaluation import CohortEvaluations
+from visibility.insight.explain.fair_share import FairShare, explained_share, fair_share
 from visibility.insight.explain.placement_status import PlacementStatus, PlacementStatuses
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.explain.suggestions import Suggestion, Suggestions
@@ -20,7 +25,6 @@ from visibility.model import vocabulary
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import PodSetAssignment, Workload
-from visibility.model.names import Mode
 from visibility.model.steps import run_to_end
 from visibility.workload.pod_requests import Requests
 
@@ -56,9 +60,10 @@ class Position(NamedTuple):
     suggestions: tuple[Suggestion, ...] = ()
     assignments: tuple[PodSetAssignment, ...] = ()
     victims: int = 0
-    approximate: bool = False
+    doubts: tuple[str, ...] = ()
     limits: tuple[LimitPlace, ...] = ()
     placement_status: PlacementStatus | None = None
+    fair_share: FairShare | None = None
 
 
 class Insight:
@@ -69,6 +74,9 @@ class Insight:
         self.position_index = index = PositionIndex(snapshot)
         self.request_totals = totals = RequestTotals(cache)
         self.evaluations = CohortEvaluations(snapshot)
+        self.agreement = Agreement(snapshot, self.evaluations)
+        self.refusals = Refusals(snapshot, self.evaluations, self.agreement)
+        self.doubts = Doubts(cache, self.agreement, self.refusals)
         self.resize_support = ResizeSupport(snapshot)
         self.placement_statuses = PlacementStatuses(snapshot, self.evaluations)
         self.reasons = Reasons(snapshot, index, totals, self.evaluations, self.placement_statuses)
@@ -86,6 +94,12 @@ class Insight:
         blocking = self.evaluations.of(queue).head(queue).head if queue.policy.strict else None
         placed = self.cache.order.place(blocking) if blocking else None
         return placed or next(self.cache.order.queues[queue.name].walk(0), None)
+
+    def fair_share(self, node: QuotaNode) -> FairShare | None:
+        """That of a ClusterQueue or a cohort."""
+        if node.is_queue:
+            return explained_share(self.snapshot, node, node.quotas, {})
+        return fair_share(self.snapshot, node)
 
     def position(self, workload: Workload, now: float) -> Position:
         is_queued = is_stored(workload) and workload.is_queued
@@ -111,9 +125,10 @@ class Insight:
             self._suggestions.of(workload, job, why, now),
             why.verdict.assignments if why.verdict else (),
             len(why.verdict.victims) if why.verdict else 0,
-            not why.certain or (queue is not None and self._is_approximate(queue, workload)),
+            (*(self.doubts.of(queue, workload) if queue else ()), *[TOO_MANY] * (not why.certain)),
             limits,
             status,
+            self._fair_share(queue, workload, facts.requests) if queue else None,
         )
 
     def _limit_places(self, workload: Workload, is_queued: bool) -> Iterator[LimitPlace]:
@@ -156,7 +171,13 @@ class Insight:
         pending = (len(lq_order.queue) + newcomer, len(lq_order) + newcomer)
         return QueuePlace(whole, local, *pending, self.request_totals.total(weight, queue))
 
-    def _is_approximate(self, queue: ClusterQueue, workload: Workload) -> bool:
-        return self.store.mode is Mode.OBSERVE and (
-            bool(queue.unsupported or workload.unsupported) or self.cache.is_approximate(queue.name)
-        )
+    def _fair_share(
+        self, queue: ClusterQueue, workload: Workload, asked: Requests
+    ) -> FairShare | None:
+        store = self.store
+        if not store.settings.fair_sharing or queue.problem or workload.problem:
+            return None
+        verdict = self.evaluations.of(queue).shared_verdict(queue, workload).verdict
+        frs = verdict.usage or [fr for fr in queue.policy.quotas if fr.resource in asked]
+        node = self.snapshot.quota.queues[queue.name]
+        return explained_share(self.snapshot, node, frs, verdict.usage)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
+from visibility.insight.beside_kueue.doubts import TOO_MANY, UNKNOWN_SCOPE
 from visibility.insight.explain.causes import Cause, Why
 from visibility.insight.insight import Insight, Position
 from visibility.insight.stand_ins import missing_class, stand_in
@@ -70,7 +71,7 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     creation = JobUpdate(None, job, None, None)
     if refused := tuple(Cause(Reason.REFUSED, r) for r in refusals(creation)):
         why = Why(refused, needs_change=True)
-        return Position(*position[:5], why, approximate=position.approximate), False
+        return Position(*position[:5], why, doubts=position.doubts), False
     if held_by:
         return position, False
     if not workload.queue_name:
@@ -83,19 +84,21 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     evaluation = insight.evaluations.of(queue)
     verdict = evaluation.shared_verdict(queue, workload).verdict
     result = evaluation.dry_run_to_rest(queue, workload, now)
-    approximate = position.approximate or not result.certain
+    doubts = tuple(dict.fromkeys((*position.doubts, *[TOO_MANY] * (not result.certain))))
     if result.reserved is None or result.reserved.admission is None:
-        return position._replace(approximate=approximate), False
+        return position._replace(doubts=doubts), False
     if result.preempts and verdict.victims:
         preemptor = transitions.wait(workload, verdict.explanation, now)
         position = insight.describe(preemptor, job, True, now)
         position = position._replace(assignments=result.reserved.admission.assignments)
     else:
         position = insight.describe(result.reserved, job, False, now)
-    return position._replace(approximate=approximate), result.reserved.admitted
+    return position._replace(doubts=doubts), result.reserved.admitted
 
 
 def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
+    store = insight.store
+    knows_kueue = store.kueue is not None and not store.kueue.problem
     cause = f"it has no label {names.QUEUE_LABEL}"
     if not in_scope:
         cause = f"namespace {job.namespace} is exempt"
@@ -109,8 +112,7 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         job.created,
         insight.request_totals.of(workload, None),
         paused if job.suspended else Why(),
-        # Kueue may be configured to hold such Jobs.
-        approximate=insight.store.mode is Mode.OBSERVE,
+        doubts=() if store.mode is Mode.ADMIT or knows_kueue else (UNKNOWN_SCOPE,),
         placement_status=insight.placement_statuses.of(workload, None),
     )
     return Preview(

@@ -24,7 +24,7 @@ class CacheReader:
         self.local_queue = cache.store.local_queues.find
         self.cluster_queue = cache.store.cluster_queues.named
         self.cluster_queue_of = cache.store.cluster_queue_of
-        self.is_approximate = cache.is_approximate
+        self.order_doubts = cache.order_doubts
 
     @property
     def revision(self) -> int:

@@ -33,11 +33,15 @@ async def _lease(client: Client) -> str | None:
     return None
 
 
+async def kueue_webhooks(client: Client) -> list[Document]:
+    """The MutatingWebhookConfigurations that call Kueue. Their names depend on the Helm release."""
+    configurations = await client.items(MUTATING_WEBHOOKS.path())
+    return [each for each in configurations if any(map(_calls_kueue, each.get("webhooks") or []))]
+
+
 async def _webhook(client: Client) -> str | None:
-    # By path, since the configuration's name depends on the Helm release.
-    for configuration in await client.items(MUTATING_WEBHOOKS.path()):
-        if any(map(_calls_kueue, configuration.get("webhooks") or [])):
-            return f"MutatingWebhookConfiguration {configuration['metadata']['name']} calls Kueue"
+    for configuration in await kueue_webhooks(client):
+        return f"MutatingWebhookConfiguration {configuration['metadata']['name']} calls Kueue"
     return None
 
 

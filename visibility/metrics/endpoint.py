@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from apiservice import Request, Route
 from visibility.api.source import Source
 from visibility.cache.cache import Cache
-from visibility.metrics import kueue
+from visibility.metrics import agreement, kueue
 from visibility.metrics.exposition import Family, Scrape
 from visibility.metrics.quotas import Quotas
 from visibility.metrics.reasons import WaitingCounts
@@ -82,6 +82,8 @@ class Metrics:
                 self._waiting = self._waiting or WaitingCounts(await self._source.insight())
                 for _ in self._report_queues(scrape, self._waiting, role):
                     await self._source.yield_if_due(pacer)
+                if not self._stands_for_kueue:
+                    agreement.report(scrape, (await self._source.insight()).agreement)
                 wanted = self._cache.store.settings.metrics.enable_cluster_queue_resources
                 if wanted and self._stands_for_kueue:
                     await pacer.run(self._quotas.write(scrape, role))

@@ -29,6 +29,7 @@ from visibility.model.document import Document
 from visibility.model.kueue.catalog import ConfigMap
 from visibility.model.names import Mode
 from visibility.server import collector, logs
+from visibility.server.beside_kueue import BesideKueue
 from visibility.server.certificates import CertificateRotator
 from visibility.server.loop import Loop
 from visibility.server.routes import webhook_routes
@@ -87,6 +88,7 @@ class Replica:
         )
         self._lease = Lease(client, lambda: self.informers.fresh)
         source = Source(self.cache, lambda: self.informers.fresh, lambda: self.informers.behind)
+        self._beside_kueue = BesideKueue(client, self._settings, source)
         stored_history = self.informers.config_map(names.NAMESPACE, history.NAME, background=True)
         self._history = history.HistoryKeeper(source.estimator, stored_history, names.NAMESPACE)
         metrics = Metrics(self.cache, source, version(names.APP), self._health)
@@ -133,6 +135,9 @@ class Replica:
                 tasks.create_task(self._certificates.run())
                 tasks.create_task(self.informers.run())
                 await self.informers.wait_until_synced()
+                if self._mode is Mode.OBSERVE:
+                    await self._beside_kueue.read_settings()
+                    tasks.create_task(self._beside_kueue.run())
                 self._synced = True
                 listed = {"workloads": len(self.cache.store.workloads)}
                 log.info("in sync, with %(workloads)d Workloads", listed)

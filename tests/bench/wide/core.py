@@ -99,7 +99,7 @@ class Subject:
 
         def ask():
             current = self._workloads[workload.key]
-            assert not self._ask(lambda: self._insight.position(current, wide.START)).approximate
+            assert not self._ask(lambda: self._insight.position(current, wide.START)).doubts
 
         return ask
 

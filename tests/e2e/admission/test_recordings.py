@@ -1,21 +1,18 @@
 """The recordings at once, in lock step, on a control plane without a Job controller."""
 
-import itertools
 import time
 
 import pytest
 
 from tests.support.cluster import eventually
 from tests.support.depth import share
-from tests.support.product import KUEUE_API, Product, collection
-from tests.support.recordings import RECORDINGS
+from tests.support.product import KUEUE_API, Product
+from tests.support.recordings import FAIR_SHARING, RECORDINGS, create, take
 from tests.support.team import is_running
 from visibility.model import kinds
-from visibility.model.times import format_time
 from visibility.sandbox import Sandbox
 
-KINDS = {kind.name: kind for kind in (kinds.JOB, kinds.LOCAL_QUEUE, kinds.CLUSTER_QUEUE)}
-# There are three of each kind.
+# There are three or four of each kind.
 CHOSEN = dict(share(sorted(RECORDINGS.items()), one_in=3))
 
 
@@ -25,35 +22,36 @@ def test_every_recording_replays_exactly():
         Sandbox(controller_manager=False, scheduler=False, kubelet=False) as sandbox,
         Product(sandbox) as product,
     ):
-        api = product.api
-        for document in itertools.chain(*(r["objects"] for r in CHOSEN.values())):
-            assert api.request("POST", collection(document), document).status in (201, 409)
         checked = 0
-        for index in range(max(len(r["steps"]) for r in CHOSEN.values())):
-            steps = {n: r["steps"][index] for n, r in CHOSEN.items() if index < len(r["steps"])}
-            for step in steps.values():
-                take(api, step)
-            eventually(lambda steps=steps: differences(api, steps), {}, interval=0.4)
-            # The second between steps also shows that this was the state at rest.
-            time.sleep(1)
-            assert differences(api, steps) == {}, f"step {index}"
-            checked += len(steps)
-        assert checked == (477 if CHOSEN == RECORDINGS else 162)
+        # The scenarios of one setting are at rest, and stay so, before the next is put in force.
+        for settings in ("", FAIR_SHARING):
+            if settings:
+                product.configure(settings)
+            chosen = {n: r for n, r in CHOSEN.items() if r["settings"] == settings}
+            checked += replay(product, chosen)
+        assert checked == sum(len(recording["steps"]) for recording in CHOSEN.values())
         assert "WARNING" not in product.server.output()
 
 
-def take(api, step):
-    if "submit" in step:
-        api.create(collection(step["submit"]), step["submit"])
-    elif "finish" in step:
-        now = format_time(time.time())
-        conditions = [{"type": t, "status": "True"} for t in ("SuccessCriteriaMet", "Complete")]
-        status = {"startTime": now, "completionTime": now, "conditions": conditions}
-        api.patch(kinds.JOB.path(*step["finish"].split("/"), "status"), {"status": status})
-    else:
-        target = step["patch"]
-        path = KINDS[target["kind"]].path(target.get("namespace", ""), target["name"])
-        api.patch(path, target["merge"])
+def replay(product, chosen):
+    api, checked = product.api, 0
+    create(
+        api, documents := [each for recording in chosen.values() for each in recording["objects"]]
+    )
+    if nodes := sum(document["kind"] == "Node" for document in documents):
+        eventually(lambda: "placement knows" in product.server.output())
+        assert len(api.items(kinds.NODE.path())) == nodes
+        time.sleep(1)
+    for index in range(max(len(r["steps"]) for r in chosen.values())):
+        steps = {n: r["steps"][index] for n, r in chosen.items() if index < len(r["steps"])}
+        for step in steps.values():
+            take(api, step)
+        eventually(lambda steps=steps: differences(api, steps), {}, interval=0.4)
+        # The second between steps also shows that this was the state at rest.
+        time.sleep(1)
+        assert differences(api, steps) == {}, f"step {index}"
+        checked += len(steps)
+    return checked
 
 
 def differences(api, steps):

@@ -132,7 +132,7 @@ class Observing:
         places = [(i["positionInClusterQueue"], i["positionInLocalQueue"]) for i in local]
         assert places == [(0, 0), (2, 1)]
 
-    def test_says_where_the_order_is_approximate(self, observer, api):
+    def test_says_where_the_order_order_doubts(self, observer, api):
         assert "approximate" not in summary(api)
         assert summary(api, "clusterqueues/preempting")["approximate"] is True
 

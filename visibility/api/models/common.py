@@ -13,12 +13,9 @@ def doc(description: str) -> Meta:
     return Meta(description=description)
 
 
-Approximate = Annotated[
-    bool,
-    doc(
-        "Set if this depends on what only Kueue's memory holds, "
-        "or on more Workloads than one request may look at."
-    ),
+Approximate = Annotated[bool, doc("Set if there are approximateReasons.")]
+ApproximateReasons = Annotated[
+    list[str], doc("What is not known or not modelled, and which part of the answer it touches.")
 ]
 
 
@@ -61,3 +58,17 @@ class Assignment(Model, kw_only=True):
     count: Annotated[int, doc("How many pods it covers: fewer than asked for, if in part.")]
     flavors: Annotated[dict[str, str], doc("The flavor of each resource.")] = {}
     usage: Annotated[Amounts, doc("The quota that all those pods take.")] = {}
+
+
+class FairShare(Model, kw_only=True):
+    """Where a ClusterQueue or a cohort stands among its siblings under fair sharing."""
+
+    weight: Annotated[str, doc("Its weight.")]
+    weighted_share: Annotated[
+        int, doc("What it borrows, in thousandths of what could be lent, divided by its weight.")
+    ]
+    dominant_resource: Annotated[str, doc("The resource of which it borrows the largest part.")] = (
+        ""
+    )
+    borrowed: Annotated[str, doc("How much of that it borrows, over all flavors.")] = ""
+    message: Annotated[str, doc("How that compares with the greatest other borrower.")] = ""

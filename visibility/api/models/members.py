@@ -6,6 +6,7 @@ from apiservice import ListMeta, ObjectMeta
 from visibility.api.models.common import (
     Amounts,
     Approximate,
+    ApproximateReasons,
     Assignment,
     Estimate,
     Model,
@@ -60,6 +61,7 @@ class Summary(Model, kw_only=True):
     items: Annotated[list[DetailedPendingWorkload], doc("In the order of the queue.")]
     total: Annotated[int, doc("How many wait in the whole queue, unfiltered.")]
     approximate: Approximate = False
+    approximate_reasons: ApproximateReasons = []
 
 
 class AdmittedWorkload(Model, kw_only=True):

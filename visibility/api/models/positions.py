@@ -58,7 +58,11 @@ class QueuePosition(Model, kw_only=True):
     ] = None
     victims: Annotated[int, doc("How many running Workloads must stop to make room for it.")] = 0
     estimate: Annotated[Estimate | None, doc("When it will start. Set while it is Waiting.")] = None
+    fair_sharing: Annotated[
+        common.FairShare | None, doc("Its ClusterQueue's share, while it waits under fair sharing.")
+    ] = None
     approximate: common.Approximate = False
+    approximate_reasons: common.ApproximateReasons = []
 
 
 class QueuePreviewSpec(Model, kw_only=True):

@@ -2,7 +2,17 @@
 
 from typing import Annotated
 
-from visibility.api.models.common import Amounts, Approximate, Model, Owner, Time, Work, doc
+from visibility.api.models.common import (
+    Amounts,
+    Approximate,
+    ApproximateReasons,
+    FairShare,
+    Model,
+    Owner,
+    Time,
+    Work,
+    doc,
+)
 from visibility.api.models.why import Blocker
 
 
@@ -14,10 +24,29 @@ class QuotaUse(Model, kw_only=True):
     nominal: Annotated[str, doc("The ClusterQueue's own quota.")]
     used: Annotated[str, doc("What its Workloads have reserved.")]
     borrowed: Annotated[str, doc("The part of that beyond its own quota.")]
-    lent: Annotated[str, doc("How much of its own quota other ClusterQueues are using.")]
+    lent: Annotated[
+        str, doc("Its part in what others borrow, in proportion to the quota that it spares.")
+    ]
     free: Annotated[str, doc("How much more it could get now, borrowing included.")]
     limit: Annotated[str, doc("How much it could get if nothing else were running.")]
     used_by_local_queue: Annotated[str, doc("For a LocalQueue: its own part of used.")] = ""
+
+
+class CohortQuota(Model, kw_only=True):
+    """The quota that a Cohort adds to that of its members."""
+
+    flavor: Annotated[str, doc("The flavor.")]
+    resource: Annotated[str, doc("The resource.")]
+    nominal: Annotated[str, doc("The Cohort's own quota.")]
+    lent: Annotated[str, doc("Its part in what ClusterQueues borrow.")]
+
+
+class CohortUse(Model, kw_only=True):
+    """A cohort that a ClusterQueue is beneath."""
+
+    name: Annotated[str, doc("Its name.")]
+    quotas: Annotated[list[CohortQuota], doc("Its own quota.")] = []
+    fair_sharing: Annotated[FairShare | None, doc("Its share of its parent.")] = None
 
 
 class Head(Model, kw_only=True):
@@ -53,7 +82,12 @@ class ClusterQueueSummary(Model, kw_only=True):
     permanent_reasons: Annotated[list[str], doc("Those of reasons that waiting will not end.")] = []
     oldest_pending_since: Annotated[Time, doc("When the longest wait in its order began.")] = ""
     head: Annotated[Head | None, doc("Its first Workload, and what blocks it.")] = None
+    fair_sharing: Annotated[FairShare | None, doc("The ClusterQueue's share of its cohort.")] = None
+    cohorts: Annotated[
+        list[CohortUse], doc("Those in cohortPath that have a share, or quota of their own.")
+    ] = []
     approximate: Approximate = False
+    approximate_reasons: ApproximateReasons = []
 
 
 class LocalQueueSummary(ClusterQueueSummary, kw_only=True):

@@ -1,7 +1,7 @@
 """What insight finds, in the shape of the published schemas."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from visibility.api.models.positions import LimitStanding, QueuePosition
 from visibility.api.render.placement import placement
 from visibility.insight.estimates.estimator import Estimate
 from visibility.insight.explain.causes import Cause, headline
+from visibility.insight.explain.fair_share import FairShare
 from visibility.insight.explain.suggestions import Suggestion
 from visibility.insight.insight import LimitPlace, Position
 from visibility.insight.positions.index import identity
@@ -71,7 +72,8 @@ def position_fields(position: Position) -> dict[str, Any]:
         "assignments": assignments(position.assignments),
         "placement": placement(position.placement_status),
         "victims": position.victims,
-        "approximate": position.approximate,
+        "fair_sharing": fair_share(position.fair_share),
+        **approximate(position.doubts),
     }
     if place := position.queue_place:
         fields |= {
@@ -90,6 +92,23 @@ def estimate(when: Estimate | None) -> common.Estimate | None:
         return None
     p50, p90 = (format_time(moment) if moment else "" for moment in (when.p50, when.p90))
     return common.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
+
+
+def approximate(doubts: Sequence[str]) -> dict[str, Any]:
+    return {"approximate": bool(doubts), "approximate_reasons": list(doubts)}
+
+
+def fair_share(share: FairShare | None) -> common.FairShare | None:
+    if share is None:
+        return None
+    resource, borrowed, _ = share.dominant
+    return common.FairShare(
+        weight=f"{share.weight:g}",
+        weighted_share=share.weighted_share,
+        dominant_resource=resource,
+        borrowed=quantity(resource, borrowed) if borrowed else "",
+        message=share.message,
+    )
 
 
 def _limit(place: LimitPlace) -> LimitStanding:

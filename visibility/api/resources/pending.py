@@ -4,6 +4,8 @@ import io
 import itertools
 from operator import attrgetter
 
+import orjson
+
 from apiservice import Request
 from visibility.api import render
 from visibility.api.lists.listing import Cursor, Listing, select
@@ -40,8 +42,8 @@ async def get_pending(source: Source, request: Request) -> bytes:
         page = listing.page(listing.offset_after(after) if after else offset, limit)
     metadata = b'"continue":"%b"' % encode_token(page.next).encode() if page.next else b""
     fields = b'"total":%d,' % listing.total
-    if reader.is_approximate(listing.cluster_queue):
-        fields += b'"approximate":true,'
+    if doubts := reader.order_doubts(listing.cluster_queue):
+        fields += b'"approximate":true,"approximateReasons":%b,' % orjson.dumps(doubts)
     body = _begin(request, metadata, fields)
     if request.query.flag("detail"):
         return await _render_in_detail(body, source, page.items)

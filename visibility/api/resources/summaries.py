@@ -8,11 +8,20 @@ from apiservice import Request, StatusError
 from visibility.api import render
 from visibility.api.lists import paging
 from visibility.api.models.common import Work
-from visibility.api.models.summaries import ClusterQueueSummary, Head, LocalQueueSummary, QuotaUse
+from visibility.api.models.summaries import (
+    ClusterQueueSummary,
+    CohortQuota,
+    CohortUse,
+    Head,
+    LocalQueueSummary,
+    QuotaUse,
+)
 from visibility.api.source import Source
 from visibility.cache.queues.order import Positioned
 from visibility.cache.queues.rank_tree import RankTree
+from visibility.cache.quota.tree import QuotaNode
 from visibility.insight.explain.causes import headline, shortage
+from visibility.insight.explain.lending import Lending
 from visibility.insight.insight import Insight
 from visibility.insight.positions.reason_counts import ReasonCounts
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
@@ -119,18 +128,37 @@ def _local(insight: Insight, local: LocalQueue) -> dict[str, Any]:
 
 def _quota(insight: Insight, queue: ClusterQueue, local: Usage | None = None) -> dict[str, Any]:
     node, quotas = insight.reader.quota(queue), []
+    lending = insight.evaluations.of(queue).lending
+    cohorts = [_cohort(insight, lending, cohort) for cohort in node.ancestors()][::-1]
     for fr in queue.policy.quotas:
         figures = {**shortage(node, fr)._asdict(), "used": node.usage.get(fr, 0)}
+        figures["lent"] = lending.lent(node, fr)
         if local is not None:
             figures["used_by_local_queue"] = local.get(fr, 0)
         spelled = {name: render.quantity(fr.resource, n) for name, n in figures.items()}
         quotas.append(QuotaUse(flavor=fr.flavor, resource=fr.resource, **spelled))
     return {
         "queueing_strategy": "StrictFIFO" if queue.policy.strict else "BestEffortFIFO",
-        "cohort_path": [cohort.name for cohort in node.ancestors()][::-1],
+        "cohort_path": [cohort.name for cohort in cohorts],
+        "cohorts": [cohort for cohort in cohorts if cohort.quotas or cohort.fair_sharing],
         "quotas": quotas,
-        "approximate": insight.reader.is_approximate(queue.name),
+        "fair_sharing": render.fair_share(insight.fair_share(node)),
+        **render.approximate(insight.doubts.of(queue)),
     }
+
+
+def _cohort(insight: Insight, lending: Lending, node: QuotaNode) -> CohortUse:
+    quotas = [
+        CohortQuota(
+            flavor=fr.flavor,
+            resource=fr.resource,
+            nominal=render.quantity(fr.resource, quota.nominal),
+            lent=render.quantity(fr.resource, lending.lent(node, fr)),
+        )
+        for fr, quota in node.quotas.items()
+    ]
+    share = render.fair_share(insight.fair_share(node))
+    return CohortUse(name=node.name, quotas=quotas, fair_sharing=share)
 
 
 def _pending(

@@ -86,7 +86,8 @@ class Estimator:
             return Estimate(Basis.NEVER_FITS)
         if why.needs_change or why.reason in _HOLDS or not workload.admissible:
             return Estimate(Basis.HELD)
-        if any(cause.head and cause.head.reason in PERMANENT for cause in why.causes):
+        heads = (cause.head for cause in why.causes if cause.head)
+        if why.is_refused or any(head.is_refused or head.reason in PERMANENT for head in heads):
             return Estimate(Basis.BLOCKED)
         if why.reason == Waiting.FOR_NODES and not places_pods(self._cache):
             return Estimate(Basis.BLOCKED)

@@ -31,6 +31,7 @@ class BlockingHead(NamedTuple):
     priority: int
     requests: tuple[tuple[str, int], ...]
     reason: str
+    is_refused: bool = False
 
 
 class Cause(NamedTuple):
@@ -64,6 +65,8 @@ class Why(NamedTuple):
     """Set if the Workload is next to be given quota."""
     certain: bool = True
     """False if there was too much to look at to know whether others go first."""
+    is_refused: bool = False
+    """Whether the cause is Kueue's own, for we see none."""
 
     @property
     def reason(self) -> str:
@@ -79,6 +82,7 @@ _LEAD_INS: dict[str, str] = {
     Reason.REFUSED: "The Job would be refused: ",
 }
 _MOST_CLAUSES = 3
+REFUSED_BY_KUEUE = "Kueue has refused it"
 
 
 def shortage(node: QuotaNode, fr: FlavorResource) -> Shortage:
@@ -157,7 +161,7 @@ def headline(causes: Sequence[Cause]) -> str:
         text = first.message
     else:
         text = "; ".join(list(dict.fromkeys(cause.message for cause in alike))[:_MOST_CLAUSES])
-    text = _LEAD_INS.get(first.reason, "") + text
+    text = ("" if text.startswith(REFUSED_BY_KUEUE) else _LEAD_INS.get(first.reason, "")) + text
     return text[0].upper() + text[1:] + ("" if text.endswith(("?", ".")) else ".")
 
 

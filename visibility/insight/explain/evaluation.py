@@ -19,10 +19,12 @@ from visibility.insight.explain.head_search import (
     Rivals,
     verdict_work,
 )
+from visibility.insight.explain.lending import Lending
 from visibility.insight.explain.pod_changes import PodChange, pod_changes
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Key
 from visibility.model.steps import Steps
 from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.heads.cohort import CohortHeads
@@ -81,6 +83,7 @@ class CohortEvaluation:
         self._on_cut_short = on_cut_short
         self._as_of = self._revisions()
         self._verdicts = FIFOCache[tuple[str, SchedulingRequest], SharedVerdict](_MOST_KEPT)
+        self.lending = Lending()
         # These last until a head may be another.
         self._heads_as_of = -1
         self._heads: dict[str, Head | None] = {}
@@ -121,7 +124,7 @@ class CohortEvaluation:
     @property
     def contested(self) -> bool:
         """Whether any queue may have a head, which may keep quota from the others."""
-        viable = self._viable_heads()
+        viable = self.viable_heads()
         return viable is None or bool(viable.heads or self._tree.wait_lists.blocking)
 
     def dry_run_one_cycle(self, queue: ClusterQueue, workload: Workload) -> DryRunResult:
@@ -142,7 +145,7 @@ class CohortEvaluation:
 
     def dry_run_to_rest(self, queue: ClusterQueue, workload: Workload, now: float) -> DryRunResult:
         """What would become of a new Workload by the time that the loop is at rest again."""
-        verdict, viable = self.shared_verdict(queue, workload).verdict, self._viable_heads()
+        verdict, viable = self.shared_verdict(queue, workload).verdict, self.viable_heads()
         if viable is None or not self.head(queue).certain:
             return _UNKNOWN
         if not (verdict.viable or viable.heads):
@@ -189,7 +192,15 @@ class CohortEvaluation:
             self._heads_as_of, self._heads, self._viable = self._tree.revision, {}, None
             self._dry_runs.clear()
 
-    def _viable_heads(self) -> Rivals | None:
+    def next_victims(self) -> set[Key] | None:
+        """Those that any head would preempt. None if there are too many heads to tell."""
+        if (viable := self.viable_heads()) is None or not viable.complete:
+            return None
+        verdicts = (head.verdict for head in viable.heads if head.verdict)
+        return {victim.holder.workload.key for each in verdicts for victim in each.victims}
+
+    def viable_heads(self) -> Rivals | None:
+        """The heads that the next cycle would act on. None if the search was cut short."""
         self._forget_old_heads()
         if self._viable is None:
             try:
@@ -200,7 +211,7 @@ class CohortEvaluation:
 
     def _rivals(self, queue: ClusterQueue, flavors: Iterable[str]) -> Rivals | None:
         """The heads of other queues that may get in the way of one that wants these flavors."""
-        if (viable := self._viable_heads()) is None:
+        if (viable := self.viable_heads()) is None:
             return None
         theirs = (fr.flavor for head in viable.heads if head.verdict for fr in head.verdict.usage)
         keepers = self._search().keepers(sorted({*flavors, *theirs}))

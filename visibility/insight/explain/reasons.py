@@ -15,7 +15,8 @@ from visibility.jobframework.job_workload import WORKLOAD_PRIORITY_CLASS
 from visibility.jobframework.scope import manages
 from visibility.model import vocabulary
 from visibility.model.kueue.queues import ClusterQueue
-from visibility.model.kueue.workload import Workload
+from visibility.model.kueue.workload import AdmissionCheckState, Workload
+from visibility.model.meta import Condition
 from visibility.model.names import Mode
 from visibility.model.times import format_time
 from visibility.model.vocabulary import CheckState, Eviction, Waiting
@@ -25,6 +26,9 @@ from visibility.workload.obstacles import SETTINGS_UNKNOWN, obstacles, queue_obs
 
 _ITS_TURN = Cause(
     Waiting.PENDING_EVALUATION, "nothing is in its way, and it is about to be admitted"
+)
+_NOT_YET = Cause(
+    Waiting.PENDING_EVALUATION, "nothing is seen in its way, but Kueue has not admitted it yet"
 )
 _UNCERTAIN = Cause(
     Waiting.PENDING_EVALUATION, "it fits, but too many others wait to tell yet who goes first"
@@ -127,6 +131,9 @@ class Reasons:
         permanent = shared.needs_change
         looks_ahead = verdict.viable or queue.policy.strict
         head, certain = evaluation.head_before(queue, workload) if looks_ahead else (None, True)
+        refusal = workload.refusal if self._snapshot.store.mode is Mode.OBSERVE else None
+        if refusal and verdict.viable and workload.key in self._snapshot.assumed:
+            return _refused(refusal)
         if head:
             behind = self._behind(queue, head)
             return Why((*own, behind) if permanent else (behind, *own), permanent)
@@ -137,25 +144,23 @@ class Reasons:
             preempting = workload.awaits_victims and verdict.victims
             cause = _awaiting(len(verdict.victims)) if preempting else _UNCERTAIN
             return Why((cause,), verdict=verdict, certain=False)
+        if refusal and (result.reserved or result.preempts):
+            return _refused(refusal)
         if result.reserved:
-            return Why((self._its_turn(workload),), verdict=verdict)
+            return Why((self._its_turn,), verdict=verdict)
         if result.preempts:
             return Why((_awaiting(len(verdict.victims)),), verdict=verdict)
         return Why((_PODS_NOT_READY if result.reason == Waiting.FOR_PODS_READY else _KEPT,))
 
-    def _its_turn(self, workload: Workload) -> Cause:
-        if self._snapshot.store.mode is Mode.ADMIT:
-            return _ITS_TURN
-        # Kueue may know of something that is not modelled here.
-        message = "nothing is seen in its way, but Kueue has not admitted it yet"
-        if (stored := workload.waiting_reason) and stored != Waiting.PENDING_EVALUATION:
-            message += f" (its last reason was {stored})"
-        return Cause(Waiting.PENDING_EVALUATION, message)
+    @property
+    def _its_turn(self) -> Cause:
+        return _ITS_TURN if self._snapshot.store.mode is Mode.ADMIT else _NOT_YET
 
     def _behind(self, queue: ClusterQueue, head: Workload) -> Cause:
-        its_reason = self._in_queue(queue, head).reason
+        its_why = self._in_queue(queue, head)
+        its_reason = its_why.reason
         requests = tuple(self._request_totals.anonymous(head, queue).items())
-        blocking = BlockingHead(head.priority, requests, its_reason)
+        blocking = BlockingHead(head.priority, requests, its_reason, its_why.is_refused)
         asking = (
             f"asks for {causes.amounts_in_words(requests)}" if requests else "asks for no quota"
         )
@@ -180,6 +185,12 @@ class Reasons:
         return all(amount <= 0 for amount in wanted.values())
 
 
+def _refused(refusal: Condition) -> Why:
+    words = f": {refusal.message[:2000]}" if refusal.message else ""
+    cause = Cause(refusal.reason, causes.REFUSED_BY_KUEUE + words)
+    return Why((cause,), cause.permanent, is_refused=True)
+
+
 def _awaiting(victims: int) -> Cause:
     message = f"waiting for {victims} preempted Workload{'s' * (victims > 1)} to stop"
     return Cause(Waiting.FOR_VICTIMS, message)
@@ -189,7 +200,9 @@ def _reserved(workload: Workload) -> Iterator[Cause]:
     # The condition's message is not quoted: Kueue's names the preemptor.
     if evicted := workload.when(vocabulary.EVICTED):
         message = f"it is evicted ({evicted.reason}), and keeps its quota until its pods are gone"
-        yield Cause(Reason.EVICTED, message)
+        if until := workload.requeue_at or 0:
+            message += f"; it returns to its queue at {format_time(until)}"
+        yield Cause(Reason.EVICTED, message, until=until)
     elif not workload.admitted:
         yield from _unready_checks(workload) or (_ABOUT_TO_BE_ADMITTED,)
     elif refused := workload.when(vocabulary.START_REFUSED):
@@ -197,16 +210,17 @@ def _reserved(workload: Workload) -> Iterator[Cause]:
 
 
 def _unready_checks(workload: Workload) -> list[Cause]:
-    return [
-        Cause(
-            Reason.CHECKS,
-            f"admission check {check.name} is {check.state}"
-            + (f": {check.message[:500]}" if check.message else ""),
-            admission_check=check.name,
-        )
-        for check in workload.checks
-        if check.state != CheckState.READY
-    ]
+    return [_of_check(workload, c) for c in workload.checks if c.state != CheckState.READY]
+
+
+def _of_check(workload: Workload, check: AdmissionCheckState) -> Cause:
+    message, until = f"admission check {check.name} is {check.state}", 0
+    if check.state == CheckState.RETRY:
+        asked = check.since + check.requeue_after if check.requeue_after else 0
+        until = workload.requeue_at or asked
+    message += f" until {format_time(until)}" if until else ""
+    message += f": {check.message[:500]}" if check.message else ""
+    return Cause(Reason.CHECKS, message, admission_check=check.name, until=until)
 
 
 def _pauses(workload: Workload) -> Iterator[Cause]:
@@ -224,6 +238,7 @@ def _pauses(workload: Workload) -> Iterator[Cause]:
         yield Cause(Reason.BACKOFF, f"it backs off{after} until {format_time(until)}", until=until)
         if evicted and evicted.reason == Eviction.START_REFUSED:
             yield Cause(Reason.START_REFUSED, evicted.message[:500])
+    yield from (_of_check(workload, c) for c in workload.checks if c.state == CheckState.RETRY)
 
 
 def _deactivation(workload: Workload) -> str:

@@ -2,13 +2,18 @@
 
 from visibility.install.doctor.findings import BrokenError, Installation
 from visibility.install.find_kueue import sign_of_kueue
+from visibility.install.kueue_settings import USUAL_NAME, find_kueue_settings
 from visibility.install.manifests import is_helms, load
 from visibility.install.plan import OLDEST_KUBERNETES, is_new_enough
 from visibility.install.state import SERVICE_PATH, kueue_version, mode_of
 from visibility.install.waiting import condition
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
-from visibility.model.kinds import API_SERVICE, CRD
+from visibility.kube.informers.served import KUEUE_VERSIONS, served_as
+from visibility.model.document import Document
+from visibility.model.kinds import ADMISSION_CHECK, API_SERVICE, CLUSTER_QUEUE, CRD, Kind
+from visibility.model.kueue.catalog import parse_admission_check
+from visibility.model.kueue.queues import parse_cluster_queue
 from visibility.model.names import APP, GROUP, KUEUE_GROUP, NAMESPACE, Mode
 
 
@@ -80,7 +85,7 @@ async def check_crds(installation: Installation) -> str:
 async def check_kueue(installation: Installation) -> str:
     if installation.mode is Mode.OBSERVE:
         if await sign_of_kueue(installation.client):
-            return "it admits, and we only read"
+            return f"it admits, and we only read; {await _kueue_settings(installation.client)}"
         raise BrokenError(
             "There is no sign of it, so nothing admits. The CRDs are those that admit mode left.",
             "Install Kueue, or switch to admit mode.",
@@ -91,3 +96,24 @@ async def check_kueue(installation: Installation) -> str:
             "Switch to observe mode, or uninstall one of the two.",
         )
     return "no sign of it"
+
+
+async def _kueue_settings(client: Client) -> str:
+    kueue, advice = await find_kueue_settings(client), "copy what it sets into our settings"
+    if kueue is None:
+        return f"its configuration was not found, so {advice}"
+    if kueue.problem:
+        return f"its {kueue.source} cannot be used ({kueue.problem}), so {advice}"
+    text = f"its configuration is in {kueue.source}"
+    if not kueue.source.endswith(f"/{USUAL_NAME}"):
+        text += f", which ServiceAccount {APP} needs a Role to get"
+    unmodelled = [*(f"the feature gate {gate}" for gate in kueue.gates), *kueue.unmodelled]
+    checks = map(parse_admission_check, await _items(client, ADMISSION_CHECK))
+    queues = map(parse_cluster_queue, await _items(client, CLUSTER_QUEUE))
+    unmodelled += sorted({feature for each in (*checks, *queues) for feature in each.unsupported})
+    return text + (f"; not modelled: {'; '.join(unmodelled)}" if unmodelled else "")
+
+
+async def _items(client: Client, kind: Kind) -> list[Document]:
+    served = await served_as(client, kind, KUEUE_VERSIONS)
+    return await client.items(served.path()) if served else []

@@ -184,6 +184,22 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         return self.waiting_reason == Waiting.FOR_VICTIMS
 
     @property
+    def announces_preemption(self) -> bool:
+        """Whether Kueue says that it awaits victims. Older versions say so only in the message."""
+        waiting = self.condition(vocabulary.QUOTA_RESERVED)
+        says_so = waiting and not waiting.true and "Pending the preemption of" in waiting.message
+        return bool(says_so) or self.awaits_victims
+
+    @property
+    def refusal(self) -> Condition | None:
+        """The stored verdict that it cannot have quota, as opposed to news of a step on the way."""
+        waiting, evicted = self.condition(vocabulary.QUOTA_RESERVED), self.when(vocabulary.EVICTED)
+        if waiting is None or self.waiting_reason in ("", Waiting.PENDING_EVALUATION):
+            return None
+        is_eviction = evicted is not None and evicted.message == waiting.message
+        return None if is_eviction or self.announces_preemption else waiting
+
+    @property
     def was_reclaimed(self) -> bool:
         """Another ClusterQueue took its quota, and it has had none since."""
         preempted = self.when(vocabulary.PREEMPTED)

@@ -10,7 +10,7 @@ KIND = "Configuration"
 MOST_LISTED = 4000
 
 # Nothing inside these is read, so nothing inside them is checked.
-_UNIMPLEMENTED = (
+UNIMPLEMENTED = (
     "clientConnection",
     "controller",
     "health",
@@ -60,7 +60,7 @@ def remove(document: Document, path: str) -> bool:
 
 
 def _unimplemented(document: Document) -> Iterator[str]:
-    for path in _UNIMPLEMENTED:
+    for path in UNIMPLEMENTED:
         if path == "metrics" and isinstance(lookup(document, f"{path}.{_QUOTA_METRICS}"), bool):
             yield from [f"{path}.{key}" for key in document[path] if key != _QUOTA_METRICS]
         else:

@@ -132,8 +132,9 @@ COMMANDS = {
         "Show how full the queues are.",
         "[QUEUE]",
         (_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH, _NO_HEADERS),
-        ("", "-n vision -w", "clusterqueue/research"),
+        ("", "-n vision -w", "clusterqueue/research", "cohort/lab"),
         "QUEUE is NAME, localqueue/NAME or clusterqueue/NAME, or a kind alone for all of it.\n"
+        "cohort/NAME shows who borrows and who lends in a cohort.\n"
         "Without one: ClusterQueues if you may see them, otherwise your LocalQueues.",
     ),
     "dashboard": Command(

@@ -3,8 +3,9 @@
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.printing.report import Printer
 from visibility.cli.plugin.printing.terminal import note
+from visibility.cli.plugin.reading import pod_groups
 from visibility.cli.plugin.reading.positions import Positions
-from visibility.cli.plugin.reading.targets import Scope
+from visibility.cli.plugin.reading.targets import Scope, key_of
 from visibility.model.document import Document
 
 _GONE = "Gone"
@@ -20,7 +21,12 @@ def run(options: Options) -> int:
         return options.running or item["phase"] != "Admitted" or printer.has_shown(item)
 
     if not options.watch:
-        items = list(filter(is_wanted, positions.select(scope)[0]))
+        found, _ = positions.select(scope)
+        items, known = list(filter(is_wanted, found)), set(map(key_of, found))
+        # Such a group is in no ClusterQueue yet.
+        for group in () if options.clusterqueue else pod_groups.incomplete(positions.client, scope):
+            if key_of(group) not in known and options.localqueue in ("", group["localQueueName"]):
+                items.append(group)
         if not items and not options.structured:
             matching = " that matches" if any(scope.query.values()) else ""
             doing = "waiting or running" if options.running else "waiting"

@@ -1,7 +1,7 @@
 """`kubectl queue position`."""
 
 from visibility.cli.plugin.arguments.options import Options
-from visibility.cli.plugin.printing.position import summary
+from visibility.cli.plugin.printing.position import doubts, summary
 from visibility.cli.plugin.printing.report import report
 from visibility.cli.plugin.reading.subjects import Subjects
 
@@ -10,4 +10,7 @@ def run(options: Options) -> int:
     subjects = Subjects(options, or_kueue=True)
     if options.wide or options.selector:
         return report(options, subjects, None)
-    return report(options, subjects, lambda item: [summary(item, qualified=options.all_namespaces)])
+    qualified = options.all_namespaces
+    return report(
+        options, subjects, lambda item: [summary(item, qualified=qualified), *doubts([item])]
+    )

@@ -121,7 +121,8 @@ def _encoded(document: Document) -> bytes:
 def _describe(submission: Submission, status: Document, *, wide: bool) -> list[Line]:
     name = Styled(submission.name, Style.BOLD)
     if status["wouldStart"]:
-        return [[name, *_start(status)], *_terms(status), *on_the_nodes(status, wide=wide)]
+        details = [*_terms(status), *on_the_nodes(status, wide=wide), *position.doubts([status])]
+        return [[name, *_start(status)], *details]
     if "positionInClusterQueue" in status:
         namespace = submission.job["metadata"]["namespace"]
         where = [" would be ", *position.place(status, namespace), "."]

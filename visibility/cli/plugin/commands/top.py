@@ -7,6 +7,7 @@ from visibility.cli.plugin.kube.client import Client, path
 from visibility.cli.plugin.kube.errors import DeniedError, ignoring, is_transient
 from visibility.cli.plugin.printing.output import as_list, dump
 from visibility.cli.plugin.printing.overview import Overview
+from visibility.cli.plugin.printing.position import doubts
 from visibility.cli.plugin.printing.terminal import Line, Live, Style, Styled, is_live, note, show
 from visibility.cli.plugin.printing.words import sentence
 from visibility.cli.plugin.reading.routes import API_VERSION, OURS, needing
@@ -15,8 +16,14 @@ from visibility.errors import VisibilityError
 from visibility.model.document import Document
 from visibility.model.names import POLICY_GROUP
 
-_CLUSTER, _LOCAL = "ClusterQueue", "LocalQueue"
-_KINDS = {"cq": _CLUSTER, "clusterqueue": _CLUSTER, "lq": _LOCAL, "localqueue": _LOCAL}
+_CLUSTER, _LOCAL, _COHORT = "ClusterQueue", "LocalQueue", "cohort"
+_KINDS = {
+    "cq": _CLUSTER,
+    "clusterqueue": _CLUSTER,
+    "lq": _LOCAL,
+    "localqueue": _LOCAL,
+    _COHORT: _COHORT,
+}
 _MEMBERS_SHOWN = 10
 _REFRESH_SECONDS = 2.0
 
@@ -65,6 +72,9 @@ class _Top:
     def __init__(self, options: Options) -> None:
         self._options = options
         self.kind, self._name = _subject(options)
+        self._cohort = ""
+        if self.kind == _COHORT:
+            self.kind, self._cohort, self._name = _CLUSTER, self._name, ""
         self._client = Client(options.connection)
         self.limits: list[Document] = []
 
@@ -86,6 +96,12 @@ class _Top:
             if not undecided:
                 raise
             summaries = []
+        if self._cohort:
+            if members := [
+                each for each in summaries if self._cohort in each.get("cohortPath", ())
+            ]:
+                return members
+            raise VisibilityError(f'there is no cohort "{self._cohort}" with a ClusterQueue in it')
         if undecided and not summaries:
             self.kind = _LOCAL
             summaries = self._summaries()
@@ -110,11 +126,16 @@ class _Top:
             return []
         view = Overview(self._options, local=self.kind == _LOCAL)
         sections = [view.queues(summaries), view.quotas(summaries), view.limits(self.limits)]
+        if self._cohort:
+            sections[1:] = view.cohort(self._cohort, summaries)
         if self._name:
+            if share := summaries[0].get("fairSharing", {}).get("message"):
+                sections.append([[share]])
             if problem := summaries[0].get("message"):
                 sections.insert(1, [[Styled(sentence(problem), Style.BAD)]])
             sections.append(view.holders(self._members("admittedworkloads", {})))
             sections.append(view.waiting(self._members("pendingworkloads", {"detail": "true"})))
+        sections.append(doubts(summaries))
         return [line for section in sections if section for line in ([], *section)][1:]
 
     def _summaries(self) -> list[Document]:
@@ -137,6 +158,9 @@ def _subject(options: Options) -> tuple[str, str]:
     """The kind and the name, of which either may be open."""
     words = "/".join(options.operands).split("/") if options.operands else []
     kind = _KINDS.get(words[0].lower().partition(".")[0].removesuffix("s"), "") if words else ""
+    if kind == _COHORT and not words[1:]:
+        # Alone, it may be the name of a queue.
+        kind = ""
     names = words[1:] if kind else words
     if len(names) > 1 or {"", ".", ".."} & set(names):
         raise UsageError("give one queue, as NAME, localqueue/NAME or clusterqueue/NAME")

@@ -2,7 +2,7 @@
 
 from visibility.cli.plugin.printing.output import Table
 from visibility.cli.plugin.printing.placement import on_the_nodes
-from visibility.cli.plugin.printing.position import tone
+from visibility.cli.plugin.printing.position import doubts, tone
 from visibility.cli.plugin.printing.terminal import Line, Style, Styled
 from visibility.cli.plugin.printing.words import amounts, counted, sentence
 from visibility.model.document import Document
@@ -35,8 +35,10 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     if item.get("ahead", {}).get("count") and not item.get("needsChange"):
         scarce = set() if wide else {blocker.get("resource") for blocker in blockers}
         lines.append([_ahead(item["ahead"], scarce)])
+    if (share := item.get("fairSharing", {}).get("message")) and not item.get("needsChange"):
+        lines.append([share])
     lines += [[Styled(sentence(s["message"]), Style.GOOD)] for s in item.get("suggestions", ())]
-    return lines
+    return lines + doubts([item])
 
 
 def _is_mentioned(blocker: Document, item: Document) -> bool:

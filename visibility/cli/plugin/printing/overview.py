@@ -1,6 +1,7 @@
 """Queue summaries as tables."""
 
 from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.printing import cohort
 from visibility.cli.plugin.printing.output import Table
 from visibility.cli.plugin.printing.terminal import Line, Span, Style, Styled
 from visibility.cli.plugin.printing.words import age, ordinal, pairs
@@ -41,6 +42,14 @@ class Overview:
             for name, q in entries
         ]
         return self._table(["CLUSTERQUEUE", "FLAVOR", "RESOURCE", *columns, "USE"], rows)
+
+    def cohort(self, name: str, summaries: list[Document]) -> list[list[Line]]:
+        everyone = cohort.members(name, summaries)
+        return [
+            self._table(cohort.LOAN_HEADERS, cohort.loans(everyone)),
+            self._table(cohort.SHARE_HEADERS, cohort.shares(everyone)),
+            cohort.who_goes_first(name, everyone),
+        ]
 
     def limits(self, limits: list[Document]) -> list[Line]:
         rows: list[list[Span]] = [

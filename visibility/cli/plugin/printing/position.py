@@ -37,6 +37,16 @@ def summary(item: Document, *, qualified: bool = False) -> Line:
     return line
 
 
+def approximate_reasons(items: list[Document]) -> list[str]:
+    return list(
+        dict.fromkeys(each for item in items for each in item.get("approximateReasons", ()))
+    )
+
+
+def doubts(items: list[Document]) -> list[Line]:
+    return [[Styled(f"Approximate: {each}", Style.FAINT)] for each in approximate_reasons(items)]
+
+
 def start(item: Document) -> list[Span]:
     """When it should start, as a sentence to follow another, or nothing."""
     estimate = item.get("estimate", {})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.printing.output import as_list, dump
-from visibility.cli.plugin.printing.position import Rows
+from visibility.cli.plugin.printing.position import Rows, approximate_reasons
 from visibility.cli.plugin.printing.terminal import Line, note, show
 from visibility.cli.plugin.reading.subjects import Subjects
 from visibility.cli.plugin.reading.targets import key_of
@@ -34,6 +34,8 @@ class Printer:
             dump(items[0] if single else as_list(items), self._options.output)
         else:
             self._print(items)
+            for reason in () if self._describe else approximate_reasons(items):
+                note(f"Approximate: {reason}")
 
     def changes(self, items: list[Document], trouble: str = "") -> None:
         if trouble and not self._trouble:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
-from visibility.cli.plugin.reading import unqueued
+from visibility.cli.plugin.reading import pod_groups, unqueued
 from visibility.cli.plugin.reading.routes import API_VERSION, OURS, NotInstalledError, needing
-from visibility.cli.plugin.reading.targets import Scope, Target, name_of
+from visibility.cli.plugin.reading.targets import WORKLOAD, Scope, Target, name_of
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
@@ -60,6 +60,8 @@ class Positions:
                 if found := target.pick(items, field):
                     return found
             outsider = self.namespace and unqueued.look_up(self.client, self.namespace, target)
+            if not outsider and (in_group := self._of_pod_group(target)):
+                return in_group
             if not outsider:
                 raise VisibilityError(self._unknown(target))
             if outsider["phase"] != "Waiting" or "reason" in outsider:
@@ -67,6 +69,17 @@ class Positions:
             time.sleep(pause)
         assert outsider
         return [outsider]
+
+    def _of_pod_group(self, target: Target) -> list[Document]:
+        """The position of the group that the target is, or is a Pod of."""
+        if not self.namespace or target.kind not in ("", WORKLOAD, "pod", "pods", "po"):
+            return []
+        group = target.name
+        if target.kind != WORKLOAD:
+            group = pod_groups.group_of(self.client, self.namespace, target.name) or group
+        scope = Scope(self.namespace, fields={"metadata.name": group})
+        items = self.select(scope)[0] or pod_groups.incomplete(self.client, scope)
+        return Target(WORKLOAD, group).pick(items, "metadata.name")
 
     def _unknown(self, target: Target) -> str:
         from difflib import get_close_matches

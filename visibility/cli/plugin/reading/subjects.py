@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.errors import is_transient
-from visibility.cli.plugin.reading import unqueued
+from visibility.cli.plugin.reading import pod_groups, unqueued
 from visibility.cli.plugin.reading.positions import Positions
 from visibility.cli.plugin.reading.targets import Scope, Target, key_of, target_for, targets_of
 from visibility.cli.plugin.reading.unqueued import DELETED
@@ -74,7 +74,12 @@ class Subjects:
         namespace, target = _identity(last)
         if target.kind not in ("job", "workload"):
             target = Target("workload", key_of(last)[1])
-        found = unqueued.look_up(self._positions.client, namespace, target) or {"phase": DELETED}
+        client = self._positions.client
+        found = unqueued.look_up(client, namespace, target)
+        if found is None and last.get("reason") == pod_groups.INCOMPLETE:
+            groups = pod_groups.incomplete(client, Scope(namespace))
+            found = next((group for group in groups if key_of(group) == key_of(last)), last)
+        found = found or {"phase": DELETED}
         if unqueued.has_ended(found) and unqueued.has_started(last):
             found["started"] = True
         kept = ("apiVersion", "kind", "metadata", "owner")

@@ -22,8 +22,7 @@ export function queueBadges(summary) {
       badge(summary.reason === "Stopped" ? "Held" : "Inactive", "bad", summary.message),
     summary.queueingStrategy === "StrictFIFO" &&
       badge("Strict FIFO", "", "Nothing passes the first in line"),
-    summary.approximate &&
-      badge("Approximate", "", "The order depends on what only Kueue's memory holds"),
+    summary.approximate && badge("Approximate", "", summary.approximateReasons?.join(" ")),
   ];
 }
 

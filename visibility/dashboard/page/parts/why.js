@@ -63,7 +63,7 @@ function quotaTiles({ clusterQueueName, localQueueName, assignments = [] }) {
 }
 
 export function obstacles(position) {
-  const { message, blockers = [], victims, ahead } = position;
+  const { message, blockers = [], victims, ahead, fairSharing } = position;
   return [
     message && h("p.verdict", sentence(message)),
     boxes(blockers, message),
@@ -74,6 +74,8 @@ export function obstacles(position) {
         "p.quiet",
         `Ahead of it: ${counted(ahead.count, "Workload")}${ahead.requests ? `, asking for ${size(ahead.requests)}` : ""}.`,
       ),
+    fairSharing?.message && !position.needsChange && h("p.quiet", fairSharing.message),
+    position.approximateReasons?.map((reason) => h("p.quiet", `Approximate: ${reason}`)),
   ];
 }
 

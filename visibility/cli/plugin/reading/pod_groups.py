@@ -1,0 +1,59 @@
+"""The groups of Pods that Kueue queues. A group has no Workload until all its Pods exist."""
+
+from collections import defaultdict
+
+from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.errors import ignoring
+from visibility.cli.plugin.reading.routes import API_VERSION
+from visibility.cli.plugin.reading.targets import Scope
+from visibility.model.document import Document
+from visibility.model.names import QUEUE_LABEL
+
+INCOMPLETE = "IncompletePodGroup"
+
+_CORE = "/api/v1"
+_GROUP = "kueue.x-k8s.io/pod-group-name"
+_SIZE = "kueue.x-k8s.io/pod-group-total-count"
+_GATE = {"name": "kueue.x-k8s.io/admission"}
+
+
+def group_of(client: Client, namespace: str, pod: str) -> str:
+    """The name of a Pod's group, which its Workload has too. Empty if there is none."""
+    with ignoring(403):
+        if found := client.find(path(_CORE, namespace, "pods", pod)):
+            return _label(found, _GROUP)
+    return ""
+
+
+def incomplete(client: Client, scope: Scope) -> list[Document]:
+    """Each group that lacks Pods, as a QueuePosition. Empty for a user who may not list Pods."""
+    selector = ",".join(filter(None, (_GROUP, QUEUE_LABEL, scope.labels)))
+    query = {"labelSelector": selector, "fieldSelector": "status.phase=Pending"}
+    groups = defaultdict[tuple[str, str], list[Document]](list)
+    with ignoring(403, 404):
+        for pod in client.collect(path(_CORE, scope.namespace, "pods"), query)[0]:
+            if _GATE in pod["spec"].get("schedulingGates", ()):
+                groups[pod["metadata"]["namespace"], _label(pod, _GROUP)].append(pod)
+    return [_position(*key, pods) for key, pods in groups.items() if len(pods) < _size(pods[0])]
+
+
+def _position(namespace: str, group: str, pods: list[Document]) -> Document:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "QueuePosition",
+        "metadata": {"namespace": namespace, "name": group},
+        "phase": "Waiting",
+        "localQueueName": _label(pods[0], QUEUE_LABEL),
+        "since": min(pod["metadata"]["creationTimestamp"] for pod in pods),
+        "reason": INCOMPLETE,
+        "message": f"It has {len(pods)} of its {_size(pods[0])} Pods, and is queued once it has all.",
+    }
+
+
+def _label(pod: Document, key: str) -> str:
+    return str((pod["metadata"].get("labels") or {}).get(key, ""))
+
+
+def _size(pod: Document) -> int:
+    text = (pod["metadata"].get("annotations") or {}).get(_SIZE, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else 0

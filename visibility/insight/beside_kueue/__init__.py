@@ -1,0 +1,1 @@
+"""Observe mode: where Kueue decides otherwise than we would, and what we then say."""
