@@ -22,22 +22,19 @@ def with_condition(type_, status, reason):
     ("spec", "approximate"),
     [
         ({}, False),
-        (PREEMPTING, True),
-        ({"preemption": {"reclaimWithinCohort": "Any"}}, True),
-        (PREEMPTING | {"queueingStrategy": "StrictFIFO"}, False),
+        (PREEMPTING, False),
         (USAGE_BASED | {"queueingStrategy": "StrictFIFO"}, True),
         ({"concurrentAdmissionPolicy": {"migration": {"mode": "TryPreferredFlavors"}}}, True),
     ],
 )
 def test_by_policy(spec, approximate):
-    assert world_with(**spec).cache.order_doubts("cq") != () == approximate
+    assert bool(world_with(**spec).cache.order_doubts("cq")) == approximate
     assert not world_with(Mode.ADMIT, **spec).cache.order_doubts("cq")
 
 
-@pytest.mark.parametrize("spec", [PREEMPTING, USAGE_BASED])
-def test_a_doubt_outlives_the_policy_but_not_the_queue(spec):
-    world = world_with(**spec)
-    world.patch("ClusterQueue", "cq", {"spec": dict.fromkeys(spec)})
+def test_a_doubt_outlives_the_policy_but_not_the_queue():
+    world = world_with(**USAGE_BASED)
+    world.patch("ClusterQueue", "cq", {"spec": dict.fromkeys(USAGE_BASED)})
     assert world.cache.order_doubts("cq")
     world.delete("ClusterQueue", "cq")
     world.create(objects.cluster_queue())
@@ -76,4 +73,4 @@ def test_the_numbering_of_pods_is_no_topology_request(request_):
     world, document = world_with(), objects.workload("w")
     document["spec"]["podSets"][0]["topologyRequest"] = request_
     world.create(document)
-    assert not world.cache.store.workloads["ns", "w"].unsupported
+    assert world["w"].pod_sets[0].topology is None

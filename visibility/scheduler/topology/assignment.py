@@ -26,7 +26,7 @@ def scopes(room: DomainRoom, count: int) -> Iterator[list[Domain]]:
     wider = {Mode.REQUIRED: (), Mode.PREFERRED: range(depth - 1, -1, -1), Mode.UNCONSTRAINED: (0,)}
     for each in (depth, *wider[request.mode]):
         if fitting := [domain for domain in room.by_depth[each] if room.room_in(domain) >= count]:
-            yield sorted(fitting, key=room.room_in)
+            yield sorted(fitting, key=lambda domain: (room.room_in(domain), domain.unsliced))
 
 
 def assign(room: DomainRoom, count: int) -> list[Part] | None:
@@ -38,21 +38,22 @@ def assign(room: DomainRoom, count: int) -> list[Part] | None:
     packs, all_pods = request.mode is Mode.UNCONSTRAINED, Part(fitting[0], whole, bool(leader))
     parts = [all_pods]
     if packs and not request.slices:
-        parts = _divide(all_pods, [fitting[0]] if fitting[0].values else room.by_depth[-1], packs)
-    # Down to the level of its slices, pods may still move between the domains chosen so far.
-    pooled = levels.index(request.slices[0].topology) + 1 if request.slices else len(levels)
+        parts = _divide(room, all_pods, [fitting[0]] if fitting[0].values else room.by_depth[-1])
     while (depth := len(parts[0].domain.values)) < len(levels):
-        if depth < pooled:
-            parts = _divide(all_pods, [c for part in parts for c in part.domain.children], packs)
+        # Down to the level of its slices, pods may still move between the domains chosen so far.
+        if depth < room.slice_depth:
+            parts = _divide(room, all_pods, [c for part in parts for c in part.domain.children])
         else:
-            parts = [each for part in parts for each in _divide(part, part.domain.children, packs)]
+            parts = [each for part in parts for each in _divide(room, part, part.domain.children)]
     parts.sort(key=lambda part: part.domain.values)
     return list(_first_pods(parts, count))
 
 
-def _divide(whole: Part, domains: Sequence[Domain], packs: bool) -> list[Part]:
-    left, parts = whole.pods, []
-    order = sorted(domains, key=lambda domain: (domain.pods * (1 if packs else -1), domain.values))
+def _divide(room: DomainRoom, whole: Part, domains: Sequence[Domain]) -> list[Part]:
+    packs, left, parts = room.topology.request.mode is Mode.UNCONSTRAINED, whole.pods, []
+    # Within a slice Kueue begins with the fullest domain, whatever was asked for.
+    sign = 1 if packs or len(domains[0].values) > room.slice_depth else -1
+    order = sorted(domains, key=lambda domain: (sign * domain.pods, domain.unsliced, domain.values))
     if whole.has_leader:
         spare = sum(domain.pods for domain in order) - left
         hosts = [d for d in order if d.beside_leader >= max(0, d.pods - spare)]

@@ -41,6 +41,8 @@ class Domain:
     nodes: Sequence[int] = ()
     pods: int = 0
     """How many it has room for, in whole slices of the levels beneath it."""
+    unsliced: int = 0
+    """The same with what is too little for one more slice, which breaks ties."""
     beside_leader: int = -1
     """The same if it takes the group's leader too; negative if it cannot."""
 
@@ -62,8 +64,10 @@ class DomainRoom:
         levels = topology.levels
         self.slice_sizes = [1] * (len(levels) + 1)
         """By depth: pods come to a domain in multiples of this."""
+        self.slice_depth = len(levels)
+        """That of the outermost slices."""
         for each in reversed(topology.request.slices):
-            depth = levels.index(each.topology) + 1
+            self.slice_depth = depth = levels.index(each.topology) + 1
             self.slice_sizes[: depth + 1] = [each.size] * (depth + 1)
         self.root = Domain((), None)
         self.by_depth = [[self.root]]
@@ -123,6 +127,8 @@ class DomainRoom:
         parts = [c.pods for c in domain.children] or list(map(self.room_on, domain.nodes))
         total = sum(parts)
         domain.pods = total - total % size
+        is_above = len(domain.values) < self.slice_depth
+        domain.unsliced = sum([c.unsliced for c in domain.children]) if is_above else total
         if leader:
             beside = [c.beside_leader for c in domain.children]
             beside = beside or [self.room_on(node, leader) for node in domain.nodes]

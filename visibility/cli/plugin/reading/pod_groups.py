@@ -46,7 +46,7 @@ def _position(namespace: str, group: str, pods: list[Document]) -> Document:
         "localQueueName": _label(pods[0], QUEUE_LABEL),
         "since": min(pod["metadata"]["creationTimestamp"] for pod in pods),
         "reason": INCOMPLETE,
-        "message": f"It has {len(pods)} of its {_size(pods[0])} Pods, and is queued once it has all.",
+        "message": f"It has {len(pods)} of its {_size(pods[0])} Pods, and is queued once complete.",
     }
 
 
