@@ -1,4 +1,4 @@
-"""A 1,000-pod Job with zone and hostname spread, on 5,000 nodes: time, stalls and memory."""
+"""A 1,000-pod Job with spread or a topology request, on 5,000 nodes: time, stalls and memory."""
 
 import gc
 import itertools
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import orjson
 
-from tests.support import objects, on_nodes
+from tests.support import objects, on_nodes, racks
 from tests.support.cluster import eventually
 from tests.support.product import KUEUE_API, OUR_API, Product
 from tests.support.world import see_nodes, verdict_on
@@ -33,7 +33,10 @@ QUOTAS = {"default": {"cpu": 10**6, "memory": "1Pi"}}
 
 
 def nodes():
-    return [on_nodes.node(f"{'abc'[n % 3]}-node-{n}", 64) for n in range(NODES)]
+    """In blocks of 500 and racks of 20."""
+    for n in range(NODES):
+        labels = {"block": f"b{n // 500}", "rack": f"r{n // 20}"}
+        yield on_nodes.node(f"{'abc'[n % 3]}-node-{n}", 64, labels=labels)
 
 
 def the_job(name="big", memory="1Gi"):
@@ -41,6 +44,18 @@ def the_job(name="big", memory="1Gi"):
     spreads = (on_nodes.spread(), on_nodes.spread(on_nodes.HOSTNAME))
     requests = {"cpu": "2", "memory": memory}
     return on_nodes.job(name, JOB_PODS, *spreads, pod_spec={"requests": requests})
+
+
+def topology_jobs():
+    asked = {
+        "required in a block": {"required": "block"},
+        "preferred in a rack": {"preferred": "rack"},
+        "in a block, in slices of 50 to a rack": {"required": "block", "slices": ("rack", 50)},
+        "unconstrained": {},
+    }
+    jobs = {title: racks.job("big", JOB_PODS, cpu=2, **each) for title, each in asked.items()}
+    spread = racks.job("big", JOB_PODS, on_nodes.spread(), cpu=2, required="block")
+    return jobs | {"required in a block, with zone spread": spread}
 
 
 def bound_pods(count, per_job):
@@ -95,12 +110,20 @@ def bytes_per_pod(per_job):
     return held / PODS
 
 
-def decision_times():
-    """Milliseconds for each whole decision, and for its longest step. Nothing is cached."""
+def all_decision_times():
     world = empty_cluster()
+    fill(world.cache, per_job=10)
+    times = {"zone and hostname spread": decision_times(world, the_job())}
+    flavor = objects.flavor(nodeLabels={"pool": "general"}, topologyName="racks")
+    world.create(objects.topology(), flavor)
+    see_nodes(world.cache)
+    return times | {title: decision_times(world, job) for title, job in topology_jobs().items()}
+
+
+def decision_times(world, job):
+    """Milliseconds for each whole decision, and for its longest step. Nothing is cached."""
     cache = world.cache
-    fill(cache, per_job=10)
-    world.queue_job(the_job())
+    world.queue_job(job)
     queue, wholes, steps = cache.store.cluster_queues.named("cq"), [], []
     for _ in range(ROUNDS):
         cache.node_cache.columns = NodeColumns(cache.node_cache.nodes.values())
@@ -117,9 +140,12 @@ def decision_times():
                 marks.append(time.thread_time())
         except StopIteration as done:
             marks.append(time.thread_time())
-            assert done.value.assignments[0].count == JOB_PODS
+            (given,) = done.value.assignments
+            assert given.count == JOB_PODS
+            assert bool(given.topology) == bool(world["big"].pod_sets[0].topology)
         wholes.append((marks[-1] - marks[0]) * 1000)
         steps.append(max(b - a for a, b in itertools.pairwise(marks)) * 1000)
+    world.delete("Workload", world["big"].name)
     return wholes, steps
 
 
@@ -162,11 +188,13 @@ def served_times():
 
 
 def main():
-    wholes, steps = decision_times()
+    times = all_decision_times()
     memory = {per_job: bytes_per_pod(per_job) for per_job in (10, 1)}
     print(f"{JOB_PODS:,} pods on {NODES:,} nodes that run {PODS:,}, with nothing cached:")
-    print(f"  decision: median {statistics.median(wholes):.0f} ms of CPU, worst {max(wholes):.0f}")
-    print(f"  its longest step without a pause: median {statistics.median(steps):.1f} ms")
+    for title, (wholes, steps) in times.items():
+        whole, step = statistics.median(wholes), statistics.median(steps)
+        print(f"  {title}: median {whole:.0f} ms of CPU, worst {max(wholes):.0f};", end=" ")
+        print(f"longest step without a pause: median {step:.1f} ms")
     print(f"  memory per bound pod: {memory[10]:.0f} bytes in Jobs of 10, {memory[1]:.0f} of 1")
     print(f"Through the aggregator, on {NODES:,} Nodes without pods:")
     names_ = ("a read", "a read beside previews", "a preview")
@@ -174,4 +202,5 @@ def main():
         median, p99 = statistics.median(found), found[len(found) * 99 // 100]
         print(f"  {name}: median {median:.1f} ms, p99 {p99:.1f} ms")
     print(f"The targets are {TARGET_MS} ms and {TARGET_BYTES} bytes.")
-    return statistics.median(wholes) < TARGET_MS and max(memory.values()) < TARGET_BYTES
+    slowest = max(statistics.median(wholes) for wholes, _ in times.values())
+    return slowest < TARGET_MS and max(memory.values()) < TARGET_BYTES

@@ -18,5 +18,5 @@ async def test_only_a_mistake_is_a_warning(reason):
 
     event = leader.events.record.call_args
     assert event.args[2:] == ("Pending", f"{reason}: because")
-    mistakes = ("Misconfigured", "ExceedsMaxQuota", "NoMatchingFlavor")
+    mistakes = ("Misconfigured", "ExceedsMaxQuota", "NoMatchingFlavor", "TopologyPlacementFailed")
     assert event.kwargs["warning"] == (reason in mistakes)

@@ -37,7 +37,7 @@ def test_kueues_own_file_is_understood_and_the_rest_of_it_is_named():
         True,
     )
     assert (sharing.usage_half_life_time, sharing.usage_sampling_interval) == (604800, 300)
-    assert ignored == ["fairSharing", "integrations"]
+    assert ignored == ["integrations"]
 
 
 def test_queue_visibility_has_kueues_defaults():

@@ -18,19 +18,23 @@ from tests.support import objects
 from tests.support.cluster import eventually
 from tests.support.product import OUR_API, Product
 from tests.support.recordings import FAIR_SHARING, create, take
+from visibility.install.kueue_settings import USUAL_NAME
 from visibility.model import kinds
 from visibility.model.meta import key_of
 from visibility.model.settings.of_kueue import KEY
 from visibility.sandbox import Sandbox
 
-_QUIET_SECONDS, _PATIENCE = 1.5, 12
+_QUIET_SECONDS, _PATIENCE = 1.4, 20
+# Kueue slows down with all that waits, so each so many get a control plane of their own.
+_SCENARIOS, _STEPS = 30, 21
+_METADATA = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
 class Run:
     def __init__(self, product, scenarios):
         self._product, self._api = product, product.api
         self._scenarios = {scenario.name: scenario for scenario in scenarios}
-        self._workloads = {}
+        self._workloads, self._versions = {}, {}
         self.recorded = {s.name: {"objects": list(s.objects()), "steps": []} for s in scenarios}
         self.previews = []
         """Each with the name of its Job, and the Workload that Kueue made of that."""
@@ -88,22 +92,27 @@ class Run:
         changed_at = dict.fromkeys(self._scenarios, began)
         awaited = [key_of(step["submit"]) for step in steps.values() if "submit" in step]
         while True:
-            time.sleep(0.4)
-            before, asked = self._workloads, time.monotonic()
-            self._workloads = dict(map(_trimmed, self._api.items(kinds.WORKLOAD.path())))
-            moved = [key for key, w in self._workloads.items() if before.get(key) != w]
-            moved += (key for key in awaited if key not in self._workloads)
+            time.sleep(0.5)
+            before, asked = self._versions, time.monotonic()
+            page = self._api.request("GET", kinds.WORKLOAD.path(), headers=_METADATA).json()
+            self._versions = {_job_of(w): w["metadata"]["resourceVersion"] for w in page["items"]}
+            moved = [key for key, version in self._versions.items() if before.get(key) != version]
+            moved += (key for key in awaited if key not in self._versions)
             changed_at |= {name: asked for name in map(_scenario_of, moved) if name in changed_at}
             restless = [name for name, at in changed_at.items() if asked - at < _QUIET_SECONDS]
             if not restless or asked - began > _PATIENCE:
+                stored = self._api.items(kinds.WORKLOAD.path())
+                self._workloads = {_job_of(workload): _trimmed(workload) for workload in stored}
                 return restless
 
 
+def _job_of(workload):
+    return workload["metadata"]["namespace"], workload["metadata"]["ownerReferences"][0]["name"]
+
+
 def _trimmed(workload):
-    """By the key of its Job."""
-    metadata = {k: v for k, v in workload["metadata"].items() if k != "managedFields"}
-    return (metadata["namespace"], metadata["ownerReferences"][0]["name"]), workload | {
-        "metadata": metadata
+    return workload | {
+        "metadata": {k: v for k, v in workload["metadata"].items() if k != "managedFields"}
     }
 
 
@@ -117,6 +126,27 @@ def _holds_quota(workload):
     return "Admitted" in true and "Finished" not in true
 
 
+def play(peer, scenarios):
+    with Sandbox(controller_manager=False, scheduler=False, kubelet=False, nodes=()) as sandbox:
+        peer.start(sandbox)
+        with Product(sandbox, "observe") as product:
+            metadata = {"name": USUAL_NAME, "namespace": "kueue-system"}
+            source = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+            product.create(
+                objects.namespace("kueue-system"), source | {"data": {KEY: FAIR_SHARING}}
+            )
+            run = Run(product, scenarios)
+            run.prepare()
+            for _ in range(_STEPS):
+                run.step()
+                agreeing = sum(agrees(preview, stored) for _, preview, stored in run.previews)
+                progress(f"{agreeing} of {len(run.previews)} previews agree")
+            for line in product.scrape().splitlines():
+                if line.startswith("queue_visibility_kueue_decisions"):
+                    progress(line)
+    return run
+
+
 def main():
     parser = argparse.ArgumentParser("python -m tests.peer", description=__doc__)
     help_ = f"runs Kueue for batch/job against $KUBECONFIG, with {FAIR_SHARING}"
@@ -126,30 +156,19 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", action="store_true", help="replace the fixture")
     options = parser.parse_args()
-    with Sandbox(controller_manager=False, scheduler=False, kubelet=False, nodes=()) as sandbox:
-        Peer(options.peer_command, options.peer_crds).start(sandbox)
-        with Product(sandbox, "observe") as product:
-            metadata = {"name": "kueue-manager-config", "namespace": "kueue-system"}
-            source = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
-            product.create(
-                objects.namespace("kueue-system"), source | {"data": {KEY: FAIR_SHARING}}
-            )
-            run = Run(product, [Scenario(number, options.seed) for number in range(50)])
-            run.prepare()
-            while len(run.previews) < options.submissions:
-                run.step()
-                progress(f"{len(run.previews)} submissions")
-            metrics = product.scrape()
-    if options.save:
-        FIXTURE.write_bytes(gzip.compress(orjson.dumps(run.recorded), mtime=0))
-    wrong = [(key, preview) for key, preview, stored in run.previews if not agrees(preview, stored)]
+    peer, recorded, previews = Peer(options.peer_command, options.peer_crds), {}, []
+    while len(previews) < options.submissions:
+        numbers = range(len(recorded), len(recorded) + _SCENARIOS)
+        run = play(peer, [Scenario(number, options.seed) for number in numbers])
+        recorded |= run.recorded
+        previews += run.previews
+        if options.save:
+            FIXTURE.write_bytes(gzip.compress(orjson.dumps(recorded), mtime=0))
+    wrong = [(key, preview) for key, preview, stored in previews if not agrees(preview, stored)]
     for key, preview in wrong:
         progress(f"{'/'.join(key)}: {preview.get('message')} {preview.get('approximateReasons')}")
-    for line in metrics.splitlines():
-        if line.startswith("queue_visibility_kueue_decisions"):
-            progress(line)
-    targets, count = Targets(), len(run.previews)
-    progress(f"{sum('approximate' in preview for _, preview, _ in run.previews)} were approximate")
+    targets, count = Targets(), len(previews)
+    progress(f"{sum('approximate' in preview for _, preview, _ in previews)} were approximate")
     targets.at_least(
         f"of {count:,} previews, those that agree", 100 - 100 * len(wrong) / count, 99, "%", 1
     )

@@ -73,7 +73,7 @@ class Product:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
         account = f"{names.NAMESPACE}:{(name := unique('scraper'))}"
         self.kubectl("create", "serviceaccount", "-n", names.NAMESPACE, name)
-        role = "--clusterrole=cluster-admin"
+        role = "--clusterrole=queue-visibility-metrics-reader"
         self.kubectl("create", "clusterrolebinding", name, role, f"--serviceaccount={account}")
         token = self.sandbox.token_for(names.NAMESPACE, name)
         with Api(f"https://localhost:{self.port}", tls, token) as api:

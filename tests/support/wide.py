@@ -8,13 +8,15 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from tests.support import objects
+from tests.support import objects, on_nodes
+from visibility.model.core.nodes import HOSTNAME
 from visibility.model.times import format_time
 
 FLAVORS = [f"pool-{n}" for n in range(16)]
 START = 1_700_000_000
 RUNNING_CPU, RUNNING_MEMORY = 4, "16Gi"
 _NOMINAL = {"cpu": 20, "memory": "80Gi"}
+_PER_NODE = 4
 _PREEMPTION = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
 
 
@@ -26,6 +28,12 @@ class Wide:
     cohorts: int = 1
     nested: bool = False
     """Whether the cohorts share a parent."""
+    fair_in_racks: bool = False
+    """Cohort fair sharing is on, and each flavor has a Topology. A node runs 4 and fits 5."""
+
+    @property
+    def settings(self):
+        return "fairSharing: {}\n" if self.fair_in_racks else ""
 
     @property
     def local_queues(self):
@@ -35,19 +43,31 @@ class Wide:
         return itertools.chain(self.configuration(), self.running(), self.waiting())
 
     def configuration(self):
-        yield from (objects.flavor(name, nodeLabels={"pool": name}) for name in FLAVORS)
+        placed = {"topologyName": "racks"} if self.fair_in_racks else {}
+        yield from (objects.flavor(name, nodeLabels={"pool": name}, **placed) for name in FLAVORS)
+        if placed:
+            yield objects.topology(levels=("rack", HOSTNAME))
+            yield from self.nodes()
         if self.nested:
             yield from (objects.cohort(f"c{n}", parentName="all") for n in range(self.cohorts))
         for n in range(self.cluster_queues):
             none = dict.fromkeys(_NOMINAL, 0)
             quotas = {name: _NOMINAL if name in self.owned(n) else none for name in FLAVORS}
             cohort = f"c{n * self.cohorts // self.cluster_queues}"
-            yield objects.cluster_queue(
-                f"cq{n}", quotas=quotas, cohortName=cohort, preemption=_PREEMPTION
-            )
+            spec = {"cohortName": cohort, "preemption": _PREEMPTION}
+            if self.fair_in_racks and self.lends(n):
+                # With any more weight it would preempt a borrower in order to borrow itself.
+                spec["fairSharing"] = {"weight": "100m"}
+            yield objects.cluster_queue(f"cq{n}", quotas=quotas, **spec)
         for n in range(self.local_queues):
             yield objects.namespace(f"team{n}")
             yield objects.local_queue("lq", f"cq{n % self.cluster_queues}", f"team{n}")
+
+    def nodes(self):
+        pairs = -(-self.cluster_queues // len(FLAVORS))
+        for flavor, n in itertools.product(FLAVORS, range(-(-pairs * 10 // _PER_NODE))):
+            labels = {"rack": f"{flavor}-rack{n // 16}"}
+            yield on_nodes.node(f"{flavor}-{n}", 5 * RUNNING_CPU, pool=flavor, labels=labels)
 
     @staticmethod
     def owned(queue):
@@ -59,10 +79,12 @@ class Wide:
         return queue % 2 == 0
 
     def running(self):
+        placed = {flavor: itertools.count() for flavor in FLAVORS}
         for queue in range(self.cluster_queues):
             for n in range(8 if self.lends(queue) else 12):
                 flavor, since = self.owned(queue)[n % 2], START + n * self.cluster_queues + queue
-                yield holder(f"running-{n}", f"team{queue}", f"cq{queue}", flavor, since)
+                node = self.fair_in_racks and f"{flavor}-{next(placed[flavor]) // _PER_NODE}"
+                yield holder(f"running-{n}", f"team{queue}", f"cq{queue}", flavor, since, node)
 
     def waiting(self):
         """Ten of one shape in each LocalQueue. Half of the shapes accept any flavor."""
@@ -78,6 +100,8 @@ class Wide:
                 created = START + rng.randrange(86400)
                 name, memory = f"waiting-{index}", f"{mebibytes}Mi"
                 document = workload(name, f"team{n}", cpu, memory, priority, created, flavor)
+                if self.fair_in_racks and n % 2:
+                    document["spec"]["podSets"][0]["topologyRequest"] = {"required": "rack"}
                 waits = _condition("QuotaReserved", "False", "WaitingForQuota", created)
                 yield document | {"status": {"conditions": [waits]}}
 
@@ -88,6 +112,7 @@ class Crowded:
 
     local_queues: int
     fair_sharing: bool = False
+    settings = "admissionFairSharing: {usageHalfLifeTime: 1h}"
 
     def documents(self):
         rng, flavor, count = random.Random(0), FLAVORS[0], self.local_queues
@@ -121,10 +146,13 @@ def workload(name, namespace, cpu, memory, priority, created, flavor=None):
     return document
 
 
-def holder(name, namespace, cluster_queue, flavor, since):
+def holder(name, namespace, cluster_queue, flavor, since, node=None):
     document = workload(name, namespace, RUNNING_CPU, RUNNING_MEMORY, 100, since)
     usage = {"cpu": str(RUNNING_CPU), "memory": RUNNING_MEMORY}
     assignment = {"name": "main", "count": 1, "flavors": dict.fromkeys(usage, flavor)}
+    if node:
+        domains = [{"values": [node], "count": 1}]
+        assignment["topologyAssignment"] = {"levels": [HOSTNAME], "domains": domains}
     admission = {
         "clusterQueue": cluster_queue,
         "podSetAssignments": [assignment | {"resourceUsage": usage}],

@@ -84,7 +84,8 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     evaluation = insight.evaluations.of(queue)
     verdict = evaluation.shared_verdict(queue, workload).verdict
     result = evaluation.dry_run_to_rest(queue, workload, now)
-    doubts = tuple(dict.fromkeys((*position.doubts, *[TOO_MANY] * (not result.certain))))
+    timing = insight.doubts.of_preview(evaluation, queue, verdict, result.reserved is not None)
+    doubts = tuple(dict.fromkeys((*position.doubts, *timing, *[TOO_MANY] * (not result.certain))))
     if result.reserved is None or result.reserved.admission is None:
         return position._replace(doubts=doubts), False
     if result.preempts and verdict.victims:

@@ -14,7 +14,7 @@ import time
 from tests.bench.report import progress, table
 from tests.support import wide
 from tests.support.wide import Crowded, Wide
-from tests.support.world import table_of
+from tests.support.world import see_nodes, table_of
 from visibility.cache.cache import Cache
 from visibility.insight.insight import Insight
 from visibility.model.kueue.workload_codec import parse_workload
@@ -30,6 +30,12 @@ LAYOUTS = {
     "one cohort": (Wide(2000), Wide(200)),
     "100 cohorts": (Wide(2000, cohorts=100), Wide(200, cohorts=10)),
     "100 cohorts with one parent": (Wide(2000, 100, nested=True), Wide(200, 10, nested=True)),
+    "one cohort, fair sharing and topology": tuple(
+        Wide(size, fair_in_racks=True) for size in (2000, 200)
+    ),
+    "100 cohorts, fair sharing and topology": tuple(
+        Wide(size, size // 20, fair_in_racks=True) for size in (2000, 200)
+    ),
 }
 # Here an event does cost more as shapes grow in number, so these have no target.
 CROWDED = {
@@ -45,13 +51,14 @@ class Subject:
         self._cluster, self._random = cluster, random.Random(0)
         self._names = (f"new-{n}" for n in itertools.count())
         self._cache = Cache()
-        self._cache.configure(parse_settings("admissionFairSharing: {usageHalfLifeTime: 1h}")[0])
+        self._cache.configure(parse_settings(cluster.settings)[0])
         self._workloads = self._cache.store.workloads
         self._insight = Insight(self._cache)
         self._simulation = Simulation(self._cache.snapshot, began=wide.START + 2 * 86400)
         for document in cluster.documents():
             parse, records = table_of(self._cache, document["kind"])
             records.put(parse(document))
+        see_nodes(self._cache)
         began = time.process_time()
         assert self._settle() == [], "the cluster should be at rest"
         self.first_pass = time.process_time() - began

@@ -28,7 +28,14 @@ from visibility.model import kinds, names
 from visibility.model.times import format_time
 from visibility.server import collector
 
-CLUSTERS = (Wide(200, cohorts=1), Wide(200, cohorts=10), Wide(2000, 1), Wide(2000, cohorts=100))
+CLUSTERS = {
+    "200 in 1": Wide(200),
+    "200 in 10": Wide(200, cohorts=10),
+    "2,000 in 1": Wide(2000),
+    "2,000 in 100": Wide(2000, cohorts=100),
+    "2,000 in 1, fair sharing and topology": Wide(2000, fair_in_racks=True),
+    "2,000 in 100, fair sharing and topology": Wide(2000, cohorts=100, fair_in_racks=True),
+}
 ADMISSION_TARGET, SCRAPE_TARGET = 1, 0.5
 _STALL = (50, " ms", 0)
 FINISHES_PER_SECOND = 20
@@ -37,6 +44,7 @@ _PROBES, _PATIENCE = 8, 30
 _SPARE_TAINT = {"key": "spare", "effect": "NoSchedule"}
 _WITHOUT_QUOTAS = "a scrape without per-flavor gauges"
 _RECONFIGURING = "a change of the settings"
+_SETTINGS = kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
 _START_UP = "start-up and taking the lead"
 
 
@@ -135,9 +143,14 @@ def _start_of(compressed):
 
 
 @contextlib.asynccontextmanager
-async def _leading(cluster):
+async def _leading(cluster, settings=""):
     """Yields a Driver once the replica leads, and has written what a new leader writes."""
-    async with serving(cluster, lambda replica: collector.tune(replica.cache.store)) as served:
+
+    def prepare(replica):
+        cluster.edit(_SETTINGS, {"data": {names.SETTINGS_KEY: settings}})
+        collector.tune(replica.cache.store)
+
+    async with serving(cluster, prepare) as served:
         driver = Driver(cluster, *served)
         while not all(queue.conditions for queue in driver.store.local_queues.values()):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
@@ -255,9 +268,9 @@ async def _scrape_after_changes(driver, shape, rounds):
     return statistics.median(spent)
 
 
-async def _switch_off_quota_gauges(driver):
-    settings = {"data": {names.SETTINGS_KEY: "metrics: {enableClusterQueueResources: false}"}}
-    driver.cluster.edit(kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP), settings)
+async def _switch_off_quota_gauges(driver, shape):
+    text = f"{shape.settings}metrics: {{enableClusterQueueResources: false}}"
+    driver.cluster.edit(_SETTINGS, {"data": {names.SETTINGS_KEY: text}})
     await driver.rest()
     assert not driver.store.settings.metrics.enable_cluster_queue_resources
     await driver.read("/metrics", "# TYPE ")
@@ -268,7 +281,7 @@ async def _measure_wide(shape):
     for document in _with_spare_flavor(shape.documents()):
         cluster.add(document)
     with contextlib.closing(StallMeter()) as meter:
-        async with _leading(cluster) as driver:
+        async with _leading(cluster, shape.settings) as driver:
 
             async def during(name, work):
                 result = await work
@@ -292,7 +305,7 @@ async def _measure_wide(shape):
 
             await scrape("the first scrape", driver.read("/metrics", "# TYPE "))
             await scrape("a scrape", _scrape_after_changes(driver, shape, range(3)))
-            await during(_RECONFIGURING, _switch_off_quota_gauges(driver))
+            await during(_RECONFIGURING, _switch_off_quota_gauges(driver, shape))
             await scrape(_WITHOUT_QUOTAS, _scrape_after_changes(driver, shape, range(3, 6)))
     return figures
 
@@ -329,10 +342,7 @@ def _in_own_process(work, argument):
 
 
 def measure(targets, clusters=CLUSTERS) -> None:
-    measured = {
-        f"{shape.cluster_queues:,} in {shape.cohorts}": _in_own_process(_measure_wide, shape)
-        for shape in clusters
-    }
+    measured = {title: _in_own_process(_measure_wide, shape) for title, shape in clusters.items()}
     every = list(measured.values())
     table(
         ("ClusterQueues in cohorts", *measured),

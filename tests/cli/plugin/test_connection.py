@@ -36,12 +36,12 @@ def cluster(cluster):
 
 @pytest.fixture
 def seen(cluster, queue):
-    """The last request of a command that succeeded."""
+    """The last request for positions of a command that succeeded."""
 
     def run(line="list", *more):
         result = queue(line, *more)
         assert (result.code, result.err) == (0, "")
-        return cluster.requests[-1]
+        return [r for r in cluster.requests if not r.path.endswith("/pods")][-1]
 
     return run
 
@@ -181,7 +181,7 @@ def test_a_plugin_runs_again_when_its_token_is_refused(cluster, plugin, seen):
     plugin("{'token': str(runs)}")
     cluster.routes[POSITIONS] = in_turn(status(401), listing(position()))
     seen()
-    assert [r.headers["Authorization"] for r in cluster.requests] == ["Bearer 1", "Bearer 2"]
+    assert [r.headers["Authorization"] for r in cluster.requests[:2]] == ["Bearer 1", "Bearer 2"]
 
 
 def test_a_plugin_runs_again_when_its_token_expires(plugin, seen):

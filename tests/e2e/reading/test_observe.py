@@ -1,7 +1,10 @@
 """Observe mode on a bare control plane, where stand-in CRDs take the place of Kueue."""
 
+from pathlib import Path
+
 import orjson
 import pytest
+import yaml
 
 from tests.install.plane import Plane
 from tests.support import objects
@@ -12,8 +15,9 @@ from visibility.sandbox import Sandbox
 
 SERVER = f"system:serviceaccount:{names.NAMESPACE}:{names.APP}"
 OLDEST = (kinds.WORKLOAD, kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.RESOURCE_FLAVOR)
-LATER = (kinds.COHORT, kinds.ADMISSION_CHECK, kinds.WORKLOAD_PRIORITY_CLASS)
+LATER = (kinds.COHORT, kinds.ADMISSION_CHECK, kinds.TOPOLOGY, kinds.WORKLOAD_PRIORITY_CLASS)
 LONG_AGO = {names.SUBMITTED_AT_ANNOTATION: "2001-01-01T00:00:00.000000Z"}
+PODS = Path(__file__).parents[2] / "cases" / "beside-kueue" / "pods.yaml"
 ORDER = ["b/urgent", "a/plain", "b/retried", "a/stamped", "a/idle"]
 
 
@@ -63,7 +67,9 @@ def scene():
     return (
         objects.flavor(),
         objects.cluster_queue(cpu=9),
-        objects.cluster_queue("preempting", preemption={"withinClusterQueue": "LowerPriority"}),
+        objects.cluster_queue(
+            "by-usage", admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}
+        ),
         objects.local_queue(namespace="a"),
         objects.local_queue(namespace="b"),
         objects.workload("idle", namespace="a", priority=-1),
@@ -132,9 +138,9 @@ class Observing:
         places = [(i["positionInClusterQueue"], i["positionInLocalQueue"]) for i in local]
         assert places == [(0, 0), (2, 1)]
 
-    def test_says_where_the_order_order_doubts(self, observer, api):
+    def test_says_where_the_order_is_approximate(self, observer, api):
         assert "approximate" not in summary(api)
-        assert summary(api, "clusterqueues/preempting")["approximate"] is True
+        assert summary(api, "clusterqueues/by-usage")["approximate"] is True
 
     def test_registers_only_our_own_group(self, observer, api):
         services = [each["spec"] for each in api.items(kinds.API_SERVICE.path())]
@@ -167,6 +173,64 @@ class TestBesideV1beta2(Observing):
         assert result.returncode == 1
         assert "--mode observe" in result.stderr
         assert api.items(kinds.CRD.path()) == before
+
+    def test_follows_the_configuration_in_the_namespace_of_kueues_webhooks(self, observer, api):
+        def configure(namespace, text):
+            metadata = {"name": "kueue-manager-config", "namespace": namespace}
+            source = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+            observer.kubectl.apply(source | {"data": {"controller_manager_config.yaml": text}})
+
+        def doubts():
+            return str(api.get(f"{OUR_API}/clusterqueuesummaries/cq").get("approximateReasons"))
+
+        service = {"namespace": "b", "name": "kueue", "path": "/mutate-kueue-x-k8s-io-v1beta2-x"}
+        hook = {"name": "a.kb.io", "sideEffects": "None", "admissionReviewVersions": ["v1"]}
+        hooks = {"webhooks": [hook | {"clientConfig": {"service": service}}]}
+        path = kinds.MUTATING_WEBHOOKS.path(name=(name := "kueue-mutating-webhook-configuration"))
+        api.create(kinds.MUTATING_WEBHOOKS.path(), {"metadata": {"name": name}} | hooks)
+        configure("a", "featureGates: {PartialAdmission: false}")
+        configure("b", "{featureGates: {PriorityBoost: true}, multiKueue: {gcInterval: 1m}}")
+        eventually(lambda: "PriorityBoost=true" in doubts())
+        assert "PartialAdmission" not in doubts()
+        assert (
+            "Approximate: Not modelled"
+            in observer.kubectl("queue", "why", "plain", "-n", "a").stdout
+        )
+        found = observer.kubectl.visibility("doctor", check=False).stdout
+        assert (
+            "b/kueue-manager-config; not modelled: the feature gate PriorityBoost=true; multiK"
+            in found
+        )
+        configure("b", "{}")
+        eventually(doubts, "None")
+        assert 'kueue_decisions_total{decision="admission",expected="true"} 0' in observer.scrape()
+        api.delete(path)
+
+    def test_a_pod_leads_to_its_group_and_an_incomplete_group_is_listed(self, observer, api):
+        observer.create(objects.namespace("team-a"))
+        observer.kubectl("create", "serviceaccount", "default", "-n", "team-a")
+        for pod in yaml.safe_load_all(PODS.read_text()):
+            gated = {"spec": {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}}
+            observer.create(objects.merged(pod, gated))
+        single = objects.workload("pod-jupyter-1", namespace="team-a")
+        owner = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "name": "jupyter",
+            "uid": "1",
+            "controller": True,
+        }
+        single["metadata"]["ownerReferences"] = [owner]
+        create(api, "v1beta2", objects.workload("mpi", namespace="team-a"), single)
+
+        def run(*words):
+            return observer.kubectl("queue", *words, "-n", "team-a").stdout
+
+        eventually(lambda: "pod/jupyter" in run("list"))
+        assert run("position", "pod/jupyter").startswith("pod/jupyter ")
+        assert run("position", "pod/mpi-0").startswith("workload/mpi ")
+        assert "It has 1 of its 2 Pods" in run("why", "pod/half-0")
+        assert "IncompletePodGroup" in next(r for r in run("list").splitlines() if "half" in r)
 
     def test_a_kind_whose_crd_is_deleted_is_empty(self, observer, api):
         api.delete(kinds.CRD.path(name=f"cohorts.{names.KUEUE_GROUP}"))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -17,7 +18,8 @@ from visibility.model.meta import Key
 from visibility.model.selectors import is_label_value
 from visibility.model.vocabulary import Eviction
 from visibility.scheduler.topology.domains import leaves_of
-from visibility.scheduler.topology.replacement import hosts_of, without_host
+from visibility.scheduler.topology.ranks import domain_of
+from visibility.scheduler.topology.replacement import hosts_of, refuses, without_host
 from visibility.workload import transitions
 
 # A node that is back within this time was only restarting its kubelet.
@@ -55,7 +57,7 @@ class NodeFailureController:
         workload = snapshot.store.workloads.find(key)
         if not (workload and workload.has_domains and snapshot.knows_nodes) or workload.evicted:
             return
-        failed_at, host = min(self._vacant_hosts(workload), default=(math.inf, ""))
+        failed_at, host, pod_set = min(self._vacant_hosts(workload), default=(math.inf, "", ""))
         if failed_at > now:
             self._queue.add_after(key, failed_at - now)
             return
@@ -63,23 +65,33 @@ class NodeFailureController:
         selector = {"labelSelector": f"{HOSTNAME}={host}"}
         is_label = is_label_value(host)
         live = await self._leader.client.items(kinds.NODE.path(), selector) if is_label else []
-        is_back = any(_failed_at(parse_node(node)) > now for node in live)
+        is_back = any(self._lost_at(workload, pod_set, parse_node(node)) > now for node in live)
         if is_back or snapshot.current(key) is not workload or not snapshot.knows_nodes:
             raise NotYetError
         await self._replace(workload, host, now)
 
-    def _vacant_hosts(self, workload: Workload) -> list[tuple[float, str]]:
-        """Its hosts on which none of its pods runs, each with the time when it counts as failed."""
-        assumed, found = self._snapshot.assumed_pods, []
+    def _vacant_hosts(self, workload: Workload) -> Iterator[tuple[float, str, str]]:
+        """When each host without a running pod counts as failed, its name, and the pod set."""
+        assumed = self._snapshot.assumed_pods
         columns = assumed.columns
         by_host = leaves_of(columns, (), (HOSTNAME,))
         for pod_set in workload.pod_sets:
-            busy = {p.node for p in assumed.topology_pods(workload, pod_set.name) if not p.deleting}
-            for host in hosts_of(workload.assignment(pod_set)):
+            pods = [p for p in assumed.topology_pods(workload, pod_set.name) if not p.deleting]
+            busy, given = {pod.node for pod in pods}, workload.assignment(pod_set)
+            unbound = (pod for pod in pods if not pod.node)
+            awaited = {domain_of(pod, given.topology)[-1] for pod in unbound if given.topology}
+            for host in hosts_of(given):
                 node = next((columns.nodes[index] for index in by_host.get((host,), ())), None)
-                if node is None or node.name not in busy:
-                    found.append((_failed_at(node), host))
-        return found
+                if node and host in awaited and node.name not in busy:
+                    yield self._lost_at(workload, pod_set.name, node), host, pod_set.name
+                elif node is None or node.name not in busy:
+                    yield _failed_at(node), host, pod_set.name
+
+    def _lost_at(self, workload: Workload, pod_set: str, node: Node) -> float:
+        """A node that is drained or tainted is lost to the pods that wait for it."""
+        if node.not_ready_since is None and refuses(self._snapshot, workload, pod_set, node):
+            return 0
+        return _failed_at(node)
 
     async def _replace(self, old: Workload, host: str, now: float) -> None:
         if admission := without_host(self._snapshot, old, host):

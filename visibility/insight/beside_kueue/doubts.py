@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from visibility.cache.cache import Cache
 from visibility.insight.beside_kueue.agreement import Agreement
 from visibility.insight.beside_kueue.refusals import Refusals
+from visibility.insight.explain.evaluation import CohortEvaluation
 from visibility.model.core.nodes import HOSTNAME
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.names import Mode
+from visibility.scheduler.verdict import Verdict
 
 TOO_MANY = "Too many Workloads wait to look at all, so it is not certain who goes first."
 UNKNOWN_SCOPE = "Kueue's configuration is not known, so it may queue such a Job after all."
@@ -33,9 +35,25 @@ class Doubts:
             where = "cohort" if queue.policy.cohort else "ClusterQueue"
             counted = f"{surprises[0]} of Kueue's last {surprises[1]} decisions in this {where}"
             found.append(f"{counted} were not as expected, {_OUTCOME}.")
-        elif self._refusals.any_in(queue) and not (workload and workload.refusal):
+        elif self._refusals.any_beside(queue) and not (workload and workload.refusal):
             found.append(f"Kueue refuses others here for a cause that is not modelled, {_OUTCOME}.")
         return tuple(dict.fromkeys(found))
+
+    def of_preview(
+        self, evaluation: CohortEvaluation, queue: ClusterQueue, verdict: Verdict, starts: bool
+    ) -> Iterator[str]:
+        """Where the outcome of a dry run depends on Kueue's timing."""
+        store = self._cache.store
+        if store.mode is Mode.ADMIT:
+            return
+        if starts:
+            has_choice = len(queue.policy.flavors) > 1 and store.settings.fair_sharing
+            if has_choice and len(verdict.victims) > 1:
+                yield "Kueue chooses again as each victim stops, so the flavor may be another."
+        elif (viable := evaluation.viable_heads()) and any(
+            h.workload.refusal for h in viable.heads
+        ):
+            yield "Kueue has refused a Workload that we expect to go first, so this may start."
 
     def _of_kueue(self, queue: ClusterQueue) -> Iterator[str]:
         store = self._cache.store

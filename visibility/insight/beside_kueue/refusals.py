@@ -40,8 +40,11 @@ class Refusals:
         if snapshot.store.mode is Mode.OBSERVE:
             snapshot.on_event.append(self._note)
 
-    def any_in(self, queue: ClusterQueue) -> bool:
-        return any(key in self._snapshot.assumed for key in self._aside[queue.name])
+    def any_beside(self, queue: ClusterQueue) -> bool:
+        """Whether any is set aside in its cohort tree. Kueue may start it at the next change."""
+        nodes, root = self._snapshot.quota.queues, self._snapshot.quota.queues[queue.name].root
+        names = (name for name in self._aside if name in nodes and nodes[name].root is root)
+        return any(key in self._snapshot.assumed for name in names for key in self._aside[name])
 
     def review(self, now: float) -> Steps[None]:
         """Looks at the cohort trees that have changed. `now` is on any steady clock."""

@@ -5,13 +5,14 @@ from collections import Counter
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
-from visibility.model.core.nodes import HOSTNAME
+from visibility.model.core.nodes import CORDON, HOSTNAME, Node
 from visibility.model.core.placement import TopologyRequirements
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.topology import Mode, TopologyAssignment
 from visibility.model.kueue.workload import Admission, PodSetAssignment, Workload
 from visibility.model.selectors import Requirement
 from visibility.scheduler.placement.attempts import room_after, room_without
+from visibility.scheduler.placement.filters import untolerated
 from visibility.scheduler.placement.pod_requirements import assigned_requests, pod_requirements
 from visibility.scheduler.placement.results import placement_of
 from visibility.scheduler.topology.domains import Values, leaves_of
@@ -22,6 +23,16 @@ def hosts_of(given: PodSetAssignment) -> dict[str, int]:
     if given.topology is None or given.topology.levels[-1] != HOSTNAME:
         return {}
     return {values[-1]: count for values, count in given.topology.domains}
+
+
+def refuses(snapshot: Snapshot, workload: Workload, pod_set: str, node: Node) -> bool:
+    """Whether a cordon or a taint keeps that pod set's pods off the node."""
+    assert workload.admission is not None
+    all_wanted = assigned_requests(workload, workload.admission.assignments)
+    wanted = next(each for each in all_wanted if each.pod_set.name == pod_set)
+    request = SchedulingRequest.of(workload)
+    pod = pod_requirements(snapshot, request, wanted, workload.owner, workload.checks)
+    return untolerated(pod, (*node.taints, *[CORDON] * node.cordoned)) is not None
 
 
 def without_host(snapshot: Snapshot, workload: Workload, host: str) -> Admission | None:
