@@ -7,7 +7,7 @@ go of finalizers and Jobs. Its account exists only meanwhile, and may delete onl
 
 {{- $inside := dict "/secrets" (list "certificate" "provided-certificate") "/configmaps" (list "history" "last-good-config") "coordination.k8s.io/leases" (list "leader") }}
 {{- $outside := dict }}
-{{- range include "queue-visibility.read" (list . "{base,admit,cert-manager}/*.yaml") | fromJsonArray }}
+{{- range include "queue-visibility.read" (list . "{base,admit,observe,cert-manager}/*.yaml") | fromJsonArray }}
   {{- if ne .kind "Namespace" }}
     {{- $plural := print (lower .kind) "s" | replace "policys" "policies" }}
     {{- $key := print (regexReplaceAll "/?v[^/]*$" .apiVersion "") "/" $plural }}

@@ -204,11 +204,12 @@ def test_from_each_recorded_state_we_admit_as_kueue_did():
 
 
 def _replayed(name):
-    """For each step: how many Workloads Kueue changed, and whether we end where it did."""
+    """For each step: how many Workloads either side has changed, and whether both end alike."""
     recording = RECORDED[name]
     theirs = World(*CLASSES, *recording["objects"], mode=Mode.OBSERVE)
     for index, step in enumerate(recording["steps"]):
         ours = World(*theirs.documents.values(), settings=FAIR_SHARING)
+        before = _running(theirs)
         theirs.create(*step["workloads"])
         stored = list(theirs.store.workloads.values())
         ours.now = 1 + max(c.since for w in stored for c in w.conditions)
@@ -217,7 +218,8 @@ def _replayed(name):
         else:
             ours.complete("/".join(next(w.key for w in stored if name_of(w) == step["finish"])))
         ours.settle()
-        yield f"{name} step {index}", len(step["workloads"]), _running(ours) == _running(theirs)
+        moved = max(len(step["workloads"]), len(before.keys() ^ _running(ours).keys()))
+        yield f"{name} step {index}", moved, _running(ours) == _running(theirs)
 
 
 def _is_of(workload, job):

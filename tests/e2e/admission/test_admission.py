@@ -245,13 +245,11 @@ def test_a_bad_edit_of_the_settings_is_reported_and_the_last_good_ones_stay(team
     eventually(team.admitted, ["w"])
 
 
-def test_what_is_not_implemented_is_said_on_the_object(product, make_team, kubectl):
-    flavor = unique("racks")
-    product.create(objects.flavor(flavor, nodeLabels={"pool": "general"}, topologyName="racks"))
-    team = make_team(flavor=flavor, fairSharing={"weight": 2})
+def test_what_is_not_implemented_is_said_on_the_object(make_team, kubectl):
+    team = make_team(concurrentAdmissionPolicy={"migration": {"mode": "TryPreferredFlavors"}})
     queue = kinds.CLUSTER_QUEUE.path(name=team.cluster_queue)
     eventually(lambda: condition(team.api.get(queue), "FullySupported"), ("False", "Unsupported"))
-    eventually(lambda: "topology" in team.events(flavor, "default").get("Unsupported", ""))
+    eventually(lambda: "concurrent" in team.events(team.name, "default").get("Unsupported", ""))
     job = team.job_document("elastic", annotations={"kueue.x-k8s.io/elastic-job": "true"})
     assert "elastic Jobs" in kubectl.apply(job).stderr
     eventually(lambda: "elastic Jobs" in team.events("elastic").get("Unsupported", ""))

@@ -19,7 +19,7 @@ CHOSEN = dict(share(sorted(RECORDINGS.items()), one_in=3))
 @pytest.mark.timeout(900)
 def test_every_recording_replays_exactly():
     with (
-        Sandbox(controller_manager=False, scheduler=False, kubelet=False) as sandbox,
+        Sandbox(controller_manager=False, scheduler=False, kubelet=False, nodes=()) as sandbox,
         Product(sandbox) as product,
     ):
         checked = 0

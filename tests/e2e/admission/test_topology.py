@@ -55,9 +55,8 @@ def test_pods_land_in_their_domains_by_rank_and_a_failed_node_is_replaced(produc
         product.kubectl(*verb.split(), node)
         for pod in site.pods("train"):
             if pod["spec"].get("nodeName") == node:
-                product.kubectl(
-                    "delete", "pod", "-n", site.name, pod["metadata"]["name"], "--force"
-                )
+                name = pod["metadata"]["name"]
+                product.kubectl("delete", "pod", name, "-n", site.name, "--force", check=False)
 
     submit("train", 4)
     submit("never", 7)

@@ -50,7 +50,8 @@ def test_sending_a_jobs_manifest_again_changes_nothing(product, make_team, kubec
 
     before = state()
     for way in (first, ["apply", "--server-side", "--force-conflicts"], ["apply"], ["replace"]):
-        warnings = kubectl(*way, "-f", "-", input=documents).stderr
+        # A replace is refused if the Job controller writes a status meanwhile.
+        warnings = eventually(lambda way=way: kubectl(*way, "-f", "-", input=documents)).stderr
         assert "spec.suspend stays false" in warnings
         assert "spec.suspend stays true" in warnings
     for document in documents[:2]:
