@@ -93,9 +93,15 @@ class Wide:
         for n, mebibytes in enumerate(sizes):
             queue = n % self.cluster_queues
             # A lender would reclaim its quota for anything smaller.
-            cpu = rng.randint(RUNNING_CPU + 1 if self.lends(queue) else 1, 8)
+            # Under fair sharing, a borrower's smaller ones would preempt after one finish of its
+            # own, and so would each victim's, through the whole cohort.
+            least = RUNNING_CPU if self.fair_in_racks else 1
+            cpu = rng.randint(RUNNING_CPU + 1 if self.lends(queue) else least, 8)
             flavor = rng.choice(FLAVORS) if rng.random() < 0.5 else None
             priority = rng.choice([0, 50, 100])
+            if self.fair_in_racks:
+                # Otherwise they preempt in a circle until each has been evicted too often.
+                priority = 50 * (queue % 3)
             for index in range(10):
                 created = START + rng.randrange(86400)
                 name, memory = f"waiting-{index}", f"{mebibytes}Mi"

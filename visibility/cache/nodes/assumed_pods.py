@@ -53,6 +53,7 @@ class AssumedPods:
         """False in a simulation, where no pod event comes."""
         self._free: dict[str, list[int]] | None = None
         self._planned: dict[Key, Workload] = {}
+        self._unfinished: dict[Key, None] = {}
         self._claimants: dict[str, Workload] = {}
 
     @property
@@ -75,6 +76,7 @@ class AssumedPods:
         clone._free = {resource: list(column) for resource, column in self.free.items()}
         clone.plans, clone.due = dict(self.plans), dict(self.due)
         clone._planned, clone._claimants = dict(self._planned), {}
+        clone._unfinished = dict(self._unfinished)
         clone.pool_usage = {pool: Counter(used) for pool, used in self.pool_usage.items()}
         return clone
 
@@ -147,11 +149,14 @@ class AssumedPods:
     def assume(self, workload: Workload, plan: AssumedPlacement) -> None:
         self.plans[workload.key] = (*self.plans.get(workload.key, ()), plan)
         self._planned[workload.key] = workload
+        if plan.placement.fit_error:
+            self._unfinished[workload.key] = None
         if plan.placement.fitting:
             self._charge_plans((plan,), 1)
 
     def forget(self, key: Key) -> bool:
         self._planned.pop(key, None)
+        self._unfinished.pop(key, None)
         if plans := [plan for plan in self.plans.pop(key, ()) if plan.placement.fitting]:
             self._charge_plans(plans, -1)
         return bool(plans)
@@ -182,9 +187,8 @@ class AssumedPods:
 
     def _retry_unfinished(self) -> None:
         """Plans again for pods that found no node: they come first for any room that appears."""
-        for key, plans in list(self.plans.items()):
-            if any(plan.placement.fit_error for plan in plans):
-                self._plan_again(self._planned[key])
+        for key in list(self._unfinished):
+            self._plan_again(self._planned[key])
 
     def _is_over(self, node: str) -> bool:
         index = self.columns.index.get(node)

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Container, Iterable, Iterator
+from operator import itemgetter
 
 from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
@@ -136,7 +137,7 @@ class CohortHeads:
         for condition in list(self._open):
             wait_list = self.wait_lists.get(condition)
             if isinstance(condition, Threshold):
-                holds = bool(wait_list and wait_list.first(condition.most))
+                holds = bool(wait_list and any(map(wait_list.first, condition.most)))
             else:
                 holds = bool(wait_list and not self._snapshot.limits.full((condition,)))
             if not holds:
@@ -208,19 +209,19 @@ class QueuesWithRoom:
         condition, level = self._sources[number]
         if (wait_list := self._wait_lists.get(condition)) is None:
             return None
-        room: Amounts = ()
+        rooms: list[Amounts] = [()]
         if isinstance(condition, Room):
             pools = (condition.pool, self._quota.scratch[condition.pool])
             levels = [dict(condition.levels(pool)) for pool in pools]
-            room = tuple(
-                map(min, *(each[max(each) if self._is_fair else level] for each in levels))
-            )
+            amounts = (each[max(each) if self._is_fair else level] for each in levels)
+            rooms = [tuple(map(min, *amounts))]
         elif isinstance(condition, GreaterShare):
             if condition.frs[0].flavor in self._quota.reclaimed_flavors:
                 return None
-            room = condition.most
+            rooms = condition.most
         elif self._limits.full((condition,)):
             return None
-        served = self._served
-        found = wait_list.first(room, self._given.get(number), lambda c: c.queue not in served)
+        served, after = self._served, self._given.get(number)
+        firsts = (wait_list.first(room, after, lambda c: c.queue not in served) for room in rooms)
+        found = min(filter(None, firsts), key=itemgetter(0), default=None)
         return ((True, level, found[0]), found[1]) if found else None

@@ -7,7 +7,7 @@ useful one is known, the class waits for `Change.QUOTA`, which is always right.
 import math
 from collections.abc import Iterator
 from enum import StrEnum, auto
-from operator import le
+from operator import add, le
 from typing import NamedTuple
 
 from visibility.cache.events import SlotFilled
@@ -78,13 +78,16 @@ class Room(NamedTuple):
             yield pool.height, tuple(map(max, spare, free)) if self.claim is Claim.EITHER else free
 
     @property
-    def most(self) -> Amounts:
+    def most(self) -> list[Amounts]:
         *_, (_, amounts) = self.levels(self.pool)
-        return amounts
+        return [amounts]
 
 
 class GreaterShare(NamedTuple):
-    """A ClusterQueue that borrows one of these has so great a share, under fair sharing."""
+    """Under fair sharing: borrowers above a share hold so much, with what is free.
+
+    The amounts of a class are its share, and then what it needs of each resource.
+    """
 
     shares: Shares
     pool: QuotaNode
@@ -92,8 +95,10 @@ class GreaterShare(NamedTuple):
     """Of one flavor."""
 
     @property
-    def most(self) -> Amounts:
-        return (self.shares.greatest(self.pool, self.frs),)
+    def most(self) -> list[Amounts]:
+        free = tuple(map(self.pool.balance, self.frs))
+        reaches = self.shares.reaches(self.pool, self.frs)
+        return [(share, *map(add, free, amounts)) for share, amounts in reaches]
 
 
 class Victim(NamedTuple):
@@ -115,7 +120,7 @@ Threshold = Room | GreaterShare
 Condition = Change | Threshold | Victim | Rival | ConcurrencySlot | SlotFilled
 """A slot stands for a free place under its limit."""
 Conditions = dict[Condition, Amounts]
-"""The amounts are those that a `Threshold` must reach, and otherwise empty."""
+"""The amounts are those that any of a `Threshold`'s `most` must reach, and otherwise empty."""
 
 
 def is_within(amounts: Amounts, room: Amounts) -> bool:
@@ -169,7 +174,7 @@ class QuotaConditions:
 
         conditions: Conditions = {Room(pool, tuple(frs), claim): tuple(needed)}
         if self._is_fair:
-            to_preempt = self._to_preempt_fairly(flavor, pool)
+            to_preempt = self._to_preempt_fairly(flavor, pool, needed)
             return None if to_preempt is None else conditions | to_preempt
         if node.parent and policy.reclaim is not PreemptionPolicy.NEVER:
             # A victim that is chosen for one resource frees whatever else it holds.
@@ -188,7 +193,9 @@ class QuotaConditions:
                     conditions[reclaimable] = ()
         return conditions
 
-    def _to_preempt_fairly(self, flavor: str, pool: QuotaNode) -> Conditions | None:
+    def _to_preempt_fairly(
+        self, flavor: str, pool: QuotaNode, needed: list[int]
+    ) -> Conditions | None:
         # Between nested cohorts, the shares that count change with any Workload in either.
         if pool.root.height > 1:
             return None
@@ -205,11 +212,11 @@ class QuotaConditions:
         least.charge(wanted)
         shares = self._snapshot.shares
         threshold = math.nextafter(shares.of(least), math.inf)
-        conditions: Conditions = {GreaterShare(shares, pool, watched): (threshold,)}
+        conditions: Conditions = {GreaterShare(shares, pool, watched): (threshold, *needed)}
         if len(beyond) < len(wanted):
             # Once that much is free, what is short lies within nominal quota, and may be reclaimed.
-            needed = tuple(n - node.local_available(fr) for fr, n in beyond.items())
-            conditions[Room(pool, tuple(beyond), Claim.BORROWING)] = needed
+            amounts = tuple(n - node.local_available(fr) for fr, n in beyond.items())
+            conditions[Room(pool, tuple(beyond), Claim.BORROWING)] = amounts
         return conditions
 
     def _wanted(self, flavor: str) -> Usage:

@@ -101,7 +101,7 @@ class QueueHeads:
             if self._skipped_as_of != self._wait_lists.openings:
                 self._skipped, self._skipped_as_of = None, self._wait_lists.openings
             after = max(filter(None, (after, self._skipped)), default=None)
-            rooms: dict[Threshold, Amounts] = {}
+            rooms: dict[Threshold, list[Amounts]] = {}
             keys = self._order.irange(after, inclusive=(False, True))
             if not (batch := list(itertools.islice(keys, 4 * _PER_STEP))):
                 return
@@ -136,7 +136,7 @@ class QueueHeads:
 
         Valid only straight after `candidates`, and until the next change.
         """
-        rooms: dict[Threshold, Amounts] = {}
+        rooms: dict[Threshold, list[Amounts]] = {}
         following = map(
             self._order.__getitem__, self._order.irange(self._skipped, None, (False, True))
         )
@@ -176,16 +176,17 @@ class QueueHeads:
             each.wait, self._skipped = None, None
             self._wait_lists.update_class(each)
 
-    def _may_fit(self, each: EquivalenceClass, rooms: dict[Threshold, Amounts]) -> bool:
+    def _may_fit(self, each: EquivalenceClass, rooms: dict[Threshold, list[Amounts]]) -> bool:
         if each.wait is None:
             return True
         limits = self._snapshot.limits
         for condition, (_, amounts) in each.listings.items():
             if isinstance(condition, Threshold):
-                if (room := rooms.get(condition)) is None:
-                    room = rooms[condition] = condition.most
-                if is_within(amounts, room):
-                    return True
+                if (most := rooms.get(condition)) is None:
+                    most = rooms[condition] = condition.most
+                for room in most:
+                    if is_within(amounts, room):
+                        return True
             elif type(condition) is ConcurrencySlot and not limits.full((condition,)):
                 return True
         return False
@@ -215,10 +216,11 @@ class QueueHeads:
         # A preemptor goes before all others, which no wait list allows for.
         wait.shortfall = None if request.awaits_victims else verdict.shortfall
         if not (wait.shortfall and self._renew(wait, wait.shortfall.flavors)) or any(
-            is_within(amounts, condition.most)
+            is_within(amounts, room)
             for conditions in wait.by_flavor.values()
             for condition, amounts in conditions.items()
             if isinstance(condition, Threshold)
+            for room in condition.most
         ):
             wait.general[Change.QUOTA], wait.shortfall, wait.by_flavor = (), None, {}
         return wait

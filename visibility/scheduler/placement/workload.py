@@ -24,7 +24,7 @@ from visibility.scheduler.placement.pod_requirements import (
 )
 from visibility.scheduler.placement.results import failure_of, placement_of
 from visibility.scheduler.topology.domains import DomainRoom
-from visibility.scheduler.topology.run import free_room, largest
+from visibility.scheduler.topology.run import could_hold, free_room
 
 # One search for victims gets so many whole placements to find enough, and as many to spare some.
 _MOST_PLACEMENTS = 16
@@ -58,7 +58,9 @@ class WorkloadPlacement:
     def is_too_large(self) -> bool:
         """Whether a pod set would not fit into its Topology even if that were empty."""
         columns = self._snapshot.assumed_pods.columns
-        return any(u.pod.topology and largest(columns, u.pod) < u.wanted.pods for u in self.units)
+        return any(
+            u.pod.topology and not could_hold(columns, u.pod, u.wanted.pods) for u in self.units
+        )
 
     def place(self, leaving: Sequence[Workload]) -> tuple[PodSetAssignment, ...] | Attempt:
         """The assignments with their domains, or else the first pod set that does not fit."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from visibility.cache.quota.holders import EvictionOrder, Holder
 from visibility.cache.quota.shares import TargetOrder
-from visibility.cache.quota.tree import QuotaNode
+from visibility.cache.quota.tree import QuotaNode, ScratchQuota
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.store import Store
 from visibility.model.kueue.queues import ClusterQueue
@@ -70,7 +70,7 @@ class _Search:
         self._ours.charge(request)
         self._branch_in = {b.parent: b for b in (node, *node.ancestors()) if b.parent}
 
-        own = OwnCandidates(snapshot, queue, preemptor)
+        self._own = own = OwnCandidates(snapshot, queue, preemptor)
         holders = (own.in_order(self._contested, evicted) for evicted in (True, False))
         self._rest: dict[QuotaNode, Iterator[Holder]] = {node: itertools.chain(*holders)}
         self._first: dict[QuotaNode, Holder | None] = {node: next(self._rest[node], None)}
@@ -79,10 +79,20 @@ class _Search:
     def find(self) -> tuple[Victim, ...]:
         sharing = self._snapshot.store.settings.fair_sharing
         assert sharing is not None
+        if self._is_outranked():
+            return ()
         first, *second = sharing.preemption_strategies
         retried = self._by_second_strategy() if second else ()
         victims = itertools.chain(self._by_first_strategy(first), retried)
         return self._trial.fewest(victims, self._fits)
+
+    def _is_outranked(self) -> bool:
+        """Whether there is plainly no victim, as in most searches."""
+        node, shares = self._node, self._snapshot.shares
+        if self._first[node] or node.root.height > 1:
+            return False
+        borrows = any(map(self._ours.borrowed, self._contested))
+        return borrows and shares.of(self._ours) >= shares.greatest(node.root, self._contested)
 
     def _fits(self) -> bool:
         self._ours.charge(self._request, -1)
@@ -91,13 +101,12 @@ class _Search:
         return fits
 
     def _by_first_strategy(self, strategy: PreemptionStrategy) -> Iterator[Victim]:
-        node, shares = self._node, self._snapshot.shares
+        node, bounds = self._node, self._borrowers
         is_within_nominal = not any(map(self._ours.borrowed, self._contested))
-
-        def borrowers(cohort: QuotaNode) -> Iterable[tuple[TargetOrder, str]]:
-            return heapq.merge(*(shares.targets(cohort, fr) for fr in self._contested))
-
-        for target in self._targets(node.root, borrowers):
+        is_final = strategy is PreemptionStrategy.FINAL_SHARE
+        if is_final and node.root.height == 1 and not is_within_nominal:
+            bounds = self._staying_above
+        for target in self._targets(node.root, bounds):
             if target is node:
                 yield Victim(self._take(target), Preemption.IN_CLUSTER_QUEUE)
             elif is_within_nominal:
@@ -110,17 +119,22 @@ class _Search:
 
     def _by_second_strategy(self) -> Iterator[Victim]:
         """Tries one candidate of each ClusterQueue again, against its share before the eviction."""
-        self._first = {self._node: None, **self._passed_over}
-        self._rest = dict.fromkeys(self._first, iter(()))
-
-        def passed_over(cohort: QuotaNode) -> Iterable[tuple[TargetOrder, str]]:
-            soonest = (-math.inf, False, _OF_COHORT)
-            return ((soonest, queue.name) for queue in self._passed_over if queue.parent is cohort)
-
-        for target in self._targets(self._node.root, passed_over):
-            holder = self._take(target)
+        self._first = dict.fromkeys(self._first) | self._passed_over
+        for target in self._targets(self._node.root, self._borrowers):
+            holder, self._first[target] = self._take(target), None
             if self._has_more(target):
                 yield Victim(holder, Preemption.FAIR_SHARING)
+            elif self._node.root.height == 1:
+                return
+
+    def _borrowers(self, cohort: QuotaNode) -> Iterable[tuple[TargetOrder, str]]:
+        return heapq.merge(*(self._snapshot.shares.targets(cohort, fr) for fr in self._contested))
+
+    def _staying_above(self, cohort: QuotaNode) -> Iterable[tuple[TargetOrder, str]]:
+        """The borrowers that may keep a share as great as ours when they lose a Workload."""
+        least, shares = ScratchQuota()[self._ours], self._snapshot.shares
+        least.charge({fr: self._own.total(fr) for fr in self._node.usage}, -1)
+        return shares.targets_staying_above(cohort, self._contested, shares.of(least))
 
     def _first_allowed(self, target: QuotaNode, strategy: PreemptionStrategy) -> Holder | None:
         """Takes the target's candidates up to the first that the strategy lets go."""
@@ -131,15 +145,18 @@ class _Search:
         if (our_share := share_of(ours)) >= share_of(theirs):
             self._passed_over.setdefault(target, self._take(target))
             self._first[target] = None
+        too_large: Usage = {}
         while self._first[target]:
             holder = self._take(target)
-            self._trial.charge(holder, -1)
-            is_allowed = strategy is PreemptionStrategy.INITIAL_SHARE or our_share <= share_of(
-                theirs
-            )
-            self._trial.charge(holder, 1)
-            if is_allowed:
+            if strategy is PreemptionStrategy.INITIAL_SHARE:
                 return holder
+            if holder.usage != too_large:
+                self._trial.charge(holder, -1)
+                is_allowed = our_share <= share_of(theirs)
+                self._trial.charge(holder, 1)
+                if is_allowed:
+                    return holder
+            too_large = holder.usage
             self._passed_over.setdefault(target, holder)
         return None
 

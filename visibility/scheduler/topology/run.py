@@ -18,6 +18,8 @@ from visibility.scheduler.topology.domains import Domain, DomainRoom, Free, Valu
 
 # With spread constraints, each domain that is tried costs a whole placement.
 _TRIED_PER_LEVEL = 8
+# Most pod sets are small enough for the first few nodes to show that they could fit.
+_FEW_LEAVES = 16
 # Kubernetes sets these on a node for as long as it is out of service.
 _PASSING_TAINTS = tuple(
     Toleration(key=f"node.kubernetes.io/{name}", operator="Exists")
@@ -56,19 +58,28 @@ def place(assumed: AssumedPods, pod: PodRequirements, count: int) -> Steps[Place
     return Placement(count, min(free, count - 1), fit_error=FitError((), domains=shortage))
 
 
-def largest(columns: NodeColumns, pod: PodRequirements) -> int:
-    """The most pods that could ever be placed. No change of any pod makes it out of date."""
-    if (known := columns.largest.get(pod)) is None:
-        empty = run_to_end(_empty_room(columns, pod))
-        known = columns.largest[pod] = empty.room_in(empty.roomiest())
-    return known
+def could_hold(columns: NodeColumns, pod: PodRequirements, count: int) -> bool:
+    """Whether so many could ever be placed. No change of any pod makes it out of date."""
+    for most_leaves in (_FEW_LEAVES, None):
+        if (room := columns.largest.get((pod, most_leaves))) is None:
+            empty = run_to_end(_empty_room(columns, pod, most_leaves))
+            room = columns.largest[pod, most_leaves] = empty.room_in(empty.roomiest())
+        if room >= count:
+            return True
+    return False
 
 
 def _room(
-    columns: NodeColumns, pod: PodRequirements, free: Free, in_service: bool
+    columns: NodeColumns,
+    pod: PodRequirements,
+    free: Free,
+    in_service: bool,
+    most_leaves: int | None = None,
 ) -> Steps[DomainRoom]:
     assert pod.topology is not None
     leaves = leaves_of(columns, pod.flavor, pod.topology.levels)
+    if most_leaves:
+        leaves = dict(itertools.islice(leaves.items(), most_leaves))
     yield
     key = (pod._replace(amounts=(), topology=None), in_service)
     if (usable := columns.derived.get(key)) is None:
@@ -81,9 +92,11 @@ def _room(
     return DomainRoom(leaves, pod.amounts, pod.topology, free, usable)
 
 
-def _empty_room(columns: NodeColumns, pod: PodRequirements) -> Steps[DomainRoom]:
+def _empty_room(
+    columns: NodeColumns, pod: PodRequirements, most_leaves: int | None = None
+) -> Steps[DomainRoom]:
     tolerant = pod._replace(tolerations=pod.tolerations + _PASSING_TAINTS)
-    return (yield from _room(columns, tolerant, columns.allocatable, in_service=False))
+    return (yield from _room(columns, tolerant, columns.allocatable, False, most_leaves))
 
 
 def _place(columns: NodeColumns, room: DomainRoom, count: int) -> Placement | None:
