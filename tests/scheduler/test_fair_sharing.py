@@ -198,3 +198,23 @@ def test_a_bad_strategy_is_refused_but_an_earlier_releases_good_copy_still_opens
         parse_settings(text)
     copy = ConfigMap(name="copy", data={names.SETTINGS_KEY: text, "resourceVersion": "1"})
     assert read_copy(copy).settings == parse_settings("placement: {enabled: true}")[0]
+
+
+@pytest.mark.parametrize(
+    ("preemptions", "seconds_run", "preempts"),
+    [(3, 0, True), (4, 0, False), (4, 600, True), (6, 10**6, True), (7, 10**6, False)],
+)
+def test_one_that_is_preempted_too_often_no_longer_preempts_to_borrow(
+    preemptions, seconds_run, preempts
+):
+    world = lab(a={}, b=RECLAIMS)
+    world.submit(*sweep("a", 12))
+    evictions = [{"reason": "Preempted", "underlyingCause": "", "count": preemptions}]
+    preempted = {"type": "Preempted", "status": "True", "reason": "InCohortFairSharing"}
+    status = {
+        "conditions": [preempted],
+        "schedulingStats": {"evictions": evictions},
+        "accumulatedPastExecutionTimeSeconds": seconds_run,
+    }
+    world.submit(objects.workload("it", namespace="b") | {"status": status})
+    assert world["b/it"].admitted == preempts

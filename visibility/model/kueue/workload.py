@@ -18,6 +18,8 @@ from visibility.model.vocabulary import Eviction, Waiting
 SHRINKABLE = "true"
 MAIN_POD_SET = "main"
 _FREE_PREEMPTIONS, _SECONDS_PER_PREEMPTION = 3, 600
+# Or one long run in the past would let it take part in a loop for hours.
+_MOST_PREEMPTIONS = 6
 
 JobRef = tuple[str, str, str]
 """The kind, namespace and name of a job."""
@@ -212,12 +214,12 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
 
     @property
     def is_preempted_too_often(self) -> bool:
-        """Whether it seems to be in a loop of preemptions: it has had many, and has hardly run."""
+        """Whether it seems to be in a loop of preemptions: it has had many for its time run."""
         if self.other_status is None:
             return False
         preempted = (each for each in self.eviction_counts if each["reason"] == Eviction.PREEMPTED)
         allowed = _FREE_PREEMPTIONS + self.past_execution_seconds // _SECONDS_PER_PREEMPTION
-        return sum(each["count"] for each in preempted) > allowed
+        return sum(each["count"] for each in preempted) > min(allowed, _MOST_PREEMPTIONS)
 
     @property
     def is_queued(self) -> bool:
