@@ -19,6 +19,7 @@ from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.entries import Entry, entries_for, precedence
 from visibility.scheduler.heads.classes import EquivalenceClass
 from visibility.scheduler.heads.cohort import CohortHeads
+from visibility.scheduler.placement import assume
 from visibility.scheduler.placement.results import in_slices, is_slow
 from visibility.scheduler.updates import Updates
 from visibility.scheduler.verdict import Blocker, Fit, Verdict
@@ -121,6 +122,7 @@ class Cycle:
             request = request_in(snapshot, queue, head)
             if placing and is_slow(snapshot):
                 question = functools.partial(decide, snapshot, queue, request)
+                yield from assume.catch_up(snapshot)
                 verdict = yield from in_slices(snapshot, question)
                 if heads.has_changed(waiting):
                     continue

@@ -17,6 +17,7 @@ from visibility.cache.quota.holders import EvictionOrder
 from visibility.cache.quota.reservations import Reservations
 from visibility.cache.quota.tree import QuotaNode, ScratchQuota
 from visibility.model.kueue.workload import FlavorResource, Usage
+from visibility.model.steps import Steps
 
 # Far below the least weight that can be written. So a borrower of weight 0 ranks above all others,
 # and among its like by what it borrows.
@@ -36,7 +37,7 @@ _Listing = tuple[float, TargetOrder]
 # Beyond so many victims, or holders in one ClusterQueue, anything is taken to be possible.
 _MOST_VICTIMS = 8
 _MOST_HOLDERS = 256
-_MOST_SORTED = 64
+_MOST_AT_ONCE = 64
 
 
 class Reach(NamedTuple):
@@ -115,7 +116,7 @@ class Shares:
         targets, found = self._targets_in(cohort), []
         for fr in frs:
             by_rest = targets.by_rest.get(fr, [])
-            if (count := bisect.bisect_right(by_rest, -share, key=itemgetter(0))) > _MOST_SORTED:
+            if (count := bisect.bisect_right(by_rest, -share, key=itemgetter(0))) > _MOST_AT_ONCE:
                 found.append(targets.by_fr[fr])
             else:
                 found.append(sorted((order, name) for _, order, name in by_rest[:count]))
@@ -142,12 +143,25 @@ class Shares:
             known[frs] = list(itertools.starmap(Reach, found.items()))
         return known[frs]
 
+    def catch_up(self, cohort: QuotaNode) -> Steps[None]:
+        """Lists the `targets` in steps, if there are many to list, as after an edit of quota."""
+        while len((targets := self._listed(cohort)).outdated) > _MOST_AT_ONCE:
+            self._update(targets, _MOST_AT_ONCE // 4)
+            yield
+
     def _targets_in(self, cohort: QuotaNode) -> "_Targets":
-        if (targets := self._targets.get(cohort)) is None:
-            targets = self._targets[cohort] = _Targets(cohort)
-        while targets.outdated:
+        if (targets := self._listed(cohort)).outdated:
+            self._update(targets, len(targets.outdated))
+        return targets
+
+    def _update(self, targets: "_Targets", count: int) -> None:
+        for _ in range(count):
             queue = targets.outdated.pop()
             targets.replace(queue.name, dict(self._orders(queue)))
+
+    def _listed(self, cohort: QuotaNode) -> "_Targets":
+        if (targets := self._targets.get(cohort)) is None:
+            targets = self._targets[cohort] = _Targets(cohort)
         return targets
 
     def _victims(self, queue: QuotaNode, frs: Sequence[FlavorResource]) -> Iterator[Reach]:

@@ -30,6 +30,7 @@ from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.heads.cohort import CohortHeads
 from visibility.scheduler.heads.heads import Heads
 from visibility.scheduler.heads.queue import head_order
+from visibility.scheduler.placement import assume
 from visibility.scheduler.placement.results import in_slices
 from visibility.scheduler.verdict import PERMANENT, Verdict
 from visibility.simulation.dry_run import DryRun, DryRunResult
@@ -261,6 +262,7 @@ class CohortEvaluations:
 
     def ask(self, question: Callable[[], T]) -> Steps[T]:
         """Asks a question that only reads, and again after a pause while a search is cut short."""
+        yield from assume.catch_up(self._snapshot)
         for _ in range(_MOST_SEARCHES):
             answer, cut_short = yield from in_slices(self._snapshot, lambda: self._try(question))
             if not cut_short:

@@ -106,6 +106,8 @@ class CohortHeads:
 
     def refresh(self) -> Steps[None]:
         """Wakes the classes whose condition is an event that has happened since the last call."""
+        if self._snapshot.store.settings.fair_sharing:
+            yield from self._snapshot.shares.catch_up(self.root)
         lists = self.wait_lists
         for flavor in sorted(self._freed):
             self._open |= dict.fromkeys(lists.rooms[flavor])

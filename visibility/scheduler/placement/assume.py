@@ -8,6 +8,7 @@ from visibility.model import vocabulary
 from visibility.model.core.placement import Placement, PodRequirements
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
+from visibility.model.steps import Steps, run_to_end
 from visibility.scheduler.placement.pod_requirements import (
     PodSetRequest,
     assigned_requests,
@@ -18,10 +19,31 @@ from visibility.scheduler.placement.results import is_provisional, placement_of,
 from visibility.scheduler.topology.assigned import assigned_placement
 from visibility.workload.pod_requests import InvalidResourcesError
 
+# More than these are due when the nodes have just become known.
+_MOST_AT_ONCE = 64
+
 
 def assume_due(snapshot: Snapshot, assumed: AssumedPods) -> AssumedPods:
-    """Makes every plan that is due, and returns `assumed`. Older reservations choose first."""
-    for workload in sorted(assumed.due.values(), key=_reservation_order) if assumed.due else ():
+    """Makes every plan that is due, and returns `assumed`."""
+    if assumed.due:
+        run_to_end(_assume_each(snapshot, assumed))
+    return assumed
+
+
+def catch_up(snapshot: Snapshot) -> Steps[None]:
+    """Makes the plans in steps, if there are too many for a verdict to make."""
+    if len((assumed := snapshot.assumed_pods).due) > _MOST_AT_ONCE and assumed.live:
+        for _ in _assume_each(snapshot, assumed):
+            yield
+            if snapshot.assumed_pods is not assumed:
+                return
+
+
+def _assume_each(snapshot: Snapshot, assumed: AssumedPods) -> Steps[None]:
+    """Older reservations choose first."""
+    for listed in sorted(assumed.due.values(), key=_reservation_order):
+        if (workload := assumed.due.get(listed.key)) is None:
+            continue
         assert workload.admission is not None
         made = {plan.pod_set for plan in assumed.plans.get(workload.key, ())}
         for wanted in assigned_requests(workload, workload.admission.assignments):
@@ -34,9 +56,9 @@ def assume_due(snapshot: Snapshot, assumed: AssumedPods) -> AssumedPods:
             elif pods := _unbound(assumed, workload, wanted):
                 _plan(snapshot, assumed, workload, wanted._replace(pods=pods))
         if is_provisional():
-            break
+            return
         del assumed.due[workload.key]
-    return assumed
+        yield
 
 
 def _reservation_order(workload: Workload) -> tuple[int, str]:
