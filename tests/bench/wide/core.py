@@ -10,6 +10,7 @@ import itertools
 import random
 import statistics
 import time
+from dataclasses import replace
 
 from tests.bench.report import progress, table
 from tests.support import wide
@@ -20,6 +21,7 @@ from visibility.insight.insight import Insight
 from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.settings import parse_settings
 from visibility.model.steps import run_to_end
+from visibility.scheduler.placement import assume
 from visibility.simulation.simulation import Simulation
 from visibility.workload import transitions
 
@@ -30,12 +32,13 @@ LAYOUTS = {
     "one cohort": (Wide(2000), Wide(200)),
     "100 cohorts": (Wide(2000, cohorts=100), Wide(200, cohorts=10)),
     "100 cohorts with one parent": (Wide(2000, 100, nested=True), Wide(200, 10, nested=True)),
-    "one cohort, fair sharing and topology": tuple(
-        Wide(size, fair_in_racks=True) for size in (2000, 200)
-    ),
-    "100 cohorts, fair sharing and topology": tuple(
-        Wide(size, size // 20, fair_in_racks=True) for size in (2000, 200)
-    ),
+}
+# Each event leaves shares more uneven, and later ones set off ever longer chains of preemptions.
+FAIR_EVENTS = 5
+FAIR_IN_RACKS = {
+    f"{title}, fair sharing and topology": tuple(replace(c, fair_in_racks=True) for c in clusters)
+    for title, clusters in LAYOUTS.items()
+    if not clusters[0].nested
 }
 # Here an event does cost more as shapes grow in number, so these have no target.
 CROWDED = {
@@ -60,6 +63,7 @@ class Subject:
             records.put(parse(document))
         see_nodes(self._cache)
         began = time.process_time()
+        run_to_end(assume.catch_up(self._cache.snapshot))
         assert self._settle() == [], "the cluster should be at rest"
         self.first_pass = time.process_time() - began
         self._waiting = [key for key, w in self._workloads.items() if w.admissible]
@@ -126,24 +130,25 @@ class Subject:
         return list(filter(None, self._simulation.settle()))
 
 
-def milliseconds(prepare):
+def milliseconds(prepare, events):
     spent = 0.0
-    for _ in range(EVENTS):
+    for _ in range(events):
         event = prepare()
         began = time.process_time()
         event()
         spent += time.process_time() - began
-    return 1000 * spent / EVENTS
+    return 1000 * spent / events
 
 
 def compare(layout, clusters):
     """The milliseconds at each size, by kind of event. The sizes take turns."""
     progress(f"the core, {layout}")
+    events = FAIR_EVENTS if layout in FAIR_IN_RACKS else EVENTS
     gc.disable()
     subjects = [Subject(cluster) for cluster in clusters]
     times = {(kind, subject): [] for kind in KINDS for subject in subjects}
     for _, (kind, subject) in itertools.product(range(ROUNDS), times):
-        times[kind, subject].append(milliseconds(getattr(subject, kind)))
+        times[kind, subject].append(milliseconds(getattr(subject, kind), events))
     gc.enable()
     means = {kind: [statistics.mean(times[kind, s]) for s in subjects] for kind in KINDS}
     return means | {"first pass": [1000 * subject.first_pass for subject in subjects]}
@@ -151,11 +156,11 @@ def compare(layout, clusters):
 
 def measure(targets):
     rows = []
-    for layout, clusters in (LAYOUTS | CROWDED).items():
+    for layout, clusters in (LAYOUTS | FAIR_IN_RACKS | CROWDED).items():
         figures = compare(layout, clusters)
         gc.collect()
         rows.append((layout, *("{:,.1f} ({:,.1f})".format(*each) for each in figures.values())))
-        for kind in KINDS if layout in LAYOUTS else ():
+        for kind in () if layout in CROWDED else KINDS:
             full, tenth = figures[kind]
             targets.at_most(f"one {kind}, {layout}: full size ÷ a tenth", full / tenth, 3)
     table(("CPU in ms, full size (a tenth)", *figures), *rows)

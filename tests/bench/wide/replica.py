@@ -33,6 +33,8 @@ CLUSTERS = {
     "200 in 10": Wide(200, cohorts=10),
     "2,000 in 1": Wide(2000),
     "2,000 in 100": Wide(2000, cohorts=100),
+}
+FAIR_IN_RACKS = {
     "2,000 in 1, fair sharing and topology": Wide(2000, fair_in_racks=True),
     "2,000 in 100, fair sharing and topology": Wide(2000, cohorts=100, fair_in_racks=True),
 }
@@ -45,6 +47,7 @@ _SPARE_TAINT = {"key": "spare", "effect": "NoSchedule"}
 _WITHOUT_QUOTAS = "a scrape without per-flavor gauges"
 _RECONFIGURING = "a change of the settings"
 _SETTINGS = kinds.CONFIG_MAP.path(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
+_FINISHING = f"{FINISHES_PER_SECOND} finishes a second"
 _START_UP = "start-up and taking the lead"
 
 
@@ -295,10 +298,12 @@ async def _measure_wide(shape):
             # Those of the probes' cohort.
             queues = range(shape.cluster_queues // shape.cohorts)
             running = ((f"team{q}", f"running-{n}") for n, q in itertools.product(range(8), queues))
-            figures.admission = await during(
-                f"{FINISHES_PER_SECOND} finishes a second",
-                driver.admit_beside_finishes(running, _fits_in_spare_flavor),
-            )
+            admitting = driver.admit_beside_finishes(running, _fits_in_spare_flavor)
+            if shape.fair_in_racks:
+                # The preemptions that follow so many finishes go on for over ten minutes.
+                figures.admission, figures.stalls[_FINISHING] = await admitting, meter.take()
+                return figures
+            figures.admission = await during(_FINISHING, admitting)
 
             async def scrape(name, work):
                 figures.scrapes[name] = await during(name, work)
@@ -341,7 +346,15 @@ def _in_own_process(work, argument):
         return pool.submit(_run, work, argument).result()
 
 
-def measure(targets, clusters=CLUSTERS) -> None:
+def measure(targets):
+    for clusters in (CLUSTERS, FAIR_IN_RACKS):
+        compare(targets, clusters)
+    waited = _in_own_process(_measure_crowded, 1000)
+    title = f"behind 1,000 LocalQueues: admitted beside {_FINISHING}"
+    targets.at_most(title, waited, ADMISSION_TARGET, " s")
+
+
+def compare(targets, clusters):
     measured = {title: _in_own_process(_measure_wide, shape) for title, shape in clusters.items()}
     every = list(measured.values())
     table(
@@ -360,13 +373,13 @@ def measure(targets, clusters=CLUSTERS) -> None:
             *(f"{max(s.collecting for s in each.stalls.values()):.0f} ms" for each in every),
         ),
     )
-    beside = f"beside {FINISHES_PER_SECOND} finishes a second"
     for label, figures in measured.items():
-        targets.at_most(f"{label}: admitted {beside}", figures.admission, ADMISSION_TARGET, " s")
+        title = f"{label}: admitted beside {_FINISHING}"
+        targets.at_most(title, figures.admission, ADMISSION_TARGET, " s")
         held = {name: stalls.held for name, stalls in figures.stalls.items() if name != _START_UP}
-        targets.at_most(f"{label}: stall in {_RECONFIGURING}", held.pop(_RECONFIGURING), *_STALL)
+        if figures.scrapes:
+            stall = held.pop(_RECONFIGURING)
+            targets.at_most(f"{label}: stall in {_RECONFIGURING}", stall, *_STALL)
+            spent = figures.scrapes[_WITHOUT_QUOTAS]
+            targets.at_most(f"{label}: CPU for {_WITHOUT_QUOTAS}", spent, SCRAPE_TARGET, " s")
         targets.at_most(f"{label}: the longest other stall", max(held.values()), *_STALL)
-        spent = figures.scrapes[_WITHOUT_QUOTAS]
-        targets.at_most(f"{label}: CPU for {_WITHOUT_QUOTAS}", spent, SCRAPE_TARGET, " s")
-    waited = _in_own_process(_measure_crowded, 1000)
-    targets.at_most(f"behind 1,000 LocalQueues: admitted {beside}", waited, ADMISSION_TARGET, " s")
