@@ -300,7 +300,7 @@ async def _measure_wide(shape):
             running = ((f"team{q}", f"running-{n}") for n, q in itertools.product(range(8), queues))
             admitting = driver.admit_beside_finishes(running, _fits_in_spare_flavor)
             if shape.fair_in_racks:
-                # The preemptions that follow so many finishes go on for over ten minutes.
+                # The preemptions that follow so many finishes go on for many minutes.
                 figures.admission, figures.stalls[_FINISHING] = await admitting, meter.take()
                 return figures
             figures.admission = await during(_FINISHING, admitting)
