@@ -276,8 +276,16 @@ async def test_requests_are_counted_and_watches_have_no_latency(replica):
 
 
 async def test_the_manual_the_alerts_and_the_dashboard_name_what_is_exported(world, replica):
+    world.configure("fairSharing: {}")
+    world.create(objects.cohort("lab"))
     world.submit(workload("runs", 2), workload("waits"))
-    families = (await replica.scrape()).families
+    observed = World(*world.documents.values(), mode=Mode.OBSERVE)
+    observer = Replica(observed)
+    await observer.scrape()
+    observed.create(workload("more"))
+    more, admission = observed["more"], world["runs"].admission
+    observed.write(more, transitions.reserve(more, admission, [], observed.now))
+    families = [*(await replica.scrape()).families, *(await observer.scrape()).families]
     exported = {f.name + "_total" * (f.type == "counter") for f in families if NAME.match(f.name)}
     assert set(NAME.findall((ROOT / "docs/reference/metrics.md").read_text())) == exported
 
