@@ -5,8 +5,6 @@ from tests.support.world import World
 from visibility.model.core.nodes import HOSTNAME
 from visibility.model.kueue import topology
 
-__all__ = ["HOSTNAME"]
-
 
 def node(name, cpu, pool="racked"):
     return on_nodes.node(name, cpu, pool=pool, labels={"block": name[0], "rack": name[1]})

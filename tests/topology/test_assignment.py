@@ -4,8 +4,9 @@ import pytest
 
 from tests.insight.served import Served
 from tests.support import objects, on_nodes
-from tests.support.racks import HOSTNAME, hosts, job, node, racks, request
+from tests.support.racks import hosts, job, node, racks, request
 from tests.support.world import World
+from visibility.model.core.nodes import HOSTNAME
 from visibility.model.kueue import topology
 from visibility.model.kueue.topology import TopologyAssignment
 from visibility.scheduler.topology.ranks import releases

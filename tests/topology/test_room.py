@@ -7,9 +7,10 @@ import pytest
 
 from tests.support import objects, on_nodes
 from tests.support.depth import share
-from tests.support.racks import HOSTNAME, hosts, job, racks
+from tests.support.racks import hosts, job, racks
 from tests.support.recordings import FAIR_SHARING
 from tests.support.world import name_of, verdict_on
+from visibility.model.core.nodes import HOSTNAME
 
 DEPTHS = {"block": 1, "rack": 2, HOSTNAME: 3}
 

@@ -37,6 +37,7 @@ _Listing = tuple[float, TargetOrder]
 # Beyond so many victims, or holders in one ClusterQueue, anything is taken to be possible.
 _MOST_VICTIMS = 8
 _MOST_HOLDERS = 256
+# So many ClusterQueues can be listed or sorted without a pause.
 _MOST_AT_ONCE = 64
 
 
@@ -130,8 +131,8 @@ class Shares:
     def reaches(self, cohort: QuotaNode, frs: tuple[FlavorResource, ...]) -> list[Reach]:
         """The most that could be taken from the `targets` of one flavor, by falling share."""
         targets = self._targets_in(cohort)
-        lists = [targets.by_fr.get(fr, ()) for fr in frs]
         if frs not in (known := targets.reaches.setdefault(frs[0].flavor, {})):
+            lists = [targets.by_fr.get(fr, ()) for fr in frs]
             greatest = itertools.islice(heapq.merge(*lists), len(frs) * _MOST_VICTIMS)
             queues = dict.fromkeys(targets.queues[name] for _, name in greatest)
             victims = [v for queue in queues for v in self._victims(queue, frs) if any(v.amounts)]
@@ -186,17 +187,14 @@ class Shares:
         if borrowed := [fr for fr, used in queue.usage.items() if used and queue.borrowed(fr)]:
             share, using = self.of(queue), self._reservations.preemptible(queue.name).using
             firsts = [(key, holders[0]) for key, holders in using.items() if holders]
-            for fr in borrowed:
+            for flavor in dict.fromkeys(fr.flavor for fr in borrowed):
                 # Any holder in the flavor may be a candidate, where several resources are short.
-                orders = (
-                    (-share, not evicted, holder.eviction_order)
-                    for (used, evicted), holder in firsts
-                    if used.flavor == fr.flavor
-                )
-                if order := min(orders, default=None):
-                    frs = list({used for (used, _), _ in firsts if used.flavor == fr.flavor})
+                if in_flavor := [(key, h) for key, h in firsts if key[0].flavor == flavor]:
+                    order = min((-share, not key[1], h.eviction_order) for key, h in in_flavor)
+                    frs = list({used for (used, _), _ in in_flavor})
                     _, second = itertools.islice(self._victims(queue, frs), 2)
-                    yield fr, (-second.share, order)
+                    listing = (-second.share, order)
+                    yield from ((fr, listing) for fr in borrowed if fr.flavor == flavor)
 
     def _lendable_in(self, cohort: QuotaNode) -> Counter[str]:
         if (lendable := self._lendable.get(cohort.name)) is None:

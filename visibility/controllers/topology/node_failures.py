@@ -1,8 +1,9 @@
 """Moves a Workload's pods off a node that has failed, or evicts it if they have nowhere to go."""
 
+import functools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -13,13 +14,19 @@ from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.kube.errors import ClusterError
 from visibility.model import kinds
 from visibility.model.core.nodes import HOSTNAME, Node, parse_node
+from visibility.model.core.placement import PodRequirements
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.selectors import is_label_value
 from visibility.model.vocabulary import Eviction
 from visibility.scheduler.topology.domains import leaves_of
 from visibility.scheduler.topology.ranks import domain_of
-from visibility.scheduler.topology.replacement import hosts_of, refuses, without_host
+from visibility.scheduler.topology.replacement import (
+    hosts_of,
+    refuses,
+    requirements_of,
+    without_host,
+)
 from visibility.workload import transitions
 
 # A node that is back within this time was only restarting its kubelet.
@@ -65,7 +72,8 @@ class NodeFailureController:
         selector = {"labelSelector": f"{HOSTNAME}={host}"}
         is_label = is_label_value(host)
         live = await self._leader.client.items(kinds.NODE.path(), selector) if is_label else []
-        is_back = any(self._lost_at(workload, pod_set, parse_node(node)) > now for node in live)
+        requirements = self._requirements(workload, pod_set)
+        is_back = any(_lost_at(parse_node(node), requirements) > now for node in live)
         if is_back or snapshot.current(key) is not workload or not snapshot.knows_nodes:
             raise NotYetError
         await self._replace(workload, host, now)
@@ -80,18 +88,16 @@ class NodeFailureController:
             busy, given = {pod.node for pod in pods}, workload.assignment(pod_set)
             unbound = (pod for pod in pods if not pod.node)
             awaited = {domain_of(pod, given.topology)[-1] for pod in unbound if given.topology}
+            requirements = self._requirements(workload, pod_set.name)
             for host in hosts_of(given):
                 node = next((columns.nodes[index] for index in by_host.get((host,), ())), None)
-                if node and host in awaited and node.name not in busy:
-                    yield self._lost_at(workload, pod_set.name, node), host, pod_set.name
-                elif node is None or node.name not in busy:
-                    yield _failed_at(node), host, pod_set.name
+                if node is None or node.name not in busy:
+                    since = _lost_at(node, requirements) if host in awaited else _failed_at(node)
+                    yield since, host, pod_set.name
 
-    def _lost_at(self, workload: Workload, pod_set: str, node: Node) -> float:
-        """A node that is drained or tainted is lost to the pods that wait for it."""
-        if node.not_ready_since is None and refuses(self._snapshot, workload, pod_set, node):
-            return 0
-        return _failed_at(node)
+    def _requirements(self, workload: Workload, pod_set: str) -> Callable[[], PodRequirements]:
+        """Worked out once for all hosts, and only if one of them calls for it."""
+        return functools.cache(lambda: requirements_of(self._snapshot, workload, pod_set))
 
     async def _replace(self, old: Workload, host: str, now: float) -> None:
         if admission := without_host(self._snapshot, old, host):
@@ -116,3 +122,10 @@ def _failed_at(node: Node | None) -> float:
     if node is None:
         return 0
     return math.inf if node.not_ready_since is None else node.not_ready_since + _GRACE_SECONDS
+
+
+def _lost_at(node: Node | None, requirements: Callable[[], PodRequirements]) -> float:
+    """A node that is drained or tainted is lost to the pods that wait for it."""
+    if node and node.not_ready_since is None and refuses(node, requirements()):
+        return 0
+    return _failed_at(node)

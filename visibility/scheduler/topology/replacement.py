@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
 from visibility.model.core.nodes import CORDON, HOSTNAME, Node
-from visibility.model.core.placement import TopologyRequirements
+from visibility.model.core.placement import PodRequirements, TopologyRequirements
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.topology import Mode, TopologyAssignment
 from visibility.model.kueue.workload import Admission, PodSetAssignment, Workload
@@ -25,13 +25,17 @@ def hosts_of(given: PodSetAssignment) -> dict[str, int]:
     return {values[-1]: count for values, count in given.topology.domains}
 
 
-def refuses(snapshot: Snapshot, workload: Workload, pod_set: str, node: Node) -> bool:
-    """Whether a cordon or a taint keeps that pod set's pods off the node."""
+def requirements_of(snapshot: Snapshot, workload: Workload, pod_set: str) -> PodRequirements:
+    """What the pods of an admitted pod set ask of a node."""
     assert workload.admission is not None
     all_wanted = assigned_requests(workload, workload.admission.assignments)
     wanted = next(each for each in all_wanted if each.pod_set.name == pod_set)
     request = SchedulingRequest.of(workload)
-    pod = pod_requirements(snapshot, request, wanted, workload.owner, workload.checks)
+    return pod_requirements(snapshot, request, wanted, workload.owner, workload.checks)
+
+
+def refuses(node: Node, pod: PodRequirements) -> bool:
+    """Whether a cordon or a taint keeps the pod off the node."""
     return untolerated(pod, (*node.taints, *[CORDON] * node.cordoned)) is not None
 
 
