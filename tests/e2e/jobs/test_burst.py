@@ -20,6 +20,8 @@ from visibility.sandbox import Sandbox
 JOBS, AT_ONCE = 2000 if THOROUGH else 900, 300
 # What kube-apiserver says when its own 34 s for a write, with all its webhooks, are over.
 OUT_OF_TIME = "Timeout: request did not complete within"
+# The right answer once a starved kube-apiserver has not shown our cache to be whole for 30 s.
+STALE = "the server has not caught up with the cluster yet"
 
 
 def presenting_a_certificate(directory):
@@ -111,4 +113,4 @@ async def test_a_burst_of_jobs_is_not_refused_and_reads_go_on(own):
     assert set(answers) <= ({"499", "504"} if late else set()), answers
     assert reads.pop(True)
     # A machine that slow misses the aggregator's 5 s for its probe too.
-    assert late or not reads, reads
+    assert late or all(STALE in refusal for refusal in reads), reads
