@@ -55,6 +55,8 @@ def pytest_collection_modifyitems(items):
     """
     for item in items:
         group = "shared" if "sandbox" in item.fixturenames else item.path.stem
+        # These files share a control plane of their own.
+        group = "frameworks" if item.path.parent.name == "frameworks" else group
         item.add_marker(pytest.mark.xdist_group(group))
 
 

@@ -33,11 +33,11 @@ rules:
   - apiGroups: [policy.queue-visibility.dev]
     resources: [clusterconcurrencylimits/status, concurrencylimits/status]
     verbs: [patch]
-  # Used only in flavors with a topologyName: to release a gated pod to its domain, and to
-  # delete one that waits for a node that has failed.
+  # Used only for queued Pods, and in flavors with a topologyName: to ungate a pod, and to delete
+  # one that is evicted or waits for a node that has failed.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [patch, delete]
+    verbs: [get, patch, delete]
   # For the in-use finalizer.
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, resourceflavors]
@@ -45,6 +45,30 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+
+  # Used only for the kinds in the setting integrations.frameworks, as those for Jobs are.
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [workload.codeflare.dev]
+    resources: [appwrappers]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get]
+  # To wait for the CRD of such a kind.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
 
   # To set caBundle, and to have the webhooks called for just the Jobs that are managed.
   - apiGroups: [apiregistration.k8s.io]

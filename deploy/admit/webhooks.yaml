@@ -1,6 +1,6 @@
 # These fail closed, so they see as little as they can: only Jobs with a queue label, and no update
 # that just removes a finalizer or an owner. The server sets caBundle and namespaceSelector, and adds
-# copies of each entry for the Jobs that a default queue, a limit or the settings bring in.
+# copies of each entry for what a default queue, a limit or the settings bring in, other kinds too.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

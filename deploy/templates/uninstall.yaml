@@ -64,6 +64,22 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list{{ if eq .Values.uninstall.waitingJobs "release" }}, patch{{ end }}]
+  {{- $verbs := ternary "[list, patch]" "[list]" (eq .Values.uninstall.waitingJobs "release") }}
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: {{ $verbs }}
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
+    verbs: {{ $verbs }}
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: {{ $verbs }}
+  - apiGroups: [workload.codeflare.dev]
+    resources: [appwrappers]
+    verbs: {{ $verbs }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, patch]
   # To notice Kueue: once it has taken over, the finalizers and Jobs are its own.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

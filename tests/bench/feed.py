@@ -13,7 +13,7 @@ import orjson
 from aiohttp import web
 
 from tests.support import objects
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.times import format_micros, format_time
 

@@ -16,7 +16,7 @@ from tests.support.cluster import eventually
 from tests.support.product import KUEUE_API, OUR_API, Product
 from tests.support.world import see_nodes, verdict_on
 from visibility.cache.nodes.columns import NodeColumns
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.core.nodes import parse_node
 from visibility.model.core.pods import parse_pod

@@ -7,7 +7,7 @@ from tests.support.world import World
 from visibility.controllers.webhook import registration
 from visibility.install.manifests import load
 from visibility.jobframework import scope
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.selectors import matches, parse_selector
 
@@ -83,7 +83,8 @@ def test_a_system_namespace_is_managed_only_if_it_is_named():
         "managedJobsNamespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}"
     )
     cache = World(settings=settings).cache
-    assert scope.in_scope(cache.snapshot, scope.namespace_labels(cache.snapshot, "kube-system"))
+    system = scope.namespace_labels(cache.snapshot, "kube-system")
+    assert scope.in_scope(cache.snapshot, system, BatchJob.parse(objects.job("it")))
 
 
 def test_tenants_cannot_grow_the_configuration_without_bound_or_crowd_out_the_admin():

@@ -11,7 +11,7 @@ from tests.support.memory_cluster import MemoryCluster, serving
 from visibility import pacing
 from visibility.controllers.jobs import controller
 from visibility.jobframework import documents
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.times import format_micros
 
@@ -33,7 +33,7 @@ def cluster(monkeypatch):
     earlier, later = stamped("earlier", 1), stamped("later", 2)
     later["metadata"]["uid"] = "later"
     cluster.add(later, *(objects.job(f"other{n}", queue=None) for n in range(OTHERS)), earlier)
-    cluster.add(documents.new_workload(BatchJob.parse(later), later, {}))
+    cluster.add(documents.new_workload(BatchJob.parse(later), BatchJob.templates(later), {}))
     return cluster
 
 
@@ -51,6 +51,6 @@ async def test_the_loop_goes_round_and_the_earlier_job_starts_first(cluster, mon
         while not cache.snapshot.reservations.holders:
             turns[0] += 1
             await asyncio.sleep(0)
-        await until(lambda: not cache.store.jobs["Job", "ns", "earlier"].suspended)
-        assert cache.store.jobs["Job", "ns", "later"].suspended
+        await until(lambda: not cache.store.jobs["batch/job", "ns", "earlier"].suspended)
+        assert cache.store.jobs["batch/job", "ns", "later"].suspended
     assert len(set(looked_at_in)) > OTHERS

@@ -10,7 +10,7 @@ from visibility.cache.cache import Cache
 from visibility.cache.table import Table
 from visibility.controllers.settings import SettingsLoader
 from visibility.jobframework import scope
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.kueue.catalog import parse_config_map
 from visibility.model.names import Mode

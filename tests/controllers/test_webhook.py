@@ -9,7 +9,10 @@ from tests.support import objects
 from tests.support.objects import merged
 from tests.support.world import World
 from visibility.cache.cache import Cache
-from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
+from visibility.controllers.webhook.handler import JobWebhook
+from visibility.controllers.webhook.lookups import Lookups
+from visibility.controllers.webhook.review import MalformedReviewError
+from visibility.controllers.webhook.stamps import Stamps
 from visibility.jobframework.scope import namespace_labels
 from visibility.model import names
 from visibility.model.times import parse_micros
@@ -43,14 +46,17 @@ async def review(old, new, user="alice", manager="kubectl", world=None):
 
 
 async def review_with_warnings(old, new, user="alice", manager="kubectl", world=None):
-    async def untrusted(user_info, namespace):
+    async def untrusted(user_info, access):
         return False
 
-    async def read_namespace(name):
-        return {"metadata": {"labels": dict(namespace_labels(world.snapshot, name))}}
+    async def read_namespace(path):
+        labels = namespace_labels(world.snapshot, path.rpartition("/")[2])
+        return {"metadata": {"labels": dict(labels)}}
 
     world = world or World(objects.namespace("ns"), objects.namespace("kube-system"))
-    webhook = JobWebhook(world.snapshot, "server", untrusted, read_namespace)
+    webhook = JobWebhook(
+        world.snapshot, "server", Lookups(world.snapshot, untrusted, read_namespace)
+    )
     request = {
         "uid": "1",
         "namespace": new["metadata"]["namespace"],
@@ -257,10 +263,10 @@ async def test_managed_fields_too_deep_to_encode_do_not_keep_us_from_stopping_a_
 def test_stamps_rise_through_a_small_step_of_the_clock_and_follow_a_large_one(
     monkeypatch, step_back, follows
 ):
-    webhook, stamps = JobWebhook(Cache().snapshot, "server", None, None), []
+    source, stamps = Stamps(), []
     for seconds in (1_800_000_000 + step_back, 1_800_000_000):
         monkeypatch.setattr("time.time_ns", lambda seconds=seconds: int(seconds * 10**9))
-        stamps.append(parse_micros(webhook._stamp()))
+        stamps.append(parse_micros(source.next()))
     assert stamps[1] == (1_800_000_000 * 10**6 if follows else stamps[0] + 1)
 
 
@@ -273,7 +279,7 @@ NULL_SPEC["object"] = objects.job("job") | {"spec": None}
 )
 async def test_a_body_that_is_no_review_is_refused(body):
     with pytest.raises(MalformedReviewError):
-        await JobWebhook(Cache().snapshot, "server", None, None).mutate(body)
+        await JobWebhook(Cache().snapshot, "server", None).mutate(body)
 
 
 LIMITED = {"metadata": {"labels": {names.QUEUE_LABEL: None, "app": "batch"}}}

@@ -37,7 +37,7 @@ class Served:
     async def position(self, name):
         """By `name` or `namespace/name`: a Workload's own, or its Job's."""
         key = tuple(name.split("/")) if "/" in name else ("ns", name)
-        job = self.world.store.jobs.get(("Job", *key))
+        job = self.world.store.jobs.get(("batch/job", *key))
         return await self.get("queuepositions", *(job.workload_key if job else key))
 
     async def preview(self, job, namespace=None):

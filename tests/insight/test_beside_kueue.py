@@ -124,11 +124,11 @@ def kueue_with(text):
 def test_kueues_configuration_fills_in_what_ours_leaves_out():
     kueue = kueue_with(
         f"{FAIR_SHARING}\nresources: {{excludeResourcePrefixes: [a]}}\nfuture: {{x: 1}}\n"
-        "integrations: {frameworks: [batch/job, pod]}\n"
+        "integrations: {frameworks: [batch/job, pod, ray.io/rayservice]}\n"
         "featureGates: {TASBalancedPlacement: true, PartialAdmission: true, TLSOptions: false}"
     )
     assert kueue.gates == ("TASBalancedPlacement=true",)
-    assert kueue.unmodelled == ("the unknown key future", "previews of pod")
+    assert kueue.unmodelled == ("the unknown key future", "previews of ray.io/rayservice")
     text = "fairSharing: {enable: false}"
     merged = overridden(kueue, parse_settings(text)[0], text)
     assert (merged.fair_sharing, merged.resources.exclude_resource_prefixes) == (None, ("a",))

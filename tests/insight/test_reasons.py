@@ -269,6 +269,8 @@ def test_every_reason_is_tested_and_documented():
     elsewhere = {Reason.REFUSED, Reason.CANNOT_SHRINK, Waiting.FOR_NODES, Waiting.INVALID_SETTINGS}
     # This needs nodes; tests/topology has it.
     elsewhere.add(Waiting.TOPOLOGY)
+    # This needs Pods; tests/jobframework has it.
+    elsewhere.add(Reason.INCOMPLETE)
     assert {reason for _, reason, *_ in CASES.values()} == every - elsewhere
     manual = (Path(__file__).parents[2] / "docs/reference/reasons.md").read_text()
     assert every <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))

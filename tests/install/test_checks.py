@@ -9,7 +9,7 @@ from visibility.install.plan import require_version
 from visibility.install.state import SERVICE_PATH, kueue_version, require_installation
 from visibility.install.target import External, Image
 from visibility.install.waiting import unreadiness
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.kube.errors import ApiError
 from visibility.model.names import SUBMITTED_AT_ANNOTATION as STAMP
 from visibility.model.names import Mode

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import objects
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.kueue.queues import parse_cluster_queue
 from visibility.model.kueue.workload_codec import parse_workload

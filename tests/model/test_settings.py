@@ -25,7 +25,7 @@ def test_kueues_own_file_is_understood_and_the_rest_of_it_is_named():
     settings, ignored = parse_settings("""
         apiVersion: config.kueue.x-k8s.io/v1beta2
         kind: Configuration
-        integrations: {frameworks: [batch/job]}
+        integrations: {frameworks: [batch/job], labelKeysToCopy: [team]}
         fairSharing: {}
         waitForPodsReady: {timeout: 1h30m, recoveryTimeout: 0, blockAdmission: true}
         admissionFairSharing: {usageHalfLifeTime: 168h, resourceWeights: {cpu: 2}}
@@ -37,7 +37,7 @@ def test_kueues_own_file_is_understood_and_the_rest_of_it_is_named():
         True,
     )
     assert (sharing.usage_half_life_time, sharing.usage_sampling_interval) == (604800, 300)
-    assert ignored == ["integrations"]
+    assert ignored == ["integrations.labelKeysToCopy"]
 
 
 def test_queue_visibility_has_kueues_defaults():

@@ -12,7 +12,7 @@ from tests.support.world import World, name_of
 from visibility.cache.limits import MOST_PER_NAMESPACE
 from visibility.insight.insight import Insight
 from visibility.insight.preview import preview
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model.kueue.workload import Admission
 
 

@@ -6,7 +6,7 @@ from tests.support import objects
 from tests.support.objects import cluster_queue, job, local_queue, workload
 from tests.support.world import World
 from visibility.controllers.scheduling.expectations import Expectations
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
 from visibility.model.steps import run_to_end
 from visibility.model.times import format_micros

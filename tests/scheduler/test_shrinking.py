@@ -10,7 +10,7 @@ from tests.support.world import World
 from visibility.insight.insight import Insight
 from visibility.insight.preview import preview
 from visibility.jobframework import documents
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.jobframework.job_workload import stands_for
 from visibility.model import names
 from visibility.model.core.resizing import GATE, GATE_IS_OFF

@@ -10,6 +10,7 @@ from tests.support.cluster import Api
 from visibility.api.groups import TITLE, groups
 from visibility.api.source import Source
 from visibility.controllers.webhook.handler import JobWebhook
+from visibility.controllers.webhook.lookups import Lookups
 from visibility.server.routes import webhook_routes
 
 
@@ -42,14 +43,14 @@ class LocalServer:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _start(self):
-        async def trusted(user_info, namespace):
+        async def trusted(user_info, access):
             return True
 
-        async def read_namespace(name):
-            return {"metadata": {}}
+        async def find(path):
+            return None
 
         cache = self._world.cache
-        webhook = JobWebhook(cache.snapshot, "server", trusted, read_namespace)
+        webhook = JobWebhook(cache.snapshot, "server", Lookups(cache.snapshot, trusted, find))
         self._server = Server(
             groups(Source(cache, lambda: True)),
             post=Kube().post,

@@ -94,6 +94,8 @@ class MemoryCluster(Client):
         A short one sees the events that are still unsent, and leaves them.
         """
         on_open()
+        if "labelSelector" in params:
+            await asyncio.Event().wait()
         events, arrived = self._unsent[_PATH.fullmatch(path)[2]][_scope(path, params)]
         if params["timeoutSeconds"] < 10:
             if events:

@@ -50,7 +50,7 @@ def pod(name, on=None, cpu=1, *, namespace="ns", labels=None, **metadata):
 
 def pods_of(world, job, *nodes, cpu=1, namespace="ns"):
     """As the Job controller would make them: one for each node, or for each None."""
-    uid = world.store.jobs["Job", namespace, job].uid
+    uid = world.store.jobs["batch/job", namespace, job].uid
     labels = dict.fromkeys(names.JOB_NAME_LABELS, job) | dict.fromkeys(names.JOB_UID_LABELS, uid)
     owners = [{"kind": "Job", "name": job, "uid": uid, "controller": True}]
     return [

@@ -11,7 +11,7 @@ from tests.support import objects
 from tests.support.objects import merged
 from visibility.cache.cache import Cache
 from visibility.jobframework import documents
-from visibility.jobframework.batch_job import BatchJob
+from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.jobframework.job_workload import job_priority, stands_for, with_progress
 from visibility.model import names
 from visibility.model.core.nodes import parse_node, parse_node_pool
@@ -103,7 +103,7 @@ class World:
         self._store(merged(self.documents[kind, *key], merge))
         see_nodes(self.cache)
         if kind == "Job":
-            self._follow_job(self.store.jobs["Job", *key])
+            self._follow_job(self.store.jobs["batch/job", *key])
 
     def delete(self, kind, name):
         key = self._key(kind, name)
@@ -158,7 +158,7 @@ class World:
     def __getitem__(self, name):
         """A Workload by `name` or `namespace/name`: its own, or its Job's."""
         key = self._key("Workload", name)
-        job = self.store.jobs.get(("Job", *key))
+        job = self.store.jobs.get(("batch/job", *key))
         return self.store.workloads[job.workload_key if job else key]
 
     def pending(self, queue="cq"):
@@ -179,16 +179,16 @@ class World:
         defaults = {"template": {"metadata": {}}, "suspend": True}
         self.create(merged(document, {"metadata": {"annotations": stamp}, "spec": defaults}))
         key = key_of(document)
-        job, stored = self.store.jobs["Job", *key], self.documents["Job", *key]
+        job, stored = self.store.jobs["batch/job", *key], self.documents["Job", *key]
         priority = documents.priority_fields(*job_priority(self.cache.snapshot, job))
-        self.create(documents.new_workload(job, stored, priority))
+        self.create(documents.new_workload(job, job.templates(stored), priority))
 
     def _follow_job(self, job):
         workload = self.store.workloads[job.workload_key]
         if workload.reservation:
             self.write(workload, with_progress(workload, job, self.now))
         elif not stands_for(workload, job):
-            fields = documents.requested_fields(job, self.documents["Job", *job.key])
+            fields = documents.requested_fields(job, job.templates(self.documents["Job", *job.key]))
             self.patch("Workload", "/".join(workload.key), fields)
 
     def _tend(self):

@@ -119,4 +119,6 @@ def test_a_first_priority_class_waits_for_the_reservation_to_end(first, at_once)
     world.submit(job("holds", priority=first), job("waits", priority=first))
     for name, expected in (("holds", at_once), ("waits", True)):
         world.patch("Job", name, {"metadata": {"labels": {names.PRIORITY_CLASS_LABEL: "high"}}})
-        assert takes_priority_label(world[name], world.store.jobs["Job", "ns", name]) is expected
+        assert (
+            takes_priority_label(world[name], world.store.jobs["batch/job", "ns", name]) is expected
+        )

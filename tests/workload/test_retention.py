@@ -41,7 +41,7 @@ def test_the_job_of_a_workload_that_we_deactivated_expires():
     world = out_of_time()
     assert expiry(world.snapshot, world["it"]) == (
         world.now + 3601,
-        world.store.jobs["Job", "ns", "it"],
+        world.store.jobs["batch/job", "ns", "it"],
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from visibility.cache.index import Index
 from visibility.cache.jobs import Jobs
 from visibility.cache.table import R, Table, either
-from visibility.jobframework.registry import JOB_KINDS
+from visibility.jobframework.registry import DEFAULT_ADAPTER, Registry, registry_for
 from visibility.model import kinds
 from visibility.model.document import Document
 from visibility.model.kueue import catalog, v1beta1
@@ -22,7 +22,7 @@ from visibility.model.kueue.topology import parse_topology
 from visibility.model.kueue.workload_codec import parse_workload
 from visibility.model.meta import Key
 from visibility.model.names import Mode
-from visibility.model.settings import AdmissionFairSharing, Settings, UnknownSettings
+from visibility.model.settings import AdmissionFairSharing, Integrations, Settings, UnknownSettings
 from visibility.model.settings.of_kueue import KueueSettings
 
 # The part of a record that answers depend on. A status is written all the time and decides nothing.
@@ -92,9 +92,7 @@ class Store:
         self.workload_priority_classes = add(
             kinds.WORKLOAD_PRIORITY_CLASS, catalog.parse_priority_class
         )
-        self.jobs = Jobs(
-            {name: add(a.kind, a.parse, None, admit_only=True) for name, a in JOB_KINDS.items()}
-        )
+        self.jobs = Jobs(add(kinds.JOB, DEFAULT_ADAPTER.parse, None, admit_only=True))
         self.namespaced_limits, self.cluster_limits = (
             add(kind, parse_limit, _LIMIT_SPEC, admit_only=True)
             for kind in (kinds.CONCURRENCY_LIMIT, kinds.CLUSTER_CONCURRENCY_LIMIT)
@@ -113,6 +111,19 @@ class Store:
     def settings_known(self) -> bool:
         """Whether any valid settings are known, be they the stored ones or the last good ones."""
         return not isinstance(self.settings, UnknownSettings)
+
+    @property
+    def registry(self) -> Registry:
+        return registry_for(self.settings.integrations)
+
+    @property
+    def knows_frameworks(self) -> bool:
+        """Whether it is known which kinds are queued. Beside Kueue, its configuration tells."""
+        if self.mode is Mode.ADMIT:
+            return self.settings_known
+        return (
+            bool(self.kueue and self.kueue.settings) or self.settings.integrations != Integrations()
+        )
 
     @property
     def has_own_settings(self) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from visibility.cli.common import option, run
+from visibility.cli.convert import convert
 from visibility.cli.demo import demo
 from visibility.cli.reporting import printable
 from visibility.install.target import External, Image
@@ -151,6 +152,7 @@ def serve(
     )
 
 
+app.command()(convert)
 app.command()(demo)
 
 

@@ -12,10 +12,12 @@ from visibility.cache.table import R, Table, either
 from visibility.jobframework.job import Job
 from visibility.kube.client import Client
 from visibility.kube.events import Events
+from visibility.model.kinds import Kind
 from visibility.model.kueue.catalog import Namespace
 from visibility.model.kueue.limits import Limit
 from visibility.model.kueue.queues import ClusterQueue, Cohort
 from visibility.model.kueue.workload import Workload
+from visibility.model.meta import Record
 
 _FEW_DECISIONS = 8
 
@@ -42,15 +44,23 @@ class LeaderContext:
 
     def report(self, job: Job, reason: str, message: str, warning: bool = False) -> None:
         """Records an Event about a job."""
-        self.events.record(job.kind, job, reason, message, warning=warning)
+        self.events.record(job.kind, job.objects[0], reason, message, warning=warning)
 
     def follow(self, table: Table[R], listener: Callable[[R | None, R | None], None]) -> None:
         """Tells `listener` of each change until the term ends."""
         self.cleanup.callback(table.subscribe(listener))
 
     def follow_jobs(self, listener: Callable[[Job | None, Job | None], None]) -> None:
-        for table in self.store.jobs.tables.values():
-            self.follow(table, listener)
+        self.cleanup.callback(self.store.jobs.subscribe(listener))
+
+    def report_to_owner(
+        self, workload: Workload, reason: str, message: str, warning: bool, minor: bool = False
+    ) -> None:
+        """Records an Event about the job of a Workload that we keep."""
+        if workload.job_uid and (owner := workload.owner):
+            about = Record(namespace=workload.namespace, name=owner.name, uid=owner.uid)
+            kind = Kind(owner.api_version, owner.kind, "")
+            self.events.record(kind, about, reason, message, warning=warning, minor=minor)
 
     def follow_decisions(
         self, listener: Callable[[Workload | None, Workload | None], None]

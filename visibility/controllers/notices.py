@@ -4,7 +4,6 @@ import functools
 
 from visibility.controllers.context import LeaderContext
 from visibility.jobframework.job import Job
-from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import kinds
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Record
@@ -13,9 +12,18 @@ from visibility.scheduler.flavors.matching import NO_TOPOLOGY, ignores_topology
 
 
 async def report_notices(leader: LeaderContext) -> None:
-    jobs, pacer = [adapter.kind for adapter in JOB_KINDS.values()], Pacer()
+    def job_changed(old: Job | None, new: Job | None) -> None:
+        if new:
+            _report(leader, new.kind, old, new, about=new.objects[0])
+
+    pacer = Pacer()
+    leader.follow_jobs(job_changed)
+    for job in leader.store.jobs.each():
+        if job.problem or job.unsupported:
+            job_changed(None, job)
+        await pacer.yield_if_due()
     queues = (kinds.CLUSTER_QUEUE, kinds.COHORT, kinds.LOCAL_QUEUE)
-    for kind in (kinds.ADMISSION_CHECK, *queues, kinds.RESOURCE_FLAVOR, *jobs, kinds.WORKLOAD):
+    for kind in (kinds.ADMISSION_CHECK, *queues, kinds.RESOURCE_FLAVOR, kinds.WORKLOAD):
         table = leader.store.kinds[kind].table
         leader.follow(table, functools.partial(_report, leader, kind))
         for record in list(table.values()):
@@ -34,19 +42,22 @@ def _asks_for_topology(record: Record | None) -> bool:
 
 
 def _report(
-    leader: LeaderContext, kind: kinds.Kind, old: Record | None, new: Record | None
+    leader: LeaderContext,
+    kind: kinds.Kind,
+    old: Record | None,
+    new: Record | None,
+    about: Record | None = None,
 ) -> None:
     if new is None or (isinstance(new, Job) and not (new.labelled or new.stamped)):
         return
+    warn = functools.partial(leader.events.record, kind, about or new, warning=True)
     if new.problem and (old is None or old.problem != new.problem):
-        leader.events.record(kind, new, "Invalid", new.problem, warning=True)
+        warn("Invalid", new.problem)
     if (malformed := _malformed(new)) and malformed != _malformed(old):
         message = f"Left out of placement: {'; '.join(malformed)}"
-        leader.events.record(kind, new, "MalformedConstraint", message, warning=True)
+        warn("MalformedConstraint", message)
     if _asks_for_topology(new) and not _asks_for_topology(old) and ignores_topology(leader.store):
-        leader.events.record(
-            kind, new, "Unsupported", f"Without effect: {NO_TOPOLOGY}", warning=True
-        )
+        warn("Unsupported", f"Without effect: {NO_TOPOLOGY}")
     if new.unsupported and (old is None or old.unsupported != new.unsupported):
         message = f"Not implemented, and without effect: {', '.join(new.unsupported)}"
-        leader.events.record(kind, new, "Unsupported", message, warning=True)
+        warn("Unsupported", message)

@@ -15,7 +15,7 @@ from visibility.jobframework.paths import dotted
 from visibility.jobframework.validation import JobUpdate, refusals
 from visibility.model import names
 from visibility.model.names import Mode
-from visibility.model.vocabulary import Waiting
+from visibility.model.vocabulary import WOULD_NOT_BE_QUEUED, Waiting
 from visibility.scheduler import concurrency_limits
 from visibility.scheduler.flavors.matching import NO_TOPOLOGY, ignores_topology
 from visibility.scheduler.verdict import Reason
@@ -25,6 +25,7 @@ _NO_PRECEDENT = (
     f"this is for its full size: no stored Job with {names.MIN_REQUESTS_ANNOTATION} "
     "shows whether this cluster lets one be shrunk"
 )
+_QUEUED_BY = {"Deployment": "of its pods", "LeaderWorkerSet": "leader with its workers"}
 
 
 class Preview(NamedTuple):
@@ -41,24 +42,35 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
     else:
         job = scope.with_default_queue(snapshot, job, namespace)
     job = replace(job, uid="preview", created=int(now), submitted_at=int(now * 1e6))
-    if snapshot.store.mode is Mode.ADMIT and scope.requires_queue(namespace) and not job.labelled:
-        refusal = f"Jobs in this namespace must wait in a queue; add the label {names.QUEUE_LABEL}"
+    refusal = scope.lacks_required_queue(snapshot, job, namespace)
+    if refusal and snapshot.store.mode is Mode.ADMIT:
         position = insight.last_seen(stand_in(snapshot, job))
         why = Why((Cause(Reason.REFUSED, refusal),), True)
         return Preview(position._replace(why=why), False, ())
     if scope.managed_by(snapshot, job, namespace) is None:
-        return _not_queued(insight, job, scope.in_scope(snapshot, namespace))
+        return _not_queued(insight, job, scope.in_scope(snapshot, namespace, job))
     job = replace(job, suspended=True)
     warnings = []
     if job.ref in snapshot.store.jobs:
-        warnings.append(f"a {job.kind.name} named {job.name} exists already")
+        what = "group" if job.workload_owner is None else job.kind.name
+        warnings.append(f"a {what} named {job.name} exists already")
+    if unit := _QUEUED_BY.get(job.kind.name):
+        warnings.append(f"this is for one {unit}; each is queued by itself")
+    if job.prebuilt:
+        warnings.append(
+            f"this is as if it had no prebuilt Workload; ask about {job.prebuilt} itself"
+        )
+        job = replace(job, prebuilt="")
     if snapshot.store.mode is Mode.ADMIT:
         warnings += [f"not implemented, and without effect: {f}" for f in job.unsupported]
         if any(each.topology for each in job.pod_sets) and ignores_topology(snapshot.store):
             warnings.append(f"without effect: {NO_TOPOLOGY}")
         if job.minimums and not insight.resize_support.mark:
             warnings.append(_NO_PRECEDENT)
-    return Preview(*_queued(insight, job, now), tuple(warnings))
+    position, would_start = _queued(insight, job, now)
+    if not snapshot.store.knows_frameworks and job.kind.framework != names.BATCH_FRAMEWORK:
+        position = position._replace(doubts=(*position.doubts, UNKNOWN_SCOPE))
+    return Preview(position, would_start, tuple(warnings))
 
 
 def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
@@ -101,7 +113,12 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
     store = insight.store
     knows_kueue = store.kueue is not None and not store.kueue.problem
     cause = f"it has no label {names.QUEUE_LABEL}"
-    if not in_scope:
+    if not scope.is_enabled(insight.snapshot, job):
+        whose = "Kueue's " if store.mode is Mode.OBSERVE else "the setting "
+        cause = f"{whose}integrations.frameworks does not list {job.kind.framework}"
+    elif job.is_exempt:
+        cause = "it runs on a cluster that it does not make"
+    elif not in_scope:
         cause = f"namespace {job.namespace} is exempt"
     workload = replace(stand_in(insight.snapshot, job), queue_name="")
     message = f"{dotted(job.suspend_path)} is true, and no queue would resume it"
@@ -117,7 +134,7 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         placement_status=insight.placement_statuses.of(workload, None),
     )
     return Preview(
-        position, not job.suspended, (f"the {job.kind.name} would not be queued: {cause}",)
+        position, not job.suspended, (f"the {job.kind.name}{WOULD_NOT_BE_QUEUED}{cause}",)
     )
 
 

@@ -6,6 +6,7 @@ from visibility.cache.cache import Cache
 from visibility.cache.queues.backlog import Explanation
 from visibility.cache.quota.reservations import QueueUsage
 from visibility.cache.quota.tree import QuotaNode
+from visibility.jobframework.registry import Registry
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
 from visibility.model.meta import Key
 from visibility.workload.obstacles import cluster_queue_inactivity, local_queue_inactivity
@@ -30,6 +31,10 @@ class CacheReader:
     def revision(self) -> int:
         """A number that moves whenever any answer may have changed."""
         return self._cache.revision
+
+    @property
+    def registry(self) -> Registry:
+        return self._store.registry
 
     @property
     def places_pods(self) -> bool:

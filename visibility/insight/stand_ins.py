@@ -7,9 +7,9 @@ from visibility.jobframework.job_workload import (
     copied_labels,
     job_priority,
 )
-from visibility.model import names
+from visibility.model import names, vocabulary
 from visibility.model.kueue.workload import PodSet, Workload
-from visibility.model.meta import Owner
+from visibility.model.meta import Condition
 
 # It sorts after every real UID, so a newcomer loses every tie.
 _NO_UID = "~"
@@ -21,17 +21,22 @@ def stand_in(snapshot: Snapshot, job: Job) -> Workload:
         priority, reference = job_priority(snapshot, job)
     except MissingPriorityClassError as error:
         priority, reference = 0, error.reference
+    no_prebuilt = f"its prebuilt Workload {job.prebuilt} does not exist"
+    lacks_pods = (vocabulary.WAITING_FOR_REPLACEMENT_PODS, "True", vocabulary.INCOMPLETE_POD_GROUP)
+    incomplete = Condition(*lacks_pods, job.awaits, job.created)
     return Workload(
         namespace=job.namespace,
         name=job.workload_key[1],
         uid=_NO_UID,
         labels=copied_labels(job.labels) | {names.JOB_UID_LABEL: job.uid},
-        owner=Owner(job.kind.name, job.name, job.uid),
+        owner=job.workload_owner,
         job_uid=job.uid,
+        framework=job.kind.framework,
         created=job.created,
         submitted_at=job.submitted_at,
         gates=job.gates,
-        problem=job.problem,
+        problem=job.problem or (no_prebuilt if job.prebuilt else ""),
+        conditions=(incomplete,) if job.awaits else (),
         unsupported=job.unsupported,
         queue_name=job.queue_name,
         priority=priority,

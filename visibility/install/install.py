@@ -4,6 +4,7 @@ from visibility.install import handover
 from visibility.install.kinds import CERTIFICATE, DEPLOYMENT, REGISTRATIONS
 from visibility.install.manifests import PROVIDED_SECRET, Manifest, is_ours
 from visibility.install.plan import Action, make_plan
+from visibility.install.stored_settings import stored_registry
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_ready
 from visibility.kube.client import Client
@@ -42,8 +43,9 @@ async def install(
             report(f"Waiting for {manifest}")
             await until_ready(client, manifest, _ASK_DOCTOR)
     if plan.stops_admitting:
-        await handover.remove_finalizers(client, report)
-        await handover.report_waiting_jobs(client, report)
+        registry = await stored_registry(client)
+        await handover.remove_finalizers(client, registry, report)
+        await handover.report_waiting_jobs(client, registry, report)
     await remove(client, [each for each in plan.stale if each.name == handover.ADMIT_ROLE], report)
 
     if isinstance(target, Image):

@@ -14,7 +14,9 @@ from visibility.install.manifests import CERTIFICATE_SECRET, Manifest, load_all
 from visibility.install.permissions import Access, access_to, access_to_remove
 from visibility.install.plan import installed_among
 from visibility.install.state import has_our_crds
+from visibility.install.stored_settings import stored_registry
 from visibility.install.waiting import POLL_SECONDS, Report
+from visibility.jobframework.registry import Registry
 from visibility.kube.client import Client
 from visibility.model import kinds
 from visibility.model.document import Document
@@ -46,21 +48,23 @@ async def uninstall(
     known = [manifest for manifest in load_all() if manifest.kind not in kept]
     await permissions.require(client, access_to(known, "get"))
     installed = await installed_among(client, known)
+    # The settings are about to be deleted.
+    registry = await stored_registry(client)
     if not installed:
         report(f"Queue Visibility is not installed at {client.host}.")
         # Whoever deleted the objects by other means has left the finalizers.
         if await has_our_crds(client) and not await sign_of_kueue(client):
             await permissions.require(client, _access_to_hand_over(choice))
-            await _hand_over(client, choice, report)
+            await _hand_over(client, registry, choice, report)
         return
 
     # In observe mode, and once Kueue has taken over, the finalizers and held Jobs are Kueue's.
     admitting = handover.has_admitted(installed) and not await sign_of_kueue(client)
     needed = access_to_remove(installed) + _SERVER_STATE_ACCESS
     await permissions.require(client, needed + (_access_to_hand_over(choice) if admitting else []))
-    if admitting and choice is None and (jobs := await handover.waiting_jobs(client)):
+    if admitting and choice is None and (jobs := await handover.waiting_jobs(client, registry)):
         raise VisibilityError(
-            f"{handover.count_jobs(len(jobs))} would never start; nothing was changed. Use "
+            f"{handover.count_jobs(jobs)} would never start; nothing was changed. Use "
             "'visibility uninstall' with --release-jobs to start them now regardless of quota, "
             "or with --keep-suspended"
         )
@@ -79,7 +83,7 @@ async def uninstall(
     await remove(client, policies, report)
 
     if admitting:
-        await _hand_over(client, choice, report)
+        await _hand_over(client, registry, choice, report)
     elif choice == WaitingJobs.RELEASE:
         report("No Job was released: it is Kueue that holds them")
     await remove(client, roles, report)
@@ -91,12 +95,14 @@ def _access_to_hand_over(choice: WaitingJobs | None) -> list[Access]:
     return handover.FINALIZER_ACCESS + release
 
 
-async def _hand_over(client: Client, choice: WaitingJobs | None, report: Report) -> None:
-    await handover.remove_finalizers(client, report)
+async def _hand_over(
+    client: Client, registry: Registry, choice: WaitingJobs | None, report: Report
+) -> None:
+    await handover.remove_finalizers(client, registry, report)
     if choice == WaitingJobs.RELEASE:
-        await handover.release_jobs(client, report)
+        await handover.release_jobs(client, registry, report)
     else:
-        await handover.report_waiting_jobs(client, report)
+        await handover.report_waiting_jobs(client, registry, report)
 
 
 async def _show_edited_settings(client: Client, known: list[Manifest], report: Report) -> None:

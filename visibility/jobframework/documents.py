@@ -15,9 +15,11 @@ from visibility.model.document import Document
 from visibility.model.kueue import topology
 from visibility.model.kueue.catalog import Flavor
 from visibility.model.kueue.workload import PodSetAssignment, PriorityClassRef, Workload
+from visibility.model.meta import Owner
 from visibility.model.times import format_micros
 
 _ADMISSION_LABELS = (names.POD_SET_LABEL, names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL)
+ADDED_LABELS = (*_ADMISSION_LABELS, names.POD_JOB_UID_LABEL)
 _SCHEDULING_FIELDS = ("nodeSelector", "tolerations", "schedulingGates")
 
 
@@ -33,11 +35,10 @@ def priority_fields(priority: int, reference: PriorityClassRef | None) -> Docume
     return {"priority": priority, "priorityClassRef": {"group": group, **reference._asdict()}}
 
 
-def requested_fields(job: Job, document: Document) -> Document:
+def requested_fields(job: Job, templates: list[Document]) -> Document:
     """All of a Workload that a reservation freezes, as a merge patch."""
     pod_sets = []
-    for each, path in zip(job.pod_sets, job.template_paths(document), strict=True):
-        template = at(document, path)
+    for each, template in zip(job.pod_sets, templates, strict=True):
         given = at(template, ("metadata", "labels"))
         labels = {k: v for k, v in given.items() if k not in job.generated_labels}
         template = with_value(template, ("metadata", "labels"), labels)
@@ -62,23 +63,42 @@ def requested_fields(job: Job, document: Document) -> Document:
     }
 
 
-def new_workload(job: Job, document: Document, priority: Document) -> Document:
-    requested = requested_fields(job, document)
+def owner_references(job: Job) -> list[Document]:
+    def reference(owner: Owner) -> Document:
+        type_ = {"apiVersion": owner.api_version, "kind": owner.kind}
+        return type_ | {"name": owner.name, "uid": owner.uid}
+
+    if controller := job.workload_owner:
+        # Blocking takes a right to the owner's finalizers, which we have only for Jobs.
+        blocks = controller.framework == names.BATCH_FRAMEWORK
+        return [reference(controller) | {"controller": True, "blockOwnerDeletion": blocks}]
+    return [reference(owner) for each in job.objects if (owner := each.workload_owner)]
+
+
+def claim(job: Job, finalizers: Iterable[str] = ()) -> Document:
+    """The metadata that makes a Workload this job's, and ours to keep."""
+    is_default = job.kind.framework == names.BATCH_FRAMEWORK
+    return {
+        "labels": {names.JOB_UID_LABEL: job.uid},
+        "annotations": {} if is_default else {names.FRAMEWORK_ANNOTATION: job.kind.framework},
+        "ownerReferences": owner_references(job),
+        "finalizers": list(dict.fromkeys((*finalizers, names.IN_USE_FINALIZER))),
+    }
+
+
+def new_workload(job: Job, templates: list[Document], priority: Document) -> Document:
+    requested, ours = requested_fields(job, templates), claim(job)
     annotations = requested["metadata"]["annotations"] | {names.GATES_ANNOTATION: job.gates}
-    owner = {"apiVersion": job.kind.api_version, "kind": job.kind.name, "name": job.name}
+    metadata = {
+        "namespace": job.namespace,
+        "name": job.workload_key[1],
+        "labels": copied_labels(job.labels) | ours["labels"],
+        "annotations": {k: v for k, v in annotations.items() if v} | ours["annotations"],
+    }
     return {
         "apiVersion": kinds.WORKLOAD.api_version,
         "kind": kinds.WORKLOAD.name,
-        "metadata": {
-            "namespace": job.namespace,
-            "name": job.workload_key[1],
-            "labels": copied_labels(job.labels) | {names.JOB_UID_LABEL: job.uid},
-            "annotations": {key: value for key, value in annotations.items() if value},
-            "ownerReferences": [
-                owner | {"uid": job.uid, "controller": True, "blockOwnerDeletion": True}
-            ],
-            "finalizers": [names.IN_USE_FINALIZER],
-        },
+        "metadata": ours | metadata,
         "spec": {k: v for k, v in requested["spec"].items() if v is not None} | priority,
     }
 
@@ -94,18 +114,18 @@ def started(
 
     It is built on their templates, so nothing edited into the job since then survives.
     """
-    pod_sets = zip(job.template_paths(document), job.pod_sets, workload.pod_sets, strict=True)
-    for (path, current, asked), original in zip(pod_sets, originals, strict=True):
+    templates = []
+    pod_sets = zip(job.templates(document), job.pod_sets, workload.pod_sets, strict=True)
+    for (template, current, asked), original in zip(pod_sets, originals, strict=True):
         given = workload.assignment(asked)
-        template = _original_template(job, at(document, path), original["template"])
-        _add_admission(template, job, workload, given, flavors)
-        document = with_value(document, path, template)
+        templates.append(_original_template(job, template, original["template"]))
+        add_admission(templates[-1], job, workload, given, flavors)
         if asked.min_count and given.count < min(current.count, workload.remaining(asked)):
             document = job.with_count(document, current.name, given.count)
-    return job.with_suspend(document, False)
+    return job.with_suspend(job.with_templates(document, templates), False)
 
 
-def _add_admission(
+def add_admission(
     template: Document, job: Job, workload: Workload, given: PodSetAssignment, flavors: list[Flavor]
 ) -> None:
     """Writes into a template its size, its flavors, the checks' updates and our labels."""
@@ -143,13 +163,16 @@ def restored(
     job: Job, document: Document, originals: Sequence[Document], sizes: Iterable[Size] = ()
 ) -> Document:
     """The job's document without what starting added. With no `originals`, only our marks go."""
-    paths = job.template_paths(document)
-    known = itertools.chain(originals, itertools.repeat(None))
-    for path, current, original in zip(paths, job.pod_sets, known, strict=False):
-        template = at(document, path)
+    templates, by_name = [], {original.get("name"): original for original in originals}
+    # A prebuilt Workload names its pod sets as it likes. Any other job may have lost or gained one.
+    known = originals if job.prebuilt else [by_name.get(each.name) for each in job.pod_sets]
+    padded = itertools.chain(known, itertools.repeat(None))
+    for template, current, original in zip(
+        job.templates(document), job.pod_sets, padded, strict=False
+    ):
         template = _original_template(job, template, original["template"] if original else template)
         template["metadata"]["annotations"].pop(names.WORKLOAD_ANNOTATION, None)
-        for label in (*_ADMISSION_LABELS, names.POD_JOB_UID_LABEL):
+        for label in ADDED_LABELS:
             template["metadata"]["labels"].pop(label, None)
         if not original and "schedulingGates" in template["spec"]:
             template["spec"]["schedulingGates"] = _other_gates(template["spec"])
@@ -158,14 +181,15 @@ def restored(
             spec["containers"] = at_full_size(spec["containers"], asked["containers"], sizes)
             if original.get("minCount") and current.count < original["count"]:
                 document = job.with_count(document, current.name, original["count"])
-        document = with_value(document, path, template)
-    return document
+        templates.append(template)
+    return job.with_templates(document, templates)
 
 
 def _original_template(job: Job, current: Document, original: Document) -> Document:
     """A copy of a template with the labels, annotations and scheduling fields of the original."""
     labels = at(current, ("metadata", "labels"))
-    metadata = original.get("metadata") or {}
+    # A prebuilt Workload was not made from this template, and lacks its labels.
+    metadata = (current if job.prebuilt else original).get("metadata") or {}
     spec = {k: v for k, v in current["spec"].items() if k not in _SCHEDULING_FIELDS}
     return {
         "metadata": at(current, ("metadata",))

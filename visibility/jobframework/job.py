@@ -3,7 +3,7 @@
 import hashlib
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from sys import intern
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -21,13 +21,17 @@ from visibility.model.kinds import Kind
 from visibility.model.kueue.catalog import MULTIKUEUE
 from visibility.model.kueue.topology import TopologyRequest, annotated_request
 from visibility.model.kueue.workload import JobRef, parse_stamp
-from visibility.model.meta import Key, Record, record_fields
+from visibility.model.meta import Key, Owner, Record, controller_of, record_fields
 from visibility.model.selectors import is_subdomain
 from visibility.model.times import parse_time
 
 # A stamp older than its job by more seconds than this did not come from the webhook.
 _STAMP_SLACK = 60
 _pod_sets = interner(4096)
+
+
+class _AnyManifest(Struct):
+    spec: Document
 
 
 class JobResult(NamedTuple):
@@ -50,6 +54,8 @@ class JobPodSet(Struct, frozen=True, gc=False):
     """Ready, or completed."""
     live: int = 0
     """Active or terminating."""
+    gives_back_last_pod: bool = False
+    """Whether even a single pod is needed no more once it is done. Kueue keeps a Job's."""
     shape: PodShape = PodShape()
     rules: PodRules = NO_RULES
     topology: TopologyRequest | None = None
@@ -60,7 +66,7 @@ class JobPodSet(Struct, frozen=True, gc=False):
 
     def needed(self, count: int) -> int:
         """How many of `count` pods still have work to do."""
-        if count <= 1:
+        if count <= 1 and not self.gives_back_last_pod:
             return count
         completions = count if self.completions is None else self.completions
         return max(0, min(count, completions - self.completed))
@@ -69,13 +75,16 @@ class JobPodSet(Struct, frozen=True, gc=False):
 class Job(Record, frozen=True, gc=False, kw_only=True):
     """A job of any kind; Kueue calls it GenericJob. Each kind's adapter is a subclass."""
 
-    # An adapter must set the first three, and may set the rest.
+    # An adapter must set the first, and may set the rest.
     kind: ClassVar[Kind]
-    reviewed_spec: ClassVar[type]
+    reviewed_spec: ClassVar[type] = dict
     """The types that `parse` relies on in a spec that is sent to the webhook."""
-    manifest: ClassVar[type]
+    manifest: ClassVar[type] = _AnyManifest
     """What a preview accepts. Its metadata and pod templates are checked for it."""
     suspend_path: ClassVar[Path] = ("spec", "suspend")
+    """Empty for a kind that is held by gating its pods."""
+    resizable: ClassVar[bool] = False
+    """Whether admission may lower its requests."""
     count_field: ClassVar[str] = "the number of pods"
     """What messages call the field that sets how many pods run."""
     name_labels: ClassVar[tuple[str, ...]] = ()
@@ -89,8 +98,15 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     labels: dict[str, str] = {}
     created: int = 0
     submitted_at: int | None = None
+    owner: Owner | None = None
     covered_by: str = ""
-    """The UID of an owner whose own Workload pays for this job. Only the webhook sets it."""
+    """The UID of an ancestor whose own Workload pays for this job. Only the webhook sets it."""
+    is_exempt: bool = False
+    """Its declaration says that it is not to be queued."""
+    prebuilt: str = ""
+    """The name of a Workload that somebody else makes for it."""
+    awaits: str = ""
+    """What it lacks, and may yet get, before it can have a Workload."""
     sent_to: str = ""
     """The queue that its namespace's label gave it. Only the webhook sets it."""
     fence: str = ""
@@ -125,6 +141,26 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
         """Reads the kind's own fields, and hands them to `build`."""
 
     # What an adapter may override.
+
+    @classmethod
+    def templates(cls, document: Document) -> list[Document]:
+        """The template of each pod set, as admission edits it."""
+        return [at(document, path) for path in cls.template_paths(document)]
+
+    @classmethod
+    def with_templates(cls, document: Document, templates: Iterable[Document]) -> Document:
+        for path, template in zip(cls.template_paths(document), templates, strict=False):
+            document = with_value(document, path, template)
+        return document
+
+    @classmethod
+    def charged_templates(cls, document: Document) -> list[Document]:
+        """The templates with all that their pods will get, which the Workload is charged for."""
+        return cls.templates(document)
+
+    @classmethod
+    def is_suspended(cls, document: Document) -> bool:
+        return bool(cls.suspend_path and at(document, cls.suspend_path))
 
     @classmethod
     def with_defaults(cls, manifest: Document) -> Document:
@@ -167,11 +203,11 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
         labels = {intern(key): value for key, value in (metadata.get("labels") or {}).items()}
         # A job that is still being created may have only generateName.
         fields = record_fields({"metadata": {"name": "", **metadata}})
-        name, shaped, unshaped, priority_class = fields["name"], [], "", ""
+        name, shaped, unshaped = fields["name"], [], ""
+        priority_class = own.pop("pod_priority_class", "")
         pod_spec: Document = {}
         on_pods: dict[str, str] = {}
-        for pod_set, path in zip(pod_sets, cls.template_paths(document), strict=True):
-            template = at(document, path)
+        for pod_set, template in zip(pod_sets, cls.charged_templates(document), strict=True):
             shape, pod_spec = parse_shape(template.get("spec")), template.get("spec") or {}
             rules = parse_rules(template, (name or "unnamed") if cls.name_labels else "")
             on_pods |= (
@@ -184,24 +220,32 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
             shaped.append(replace(pod_set, shape=shape, rules=rules, topology=topology))
             unshaped = unshaped or shape.problem
             priority_class = priority_class or pod_spec.get("priorityClassName", "")
-        shrinks = len(shaped) == 1 and not unshaped
+        shrinks = cls.resizable and not unshaped
         min_requests = annotations.get(names.MIN_REQUESTS_ANNOTATION) if shrinks else None
         minimums = parse_minimums(min_requests, pod_spec)
         created, stamp = parse_time(metadata.get("creationTimestamp")), parse_stamp(annotations)
         workload = on_pods.get(names.WORKLOAD_ANNOTATION)
+        # A job that was queued before prebuilt Workloads counted keeps the one that it has.
+        prebuilt = (
+            annotations.get(names.PREBUILT_ANNOTATION, "") if stamp else prebuilt_of(metadata)
+        )
         asked = {
             "elastic Jobs": annotations.get("kueue.x-k8s.io/elastic-job") == "true",
             "MultiKueue": (document.get("spec") or {}).get("managedBy") == MULTIKUEUE,
-            "prebuilt Workloads": "kueue.x-k8s.io/prebuilt-workload-name" in labels | annotations,
+            f"{names.MIN_REQUESTS_ANNOTATION} on this kind": (
+                not cls.resizable and names.MIN_REQUESTS_ANNOTATION in annotations
+            ),
         }
         return cls(
             **fields,
             **own,
-            problem=unshaped or minimums.problem or _label_problem(labels) or problem,
+            problem=unshaped or minimums.problem or _label_problem(labels, prebuilt) or problem,
             unsupported=tuple(feature for feature, wanted in asked.items() if wanted),
             labels=labels,
             created=created,
             submitted_at=stamp if stamp and stamp >= (created - _STAMP_SLACK) * 10**6 else None,
+            owner=controller_of(document),
+            prebuilt=prebuilt,
             covered_by=annotations.get(names.COVERED_BY_ANNOTATION, ""),
             sent_to=annotations.get(names.SENT_TO_ANNOTATION, ""),
             fence=annotations.get(names.FENCE_ANNOTATION, ""),
@@ -211,8 +255,9 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
             max_execution_seconds=positive(labels.get(names.MAX_EXECUTION_TIME_LABEL)),
             pod_priority_class=priority_class,
             pod_sets=_pod_sets(tuple(shaped)),
-            suspended=bool(at(document, cls.suspend_path)),
-            started=workload is not None and workload == cls.workload_name(name, fields["uid"]),
+            suspended=cls.is_suspended(document),
+            started=bool(workload)
+            and workload == (prebuilt or cls.workload_name(name, fields["uid"])),
         )
 
     @classmethod
@@ -222,19 +267,34 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
         return changed
 
     @classmethod
-    def workload_name(cls, name: str, uid: str) -> str:
-        """The name that Kueue would give the Workload of such a job."""
-        text = "\n".join((cls.kind.name, cls.kind.api_version.rpartition("/")[0], name, uid))
+    def workload_name(cls, name: str, uid: str, index: str = "") -> str:
+        """The name that Kueue would give its Workload; `index` tells several of them apart."""
+        text = "\n".join((cls.kind.name, cls.kind.group, name, uid, *filter(None, [index])))
         digest = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
         return f"{cls.kind.name.lower()}-{name}"[:247] + f"-{digest[:5]}"
 
     @property
     def workload_key(self) -> Key:
-        return (self.namespace, self.workload_name(self.name, self.uid))
+        return (self.namespace, self.prebuilt or self.workload_name(self.name, self.uid))
+
+    @property
+    def workload_owner(self) -> Owner | None:
+        """The object that controls its Workload."""
+        return Owner(self.kind.name, self.name, self.uid, self.kind.api_version)
+
+    @property
+    def objects(self) -> tuple["Job", ...]:
+        """The stored objects that it consists of. Events go to the first."""
+        return (self,)
+
+    @property
+    def frameworks(self) -> tuple[str, ...]:
+        """It is queued if any of these is enabled."""
+        return (self.kind.framework,)
 
     @property
     def ref(self) -> JobRef:
-        return (self.kind.name, self.namespace, self.name)
+        return (self.kind.framework, self.namespace, self.name)
 
     @property
     def queue_name(self) -> str:
@@ -272,7 +332,15 @@ def not_positive(what: str, values: dict[str, str], key: str) -> str:
     return ""
 
 
-def _label_problem(labels: dict[str, str]) -> str:
+def prebuilt_of(metadata: Document) -> str:
+    """The Workload that a job's label, or its annotation of the same name, asks for."""
+    given = (metadata.get("labels") or {}) | (metadata.get("annotations") or {})
+    return str(given.get(names.PREBUILT_LABEL, ""))
+
+
+def _label_problem(labels: dict[str, str], prebuilt: str) -> str:
+    if prebuilt and not is_subdomain(prebuilt):
+        return f"{names.PREBUILT_LABEL}: {prebuilt[:80]!r} is not a lower-case DNS name"
     for label in (names.QUEUE_LABEL, names.PRIORITY_CLASS_LABEL):
         if label in labels and not is_subdomain(labels[label]):
             return f"label {label}: {labels[label]!r} is not a lower-case DNS name"

@@ -63,15 +63,25 @@ def takes_priority_label(workload: Workload, job: Job) -> bool:
     return own or not workload.when(vocabulary.QUOTA_RESERVED)
 
 
+def may_claim(workload: Workload, job: Job) -> bool:
+    """Whether a Workload of the job's name, made by Kueue or prebuilt, may become the job's."""
+    if workload.job_uid:
+        return False
+    if workload.owner:
+        return workload.owner == job.workload_owner
+    return bool(job.prebuilt) or workload.framework == job.kind.framework == names.POD_FRAMEWORK
+
+
 def stands_for(workload: Workload, job: Job) -> bool:
     """Whether quota granted to the Workload would cover the Job as it is now."""
     if workload.reservation and not workload.queue_name:
         # A limit counts Jobs, whatever their size.
         return not job.queue_name
-    if len(workload.pod_sets) != len(job.pod_sets) or (
-        (workload.queue_name, workload.submitted_at, workload.max_execution_seconds)
-        != (job.queue_name, job.submitted_at, job.max_execution_seconds)
-    ):
+    if len(workload.pod_sets) != len(job.pod_sets) or workload.queue_name != job.queue_name:
+        return False
+    # A prebuilt Workload has a place of its own, and a time limit.
+    terms = ((each.submitted_at, each.max_execution_seconds) for each in (workload, job))
+    if not job.prebuilt and len(set(terms)) > 1:
         return False
     pairs = zip(workload.pod_sets, job.pod_sets, strict=True)
     return workload.min_requests == job.min_requests and all(
@@ -119,18 +129,18 @@ def with_progress(workload: Workload, job: Job, now: float) -> Workload:
     workload = replace(workload, reclaimable=tuple(reclaimable))
     if job.suspended or not workload.admitted:
         return workload
-    return _with_readiness(workload, job, now)
-
-
-def _with_readiness(workload: Workload, job: Job, now: float) -> Workload:
-    ready = workload.condition(vocabulary.PODS_READY)
     # Eviction would cost a Job that gets no more pods its last ones, and could mend nothing.
     is_ready = all(each.ready >= each.count for each in job.pod_sets) or not job.replaces_pods
+    return with_readiness(workload, is_ready, job.kind.name, now)
+
+
+def with_readiness(workload: Workload, is_ready: bool, kind: str, now: float) -> Workload:
+    ready = workload.condition(vocabulary.PODS_READY)
     if ready and ready.true == is_ready:
         return workload
     if is_ready:
         reason = "Recovered" if ready and ready.reason == "WaitForRecovery" else "Started"
-        message = f"All pods that the {job.kind.name} still needs are ready or succeeded"
+        message = f"All pods that the {kind} still needs are ready or succeeded"
     elif ready:
         reason, message = "WaitForRecovery", "A pod is no longer ready"
     else:

@@ -48,4 +48,6 @@ def _job(snapshot: Snapshot, workload: Workload) -> Job | None:
     job = snapshot.store.jobs.of(workload)
     if job is None or job.workload_key != workload.key:
         return None
-    return job if job.outcome is None and manages(snapshot, job) else None
+    # A parent such as a StatefulSet would only make its pods again.
+    is_final = job.outcome is None and len(job.frameworks) == 1
+    return job if is_final and manages(snapshot, job) else None

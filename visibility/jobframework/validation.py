@@ -24,7 +24,7 @@ class JobUpdate(NamedTuple):
     new_managed_by: ManagedBy | None = ManagedBy.QUEUE
     by_us: bool = False
     by_trusted: bool = False
-    """The requester may create Workloads, and so could bypass quota anyway."""
+    """The requester controls the job's owner, or may create Workloads and so bypass quota."""
 
     @property
     def was_held(self) -> bool:
@@ -60,7 +60,7 @@ def needs_stamp(edit: JobUpdate) -> bool:
         return False
     if old is None or edit.enters or old.queue_name != new.queue_name:
         return True
-    return new.labelled and _grows(old, new)
+    return new.labelled and grows(old, new)
 
 
 def refusals(edit: JobUpdate) -> Iterator[str]:
@@ -77,14 +77,14 @@ def refusals(edit: JobUpdate) -> Iterator[str]:
     yield from _minimum_refusals(None if edit.enters else old, new)
     yield from new.refusals(old)
     if old is None or edit.enters:
-        if not new.suspended and not (old is None and new.covered_by and edit.by_trusted):
+        if not new.suspended and not (new.covered_by and edit.by_trusted):
             field = dotted(new.suspend_path)
             yield f"a {kind} must be suspended when it is given a queue name: set {field} to true"
     else:
         yield from _marks_kept(edit, old, new)
         if not old.covered_by:
             yield from _admission_kept(old, new)
-        elif not edit.by_trusted and (_grows(old, new) or (old.suspended and not new.suspended)):
+        elif not edit.by_trusted and (grows(old, new) or (old.suspended and not new.suspended)):
             yield (
                 f"this {kind} runs on its owner's quota, so only its owner may resume or enlarge it"
             )
@@ -114,6 +114,8 @@ def _marks_kept(edit: JobUpdate, old: Job, new: Job) -> Iterator[str]:
         yield f"annotation {names.SUBMITTED_AT_ANNOTATION} records its place and cannot be edited"
     if old.covered_by != new.covered_by:
         yield f"annotation {names.COVERED_BY_ANNOTATION} cannot be edited"
+    if old.prebuilt != new.prebuilt:
+        yield f"{names.PREBUILT_LABEL} cannot be edited"
     if old.sent_to != new.sent_to:
         yield f"annotation {names.SENT_TO_ANNOTATION} cannot be edited"
     if not gates_of(new) <= gates_of(old):
@@ -150,7 +152,7 @@ def changes_needing_suspension(old: Job, new: Job) -> list[str]:
             old.max_execution_seconds != new.max_execution_seconds
         ),
         **new.frozen_changes(old),
-        f"{new.count_field} can be raised": _grows(old, new),
+        f"{new.count_field} can be raised": grows(old, new),
         f"annotation {names.MIN_REQUESTS_ANNOTATION} can change": (
             old.min_requests != new.min_requests
         ),
@@ -158,7 +160,7 @@ def changes_needing_suspension(old: Job, new: Job) -> list[str]:
     return [change for change, attempted in frozen.items() if attempted]
 
 
-def _grows(old: Job, new: Job) -> bool:
+def grows(old: Job, new: Job) -> bool:
     before = {pod_set.name: pod_set for pod_set in old.pod_sets}
     return any(p.name not in before or _pod_set_grows(before[p.name], p) for p in new.pod_sets)
 

@@ -1,6 +1,6 @@
 """Writes that succeed only on the version of an object that they were decided on."""
 
-from visibility.kube.client import Client
+from visibility.kube.client import Client, Params
 from visibility.model import kinds
 from visibility.model.document import Document
 from visibility.model.meta import Record
@@ -11,12 +11,18 @@ METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,ap
 
 
 async def update(
-    client: Client, kind: kinds.Kind, record: Record, merge: Document, subresource: str = ""
+    client: Client,
+    kind: kinds.Kind,
+    record: Record,
+    merge: Document,
+    subresource: str = "",
+    params: Params | None = None,
 ) -> int:
     """A merge patch. Returns the resourceVersion that is stored now, as `apply_status` does."""
     metadata = merge.get("metadata", {}) | {"resourceVersion": record.resource_version}
     path = kind.path(record.namespace, record.name, subresource)
-    return _version(await client.patch(path, merge | {"metadata": metadata}, accept=METADATA_ONLY))
+    body = merge | {"metadata": metadata}
+    return _version(await client.patch(path, body, params=params, accept=METADATA_ONLY))
 
 
 async def apply_status(
@@ -35,10 +41,12 @@ def _version(answer: Document) -> int:
     return int(answer["metadata"]["resourceVersion"])
 
 
-async def set_finalizer(client: Client, kind: kinds.Kind, record: Record, wanted: bool) -> None:
-    if wanted != (IN_USE_FINALIZER in record.finalizers):
-        others = [name for name in record.finalizers if name != IN_USE_FINALIZER]
-        finalizers = [*others, IN_USE_FINALIZER] if wanted else others
+async def set_finalizer(
+    client: Client, kind: kinds.Kind, record: Record, wanted: bool, name: str = IN_USE_FINALIZER
+) -> None:
+    if wanted != (name in record.finalizers):
+        others = [each for each in record.finalizers if each != name]
+        finalizers = [*others, name] if wanted else others
         await update(client, kind, record, {"metadata": {"finalizers": finalizers}})
 
 

@@ -1,15 +1,31 @@
 """The kinds of object we read and write, and their URLs."""
 
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
 from visibility.model.names import KUEUE_GROUP, POLICY_GROUP
 
 
+@lru_cache(maxsize=1024)
+def framework_of(api_version: str, kind: str) -> str:
+    """Kueue's name for a kind in `integrations.frameworks`, such as batch/job or pod."""
+    group = api_version.rpartition("/")[0]
+    return kind.lower() if group in ("", "apps") else f"{group}/{kind.lower()}"
+
+
 class Kind(NamedTuple):
     api_version: str
     name: str
     plural: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def framework(self) -> str:
+        return framework_of(self.api_version, self.name)
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         """The URL of an object or collection. No namespace means cluster scope or all of them."""

@@ -7,6 +7,7 @@ import msgspec
 
 from visibility.model.document import Document
 from visibility.model.interning import interner
+from visibility.model.kinds import framework_of
 from visibility.model.times import format_time, parse_time
 
 Key = tuple[str, str]
@@ -63,12 +64,18 @@ class Owner(msgspec.Struct, frozen=True, gc=False):
     kind: str
     name: str
     uid: str
+    api_version: str = "batch/v1"
+
+    @property
+    def framework(self) -> str:
+        return framework_of(self.api_version, self.kind)
 
 
 def controller_of(document: Document) -> Owner | None:
     for reference in document["metadata"].get("ownerReferences") or ():
         if reference.get("controller"):
-            return Owner(intern(reference["kind"]), reference["name"], reference["uid"])
+            kind, version = intern(reference["kind"]), intern(reference.get("apiVersion", ""))
+            return Owner(kind, reference["name"], reference["uid"], version)
     return None
 
 

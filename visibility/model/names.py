@@ -60,4 +60,27 @@ SHRINKABLE_ANNOTATION = "queue-visibility.dev/shrinkable"
 REQUIRE_PLACEMENT_ANNOTATION = "queue-visibility.dev/require-placement"
 FENCE_ANNOTATION = "queue-visibility.dev/fence"
 
+# Kueue's label on a job, and the annotation by which the webhook says that it counts.
+PREBUILT_LABEL = "kueue.x-k8s.io/prebuilt-workload-name"
+PREBUILT_ANNOTATION = "queue-visibility.dev/prebuilt-workload"
+FRAMEWORK_ANNOTATION = "queue-visibility.dev/framework"
+"""On each Workload that we keep for a kind other than batch/v1 Job."""
+
 IN_USE_FINALIZER = "kueue.x-k8s.io/resource-in-use"
+
+BATCH_FRAMEWORK, POD_FRAMEWORK = "batch/job", "pod"
+
+ADMISSION_GATE = "kueue.x-k8s.io/admission"
+MANAGED_LABEL = POD_FINALIZER = "kueue.x-k8s.io/managed"
+POD_GROUP_LABEL = "kueue.x-k8s.io/pod-group-name"
+POD_GROUP_INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index"
+POD_GROUP_INDEX_ANNOTATION = "kueue.x-k8s.io/pod-group-pod-index-label"
+POD_GROUP_SIZE_ANNOTATION = "kueue.x-k8s.io/pod-group-total-count"
+FAST_ADMISSION_ANNOTATION = "kueue.x-k8s.io/pod-group-fast-admission"
+SERVING_ANNOTATION = "kueue.x-k8s.io/pod-group-serving"
+RETRIABLE_ANNOTATION = "kueue.x-k8s.io/retriable-in-group"
+ROLE_ANNOTATION = "kueue.x-k8s.io/role-hash"
+SUSPENDING_PARENT_ANNOTATION = "kueue.x-k8s.io/pod-suspending-parent"
+GROUP_WORKLOAD_ANNOTATION = "kueue.x-k8s.io/is-group-workload"
+PARENT_ANNOTATION = "queue-visibility.dev/parent"
+"""On a pod: the StatefulSet or LeaderWorkerSet that its group follows."""

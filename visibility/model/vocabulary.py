@@ -17,6 +17,13 @@ START_REFUSED = "StartRefused"
 """Not in Kueue: it is admitted, and the cluster has refused the write that would start its job."""
 WAITING_FOR_REPLACEMENT_PODS = "WaitingForReplacementPods"
 
+FAILED_TO_START = "FailedToStart"
+"""The reason of Finished, where what admission would add to the pods contradicts itself."""
+INCOMPLETE_POD_GROUP = "IncompletePodGroup"
+NOT_A_JOB = "it is of no kind that can be queued"
+"""How a preview refuses another kind, by which the plugin knows to leave that object out."""
+WOULD_NOT_BE_QUEUED = " would not be queued: "
+"""In a preview's warning, this stands before the cause."""
 CLAIMS_REFUSED = "Inadmissible"
 """The reason of Requeued, where Kueue cannot resolve a Workload's device claims."""
 

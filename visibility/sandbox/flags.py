@@ -11,10 +11,13 @@ FRONT_PROXY_USER = "front-proxy-client"
 _CONTROLLERS = (
     "clusterrole-aggregation",
     "cronjob",
+    "deployment",
     "garbagecollector",
     "job",
     "namespace",
+    "replicaset",
     "serviceaccount",
+    "statefulset",
     "ttl-after-finished",
 )
 

@@ -30,7 +30,7 @@ def request_in(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> S
         request,
         namespace="" if any_namespace and not spreads else request.namespace,
         queue_name=request.queue_name if spreads else "",
-        owner_kind=request.owner_kind if spreads else "",
+        framework=request.framework if spreads else "",
         priority=request.priority if policy.preempts else 0,
         arrival=snapshot.ranking.arrival(workload) if by_arrival else request.arrival,
     )

@@ -35,6 +35,7 @@ class Reason(StrEnum):
     BEHIND_HEAD = "BehindStrictFIFOHead"
     BACKOFF = "RequeueBackoff"
     REPLACEMENT_PODS = "WaitingForReplacementPods"
+    INCOMPLETE = "IncompletePodGroup"
     TERMINATING = "Terminating"
     CHECKS = "UnsatisfiedAdmissionChecks"
     EVICTED = "Evicted"

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from apiservice import Request, Route, StatusError
-from visibility.controllers.webhook.handler import JobWebhook, MalformedReviewError
+from visibility.controllers.webhook.handler import JobWebhook
+from visibility.controllers.webhook.review import MalformedReviewError
 from visibility.kube.errors import ClusterError
 from visibility.model import names
 from visibility.model.document import Document
@@ -19,7 +20,9 @@ def webhook_routes(webhook: JobWebhook, is_synced: Callable[[], bool]) -> list[R
             except MalformedReviewError as error:
                 raise StatusError.bad_request(str(error)) from None
             except ClusterError as error:
-                raise StatusError.unavailable("the Job's namespace cannot be read") from error
+                raise StatusError.unavailable(
+                    "its namespace or its owner cannot be read"
+                ) from error
 
         # kube-apiserver presents no credentials to a webhook. An answer changes nothing by itself.
         return Route(path, handle, method="POST", public=True)

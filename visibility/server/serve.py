@@ -17,6 +17,7 @@ from visibility.controllers import history
 from visibility.controllers.leader import lead
 from visibility.controllers.settings import SettingsLoader
 from visibility.controllers.webhook.handler import JobWebhook
+from visibility.controllers.webhook.lookups import Access, Lookups
 from visibility.errors import VisibilityError
 from visibility.install.find_kueue import sign_of_kueue
 from visibility.install.state import require_installation, wait_until_uninstalled
@@ -83,9 +84,8 @@ class Replica:
             names.NAMESPACE, names.LAST_GOOD_SETTINGS_CONFIG_MAP, background=True
         )
         self._settings = SettingsLoader(client, self.cache, self.informers.settings, last_good)
-        webhook = JobWebhook(
-            self.cache.snapshot, username, self._may_create_workloads, self._read_namespace
-        )
+        lookups = Lookups(self.cache.snapshot, self._allows, client.find)
+        webhook = JobWebhook(self.cache.snapshot, username, lookups)
         self._lease = Lease(client, lambda: self.informers.fresh)
         source = Source(self.cache, lambda: self.informers.fresh, lambda: self.informers.behind)
         self._beside_kueue = BesideKueue(client, self._settings, source)
@@ -164,12 +164,10 @@ class Replica:
         except apiservice.ConfigurationError as error:
             log.warning("keeping the previous authentication settings: %s", error)
 
-    async def _read_namespace(self, name: str) -> Document:
-        return await self._client.get(kinds.NAMESPACE.path(name=name))
-
-    async def _may_create_workloads(self, user_info: Document, namespace: str) -> bool:
+    async def _allows(self, user_info: Document, asked: Access) -> bool:
+        verb, kind, namespace, subresource = asked
         access = apiservice.ResourceAccess(
-            "create", names.KUEUE_GROUP, kinds.WORKLOAD.plural, namespace=namespace
+            verb, kind.group, kind.plural, subresource=subresource, namespace=namespace
         )
         return await self._server.authorizer.allows(
             apiservice.User.from_user_info(user_info), access

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.cli.plugin.standin import JOBS, OURS, denied, status
+from visibility.model.vocabulary import NOT_A_JOB
 
 PREVIEWS = f"{OURS}/namespaces/vision/queuepreviews"
 QUEUE = {"kueue.x-k8s.io/queue-name": "main"}
@@ -38,7 +39,11 @@ SETTINGS = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\n"
 @pytest.fixture
 def cluster(cluster):
     cluster.routes[JOBS] = lambda request: request.body
-    cluster.routes[PREVIEWS] = {"status": {"wouldStart": True, "clusterQueueName": "research"}}
+    cluster.routes[PREVIEWS] = lambda request: (
+        {"status": {"wouldStart": True, "clusterQueueName": "research"}}
+        if request.body["spec"]["job"].get("apiVersion") != "batch.volcano.sh/v1alpha1"
+        else status(422, f"spec.job.apiVersion: {NOT_A_JOB}")
+    )
     return cluster
 
 

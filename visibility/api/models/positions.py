@@ -68,7 +68,10 @@ class QueuePosition(Model, kw_only=True):
 class QueuePreviewSpec(Model, kw_only=True):
     """What to try."""
 
-    job: Annotated[dict[str, Any], doc("A batch/v1 Job, as it would be submitted.")]
+    job: Annotated[
+        dict[str, Any],
+        doc("A Job, an object of another kind that can be queued, or a group's Pods as a PodList."),
+    ]
 
 
 class QueuePreviewStatus(QueuePosition, kw_only=True):

@@ -11,7 +11,7 @@ from visibility.insight.preview import preview
 
 
 async def create_preview(source: Source, request: Request) -> bytes:
-    job = submitted_job(request.body, request.namespace)
+    job = submitted_job(request.body, request.namespace, source.reader.registry)
     insight = await source.insight()
     outcome = await source.ask(lambda: preview(insight, job, time.time()))
     status = QueuePreviewStatus(
@@ -20,6 +20,6 @@ async def create_preview(source: Source, request: Request) -> bytes:
         would_start=outcome.would_start,
         warnings=list(outcome.warnings),
     )
-    metadata = {"name": job.name, "namespace": request.namespace}
+    metadata = {"name": (job.workload_owner or job).name, "namespace": request.namespace}
     answer = {"metadata": metadata, "status": status}
     return encode({"kind": KIND, "apiVersion": request.api_version, **answer})

@@ -40,10 +40,15 @@ class Adopter:
 
     def slipped(self, job: Job) -> bool:
         """Whether the webhook would have held it, had it known the rule that existed by then."""
-        if job.stamped or job.covered_by or job.outcome:
+        if (
+            job.stamped
+            or job.covered_by
+            or job.outcome
+            or scope.is_unseen_child(self._snapshot, job)
+        ):
             return False
         namespace = scope.namespace_labels(self._snapshot, job.namespace)
-        if not scope.in_scope(self._snapshot, namespace):
+        if not scope.in_scope(self._snapshot, namespace, job):
             return False
         if job.labelled or (self._first_seen(job).managed and self._would_be_managed(job)):
             return True
@@ -60,6 +65,7 @@ class Adopter:
         annotations = {
             names.SUBMITTED_AT_ANNOTATION: format_micros(micros),
             names.SENT_TO_ANNOTATION: queued.sent_to or None,
+            names.PREBUILT_ANNOTATION: job.prebuilt or None,
         }
         merge = {"metadata": {"labels": queued.labels, "annotations": annotations}}
         await update(self._client, job.kind, job, job.with_suspend(merge, True))

@@ -1,6 +1,8 @@
 """Starts and stops jobs, one conditional write at a time."""
 
+import contextlib
 import time
+from collections.abc import AsyncIterator
 
 from visibility.controllers.context import LeaderContext
 from visibility.controllers.jobs import shrinking
@@ -13,8 +15,10 @@ from visibility.kube.errors import ApiError
 from visibility.kube.writes import difference, update
 from visibility.model import kinds, names
 from visibility.model.document import Document
+from visibility.model.kueue.catalog import Flavor
 from visibility.model.kueue.workload import Workload
 from visibility.model.quantity import format_amount
+from visibility.model.vocabulary import FAILED_TO_START
 from visibility.workload import transitions
 
 # What validation, a policy or another webhook answers.
@@ -35,8 +39,14 @@ class JobControl:
 
     async def start(self, job: Job, workload: Workload) -> bool:
         """Takes a step to start a job. True if it was the last, whether it runs or never will."""
-        try:
+        async with self.noting_refusal(job, workload):
             return await self._start(job, workload)
+
+    @contextlib.asynccontextmanager
+    async def noting_refusal(self, job: Job, workload: Workload) -> AsyncIterator[None]:
+        """Records on the Workload that the cluster refuses a write that would start its job."""
+        try:
+            yield
         except ApiError as error:
             if error.code not in _REFUSALS or error.outdated:
                 raise
@@ -46,6 +56,20 @@ class JobControl:
                 await store(self._leader, workload, refused)
                 self._leader.report(job, "StartRefused", str(error), warning=True)
             raise NotYetError from error
+
+    def flavors_of(self, workload: Workload) -> list[Flavor]:
+        """Raises ConflictingValuesError if one is missing."""
+        wanted = sorted(workload.admission.flavors) if workload.admission else []
+        flavors = list(filter(None, map(self._leader.store.flavors.named, wanted)))
+        if len(flavors) < len(wanted):
+            raise documents.ConflictingValuesError("one of its flavors has been deleted")
+        return flavors
+
+    async def fail_to_start(self, job: Job, workload: Workload, why: str) -> None:
+        """Finishes the Workload, since trying again could not help and would hold its quota."""
+        failed = transitions.finish(workload, FAILED_TO_START, why[:2000], time.time())
+        await store(self._leader, workload, failed)
+        self._leader.report(job, FAILED_TO_START, why, warning=True)
 
     async def _start(self, job: Job, workload: Workload) -> bool:
         assert workload.admission is not None
@@ -60,11 +84,8 @@ class JobControl:
             return False
         _, document = await self.read(job)
         originals = await self._originals(workload)
-        wanted = sorted(workload.admission.flavors)
-        flavors = list(filter(None, map(self._leader.store.flavors.named, wanted)))
         try:
-            if len(flavors) < len(wanted):
-                raise documents.ConflictingValuesError("one of its flavors has been deleted")
+            flavors = self.flavors_of(workload)
             started = documents.started(job, document, workload, originals, flavors)
             await self._edit(job, document, started)
         except ApiError as error:
@@ -74,10 +95,7 @@ class JobControl:
             await shrinking.set_mark(self._leader, workload, why)
             return False
         except documents.ConflictingValuesError as error:
-            # Trying again could not help, and would hold the quota for ever.
-            failed = transitions.finish(workload, "FailedToStart", str(error)[:2000], time.time())
-            await store(self._leader, workload, failed)
-            self._leader.report(job, "FailedToStart", str(error), warning=True)
+            await self.fail_to_start(job, workload, str(error))
         else:
             message = f"Admitted by ClusterQueue {workload.admission.cluster_queue}"
             if given := [f"{r}={format_amount(r, amount)}" for _, r, amount in workload.sizes]:
@@ -100,8 +118,8 @@ class JobControl:
 
     async def confirm_stopped(self, job: Job, workload: Workload) -> None:
         """Returns only if the Job has no pod, and cannot get one on the strength of old quota."""
-        client = self._client
-        if job.has_live_pods or await has_pods(client, job.namespace, job.uid, terminating=True):
+        client, where = self._client, (job.namespace, job.uid, job.kind.framework)
+        if job.has_live_pods or await has_pods(client, *where, terminating=True):
             raise NotYetError
         # A start that was sent earlier, perhaps by a former leader, must conflict from now on.
         if job.fence != workload.resource_version:
@@ -127,7 +145,9 @@ class JobControl:
             self._leader.report(job, "CannotRestore", message, warning=True)
 
     async def _edit(self, job: Job, old: Document, new: Document) -> None:
-        await update(self._client, job.kind, job, {"spec": difference(old["spec"], new["spec"])})
+        # A CRD whose schema lacks a field would drop it, and the job would run without its flavor.
+        merge = {"spec": difference(old["spec"], new["spec"])}
+        await update(self._client, job.kind, job, merge, params={"fieldValidation": "Strict"})
 
     async def _clear_status(self, job: Job) -> None:
         await update(self._client, job.kind, job, {"status": job.status_to_clear()}, "status")

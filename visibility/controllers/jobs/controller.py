@@ -12,6 +12,7 @@ from visibility.controllers.jobs.control import JobControl
 from visibility.controllers.jobs.reconciler import JobReconciler, runs_unheld
 from visibility.controllers.jobs.shrinking import ShrinkController
 from visibility.controllers.jobs.start_order import StartOrder
+from visibility.controllers.pods.reconciler import PodGroupReconciler
 from visibility.controllers.scheduling.expectations import Expectations
 from visibility.controllers.workloads.writes import store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
@@ -20,6 +21,7 @@ from visibility.jobframework.job import Job
 from visibility.jobframework.job_workload import stands_for
 from visibility.model.kueue.catalog import PriorityClass
 from visibility.model.kueue.workload import JobRef, Workload
+from visibility.model.names import POD_FRAMEWORK
 from visibility.pacing import Pacer
 from visibility.scheduler import concurrency_limits
 
@@ -37,6 +39,9 @@ class JobController:
         self._start_order = StartOrder(self._queue.add)
         self._reconciler = JobReconciler(
             leader, self._control, self._shrinking, self._start_order, self._queue.add_after
+        )
+        self._pod_groups = PodGroupReconciler(
+            leader, self._control, self._reconciler, self._queue.add_after
         )
 
         leader.follow_jobs(self._job_changed)
@@ -71,6 +76,11 @@ class JobController:
                     self._workload_decided(None, workload)
                 self._queue.add(ref)
             await pacer.yield_if_due()
+        for workload in list(workloads.values()):
+            # A group may have no pod just now.
+            if workload.framework == POD_FRAMEWORK:
+                refs.append((POD_FRAMEWORK, *workload.key))
+            await pacer.yield_if_due()
         self._queue.add_all(refs)
 
     async def _follow_scope(self) -> None:
@@ -96,7 +106,7 @@ class JobController:
             self._reconciler.complaints.pop(ref, None)
             self._start_order.leave(ref)
             self._expectations.settle(ref)
-        elif old is None:
+        elif old is None or old.awaits:
             self._expect(new)
         self._queue.add(ref)
 
@@ -106,7 +116,7 @@ class JobController:
         self._scope_has_changed.set()
 
     def _expect(self, job: Job) -> None:
-        if not job.outcome and job.workload_key not in self._store.workloads:
+        if not (job.outcome or job.awaits) and job.workload_key not in self._store.workloads:
             self._expectations.expect(job)
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
@@ -116,7 +126,7 @@ class JobController:
             # One that runs already has arrived only once it is counted.
             if new and job and job.uid == new.job_uid and (job.stamped or new.reservation):
                 self._expectations.settle(ref)
-            if new and job and new.evicted and not new.reservation:
+            if new and job and job.suspend_path and new.evicted and not new.reservation:
                 if stands_for(new, job):
                     self._expectations.settle_update(new)
                 elif old and old.reservation:
@@ -124,7 +134,7 @@ class JobController:
             self._queue.add(ref)
 
     def _workload_decided(self, old: Workload | None, new: Workload | None) -> None:
-        if (job := self._store.jobs.of(either(old, new))) is None:
+        if (job := self._store.jobs.of(either(old, new))) is None or not job.suspend_path:
             return
         # One whose reservation met another write is admissible again, and keeps its turn.
         if new is None or new.evicted or not (new.admitted or new.admissible):
@@ -139,7 +149,9 @@ class JobController:
     async def _reconcile(self, ref: JobRef) -> None:
         job, on_its_way = self._store.jobs.get(ref), False
         try:
-            if job is not None and not job.deleting:
+            if ref[0] == POD_FRAMEWORK:
+                on_its_way = await self._pod_groups.reconcile(ref)
+            elif job is not None and not job.deleting:
                 on_its_way = await self._step(job)
         finally:
             if on_its_way:
@@ -169,9 +181,9 @@ class JobController:
         elif workload is None:
             return job.outcome is None and await self._reconciler.enqueue(job)
         elif workload.job_uid != job.uid:
-            self._reconciler.complain(job, f"its Workload's name, {workload.name}, is taken")
-            await self._control.stop(job, None, "It has no Workload")
-            raise NotYetError
+            if not await self._reconciler.claim(job, workload):
+                await self._control.stop(job, None, "It has no Workload")
+                raise NotYetError
         elif (
             runs_unheld(job) and workload.active and not (workload.reservation or workload.deleting)
         ):

@@ -11,9 +11,8 @@ from visibility.controllers.workloads.writes import remove_finalizer, store
 from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework import scope
 from visibility.jobframework.job import Job
-from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.writes import set_finalizer
-from visibility.model import kinds
+from visibility.model import kinds, names
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.workload import transitions
@@ -50,6 +49,9 @@ class OrphanController:
         self._queue.add_all((k for k in workloads if k[0] == namespace) if namespace else workloads)
 
     def _is_orphan(self, workload: Workload) -> bool:
+        if workload.framework == names.POD_FRAMEWORK:
+            # Its pods come and go, so the reconciler of pod groups decides when it is over.
+            return False
         return bool(workload.job_uid) and not self._keeps(self._store.jobs.of(workload), workload)
 
     async def _reconcile(self, key: Key) -> None:
@@ -59,7 +61,12 @@ class OrphanController:
         if workload.finished:
             await set_finalizer(client, kinds.WORKLOAD, workload, False)
             return
-        job = await self._live_job(workload)
+        adapter = (self._store.jobs.adapters | self._store.registry.adapters).get(
+            workload.framework
+        )
+        if adapter is None and not self._store.settings_known:
+            raise NotYetError
+        job = await self._live_job(adapter, workload) if adapter else None
         if self._keeps(job, workload):
             # Jobs and Workloads have separate watches, and the one for Jobs is behind.
             raise NotYetError
@@ -71,24 +78,26 @@ class OrphanController:
             return
         # Pods outlive a Job that is deleted with --cascade=orphan or held by a finalizer.
         holds_quota = workload.reservation and not lives_on
-        if holds_quota and await has_pods(client, key[0], workload.job_uid, terminating=False):
+        where = (workload.namespace, workload.job_uid, workload.framework)
+        if holds_quota and await has_pods(client, *where, terminating=False):
             if self._lingers(workload):
                 await store(self._leader, workload, transitions.orphan(workload, time.time()))
             raise NotYetError
         if workload.deleting:
             await remove_finalizer(self._leader, workload)
         else:
-            gone = transitions.finish(workload, "OwnerNotFound", "The Job is deleted", time.time())
+            kind = workload.owner.kind if workload.owner else "Job"
+            why = f"The {kind} is deleted" if adapter else f"The kind {kind} is no longer declared"
+            gone = transitions.finish(workload, "OwnerNotFound", why, time.time())
             await store(self._leader, workload, gone)
 
     def _lingers(self, workload: Workload) -> bool:
         now = time.monotonic()
         return now - self._noticed_at.setdefault(workload.uid, now) > _LINGERING
 
-    async def _live_job(self, workload: Workload) -> Job | None:
+    async def _live_job(self, adapter: type[Job], workload: Workload) -> Job | None:
         if workload.owner is None:
             return None
-        adapter = JOB_KINDS[workload.owner.kind]
         path = adapter.kind.path(workload.namespace, workload.owner.name)
         document = await self._leader.client.find(path)
         return adapter.parse(document) if document else None

@@ -22,6 +22,7 @@ from visibility.jobframework.job_workload import (
     copied_annotations,
     copied_labels,
     job_priority,
+    may_claim,
     stands_for,
     takes_priority_label,
     with_progress,
@@ -66,18 +67,25 @@ class JobReconciler:
         namespace = self._snapshot.store.namespaces.named(job.namespace)
         if job.problem or (namespace and namespace.deleting):
             return False
+        if job.prebuilt:
+            raise NotYetError
         # The Job changes as soon as its controller sees it, so its record may be behind already.
         job, document = await self._control.read(job)
         at_rest = runs_unheld(job) or (job.suspended and not job.started)
         if job.problem or not (at_rest and scope.manages(self._snapshot, job)):
             return False
+        annotations = copied_annotations(document["metadata"].get("annotations") or {})
+        return await self.create_workload(job, job.charged_templates(document), annotations)
+
+    async def create_workload(
+        self, job: Job, templates: list[Document], annotations: dict[str, str]
+    ) -> bool:
+        """True if it is on its way."""
         if (priority := self._priority(job)) is None:
             return False
         try:
-            body = documents.new_workload(job, document, priority)
-            annotations = body["metadata"]["annotations"]
-            annotations |= copied_annotations(document["metadata"].get("annotations") or {})
-            annotations |= await self._shrinking.first_mark(job)
+            body = documents.new_workload(job, templates, priority)
+            body["metadata"]["annotations"] |= annotations | await self._shrinking.first_mark(job)
             await self._client.create(kinds.WORKLOAD.path(job.namespace), body)
         except ApiError as error:
             if error.code == 409:
@@ -87,6 +95,20 @@ class JobReconciler:
             raise
         self._leader.report(job, "CreatedWorkload", f"Queued as {job.workload_key[1]}")
         return True
+
+    async def claim(self, job: Job, workload: Workload) -> bool:
+        """Makes another's Workload of the job's name the job's own, or tells the job why not."""
+        if not may_claim(workload, job) or workload.deleting:
+            self.complain(job, f"its Workload's name, {workload.name}, is taken")
+        elif job.suspend_path and not (workload.owner or stands_for(workload, job)):
+            self.complain(
+                job, f"its prebuilt Workload {workload.name} has another queue or pod sets"
+            )
+        else:
+            merge = {"metadata": documents.claim(job, workload.finalizers)}
+            await update(self._client, kinds.WORKLOAD, workload, merge)
+            return True
+        return False
 
     async def reconcile(self, job: Job, workload: Workload) -> None:
         if job.outcome and not workload.finished:
@@ -131,24 +153,30 @@ class JobReconciler:
         elif not job.problem:
             job, document = await self._control.read(job)
             if job.suspended and not job.started:
-                fields = documents.requested_fields(job, document)
+                fields = documents.requested_fields(job, job.charged_templates(document))
                 await update(self._client, kinds.WORKLOAD, workload, fields)
 
     async def _sync_workload(self, job: Job, workload: Workload) -> None:
-        """Copies what may change at any time, without costing the Workload its quota or place."""
+        if not await self.sync_metadata(job, workload):
+            await store(self._leader, workload, with_progress(workload, job, time.time()))
+
+    async def sync_metadata(self, job: Job, workload: Workload) -> bool:
+        """Copies what may change without costing the Workload its place. True if anything had."""
         merge: Document = {}
         copied = copied_labels(workload.labels)
-        if labels := difference(copied, copied_labels(job.labels)):
+        # A prebuilt Workload keeps the labels and gates that it was made with.
+        if labels := difference(
+            copied, (copied if job.prebuilt else {}) | copied_labels(job.labels)
+        ):
             merge["metadata"] = {"labels": labels}
-        if job.gates != workload.gates:
+        if job.gates != workload.gates and not job.prebuilt:
             annotations = {names.GATES_ANNOTATION: job.gates or None}
             merge["metadata"] = merge.get("metadata", {}) | {"annotations": annotations}
         if takes_priority_label(workload, job) and (priority := self._priority(job)):
             merge["spec"] = priority
         if merge:
             await update(self._client, kinds.WORKLOAD, workload, merge)
-        else:
-            await store(self._leader, workload, with_progress(workload, job, time.time()))
+        return bool(merge)
 
     def _priority(self, job: Job) -> Document | None:
         try:

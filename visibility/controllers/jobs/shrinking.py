@@ -12,7 +12,6 @@ from visibility.controllers.workqueue import NotYetError, WorkQueue
 from visibility.jobframework.containers import at_size
 from visibility.jobframework.job import Job
 from visibility.jobframework.paths import at, with_value
-from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.kube.schemas import Schemas
 from visibility.kube.writes import METADATA_ONLY, difference, update
@@ -21,7 +20,7 @@ from visibility.model.core.resizing import GATE_IS_OFF
 from visibility.model.core.sizes import Size, savings
 from visibility.model.document import Document
 from visibility.model.kueue.workload import SHRINKABLE, Workload
-from visibility.model.meta import Key, Record
+from visibility.model.meta import Key
 from visibility.model.vocabulary import Eviction
 from visibility.pacing import Pacer
 from visibility.scheduler.flavors.shrinking import is_paid_for
@@ -68,11 +67,9 @@ class ShrinkController:
             return
         if _needs_dry_run(new):
             self._queue.add_after(new.key, _RECHECK_SECONDS if new.shrinkable else 0)
-        if new.cannot_shrink and new.owner and not (old and old.cannot_shrink == new.cannot_shrink):
-            job = Record(namespace=new.namespace, name=new.owner.name, uid=new.job_uid)
+        if new.cannot_shrink and not (old and old.cannot_shrink == new.cannot_shrink):
             message = f"It waits for its full size, because {new.cannot_shrink}"
-            kind = JOB_KINDS[new.owner.kind].kind
-            self._leader.events.record(kind, job, "CannotShrink", message, warning=True)
+            self._leader.report_to_owner(new, "CannotShrink", message, warning=True)
 
     async def _recheck(self, key: Key) -> None:
         workload = self._leader.store.workloads.find(key)

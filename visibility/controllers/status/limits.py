@@ -15,6 +15,7 @@ from visibility.model.document import Document
 from visibility.model.kueue.limits import ENFORCED, Limit
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Condition, Key, render_conditions, set_condition
+from visibility.model.selectors import matches
 from visibility.model.times import format_time
 
 _PAUSE = 0.5
@@ -71,7 +72,8 @@ class LimitController:
         if limit not in self._limits.in_force(limit.namespace):
             return "TooManyLimits", f"Only a namespace's oldest {MOST_PER_NAMESPACE} limits count"
         labels = scope.namespace_labels(self._snapshot, limit.namespace)
-        if limit.namespace and not scope.in_scope(self._snapshot, labels):
+        managed = scope.managed_namespaces(self._snapshot.store.settings)
+        if limit.namespace and not matches(managed, labels):
             return "NamespaceNotManaged", "managedJobsNamespaceSelector leaves this namespace out"
         if limit.coverage not in covered:
             return "WebhookPending", "A new Job may start, and be suspended again a moment later"

@@ -6,7 +6,7 @@ from visibility.cache.nodes.node_cache import NodeChanges
 from visibility.controllers.context import LeaderContext
 from visibility.controllers.workqueue import WorkQueue
 from visibility.kube.errors import ApiError, ClusterError
-from visibility.model import kinds
+from visibility.model import kinds, names
 from visibility.model.core.pods import Pod
 from visibility.model.kueue import topology
 from visibility.model.kueue.topology import TopologyAssignment
@@ -16,6 +16,8 @@ from visibility.scheduler.topology.domains import Values
 from visibility.scheduler.topology.ranks import domain_of, releases
 
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+# The webhook lets only us remove the gate of a queued Pod.
+_AS_US = {"fieldManager": names.APP}
 _WRITERS = 16
 
 
@@ -78,7 +80,9 @@ class Ungater:
             under_way[pod.topology.uid] = values
             try:
                 path = kinds.POD.path(*pod.key)
-                await self._client.request("PATCH", path, body=body, content_type=_STRATEGIC_MERGE)
+                await self._client.request(
+                    "PATCH", path, body=body, params=_AS_US, content_type=_STRATEGIC_MERGE
+                )
             except ClusterError as error:
                 del under_way[pod.topology.uid]
                 if not (isinstance(error, ApiError) and error.code == 404):

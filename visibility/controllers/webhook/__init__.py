@@ -1,1 +1,1 @@
-"""The Job webhook: no pod without admission, and no better place than the one earned."""
+"""The webhook: no pod without admission, and no better place than the one earned."""

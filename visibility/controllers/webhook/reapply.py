@@ -21,7 +21,12 @@ from visibility.model.core.sizes import shrunk
 from visibility.model.document import Document
 from visibility.model.kueue.workload import Workload
 
-MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.SENT_TO_ANNOTATION)
+MARKS = (
+    names.SUBMITTED_AT_ANNOTATION,
+    names.COVERED_BY_ANNOTATION,
+    names.SENT_TO_ANNOTATION,
+    names.PREBUILT_ANNOTATION,
+)
 """The annotations that only the webhook sets."""
 
 
@@ -33,8 +38,9 @@ def keep_our_values(
     assert old is not None
     job = sent | {"metadata": dict(sent["metadata"]), "spec": sent.get("spec") or {}}
     if old.started:
-        for was, path in zip(old.template_paths(stored), old.template_paths(job), strict=False):
-            job = with_value(job, path, _kept_template(at(stored, was), at(job, path)))
+        job = old.with_templates(
+            job, map(_kept_template, old.templates(stored), old.templates(job))
+        )
         if workload and workload.job_uid == old.uid:
             job = _kept_size(old, edit.new, workload, stored, job)
     if old.outcome:
@@ -89,9 +95,10 @@ def _kept_template(stored: Document, sent: Document) -> Document:
         for field in fields:
             if values := at(stored, (part, field)):
                 template[part][field] = values | (template[part].get(field) or {})
-    tolerations = stored["spec"].get("tolerations")
-    if tolerations and all(t in tolerations for t in template["spec"].get("tolerations") or ()):
-        template["spec"]["tolerations"] = tolerations
+    for field in ("tolerations", "schedulingGates"):
+        items = stored["spec"].get(field)
+        if items and all(item in items for item in template["spec"].get(field) or ()):
+            template["spec"][field] = items
     return template
 
 

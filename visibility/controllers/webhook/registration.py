@@ -1,17 +1,18 @@
-"""The webhook entries that select exactly the Jobs that we would manage.
+"""The webhook entries that select exactly the objects that we would manage.
 
 They hold label selectors only, so no user's text is ever part of an expression.
 """
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from visibility.cache.snapshot import Snapshot
-from visibility.jobframework.scope import managed_namespaces
-from visibility.model import names
+from visibility.jobframework.scope import managed_namespaces, manages_every_job
+from visibility.model import kinds, names
 from visibility.model.document import Document
+from visibility.model.kinds import Kind
 from visibility.model.kueue.limits import Limit
 from visibility.model.selectors import Requirement, Selector, render_selector
 
@@ -19,6 +20,8 @@ from visibility.model.selectors import Requirement, Selector, render_selector
 MOST_LIMIT_ENTRIES = 200
 _MOST_LIMIT_BYTES = 400_000
 _MOST_BYTES_PER_NAMESPACE = 8_000
+_LABELLED = (Requirement(names.QUEUE_LABEL, "Exists"),)
+_MANAGED = (Requirement(names.MANAGED_LABEL, "Exists"),)
 _UNLABELLED = (Requirement(names.QUEUE_LABEL, "DoesNotExist"),)
 
 
@@ -26,8 +29,12 @@ class WebhookEntry(NamedTuple):
     name: str
     jobs: Selector
     namespaces: Selector
-    only_defaults: bool = False
-    """It just gives new Jobs a queue label, after which the first entry covers them."""
+    kinds: tuple[Kind, ...]
+    only_new: bool = False
+    """It is for new objects without a queue label. Once they have one, another covers them."""
+    validates: bool = True
+    gating: bool = False
+    """Its kinds are held by gating pods, which the system's namespaces are always exempt from."""
 
 
 class Coverage(NamedTuple):
@@ -37,19 +44,20 @@ class Coverage(NamedTuple):
 
 
 def coverage(snapshot: Snapshot) -> Coverage:
-    """The entries needed besides the shipped one, which is for jobs with a queue label."""
-    with_default = (Requirement(names.DEFAULT_QUEUE_LABEL, "Exists"),)
-    entries = [WebhookEntry("default-queue", _UNLABELLED, with_default, True)]
-    queues = snapshot.store.local_queues.values()
-    if having := [q.namespace for q in queues if q.name == names.DEFAULT_QUEUE and not q.stopped]:
-        entries.append(WebhookEntry("local-queue-default", _UNLABELLED, _named(having), True))
-    every_job = snapshot.store.settings.manage_jobs_without_queue_name
-    if every_job:
-        entries.append(WebhookEntry("every-job", _UNLABELLED, ()))
+    """The entries needed besides the shipped one, which is for Jobs with a queue label."""
+    adapters = snapshot.store.registry.enabled.values()
+    suspending = tuple(adapter.kind for adapter in adapters if adapter.suspend_path)
+    gating = tuple(adapter.kind for adapter in adapters if not adapter.suspend_path)
+    entries = [*_entries(snapshot, suspending, False), *_entries(snapshot, gating, True)]
+    if gating:
+        # A parent puts this label on its pods, which may have no queue label.
+        selector = _MANAGED + (_UNLABELLED if kinds.POD in gating else ())
+        entries.append(WebhookEntry("managed-pods", selector, (), (kinds.POD,), gating=True))
+    every_job = snapshot.store.settings.manage_jobs_without_queue_name or not suspending
 
     covered: set[Hashable] = set()
     spent, room = Counter[str](), len(entries) + MOST_LIMIT_ENTRIES
-    for entry, limits in _limit_entries(snapshot):
+    for entry, limits in _limit_entries(snapshot, suspending):
         # Where every Job is covered already, a limit needs no entry of its own.
         if not every_job:
             payer, size = limits[0].namespace, len(repr(limits[0].selector))
@@ -62,7 +70,30 @@ def coverage(snapshot: Snapshot) -> Coverage:
     return Coverage(entries, covered)
 
 
-def _limit_entries(snapshot: Snapshot) -> Iterator[tuple[WebhookEntry, list[Limit]]]:
+def _entries(snapshot: Snapshot, covered: tuple[Kind, ...], gating: bool) -> Iterator[WebhookEntry]:
+    def entry(name: str, jobs: Selector, namespaces: Selector = ()) -> WebhookEntry:
+        return WebhookEntry(name + "-pods" * gating, jobs, namespaces, covered, gating=gating)
+
+    if not covered:
+        return
+    if others := tuple(kind for kind in covered if kind != kinds.JOB):
+        yield entry("labelled", _LABELLED)._replace(kinds=others)
+        # Jobs are among its kinds so that those of a queued owner get its queue label.
+        requiring = (Requirement(names.REQUIRE_QUEUE_LABEL, "In", ("true",)),)
+        yield entry("require-queue", _UNLABELLED, requiring)._replace(only_new=True)
+    with_default = {"default-queue": (Requirement(names.DEFAULT_QUEUE_LABEL, "Exists"),)}
+    queues = snapshot.store.local_queues.values()
+    having = [q.namespace for q in queues if q.name == names.DEFAULT_QUEUE and not q.stopped]
+    named = {"local-queue-default": _named(having)} if having else {}
+    for name, namespaces in (*with_default.items(), *named.items()):
+        yield entry(name, _UNLABELLED, namespaces)._replace(only_new=True, validates=False)
+    if manages_every_job(snapshot.store.settings, gating):
+        yield entry("every-job", _UNLABELLED)
+
+
+def _limit_entries(
+    snapshot: Snapshot, covered: tuple[Kind, ...]
+) -> Iterator[tuple[WebhookEntry, list[Limit]]]:
     """Entries with their limits: the admin's, then the oldest. Equal selectors share one."""
     limits = snapshot.limits
     found = [(x.selector, x.namespaces, x.name, [x]) for x in limits.in_force("")]
@@ -75,7 +106,7 @@ def _limit_entries(snapshot: Snapshot) -> Iterator[tuple[WebhookEntry, list[Limi
         found.append((selector, _named([x.namespace for x in members]), repr(selector), members))
     for jobs, where, identity, members in found:
         name = f"limit-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-        yield WebhookEntry(name, (*jobs, *_UNLABELLED), where), members
+        yield WebhookEntry(name, (*jobs, *_UNLABELLED), where, covered), members
 
 
 def _named(namespaces: list[str]) -> Selector:
@@ -86,16 +117,33 @@ def webhooks(
     snapshot: Snapshot, shipped: Document, entries: list[WebhookEntry], mutating: bool
 ) -> list[Document]:
     """A configuration's webhooks: copies of the shipped one that differ in their selectors."""
-    managed = managed_namespaces(snapshot.store.settings)
-    result = [shipped | {"namespaceSelector": render_selector(managed)}]
+    settings = snapshot.store.settings
+    jobs = [kinds.JOB] if names.BATCH_FRAMEWORK in snapshot.store.registry.enabled else []
+    changes: Document = {"namespaceSelector": render_selector(managed_namespaces(settings))}
+    result = [{k: v for k, v in (shipped | changes | {"rules": _rules(jobs)}).items() if v}]
     for entry in entries:
-        if mutating or not entry.only_defaults:
-            only = {"operations": ["CREATE"]} if entry.only_defaults else {}
+        if mutating or entry.validates:
+            namespaces = (*entry.namespaces, *managed_namespaces(settings, entry.gating))
             changes = {
                 "name": f"{entry.name}.{shipped['name']}",
                 "objectSelector": render_selector(entry.jobs),
-                "namespaceSelector": render_selector((*entry.namespaces, *managed)),
-                "rules": [rule | only for rule in shipped["rules"]],
+                "namespaceSelector": render_selector(namespaces),
+                "rules": _rules(entry.kinds, entry.only_new, resizes=not mutating),
             }
             result.append(shipped | changes)
     return result
+
+
+def _rules(
+    covered: Iterable[Kind], only_new: bool = False, resizes: bool = False
+) -> list[Document]:
+    return [
+        {
+            "apiGroups": [kind.group],
+            "apiVersions": [kind.api_version.rpartition("/")[2]],
+            "resources": [kind.plural, *["pods/resize"] * (resizes and kind == kinds.POD)],
+            "operations": ["CREATE"] if only_new else ["CREATE", "UPDATE"],
+            "scope": "Namespaced",
+        }
+        for kind in covered
+    ]

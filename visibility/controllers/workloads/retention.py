@@ -72,7 +72,8 @@ class RetentionController:
         live = await self._client.find(kinds.WORKLOAD.path(*workload.key))
         if live is None or live["metadata"]["resourceVersion"] != workload.resource_version:
             raise NotYetError
-        options = {"preconditions": {"uid": job.uid}, "propagationPolicy": "Background"}
-        await self._client.delete(job.kind.path(*job.key), options)
+        for each in job.objects:
+            options = {"preconditions": {"uid": each.uid}, "propagationPolicy": "Background"}
+            await self._client.delete(job.kind.path(*each.key), options)
         message = "It is deactivated, and its retention (afterDeactivatedByKueue) has passed"
         self._leader.report(job, "Deleted", message)

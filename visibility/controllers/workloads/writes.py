@@ -3,12 +3,10 @@
 import time
 
 from visibility.controllers.context import LeaderContext
-from visibility.jobframework.registry import JOB_KINDS
 from visibility.kube.writes import apply_status, set_finalizer, update
 from visibility.model import kinds, vocabulary
 from visibility.model.kueue.workload import Workload
 from visibility.model.kueue.workload_codec import applied_status, status_patch
-from visibility.model.meta import Record
 from visibility.model.names import IN_USE_FINALIZER
 from visibility.model.vocabulary import Eviction, Waiting
 from visibility.scheduler.verdict import PERMANENT
@@ -58,11 +56,7 @@ def _announce(leader: LeaderContext, old: Workload, new: Workload) -> None:
         record(kinds.WORKLOAD, new, "PreemptedWorkload", "Other Workloads are preempted for it")
     waiting = new.condition(vocabulary.QUOTA_RESERVED)
     if waiting and new.waiting_reason not in ("", old.waiting_reason, Waiting.PENDING_EVALUATION):
-        # People look at their Job first, so it hears of this too.
-        subjects: list[tuple[kinds.Kind, Record]] = [(kinds.WORKLOAD, new)]
-        if new.job_uid and (job := new.owner):
-            owner = Record(namespace=new.namespace, name=job.name, uid=job.uid)
-            subjects.append((JOB_KINDS[job.kind].kind, owner))
         message, warning = f"{waiting.reason}: {waiting.message}", waiting.reason in _WARNED_OF
-        for kind, subject in subjects:
-            record(kind, subject, "Pending", message, warning=warning, minor=True)
+        record(kinds.WORKLOAD, new, "Pending", message, warning=warning, minor=True)
+        # People look at their Job first, so it hears of this too.
+        leader.report_to_owner(new, "Pending", message, warning, minor=True)

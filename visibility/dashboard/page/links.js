@@ -28,7 +28,8 @@ export function limitLink(limit, namespace) {
 /** What people call a QueuePosition or a member of a queue, and where its page is. */
 export function subject(item) {
   const { namespace, name, ownerReferences } = item.metadata ?? item;
-  const owner = item.owner ?? ownerReferences?.[0];
+  // The Workload of a group has all its Pods for owners, and goes by the group's name.
+  const owner = item.owner ?? (ownerReferences?.length === 1 ? ownerReferences[0] : undefined);
   const isJob = owner?.kind === "Job";
   return {
     namespace,

@@ -230,7 +230,10 @@ def _pauses(workload: Workload) -> Iterator[Cause]:
         yield Cause(Waiting.DEACTIVATED, f"the Workload is being deactivated ({target.reason})")
     if workload.waiting_reason == Waiting.ON_HOLD:
         yield Cause(Waiting.ON_HOLD, "its owner has put it on hold")
-    if workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS):
+    if (lacking := workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS)) and workload.job_uid:
+        is_new = lacking.reason == vocabulary.INCOMPLETE_POD_GROUP
+        yield Cause(Reason.INCOMPLETE if is_new else Reason.REPLACEMENT_PODS, lacking.message)
+    elif lacking:
         yield Cause(Reason.REPLACEMENT_PODS, "it waits for pods of its group to be replaced")
     if until := workload.requeue_at:
         evicted = workload.condition(vocabulary.EVICTED)

@@ -119,7 +119,8 @@ class PositionIndex:
         if new and wants_one and key not in self._snapshot.store.workloads:
             self._unqueued.add(job.ref)
             # Once shown, it stays until its Workload takes over, or a watcher would see it vanish.
-            if before or job.problem or missing_class(self._snapshot, job):
+            is_stuck = job.problem or job.awaits or job.prebuilt
+            if before or is_stuck or missing_class(self._snapshot, job):
                 after = self._stand_ins[key] = stand_in(self._snapshot, job)
         else:
             self._unqueued.discard(job.ref)

@@ -3,7 +3,15 @@
 from collections.abc import Awaitable, Callable
 
 from visibility.errors import VisibilityError
-from visibility.install.doctor import aggregation, prerequisites, rbac, server, service, webhook
+from visibility.install.doctor import (
+    aggregation,
+    integrations,
+    prerequisites,
+    rbac,
+    server,
+    service,
+    webhook,
+)
 from visibility.install.doctor.findings import BrokenError, Installation, UncheckedError
 from visibility.install.waiting import Report
 from visibility.kube.client import Client
@@ -23,6 +31,7 @@ CHECKS: dict[str, Callable[[Installation], Awaitable[str]]] = {
     "Leader": server.check_leader,
     "Certificate": server.check_certificate,
     "Settings": server.check_settings,
+    "Integrations": integrations.check_integrations,
 }
 
 

@@ -8,6 +8,7 @@ from apiservice import AUTHENTICATION_CONFIG_MAP
 from visibility.install import kinds
 from visibility.install.doctor.findings import BrokenError, Installation
 from visibility.install.manifests import Manifest
+from visibility.kube.client import Client
 from visibility.model.document import Document
 from visibility.model.names import APP, GROUP, NAMESPACE
 
@@ -41,13 +42,24 @@ _BUILT_IN: dict[str, list[Document]] = {
 }
 
 
-async def check_rbac(installation: Installation) -> str:
-    async def allowed(spec: Document) -> bool:
+async def refused_to_server(client: Client, rights: list[Document]) -> list[Document]:
+    """Those of these resourceAttributes that the server's account lacks."""
+
+    async def allowed(right: Document) -> bool:
         async with semaphore:
-            review = await installation.client.create(kinds.ACCESS_REVIEW.path(), {"spec": spec})
-        return bool(review["status"]["allowed"])
+            return await _allowed(client, {**_SERVER, "resourceAttributes": right})
 
     semaphore = asyncio.Semaphore(_AT_ONCE)
+    answers = await asyncio.gather(*map(allowed, rights))
+    return [right for right, yes in zip(rights, answers, strict=True) if not yes]
+
+
+async def _allowed(client: Client, spec: Document) -> bool:
+    review = await client.create(kinds.ACCESS_REVIEW.path(), {"spec": spec})
+    return bool(review["status"]["allowed"])
+
+
+async def check_rbac(installation: Installation) -> str:
     for account in installation.shipped(kinds.SERVICE_ACCOUNT):
         await installation.live(account)
     # The aggregator names no group when it asks for discovery, so it has only this one.
@@ -56,7 +68,7 @@ async def check_rbac(installation: Installation) -> str:
         "groups": ["system:authenticated"],
         "nonResourceAttributes": {"verb": "get", "path": f"/apis/{GROUP}/v1"},
     }
-    if not await allowed(discovery):
+    if not await _allowed(installation.client, discovery):
         raise BrokenError(
             "kube-apiserver may not read our discovery documents.",
             "Bind ClusterRole system:discovery to the group system:authenticated again.",
@@ -64,10 +76,7 @@ async def check_rbac(installation: Installation) -> str:
     count = 0
     for binding in installation.shipped(kinds.CLUSTER_ROLE_BINDING, kinds.ROLE_BINDING):
         rights = list(_rights(installation, binding))
-        answers = await asyncio.gather(
-            *(allowed({**_SERVER, "resourceAttributes": right}) for right in rights)
-        )
-        if refused := [right for right, yes in zip(rights, answers, strict=True) if not yes]:
+        if refused := await refused_to_server(installation.client, rights):
             raise BrokenError(
                 f"The server may not {_describe(refused[0])}. It lacks {len(refused)} of the "
                 f"{len(rights)} rights that {binding} gives.",

@@ -9,10 +9,10 @@ from visibility.install.doctor.findings import KUBECTL, READ_LOG, BrokenError, I
 from visibility.install.kinds import CERTIFICATE
 from visibility.install.manifests import PROVIDED_SECRET
 from visibility.install.provided import parse_provided
+from visibility.install.stored_settings import config_map
 from visibility.install.waiting import POLL_SECONDS, condition
 from visibility.kube.errors import ApiError
 from visibility.model import kinds, names
-from visibility.model.kueue.catalog import ConfigMap, parse_config_map
 from visibility.model.settings.stored import MISSING, consequence, read_copy, read_settings
 
 # Longer than a leader takes to renew the Lease, or a waiting replica to take a free one.
@@ -76,10 +76,10 @@ async def check_certificate(installation: Installation) -> str:
 
 
 async def check_settings(installation: Installation) -> str:
-    source = await _config_map(installation, names.SETTINGS_CONFIG_MAP)
+    source = await config_map(installation.client, names.SETTINGS_CONFIG_MAP)
     _, problem, ignored = read_settings(source, installation.mode)
     if problem:
-        copy = read_copy(await _config_map(installation, names.LAST_GOOD_SETTINGS_CONFIG_MAP))
+        copy = read_copy(await config_map(installation.client, names.LAST_GOOD_SETTINGS_CONFIG_MAP))
         if effect := consequence(problem, copy, installation.mode):
             verb = "create" if problem == MISSING else "edit"
             fix = f"Run: {KUBECTL} {verb} configmap {names.SETTINGS_CONFIG_MAP}"
@@ -87,8 +87,3 @@ async def check_settings(installation: Installation) -> str:
                 fix += f" (ConfigMap {names.LAST_GOOD_SETTINGS_CONFIG_MAP} has those in force)"
             raise BrokenError(f"{effect}: {problem}", fix)
     return "valid" + (f"; without effect: {', '.join(ignored)}" if ignored else "")
-
-
-async def _config_map(installation: Installation, name: str) -> ConfigMap | None:
-    document = await installation.client.find(kinds.CONFIG_MAP.path(names.NAMESPACE, name))
-    return parse_config_map(document) if document else None

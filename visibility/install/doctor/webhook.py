@@ -2,6 +2,7 @@
 
 from visibility.install.doctor.aggregation import fix_for_call
 from visibility.install.doctor.findings import BrokenError, Installation, UncheckedError
+from visibility.install.stored_settings import stored_registry
 from visibility.kube.errors import ApiError
 from visibility.model import kinds, names
 from visibility.model.document import Document
@@ -34,6 +35,8 @@ async def check_webhook(installation: Installation) -> str:
     if not selectors:
         return f"{installation.mode} mode has none"
 
+    if names.BATCH_FRAMEWORK not in (await stored_registry(installation.client)).enabled:
+        return "registered; no trial Job was sent, since Jobs are not queued"
     namespace = await _managed_namespace(installation, selectors[0])
     try:
         job = await installation.client.request(

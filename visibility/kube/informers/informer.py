@@ -33,12 +33,13 @@ class Informer(Generic[R]):
         versions: Sequence[str] = (),
         namespace: str = "",
         params: Params | None = None,
+        optional: bool = False,
     ) -> None:
+        """An `optional` kind is empty while it has no CRD, as those in `kinds.OPTIONAL` are."""
         self._client = client
         self._kind = kind
-        self._versions = versions or (
-            kind.api_version.split("/")[1:] if kind in kinds.OPTIONAL else ()
-        )
+        self._is_optional = optional or kind in kinds.OPTIONAL
+        self._versions = versions or (kind.api_version.split("/")[1:] if self._is_optional else ())
         self._namespace = namespace
         self._params = params or {}
         self._served: kinds.Kind | None = kind
@@ -83,5 +84,5 @@ class Informer(Generic[R]):
         served = await served_as(self._client, self._kind, self._versions)
         if served and served != self._served:
             log.info("the cluster serves %s in %s", served.plural, served.api_version)
-        if served or self._kind in kinds.OPTIONAL:
+        if served or self._is_optional:
             self._served = served

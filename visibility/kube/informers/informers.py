@@ -8,6 +8,7 @@ from visibility.cache.cache import Cache
 from visibility.cache.table import Table
 from visibility.kube.client import Client
 from visibility.kube.informers.informer import Informer
+from visibility.kube.informers.integrations import IntegrationInformers
 from visibility.kube.informers.nodes import NodeInformers
 from visibility.kube.informers.served import KUEUE_VERSIONS
 from visibility.kube.informers.watch import only
@@ -42,6 +43,7 @@ class Informers:
                     registered.parse,
                     versions=versions if is_kueues else (),
                 )
+        self._integrations = IntegrationInformers(client, cache.store, MAX_STALENESS, self._period)
         self.workloads = self._informers[kinds.WORKLOAD.plural].reflector
         self.settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
 
@@ -75,6 +77,8 @@ class Informers:
             for informer in self._background:
                 tasks.create_task(informer.run(lambda: _BACKGROUND_PERIOD))
             tasks.create_task(self._reindex())
+            if self._cache.store.mode is names.Mode.ADMIT:
+                tasks.create_task(self._integrations.run())
             await NodeInformers(self._client, self._cache, MAX_STALENESS, self._period).run()
 
     def _period(self) -> float:

@@ -5,7 +5,7 @@ from sys import intern
 
 import msgspec
 
-from visibility.jobframework.registry import JOB_KINDS
+from visibility.jobframework.registry import DEFAULT_ADAPTER
 from visibility.model import names
 from visibility.model.core.requests import PODS, Requests, declared_requests, largest
 from visibility.model.core.shape import parse_shape
@@ -19,12 +19,20 @@ from visibility.model.quantity import to_amount
 Amounts = tuple[tuple[str, int], ...]
 """Millicores for cpu and units for the rest, sorted by resource."""
 
+# A pod's rank in its pod set is in the first of these that it has.
+_INDEX_LABELS = (
+    names.POD_GROUP_INDEX_LABEL,
+    "leaderworkerset.sigs.k8s.io/worker-index",
+    "training.kubeflow.org/replica-index",
+    names.COMPLETION_INDEX_LABEL,
+    "apps.kubernetes.io/pod-index",
+)
+_SUBGROUP_LABELS = ("jobset.sigs.k8s.io/job-index", "jobset.sigs.k8s.io/replicatedjob-replicas")
 # Labels that would keep pods from sharing a PodClass, and the field of Pod that holds each value.
 PER_POD_LABELS = {
     **dict.fromkeys(names.JOB_NAME_LABELS, "job_name"),
     **dict.fromkeys(names.JOB_UID_LABELS, "claim"),
-    names.COMPLETION_INDEX_LABEL: "index",
-    "apps.kubernetes.io/pod-index": "index",
+    **dict.fromkeys(_INDEX_LABELS, "index"),
     "statefulset.kubernetes.io/pod-name": "name",
 }
 _shared = interner(16384)
@@ -47,6 +55,8 @@ class TopologyPod(msgspec.Struct, frozen=True, gc=False):
     uid: str
     gated: bool
     node_selector: tuple[tuple[str, str], ...]
+    subgroup: tuple[int, int] = (0, 1)
+    """Which of how many Jobs it belongs to. Each Job of a JobSet counts its pods from 0."""
 
 
 class Pod(Record, frozen=True, gc=False, kw_only=True):
@@ -77,9 +87,9 @@ def parse_pod(document: Document) -> Pod:
         labels.get(names.POD_SET_LABEL, MAIN_POD_SET),
         owner,
     )
-    index = labels.get(names.COMPLETION_INDEX_LABEL) or labels.get("apps.kubernetes.io/pod-index")
+    index = next(filter(None, map(labels.get, _INDEX_LABELS)), "")
     fields: Document = {"name": metadata["name"], "claim": claim, "job_name": job_name}
-    fields["index"] = _shared(index or "")
+    fields["index"] = _shared(index)
     shared, per_pod = [], []
     for key, value in sorted(labels.items()):
         if key in PER_POD_LABELS and fields[PER_POD_LABELS[key]] == value:
@@ -104,7 +114,10 @@ def _topology(metadata: Document, spec: Document) -> TopologyPod | None:
     if not gated and topology.ANNOTATIONS.isdisjoint(metadata.get("annotations") or ()):
         return None
     selector = _shared(tuple(sorted((spec.get("nodeSelector") or {}).items())))
-    return TopologyPod("" if spec.get("nodeName") else metadata["uid"], gated, selector)
+    which, of = ((metadata.get("labels") or {}).get(key, "") for key in _SUBGROUP_LABELS)
+    is_numbered = which.isdecimal() and of.isdecimal() and int(which) < int(of)
+    subgroup = _shared((int(which), int(of)) if is_numbered else (0, 1))
+    return TopologyPod("" if spec.get("nodeName") else metadata["uid"], gated, selector, subgroup)
 
 
 def _is_refusal(condition: Document) -> bool:
@@ -115,8 +128,8 @@ def _is_refusal(condition: Document) -> bool:
 def _origin(namespace: str, workload: str, pod_set: str, owner: Owner | None) -> tuple[str, str]:
     """A pod's claim and job name. Cached, so that the pods of one owner share the strings."""
     name, uid, own = "", owner.uid if owner else "", ""
-    if owner and (adapter := JOB_KINDS.get(owner.kind)):
-        name, own = owner.name, adapter.workload_name(owner.name, uid)
+    if owner and owner.framework == names.BATCH_FRAMEWORK:
+        name, own = owner.name, DEFAULT_ADAPTER.workload_name(owner.name, uid)
     if workload and (workload, pod_set) != (own, MAIN_POD_SET):
         return pod_set_claim(namespace, workload, pod_set), name
     return uid, name

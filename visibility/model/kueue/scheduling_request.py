@@ -18,7 +18,7 @@ class SchedulingRequest(msgspec.Struct, frozen=True, gc=False):
 
     namespace: str
     queue_name: str
-    owner_kind: str
+    framework: str
     pod_sets: tuple[PodSet, ...]
     reclaimable: tuple[tuple[str, int], ...]
     priority: int
@@ -37,7 +37,7 @@ class SchedulingRequest(msgspec.Struct, frozen=True, gc=False):
         return cls(
             workload.namespace,
             workload.queue_name,
-            workload.owner.kind if workload.owner else "",
+            workload.owner.framework if workload.owner else "",
             workload.pod_sets,
             workload.reclaimable,
             workload.priority,

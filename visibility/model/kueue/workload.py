@@ -17,12 +17,13 @@ from visibility.model.vocabulary import Eviction, Waiting
 
 SHRINKABLE = "true"
 MAIN_POD_SET = "main"
+MOST_POD_SETS = 18
 _FREE_PREEMPTIONS, _SECONDS_PER_PREEMPTION = 3, 600
 # Or one long run in the past would let it take part in a loop for hours.
 _MOST_PREEMPTIONS = 6
 
 JobRef = tuple[str, str, str]
-"""The kind, namespace and name of a job."""
+"""The framework, namespace and name of a job. Pods go by the name of their Workload."""
 
 
 class FlavorResource(NamedTuple):
@@ -89,7 +90,9 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     labels: dict[str, str] = {}
     owner: Owner | None = None
     job_uid: str = ""
-    """Set only if it stands for a job of a kind that has an adapter."""
+    """Set only if we keep it for a job. Otherwise it is another controller's, or nobody's."""
+    framework: str = ""
+    """The kind of its job, as the settings name it."""
     created: int = 0
     submitted_at: int | None = None
     """Microseconds."""
@@ -125,7 +128,9 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
 
     @property
     def job_ref(self) -> JobRef | None:
-        return (self.owner.kind, self.namespace, self.owner.name) if self.owner else None
+        if self.framework == names.POD_FRAMEWORK:
+            return (self.framework, self.namespace, self.name)
+        return (self.owner.framework, self.namespace, self.owner.name) if self.owner else None
 
     def assignment(self, pod_set: PodSet) -> PodSetAssignment:
         """What a pod set was given; an empty assignment if nothing."""

@@ -5,7 +5,6 @@ from sys import intern
 import orjson
 from msgspec.structs import replace
 
-from visibility.jobframework.registry import JOB_KINDS
 from visibility.model import names, vocabulary
 from visibility.model.core.pod_rules import parse_rules
 from visibility.model.core.shape import parse_shape
@@ -69,15 +68,15 @@ def parse_workload(document: Document) -> Workload:
     status = document.get("status") or {}
     annotations = metadata.get("annotations") or {}
     labels, owner = labels_of(metadata), controller_of(document)
-    job_uid = _job_uid(labels, owner)
-    if job_uid and owner:
+    framework = _framework(annotations, owner)
+    job_uid = _job_uid(labels, annotations, owner, framework)
+    if owner and job_uid == owner.uid:
         # One string, not two equal ones.
         job_uid = labels[names.JOB_UID_LABEL] = owner.uid
     # Nobody would resize the pods of any other Workload.
     min_requests = intern(annotations.get(names.MIN_REQUESTS_ANNOTATION, "")) if job_uid else ""
     shrinkable = intern(annotations.get(names.SHRINKABLE_ANNOTATION, "")) if min_requests else ""
-    adapter = JOB_KINDS.get(owner.kind) if owner else None
-    job_name = owner.name if owner and adapter and adapter.name_labels else ""
+    job_name = owner.name if owner and framework == names.BATCH_FRAMEWORK else ""
     pod_sets = tuple(_parse_pod_set(pod_set, job_name) for pod_set in spec.get("podSets") or ())
     if shrinkable == SHRINKABLE and len(pod_sets) == 1 and pod_sets[0].shape.demand.containers:
         minimums = parse_minimums(min_requests, spec["podSets"][0]["template"]["spec"])
@@ -93,6 +92,7 @@ def parse_workload(document: Document) -> Workload:
         labels=labels,
         owner=owner,
         job_uid=job_uid,
+        framework=framework,
         created=_seconds(parse_time(metadata.get("creationTimestamp"))),
         submitted_at=parse_stamp(annotations),
         gates=annotations.get(names.GATES_ANNOTATION, ""),
@@ -128,10 +128,24 @@ def _parse_pod_set(document: Document, job_name: str) -> PodSet:
     )
 
 
-def _job_uid(labels: dict[str, str], owner: Owner | None) -> str:
+def _framework(annotations: dict[str, str], owner: Owner | None) -> str:
+    if given := annotations.get(names.FRAMEWORK_ANNOTATION):
+        return intern(given)
+    if names.GROUP_WORKLOAD_ANNOTATION in annotations:
+        return names.POD_FRAMEWORK
+    return owner.framework if owner else names.BATCH_FRAMEWORK
+
+
+def _job_uid(
+    labels: dict[str, str], annotations: dict[str, str], owner: Owner | None, framework: str
+) -> str:
+    if framework != names.BATCH_FRAMEWORK and names.FRAMEWORK_ANNOTATION not in annotations:
+        return ""
     # The label outlives the owner reference when a Job is deleted with --cascade=orphan.
     uid = labels.get(names.JOB_UID_LABEL, "")
-    return uid if owner is None or (owner.kind in JOB_KINDS and owner.uid == uid) else ""
+    if owner is None or framework == names.POD_FRAMEWORK:
+        return uid
+    return uid if (owner.framework, owner.uid) == (framework, uid) else ""
 
 
 def _unsupported(

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from visibility.model.document import Document
-from visibility.model.names import Mode
+from visibility.model.frameworks.declaration import Declaration
+from visibility.model.names import BATCH_FRAMEWORK, KUEUE_GROUP, Mode
 from visibility.model.quantity import parse_quantity
 from visibility.model.selectors import Requirement, parse_selector
 from visibility.model.settings.kueue_configuration import (
@@ -149,7 +150,24 @@ class Metrics(_Section, frozen=True):
     enable_cluster_queue_resources: bool = True
 
 
+class Integrations(_Section, frozen=True):
+    frameworks: tuple[str, ...] = (BATCH_FRAMEWORK,)
+    custom: tuple[Declaration, ...] = ()
+    """These need not be named in `frameworks`. One replaces a shipped one for the same kind."""
+
+    def __post_init__(self) -> None:
+        kinds = [each.served_as for each in self.custom]
+        for each, kind in zip(self.custom, kinds, strict=True):
+            if "." not in kind.group or kind.group.endswith(".k8s.io") or kind.group == KUEUE_GROUP:
+                raise ValueError(f"{kind.name} of {kind.group} cannot be a custom kind")
+            if not (each.suspend and each.pod_sets):
+                raise ValueError(f"the custom kind {kind.name} needs `suspend` and `podSets`")
+            if [other.framework for other in kinds].count(kind.framework) > 1:
+                raise ValueError(f"the custom kind {kind.name} is declared twice")
+
+
 class Settings(_Section, frozen=True):
+    integrations: Integrations = Integrations()
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: LabelSelector | None = None
     wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()

@@ -1,9 +1,11 @@
 """Turns a Configuration of Kueue, in either version, into a document of our settings."""
 
+import difflib
 from collections.abc import Iterator
 from typing import Any
 
 from visibility.model.document import Document
+from visibility.model.frameworks.shipped import FRAMEWORKS
 
 _V1BETA1, _V1BETA2 = "config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"
 KIND = "Configuration"
@@ -14,7 +16,6 @@ UNIMPLEMENTED = (
     "clientConnection",
     "controller",
     "health",
-    "integrations",
     "internalCertManagement",
     "leaderElection",
     "metrics",
@@ -67,6 +68,27 @@ def _unimplemented(document: Document) -> Iterator[str]:
             yield path
 
 
+def _unread_integrations(document: Document) -> Iterator[str]:
+    """Leaves `custom` and the known frameworks. The rest is Kueue's, and so is never an error."""
+    section = document.pop("integrations", None)
+    if not isinstance(section, dict):
+        yield from ["integrations"] if section else []
+        return
+    yield from (f"integrations.{key}" for key in section if key not in ("frameworks", "custom"))
+    document["integrations"] = kept = {"custom": section.get("custom")}
+    given = section.get("frameworks")
+    if not isinstance(given, list):
+        yield from ["integrations.frameworks (it is not a list)"] if given else []
+        return
+    for name in (str(name)[:80] for name in given if name not in FRAMEWORKS):
+        near = difflib.get_close_matches(name.lower(), FRAMEWORKS, n=1, cutoff=0.9)
+        near += [each for each in FRAMEWORKS if each.endswith(f"/{name.lower()}")]
+        hint = f"did you mean {near[0]}?" if near else "no such kind is shipped"
+        yield f"integrations.frameworks[{name}] ({hint})"
+    # With no name left, a slip of the pen would let go of every Job.
+    kept["frameworks"] = [name for name in given if name in FRAMEWORKS] or None
+
+
 class KueueConfiguration:
     """Takes from a document what only Kueue knows, and applies it to the rest later."""
 
@@ -83,6 +105,7 @@ class KueueConfiguration:
             if gate not in _GATES or not isinstance(value, bool)
         ]
         self._take_fair_sharing_switch(document)
+        self.unread += _unread_integrations(document)
         if gates and not self._gates:
             self.unread.append("featureGates")
         if version not in (None, _V1BETA1, _V1BETA2):

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from visibility.model.document import Document
-from visibility.model.names import Mode
+from visibility.model.frameworks.shipped import PARENTS
+from visibility.model.names import POD_FRAMEWORK, Mode
 from visibility.model.settings.kueue_configuration import lookup
 from visibility.model.times import parse_duration
 
+_EVERY_JOB = "manageJobsWithoutQueueName"
 _STRATEGY = "waitForPodsReady.requeuingStrategy"
 _BASE, _MAX, _LIMIT = (
     f"{_STRATEGY}.backoff{name}" for name in ("BaseSeconds", "MaxSeconds", "LimitCount")
@@ -42,6 +44,10 @@ def without_effect(written: Document, mode: Mode) -> Iterator[str]:
 def _unused(written: Document, mode: Mode) -> Iterator[tuple[str, str]]:
     if mode is Mode.OBSERVE:
         yield from ((path, "observe mode does not use it") for path in _ADMIT_ONLY)
+    gated = {POD_FRAMEWORK, *PARENTS}.intersection(lookup(written, "integrations.frameworks") or ())
+    everywhere = lookup(written, "managedJobsNamespaceSelector") is None
+    if gated and everywhere and mode is Mode.ADMIT and written.get(_EVERY_JOB):
+        yield _EVERY_JOB, f"for {', '.join(sorted(gated))}, it needs managedJobsNamespaceSelector"
     for switch, paths in _VOIDED_BY_ZERO.items():
         if lookup(written, switch) == 0:
             yield from ((path, f"{switch.rpartition('.')[2]} is 0") for path in paths)

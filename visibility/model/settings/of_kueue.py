@@ -6,6 +6,7 @@ import yaml
 from msgspec.structs import replace
 
 from visibility.model.document import Document
+from visibility.model.frameworks.shipped import FRAMEWORKS
 from visibility.model.kueue.catalog import ConfigMap
 from visibility.model.settings import Settings, parse_settings
 from visibility.model.settings.kueue_configuration import UNIMPLEMENTED, lookup
@@ -17,6 +18,7 @@ _FIELDS = dict(zip(Settings.__struct_encode_fields__, Settings.__struct_fields__
 _TAKEN = (
     "admissionFairSharing",
     "fairSharing",
+    "integrations",
     "manageJobsWithoutQueueName",
     "managedJobsNamespaceSelector",
     "resources",
@@ -79,7 +81,7 @@ def _unmodelled(document: Document) -> tuple[str, ...]:
     )
     frameworks = lookup(document, "integrations.frameworks")
     if isinstance(frameworks, list) and (
-        others := [str(f) for f in frameworks if f != "batch/job"]
+        others := [str(f) for f in frameworks if f not in FRAMEWORKS]
     ):
         found.append(f"previews of {', '.join(others)}")
     return tuple(found)

@@ -3,8 +3,7 @@
 from visibility.cache.nodes.assumed_pods import AssumedPlacement, AssumedPods
 from visibility.cache.nodes.columns import NodeColumns
 from visibility.cache.snapshot import Snapshot
-from visibility.jobframework.registry import JOB_KINDS
-from visibility.model import vocabulary
+from visibility.model import names, vocabulary
 from visibility.model.core.placement import Placement, PodRequirements
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
@@ -80,10 +79,13 @@ def _is_predictable(workload: Workload) -> bool:
     """Whether it is sure to get all the pods that it has quota for, and they lead back to it."""
     if not workload.queue_name or workload.when(vocabulary.ORPHANED):
         return False
+    if workload.job_uid and workload.framework == names.POD_FRAMEWORK:
+        return True
     if workload.owner is None:
         return not workload.when(vocabulary.PODS_READY)
     # Other frameworks make pods when they please, which may not lead back to their Workload.
-    return workload.owner.kind in JOB_KINDS or not workload.admitted
+    is_known = workload.job_uid or workload.owner.framework == names.BATCH_FRAMEWORK
+    return bool(is_known) or not workload.admitted
 
 
 def _plan(

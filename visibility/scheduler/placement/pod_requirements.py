@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from visibility.cache.snapshot import Snapshot
-from visibility.jobframework.registry import JOB_KINDS
+from visibility.jobframework.registry import SHIPPED_ADAPTERS
 from visibility.model import names
 from visibility.model.core.placement import UNNAMED_OWNER, PodRequirements, TopologyRequirements
 from visibility.model.core.pod_rules import Spread
@@ -106,7 +106,7 @@ def pod_labels(
     if local_queue:
         labels[names.LOCAL_QUEUE_LABEL] = local_queue.name
         labels[names.CLUSTER_QUEUE_LABEL] = local_queue.cluster_queue
-    if adapter := JOB_KINDS.get(request.owner_kind):
+    if adapter := SHIPPED_ADAPTERS.get(request.framework):
         labels |= dict.fromkeys(adapter.name_labels, owner.name if owner else UNNAMED_OWNER)
         labels |= dict.fromkeys(adapter.uid_labels, owner.uid if owner else UNNAMED_OWNER)
     return labels | dict(pod_set.rules.labels)

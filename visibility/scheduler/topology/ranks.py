@@ -16,6 +16,14 @@ def domain_of(pod: Pod, assignment: TopologyAssignment) -> Values:
     return tuple(selector.get(level, "") for level in assignment.levels)
 
 
+def _rank(pod: Pod, count: int) -> int:
+    """A pod's place among the `count` of its pod set; beyond them all if it has none."""
+    if pod.topology is None or not pod.index.isdecimal():
+        return count
+    which, of = pod.topology.subgroup
+    return which * (count // of) + int(pod.index)
+
+
 def releases(
     assignment: TopologyAssignment, pods: Iterable[Pod], under_way: Mapping[str, Values]
 ) -> list[tuple[Pod, Values]]:
@@ -36,7 +44,7 @@ def releases(
     ends = list(itertools.accumulate(count for _, count in assignment.domains))
     released, others = [], []
     for pod in sorted(gated, key=lambda pod: (len(pod.index), pod.index, pod.name)):
-        index = bisect.bisect_right(ends, int(pod.index)) if pod.index.isdecimal() else len(ends)
+        index = bisect.bisect_right(ends, _rank(pod, ends[-1] if ends else 0))
         if index < len(ends) and places[values := assignment.domains[index][0]] > 0:
             places[values] -= 1
             released.append((pod, values))

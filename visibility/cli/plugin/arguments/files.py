@@ -64,14 +64,19 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader._integer)
 
 def read_all(names: Iterable[str]) -> Iterator[tuple[str, list[Any]]]:
     """What to call each file, and its documents. A directory stands for the manifests in it."""
+    return ((source, documents) for source, _, documents in read_with_text(names))
+
+
+def read_with_text(names: Iterable[str]) -> Iterator[tuple[str, str, list[Any]]]:
     for name in names:
         source = _STDIN if name == "-" else name
         try:
             if name != "-" and Path(name).is_dir():
                 inside = [f for f in Path(name).iterdir() if f.suffix in _SUFFIXES and f.is_file()]
-                yield from read_all(sorted(map(str, inside)))
+                yield from read_with_text(sorted(map(str, inside)))
             else:
-                yield source, parse(_read(name))
+                content = _read(name)
+                yield source, _decode(content), parse(content)
         except OSError as error:
             raise VisibilityError(f"{source}: {error.strerror}") from None
         except ValueError as error:

@@ -57,7 +57,7 @@ _OUTPUT = Flag("-o --output", "FORMAT", "json, yaml or wide.", ("json", "yaml", 
 _DOCUMENT = Flag("-o --output", "FORMAT", "json or yaml: print the last state.", ("json", "yaml"))
 _WATCH = Flag("-w --watch", "", "Keep printing as things change.")
 _NO_HEADERS = Flag("--no-headers", "", "Leave out the table's first line.")
-_TARGETS = "TARGET is NAME, job/NAME or workload/NAME."
+_TARGETS = "TARGET is NAME or KIND/NAME: a Job, Workload, Pod, CronJob, JobSet, and so on."
 
 COMMANDS = {
     "position": Command(
@@ -111,7 +111,7 @@ COMMANDS = {
             _OUTPUT,
         ),
         ("-f train.yaml", "-f sweep/ -o json"),
-        "Takes Jobs and CronJobs, in YAML or JSON. Nothing is stored.",
+        "Takes Jobs, CronJobs and all else that is queued, in YAML or JSON. Nothing is stored.",
     ),
     "resize": Command(
         "Change the size of a Job that is waiting.",

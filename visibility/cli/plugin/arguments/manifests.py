@@ -1,4 +1,4 @@
-"""Finds the Jobs that some documents would submit."""
+"""Finds the jobs, of any kind, that some documents would submit."""
 
 import json
 from collections.abc import Iterator
@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
-from visibility.model.names import QUEUE_LABEL
+from visibility.model.kinds import framework_of
+from visibility.model.names import GROUP, KUEUE_GROUP, POD_GROUP_LABEL, QUEUE_LABEL
 
 MAX_BODY = 3 << 20
 """The most that kube-apiserver takes."""
 
 _KINDS = {"job": "Job", "cronjob": "CronJob"}
+_BUILT_IN = ("pod", "deployment", "statefulset")
 _GIVEN_METADATA = ("name", "generateName", "namespace", "labels", "annotations")
 _GENERATED_LABELS = {
     f"{prefix}{name}"
@@ -23,9 +25,14 @@ _GENERATED_LABELS = {
 class Submission(NamedTuple):
     source: str
     name: str
-    """What to call it: a Job's name, or cronjob/NAME."""
+    """What to call it: a Job's name, or KIND/NAME."""
     job: Document
     warnings: list[str]
+
+    @property
+    def objects(self) -> list[Document]:
+        """What would be created. The Pods of a group are previewed together."""
+        return self.job["items"] if self.job["kind"] == "PodList" else [self.job]
 
     def failure(self, cause: object) -> VisibilityError:
         return VisibilityError(f"{self.source}: {self.name}: {cause}")
@@ -49,6 +56,38 @@ def is_job(document: Document) -> bool:
     """Whether it is a Job or CronJob of batch/v1. Volcano has a kind of the same name."""
     group = str(document.get("apiVersion", "batch")).partition("/")[0]
     return document["kind"] in _KINDS.values() and group in ("batch", "v1")
+
+
+def may_be_queued(document: Document) -> bool:
+    """Whether to ask about it. Only the server knows which custom kinds are declared."""
+    group = str(document.get("apiVersion", "")).rpartition("/")[0]
+    is_custom = "." in group and not group.endswith((".k8s.io", KUEUE_GROUP, GROUP))
+    is_known = framework_of(str(document.get("apiVersion")), document["kind"]) in _BUILT_IN
+    return (is_custom or is_known) and isinstance(document.get("spec"), dict)
+
+
+def other_submissions(documents: list[tuple[str, Document]]) -> Iterator[Submission]:
+    """Takes objects that are not Jobs, each with its file."""
+    groups: dict[tuple[str, str], Submission] = {}
+    for source, document in documents:
+        try:
+            job = json.loads(_bounded_json(document))
+            metadata, labels = _mapping(job, "metadata"), _mapping(job, "metadata", "labels")
+        except (ValueError, TypeError, RecursionError) as error:
+            raise VisibilityError(f"{source}: {error}") from None
+        if job.pop("status", None) is not None or "uid" in metadata:
+            job["spec"].pop("nodeName", None)
+            metadata = {key: metadata.get(key) for key in _GIVEN_METADATA}
+        job["metadata"] = {key: value for key, value in metadata.items() if value is not None}
+        name = metadata.get("name") or metadata.get("generateName") or "(unnamed)"
+        if job["kind"] != "Pod" or POD_GROUP_LABEL not in labels:
+            yield Submission(source, f"{job['kind'].lower()}/{name}", job, [])
+            continue
+        namespace, name = metadata.get("namespace"), str(labels[POD_GROUP_LABEL])
+        pods = {"apiVersion": "v1", "kind": "PodList", "metadata": {"namespace": namespace}}
+        empty = Submission(source, f"workload/{name}", pods | {"items": []}, [])
+        groups.setdefault((str(namespace), name), empty).objects.append(job)
+    yield from groups.values()
 
 
 def submission(source: str, document: Document) -> Submission:

@@ -74,13 +74,15 @@ def _resize(positions: Positions, target: Target, size: ResizeRequest, options: 
 def _attempt(
     positions: Positions, target: Target, size: ResizeRequest, options: Options
 ) -> _Resize:
-    (position,) = positions.find(target)
+    (position,) = positions.find(target, or_relatives=False)[:1]
     if position["phase"] != "Waiting":
         state = "".join(map(text_of, headline(position)))
         raise VisibilityError(f"{state} Only what is waiting can be resized.")
     client, is_job = positions.client, target_for(position).kind == JOB
     route = _route(client, position)
     stored = client.get(route)
+    if names.GROUP_WORKLOAD_ANNOTATION in (stored["metadata"].get("annotations") or {}):
+        raise VisibilityError(f"{name_of(position)} stands for a group of Pods; make those anew")
     if not (_job_waits(stored, position) if is_job else _workload_waits(stored)):
         raise _ChangedError(f"{name_of(position)} has started, so it was not resized")
     if options.to_fit:

@@ -6,11 +6,10 @@ from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.printing.output import Table
 from visibility.cli.plugin.printing.terminal import Line, Span, Style, Styled
 from visibility.cli.plugin.printing.words import age, joined, ordinal, pairs, sentence
-from visibility.cli.plugin.reading.targets import name_of
+from visibility.cli.plugin.reading.targets import field_of, name_of
 from visibility.cli.plugin.reading.unqueued import DELETED, FINISHED, NOT_QUEUED
 from visibility.model.document import Document
 from visibility.model.estimate_text import OVERDUE, in_words
-from visibility.model.names import QUEUE_LABEL
 
 _NO_TIME = {
     "NotEnoughHistory": "too little history",
@@ -113,8 +112,10 @@ def _state(item: Document) -> list[Span]:
     if phase == DELETED:
         return [" was deleted."]
     if phase == NOT_QUEUED:
-        doing = "is running outside any queue" if item.get("started") else "is in no queue"
-        return [f" {doing}: it has no {QUEUE_LABEL} label."]
+        doing = "exists, but is not queued"
+        if field_of(item, "owner.kind") == "Job":
+            doing = "is running outside any queue" if item.get("started") else "is in no queue"
+        return [f" {doing}: {item['message']}."]
     if phase == "Admitted":
         by = f" by {cluster_queue(item)}" if item.get("clusterQueueName") else ""
         if _lacks_nodes(item):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
-from visibility.cli.plugin.reading import pod_groups, unqueued
+from visibility.cli.plugin.reading import objects, relatives, unqueued
 from visibility.cli.plugin.reading.routes import API_VERSION, OURS, NotInstalledError, needing
-from visibility.cli.plugin.reading.targets import WORKLOAD, Scope, Target, name_of
+from visibility.cli.plugin.reading.targets import PARENTS, WORKLOAD, Scope, Target, name_of
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
@@ -52,34 +52,46 @@ class Positions:
             self._kueue = Kueue(self.client)
         return sorted(self._kueue.select(scope), key=in_order), None
 
-    def find(self, target: Target) -> list[Document]:
-        """The target's position. There is more than one only across namespaces."""
+    def find(self, target: Target, *, or_relatives: bool = True) -> list[Document]:
+        """The target's position, or those of what it belongs to or consists of."""
+        fields = [] if target.kind in PARENTS and self.namespace else target.fields
         for pause in (*_PAUSES_FOR_A_NEW_JOB, 0):
-            for field in target.fields:
+            for field in fields:
                 items, _ = self.select(Scope(self.namespace, fields={field: target.name}))
                 if found := target.pick(items, field):
                     return found
-            outsider = self.namespace and unqueued.look_up(self.client, self.namespace, target)
-            if not outsider and (in_group := self._of_pod_group(target)):
-                return in_group
-            if not outsider:
+            found = self._unlisted(target, or_relatives) if self.namespace else []
+            if not found:
                 raise VisibilityError(self._unknown(target))
-            if outsider["phase"] != "Waiting" or "reason" in outsider:
+            if not unqueued.is_on_its_way(found[0]):
                 break
             time.sleep(pause)
-        assert outsider
-        return [outsider]
+        return found
 
-    def _of_pod_group(self, target: Target) -> list[Document]:
-        """The position of the group that the target is, or is a Pod of."""
-        if not self.namespace or target.kind not in ("", WORKLOAD, "pod", "pods", "po"):
-            return []
-        group = target.name
-        if target.kind != WORKLOAD:
-            group = pod_groups.group_of(self.client, self.namespace, target.name) or group
-        scope = Scope(self.namespace, fields={"metadata.name": group})
-        items = self.select(scope)[0] or pod_groups.incomplete(self.client, scope)
-        return Target(WORKLOAD, group).pick(items, "metadata.name")
+    def _unlisted(self, target: Target, or_relatives: bool) -> list[Document]:
+        client, namespace = self.client, self.namespace
+
+        def select(scope: Scope) -> list[Document]:
+            return self.select(scope)[0]
+
+        document = None if target.kind == WORKLOAD else objects.find(client, namespace, target)
+        if document is None:
+            if target.kind not in ("", WORKLOAD):
+                return []
+            workload = unqueued.of_workload(client, namespace, target.name)
+            return (
+                [workload]
+                if workload
+                else relatives.of_group(client, select, namespace, target.name)
+            )
+        if not or_relatives:
+            return [unqueued.of_object(client, [document])]
+        chain = list(objects.with_owners(client, document))
+        return (
+            relatives.of_ancestors(client, select, chain)
+            or relatives.of_dependants(client, select, document)
+            or [unqueued.of_object(client, chain)]
+        )
 
     def _unknown(self, target: Target) -> str:
         from difflib import get_close_matches

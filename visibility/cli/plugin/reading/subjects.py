@@ -6,9 +6,17 @@ from typing import NamedTuple
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.errors import is_transient
-from visibility.cli.plugin.reading import pod_groups, unqueued
+from visibility.cli.plugin.reading import objects, pod_groups, unqueued
 from visibility.cli.plugin.reading.positions import Positions
-from visibility.cli.plugin.reading.targets import Scope, Target, key_of, target_for, targets_of
+from visibility.cli.plugin.reading.targets import (
+    JOB,
+    WORKLOAD,
+    Scope,
+    Target,
+    key_of,
+    target_for,
+    targets_of,
+)
 from visibility.cli.plugin.reading.unqueued import DELETED
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
@@ -72,13 +80,17 @@ class Subjects:
 
     def _outside(self, last: Document) -> Document:
         namespace, target = _identity(last)
-        if target.kind not in ("job", "workload"):
-            target = Target("workload", key_of(last)[1])
-        client = self._positions.client
-        found = unqueued.look_up(client, namespace, target)
+        client, found = self._positions.client, None
+        if target.kind != JOB:
+            found = unqueued.of_workload(client, namespace, key_of(last)[1])
+        if found is None and target.kind != WORKLOAD:
+            document = objects.find(client, namespace, target)
+            found = document and unqueued.of_object(client, [document])
         if found is None and last.get("reason") == pod_groups.INCOMPLETE:
             groups = pod_groups.incomplete(client, Scope(namespace))
-            found = next((group for group in groups if key_of(group) == key_of(last)), last)
+            # One that the server told of is gone for good, or it would still have its position.
+            kept_as_it_was = None if "uid" in last["metadata"] else last
+            found = next((g for g in groups if key_of(g) == key_of(last)), kept_as_it_was)
         found = found or {"phase": DELETED}
         if unqueued.has_ended(found) and unqueued.has_started(last):
             found["started"] = True

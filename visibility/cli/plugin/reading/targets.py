@@ -10,9 +10,19 @@ from visibility.model.document import Document
 
 JOB, WORKLOAD = "job", "workload"
 
-_KINDS = dict.fromkeys((JOB, "jobs"), JOB) | dict.fromkeys(
-    (WORKLOAD, "workloads", "wl", "kwl", "queueposition", "queuepositions", "qp"), WORKLOAD
-)
+_ALIASES = {
+    JOB: "jobs",
+    WORKLOAD: "workloads wl kwl queueposition queuepositions qp",
+    "cronjob": "cronjobs cj",
+    "deployment": "deployments deploy",
+    "leaderworkerset": "leaderworkersets lws",
+    "pod": "pods po",
+    "replicaset": "replicasets rs",
+    "statefulset": "statefulsets sts",
+}
+_KINDS = {word: kind for kind, others in _ALIASES.items() for word in (kind, *others.split())}
+# These may have several Workloads, or pods with their own, so no one position speaks for them.
+PARENTS = ("leaderworkerset", "statefulset")
 
 
 class Scope(NamedTuple):
@@ -51,6 +61,8 @@ class Target(NamedTuple):
     def pick(self, items: Iterable[Document], field: str) -> list[Document]:
         """The target in each namespace. A Job made again may briefly have its old position too."""
         found = [item for item in items if field_of(item, field) == self.name]
+        if field == "owner.name":
+            found = [item for item in found if target_for(item).kind != WORKLOAD]
         if self.kind not in ("", WORKLOAD):
             kinds = (self.kind, self.kind.removesuffix("s"))
             found = [item for item in found if item["owner"]["kind"].lower() in kinds]
@@ -86,7 +98,9 @@ def owner_of(metadata: Document) -> Document | None:
 
 
 def target_for(item: Document) -> Target:
-    if owner := item.get("owner"):
+    if (owner := item.get("owner")) and (
+        owner["kind"] != "LeaderWorkerSet" or "uid" not in item["metadata"]
+    ):
         return Target(owner["kind"].lower(), owner["name"])
     return Target(WORKLOAD, item["metadata"]["name"])
 
@@ -100,7 +114,7 @@ def name_of(item: Document) -> str:
 def _parse(word: str) -> Target:
     kind, slash, name = word.rpartition("/")
     if name in ("", ".", "..") or "/" in kind or (slash and not kind):
-        raise UsageError(f"{word!r} is not NAME, job/NAME or workload/NAME")
+        raise UsageError(f"{word!r} is not NAME, job/NAME or another KIND/NAME")
     return Target(_kind(kind), name)
 
 

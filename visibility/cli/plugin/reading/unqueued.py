@@ -1,28 +1,53 @@
-"""What became of a Job or Workload that has no QueuePosition, in the form of one."""
+"""What became of an object that has no QueuePosition, in the form of one."""
 
+import json
 import time
 
 from visibility.cli.plugin.kube.client import Client, path
-from visibility.cli.plugin.kube.errors import ignoring
-from visibility.cli.plugin.reading.routes import API_VERSION, BATCH, kueue_api
-from visibility.cli.plugin.reading.targets import JOB, WORKLOAD, Scope, Target, field_of
+from visibility.cli.plugin.kube.errors import ApiError, ignoring
+from visibility.cli.plugin.reading.routes import API_VERSION, BATCH, OURS, kueue_api
+from visibility.cli.plugin.reading.targets import Scope, field_of
+from visibility.model import kinds
 from visibility.model.document import Document
-from visibility.model.names import JOB_UID_LABEL, KUEUE_GROUP, QUEUE_LABEL, SUBMITTED_AT_ANNOTATION
+from visibility.model.names import (
+    ADMISSION_GATE,
+    JOB_UID_LABEL,
+    KUEUE_GROUP,
+    QUEUE_LABEL,
+    SUBMITTED_AT_ANNOTATION,
+)
 from visibility.model.times import parse_time
+from visibility.model.vocabulary import NOT_A_JOB, WOULD_NOT_BE_QUEUED
 
 _PATIENCE = 30
+_NO_LABEL = f"it has no {QUEUE_LABEL} label"
 # The server never reports these phases.
 FINISHED, NOT_QUEUED, DELETED = "Finished", "NotQueued", "Deleted"
 
 
-def look_up(client: Client, namespace: str, target: Target) -> Document | None:
-    route = path(BATCH, namespace, "jobs", target.name)
-    if target.kind in ("", JOB) and (job := client.find(route)):
-        return _job_position(job, _job_state(client, job))
-    if target.kind in ("", WORKLOAD) and (api := kueue_api(client, KUEUE_GROUP)):
-        workload = client.find(path(api, namespace, "workloads", target.name))
-        return workload and _position(workload, _workload_state(workload))
-    return None
+def of_workload(client: Client, namespace: str, name: str) -> Document | None:
+    api = kueue_api(client, KUEUE_GROUP)
+    workload = client.find(path(api, namespace, "workloads", name)) if api else None
+    return workload and _position(workload, _workload_state(workload))
+
+
+def of_object(client: Client, chain: list[Document]) -> Document:
+    """The state of the first in a chain of owners, or of the one that would be queued for it."""
+    jobs = [
+        each for each in chain if _is_job(each) or (_queue_of(each) and each["kind"] != "CronJob")
+    ]
+    document = next(
+        (each for each in reversed(jobs) if _queue_of(each)), jobs[0] if jobs else chain[0]
+    )
+    if _is_job(document):
+        return _job_position(document, _job_state(client, document))
+    owner = {"kind": document["kind"], "name": document["metadata"]["name"]}
+    return _position(document, {"owner": owner} | _other_state(client, document))
+
+
+def is_on_its_way(item: Document) -> bool:
+    """Whether it is held, and too new to have a QueuePosition."""
+    return item["phase"] == "Waiting" and not ("reason" in item or "uid" in item["metadata"])
 
 
 def held_jobs(client: Client, scope: Scope) -> list[Document]:
@@ -46,22 +71,72 @@ def has_ended(item: Document) -> bool:
 
 
 def _job_state(client: Client, job: Document) -> Document:
-    metadata, status = job["metadata"], job.get("status") or {}
+    status = job.get("status") or {}
     for outcome, type_ in (("Succeeded", "Complete"), ("Failed", "Failed")):
         if end := _condition(job, type_):
             started = type_ == "Complete" or "startTime" in status
             return _state(FINISHED, end) | {"reason": outcome, "started": started}
     suspended = bool(job["spec"].get("suspend"))
-    queue = (metadata.get("labels") or {}).get(QUEUE_LABEL)
+    queue = _queue_of(job)
     if not (queue or _is_stamped(job)):
-        return {"phase": NOT_QUEUED, "started": not suspended}
+        return {"phase": NOT_QUEUED, "started": not suspended, "message": _NO_LABEL}
     if not suspended:
         return {"phase": "Admitted", "localQueueName": queue, "since": status.get("startTime")}
+    return _state_of_its_workload(client, job) or _on_its_way(job)
+
+
+def _other_state(client: Client, document: Document) -> Document:
+    spec, status = document.get("spec") or {}, document.get("status") or {}
+    if document["kind"] == "CronJob":
+        idle = "it has no Job just now; `kubectl queue preview` tells of its next one"
+        return {
+            "phase": NOT_QUEUED,
+            "message": "its Jobs are in no queue" if status.get("active") else idle,
+        }
+    if state := _state_of_its_workload(client, document):
+        return state
+    if document["kind"] == "Pod" and status.get("phase") in ("Succeeded", "Failed"):
+        return {"phase": FINISHED, "reason": status["phase"], "started": "nodeName" in spec}
+    is_held = {"name": ADMISSION_GATE} in spec.get("schedulingGates", ())
+    is_suspended = bool(spec.get("suspend") or (spec.get("runPolicy") or {}).get("suspend"))
+    if (
+        is_held
+        or _is_stamped(document)
+        or (is_suspended and _queue_of(document) and _is_new(document))
+    ):
+        return _on_its_way(document)
+    # Only of these is it known what running looks like.
+    started = status.get("phase") == "Running" or bool(status.get("readyReplicas"))
+    return {"phase": NOT_QUEUED, "started": started, "message": _why_not_queued(client, document)}
+
+
+def _why_not_queued(client: Client, document: Document) -> str:
+    """Only the server knows the settings, and its preview of the object names the cause."""
+    question = {"apiVersion": API_VERSION, "kind": "QueuePreview", "spec": {"job": document}}
+    route = path(OURS, document["metadata"]["namespace"], "queuepreviews")
+    try:
+        preview = client.post(route, json.dumps(question).encode())
+    except ApiError as error:
+        if NOT_A_JOB in str(error):
+            return NOT_A_JOB
+        return "its kind may not be queued in this cluster" if _queue_of(document) else _NO_LABEL
+    for warning in preview["status"].get("warnings", ()):
+        if cause := warning.partition(WOULD_NOT_BE_QUEUED)[2]:
+            return str(cause)
+    if (document.get("spec") or {}).get("replicas") == 0:
+        return "it is scaled to 0"
+    is_parent = "replicas" in document["spec"]
+    return "it was made before it had to be queued" + ", or has no pod just now" * is_parent
+
+
+def _state_of_its_workload(client: Client, job: Document) -> Document | None:
+    metadata = job["metadata"]
     if api := kueue_api(client, KUEUE_GROUP):
         own = {"labelSelector": f"{JOB_UID_LABEL}={metadata['uid']}"}
-        for workload in client.collect(path(api, metadata["namespace"], "workloads"), own)[0]:
-            return _workload_state(workload)
-    return _on_its_way(job)
+        with ignoring(403):
+            for workload in client.collect(path(api, metadata["namespace"], "workloads"), own)[0]:
+                return _workload_state(workload)
+    return None
 
 
 def _on_its_way(job: Document) -> Document:
@@ -69,16 +144,28 @@ def _on_its_way(job: Document) -> Document:
     metadata = job["metadata"]
     created, message = metadata["creationTimestamp"], "It has not been put in a queue yet."
     # Our webhook stamps what it holds, and Kueue does not take this long.
-    ignored = not _is_stamped(job) and time.time() > parse_time(created) + _PATIENCE
+    ignored = not (_is_stamped(job) or _is_new(job))
     if ignored:
         message = "No queue has taken it in. Its namespace may be exempt from queueing."
     return {
         "phase": "Waiting",
-        "localQueueName": (metadata.get("labels") or {}).get(QUEUE_LABEL),
+        "localQueueName": _queue_of(job),
         "since": created,
         "message": message,
         "needsChange": ignored,
     }
+
+
+def _is_job(document: Document) -> bool:
+    return (document.get("apiVersion"), document["kind"]) == (kinds.JOB.api_version, kinds.JOB.name)
+
+
+def _is_new(job: Document) -> bool:
+    return time.time() <= parse_time(job["metadata"]["creationTimestamp"]) + _PATIENCE
+
+
+def _queue_of(job: Document) -> str:
+    return str((job["metadata"].get("labels") or {}).get(QUEUE_LABEL, ""))
 
 
 def _is_stamped(job: Document) -> bool:

@@ -36,6 +36,7 @@ export class JobView {
     this.#wasSeen = true;
     const { kind, name, target } = subject(position);
     const resize = `kubectl queue resize ${target} -n ${this.#namespace} --to-fit`;
+    const mayResize = ["Job", "Workload"].includes(kind) && /^[\w./ -]+$/.test(resize);
     return [
       heading([...trailTo(this.#namespace), [kind]], name, phaseBadge(position)),
       positionTiles(position),
@@ -48,7 +49,7 @@ export class JobView {
             card(
               "What would start it now",
               null,
-              remedies(position.suggestions, /^[\w./ -]+$/.test(resize) && resize),
+              remedies(position.suggestions, mayResize && resize),
             ),
           position.placement &&
             card(
@@ -74,7 +75,7 @@ export class JobView {
     return notice(
       "empty",
       "It is in no queue",
-      "It has finished, names no queue, or does not exist yet. This page follows it once it appears.",
+      "It has finished, is not queued, or has yet to be made; `kubectl queue why` tells which. This page follows it once it appears.",
       h("a", { href }, "Search for similar names"),
     );
   }

@@ -69,11 +69,15 @@ async function search(text) {
   }
 }
 
+// A namespace has no dot, so a word with one is a kind, as `kubectl get -o name` prints it.
+const KIND =
+  /^((pytorch|tf|mpi|ray|jax|cron)?job|workload|pod|deployment|(stateful|leaderworker|job)set|raycluster|appwrapper)s?$|\.|^$/;
+
 function parse(text) {
   if (/[=!(]/.test(text)) return { labels: text };
   const parts = text.toLowerCase().split("/");
   const name = parts.pop().trim();
-  return { name, namespace: parts.find((part) => !/^(jobs?(\.batch)?|workloads?|)$/.test(part)) };
+  return { name, namespace: parts.find((part) => !KIND.test(part)) };
 }
 
 async function ask(namespace, { name, labels }) {

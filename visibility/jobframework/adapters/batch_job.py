@@ -47,6 +47,7 @@ class BatchJob(Job, frozen=True, gc=False, kw_only=True):
     reviewed_spec = _ReviewedSpec
     manifest = _Manifest
     count_field = "spec.parallelism"
+    resizable = True
     name_labels = names.JOB_NAME_LABELS
     uid_labels = names.JOB_UID_LABELS
     index_label = names.COMPLETION_INDEX_LABEL

@@ -1,0 +1,1 @@
+"""Carries out, for each group of pods, the steps that jobframework/pods decides on."""

@@ -1,0 +1,1 @@
+"""Turns Kueue's v1beta1 manifests and Configuration into v1beta2."""
