@@ -269,7 +269,8 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     @classmethod
     def workload_name(cls, name: str, uid: str, index: str = "") -> str:
         """The name that Kueue would give its Workload; `index` tells several of them apart."""
-        text = "\n".join((cls.kind.name, cls.kind.group, name, uid, *filter(None, [index])))
+        name = f"{name}-{index}" if index else name
+        text = "\n".join((cls.kind.name, cls.kind.group, name, uid))
         digest = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
         return f"{cls.kind.name.lower()}-{name}"[:247] + f"-{digest[:5]}"
 
