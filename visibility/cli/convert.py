@@ -20,13 +20,14 @@ def convert(
     """Turn Kueue's v1beta1 manifests and Configuration into v1beta2, on standard output."""
     import yaml
 
-    from visibility.cli.plugin.arguments import files, manifests
+    from visibility.cli.plugin.arguments import files
     from visibility.convert import text as conversion
 
     results, notes = [], list[str]()
     for source, text, documents in files.read_with_text(filename):
-        # A file of something else would pass through without a word.
-        if not list(manifests.objects_in(source, documents)):
+        if not all(isinstance(document, dict | list) for document in documents):
+            raise VisibilityError(f"{source}: it is plain text, not Kubernetes objects")
+        if not documents:
             notes.append(f"{source}: it has no objects")
         if text.lstrip().startswith(("{", "[")):
             text = yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True)

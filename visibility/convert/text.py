@@ -27,9 +27,10 @@ def _converted(text: str, tell: Callable[[str], None]) -> str:
     yaml, output = _round_trip(text), io.StringIO()
     try:
         documents = list(yaml.load_all(text))
-    except YAMLError as error:
+        changed = [each for each in _objects(documents) if _convert_object(each, tell)]
+    except (YAMLError, RecursionError) as error:
         raise ValueError(f"not valid YAML: {' '.join(str(error).split())[:200]}") from None
-    if not [1 for each in _objects(documents) if _convert_object(each, tell)]:
+    if not changed:
         return text
     yaml.dump_all(documents, output)
     result = output.getvalue()
@@ -66,8 +67,8 @@ def _convert_object(document: Any, tell: Callable[[str], None]) -> bool:
     )
     name = f"{kind} {metadata.get('name', '')}".strip() if isinstance(metadata, dict) else kind
     try:
-        if kind == "ConfigMap" and isinstance(data := document.get("data"), dict):
-            return _convert_values(data, lambda note: tell(f"{name}: {note}"))
+        if kind == "ConfigMap" or "kind" not in document:
+            return _convert_values(document, tell)
         if is_earlier(document):
             for note in upgrade(document):
                 tell(f"{name}: {note}")
@@ -77,10 +78,12 @@ def _convert_object(document: Any, tell: Callable[[str], None]) -> bool:
 
 
 def _convert_values(data: dict[str, Any], tell: Callable[[str], None]) -> bool:
-    """Kueue's Configuration is installed as the text of a ConfigMap."""
+    """Kueue's Configuration is installed as text: in a ConfigMap, a patch, or Helm's values."""
     is_changed = False
     for key, value in list(data.items()):
-        if isinstance(value, str) and re.search("^kind: *.?Configuration", value, re.M):
+        if isinstance(value, dict):
+            is_changed |= _convert_values(value, tell)
+        elif isinstance(value, str) and re.search("^kind: *.?Configuration", value, re.M):
             converted = convert(value, tell)
             if converted.rstrip() != value.rstrip():
                 data[key], is_changed = LiteralScalarString(converted), True

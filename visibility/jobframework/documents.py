@@ -8,7 +8,7 @@ import msgspec
 from visibility.jobframework.containers import at_full_size, at_size
 from visibility.jobframework.job import Job
 from visibility.jobframework.job_workload import WORKLOAD_PRIORITY_CLASS, copied_labels
-from visibility.jobframework.paths import at, with_value
+from visibility.jobframework.paths import at
 from visibility.model import kinds, names
 from visibility.model.core.sizes import Size
 from visibility.model.document import Document
@@ -41,7 +41,9 @@ def requested_fields(job: Job, templates: list[Document]) -> Document:
     for each, template in zip(job.pod_sets, templates, strict=True):
         given = at(template, ("metadata", "labels"))
         labels = {k: v for k, v in given.items() if k not in job.generated_labels}
-        template = with_value(template, ("metadata", "labels"), labels)
+        # A Go client drops empty maps, and its update would then seem to change the pod sets.
+        metadata = at(template, ("metadata",)) | {"labels": labels}
+        template = template | {"metadata": {k: v for k, v in metadata.items() if v != {}}}
         pod_sets.append({"name": each.name, "count": each.count, "template": template})
         if smallest := each.min_count_below(each.count):
             pod_sets[-1]["minCount"] = smallest

@@ -12,6 +12,8 @@ from tests.support.frameworks import pod
 from visibility.model import kinds
 from visibility.model.kinds import Kind
 
+CASES = Path(__file__).parents[2] / "cases"
+
 
 def leftovers(team):
     return [
@@ -42,12 +44,18 @@ def test_turning_kinds_off_lets_go_of_all_that_they_held(own, make_team):
     eventually(lambda: (is_paused(team), team.used_cpu(), team.pending()), (False, 0, []))
     eventually(lambda: not any(w["metadata"].get("finalizers") for w in team.workloads().values()))
 
-    case = (Path(__file__).parents[2] / "cases/labelled-pod.yaml").read_text()
+    case = (CASES / "labelled-pod.yaml").read_text()
     eventually(lambda: own.kubectl("apply", "-f", "-", input=case, check=False).returncode == 0)
     answer = own.kubectl("queue", "why", "pod/greedy", "-n", "f-pod").stdout
     assert answer.startswith("pod/greedy exists, but is not queued: the setting integrations.")
     queue_every_kind(own)
     assert "made before" in own.kubectl("queue", "why", "pod/greedy", "-n", "f-pod").stdout
+
+
+def test_old_queue_files_apply_once_they_are_converted(own):
+    converted = own.kubectl.visibility("convert", "-f", CASES / "v1beta1-queues.yaml").stdout
+    own.kubectl("apply", "-f", "-", input=converted)
+    assert own.api.get(kinds.CLUSTER_QUEUE.path(name="f-old"))["spec"]["cohortName"] == "lab"
 
 
 def test_a_new_kind_needs_no_restart_and_doctor_names_the_permission_that_it_lacks(own, make_team):

@@ -18,6 +18,7 @@ from visibility.model.core.placement import Labels, Placement, PodRequirements
 from visibility.model.core.pods import Amounts, Pod, pod_set_claim
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
+from visibility.model.names import POD_FRAMEWORK
 
 MOST_ANSWERS = 512
 
@@ -233,7 +234,8 @@ def _needs(workload: Workload | None) -> object:
 def _claims(workload: Workload, pod_set: str) -> Iterator[str]:
     yield pod_set_claim(workload.namespace, workload.name, pod_set)
     owner = workload.job_uid or (workload.owner.uid if workload.owner else "")
-    if owner and len(workload.pod_sets) == 1:
+    # Not every pod of a StatefulSet is a member of its group.
+    if owner and len(workload.pod_sets) == 1 and workload.framework != POD_FRAMEWORK:
         yield owner
 
 

@@ -26,7 +26,7 @@ from visibility.model.frameworks.shipped import PARENTS
 from visibility.model.kueue.workload import JobRef, Workload
 from visibility.model.meta import Key
 
-# Parents are not watched, so a group that lacks pods asks after its parent this often.
+# Parents are not watched, so a group that is not all running asks after its own this often.
 _POLL_SECONDS = 15.0
 # Every group is incomplete while it is being created.
 _INCOMPLETE_SECONDS = 5.0
@@ -214,7 +214,9 @@ class PodGroupReconciler:
         members = group.members if group else ()
         if deadlines := [pod.gone_at for pod in members if pod.gone_at and pod.is_running(now)]:
             self._look_again(ref, min(deadlines) - now)
-        if workload and not workload.finished:
-            is_short = parent and len(members) < sum(parent.wanted.values())
-            if is_short or workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS):
-                self._look_again(ref, _POLL_SECONDS)
+        if workload and (workload.finished or workload.deleting):
+            return
+        running = sum(pod.is_running(now) for pod in members)
+        is_short = parent is not None and running < sum(parent.wanted.values())
+        if is_short or (workload and workload.when(vocabulary.WAITING_FOR_REPLACEMENT_PODS)):
+            self._look_again(ref, _POLL_SECONDS)

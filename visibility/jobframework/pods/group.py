@@ -56,7 +56,7 @@ class PodGroup(Job, frozen=True, gc=False, kw_only=True):
         return cls(
             namespace=namespace,
             name=name,
-            uid=group_uid(namespace, name) if first.group or first.prebuilt else first.uid,
+            uid=_uid(first),
             problem=_problem(chosen, pod_sets),
             unsupported=first.unsupported,
             labels={key: value for key, value in first.labels.items() if key not in _PER_POD},
@@ -100,9 +100,13 @@ class PodGroup(Job, frozen=True, gc=False, kw_only=True):
         return self.members[0].frameworks
 
 
-def group_uid(namespace: str, name: str) -> str:
-    """Stands in for a UID, since a group has no object and outlives each of its members."""
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{name}"))
+def _uid(member: QueuedPod) -> str:
+    """A group that no one object stands for gets a UID from its name, to outlive its members."""
+    if not (member.group or member.prebuilt):
+        return member.uid
+    if member.parent and not member.parent.replica:
+        return member.parent.uid
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, "/".join(member.workload_key)))
 
 
 def _pod_sets(pods: list[QueuedPod]) -> tuple[JobPodSet, ...]:
