@@ -13,6 +13,7 @@ from tests.bench import (
     freshness,
     idle,
     placement,
+    pods,
     scaling,
     stalls,
     wide,
@@ -30,6 +31,7 @@ PARTS = {
     "admission": admission.main,
     "failover": failover.main,
     "placement": placement.main,
+    "pods": pods.main,
     "dashboard": dashboard.main,
 }
 

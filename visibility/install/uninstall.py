@@ -62,7 +62,9 @@ async def uninstall(
     admitting = handover.has_admitted(installed) and not await sign_of_kueue(client)
     needed = access_to_remove(installed) + _SERVER_STATE_ACCESS
     await permissions.require(client, needed + (_access_to_hand_over(choice) if admitting else []))
-    if admitting and choice is None and (jobs := await handover.waiting_jobs(client, registry)):
+    # Also with a choice, so that a kind that we may not list stops us before anything is removed.
+    jobs = await handover.waiting_jobs(client, registry) if admitting else []
+    if jobs and choice is None:
         raise VisibilityError(
             f"{handover.count_jobs(jobs)} would never start; nothing was changed. Use "
             "'visibility uninstall' with --release-jobs to start them now regardless of quota, "
