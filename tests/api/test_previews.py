@@ -7,7 +7,7 @@ import pytest
 
 from apiservice import StatusError
 from tests.insight.served import Served
-from tests.support import objects
+from tests.support import frameworks, objects
 from tests.support.objects import job, merged, pod_template
 from tests.support.world import World
 from visibility.api.models.positions import QueuePreviewStatus
@@ -141,3 +141,30 @@ async def test_no_value_in_any_field_gives_a_server_error(served):
             except StatusError as error:
                 codes.add(error.code)
     assert codes == {201, 422}
+
+
+@pytest.mark.parametrize("mode", Mode)
+@pytest.mark.parametrize(
+    ("make", "pods"),
+    [
+        (frameworks.pod, 1),
+        (frameworks.stateful_set, 1),
+        (frameworks.job_set, 5),
+        (frameworks.crew, 3),
+    ],
+)
+async def test_other_kinds_are_previewed_alike_in_both_modes(mode, make, pods):
+    basics = (objects.namespace("ns"), objects.flavor(), objects.local_queue())
+    world = World(*basics, objects.cluster_queue(cpu=5), mode=mode, settings=frameworks.EVERY_KIND)
+    status = await Served(world).preview(make("it"))
+    assert (status["wouldStart"], sum(a["count"] for a in status["assignments"])) == (True, pods)
+    world.submit(objects.workload("running", 5))
+    status = await Served(world).preview(make("it"))
+    assert (status["reason"], status["positionInClusterQueue"]) == ("WaitingForQuota", 0)
+
+
+async def test_a_kind_that_is_off_would_not_be_queued(served):
+    status = await served.preview(frameworks.pod("it", 20))
+    assert status["warnings"] == [
+        "the Pod would not be queued: the setting integrations.frameworks does not list pod"
+    ]

@@ -1,14 +1,17 @@
 """Which Jobs the webhook is called for."""
 
+import itertools
+
 import pytest
 
-from tests.support import objects
+from tests.support import frameworks, objects
 from tests.support.world import World
 from visibility.controllers.webhook import registration
 from visibility.install.manifests import load
 from visibility.jobframework import scope
 from visibility.jobframework.adapters.batch_job import BatchJob
 from visibility.model import names
+from visibility.model.frameworks.shipped import FRAMEWORKS
 from visibility.model.selectors import matches, parse_selector
 
 (SHIPPED,) = next(
@@ -118,3 +121,51 @@ def test_a_limit_on_a_label_that_workloads_do_not_carry_is_invalid():
     world = World(objects.limit(perLabel="applyset.kubernetes.io/part-of"))
     assert "does not carry the label" in world.snapshot.limits.find(("ns", "few")).problem
     assert entries(world) == entries(World())
+
+
+def is_called(world, document):
+    where = scope.namespace_labels(world.snapshot, document["metadata"]["namespace"])
+    return any(
+        matches(parse_selector(entry["objectSelector"]), document["metadata"]["labels"])
+        and matches(parse_selector(entry["namespaceSelector"]), where)
+        and any(
+            f"{document['kind'].lower()}s" in rule["resources"] for rule in entry.get("rules", ())
+        )
+        for entry in entries(world)
+    )
+
+
+@pytest.mark.parametrize(
+    "kinds", ["batch/job", "pod", "deployment, jobset.x-k8s.io/jobset", ", ".join(FRAMEWORKS)]
+)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        "manageJobsWithoutQueueName: true",
+        "manageJobsWithoutQueueName: true\nmanagedJobsNamespaceSelector:\n  matchExpressions:\n"
+        "    - {key: kubernetes.io/metadata.name, operator: In, values: [plain, kube-system]}",
+    ],
+)
+def test_it_is_called_for_exactly_the_objects_of_other_kinds_that_would_be_managed(kinds, settings):
+    world = World(
+        *(objects.namespace(name, **labels) for name, labels in NAMESPACES.items()),
+        objects.namespace(names.NAMESPACE),
+        objects.limit("all", namespace="limited", selector={}),
+        settings=f"integrations: {{frameworks: [{kinds}]}}\n{settings}",
+    )
+    makers = (objects.job, frameworks.pod, frameworks.deployment, frameworks.job_set)
+    outcomes = set()
+    for make, namespace, queue in itertools.product(
+        makers, (*NAMESPACES, names.NAMESPACE), ("lq", None)
+    ):
+        document = make("it", namespace=namespace, queue=queue)
+        document["metadata"].setdefault("labels", {})
+        where = scope.namespace_labels(world.snapshot, namespace)
+        job = world.store.registry.adapter_for(document).parse(document)
+        job = scope.with_default_queue(world.snapshot, job, where)
+        is_managed = scope.managed_by(world.snapshot, job, where) is not None
+        assert is_called(world, document) == is_managed, document["metadata"]
+        assert not (is_managed and not job.suspend_path and namespace in names.UNMANAGED_NAMESPACES)
+        outcomes.add(is_managed)
+    assert outcomes == {True, False}
