@@ -151,3 +151,9 @@ SUSPENDING = {
     "XGBoostJob": _kubeflow("XGBoostJob", "xgbReplicaSpecs", "Master", "xgboost"),
 }
 """Each takes a name and a number of workers."""
+
+
+def owned_by(owner, document):
+    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
+    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
+    return merged(document, {"metadata": {"ownerReferences": [reference]}})

@@ -165,7 +165,8 @@ def test_what_cannot_be_used_is_told_with_the_file_and_the_cause(cluster, previe
     assert (result.code, result.out, result.err.count("\n")) == (1, "", 1)
     assert "job.yaml: " in result.err
     assert cause in result.err
-    assert cluster.requests == []
+    # Only the server knows whether a custom kind is queued.
+    assert [each.path for each in cluster.requests] == [PREVIEWS] * ("volcano" in cause)
 
 
 def test_the_namespace_of_the_file_must_agree_with_the_flag(preview):

@@ -17,13 +17,13 @@ def test_each_is_found_by_the_name_that_its_user_knows(own, make_team):
         with chromium() as browser, tab(browser, url) as page:
             go(page, team.local_path)
             for name in ("mpi", "tune"):
-                expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
+                expect(page.get_by_role("row", name=name)).to_be_visible()
             go(page, f"namespaces/{team.name}/workloads/half")
             expect(
                 page.get_by_text("2 of the 3 Pods of its group are missing").first
             ).to_be_visible()
             go(page, "search?q=jobset.jobset.x-k8s.io/tune")
-            page.get_by_role("link", name="tune", exact=True).click()
+            page.get_by_role("main").get_by_text("tune", exact=True).click()
             expect(page.get_by_role("heading", name="tune")).to_be_visible()
     finally:
         process.stop()

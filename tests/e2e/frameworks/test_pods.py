@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import frameworks, objects
 from tests.support.cluster import HttpError, consistently, eventually
-from tests.support.frameworks import deployment, pod, stateful_set
+from tests.support.frameworks import deployment, owned_by, pod, stateful_set
 from tests.support.objects import merged
 from visibility.model import kinds, names
 
@@ -124,12 +124,6 @@ def test_no_edit_gets_a_pod_past_its_gate(own, make_team):
         team.create(merged(pod("bound"), {"spec": {"nodeName": "node-0"}}))
     with pytest.raises(HttpError, match="need each other"):
         team.create(merged(pod("half"), label(names.POD_GROUP_LABEL, "pair")))
-
-
-def owned_by(owner, document):
-    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
-    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-    return merged(document, {"metadata": {"ownerReferences": [reference]}})
 
 
 @pytest.mark.parametrize(

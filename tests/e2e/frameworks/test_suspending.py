@@ -5,10 +5,9 @@ import json
 import pytest
 
 from tests.e2e.frameworks.conftest import role
-from tests.e2e.frameworks.test_pods import owned_by
 from tests.support import frameworks, objects
 from tests.support.cluster import Api, HttpError, consistently, eventually, unique
-from tests.support.frameworks import SUSPENDING
+from tests.support.frameworks import SUSPENDING, owned_by
 from tests.support.objects import merged
 from visibility.jobframework.registry import Registry
 from visibility.model import kinds, names

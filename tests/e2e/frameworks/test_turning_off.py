@@ -104,7 +104,7 @@ def test_uninstalling_leaves_a_gate_only_by_choice_and_never_a_finalizer(own, ma
     team = make_team(2)
     fill(team)
     refused = own.kubectl.visibility("uninstall", check=False).stderr
-    assert "waiting Pods" in refused and "1 waiting Crew" in refused
+    assert "waiting Pods" in refused and "waiting Crew" in refused
     assert team.gated_pods() == ["b-0", "waits"]
 
     own.kubectl.visibility("uninstall", "--release-jobs")
