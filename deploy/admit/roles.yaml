@@ -82,7 +82,7 @@ rules:
     resources: [queuepositions]
     verbs: [get, list, watch]
   - apiGroups: [queue-visibility.dev]
-    resources: [queuepreviews]
+    resources: [queuepreviews, queuewhatifs]
     verbs: [create]
 ---
 # Kubernetes adds these two to its own view, edit and admin.

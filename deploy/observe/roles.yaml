@@ -68,5 +68,5 @@ rules:
     resources: [queuepositions]
     verbs: [get, list, watch]
   - apiGroups: [queue-visibility.dev]
-    resources: [queuepreviews]
+    resources: [queuepreviews, queuewhatifs]
     verbs: [create]

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from tests.bench.estimates import swf
 from tests.bench.estimates.figures import figures
 from tests.bench.estimates.replay import Outcome, Replay
+from visibility.replay import swf
 
 LINE = "1 50 7 600 4 -1 -1 8 900 -1 1 3 3 -1 -1 -1 -1 -1"
 

@@ -68,9 +68,12 @@ class Forecaster:
 
     async def estimate(self, workload: Workload, why: Why, until: float) -> Estimate | None:
         """A Workload's estimate. It waits only if none is recent, and one may come in time."""
-        estimator = self.estimator
         if workload.reservation:
             return None
+        return self.estimator.bounded(await self._awaited(workload, why, until), workload, why)
+
+    async def _awaited(self, workload: Workload, why: Why, until: float) -> Estimate:
+        estimator = self.estimator
         if timeless := estimator.without_time(workload, why):
             return timeless
         while True:
@@ -89,10 +92,10 @@ class Forecaster:
             return None
         estimator = self.estimator
         if timeless := estimator.without_time(workload, why):
-            return timeless
+            return estimator.bounded(timeless, workload, why)
         trees.add(tree := estimator.trees.of(workload))
         estimate = self._read(tree, self._ask(tree, by_clock=False), workload)
-        return self._or_rough(estimate, tree, workload)
+        return estimator.bounded(self._or_rough(estimate, tree, workload), workload, why)
 
     def follow(self, trees: set[CohortForecast]) -> None:
         """Keeps a watch's forecasts current. Time alone is no reason for a new one here."""

@@ -9,8 +9,17 @@ from visibility.api.lists import paging
 from visibility.api.lists.selection import INDEXED_FIELDS
 from visibility.api.models import members
 from visibility.api.models.positions import QueuePosition, QueuePreview
+from visibility.api.models.what_if import QueueWhatIf
 from visibility.api.render import tables
-from visibility.api.resources import admitted, limits, pending, positions, previews, submission
+from visibility.api.resources import (
+    admitted,
+    limits,
+    pending,
+    positions,
+    previews,
+    submission,
+    what_ifs,
+)
 from visibility.api.resources.summaries import Summaries
 from visibility.api.source import Source
 from visibility.api.watch.stream import Watches
@@ -104,6 +113,13 @@ def _insights(source: Source) -> list[Resource]:
             namespaced=True,
             model=QueuePreview,
             create=partial(previews.create_preview, source),
+        ),
+        Resource(
+            name=what_ifs.RESOURCE,
+            kind=what_ifs.KIND,
+            namespaced=False,
+            model=QueueWhatIf,
+            create=what_ifs.WhatIfs(source).create,
         ),
     ]
     for namespaced, columns in ((False, tables.CLUSTER_QUEUES), (True, tables.LOCAL_QUEUES)):

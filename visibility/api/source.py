@@ -42,6 +42,7 @@ class Source:
             if kinds := self._behind():
                 message += f"; it is behind on {', '.join(kinds)}"
             raise StatusError.unavailable(message)
+        self._snapshot.now = time.time()
         return self.reader
 
     async def insight(self) -> Insight:

@@ -156,6 +156,9 @@ class Cache:
         for key in self.store.local_queues_of[name]:
             self._route(key)
         self.snapshot.set_cluster_queue(name, new)
+        if bool(old and old.policy.backfill) != bool(new and new.policy.backfill):
+            # Time limits begin or cease to tell Workloads apart.
+            self._wake_all()
 
     def _cohort_changed(self, old: Cohort | None, new: Cohort | None) -> None:
         if not (old and new and COHORT_SPEC(old) == COHORT_SPEC(new)):

@@ -29,6 +29,12 @@ class UsageChanged(NamedTuple):
     freed: bool
 
 
+class BackfillChanged(NamedTuple):
+    """A backfill reservation has come, gone or moved."""
+
+    queue: str
+
+
 class SlotFreed(NamedTuple):
     slot: ConcurrencySlot
 
@@ -61,6 +67,7 @@ class VerdictsVoided(NamedTuple):
 Event = (
     GroupsChanged
     | UsageChanged
+    | BackfillChanged
     | SlotFreed
     | SlotFilled
     | NodesChanged

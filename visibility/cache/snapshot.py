@@ -14,6 +14,7 @@ from visibility.cache.queues.admission_fair_sharing import (
 )
 from visibility.cache.queues.backlog import Backlog, Group
 from visibility.cache.queues.ranking import Ranking
+from visibility.cache.quota.backfill import Backfill
 from visibility.cache.quota.borrowers import Borrowers
 from visibility.cache.quota.holders import Holder
 from visibility.cache.quota.reservations import Reservations
@@ -42,6 +43,9 @@ class Snapshot:
         self.quota = QuotaTree()
         self.borrowers = Borrowers(self.quota, self.reservations)
         self.shares = Shares(self.reservations)
+        self.backfill = Backfill(store, self.quota, self.reservations)
+        self.now = 0.0
+        """Whoever asks for verdicts sets it. Only backfill depends on the time."""
         self.assumed_pods = AssumedPods(NodeCache())
         self.knows_nodes = False
         """Whether nodes are watched, and what is known of them is complete and current."""
@@ -74,6 +78,8 @@ class Snapshot:
         clone.unsaved_penalties = {key: n.copy() for key, n in self.unsaved_penalties.items()}
         clone.quota = self.quota.copy(nodes)
         clone.borrowers = Borrowers(clone.quota, clone.reservations)
+        clone.backfill, clone.now = Backfill(store, clone.quota, clone.reservations), self.now
+        clone.backfill.copy_from(self.backfill)
         if not only and root.children:
             clone.borrowers.copy_from(self.borrowers)
         for node in clone.quota.queues.values() if only else ():
@@ -102,6 +108,7 @@ class Snapshot:
         for node in changed:
             self.borrowers.update(node)
         self.shares.forget()
+        self.backfill.forget()
         for root in dict.fromkeys(roots):
             self.announce(events.QueueChanged(name, root))
 
@@ -109,6 +116,7 @@ class Snapshot:
         for node in self.quota.set_cohorts({c.name: c for c in self.store.cohorts.values()}):
             self.borrowers.update(node)
         self.shares.forget()
+        self.backfill.forget()
         self.announce(events.VerdictsVoided())
 
     def queue_name(self, local_queue: Key) -> str | None:
@@ -195,6 +203,9 @@ class Snapshot:
         key = either(old, new).key
         self.backlog.update(old, new)
         self._update_slots(key, new)
+        if node := self.backfill.update_waiting(key, new):
+            node.root.holders_revision += 1
+            self.announce(events.BackfillChanged(node.name))
 
         was_blocking = bool(self.reservations.unready)
         before, after = self.reservations.remove(key), self.reservations.add(new) if new else None
@@ -227,6 +238,7 @@ class Snapshot:
                 node.charge(holder.usage, sign)
                 node.root.holders_revision += 1
                 self.borrowers.update(node, holder.usage)
+                self.backfill.charge(node, holder, sign)
                 self.shares.note_holders(node)
         old, new = before and before.workload, after and after.workload
         if self.knows_nodes and self.assumed_pods.update_workload(old, new):
@@ -254,6 +266,6 @@ def reserves(old: Workload | None, new: Workload) -> bool:
 
 def _as_victim(holder: Holder) -> object:
     """All of a reservation that another Workload's verdict depends on."""
-    workload, cluster_queue, usage, arrival, _ = holder
+    workload, cluster_queue, usage, arrival, _, latest_end = holder
     orphaned = workload.when(ORPHANED)
-    return cluster_queue, usage, arrival, workload.priority, workload.evicted, orphaned
+    return cluster_queue, usage, arrival, workload.priority, workload.evicted, orphaned, latest_end

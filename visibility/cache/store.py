@@ -98,9 +98,13 @@ class Store:
             for kind in (kinds.CONCURRENCY_LIMIT, kinds.CLUSTER_CONCURRENCY_LIMIT)
         )
 
-        indexes = original._indexes if original else [Index[str, Key]()] * 4
-        self._indexes: list[Index[str, Key]] = [index.copy() for index in indexes]
-        self.local_queues_of, self.limit_ranges_in, self.limits_in, self.flavors_of = self._indexes
+        indexes = original._indexes if original else [Index[Any, Key]()] * 5
+        self._indexes: list[Index[Any, Key]] = [index.copy() for index in indexes]
+        self.local_queues_of, self.limit_ranges_in, self.limits_in, self.flavors_of = self._indexes[
+            :4
+        ]
+        self._by_backfill = self._indexes[4]
+        _keep(self._by_backfill, "policy.backfill", self.cluster_queues)
         _keep(self.flavors_of, "topology", self.flavors)
         _keep(self.local_queues_of, "cluster_queue", self.local_queues)
         _keep(self.limit_ranges_in, "namespace", self.limit_ranges)
@@ -150,6 +154,14 @@ class Store:
         return self.settings.admission_fair_sharing if queue and queue.policy.usage_based else None
 
     @property
+    def has_backfill(self) -> bool:
+        """Whether any ClusterQueue backfills. Kueue knows nothing of that."""
+        return bool(self._by_backfill[True]) and self.mode is Mode.ADMIT
+
+    def backfills(self, queue: ClusterQueue) -> bool:
+        return queue.policy.backfill and self.mode is Mode.ADMIT
+
+    @property
     def has_topologies(self) -> bool:
         """Whether any flavor names a Topology."""
         return any(self.flavors_of)
@@ -176,7 +188,7 @@ class Store:
         )
 
 
-def _keep(index: Index[str, Key], field: str, table: Table[R]) -> None:
+def _keep(index: Index[Any, Key], field: str, table: Table[R]) -> None:
     """Keeps the keys of a table's records indexed by one of their fields."""
     value = attrgetter(field)
 

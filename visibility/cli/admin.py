@@ -11,6 +11,7 @@ from visibility.cli.common import option, run
 from visibility.cli.convert import convert
 from visibility.cli.demo import demo
 from visibility.cli.reporting import printable
+from visibility.cli.simulate import simulate
 from visibility.install.target import External, Image
 from visibility.model.names import APP, Mode
 
@@ -153,6 +154,7 @@ def serve(
 
 
 app.command()(convert)
+app.command()(simulate)
 app.command()(demo)
 
 

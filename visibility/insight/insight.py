@@ -9,6 +9,7 @@ from visibility.cache.quota.tree import QuotaNode
 from visibility.insight.beside_kueue.agreement import Agreement
 from visibility.insight.beside_kueue.doubts import TOO_MANY, Doubts
 from visibility.insight.beside_kueue.refusals import Refusals
+from visibility.insight.explain.backfill import BackfillStatus, backfill_status
 from visibility.insight.explain.causes import Why
 from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.fair_share import FairShare, explained_share, fair_share
@@ -16,6 +17,7 @@ from visibility.insight.explain.placement_status import PlacementStatus, Placeme
 from visibility.insight.explain.reasons import Reasons
 from visibility.insight.explain.suggestions import Suggestion, Suggestions
 from visibility.insight.positions.index import IndexKey, Phase, PositionIndex, index_key_of
+from visibility.insight.positions.overtaking import Overtaking
 from visibility.insight.reader import CacheReader
 from visibility.insight.request_totals import RequestTotals
 from visibility.insight.resize_support import ResizeSupport
@@ -64,6 +66,8 @@ class Position(NamedTuple):
     limits: tuple[LimitPlace, ...] = ()
     placement_status: PlacementStatus | None = None
     fair_share: FairShare | None = None
+    passed_by: int = 0
+    backfill: BackfillStatus | None = None
 
 
 class Insight:
@@ -79,7 +83,10 @@ class Insight:
         self.doubts = Doubts(cache, self.agreement, self.refusals)
         self.resize_support = ResizeSupport(snapshot)
         self.placement_statuses = PlacementStatuses(snapshot, self.evaluations)
-        self.reasons = Reasons(snapshot, index, totals, self.evaluations, self.placement_statuses)
+        self._overtaking = Overtaking(cache)
+        self.reasons = Reasons(
+            snapshot, index, totals, self.evaluations, self.placement_statuses, self._overtaking
+        )
         self._suggestions = Suggestions(snapshot, self.evaluations, self.reasons)
 
     def why(self, workload: Workload) -> Why:
@@ -112,6 +119,7 @@ class Insight:
     def describe(
         self, workload: Workload, job: Job | None, is_queued: bool, now: float
     ) -> Position:
+        self.snapshot.now = now
         why = self.why(workload)
         facts, queue = self._facts(workload, why)
         limits = tuple(self._limit_places(workload, is_queued))
@@ -129,6 +137,8 @@ class Insight:
             limits,
             status,
             self._fair_share(queue, workload, facts.requests) if queue else None,
+            self._overtaking.of(queue.name, workload).by if queue else 0,
+            backfill_status(self.snapshot, workload),
         )
 
     def _limit_places(self, workload: Workload, is_queued: bool) -> Iterator[LimitPlace]:

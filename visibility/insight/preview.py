@@ -36,6 +36,7 @@ class Preview(NamedTuple):
 
 def preview(insight: Insight, job: Job, now: float) -> Preview:
     snapshot = insight.snapshot
+    snapshot.now = now
     namespace = scope.namespace_labels(snapshot, job.namespace)
     if snapshot.store.mode is Mode.OBSERVE:
         job = _with_kueue_defaults(snapshot, job)

@@ -42,6 +42,8 @@ def stand_in(snapshot: Snapshot, job: Job) -> Workload:
         priority=priority,
         priority_class=reference,
         max_execution_seconds=job.max_execution_seconds,
+        deadline_seconds=job.enforced_deadline,
+        grace_seconds=job.grace_seconds,
         pod_sets=tuple(
             PodSet(p.name, p.shape, p.count, p.min_count_below(p.count), (), p.rules, p.topology)
             for p in job.pod_sets

@@ -88,9 +88,14 @@ def claim(job: Job, finalizers: Iterable[str] = ()) -> Document:
     }
 
 
+def deadline_annotation(job: Job) -> Document:
+    return {names.DEADLINE_ANNOTATION: job.enforced_deadline and str(job.enforced_deadline)}
+
+
 def new_workload(job: Job, templates: list[Document], priority: Document) -> Document:
     requested, ours = requested_fields(job, templates), claim(job)
     annotations = requested["metadata"]["annotations"] | {names.GATES_ANNOTATION: job.gates}
+    annotations |= deadline_annotation(job)
     metadata = {
         "namespace": job.namespace,
         "name": job.workload_key[1],

@@ -1,7 +1,6 @@
 """The record of a job of any kind, and the methods by which a subclass adapts one kind."""
 
 import hashlib
-import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from sys import intern
@@ -20,8 +19,13 @@ from visibility.model.interning import interner
 from visibility.model.kinds import Kind
 from visibility.model.kueue.catalog import MULTIKUEUE
 from visibility.model.kueue.topology import TopologyRequest, annotated_request
-from visibility.model.kueue.workload import JobRef, parse_stamp
-from visibility.model.meta import Key, Owner, Record, controller_of, record_fields
+from visibility.model.kueue.workload import (
+    DEFAULT_GRACE_SECONDS,
+    JobRef,
+    grace_seconds,
+    parse_stamp,
+)
+from visibility.model.meta import Key, Owner, Record, controller_of, positive, record_fields
 from visibility.model.selectors import is_subdomain
 from visibility.model.times import parse_time
 
@@ -116,6 +120,9 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     minimums: tuple[Size, ...] = ()
     max_execution_seconds: int | None = None
     active_deadline_seconds: int | None = None
+    enforced_deadline: int | None = None
+    """The same, if Kubernetes counts it from the job's start, whether or not any pod runs."""
+    grace_seconds: int = DEFAULT_GRACE_SECONDS
     pod_priority_class: str = ""
     pod_sets: tuple[JobPodSet, ...] = ()
     scalable: bool = True
@@ -207,7 +214,8 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
         priority_class = own.pop("pod_priority_class", "")
         pod_spec: Document = {}
         on_pods: dict[str, str] = {}
-        for pod_set, template in zip(pod_sets, cls.charged_templates(document), strict=True):
+        templates = cls.charged_templates(document)
+        for pod_set, template in zip(pod_sets, templates, strict=True):
             shape, pod_spec = parse_shape(template.get("spec")), template.get("spec") or {}
             rules = parse_rules(template, (name or "unnamed") if cls.name_labels else "")
             on_pods |= (
@@ -253,6 +261,7 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
             min_requests=intern(min_requests or ""),
             minimums=minimums.sizes,
             max_execution_seconds=positive(labels.get(names.MAX_EXECUTION_TIME_LABEL)),
+            grace_seconds=grace_seconds(templates),
             pod_priority_class=priority_class,
             pod_sets=_pod_sets(tuple(shaped)),
             suspended=cls.is_suspended(document),
@@ -317,13 +326,6 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     @property
     def has_live_pods(self) -> bool:
         return any(pod_set.live for pod_set in self.pod_sets)
-
-
-def positive(text: str | None) -> int | None:
-    """The positive 32-bit integer that a label or annotation holds, if it holds one."""
-    if text and re.fullmatch("[0-9]{1,10}", text) and 0 < int(text) < 2**31:
-        return int(text)
-    return None
 
 
 def not_positive(what: str, values: dict[str, str], key: str) -> str:

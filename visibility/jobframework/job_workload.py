@@ -148,3 +148,10 @@ def with_readiness(workload: Workload, is_ready: bool, kind: str, now: float) ->
     return transitions.with_condition(
         workload, vocabulary.PODS_READY, is_ready, reason, message, now
     )
+
+
+def outlasts_reservation(snapshot: Snapshot, workload: Workload, job: Job) -> bool:
+    """Whether the job's deadline is now later than one that a backfill reservation counts on."""
+    later = replace(workload, deadline_seconds=job.enforced_deadline).holds_quota_for
+    is_extended = later is None or later > (workload.holds_quota_for or later)
+    return is_extended and snapshot.backfill.counts_on(workload.key)

@@ -1,5 +1,6 @@
 """What every record knows of its object, and status conditions."""
 
+import re
 from sys import intern
 from typing import Any
 
@@ -143,3 +144,10 @@ def set_condition(conditions: Conditions, new: Condition) -> Conditions:
 
 def drop_condition(conditions: Conditions, type_: str) -> Conditions:
     return tuple(condition for condition in conditions if condition.type != type_)
+
+
+def positive(text: str | None) -> int | None:
+    """The positive 32-bit integer that a label or annotation holds, if it holds one."""
+    if text and re.fullmatch("[0-9]{1,10}", text) and 0 < int(text) < 2**31:
+        return int(text)
+    return None

@@ -58,6 +58,9 @@ SENT_TO_ANNOTATION = "queue-visibility.dev/sent-to"
 MIN_REQUESTS_ANNOTATION = "queue-visibility.dev/min-requests"
 SHRINKABLE_ANNOTATION = "queue-visibility.dev/shrinkable"
 REQUIRE_PLACEMENT_ANNOTATION = "queue-visibility.dev/require-placement"
+BACKFILL_ANNOTATION = "queue-visibility.dev/backfill"
+DEADLINE_ANNOTATION = "queue-visibility.dev/active-deadline-seconds"
+"""On a Workload: its Job's activeDeadlineSeconds."""
 FENCE_ANNOTATION = "queue-visibility.dev/fence"
 
 # Kueue's label on a job, and the annotation by which the webhook says that it counts.

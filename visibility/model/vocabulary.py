@@ -96,3 +96,22 @@ class PreemptionPolicy(StrEnum):
     LOWER_PRIORITY = "LowerPriority"
     LOWER_OR_NEWER_EQUAL_PRIORITY = "LowerOrNewerEqualPriority"
     ANY = "Any"
+
+
+class BackfillBasis(StrEnum):
+    """What the start time of a backfill reservation rests on, from the firmest down."""
+
+    PROMISED = "Promised"
+    TIME_LIMITS = "TimeLimits"
+    """Enforced limits, but the Workload needs more than its ClusterQueue's own quota."""
+    RUN_TIMES = "RunTimes"
+
+
+class PromiseMove(StrEnum):
+    """Why a promised start has moved later, or was withdrawn."""
+
+    HIGHER_PRIORITY = "HigherPriority"
+    LESS_QUOTA = "LessQuota"
+    HOLD = "Hold"
+    CHANGED = "WorkloadChanged"
+    LATE_STOP = "LateStop"

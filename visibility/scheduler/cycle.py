@@ -10,9 +10,11 @@ from collections.abc import Callable
 
 from visibility.cache.queues.backlog import Explanation
 from visibility.cache.snapshot import Snapshot
+from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.workload import Workload
 from visibility.model.steps import Steps, run_to_end
 from visibility.model.vocabulary import Waiting
+from visibility.scheduler.backfill import passing, reserving
 from visibility.scheduler.concurrency_limits import decide_without_queue
 from visibility.scheduler.cycle_quota import CycleQuota
 from visibility.scheduler.decide import decide, request_in
@@ -64,6 +66,10 @@ class Cycle:
 
     def _run(self) -> Steps[None]:
         yield from self.tree.refresh()
+        for reserved in self._snapshot.backfill.in_tree(self.tree.root):
+            is_put_off = self.tree.queue(reserved.node.name).planned_as_of is None
+            if is_put_off or reserving.is_due(self._snapshot, reserved):
+                self.tree.active[reserved.node.name] = None
         with_room, entries = self.tree.with_room(self._quota, self._served), self._entries
         for name in list(self.tree.active):
             yield from self._offer(name)
@@ -132,6 +138,8 @@ class Cycle:
             heads.record(waiting, request, verdict)
             if verdict.viable:
                 self.tree.active[name] = None
+                if self._awaits_backfill(queue, waiting):
+                    return None
                 return Entry(
                     precedence(snapshot, waiting, head, verdict),
                     *(queue, head, waiting, verdict, order_as_of),
@@ -142,7 +150,23 @@ class Cycle:
             self._passed.add(waiting)
             self.updates.explain(waiting, head, verdict.explanation)
             yield
+        self._awaits_backfill(queue, None)
         return None
+
+    def _awaits_backfill(self, queue: ClusterQueue, head: EquivalenceClass | None) -> bool:
+        """Keeps quota for the first Workload that lacks it. True if the head must wait for that."""
+        snapshot, heads = self._snapshot, self.tree.queue(queue.name)
+        if not snapshot.store.backfills(queue):
+            return False
+        releases = self.tree.wait_lists.releases
+        has_freed = heads.planned_as_of != releases
+        changes = reserving.changes(snapshot, queue, heads.lacking_quota(head), has_freed)
+        # A write under way, or a preemption, may be in the way of a better plan.
+        is_put_off = any(old.key in snapshot.assumed for old, _ in changes)
+        is_put_off |= snapshot.backfill.is_preempting(self.tree.root)
+        heads.planned_as_of = None if is_put_off else releases
+        self.updates.set_backfill(changes)
+        return bool(changes)
 
     def _reindexes(self, head: Workload) -> bool:
         """Brings a head under the limits as they are now. That may move it to another class."""
@@ -182,6 +206,7 @@ class Cycle:
             or snapshot.current(workload.key) is not workload
             or workload.key in snapshot.limits.old_rules
             or snapshot.limits.full(snapshot.limits.slots(workload))
+            or self._breaks_reservation(entry)
             or entry.nodes_as_of not in (None, snapshot.assumed_pods.epoch)
             # Quota that was freed since the verdict may spare a victim.
             or (verdict.victims and entry.releases_as_of != self._releases)
@@ -194,6 +219,17 @@ class Cycle:
         # Where an earlier head has taken its quota, it may fit elsewhere or make way for the next.
         has_moved = entry.holders_as_of != self.tree.root.holders_revision
         return has_moved and not self._quota.fits(entry.queue.name, verdict)
+
+    def _breaks_reservation(self, entry: Entry) -> bool:
+        """Time may have passed since its verdict, and other heads have taken what was spare."""
+        snapshot, queue, verdict = self._snapshot, entry.queue, entry.verdict
+        if not snapshot.backfill.in_tree(self.tree.root):
+            return False
+        node = snapshot.quota.queues[queue.name]
+        outlasted = passing.outlasted(snapshot, node, request_in(snapshot, queue, entry.workload))
+        return bool(
+            passing.reservation_blocker(snapshot, node, outlasted, verdict.usage, verdict.victims)
+        )
 
     def _keep_for_blocked_heads(self, entry: Entry) -> Steps[None]:
         """Sets aside what heads that go first are entitled to, and could not take back later."""

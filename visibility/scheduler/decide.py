@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.scheduling_request import SchedulingRequest
@@ -26,12 +27,16 @@ def request_in(snapshot: Snapshot, queue: ClusterQueue, workload: Workload) -> S
     limit_ranges = snapshot.store.limit_ranges_in
     any_namespace = policy.namespaces == () and not limit_ranges[request.namespace]
     by_arrival = policy.within_queue is PreemptionPolicy.LOWER_OR_NEWER_EQUAL_PRIORITY
+    backfills = snapshot.store.backfills(queue)
+    # A time limit counts from the end of the admission checks, which may take any time.
+    may_pass = snapshot.store.has_backfill and (backfills or policy.cohort) and not policy.checks
     return replace(
         request,
         namespace="" if any_namespace and not spreads else request.namespace,
         queue_name=request.queue_name if spreads else "",
         framework=request.framework if spreads else "",
-        priority=request.priority if policy.preempts else 0,
+        priority=request.priority if policy.preempts or backfills else 0,
+        holds_quota_for=request.holds_quota_for if may_pass else None,
         arrival=snapshot.ranking.arrival(workload) if by_arrival else request.arrival,
     )
 
@@ -41,7 +46,7 @@ def decide(snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) 
 
     It charges no quota and no slot. Placement does memoize in the snapshot's AssumedPods.
     """
-    verdict = _on_quota(snapshot, queue, request)
+    verdict = decide_on_quota(snapshot, queue, request)
     if full := limit_blockers(snapshot, request.slots):
         besides = () if verdict.viable else verdict.blockers
         held = Verdict(Fit.NONE, reason=Waiting.FOR_LIMIT, blockers=(*full, *besides))
@@ -55,7 +60,13 @@ def is_inadmissible(queue: ClusterQueue, verdict: Verdict) -> bool:
     return not (verdict.viable or blocks_others)
 
 
-def _on_quota(snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> Verdict:
+def decide_on_quota(
+    snapshot: Snapshot,
+    queue: ClusterQueue,
+    request: SchedulingRequest,
+    later: QuotaNode | None = None,
+) -> Verdict:
+    """The verdict but for concurrency limits. `later` is the queue's quota at another time."""
     problems = []
     if not _selects_namespace(snapshot, queue, request.namespace):
         selector = f"the namespaceSelector of ClusterQueue {queue.name}"
@@ -68,8 +79,8 @@ def _on_quota(snapshot: Snapshot, queue: ClusterQueue, request: SchedulingReques
         blockers = tuple(Blocker(Waiting.MISCONFIGURED, problem) for problem in problems)
         return Verdict(Fit.NONE, reason=Waiting.MISCONFIGURED, blockers=blockers)
 
-    placing = snapshot.store.requires_placement(queue)
-    assigner = (PlacingAssigner if placing else FlavorAssigner)(snapshot, queue, request)
+    placing = later is None and snapshot.store.requires_placement(queue)
+    assigner = (PlacingAssigner if placing else FlavorAssigner)(snapshot, queue, request, later)
     counts = [request.remaining(pod_set) for pod_set in request.pod_sets]
     whole = assigner.assign(per_pod, counts)
     if whole.viable and not request.preempts_in_return:

@@ -46,6 +46,7 @@ class Scheduler:
 
         It pauses after each verdict. Only a change of configuration ends a cycle early.
         """
+        self._snapshot.now = now
         if (cycle := self._next_cycle()) is None:
             return CycleResult()
         tree = cycle.tree
@@ -70,6 +71,12 @@ class Scheduler:
                 # New pods in the emptiest domain leave others more room to spread.
                 self._snapshot.announce(NodesChanged())
         return result
+
+    def note_time(self, now: float) -> None:
+        """Has the backfill reservations whose time has passed looked at again."""
+        for reserved in list(self._snapshot.backfill):
+            if reserved.start < int(now):
+                self._snapshot.retry_head(reserved.workload.local_queue)
 
     def run_step(self, now: float) -> CycleResult:
         """Runs `step` without its pauses."""

@@ -1,5 +1,6 @@
 """What a cycle does to Workloads. Each update is assumed at once, and stored by the caller."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -53,6 +54,10 @@ class Updates:
         for holder, reason in verdict.victims:
             if not (running := holder.workload).evicted:
                 self._change(running, transitions.preempt(running, reason, self._now))
+
+    def set_backfill(self, changes: Iterable[tuple[Workload, Workload]]) -> None:
+        for old, new in changes:
+            self._change(old, new)
 
     def explain(self, waiting: EquivalenceClass, front: Workload, why: Explanation) -> None:
         """Gives a class its reason for waiting."""

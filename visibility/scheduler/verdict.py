@@ -23,7 +23,7 @@ from visibility.cache.queues.backlog import Explanation
 from visibility.cache.quota.holders import Holder
 from visibility.model.core.taints import Taint
 from visibility.model.kueue.limits import ConcurrencySlot
-from visibility.model.kueue.workload import PodSetAssignment, Usage
+from visibility.model.kueue.workload import PodSetAssignment, Usage, total_usage
 from visibility.model.quantity import format_amount
 from visibility.model.vocabulary import Preemption, Waiting
 from visibility.scheduler.placement.attempts import Attempt
@@ -44,6 +44,10 @@ class Reason(StrEnum):
     UNSCHEDULABLE = "PodsUnschedulable"
     START_REFUSED = "StartRefused"
     SCALE_UP = "NeedsScaleUp"
+    RESERVED = "ReservedForAnother"
+    RESERVATION = "BackfillReservation"
+    STARVED = "Starved"
+    TOO_LARGE = "PodLargerThanNodes"
 
 
 PERMANENT = frozenset[str](
@@ -54,6 +58,7 @@ PERMANENT = frozenset[str](
         Waiting.NO_MATCHING_FLAVOR,
         Waiting.DEACTIVATED,
         Reason.REFUSED,
+        Reason.TOO_LARGE,
     }
 )
 """The reasons that last until somebody changes the Workload, the queues or the nodes."""
@@ -93,6 +98,8 @@ class Blocker(NamedTuple):
     slot: ConcurrencySlot | None = None
     attempt: Attempt | None = None
     """How far its pods got on the nodes."""
+    reserved_from: int = 0
+    """The start time of the backfill reservation that needs this quota."""
 
     def __str__(self) -> str:
         """The message for the stored condition. It leaves out what is free, which soon changes."""
@@ -131,11 +138,7 @@ class Verdict(NamedTuple):
 
     @property
     def usage(self) -> Usage:
-        usage: Usage = {}
-        for assignment in self.assignments:
-            for fr, amount in assignment.usage:
-                usage[fr] = usage.get(fr, 0) + amount
-        return usage
+        return total_usage(self.assignments)
 
     @property
     def viable(self) -> bool:
@@ -147,6 +150,10 @@ class Verdict(NamedTuple):
         return any(
             blocker.reason in (Waiting.FOR_NODES, Waiting.TOPOLOGY) for blocker in self.blockers
         )
+
+    @property
+    def hinges_on_backfill(self) -> bool:
+        return any(blocker.reserved_from for blocker in self.blockers)
 
     @property
     def explanation(self) -> Explanation:

@@ -39,10 +39,9 @@ class DryRun:
     def next_cycle(self, workload: Workload) -> DryRunResult:
         self._snapshot.store.workloads.put(workload)
         scheduler = self._simulation.scheduler
-        # The time goes only into conditions, which no later cycle will read.
-        scheduler.run_step(now=0)
+        scheduler.run_step(now := self._snapshot.now)
         while not scheduler.is_between_cycles and workload.key not in self._snapshot.assumed:
-            scheduler.run_step(now=0)
+            scheduler.run_step(now)
         return self._result(workload.key)
 
     def play_out(self, workload: Workload, now: float, most_steps: int) -> DryRunResult:

@@ -12,7 +12,7 @@ from visibility.model import vocabulary
 from visibility.model.kueue.workload import ResourceRequests, Workload
 from visibility.model.quantity import format_amount
 from visibility.model.settings import WaitForPodsReady
-from visibility.model.vocabulary import CheckState, Eviction, StopPolicy, Waiting
+from visibility.model.vocabulary import CheckState, Eviction, PromiseMove, StopPolicy, Waiting
 from visibility.workload import transitions
 from visibility.workload.obstacles import obstacles
 from visibility.workload.pod_requests import InvalidResourcesError, pod_requests
@@ -44,6 +44,10 @@ def advance(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     if workload.admission and workload.waiting_reason:
         # Another controller has released it by an apply, which cannot remove what we patched in.
         return Step(replace(workload, admission=None))
+    if workload.backfill and _is_held(snapshot, workload):
+        is_moved = workload.generation != workload.backfill.generation and workload.admissible
+        cause = PromiseMove.CHANGED if is_moved else PromiseMove.HOLD
+        return Step(transitions.with_backfill(workload, None, cause))
     if not workload.active:
         step = Step(_deactivated(workload, now))
     elif workload.when(vocabulary.DEACTIVATION_TARGET):
@@ -107,6 +111,11 @@ def _verdict_is_coming(snapshot: Snapshot, workload: Workload) -> bool:
     """Whether a verdict on it is about to come, which would make a write before then a waste."""
     queue = snapshot.store.cluster_queue_of(workload.local_queue)
     return queue is not None and not queue.policy.strict and workload.admissible
+
+
+def _is_held(snapshot: Snapshot, workload: Workload) -> bool:
+    """Whether the scheduler will not look at it, or at its backfill reservation."""
+    return not snapshot.backfill.of(workload) or any(obstacles(snapshot, workload))
 
 
 def _deactivated(workload: Workload, now: float) -> Workload:

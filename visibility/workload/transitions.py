@@ -4,7 +4,12 @@ from msgspec.structs import replace
 
 from visibility.cache.queues.backlog import Explanation
 from visibility.model import vocabulary
-from visibility.model.kueue.workload import Admission, AdmissionCheckState, Workload
+from visibility.model.kueue.workload import (
+    Admission,
+    AdmissionCheckState,
+    BackfillReservation,
+    Workload,
+)
 from visibility.model.meta import Condition, drop_condition, set_condition
 from visibility.model.vocabulary import CheckState, Eviction, Preemption, Waiting
 
@@ -48,10 +53,24 @@ def reserve(workload: Workload, admission: Admission, checks: list[str], now: fl
         if past := workload.when(type_):
             message = f"Previously: {past.message}"
             workload = with_condition(workload, type_, False, reason, message, now)
-    workload = replace(requeue(workload, now), admission=admission, resource_requests=())
+    workload = replace(
+        requeue(workload, now),
+        admission=admission,
+        resource_requests=(),
+        backfill=None,
+        promise_moved_by="",
+    )
     if workload.job_uid and admission.cluster_queue:
         workload = _await_pods(workload, now)
     return settle_checks(_reset_checks(workload, now), checks, now)
+
+
+def with_backfill(workload: Workload, new: BackfillReservation | None, cause: str = "") -> Workload:
+    """Sets its backfill reservation. `cause` is recorded if that takes back a promise."""
+    old = workload.backfill
+    if old and old.is_promise and not (new and new.is_promise and new.start <= old.start):
+        workload = replace(workload, promise_moved_by=cause)
+    return replace(workload, backfill=new)
 
 
 def settle_checks(workload: Workload, required: list[str], now: float) -> Workload:

@@ -263,7 +263,7 @@ spec:
                             description: Its value of the limit's perLabel.
                             type: string
                             maxLength: 63
-                    podSetAssignments:
+                    podSetAssignments: &podSetAssignments
                       description: What each pod set got.
                       type: array
                       maxItems: 18
@@ -389,6 +389,42 @@ spec:
                   description: Time spent admitted before the latest eviction.
                   type: integer
                   format: int32
+                backfillReservation:
+                  description: >-
+                    The quota that is kept for it from startTime on, in a ClusterQueue with the
+                    annotation queue-visibility.dev/backfill. Kueue has no such field.
+                  type: object
+                  required: [clusterQueue, startTime, basis, since, observedGeneration]
+                  properties:
+                    clusterQueue: *name
+                    podSetAssignments: *podSetAssignments
+                    startTime: {type: string, format: date-time}
+                    basis:
+                      description: What startTime rests on.
+                      type: string
+                      enum: [Promised, TimeLimits, RunTimes]
+                    since:
+                      description: When it became the Workload that quota is kept for.
+                      type: string
+                      format: date-time
+                    observedGeneration: {type: integer, format: int64}
+                    borrows:
+                      description: Whether it needs more than its ClusterQueue's nominal quota.
+                      type: boolean
+                    awaitedWorkloads:
+                      description: >-
+                        Checksums of the UIDs of the Workloads without a time limit that are
+                        expected to have ended by startTime.
+                      type: array
+                      maxItems: 256
+                      x-kubernetes-list-type: atomic
+                      items: {type: integer, format: int64}
+                promiseMovedBy:
+                  description: >-
+                    Why the start time that was promised to it has moved later, or was withdrawn.
+                    Kueue has no such field.
+                  type: string
+                  maxLength: 63
                 schedulingStats:
                   description: Evictions, counted by cause.
                   type: object

@@ -7,10 +7,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.bench.estimates import swf
 from tests.bench.estimates.figures import LEAST_WAIT, breakdown, figures
 from tests.bench.estimates.replay import Replay
 from visibility.cli.plugin.printing.words import duration
+from visibility.replay import swf
 
 # In strict order the same load needs more room, or the queue only ever grows.
 _STRICT_HEADROOM = 1.28

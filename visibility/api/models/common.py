@@ -31,10 +31,13 @@ class Work(Model, kw_only=True):
 
 
 class Estimate(Model, kw_only=True):
-    """When a waiting Workload is expected to get its quota. Both times are set, or neither."""
+    """When a waiting Workload will get its quota. p50 and p90 are both set, or neither."""
 
     p50_start_time: Annotated[Time, doc("As likely to start before this as after.")] = ""
     p90_start_time: Annotated[Time, doc("Nine in ten start by this time.")] = ""
+    latest_start_time: Annotated[
+        Time, doc("A promise, by backfill. It moves later only with backfill.promiseMovedBy.")
+    ] = ""
     basis: Annotated[
         str,
         doc(

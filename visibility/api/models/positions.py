@@ -20,6 +20,20 @@ class LimitStanding(Model, kw_only=True):
     max_running: Annotated[int, doc("How many may.")]
 
 
+class Backfill(Model, kw_only=True):
+    """The quota that a ClusterQueue with backfill keeps for the Workload."""
+
+    reserved_from: Annotated[Time, doc("From when. Absent if it has lost its reservation.")] = ""
+    promise_moved_by: Annotated[
+        str,
+        doc(
+            "Why an earlier latestStartTime no longer holds: HigherPriority, LessQuota, Hold, "
+            "WorkloadChanged or LateStop."
+        ),
+    ] = ""
+    message: Annotated[str, doc("The same in words.")]
+
+
 class QueuePosition(Model, kw_only=True):
     """Where an unfinished Workload stands, and why. It is computed on request and never stored."""
 
@@ -58,6 +72,8 @@ class QueuePosition(Model, kw_only=True):
     ] = None
     victims: Annotated[int, doc("How many running Workloads must stop to make room for it.")] = 0
     estimate: Annotated[Estimate | None, doc("When it will start. Set while it is Waiting.")] = None
+    passed_by: Annotated[int, doc("How many later Workloads have got quota while it waits.")] = 0
+    backfill: Annotated[Backfill | None, doc("What is, or was, reserved for it.")] = None
     fair_sharing: Annotated[
         common.FairShare | None, doc("Its ClusterQueue's share, while it waits under fair sharing.")
     ] = None

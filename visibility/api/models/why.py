@@ -52,8 +52,8 @@ class Suggestion(Model, kw_only=True):
     type: Annotated[
         str,
         doc(
-            "FewerPods, SmallerRequests, AddTolerations, RemoveNodeSelector, UseLocalQueue "
-            "or UsePriorityClass. More may be added."
+            "FewerPods, SmallerRequests, AddTolerations, RemoveNodeSelector, UseLocalQueue, "
+            "UsePriorityClass or ShorterTimeLimit. More may be added."
         ),
     ]
     message: Annotated[str, doc("The same as a sentence.")]
@@ -69,4 +69,7 @@ class Suggestion(Model, kw_only=True):
     node_selector_keys: Annotated[list[str], doc("RemoveNodeSelector: the keys to drop.")] = []
     local_queue_name: Annotated[str, doc("UseLocalQueue: the LocalQueue to name.")] = ""
     priority_class_name: Annotated[str, doc("UsePriorityClass: the class to name.")] = ""
+    maximum_execution_time_seconds: Annotated[
+        int | None, doc("ShorterTimeLimit: the limit to set.")
+    ] = None
     flavors: Annotated[list[str], doc("The flavors that it would then get.")] = []

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from visibility.api.models import common, why
-from visibility.api.models.positions import LimitStanding, QueuePosition
+from visibility.api.models.positions import Backfill, LimitStanding, QueuePosition
 from visibility.api.render.placement import placement
 from visibility.insight.estimates.estimator import Estimate
 from visibility.insight.explain.causes import Cause, headline
@@ -72,9 +72,16 @@ def position_fields(position: Position) -> dict[str, Any]:
         "assignments": assignments(position.assignments),
         "placement": placement(position.placement_status),
         "victims": position.victims,
+        "passed_by": position.passed_by,
         "fair_sharing": fair_share(position.fair_share),
         **approximate(position.doubts),
     }
+    if status := position.backfill:
+        fields["backfill"] = Backfill(
+            reserved_from=format_time(status.start) if status.start else "",
+            promise_moved_by=status.moved_by,
+            message=status.message,
+        )
     if place := position.queue_place:
         fields |= {
             "position_in_cluster_queue": place.in_cluster_queue,
@@ -90,8 +97,10 @@ def position_fields(position: Position) -> dict[str, Any]:
 def estimate(when: Estimate | None) -> common.Estimate | None:
     if when is None:
         return None
-    p50, p90 = (format_time(moment) if moment else "" for moment in (when.p50, when.p90))
-    return common.Estimate(p50_start_time=p50, p90_start_time=p90, basis=str(when.basis))
+    p50, p90, latest = (format_time(t) if t else "" for t in (when.p50, when.p90, when.latest))
+    return common.Estimate(
+        p50_start_time=p50, p90_start_time=p90, latest_start_time=latest, basis=str(when.basis)
+    )
 
 
 def approximate(doubts: Sequence[str]) -> dict[str, Any]:
@@ -185,5 +194,6 @@ def _suggestion(suggestion: Suggestion) -> why.Suggestion:
         node_selector_keys=list(change.node_selector_keys),
         local_queue_name=change.local_queue,
         priority_class_name=change.priority_class,
+        maximum_execution_time_seconds=change.time_limit,
         flavors=list(suggestion.flavors),
     )

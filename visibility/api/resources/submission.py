@@ -67,6 +67,7 @@ class _Pod(_Part):
     node_name: Any = None
     host_network: Any = None
     volumes: Any = None
+    termination_grace_period_seconds: int | None = None
 
 
 class _Template(_Part):

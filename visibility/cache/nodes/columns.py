@@ -20,6 +20,7 @@ class NodeColumns:
         self.derived = LRUCache[Hashable, Any](256)
         self.largest = LRUCache[Hashable, int](16384)
         """By kind of pod, how many its Topology could ever hold together."""
+        self.oversized = LRUCache[Hashable, Any](16384)
         self._labels: dict[str, Sequence[str | None]] = {}
         self._absent = [None] * len(self.nodes)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, overload
 from weakref import WeakSet
 
 from visibility.cache.queues.rank_tree import RankTree
-from visibility.cache.queues.ranking import Rank, Ranking
+from visibility.cache.queues.ranking import Rank, Ranking, last_of_priority
 from visibility.cache.queues.resource_vectors import ResourceVectors
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
@@ -120,6 +120,13 @@ class ClusterQueueOrder:
                 count += peers
                 weight += peers_weight
         return RankPosition(count, local, weight)
+
+    def firsts_by_priority(self) -> Iterator[Rank]:
+        """The rank of the earliest Workload of each priority."""
+        offset = 0
+        while offset < len(self.ranks):
+            yield (rank := self.ranks[offset])
+            offset = self.ranks.bisect_right(last_of_priority(rank))
 
     def ranks_from(self, offset: int) -> Iterator[Rank]:
         """The ranks in order, from `offset` on. Valid only until the next change."""

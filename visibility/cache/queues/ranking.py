@@ -15,6 +15,12 @@ _MIDPOINT = 2**63
 _NO_STAMP = 2**64 - 1
 
 
+def last_of_priority(rank: Rank) -> Rank:
+    """Comes after every rank of the same priority, and before those of lower ones."""
+    holds_head, priority, _, _ = _PREFIX.unpack_from(rank)
+    return _PREFIX.pack(holds_head, priority, _NO_STAMP, _NO_STAMP)
+
+
 class Ranking:
     """Ranks Workloads: a preemptor that holds the head, then by priority, timestamp, stamp and UID.
 

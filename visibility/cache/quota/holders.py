@@ -30,13 +30,18 @@ class Holder(NamedTuple):
     usage: Usage
     arrival: Arrival
     eviction_order: EvictionOrder
+    latest_end: float
+    """When its time limit has freed its quota. Infinite without a limit, and before it counts."""
 
     @classmethod
     def of(cls, workload: Workload, cluster_queue: str, arrival: Arrival) -> "Holder":
         reserved = workload.when(vocabulary.QUOTA_RESERVED)
         since, stamp = reserved.since if reserved else 0, workload.submitted_at or 0
         order = (workload.priority, -since, -stamp, workload.uid, workload.key)
-        return cls(workload, cluster_queue, workload.usage, arrival, order)
+        seconds, end = workload.holds_quota_for, math.inf
+        if seconds is not None and (admitted := workload.when(vocabulary.ADMITTED)):
+            end = admitted.since + seconds
+        return cls(workload, cluster_queue, workload.usage, arrival, order, end)
 
 
 class PreemptibleHolders:

@@ -23,6 +23,7 @@ from visibility.jobframework.job_workload import (
     copied_labels,
     job_priority,
     may_claim,
+    outlasts_reservation,
     stands_for,
     takes_priority_label,
     with_progress,
@@ -121,6 +122,11 @@ class JobReconciler:
         elif why_stop := _reason_to_stop(job, workload):
             if await self._control.stop(job, workload, why_stop):
                 await self._reconcile_stopped(job, workload)
+        elif outlasts_reservation(self._snapshot, workload, job):
+            # The webhook refuses this edit, unless it had not seen the reservation yet.
+            message = "Its deadline was extended into quota that is reserved for another Workload"
+            evicted = transitions.evict(workload, Eviction.JOB_CHANGED, message, time.time())
+            await store(self._leader, workload, evicted)
         elif job.suspended and job.has_live_pods:
             # It was suspended by hand. Its new pods must not run beside the old ones.
             self._start_order.leave(job.ref)
@@ -169,8 +175,12 @@ class JobReconciler:
             copied, (copied if job.prebuilt else {}) | copied_labels(job.labels)
         ):
             merge["metadata"] = {"labels": labels}
+        annotations: Document = {}
         if job.gates != workload.gates and not job.prebuilt:
-            annotations = {names.GATES_ANNOTATION: job.gates or None}
+            annotations[names.GATES_ANNOTATION] = job.gates or None
+        if job.enforced_deadline != workload.deadline_seconds:
+            annotations |= documents.deadline_annotation(job)
+        if annotations:
             merge["metadata"] = merge.get("metadata", {}) | {"annotations": annotations}
         if takes_priority_label(workload, job) and (priority := self._priority(job)):
             merge["spec"] = priority

@@ -67,6 +67,7 @@ class AdmissionLoop:
         self._leader.follow(self._leader.store.workloads, self._workload_changed)
         try:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_time())
                 while True:
                     await self._wait_for_work()
                     changes = await self._decide()
@@ -82,6 +83,11 @@ class AdmissionLoop:
             self._scheduler.close()
             while self._snapshot.unsaved_penalties:
                 self._snapshot.reorder(self._snapshot.unsaved_penalties.popitem()[0])
+
+    async def _keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._scheduler.note_time(time.time())
 
     def _workload_changed(self, old: Workload | None, new: Workload | None) -> None:
         self._unseen.pop(either(old, new).key, None)

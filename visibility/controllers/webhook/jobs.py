@@ -11,10 +11,16 @@ from visibility.controllers.webhook.review import Review, judged, malformed, pat
 from visibility.controllers.webhook.stamps import Stamps
 from visibility.jobframework import scope
 from visibility.jobframework.job import Job, prebuilt_of
+from visibility.jobframework.job_workload import outlasts_reservation
 from visibility.jobframework.paths import at
 from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.document import Document
+
+_DEADLINE_IS_COUNTED_ON = (
+    "spec.activeDeadlineSeconds cannot be raised or removed now: "
+    "this Job's quota is reserved for a waiting Workload from its deadline on"
+)
 
 
 @dataclass
@@ -55,7 +61,15 @@ class JobReviewer:
             refused += filter(
                 None, [scope.lacks_required_queue(self.snapshot, edit.new, namespace)]
             )
+        if edit.old and not edit.exempt and self._outlasts_reservation(edit.old, edit.new):
+            refused.append(_DEADLINE_IS_COUNTED_ON)
         return judged(review.request, refused, edit.new.unsupported if edit.enters else ())
+
+    def _outlasts_reservation(self, old: Job, new: Job) -> bool:
+        workload = self.snapshot.store.workloads.find(old.workload_key)
+        if workload is None or old.enforced_deadline == new.enforced_deadline:
+            return False
+        return outlasts_reservation(self.snapshot, workload, new)
 
     async def _mutate_new(self, review: Review) -> Document:
         snapshot, new = self.snapshot, review.new

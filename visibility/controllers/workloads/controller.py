@@ -69,7 +69,7 @@ class WorkloadController:
                 self._reasons.add_all(self._cache.unfinished[local_queue])
 
     def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
-        if not (old and new and old.stop == new.stop):
+        if not (old and new and (old.stop, old.cluster_queue) == (new.stop, new.cluster_queue)):
             self._revisit(self._cache.unfinished[either(old, new).key])
 
     def _cluster_queue_changed(self, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
@@ -91,7 +91,8 @@ class WorkloadController:
     def _state(self, queue: ClusterQueue) -> object:
         """All of a ClusterQueue that its Workloads' lifecycles and obstacles depend on."""
         policy = queue.policy
-        return cluster_queue_inactivity(self._snapshot, queue), policy.checks, policy.strict
+        inactivity = cluster_queue_inactivity(self._snapshot, queue)
+        return inactivity, policy.checks, policy.strict, policy.backfill
 
     def _revisit(self, keys: Iterable[Key]) -> None:
         keys = list(keys)

@@ -3,6 +3,7 @@
 import time
 
 from visibility.controllers.context import LeaderContext
+from visibility.kube.errors import ApiError
 from visibility.kube.writes import apply_status, set_finalizer, update
 from visibility.model import kinds, vocabulary
 from visibility.model.kueue.workload import Workload
@@ -28,6 +29,9 @@ async def store(leader: LeaderContext, old: Workload, new: Workload) -> int:
         version = await update(leader.client, kinds.WORKLOAD, old, {"status": status}, "status")
     else:
         return int(old.resource_version)
+    if new.backfill != old.backfill and version == int(old.resource_version):
+        # No event would ever follow this write.
+        raise ApiError(422, "Invalid", "its CRD lacks status.backfillReservation; install again")
     _announce(leader, old, new)
     return version
 

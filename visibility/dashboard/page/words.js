@@ -87,6 +87,9 @@ export function reasonTone(reason, isPermanent) {
 
 /** `likely` and `latest`, or else `missing` and `because`, which say why there is no time. */
 export function forecast(estimate) {
+  const promised = (new Date(estimate?.latestStartTime) - now()) / 1000;
+  const promise = promised >= 1 && `within ${roughly(promised, Math.ceil)} at the latest`;
+  if (promise && !estimate.p50StartTime) return { likely: promise };
   if (!estimate?.p50StartTime) {
     const [missing, because] = NO_ESTIMATE.get(estimate?.basis) ?? [estimate?.basis];
     return { missing, because };
@@ -94,10 +97,10 @@ export function forecast(estimate) {
   const [p50, p90] = [estimate.p50StartTime, estimate.p90StartTime].map(
     (time) => (new Date(time) - now()) / 1000,
   );
-  if (p90 < 1) return { likely: p90 > -60 ? "any moment now" : "later than expected" };
+  if (p90 < 1 && !promise) return { likely: p90 > -60 ? "any moment now" : "later than expected" };
   return {
     likely: p50 < 1 ? "any moment now" : `in about ${roughly(p50, Math.round)}`,
-    latest: `likely within ${roughly(p90, Math.ceil)}`,
+    latest: promise || `likely within ${roughly(p90, Math.ceil)}`,
   };
 }
 

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import statistics
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from visibility.insight.estimates.learning.stored import Stored
 from visibility.insight.estimates.profiles import Profiles, has_history, queue_of
 from visibility.insight.estimates.rough import LEAST_AHEAD, RoughForecast
 from visibility.insight.estimates.shortcut import VerdictCache
+from visibility.insight.explain.backfill import promised_start
 from visibility.insight.explain.causes import Why
 from visibility.insight.insight import Insight
 from visibility.insight.stand_ins import is_stored
@@ -28,7 +30,7 @@ from visibility.model.vocabulary import Waiting
 from visibility.scheduler.verdict import PERMANENT, Reason
 
 _NEVER_FITS = frozenset[str](
-    {Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR, Waiting.TOPOLOGY}
+    {Waiting.EXCEEDS_MAX_QUOTA, Waiting.NO_MATCHING_FLAVOR, Waiting.TOPOLOGY, Reason.TOO_LARGE}
 )
 _HOLDS = frozenset[str](
     {Waiting.GATED, Waiting.SUSPENDED, Waiting.INVALID_SETTINGS, Waiting.ON_HOLD, Reason.BACKOFF}
@@ -36,6 +38,8 @@ _HOLDS = frozenset[str](
 # Times are rounded by at most a fiftieth of the wait, so that a new forecast mostly changes none.
 _GRIDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 _GRID_STEPS = 25
+# If one in two lasts twice as long, one in ten lasts ten times as long.
+_STARVED_BOUND = 9
 _LONGEST_WAIT = 10 * 365 * 86400
 # So that one sweep's estimates, which all err alike, do not make up the whole calibration.
 _SCORED_PER_FORECAST = 16
@@ -49,6 +53,7 @@ class Estimate(NamedTuple):
     basis: Basis
     p50: int | None = None
     p90: int | None = None
+    latest: int | None = None
 
 
 class Estimator:
@@ -62,6 +67,7 @@ class Estimator:
         self.trees = CohortForecasts(insight)
         self._verdicts = VerdictCache(self._cache.store) if use_shortcut else None
         self._listed = False
+        self._cache.snapshot.backfill.run_times = self._remaining
         self._cache.store.workloads.subscribe(self._workload_changed)
 
     def learn_from_finished(self) -> Steps[None]:
@@ -82,7 +88,9 @@ class Estimator:
 
     def without_time(self, workload: Workload, why: Why) -> Estimate | None:
         """The answer for a waiting Workload, if that takes no forecast."""
-        if why.needs_change and any(cause.reason in _NEVER_FITS for cause in why.causes):
+        if why.needs_change and any(
+            cause.reason in _NEVER_FITS or cause.is_closed for cause in why.causes
+        ):
             return Estimate(Basis.NEVER_FITS)
         if why.needs_change or why.reason in _HOLDS or not workload.admissible:
             return Estimate(Basis.HELD)
@@ -94,6 +102,21 @@ class Estimator:
         if not has_history(self.history, queue_of(self._cache.snapshot, workload)):
             return Estimate(Basis.NOT_ENOUGH_HISTORY)
         return None
+
+    def bounded(self, estimate: Estimate, workload: Workload, why: Why) -> Estimate:
+        """The estimate as it is served: no later than a promise, and no sooner than is credible."""
+        snapshot = self._cache.snapshot
+        if latest := promised_start(snapshot, workload):
+            p50, p90 = (moment and min(moment, latest) for moment in (estimate.p50, estimate.p90))
+            return Estimate(estimate.basis, p50, p90, latest)
+        if why.starved_since and estimate.p50 and estimate.p90:
+            # What has gone on for so long is as likely as not to go on as long again.
+            so_far = max(snapshot.now - why.starved_since, 1)
+            _, p50, p90, _ = _timed(estimate.basis, snapshot.now, so_far, _STARVED_BOUND * so_far)
+            return Estimate(
+                estimate.basis, max(estimate.p50, p50 or 0), max(estimate.p90, p90 or 0)
+            )
+        return estimate
 
     def estimate(self, tree: CohortForecast, workload: Workload) -> Estimate:
         """Reads the tree's latest forecast, for a Workload that `without_time` lets through."""
@@ -156,6 +179,12 @@ class Estimator:
         verdicts = self._verdicts.of(inputs) if self._verdicts else None
         yield from forecast.play(inputs, verdicts, lambda: None, only=workload)
         return self._read(forecast, workload, current=True)
+
+    def _remaining(self, workload: Workload, now: float) -> float | None:
+        queue = queue_of(self._cache.snapshot, workload)
+        if not has_history(self.history, queue):
+            return None
+        return statistics.median(self._profiles((queue,), now).anew(workload).seconds)
 
     def _blank(self, tree: CohortForecast, now: float) -> Forecast:
         return Forecast(self._cache, self._profiles(tree.queues, now), self.history, now)

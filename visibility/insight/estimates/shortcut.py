@@ -66,7 +66,7 @@ def _applies(inputs: ForecastInput) -> bool:
     return (
         len(queues) == 1
         and not (queues[0].policy.preempts or base.store.admission_fair_sharing(queues[0]))
-        and not base.store.requires_placement(queues[0])
+        and not (base.store.requires_placement(queues[0]) or base.store.backfills(queues[0]))
         and not any(workload.evicted for workload in inputs.holders)
         and not any(g.front.awaits_victims or base.limits.slots(g.front) for g in inputs.groups)
     )

@@ -8,10 +8,13 @@ from typing import NamedTuple
 from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.insight.explain.spread_changes import describe_attempt
+from visibility.model.kueue.limits import limit_kind
 from visibility.model.kueue.workload import FlavorResource
 from visibility.model.quantity import format_amount
+from visibility.model.times import format_time
 from visibility.model.vocabulary import Waiting
 from visibility.scheduler.placement.attempts import Attempt
+from visibility.scheduler.placement.oversized import OversizedPod
 from visibility.scheduler.verdict import PERMANENT, Blocker, Reason, Verdict
 
 
@@ -51,10 +54,12 @@ class Cause(NamedTuple):
     until: int = 0
     head: BlockingHead | None = None
     concurrency_limit: str = ""
+    is_closed: bool = False
+    """Whether that limit lets no Job run at all."""
 
     @property
     def permanent(self) -> bool:
-        return self.reason in PERMANENT
+        return self.reason in PERMANENT or self.is_closed
 
 
 class Why(NamedTuple):
@@ -67,6 +72,7 @@ class Why(NamedTuple):
     """False if there was too much to look at to know whether others go first."""
     is_refused: bool = False
     """Whether the cause is Kueue's own, for we see none."""
+    starved_since: int = 0
 
     @property
     def reason(self) -> str:
@@ -81,6 +87,7 @@ _LEAD_INS: dict[str, str] = {
     Waiting.NO_MATCHING_FLAVOR: "No flavor matches: ",
     Reason.REFUSED: "The Job would be refused: ",
 }
+_ALWAYS_TOLD = (Reason.TOO_LARGE, Reason.STARVED)
 _MOST_CLAUSES = 3
 REFUSED_BY_KUEUE = "Kueue has refused it"
 
@@ -99,7 +106,9 @@ def verdict_causes(snapshot: Snapshot, node: QuotaNode, verdict: Verdict) -> tup
     blockers = sorted(verdict.blockers, key=lambda b: -fitting(b.attempt) if b.attempt else 0)
     causes = [_cause(snapshot, node, blocker) for blocker in blockers]
     causes.sort(key=lambda cause: cause.reason != verdict.reason)
-    if not causes or causes[0].reason != verdict.reason:
+    if verdict.reason is Waiting.FOR_QUOTA and verdict.hinges_on_backfill:
+        causes.sort(key=lambda cause: cause.reason != Reason.RESERVED)
+    elif not causes or causes[0].reason != verdict.reason:
         causes.insert(0, Cause(verdict.reason, f"no flavor of ClusterQueue {node.name} has room"))
     return tuple(causes)
 
@@ -113,6 +122,9 @@ def _cause(snapshot: Snapshot, node: QuotaNode, blocker: Blocker) -> Cause:
     cause = Cause(blocker.reason, str(blocker), pod_set, flavor, resource, requested)
     if blocker.slot:
         return limit_cause(snapshot, blocker)
+    if start := blocker.reserved_from:
+        message = f"{blocker}, from {format_time(start)}; only what ends by then may use it"
+        return cause._replace(reason=Reason.RESERVED, message=message, resource="", until=start)
     if attempt := blocker.attempt:
         where = f"on flavor {' and '.join(attempt.wanted.flavors)}, " if flavor else ""
         return cause._replace(message=where + describe_attempt(attempt))
@@ -140,6 +152,11 @@ def limit_cause(snapshot: Snapshot, blocker: Blocker) -> Cause:
     assert blocker.slot is not None
     limit = snapshot.limits.find(blocker.slot.limit)
     assert limit is not None
+    if not limit.max_running:
+        message = (
+            f"{limit_kind(limit.key)} {limit.name} has maxRunning: 0, and must be raised first"
+        )
+        return Cause(blocker.reason, message, concurrency_limit=limit.name, is_closed=True)
     numbers = f"{snapshot.limits.taken[blocker.slot]} running, at most {limit.max_running}"
     return Cause(blocker.reason, f"{blocker} ({numbers})", concurrency_limit=limit.name)
 
@@ -162,7 +179,27 @@ def headline(causes: Sequence[Cause]) -> str:
     else:
         text = "; ".join(list(dict.fromkeys(cause.message for cause in alike))[:_MOST_CLAUSES])
     text = ("" if text.startswith(REFUSED_BY_KUEUE) else _LEAD_INS.get(first.reason, "")) + text
+    # Without these, the first cause would suggest that waiting is all it takes.
+    besides = (c for c in causes if c.reason in _ALWAYS_TOLD and c.reason != first.reason)
+    return " ".join(map(_sentence, (text, *(cause.message for cause in besides))))
+
+
+def _sentence(text: str) -> str:
     return text[0].upper() + text[1:] + ("" if text.endswith(("?", ".")) else ".")
+
+
+def too_large(pod: OversizedPod) -> Cause:
+    asked, most = (format_amount(pod.resource, n) for n in (pod.requested, pod.largest))
+    message = (
+        f"one pod needs {asked} {pod.resource}, and the largest node that it could use has {most}; "
+        "it takes smaller pods or a larger node"
+    )
+    return Cause(Reason.TOO_LARGE, message, pod.pod_set, "", pod.resource, pod.requested)
+
+
+def starved(passed_by: int) -> Cause:
+    message = f"{passed_by:,} later Workloads have passed it, and nothing is reserved for it"
+    return Cause(Reason.STARVED, message)
 
 
 def amounts_in_words(amounts: Iterable[tuple[str, int]]) -> str:

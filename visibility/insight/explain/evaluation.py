@@ -26,6 +26,7 @@ from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.steps import Steps
+from visibility.scheduler.backfill.passing import outlasted
 from visibility.scheduler.decide import decide, request_in
 from visibility.scheduler.heads.cohort import CohortHeads
 from visibility.scheduler.heads.heads import Heads
@@ -83,7 +84,7 @@ class CohortEvaluation:
         self._tree = tree
         self._on_cut_short = on_cut_short
         self._as_of = self._revisions()
-        self._verdicts = FIFOCache[tuple[str, SchedulingRequest], SharedVerdict](_MOST_KEPT)
+        self._verdicts = FIFOCache[tuple[str, SchedulingRequest, int], SharedVerdict](_MOST_KEPT)
         self.lending = Lending()
         # These last until a head may be another.
         self._heads_as_of = -1
@@ -96,7 +97,7 @@ class CohortEvaluation:
         return self._as_of == self._revisions()
 
     def shared_verdict(self, queue: ClusterQueue, workload: Workload) -> SharedVerdict:
-        key = (queue.name, self._request(queue, workload))
+        key = self._key(queue, workload)
         try:
             return self._verdicts[key]
         except KeyError:
@@ -136,7 +137,7 @@ class CohortEvaluation:
         arrival = self._snapshot.ranking.arrival
         ours = (arrival(workload), workload.uid)
         earlier = sum((arrival(h.workload), h.workload.uid) < ours for h in rivals.heads)
-        key = (queue.name, self._request(queue, workload), workload.priority, earlier)
+        key = (*self._key(queue, workload), workload.priority, earlier)
         if (result := self._dry_runs.get(key)) is None:
             dry_run = self._dry_run([*rivals.heads, Head(queue, workload, verdict)])
             for head in rivals.heads:
@@ -176,6 +177,11 @@ class CohortEvaluation:
             snapshot.reservations.revision if blocks else 0,
             snapshot.assumed_pods.epoch if self._tree.requires_placement else 0,
         )
+
+    def _key(self, queue: ClusterQueue, workload: Workload) -> tuple[str, SchedulingRequest, int]:
+        """The last part is all that the passing of time changes."""
+        request, node = self._request(queue, workload), self._snapshot.quota.queues[queue.name]
+        return queue.name, request, len(outlasted(self._snapshot, node, request))
 
     def _request(self, queue: ClusterQueue, workload: Workload) -> SchedulingRequest:
         request = request_in(self._snapshot, queue, workload)
@@ -221,8 +227,10 @@ class CohortEvaluation:
 
     def _dry_run(self, heads: list[Head]) -> DryRun:
         """A dry run of the queues that these heads and their victims are in."""
-        names = [node.name for node in itertools.islice(self._tree.root.queues(), _FEW_QUEUES + 1)]
-        if len(names) > _FEW_QUEUES:
+        # A backfill reservation rests on the holders of all queues.
+        most = None if self._snapshot.backfill.in_tree(self._tree.root) else _FEW_QUEUES + 1
+        names = [node.name for node in itertools.islice(self._tree.root.queues(), most)]
+        if len(names) == most:
             verdicts = (head.verdict for head in heads if head.verdict)
             names = [victim.holder.cluster_queue for each in verdicts for victim in each.victims]
         return DryRun(self._snapshot, self._tree.root, [*names, *(h.queue.name for h in heads)])

@@ -34,6 +34,7 @@ class SuggestedChange(NamedTuple):
     node_selector_keys: tuple[str, ...] = ()
     local_queue: str = ""
     priority_class: str = ""
+    time_limit: int | None = None
 
 
 class PodChange(NamedTuple):

@@ -9,6 +9,7 @@ from visibility.insight.explain.causes import BlockingHead, Cause, Why, limit_ca
 from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.placement_status import PlacementStatuses
 from visibility.insight.positions.index import PositionIndex
+from visibility.insight.positions.overtaking import Overtaking
 from visibility.insight.request_totals import RequestTotals
 from visibility.insight.stand_ins import is_stored
 from visibility.jobframework.job_workload import WORKLOAD_PRIORITY_CLASS
@@ -21,6 +22,7 @@ from visibility.model.names import Mode
 from visibility.model.times import format_time
 from visibility.model.vocabulary import CheckState, Eviction, Waiting
 from visibility.scheduler.concurrency_limits import decide_without_queue, limit_blockers
+from visibility.scheduler.placement.oversized import oversized_pod
 from visibility.scheduler.verdict import PERMANENT, Reason
 from visibility.workload.obstacles import SETTINGS_UNKNOWN, obstacles, queue_obstacles
 
@@ -51,9 +53,26 @@ class Reasons:
     _request_totals: RequestTotals
     _evaluations: CohortEvaluations
     _placement_statuses: PlacementStatuses
+    _overtaking: Overtaking
 
     def why(self, workload: Workload) -> Why:
         """All in a Workload's way. It need not be stored, nor be the latest version."""
+        why, snapshot = self._why(workload), self._snapshot
+        if workload.reservation or why.verdict or why.is_refused:
+            return why
+        queue = snapshot.store.cluster_queue_of(workload.local_queue)
+        if queue and not workload.problem and (pod := oversized_pod(snapshot, queue, workload)):
+            return why._replace(causes=(*why.causes, causes.too_large(pod)), needs_change=True)
+        if why.needs_change or any(cause.is_closed for cause in why.causes):
+            return why._replace(needs_change=True)
+        if queue and why.reason == Waiting.FOR_QUOTA and not snapshot.store.backfills(queue):
+            passed = self._overtaking.of(queue.name, workload)
+            if passed.is_starved(snapshot.now):
+                found = (*why.causes, causes.starved(passed.by))
+                return why._replace(causes=found, starved_since=passed.first)
+        return why
+
+    def _why(self, workload: Workload) -> Why:
         paused = self._snapshot.store.admission_paused
         if paused and workload.reservation and not (workload.admitted or workload.evicted):
             return Why((Cause(*SETTINGS_UNKNOWN), *_unready_checks(workload)))

@@ -17,9 +17,10 @@ from visibility.jobframework.scope import ManagedBy
 from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
 from visibility.model import names
 from visibility.model.core.resizing import GATE_IS_OFF
+from visibility.model.estimate_text import exactly
 from visibility.model.kueue.workload import Workload
 from visibility.model.names import Mode
-from visibility.scheduler.verdict import Fit
+from visibility.scheduler.verdict import Fit, Verdict
 
 
 class Suggestion(NamedTuple):
@@ -58,7 +59,9 @@ class Suggestions:
         elif (queue := self._snapshot.store.cluster_queue_of(workload.local_queue)) and not (
             queue.problem or workload.key in self._snapshot.reservations.holders
         ):
-            for proposal in self._evaluations.of(queue).shared_verdict(queue, workload).pod_changes:
+            shared = self._evaluations.of(queue).shared_verdict(queue, workload)
+            yield from _shorter(workload, shared.verdict, now)
+            for proposal in shared.pod_changes:
                 if self._takes_effect(workload, job, proposal):
                     yield proposal.change, replace(workload, pod_sets=proposal.pod_sets)
 
@@ -119,6 +122,26 @@ class Suggestions:
             # Before Kubernetes 1.36 a Job's requests can only be changed by submitting it again.
             message += ", if it is edited in place and so keeps its position"
         return Suggestion(change, message + ".", tuple(sorted(reserved.admission.flavors)))
+
+
+def _shorter(
+    workload: Workload, verdict: Verdict, now: float
+) -> Iterator[tuple[SuggestedChange, Workload]]:
+    """The longest time limit with which it would end before a backfill reservation begins."""
+    start = max((blocker.reserved_from for blocker in verdict.blockers), default=0)
+    if (seconds := start - int(now) - workload.stop_seconds) <= 0:
+        return
+    # Rounded down, so that it still holds by the time that somebody has typed it.
+    step = next(step for step in (600, 60, 10, 1) if seconds >= 3 * step or step == 1)
+    limit = max(1, (seconds - step // 2) // step * step) + workload.past_execution_seconds
+    field = (
+        f"label {names.MAX_EXECUTION_TIME_LABEL}"
+        if workload.job_uid
+        else "spec.maximumExecutionTimeSeconds"
+    )
+    words = f"with a time limit of {exactly(limit)} ({field}={limit})"
+    change = SuggestedChange("ShorterTimeLimit", words, time_limit=limit)
+    yield change, replace(workload, max_execution_seconds=limit)
 
 
 def _edit(old: Job, new: Job) -> JobUpdate:

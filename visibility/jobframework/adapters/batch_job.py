@@ -6,12 +6,13 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
-from visibility.jobframework.job import Job, JobPodSet, JobResult, not_positive, positive
+from visibility.jobframework.job import Job, JobPodSet, JobResult, not_positive
 from visibility.jobframework.paths import Path, at
 from visibility.model import kinds, names
 from visibility.model.core.resizing import GATE_IS_OFF, is_immutable, may_be_resized
 from visibility.model.document import Document
 from visibility.model.kueue.workload import MAIN_POD_SET
+from visibility.model.meta import positive
 
 # The Job's end is certain, and it only waits for its pods to stop.
 _DECIDED = ("FailureTarget", "SuccessCriteriaMet")
@@ -84,6 +85,7 @@ class BatchJob(Job, frozen=True, gc=False, kw_only=True):
             parallelism=parallelism,
             scalable=annotations.get(names.EQUAL_COMPLETIONS_ANNOTATION) != "true",
             active_deadline_seconds=spec.get("activeDeadlineSeconds"),
+            enforced_deadline=_enforced_deadline(spec),
             has_start_time=bool(status.get("startTime")),
             replaces_pods=_replaces_pods(spec, status, succeeded + uncounted),
             outcome=_outcome(status),
@@ -166,3 +168,8 @@ def _outcome(status: Document) -> JobResult | None:
         if condition["type"] in ("Complete", "Failed") and condition["status"] == "True":
             return JobResult(condition["type"] == "Complete", condition.get("message", ""))
     return None
+
+
+def _enforced_deadline(spec: Document) -> int | None:
+    is_built_in = spec.get("managedBy") in (None, "kubernetes.io/job-controller")
+    return positive(str(spec.get("activeDeadlineSeconds"))) if is_built_in else None

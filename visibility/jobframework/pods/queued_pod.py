@@ -6,13 +6,13 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from visibility.jobframework.job import Job, JobPodSet, JobResult, not_positive, positive
+from visibility.jobframework.job import Job, JobPodSet, JobResult, not_positive
 from visibility.jobframework.paths import Path
 from visibility.model import kinds, names
 from visibility.model.document import Document
 from visibility.model.kueue import topology
 from visibility.model.kueue.workload import MAIN_POD_SET
-from visibility.model.meta import Key
+from visibility.model.meta import Key, positive
 from visibility.model.selectors import is_label_value, is_subdomain
 from visibility.model.times import parse_time
 

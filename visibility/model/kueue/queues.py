@@ -7,13 +7,13 @@ import msgspec
 from visibility.model.document import Document
 from visibility.model.kueue.workload import FlavorResource
 from visibility.model.meta import Conditions, Record, parse_conditions, record_fields
-from visibility.model.names import REQUIRE_PLACEMENT_ANNOTATION
+from visibility.model.names import BACKFILL_ANNOTATION, REQUIRE_PLACEMENT_ANNOTATION
 from visibility.model.quantity import NANO, Quantities, parse_quantities, parse_quantity, to_amount
 from visibility.model.selectors import Selector, parse_selector
 from visibility.model.times import parse_time
 from visibility.model.vocabulary import PreemptionPolicy, StopPolicy
 
-_ODD_PLACEMENT = f"a value of {REQUIRE_PLACEMENT_ANNOTATION} other than true or false"
+_SWITCHES = (REQUIRE_PLACEMENT_ANNOTATION, BACKFILL_ANNOTATION)
 _QUOTA_FIELDS = ("nominalQuota", "borrowingLimit", "lendingLimit")
 
 
@@ -57,7 +57,8 @@ class QueuePolicy(msgspec.Struct, frozen=True, kw_only=True):
     usage_based: bool = False
     checks: tuple[CheckRule, ...] = ()
     requires_placement: bool = False
-    """Set by an annotation, not by the spec."""
+    backfill: bool = False
+    """These two are set by annotations, not by the spec."""
 
     @property
     def flavors(self) -> list[str]:
@@ -105,11 +106,17 @@ class LocalQueue(Record, frozen=True, kw_only=True):
 def parse_cluster_queue(document: Document) -> ClusterQueue:
     spec, status = document.get("spec") or {}, document.get("status") or {}
     annotations = document["metadata"].get("annotations") or {}
-    placement = annotations.get(REQUIRE_PLACEMENT_ANNOTATION, "false")
+    given = {key: annotations.get(key, "false") for key in _SWITCHES}
+    switches = {key for key, value in given.items() if value == "true"}
     try:
-        policy, problem = _parse_policy(spec, placement == "true"), ""
+        policy, problem = _parse_policy(spec, switches), ""
         asked = {
-            _ODD_PLACEMENT: placement not in ("true", "false"),
+            **{
+                f"a value of {key} other than true or false": value not in ("true", "false")
+                for key, value in given.items()
+            },
+            f"{BACKFILL_ANNOTATION} with StrictFIFO": policy.strict
+            and BACKFILL_ANNOTATION in switches,
             "concurrent admission": spec.get("concurrentAdmissionPolicy"),
         }
     except ValueError as error:
@@ -164,18 +171,19 @@ def _weight(spec: Document) -> float:
     return parse_quantity((spec.get("fairSharing") or {}).get("weight", 1)) / NANO
 
 
-def _parse_policy(spec: Document, requires_placement: bool) -> QueuePolicy:
+def _parse_policy(spec: Document, switches: set[str]) -> QueuePolicy:
     fungibility, preemption = spec.get("flavorFungibility") or {}, spec.get("preemption") or {}
     borrowing = preemption.get("borrowWithinCohort") or {}
     selector = spec.get("namespaceSelector")
     rules = (spec.get("admissionChecksStrategy") or {}).get("admissionChecks") or ()
     mode = (spec.get("admissionScope") or {}).get("admissionMode")
     when_can_preempt = fungibility.get("whenCanPreempt", "TryNextFlavor")
+    strict = spec.get("queueingStrategy") == "StrictFIFO"
     return QueuePolicy(
         cohort=spec.get("cohortName", ""),
         groups=tuple(map(_parse_group, spec.get("resourceGroups") or ())),
         quotas=_parse_quotas(spec),
-        strict=spec.get("queueingStrategy") == "StrictFIFO",
+        strict=strict,
         namespaces=None if selector is None else parse_selector(selector),
         stop=StopPolicy(spec.get("stopPolicy") or "None"),
         next_flavor_before_borrowing=fungibility.get("whenCanBorrow") == "TryNextFlavor",
@@ -188,7 +196,8 @@ def _parse_policy(spec: Document, requires_placement: bool) -> QueuePolicy:
         weight=_weight(spec),
         usage_based=mode == "UsageBasedAdmissionFairSharing",
         checks=tuple(CheckRule(r["name"], frozenset(r.get("onFlavors") or ())) for r in rules),
-        requires_placement=requires_placement,
+        requires_placement=REQUIRE_PLACEMENT_ANNOTATION in switches,
+        backfill=BACKFILL_ANNOTATION in switches and not strict,
     )
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from visibility.model import vocabulary
 from visibility.model.kueue.limits import ConcurrencySlot
-from visibility.model.kueue.workload import PodSet, Workload, remaining_pods
+from visibility.model.kueue.workload import BackfillReservation, PodSet, Workload, remaining_pods
 
 
 class SchedulingRequest(msgspec.Struct, frozen=True, gc=False):
@@ -28,6 +28,8 @@ class SchedulingRequest(msgspec.Struct, frozen=True, gc=False):
     """It was preempted, and now waits for victims of its own."""
     was_reclaimed: bool
     is_preempted_too_often: bool
+    holds_quota_for: int | None
+    backfill: BackfillReservation | None
     arrival: tuple[int, int] = (0, 0)
     """Set only where it decides who may be preempted, since no two Workloads share it."""
 
@@ -46,6 +48,8 @@ class SchedulingRequest(msgspec.Struct, frozen=True, gc=False):
             was_preempted and awaits_victims,
             was_preempted and workload.was_reclaimed,
             was_preempted and workload.is_preempted_too_often,
+            workload.holds_quota_for,
+            workload.backfill,
         )
 
     def remaining(self, pod_set: PodSet) -> int:

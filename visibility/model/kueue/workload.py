@@ -1,5 +1,6 @@
 """The Workload record: what a job asks of a queue, and what it has been given."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +14,7 @@ from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.topology import TopologyAssignment, TopologyRequest
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
 from visibility.model.times import parse_micros
-from visibility.model.vocabulary import Eviction, Waiting
+from visibility.model.vocabulary import BackfillBasis, Eviction, Waiting
 
 SHRINKABLE = "true"
 MAIN_POD_SET = "main"
@@ -21,6 +22,9 @@ MOST_POD_SETS = 18
 _FREE_PREEMPTIONS, _SECONDS_PER_PREEMPTION = 3, 600
 # Or one long run in the past would let it take part in a loop for hours.
 _MOST_PREEMPTIONS = 6
+DEFAULT_GRACE_SECONDS = 30
+# For the writes that start and stop a job, and for a change of leader between them.
+_CONTROLLER_SECONDS = 20
 
 JobRef = tuple[str, str, str]
 """The framework, namespace and name of a job. Pods go by the name of their Workload."""
@@ -71,6 +75,32 @@ class Admission(msgspec.Struct, frozen=True, gc=False):
         return {fr.flavor for assignment in self.assignments for fr, _ in assignment.usage}
 
 
+def total_usage(assignments: Iterable[PodSetAssignment]) -> Usage:
+    usage: Usage = {}
+    for assignment in assignments:
+        for fr, amount in assignment.usage:
+            usage[fr] = usage.get(fr, 0) + amount
+    return usage
+
+
+class BackfillReservation(msgspec.Struct, frozen=True, gc=False):
+    """Quota that is kept for a waiting Workload from a time on."""
+
+    admission: Admission
+    start: int
+    basis: BackfillBasis
+    since: int
+    """When the Workload became the one that quota is kept for."""
+    generation: int
+    borrows: bool = False
+    awaited: frozenset[int] = frozenset()
+    """Checksums of the UIDs of holders that have no time limit, and are expected to have ended."""
+
+    @property
+    def is_promise(self) -> bool:
+        return self.basis is BackfillBasis.PROMISED
+
+
 class AdmissionCheckState(msgspec.Struct, frozen=True, gc=False):
     name: str
     state: str
@@ -109,6 +139,10 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     priority_class: PriorityClassRef | None = None
     active: bool = True
     max_execution_seconds: int | None = None
+    deadline_seconds: int | None = None
+    """Its Job's activeDeadlineSeconds, which counts anew from each start."""
+    grace_seconds: int = DEFAULT_GRACE_SECONDS
+    """The longest terminationGracePeriodSeconds of its pods."""
     pod_sets: tuple[PodSet, ...] = ()
 
     conditions: Conditions = ()
@@ -119,6 +153,8 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     requeue_at: int | None = None
     past_execution_seconds: int = 0
     resource_requests: ResourceRequests = ()
+    backfill: BackfillReservation | None = None
+    promise_moved_by: str = ""
     other_status: Document | None = None
     """Fields that few Workloads have, as stored. An apply in Kueue's name must repeat them."""
 
@@ -168,6 +204,20 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         """Whether it holds room in a Topology."""
         given = self.admission.assignments if self.admission else ()
         return any(each.topology for each in given) and self.reservation is not None
+
+    @property
+    def stop_seconds(self) -> int:
+        """How long it may keep its quota after its time limit."""
+        return self.grace_seconds + _CONTROLLER_SECONDS
+
+    @property
+    def holds_quota_for(self) -> int | None:
+        """The most seconds from its admission until its quota is free. None without a limit."""
+        limit = self.deadline_seconds
+        if self.max_execution_seconds is not None:
+            left = max(0, self.max_execution_seconds - self.past_execution_seconds)
+            limit = min(left, limit or left)
+        return None if limit is None else limit + self.stop_seconds
 
     @property
     def cannot_shrink(self) -> str:
@@ -276,6 +326,13 @@ def parse_stamp(annotations: dict[str, str]) -> int | None:
     except (KeyError, ValueError):
         return None
     return stamp if stamp >= 0 else None
+
+
+def grace_seconds(templates: Iterable[Document]) -> int:
+    """The longest that the pods of these templates may take to stop."""
+    given = ((each.get("spec") or {}).get("terminationGracePeriodSeconds") for each in templates)
+    periods = (n if isinstance(n, int) else DEFAULT_GRACE_SECONDS for n in given)
+    return min(max(0, max(periods, default=0)), 2**31)
 
 
 def remaining_pods(pod_set: PodSet, reclaimable: tuple[tuple[str, int], ...]) -> int:

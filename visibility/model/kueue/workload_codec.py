@@ -8,22 +8,25 @@ from msgspec.structs import replace
 from visibility.model import names, vocabulary
 from visibility.model.core.pod_rules import parse_rules
 from visibility.model.core.shape import parse_shape
-from visibility.model.core.sizes import Size, parse_minimums
+from visibility.model.core.sizes import parse_minimums
 from visibility.model.document import Document
 from visibility.model.interning import interner
 from visibility.model.kueue import topology
-from visibility.model.kueue.limits import ConcurrencySlot, limit_kind
+from visibility.model.kueue.admission_codec import (
+    backfill_patch,
+    parse_admission,
+    parse_backfill,
+    render_admission,
+)
 from visibility.model.kueue.workload import (
     MAIN_POD_SET,
     SHRINKABLE,
-    Admission,
     AdmissionCheckState,
-    FlavorResource,
     PodSet,
-    PodSetAssignment,
     PriorityClassRef,
     ResourceRequests,
     Workload,
+    grace_seconds,
     parse_stamp,
 )
 from visibility.model.meta import (
@@ -31,14 +34,12 @@ from visibility.model.meta import (
     controller_of,
     labels_of,
     parse_conditions,
+    positive,
     record_fields,
     render_conditions,
 )
-from visibility.model.quantity import format_amount, parse_quantity, to_amount
 from visibility.model.times import format_time, parse_time
 
-# A Workload whose usage cannot be read might hold any amount, so it is charged all there is.
-_UNREADABLE_AMOUNT = 2**63
 _pod_sets = interner(4096)
 _seconds = interner(64)
 _requests = interner(4096)
@@ -104,15 +105,19 @@ def parse_workload(document: Document) -> Workload:
         priority_class=PriorityClassRef(ref["kind"], ref["name"]) if ref else None,
         active=spec.get("active") is not False,
         max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
+        deadline_seconds=positive(annotations.get(names.DEADLINE_ANNOTATION)) if job_uid else None,
+        grace_seconds=grace_seconds(p.get("template") or {} for p in spec.get("podSets") or ()),
         pod_sets=pod_sets,
         conditions=parse_conditions(status),
-        admission=_parse_admission(status.get("admission"), pod_sets, namespace),
+        admission=parse_admission(status.get("admission"), pod_sets, namespace),
         checks=tuple(map(_parse_check, status.get("admissionChecks") or ())),
         reclaimable=tuple((p["name"], p["count"]) for p in status.get("reclaimablePods") or ()),
         requeue_count=requeue.get("count") or 0,
         requeue_at=parse_time(requeue.get("requeueAt")) or None,
         past_execution_seconds=status.get("accumulatedPastExecutionTimeSeconds") or 0,
         resource_requests=_parse_requests(status.get("resourceRequests")),
+        backfill=parse_backfill(status.get("backfillReservation")),
+        promise_moved_by=status.get("promiseMovedBy", ""),
         other_status={key: status[key] for key in _OTHER_STATUS.intersection(status)} or None,
     )
 
@@ -168,42 +173,6 @@ def _listing(metadata: Document, priority: int, queue_name: str) -> bytes:
     return orjson.dumps(item).removesuffix(b"}")
 
 
-def _parse_admission(
-    document: Document | None, pod_sets: tuple[PodSet, ...], namespace: str
-) -> Admission | None:
-    if not document:
-        return None
-    counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
-    assignments = []
-    for given in document.get("podSetAssignments") or ():
-        name, amounts = given.get("name", MAIN_POD_SET), given.get("resourceUsage") or {}
-        usage = tuple(
-            (FlavorResource(intern(flavor), intern(r)), _amount(r, amounts.get(r, 0)))
-            for r, flavor in sorted((given.get("flavors") or {}).items())
-        )
-        sizes = tuple(
-            Size(s["containerIndex"], s["resource"], _amount(s["resource"], s["quantity"]))
-            for s in given.get("shrunkRequests") or ()
-        )
-        count = given.get("count", counts.get(name, 1))
-        domains = topology.parse_assignment(given.get("topologyAssignment"))
-        assignments.append(PodSetAssignment(name, count, usage, sizes, domains))
-    slots = tuple(
-        ConcurrencySlot(
-            (namespace if s["kind"] == "ConcurrencyLimit" else "", s["name"]), s.get("value", "")
-        )
-        for s in document.get("concurrencySlots") or ()
-    )
-    return Admission(intern(document.get("clusterQueue", "")), tuple(assignments), slots)
-
-
-def _amount(resource: str, value: object) -> int:
-    try:
-        return to_amount(resource, parse_quantity(value))
-    except ValueError:
-        return _UNREADABLE_AMOUNT
-
-
 def _parse_requests(entries: list[Document] | None) -> ResourceRequests:
     if not entries:
         return ()
@@ -226,11 +195,11 @@ def _parse_check(document: Document) -> AdmissionCheckState:
 
 def status_patch(old: Workload, new: Workload) -> Document:
     """A merge patch with only what changed, so that other controllers' fields are left alone."""
-    patch: Document = {}
+    patch = backfill_patch(old, new)
     if new.conditions != old.conditions:
         patch["conditions"] = render_conditions(new.conditions)
     if new.admission != old.admission:
-        patch["admission"] = _render_admission(new.admission) if new.admission else None
+        patch["admission"] = render_admission(new.admission) if new.admission else None
         before, after = old.admission, new.admission
         if before and after and before.assignments == after.assignments:
             # Another writer may have put more in them than we keep.
@@ -270,6 +239,8 @@ def applied_status(old: Workload, new: Workload) -> Document | None:
         return None
     if (old.checks and old.checks != new.checks) or new.sizes:
         return None
+    if any(each.backfill or each.promise_moved_by for each in (old, new)):
+        return None
     if admission and (admission.slots or not admission.cluster_queue):
         return None
     conditions = tuple(c for c in new.conditions if c.type in _APPLIED_CONDITIONS)
@@ -283,34 +254,6 @@ def _without_nulls(patch: Document) -> Document:
         for key, value in patch.items()
         if value is not None
     }
-
-
-def _render_admission(admission: Admission) -> Document:
-    slots = [{"kind": limit_kind(key), "name": key[1], "value": v} for key, v in admission.slots]
-    return {
-        "clusterQueue": admission.cluster_queue or None,
-        "concurrencySlots": slots or None,
-        "podSetAssignments": list(map(_render_assignment, admission.assignments)),
-    }
-
-
-def _render_assignment(given: PodSetAssignment) -> Document:
-    document: Document = {
-        "name": given.pod_set,
-        "count": given.count,
-        "flavors": {fr.resource: fr.flavor for fr, _ in given.usage},
-        "resourceUsage": {fr.resource: format_amount(fr.resource, n) for fr, n in given.usage},
-    }
-    if given.sizes:
-        document["shrunkRequests"] = list(map(_render_size, given.sizes))
-    if given.topology:
-        document["topologyAssignment"] = topology.render_assignment(given.topology)
-    return document
-
-
-def _render_size(size: Size) -> Document:
-    quantity = format_amount(size.resource, size.amount)
-    return {"containerIndex": size.container, "resource": size.resource, "quantity": quantity}
 
 
 def _render_check(check: AdmissionCheckState) -> Document:

@@ -4,12 +4,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from visibility.cache.quota.tree import QuotaNode
 from visibility.cache.snapshot import Snapshot
 from visibility.model.core.sizes import Size
 from visibility.model.kueue.queues import ClusterQueue, ResourceGroup
 from visibility.model.kueue.scheduling_request import SchedulingRequest
 from visibility.model.kueue.workload import FlavorResource, PodSet, PodSetAssignment, Usage
 from visibility.model.vocabulary import Waiting
+from visibility.scheduler.backfill.passing import outlasted, reservation_blocker
 from visibility.scheduler.flavors.matching import TopologyMatcher, mismatches
 from visibility.scheduler.preemption import fair, quota_without, victim_finder
 from visibility.scheduler.verdict import Blocker, Fit, Shortfall, Verdict, Victim
@@ -42,13 +44,21 @@ class _Option(NamedTuple):
 class FlavorAssigner:
     """Assigns flavors to one Workload. It is valid for one state of the snapshot."""
 
-    def __init__(self, snapshot: Snapshot, queue: ClusterQueue, request: SchedulingRequest) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        queue: ClusterQueue,
+        request: SchedulingRequest,
+        later: QuotaNode | None = None,
+    ) -> None:
+        """`later` is the queue's quota at another time. Nothing is then preempted or reserved."""
         self._snapshot = snapshot
         self._queue = queue
         self._policy = queue.policy
-        self._node = snapshot.quota.queues[queue.name]
+        self._node = later or snapshot.quota.queues[queue.name]
         self._request = request
-        self._find_victims = victim_finder(snapshot, queue, request)
+        self._find_victims = victim_finder(snapshot, queue, request, may_preempt=later is None)
+        self._outlasted = () if later else outlasted(snapshot, self._node, request)
         self._covered = {r for group in queue.policy.groups for r in group.resources}
         self._topologies = TopologyMatcher(snapshot.store, queue)
         self.excluded: dict[tuple[str, str], Blocker] = {}
@@ -59,12 +69,16 @@ class FlavorAssigner:
     ) -> Verdict:
         """Gives each pod set its flavors. `sizes` are the lowered requests behind `per_pod`."""
         refusal, given = self._assign_in_order(per_pod, counts, sizes)
-        if refusal.viable or not self._request.awaits_victims:
+        reserved = self._request.backfill if len(counts) > 1 else None
+        if refusal.viable or not (self._request.awaits_victims or reserved):
             return refusal
         # Once its victims have left, a pod set may prefer a flavor that leads nowhere. Were it to
         # give up then, they would return and be evicted again, for ever.
         always = self.excluded
         untried = deque(_exclusions(given))
+        if reserved:
+            # The same goes for the flavors that were promised to it.
+            untried.appendleft(_all_but(self._policy.flavors, reserved.admission.assignments))
         for _ in range(_MOST_RETRIES):
             if not untried:
                 break
@@ -128,6 +142,8 @@ class FlavorAssigner:
             reason = max(reasons, key=_SEVERITY.index)
             return Verdict(fit, reason=reason, blockers=tuple(blockers), shortfall=shortfall), given
         victims = self._find_victims(taken, None)
+        if victims and (reserved := self._reserved(taken, victims)):
+            return Verdict(Fit.NONE, reason=reserved.reason, blockers=(reserved, *blockers)), given
         fit, reason = self._fit(victims), Waiting.FOR_VICTIMS if victims else Waiting.FOR_QUOTA
         verdict = Verdict(fit, given, borrowing, victims, reason, tuple(blockers), None, shortfall)
         return verdict, given
@@ -193,12 +209,23 @@ class FlavorAssigner:
             if amount > limit or not self._may_preempt_for(fr, amount):
                 fit = Fit.NONE
             short.append((fr, amount))
+        if self._outlasted and not short:
+            frs = (FlavorResource(name, resource) for resource in wanted)
+            if reserved := self._reserved(
+                {fr: wanted[fr.resource] + taken.get(fr, 0) for fr in frs}
+            ):
+                return _Option(Fit.NONE, 0, (reserved._replace(pod_set=pod_set.name),), name)
         for fr, amount in short if fit is not Fit.NONE else ():
             victims = self._find_victims({fr: amount}, None)
             fit = min(fit, self._fit(victims))
             lender = quota_without(self._snapshot.quota, node, victims).lender(fr, amount)
             borrowing = max(borrowing, lender.height)
         return _Option(fit, borrowing, tuple(blockers), name)
+
+    def _reserved(self, usage: Usage, victims: Sequence[Victim] = ()) -> Blocker | None:
+        if not self._outlasted:
+            return None
+        return reservation_blocker(self._snapshot, self._node, self._outlasted, usage, victims)
 
     def _may_preempt_for(self, fr: FlavorResource, amount: int) -> bool:
         node = self._node
@@ -232,3 +259,13 @@ def _exclusions(given: Sequence[PodSetAssignment]) -> Iterator[dict[tuple[str, s
     for assignment in given:
         for flavor in dict.fromkeys(fr.flavor for fr, _ in assignment.usage):
             yield {(assignment.pod_set, flavor): _TRIED}
+
+
+def _all_but(
+    flavors: Sequence[str], given: Sequence[PodSetAssignment]
+) -> dict[tuple[str, str], Blocker]:
+    return {
+        (assignment.pod_set, flavor): _TRIED
+        for assignment in given
+        for flavor in set(flavors) - {fr.flavor for fr, _ in assignment.usage}
+    }

@@ -40,6 +40,7 @@ class Wait:
     request: SchedulingRequest
     blocks: bool
     """Whether it holds up the rest of its StrictFIFO queue."""
+    lacks_quota: bool = False
     general: Conditions = field(default_factory=dict)
     shortfall: Shortfall | None = None
     by_flavor: dict[str, Conditions] = field(default_factory=dict)

@@ -34,7 +34,7 @@ class Change(StrEnum):
     """Every class that waits for one of these is tried again when it happens."""
 
     QUOTA = auto()
-    """Any Workload in the cohort tree takes or frees quota."""
+    """Any Workload in the cohort tree takes or frees quota, or a backfill reservation changes."""
     CAPACITY = auto()
     """Any ClusterQueue in the tree is edited."""
     NODES = auto()

@@ -46,6 +46,9 @@ class Heads:
             case events.UsageChanged(name, usage, freed):
                 if tree := self._activate(name):
                     tree.note_usage(name, usage, freed)
+            case events.BackfillChanged(name):
+                if tree := self._activate(name):
+                    tree.note(Change.QUOTA)
             case events.SlotFreed(slot):
                 self._slot_freed(slot)
             case events.SlotFilled():

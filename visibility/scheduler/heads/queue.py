@@ -55,6 +55,8 @@ class QueueHeads:
         self._wait_lists = wait_lists
         self.revision = 0
         """Rises whenever the order of the groups, or their verdicts, may have changed."""
+        self.planned_as_of: int | None = None
+        """The tree's `releases` when backfill last looked for an earlier start."""
         self._classes: dict[object, EquivalenceClass] = {}
         self._order: SortedDict[HeadOrder, EquivalenceClass] = SortedDict()
         self._members: dict[Group, tuple[EquivalenceClass, Member]] = {}
@@ -148,6 +150,16 @@ class QueueHeads:
         members = heapq.merge(*(each.members for each in classes))
         return (self._snapshot.backlog.front(m.group) for m in members if m.group.ranks)
 
+    def lacking_quota(self, before: EquivalenceClass | None) -> Iterator[Workload]:
+        """The fronts that wait for quota, in order. Valid only straight after `candidates`."""
+        for key in self._order.irange(None, before.first.order if before else None, (True, False)):
+            if (
+                (each := self._order[key]).wait
+                and each.wait.lacks_quota
+                and not self.has_changed(each)
+            ):
+                yield self.front(each)
+
     def beyond_quota(self) -> Iterator[EquivalenceClass]:
         """The classes that wait for more quota than any of their flavors now has."""
         most = self._snapshot.quota.queues[self._name].potential_available
@@ -210,6 +222,10 @@ class QueueHeads:
             return wait
         if wait.blocks:
             wait.keeps = self._may_keep(queue, verdict)
+        wait.lacks_quota = verdict.reason is Waiting.FOR_QUOTA
+        if verdict.hinges_on_backfill and not verdict.hinges_on_nodes:
+            wait.general[Change.QUOTA] = ()
+            return wait
         if verdict.hinges_on_nodes:
             wait.general |= {Change.QUOTA: (), Change.NODES: ()}
             return wait

@@ -20,9 +20,11 @@ from visibility.scheduler.verdict import Victim
 
 
 def victim_finder(
-    snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest
+    snapshot: Snapshot, queue: ClusterQueue, preemptor: SchedulingRequest, may_preempt: bool = True
 ) -> Callable[[Usage, NodesFactory], tuple[Victim, ...]]:
     """The strategy: given a usage, it returns victims that make room, or none. It only reads."""
+    if not may_preempt:
+        return lambda usage, nodes: ()
     strategy = fair if fair.applies(snapshot.store, queue, preemptor) else classical
     return functools.partial(strategy.find_victims, snapshot, queue, preemptor)
 

@@ -57,6 +57,7 @@ _OUTPUT = Flag("-o --output", "FORMAT", "json, yaml or wide.", ("json", "yaml", 
 _DOCUMENT = Flag("-o --output", "FORMAT", "json or yaml: print the last state.", ("json", "yaml"))
 _WATCH = Flag("-w --watch", "", "Keep printing as things change.")
 _NO_HEADERS = Flag("--no-headers", "", "Leave out the table's first line.")
+_FILES = Flag("-f --filename", "FILE", "A file, a directory, or - for stdin.", repeats=True)
 _TARGETS = "TARGET is NAME or KIND/NAME: a Job, Workload, Pod, CronJob, JobSet, and so on."
 
 COMMANDS = {
@@ -101,7 +102,7 @@ COMMANDS = {
         "Show what would happen if a Job were submitted now.",
         "",
         (
-            Flag("-f --filename", "FILE", "A file, a directory, or - for stdin.", repeats=True),
+            _FILES,
             Flag(
                 "--validate",
                 "MODE",
@@ -112,6 +113,13 @@ COMMANDS = {
         ),
         ("-f train.yaml", "-f sweep/ -o json"),
         "Takes Jobs, CronJobs and all else that is queued, in YAML or JSON. Nothing is stored.",
+    ),
+    "whatif": Command(
+        "Show what a change to the queues would do, before it is applied.",
+        "",
+        (_FILES, _OUTPUT),
+        ("-f queues.yaml", "-f queues/ -o json"),
+        "Takes ClusterQueues, Cohorts, LocalQueues and ResourceFlavors. Nothing is stored.",
     ),
     "resize": Command(
         "Change the size of a Job that is waiting.",

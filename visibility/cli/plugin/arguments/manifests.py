@@ -71,7 +71,7 @@ def other_submissions(documents: list[tuple[str, Document]]) -> Iterator[Submiss
     groups: dict[tuple[str, str], Submission] = {}
     for source, document in documents:
         try:
-            job = json.loads(_bounded_json(document))
+            job = json.loads(bounded_json(document))
             metadata, labels = _mapping(job, "metadata"), _mapping(job, "metadata", "labels")
         except (ValueError, TypeError, RecursionError) as error:
             raise VisibilityError(f"{source}: {error}") from None
@@ -92,7 +92,7 @@ def other_submissions(documents: list[tuple[str, Document]]) -> Iterator[Submiss
 
 def submission(source: str, document: Document) -> Submission:
     try:
-        job = json.loads(_bounded_json(document))
+        job = json.loads(bounded_json(document))
         metadata = _mapping(job, "metadata")
         name = str(metadata.get("name") or metadata.get("generateName") or "(unnamed)")
         misplaced = [_mapping(job, "metadata", "annotations")]
@@ -128,7 +128,7 @@ def _opened(document: Any) -> list[Any]:
     return [implied | item if isinstance(item, dict) else item for item in items]
 
 
-def _bounded_json(document: Document) -> str:
+def bounded_json(document: Document) -> str:
     """The document as JSON. It stops early, since a few YAML aliases can stand for gigabytes."""
     parts, size = [], 0
     for part in json.JSONEncoder(separators=(",", ":")).iterencode(document):

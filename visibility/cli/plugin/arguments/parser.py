@@ -45,7 +45,7 @@ def parse(arguments: Sequence[str]) -> Options:
 
     given = vars(parser.parse_intermixed_args(words))
     if given["operands"] and not command.operands:
-        hint = "; name a file with -f" if name == "preview" else ""
+        hint = "; name a file with -f" if name in ("preview", "whatif") else ""
         parser.error(f"{name} takes only flags, not {given['operands'][0]!r}{hint}")
     options = Options()
     options.command = name

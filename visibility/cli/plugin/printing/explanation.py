@@ -35,6 +35,10 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     if item.get("ahead", {}).get("count") and not item.get("needsChange"):
         scarce = set() if wide else {blocker.get("resource") for blocker in blockers}
         lines.append([_ahead(item["ahead"], scarce)])
+    if reserved := item.get("backfill", {}).get("message"):
+        lines.append([reserved])
+    if item.get("passedBy") and not any(blocker["reason"] == "Starved" for blocker in blockers):
+        lines.append([f"It was passed by {counted(item['passedBy'], 'later workload')}."])
     if (share := item.get("fairSharing", {}).get("message")) and not item.get("needsChange"):
         lines.append([share])
     lines += [[Styled(sentence(s["message"]), Style.GOOD)] for s in item.get("suggestions", ())]

@@ -31,7 +31,9 @@ def summary(item: Document, *, qualified: bool = False) -> Line:
     """The headline, and the cause too where a position is missing or would mislead."""
     line = headline(item, qualified=qualified)
     unplaced = item["phase"] in ("Waiting", "Reserved") and "positionInClusterQueue" not in item
-    if item.get("message") and (unplaced or item.get("needsChange") or _lacks_nodes(item)):
+    is_starved = any(blocker["reason"] == "Starved" for blocker in item.get("blockers", ()))
+    misleads = is_starved or item.get("needsChange")
+    if item.get("message") and (unplaced or misleads or _lacks_nodes(item)):
         return [*line, " ", Styled(sentence(item["message"]), tone(item))]
     return line
 

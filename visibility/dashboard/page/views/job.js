@@ -45,6 +45,7 @@ export class JobView {
         h(
           "div.stack",
           !isRunning(position) && card("Why it waits", null, obstacles(position)),
+          position.backfill && card("Backfill", null, h("p", position.backfill.message)),
           position.suggestions &&
             card(
               "What would start it now",

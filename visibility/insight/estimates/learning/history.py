@@ -34,6 +34,10 @@ class History:
         self._local_queues: set[Key] = set()
         self._pools: set[Key] = set()
 
+    def copy_from(self, original: "History") -> None:
+        self.runs, self.calibrations = original.runs.copy(), original.calibrations.copy()
+        self._local_queues, self._pools = original._local_queues.copy(), original._pools.copy()
+
     def of(self, queue: Key) -> Runs:
         return self.runs.get(queue, ())
 

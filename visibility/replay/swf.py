@@ -1,19 +1,21 @@
 """Reads the Standard Workload Format of the Parallel Workloads Archive."""
 
-import codecs
 import gzip
+import json
 import math
 import re
 import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+from visibility.errors import VisibilityError
+
 FIELDS = 18
 _LARGEST = 2**31 - 1
 
 
-class TraceError(Exception):
-    pass
+class TraceError(VisibilityError):
+    """Names the file, and the line where there is one."""
 
 
 class Entry(NamedTuple):
@@ -23,6 +25,8 @@ class Entry(NamedTuple):
     limit: int | None
     user: int
     program: int
+    group: int = -1
+    queue: int = -1
 
 
 class Trace(NamedTuple):
@@ -63,9 +67,8 @@ def _text(path: Path) -> str:
             data = gzip.decompress(data)
     except (OSError, EOFError, zlib.error) as error:
         raise TraceError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Only comments have anything but ASCII, and in no fixed encoding.
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace").rstrip("\x1a")
+    return data.decode(json.detect_encoding(data), errors="replace").rstrip("\x1a")
 
 
 def _entry(fields: list[str]) -> Entry | None:
@@ -74,13 +77,15 @@ def _entry(fields: list[str]) -> Entry | None:
             f"the Standard Workload Format has {FIELDS} fields, separated by spaces; "
             f"found {len(fields)}"
         )
-    submitted, seconds, allocated, requested, limit, user, program = (
-        _number(fields, column) for column in (2, 4, 5, 8, 9, 12, 14)
+    submitted, seconds, allocated, requested, limit, user, program, group, queue = (
+        _number(fields, column) for column in (2, 4, 5, 8, 9, 12, 14, 13, 15)
     )
     cpus = requested if requested > 0 else allocated
     if submitted < 0 or seconds < 0 or cpus <= 0:
         return None
-    return Entry(submitted, seconds, cpus, limit if limit > 0 else None, user, program)
+    return Entry(
+        submitted, seconds, cpus, limit if limit > 0 else None, user, program, group, queue
+    )
 
 
 def _number(fields: list[str], column: int) -> int:
