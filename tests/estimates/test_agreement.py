@@ -196,6 +196,6 @@ def test_a_forecast_survives_any_change_between_its_slices(seed):
         if o.read(name).basis == "Computing":
             o.forecast(name)
             o.forecast(name)
-        basis, p50, p90 = o.read(name)
+        basis, p50, p90, _ = o.read(name)
         assert basis != "Computing"
         assert p50 is None or p50 <= p90

@@ -42,3 +42,25 @@ def test_edited_figures_still_give_finite_times(seed):
         Calibration(5, moments, (errors, errors)).correction().waits(Guess.of([1, 1e9], 1))
     )
     assert 0 <= median <= bound < math.inf
+
+
+def test_many_that_waited_together_teach_no_more_than_one():
+    guess, fresh = Guess.of([600], 0.1), Calibration()
+    alone, spell = fresh.after(guess, fresh.correction(), 6000), fresh
+    for _ in range(100):
+        spell = spell.after(guess, fresh.correction(), 6000, together=100)
+    medians = [each.correction().waits(guess)[0] for each in (alone, spell)]
+    assert medians[0] == pytest.approx(medians[1], rel=0.01)
+    assert medians[0] > 601
+
+
+@pytest.mark.parametrize("is_rate_right", [True, False])
+def test_it_leans_on_the_rate_of_ends_as_far_as_that_has_been_right(is_rate_right):
+    rng, calibration = random.Random(0), Calibration()
+    for _ in range(600):
+        by_rate = 2000 * rng.lognormvariate(0, 1)
+        guess = Guess.of([1000, 4000], 0.1, by_rate)
+        waited = by_rate if is_rate_right else 2000
+        calibration = calibration.after(guess, calibration.correction(), waited)
+    median, _ = calibration.correction().waits(Guess.of([1000, 4000], 0.1, 6000))
+    assert median == pytest.approx(6000 if is_rate_right else 2000, rel=0.1)

@@ -28,7 +28,7 @@ def test_each_waits_for_those_before_it_less_what_has_run():
     assert o.waits("b", "c") == about(600, 1200)
     o.world.wait(400)
     assert o.waits("b", "c") == about(200, 800)
-    basis, p50, p90 = o.read("c")
+    basis, p50, p90, _ = o.read("c")
     assert basis == "Simulated"
     assert p50 < p90 < p50 + 600
 
@@ -107,7 +107,7 @@ def test_a_run_that_is_stopped_at_its_limit_is_learned_and_a_preempted_one_is_no
 def test_no_time_is_given_without_history():
     o = Office().teach(600, 600)
     o.add(workload("a", maximumExecutionTimeSeconds=600), workload("b"), workload("c"))
-    assert o.read("b") == ("NotEnoughHistory", None, None)
+    assert o.read("b") == ("NotEnoughHistory", None, None, None)
     o.world.wait(600)
     o.world.finish("a")
     assert o.waits("c") == about(600)
@@ -219,7 +219,7 @@ def test_a_newcomer_has_no_time_until_the_next_forecast_unless_it_is_far_back():
     o.add(*(workload(f"w-{n}") for n in range(50)))
     o.forecast("w-1")
     o.add(workload("first", priority=9), workload("last"))
-    assert o.read("first") == ("Computing", None, None)
+    assert o.read("first") == ("Computing", None, None, None)
     assert [o.read("last").p50 - o.world.now] == about(51 * 600, rel=0.05)
 
 

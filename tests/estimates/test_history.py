@@ -19,13 +19,13 @@ def run(number):
 
 
 def test_replicas_agree_whatever_the_order_and_however_often():
-    runs, learned = [run(n) for n in range(100)], []
+    runs, learned = [run(n) for n in range(300)], []
     for seed in range(3):
         history = History()
-        for each in random.Random(seed).sample(runs * 2, 200):
+        for each in random.Random(seed).sample(runs * 2, 600):
             history.add(("ns", "lq"), (each,))
         learned.append(history.of(("ns", "lq")))
-    assert learned == [tuple(reversed(runs[-32:]))] * 3
+    assert learned == [tuple(reversed(runs[-256:]))] * 3
 
 
 def test_it_outlives_the_workloads_and_the_process():
@@ -118,3 +118,20 @@ def test_a_later_format_is_not_damage():
 )
 def test_owners_are_alike_but_for_their_serial_numbers(one, other, alike):
     assert (_family("Job", one) == _family("Job", other)) == alike
+
+
+def test_the_runs_past_the_first_32_are_stored_apart_and_restored():
+    history, office = History(), Office()
+    history.add(("ns", "lq"), tuple(map(run, range(200))))
+    (written,) = orjson.loads(text := stored.encode(history))["queues"]
+    assert (len(written["runs"]), len(written["earlier"])) == (32, 168)
+    run_to_end(office.estimator.restore(stored.decode(text)))
+    assert office.estimator.history.runs == history.runs
+
+
+def test_with_many_local_queues_each_keeps_fewer_runs():
+    history = History()
+    for n in range(1000):
+        history.add((f"team{n}", "lq"), (run(n),))
+    history.add(("ns", "lq"), tuple(map(run, range(200))))
+    assert len(history.of(("ns", "lq"))) == 32

@@ -38,7 +38,7 @@ def test_a_trace_is_read_however_it_was_saved(tmp_path, encode):
     earlier = "2 10 7 5.0 2 -1 -1 -1 -1 -1 1 -1 -1 -1 -1 -1 -1 -1"
     text = f"; Zürich\n; MaxProcs: 64\n\n{LINE}\n{earlier}\n{LINE.replace('600', '-1')}\n"
     (path := tmp_path / "t.swf").write_bytes(encode(text))
-    found = [swf.Entry(10, 5, 2, None, -1, -1), swf.Entry(50, 600, 8, 900, 3, -1)]
+    found = [swf.Entry(10, 5, 2, None, -1, -1), swf.Entry(50, 600, 8, 900, 3, -1, 3, -1)]
     assert swf.read(path) == (found, 64, 1)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -54,9 +55,18 @@ async def run(seed):
 
 
 def stored_facts(positions):
-    """Estimates, which also move the version, come from a history that a new replica lacks."""
+    """Estimates, which move the version too, and `passedBy` need a past that it may lack."""
     return [
-        position | {"estimate": None, "metadata": position["metadata"] | {"resourceVersion": None}}
+        position
+        | {
+            "estimate": None,
+            "passedBy": None,
+            "blockers": [b for b in position.get("blockers", ()) if b["reason"] != "Starved"],
+            "message": re.sub(
+                r" \d+ later Workloads have passed .*", "", position.get("message", "")
+            ),
+            "metadata": position["metadata"] | {"resourceVersion": None},
+        }
         for position in positions
     ]
 

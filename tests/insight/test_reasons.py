@@ -271,6 +271,8 @@ def test_every_reason_is_tested_and_documented():
     elsewhere.add(Waiting.TOPOLOGY)
     # This needs Pods; tests/jobframework has it.
     elsewhere.add(Reason.INCOMPLETE)
+    # test_backfill.py has these.
+    elsewhere |= {Reason.RESERVED, Reason.STARVED, Reason.TOO_LARGE}
     assert {reason for _, reason, *_ in CASES.values()} == every - elsewhere
     manual = (Path(__file__).parents[2] / "docs/reference/reasons.md").read_text()
     assert every <= set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE))

@@ -65,6 +65,8 @@ async def compare(seed):
         world.settle()
         leave()
         started = world.snapshot.reservations.holders.keys() - held
+        if any("Backfill" in doubt for doubt in status.get("approximateReasons", ())):
+            continue
         assert (keys(status["wouldStart"]), keys(status["wouldBePreempted"])) == (
             started,
             evicted & held,

@@ -100,5 +100,6 @@ def test_one_role_marks_admit_mode():
 def test_observe_roles_are_the_admit_roles_without_their_writes(role):
     # Limits exist in admit mode only.
     admit = {grant for grant in grants(Mode.ADMIT, role) if "concurrencylimits" not in grant[2]}
-    preview = {("create", names.GROUP, "queuepreviews")}
-    assert grants(Mode.OBSERVE, role) == (admit - writes(admit)) | preview
+    questions = {grant for grant in admit if grant[2] in ("queuepreviews", "queuewhatifs")}
+    assert grants(Mode.OBSERVE, role) == (admit - writes(admit)) | questions
+    assert len(questions) == (2 if role == "queue-visibility-admin" else 1)

@@ -75,10 +75,12 @@ def quota_figures(snapshot):
 
 def reasons(insight):
     def why(workload):
-        return run_to_end(insight.evaluations.ask(lambda: insight.why(workload)))
+        found = run_to_end(insight.evaluations.ask(lambda: insight.why(workload)))
+        # A new replica has not seen those that passed it and are gone.
+        return [cause for cause in found.causes if cause.reason != "Starved"], found[1]
 
     waiting = [w for w in insight.store.workloads.values() if w.admissible]
-    return {workload.key: why(workload)[:2] for workload in waiting}
+    return {workload.key: why(workload) for workload in waiting}
 
 
 @pytest.mark.parametrize("seed", share(range(12), one_in=4))

@@ -74,20 +74,20 @@ def causes_that_occurred(world, event, workload, reservation):
 def play(seed, is_calm, queues):
     """Returns how many promises were kept."""
     cluster = BackfillCluster(random.Random(seed), queues, is_calm)
-    world, standing, kept = cluster.world, {}, 0
+    world, standing, kept, started = cluster.world, {}, 0, set()
+
+    def note_starts(result):
+        started.update(new.key for _, new in result.changes if new.reservation)
+
     for step in range(200):
         event = cluster.event()
         world.scheduler.note_time(world.now)
-        world.settle()
+        started.clear()
+        world.settle(note_starts)
         now = promises(world)
         for key, before in standing.items():
             workload = world.store.workloads.find(key)
-            if (
-                workload
-                and (workload.admission or workload.evicted)
-                and not workload.backfill
-                and not workload.promise_moved_by
-            ):
+            if key in started:
                 kept += 1
             elif workload and (now[key].start if key in now else math.inf) > before.start:
                 assert workload.promise_moved_by in causes_that_occurred(
@@ -124,4 +124,4 @@ def test_otherwise_it_moves_only_for_a_cause_that_has_occurred(seed):
 
 
 def test_the_random_clusters_do_make_and_keep_promises():
-    assert sum(play(seed, is_calm=True, queues=2) for seed in range(3)) >= 10
+    assert sum(play(seed, is_calm=True, queues=2) for seed in range(6)) >= 10

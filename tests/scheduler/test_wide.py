@@ -20,13 +20,13 @@ from visibility.simulation.simulation import Simulation
 @pytest.fixture
 def verdicts(monkeypatch):
     """The ClusterQueue of each verdict, whoever asks."""
-    asked, on_quota = [], decide._on_quota
+    asked, on_quota = [], decide.decide_on_quota
 
     def counted(snapshot, queue, request):
         asked.append(queue.name)
         return on_quota(snapshot, queue, request)
 
-    monkeypatch.setattr(decide, "_on_quota", counted)
+    monkeypatch.setattr(decide, "decide_on_quota", counted)
     return asked
 
 

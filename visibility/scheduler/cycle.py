@@ -138,7 +138,9 @@ class Cycle:
             heads.record(waiting, request, verdict)
             if verdict.viable:
                 self.tree.active[name] = None
-                if self._awaits_backfill(queue, waiting):
+                if not head.awaits_victims and self._awaits_backfill(queue, waiting):
+                    # Or a sibling's Workload that ranks lower would take its quota meanwhile.
+                    self._quota.set_aside(name, verdict.usage)
                     return None
                 return Entry(
                     precedence(snapshot, waiting, head, verdict),

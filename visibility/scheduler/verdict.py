@@ -45,7 +45,6 @@ class Reason(StrEnum):
     START_REFUSED = "StartRefused"
     SCALE_UP = "NeedsScaleUp"
     RESERVED = "ReservedForAnother"
-    RESERVATION = "BackfillReservation"
     STARVED = "Starved"
     TOO_LARGE = "PodLargerThanNodes"
 

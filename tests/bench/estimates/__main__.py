@@ -21,7 +21,7 @@ _HEADER = (
 
 
 def queue(text):
-    if not (match := re.fullmatch(r"(BestEffortFIFO|StrictFIFO):([1-9][0-9]{0,8})", text)):
+    if not (match := re.fullmatch(r"(BestEffortFIFO|StrictFIFO|backfill):([1-9][0-9]{0,8})", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not like StrictFIFO:128")
     return match[1], int(match[2])
 
@@ -40,11 +40,15 @@ def arguments():
         type=queue,
         action="append",
         metavar="STRATEGY:CPUS",
-        help="may be repeated; by default BestEffortFIFO with the machine's CPUs, "
+        help="STRATEGY may also be backfill. May be repeated; "
+        "by default BestEffortFIFO with the machine's CPUs, "
         f"and StrictFIFO with {_STRICT_HEADROOM} times as many",
     )
     parser.add_argument("--jobs", type=count, help="replay only the first so many")
     parser.add_argument("--no-limits", action="store_true", help="hide the requested times")
+    parser.add_argument(
+        "--known-run-times", action="store_true", help="tell the estimator each real run time"
+    )
     parser.add_argument(
         "--no-shortcut", action="store_true", help="run the whole admission loop in each scenario"
     )
@@ -60,7 +64,7 @@ def arguments():
     return options
 
 
-def replay(title, strategy, cpus, entries, use_shortcut, rough):
+def replay(title, strategy, cpus, entries, use_shortcut, rough, knows_run_times):
     began = time.process_time()
 
     def progress(done):
@@ -68,7 +72,7 @@ def replay(title, strategy, cpus, entries, use_shortcut, rough):
             spent = time.process_time() - began
             print(f"{title}: {done:,} of {len(entries):,} Jobs, {spent:.0f} s", file=sys.stderr)
 
-    outcomes = Replay(strategy, cpus, use_shortcut, rough).run(entries, progress)
+    outcomes = Replay(strategy, cpus, use_shortcut, rough, knows_run_times).run(entries, progress)
     return [outcome for outcome in outcomes if outcome.p50 is not None] if rough else outcomes
 
 
@@ -103,7 +107,7 @@ def main():
             if too_large := len(entries) - len(fitting):
                 print(f"{title}: {too_large:,} Jobs can never fit, and are left out")
             case = (title, strategy, cpus, fitting, not options.no_shortcut, options.rough)
-            running[title] = pool.submit(replay, *case)
+            running[title] = pool.submit(replay, *case, options.known_run_times)
         results = {title: future.result() for title, future in running.items()}
     print(f"\n{_HEADER}")
     for title, outcomes in results.items():

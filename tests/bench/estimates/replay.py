@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tests.support import objects
+from tests.bench.estimates.known_run_times import KnowingEstimator
+from tests.support import backfill, objects
 from tests.support.world import World
+from visibility.cache.snapshot import reserves
 from visibility.insight.estimates.estimator import Estimator
 from visibility.insight.insight import Insight
 from visibility.model.kueue.workload_codec import parse_workload
@@ -15,6 +17,7 @@ from visibility.model.meta import Owner
 from visibility.model.steps import run_to_end
 from visibility.simulation.simulation import Simulation
 
+BACKFILL = "backfill"
 # The estimate to beat goes by this many of the latest admissions.
 _RATE_WINDOW = 100
 
@@ -33,16 +36,21 @@ class Outcome(NamedTuple):
 class Replay:
     """The estimator sees the cache alone, which has no run time until a Job has ended."""
 
-    def __init__(self, strategy, cpus, use_shortcut=True, rough=False):
-        queue = objects.cluster_queue(cpu=cpus, queueingStrategy=strategy)
+    def __init__(self, strategy, cpus, use_shortcut=True, rough=False, knows_run_times=False):
+        if strategy == BACKFILL:
+            queue = objects.merged(objects.cluster_queue(cpu=cpus), backfill.ON)
+        else:
+            queue = objects.cluster_queue(cpu=cpus, queueingStrategy=strategy)
         self._world = World(objects.namespace("ns"), objects.flavor(), queue)
         self._cache, self._cpus = self._world.cache, cpus
         self._insight = Insight(self._cache)
+        self._seconds = {}
         self.estimator = Estimator(self._insight, use_shortcut)
+        if knows_run_times:
+            self.estimator = KnowingEstimator(self._insight, use_shortcut, self._seconds)
         self._rough = rough
         self._epoch = self._now = int(self._world.now)
         self._templates = {}
-        self._seconds = {}
         self._simulation = Simulation(self._world.snapshot)
         self._admissions = deque(maxlen=_RATE_WINDOW)
         self._said = {}
@@ -56,7 +64,7 @@ class Replay:
             self._seconds[workload.key] = max(1, min(entry.seconds, entry.limit or math.inf))
             self._cache.store.workloads.put(workload)
             self._run_until(self._now)
-            if workload.key in self._seconds:
+            if not self._cache.store.workloads[workload.key].reservation:
                 self._said[workload.key] = (*self._ask(workload), entry.cpus / self._cpus)
             on_progress(number + 1)
         self._run_until(math.inf)
@@ -73,18 +81,24 @@ class Replay:
 
     def _estimate(self, workload):
         estimator, tree = self.estimator, self.estimator.trees.of(workload)
-        if timeless := estimator.without_time(workload, self._insight.why(workload)):
+        workload = self._cache.store.workloads[workload.key]
+        self._cache.snapshot.now = self._now
+        why = self._insight.why(workload)
+        if timeless := estimator.without_time(workload, why):
             return timeless
         if not self._rough:
-            return run_to_end(estimator.single(tree, workload, self._now))
+            estimate = run_to_end(estimator.single(tree, workload, self._now))
+            return estimator.bounded(estimate, workload, why)
         if estimator.lacks_rough(tree, workload, self._now):
             estimator.make_rough(tree, workload, self._now)
         return estimator.rough_estimate(tree, workload, self._now)
 
     def _run_until(self, moment):
         clock = self._simulation.clock
-        for _, new in filter(None, self._simulation.play(moment, drains=True)):
-            clock.end_at(new, clock.now + self._seconds.pop(new.key))
+        for old, new in filter(None, self._simulation.play(moment, drains=True)):
+            if not reserves(old, new):
+                continue
+            clock.end_at(new, clock.now + self._seconds[new.key])
             self._admissions.append(clock.now)
             if said := self._said.pop(new.key, None):
                 self.outcomes.append(Outcome(int(new.uid), clock.now - new.created, *said))

@@ -65,7 +65,7 @@ def test_a_wrong_command_line_gets_one_line_before_any_cluster_is_needed(queue, 
 @pytest.mark.parametrize(
     ("before", "partial", "offered"),
     [
-        ("", "w", ["why", "wait", ":4"]),
+        ("", "w", ["why", "wait", "whatif", ":4"]),
         ("-n vision", "po", ["position", ":4"]),
         ("wait", "--ti", ["--timeout", ":4"]),
         ("list -o", "", ["json", "yaml", "wide", ":4"]),

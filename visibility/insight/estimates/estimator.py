@@ -80,7 +80,7 @@ class Estimator:
 
     def restore(self, stored: Stored) -> Steps[None]:
         for queue in stored.queues:
-            if self.history.add((queue.namespace, queue.name), queue.runs):
+            if self.history.add((queue.namespace, queue.name), queue.runs + queue.earlier):
                 self.trees.touch_all()
             yield
         for name, calibration in stored.calibrations.items():
@@ -217,9 +217,10 @@ class Estimator:
         ):
             assert estimate.p50 is not None and estimate.p90 is not None
             forecast.issued += 1
-            self._issued[workload.uid] = scoring.IssuedEstimate(
+            issued = scoring.IssuedEstimate(
                 queue, guess, forecast.correction(queue), forecast.made, estimate.p50, estimate.p90
             )
+            self._issued.add(workload.uid, issued)
 
     def _is_waiting(self, workload: Workload) -> bool:
         stored = self._cache.snapshot.current(workload.key)

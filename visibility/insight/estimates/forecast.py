@@ -10,7 +10,7 @@ from visibility.insight.estimates.extrapolation import Pace, Work, measure
 from visibility.insight.estimates.inputs import ForecastInput
 from visibility.insight.estimates.learning.calibration import Correction, Guess
 from visibility.insight.estimates.learning.durations import SCENARIOS
-from visibility.insight.estimates.learning.history import History
+from visibility.insight.estimates.learning.history import History, Runs, pool
 from visibility.insight.estimates.profiles import Profiles, QueueOrSlot
 from visibility.insight.estimates.scenario import MOST_STEPS, Scenario
 from visibility.model.kueue.scheduling_request import SchedulingRequest
@@ -46,6 +46,7 @@ class Forecast:
         """How many of its estimates will be scored."""
         self._history = history
         self._corrections: dict[str, Correction] = {}
+        self._ended: dict[str, Runs] = {}
         self.workloads: dict[str, Workload] = {}
         """By UID, all that the scenarios looked at."""
         self._cache = cache
@@ -118,8 +119,19 @@ class Forecast:
         if 2 * len(waits) <= len(self._scenarios):
             return Basis.BLOCKED, None
         basis = Basis.EXTRAPOLATED if 2 * extrapolated > len(waits) else Basis.SIMULATED
-        guess = Guess.of(waits, self._profiles.share(queue, workload) if queue else 0)
-        return basis, guess if len(waits) > 1 else guess._replace(spread=_UNKNOWN_SPREAD)
+        share = self._profiles.share(queue, workload) if queue else 0
+        if len(waits) == 1:
+            return basis, Guess.of(waits, share)._replace(spread=_UNKNOWN_SPREAD)
+        return basis, Guess.of(waits, share, self._by_rate(workload, queue))
+
+    def _by_rate(self, workload: Workload, queue: str) -> float | None:
+        """Its wait if Workloads go on ending as often as they have, and each lets one start."""
+        if (runs := self._ended.get(queue)) is None:
+            runs = self._ended[queue] = self._history.of(pool(queue))
+        place, position = next(extrapolation.places(self._cache, workload), ("", 0))
+        if not (runs and queue and place == queue):
+            return None
+        return (position + 1) * (self.made - runs[-1].ended) / len(runs)
 
     def _extrapolate(
         self, workload: Workload, places: list[tuple[QueueOrSlot, float]], paces: _Paces

@@ -21,6 +21,9 @@ from visibility.workload.pod_requests import Requests
 
 MOST_LISTED = 1000
 _SAMPLE = 31
+_RESERVATIONS_MOVE = (
+    "Backfill reservations would move, and who gets the quota that this frees depends on timing."
+)
 _NO_TIME = "There was no time left to forecast every queue, so some have no expected wait."
 
 
@@ -71,9 +74,10 @@ def compare(
     original = Original(insight.cache)
     before = Outcome((yield from original.configured(())), history, now, is_late)
     after = Outcome((yield from original.configured(changes)), history, now, is_late)
-    queues = affected_queues((before.cache, after.cache), changes)
+    limited = yield from original.limited_queues(before.cache)
+    queues = affected_queues((before.cache, after.cache), changes, limited)
     for outcome in (before, after):
-        yield from original.fill(outcome.cache, queues)
+        yield from original.fill(outcome.cache, queues | limited)
     waiting = yield from _waiting(after)
     yield from before.settle()
     yield from after.settle()
@@ -108,6 +112,8 @@ def compare(
         if queue := insight.store.cluster_queues.named(name):
             doubts += insight.doubts.of(queue)
         yield
+    if after.moved_reservations:
+        doubts.append(_RESERVATIONS_MOVE)
     if after.cache.store.needs_nodes and not after.cache.snapshot.knows_nodes:
         doubts.append("The nodes are not known yet, so nothing that needs a placement starts.")
     return Comparison(

@@ -37,6 +37,15 @@ class Original:
             yield
         return cache
 
+    def limited_queues(self, cache: Cache) -> Steps[set[str]]:
+        """Those in which Workloads wait for a slot, which any other ClusterQueue might free."""
+        found = set[str]()
+        for workload in self._workloads:
+            if workload.admissible and cache.snapshot.limits.slots(workload):
+                found.add(cache.snapshot.queue_name(workload.local_queue) or "")
+            yield
+        return found
+
     def fill(self, cache: Cache, queues: Collection[str]) -> Steps[None]:
         """Adds those that wait in these ClusterQueues, and all holders, for their slots."""
         for stored in self._workloads:
@@ -51,11 +60,13 @@ class Original:
             cache.node_cache = self._assumed_pods.node_cache
 
 
-def affected_queues(caches: Sequence[Cache], changes: Sequence[QueueObject]) -> set[str]:
-    """The ClusterQueues that share a cohort tree with a changed object, before or after."""
+def affected_queues(
+    caches: Sequence[Cache], changes: Sequence[QueueObject], others: set[str]
+) -> set[str]:
+    """The ClusterQueues that share a cohort tree with a change or `others`, before or after."""
     flavors = {change.name for change in changes if isinstance(change, Flavor)}
     cohorts = {change.name for change in changes if isinstance(change, Cohort)}
-    found = {change.name for change in changes if isinstance(change, ClusterQueue)}
+    found = others | {change.name for change in changes if isinstance(change, ClusterQueue)}
     found |= {change.cluster_queue for change in changes if isinstance(change, LocalQueue)}
     for cache in caches:
         for queue in cache.store.cluster_queues.values() if flavors else ():

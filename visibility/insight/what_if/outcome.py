@@ -38,6 +38,8 @@ class Outcome:
         """Those that waited, and now have quota."""
         self.evicted: dict[Key, tuple[Workload, str]] = {}
         """Those that had quota, as they were then, and why they lost it."""
+        self.moved_reservations = False
+        """Whether any backfill reservation in a cohort has changed."""
 
     def settle(self) -> Steps[None]:
         """Raises OutOfTimeError."""
@@ -56,6 +58,9 @@ class Outcome:
             elif update and update.new.evicted:
                 self.started.pop(update.new.key, None)
                 self._note_eviction(held, update.new)
+            elif update and update.old.backfill != update.new.backfill:
+                queue = snapshot.store.cluster_queue_of(update.new.local_queue)
+                self.moved_reservations |= bool(queue and queue.policy.cohort)
             if self._is_late():
                 raise OutOfTimeError
             yield

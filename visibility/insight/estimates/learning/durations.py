@@ -2,11 +2,14 @@
 
 import bisect
 import itertools
+import math
+import operator
+from array import array
 from collections.abc import Iterator
 
 from cachetools import FIFOCache
 
-from visibility.insight.estimates.learning.history import RUNS_PER_QUEUE, History, Runs
+from visibility.insight.estimates.learning.history import MOST_RUNS, History, Runs
 from visibility.insight.estimates.learning.runs import Traits
 from visibility.model.meta import Key
 
@@ -15,31 +18,47 @@ SCENARIOS = 5
 
 # A run counts for less with each trait that it does not share, and with each later run.
 _OTHER_OWNER, _OTHER_SHAPE, _OTHER_LIMIT = 1 / 8, 1 / 4, 1 / 8
-_RECENCY = [place**-0.5 for place in range(1, RUNS_PER_QUEUE + 1)]
+_RECENCY = [place**-0.25 for place in range(1, MOST_RUNS + 1)]
 # What all the runs of the ClusterQueue count for together.
 _POOL = 0.05
-# What has outlasted every run is as likely as not to last as long again.
-_OUTLASTING = 0.005
-_OUTLASTING_FACTORS = [1 / (1 - (n + 0.5) / SCENARIOS) for n in range(SCENARIOS)]
+# What has outlasted most runs is as likely as not to last as long again.
+_OUTLASTING = 0.05
+_PARTS = [(n + 0.5) / SCENARIOS for n in range(SCENARIOS)]
+_OUTLASTING_FACTORS = [1 / (1 - part) for part in _PARTS]
 _SHORTEST = 1.0
 
 
 class Distribution:
     def __init__(self, weighted: list[tuple[float, float]]) -> None:
-        self._weighted = sorted(weighted)
-        self._total = sum(weight for _, weight in weighted)
-        self.mean = sum(seconds * weight for seconds, weight in weighted) / self._total
-        self.quantiles = _quantiles(self._weighted)
+        weighted.sort()
+        self._seconds = array("d", [seconds for seconds, _ in weighted])
+        self._totals = array("d", itertools.accumulate([w for _, w in weighted], initial=0))
+        """The weight of the runs before each index."""
+        self.mean = sum(itertools.starmap(operator.mul, weighted)) / self._totals[-1]
+        self.quantiles = [self._reaching(part * self._totals[-1]) for part in _PARTS]
 
     def remaining(self, elapsed: float, most: float) -> list[float]:
         """One time for each scenario, all equally likely. `most` includes what has elapsed."""
-        quantiles = self.quantiles
-        if elapsed > 0:
-            longer = self._weighted[bisect.bisect_left(self._weighted, (elapsed,)) :]
-            weight = self._total * _OUTLASTING / SCENARIOS
-            longer += [(elapsed * factor, weight) for factor in _OUTLASTING_FACTORS]
-            quantiles = _quantiles(sorted(longer))
+        quantiles = self._outlasting(elapsed) if elapsed > 0 else self.quantiles
         return [max(_SHORTEST, min(seconds, most) - elapsed) for seconds in quantiles]
+
+    def _outlasting(self, elapsed: float) -> Iterator[float]:
+        """The quantiles of the runs that were longer, together with multiples of `elapsed`."""
+        total, shorter = self._totals[-1], self._totals[bisect.bisect_left(self._seconds, elapsed)]
+        each, multiples = total * _OUTLASTING / SCENARIOS, 0
+        for part in _PARTS:
+            wanted = shorter + part * (total - shorter + each * SCENARIOS)
+            while True:
+                seconds = self._reaching(wanted - multiples * each)
+                if multiples == SCENARIOS or seconds <= elapsed * _OUTLASTING_FACTORS[multiples]:
+                    break
+                multiples += 1
+            yield max(seconds, elapsed * _OUTLASTING_FACTORS[multiples - 1] if multiples else 0)
+
+    def _reaching(self, weight: float) -> float:
+        """The shortest run that has this much weight together with those before it."""
+        index = bisect.bisect_left(self._totals, weight, 1)
+        return self._seconds[index - 1] if index < len(self._totals) else math.inf
 
 
 class Durations:
@@ -75,9 +94,3 @@ def _weigh(runs: Runs, traits: Traits, weights: list[float]) -> Iterator[tuple[f
                 # People use about the same part of whatever time they ask for.
                 seconds *= limit / run.limit
         yield (limit if 0 < limit < seconds else seconds), weight
-
-
-def _quantiles(weighted: list[tuple[float, float]]) -> list[float]:
-    totals = list(itertools.accumulate([weight for _, weight in weighted]))
-    step = totals[-1] / SCENARIOS
-    return [weighted[bisect.bisect_left(totals, (n + 0.5) * step)][0] for n in range(SCENARIOS)]

@@ -9,6 +9,10 @@ from visibility.insight.estimates.learning.runs import Run
 from visibility.model.meta import Key
 
 RUNS_PER_QUEUE = 32
+"""For a pool, and at least for a LocalQueue."""
+MOST_RUNS = 256
+"""For a LocalQueue. Rare long runs hold much of the quota, and a short memory has none of them."""
+_ALL_RUNS = 32_768
 MOST_QUEUES = 1024
 """LocalQueues. One that is forgotten goes by its pool."""
 MOST_POOLS = 4096
@@ -47,7 +51,7 @@ class History:
         if runs == known[: len(runs)]:
             return False
         distinct = {run[:2]: run for run in (*runs, *known)}
-        latest = tuple(sorted(distinct.values(), reverse=True)[:RUNS_PER_QUEUE])
+        latest = tuple(sorted(distinct.values(), reverse=True)[: self._depth(queue)])
         if latest == known:
             return False
         self.runs[queue] = latest
@@ -60,6 +64,11 @@ class History:
                 peers.remove(idle)
                 del self.runs[idle]
         return True
+
+    def _depth(self, queue: Key) -> int:
+        if not queue[0]:
+            return RUNS_PER_QUEUE
+        return max(RUNS_PER_QUEUE, min(MOST_RUNS, _ALL_RUNS // (len(self._local_queues) + 1)))
 
     def calibration(self, cluster_queue: str) -> Calibration:
         return self.calibrations.get(cluster_queue) or Calibration()

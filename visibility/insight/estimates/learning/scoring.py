@@ -1,5 +1,6 @@
 """Holds on to estimates until their Workloads start, and learns from how they did."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,20 +38,33 @@ class Score:
         self.within_bound += waited <= p90
 
 
-class IssuedEstimates(dict[str, IssuedEstimate]):
-    """By UID, the first estimate for each of some waiting Workloads."""
+class IssuedEstimates:
+    """The first estimate for each of some waiting Workloads, until they start."""
 
     def __init__(self, history: History) -> None:
-        super().__init__()
         self._history = history
+        self._by_uid: dict[str, tuple[IssuedEstimate, int]] = {}
+        self._open = Counter[str]()
         self.score = Score()
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._by_uid
+
+    def __len__(self) -> int:
+        return len(self._by_uid)
+
+    def add(self, uid: str, issued: IssuedEstimate) -> None:
+        self._open[issued.cluster_queue] += 1
+        self._by_uid[uid] = issued, self._open[issued.cluster_queue]
 
     def settle(self, workload: Workload) -> None:
         """Drops a Workload's estimate, and learns from it if the Workload has got its quota."""
-        issued = self.pop(workload.uid, None)
-        if issued and (reserved := workload.when(vocabulary.QUOTA_RESERVED)):
-            queue, guess, correction, made, p50, p90 = issued
+        (queue, guess, correction, made, p50, p90), together = self._by_uid.pop(workload.uid)
+        self._open[queue] -= 1
+        if not self._open[queue]:
+            del self._open[queue]
+        if reserved := workload.when(vocabulary.QUOTA_RESERVED):
             waited = max(0, reserved.since - made)
             self.score.add(waited, p50 - made, p90 - made)
-            calibration = self._history.calibration(queue).after(guess, correction, waited)
-            self._history.calibrate(queue, calibration)
+            before = self._history.calibration(queue)
+            self._history.calibrate(queue, before.after(guess, correction, waited, together))

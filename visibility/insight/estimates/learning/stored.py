@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from visibility.insight.estimates.learning.calibration import Calibration
-from visibility.insight.estimates.learning.history import RUNS_PER_QUEUE, History
+from visibility.insight.estimates.learning.history import MOST_RUNS, RUNS_PER_QUEUE, History
 from visibility.insight.estimates.learning.runs import Run
 
 VERSION = 1
@@ -31,10 +31,12 @@ class _Header(msgspec.Struct):
     version: Annotated[int, Meta(ge=1)]
 
 
-class Queue(msgspec.Struct):
+class Queue(msgspec.Struct, omit_defaults=True):
     namespace: _Name
     name: _Name
     runs: Annotated[tuple[Run, ...], Meta(max_length=RUNS_PER_QUEUE)]
+    earlier: Annotated[tuple[Run, ...], Meta(max_length=MOST_RUNS)] = ()
+    """Kept apart, so that a release that takes no more than `runs` can still read the rest."""
 
 
 class Stored(_Header):
@@ -54,13 +56,14 @@ def decode(text: str) -> Stored:
 def encode(history: History, most_bytes: int = MOST_BYTES) -> str:
     """The history as JSON. To fit, it drops each queue's older runs, then the idlest queues."""
     queues = sorted(history.runs.items(), key=lambda entry: entry[1][0], reverse=True)
-    calibrations, depth = list(history.calibrations.items()), RUNS_PER_QUEUE
+    calibrations, depth = list(history.calibrations.items()), MOST_RUNS
     while depth > _LEAST_RUNS and (
         sum(min(depth, len(runs)) for _, runs in queues) * _RUN_BYTES > most_bytes
     ):
         depth //= 2
     while True:
-        kept = [Queue(*key, runs[:depth]) for key, runs in queues]
+        cut = min(depth, RUNS_PER_QUEUE)
+        kept = [Queue(*key, runs[:cut], runs[cut:depth]) for key, runs in queues]
         text = msgspec.json.encode(Stored(VERSION, kept, dict(calibrations)))
         if len(text) <= most_bytes or not (queues or calibrations):
             return text.decode()
