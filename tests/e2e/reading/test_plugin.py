@@ -193,3 +193,16 @@ def test_wait_with_a_selector_counts_a_job_that_has_no_workload_yet(product, mak
     assert (result.returncode, "second did not start" in result.stderr) == (3, True)
     team.api.delete(f"{path}/none")
     product.kubectl(*wait, "60s")
+
+
+def test_whatif_tells_an_admin_who_would_start_and_stores_nothing(product, team, user, line):
+    larger = json.dumps(objects.cluster_queue(team.name, 2, flavor=team.flavor))
+    told = product.kubectl("queue", "whatif", "-f", "-", input=larger).stdout
+    assert re.match(rf"1 workload would start:\n +{team.name} +job/b ", told), told
+    assert "Nothing would be preempted." in told
+    assert re.search(rf"\n{team.name} +1 +0 +2 -> 1 ", told), told
+    assert (team.running(), team.pending()) == (["a"], ["b", "c"])
+
+    refused = user("whatif -f -", input=larger, check=False)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "queuewhatifs" in refused.stderr

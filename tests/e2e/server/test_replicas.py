@@ -7,12 +7,13 @@ import threading
 
 import pytest
 
+from tests.support import backfill
 from tests.support.cluster import Api, consistently, eventually
 from tests.support.history import history, peak, start_order
 from tests.support.product import OUR_API
 from tests.support.proxy import FaultyProxy, reserves_quota
 from tests.support.team import holds_quota, is_running, is_true
-from visibility.model import kinds
+from visibility.model import kinds, names
 from visibility.sandbox import free_port
 
 
@@ -141,3 +142,38 @@ def test_replicas_agree_and_failed_writes_lose_neither_place_nor_quota(pair, mak
         eventually(team.admitted, sorted([order[0], order[2]]))
         assert team.pending() == [order[1], *order[3:]]
     assert peak(workloads, holds_quota) == 2
+
+
+def test_a_promise_is_kept_across_a_failover(pair, make_team):
+    team = make_team(2)
+    team.api.patch(kinds.CLUSTER_QUEUE.path(name=team.cluster_queue), backfill.ON)
+
+    def position(job):
+        path = f"{OUR_API}/namespaces/{team.name}/queuepositions"
+        return next(iter(team.api.items(path, fieldSelector=f"owner.name={job}")), {})
+
+    def promise():
+        return position("large").get("estimate", {}).get("latestStartTime")
+
+    team.submit("holder", activeDeadlineSeconds=3600)
+    eventually(team.running, ["holder"])
+    team.submit("large", 2)
+    promised = eventually(promise)
+
+    pair.leader.send_signal(signal.SIGKILL)
+    team.submit("long")
+    team.submit("short", seconds=0, labels={names.MAX_EXECUTION_TIME_LABEL: "60"})
+    eventually(lambda: "leading as" in pair.follower.output())
+    eventually(lambda: is_true(team.job("short"), "Complete"))
+    eventually(lambda: position("long").get("reason"), "ReservedForAnother")
+    assert [each["type"] for each in position("long")["suggestions"]] == ["ShorterTimeLimit"]
+    assert (promise(), position("large")["passedBy"], team.running()) == (promised, 1, ["holder"])
+
+    def set_deadline(seconds):
+        change = f'{{"spec": {{"activeDeadlineSeconds": {seconds}}}}}'
+        patch = ("patch", "job/holder", "-n", team.name, "--type=merge", "-p", change)
+        return team.product.kubectl(*patch, check=False)
+
+    assert "cannot be raised or removed" in set_deadline(7200).stderr
+    assert set_deadline(1).returncode == 0
+    eventually(team.running, ["large"])
