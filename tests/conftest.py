@@ -57,6 +57,8 @@ def pytest_collection_modifyitems(items):
         group = "shared" if "sandbox" in item.fixturenames else item.path.stem
         # These files share a control plane of their own.
         group = "frameworks" if item.path.parent.name == "frameworks" else group
+        # Groups start in order of size, and this one long test would hold up the end.
+        group = "test_agreement" if item.path.stem == "test_chaos" else group
         item.add_marker(pytest.mark.xdist_group(group))
 
 

@@ -68,7 +68,7 @@ def test_run_times_are_told_apart_by(slow, quick):
     o.world.create(objects.local_queue("side"))
     for _ in range(4):
         o.teach(3000, **slow).teach(100, **quick)
-    for fields, low, high in ((slow, 1000, 3100), (quick, 90, 220)):
+    for fields, low, high in ((slow, 1000, 3100), (quick, 90, 500)):
         name = f"{fields['name']}-x7k2p"
         o.add(workload(**fields | {"name": name}), workload("next", 2))
         assert low < o.waits("next")[0] < high

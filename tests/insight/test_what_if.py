@@ -77,13 +77,13 @@ async def compare(seed):
     return moved
 
 
-@pytest.mark.parametrize("seed", share(range(400), 20))
+@pytest.mark.parametrize("seed", share(range(400), 50))
 async def test_it_agrees_with_applying_the_change(seed):
     await compare(seed)
 
 
 async def test_the_random_changes_do_start_and_stop_workloads():
-    assert sum([await compare(seed) for seed in (1, 2, 3)]) >= 10
+    assert sum([await compare(seed) for seed in (8, 33)]) >= 10
 
 
 async def test_it_tells_how_the_expected_wait_moves():

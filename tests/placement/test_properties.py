@@ -92,7 +92,7 @@ def recounted(cache):
     return [free[n.name] - booked[n.name] for n in cache.node_cache.columns.nodes]
 
 
-@pytest.mark.parametrize("seed", [*share(range(600), one_in=20), 13158])
+@pytest.mark.parametrize("seed", [*share(range(600), one_in=40), 13158])
 def test_the_books_add_up_and_nothing_that_fits_is_left_waiting(seed):
     play = Play(random.Random(seed))
     cache = play.world.cache

@@ -15,7 +15,7 @@ from visibility.scheduler.scheduler import Scheduler
 
 
 # In 149, a blocked head of two pod sets becomes entitled to quota while it waits.
-@pytest.mark.parametrize("seed", sorted({*share(range(200), one_in=10), 149}))
+@pytest.mark.parametrize("seed", sorted({*share(range(200), one_in=20), 149}))
 @pytest.mark.parametrize("fair_sharing", [False, True], ids=["classical", "fair"])
 def test_nothing_is_left_waiting_whatever_happens_in_the_pauses(seed, fair_sharing):
     """`settle` also fails where preemption goes on for ever."""

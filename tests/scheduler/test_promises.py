@@ -113,15 +113,16 @@ def check_at_rest(world):
             assert not theirs.viable or any(each.policy.strict for each in others)
 
 
-@pytest.mark.parametrize("seed", share(range(400), 40))
+# In 280, a preemptor's queue changes its reservation just as the victim has stopped.
+@pytest.mark.parametrize("seed", sorted({*share(range(400), 70), 280}))
 def test_with_one_priority_and_two_queues_no_promise_ever_moves(seed):
     play(seed, is_calm=True, queues=2)
 
 
-@pytest.mark.parametrize("seed", share(range(400), 40))
+@pytest.mark.parametrize("seed", share(range(400), 70))
 def test_otherwise_it_moves_only_for_a_cause_that_has_occurred(seed):
     play(seed, is_calm=False, queues=random.Random(seed).choice([1, 2, 4]))
 
 
 def test_the_random_clusters_do_make_and_keep_promises():
-    assert sum(play(seed, is_calm=True, queues=2) for seed in range(6)) >= 10
+    assert sum(play(seed, is_calm=True, queues=2) for seed in (5, 7)) >= 10

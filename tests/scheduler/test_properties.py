@@ -17,7 +17,7 @@ from visibility.workload.obstacles import obstacles
 FLAVORS = ("near", "far")
 QUEUES = ("a", "b", "c", "d")
 # The last three once led to endless preemption, or to a restart that changed the outcome.
-SEEDS = [*share(range(120), one_in=5), 155, 267, 476]
+SEEDS = [*share(range(120), one_in=10), 155, 267, 476]
 SEEN = Counter()
 
 

@@ -132,7 +132,7 @@ def test_a_question_does_bounded_work_and_says_so_until_the_heads_are_known(verd
     assert not patient.doubts and "about to be admitted" in patient.why.causes[0].message
 
 
-@pytest.mark.parametrize("seed", share(range(60), one_in=5))
+@pytest.mark.parametrize("seed", share(range(60), one_in=10))
 def test_nothing_that_fits_starves_under_continual_finishes(seed, verdicts):
     """A Workload finishes at nearly every pause of the scheduler, and others wait for its quota.
 

@@ -64,7 +64,9 @@ def test_every_published_route_is_passed_on(cluster, visit):
     asked = []
     for template, operations in json.loads(SPEC.read_text())["paths"].items():
         path = re.sub(r"\{\w+\}", "team.a-1", template)
-        for method in {"get", "post"} & set(operations) if path.rstrip("/") != OURS else ():
+        # The page asks no what-if.
+        is_asked = path.rstrip("/") not in (OURS, f"{OURS}/queuewhatifs")
+        for method in {"get", "post"} & set(operations) if is_asked else ():
             cluster.routes[path] = {"from": path}
             body = b"{}" if method == "post" else None
             assert visit(path, method.upper(), body).json() == {"from": path}

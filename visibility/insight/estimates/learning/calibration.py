@@ -95,7 +95,7 @@ class Correction(NamedTuple):
         return _wait(center), _wait(center + self.bounds[guess.large] * guess.uncertainty)
 
 
-class Calibration(msgspec.Struct, frozen=True):
+class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
     """All that is kept of one ClusterQueue's errors. Its size is fixed."""
 
     count: Annotated[int, Meta(ge=0, le=2**53)] = 0
