@@ -100,6 +100,8 @@ def test_one_role_marks_admit_mode():
 def test_observe_roles_are_the_admit_roles_without_their_writes(role):
     # Limits exist in admit mode only.
     admit = {grant for grant in grants(Mode.ADMIT, role) if "concurrencylimits" not in grant[2]}
-    questions = {grant for grant in admit if grant[2] in ("queuepreviews", "queuewhatifs")}
+    questions = {("create", names.GROUP, "queuepreviews")}
+    if role == "queue-visibility-admin":
+        questions.add(("create", names.GROUP, "queuewhatifs"))
     assert grants(Mode.OBSERVE, role) == (admit - writes(admit)) | questions
-    assert len(questions) == (2 if role == "queue-visibility-admin" else 1)
+    assert questions <= admit

@@ -100,10 +100,13 @@ class Store:
 
         indexes = original._indexes if original else [Index[Any, Key]()] * 5
         self._indexes: list[Index[Any, Key]] = [index.copy() for index in indexes]
-        self.local_queues_of, self.limit_ranges_in, self.limits_in, self.flavors_of = self._indexes[
-            :4
-        ]
-        self._by_backfill = self._indexes[4]
+        (
+            self.local_queues_of,
+            self.limit_ranges_in,
+            self.limits_in,
+            self.flavors_of,
+            self._by_backfill,
+        ) = self._indexes
         _keep(self._by_backfill, "policy.backfill", self.cluster_queues)
         _keep(self.flavors_of, "topology", self.flavors)
         _keep(self.local_queues_of, "cluster_queue", self.local_queues)

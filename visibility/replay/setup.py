@@ -17,11 +17,10 @@ from visibility.model.kueue.manifests import (
     read_queue_object,
 )
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
-from visibility.model.settings import Settings, parse_settings
+from visibility.model.settings import Settings, of_kueue, parse_settings
 from visibility.workload.obstacles import cluster_queue_inactivity
 
 _DEFAULT_NAMESPACE = "default"
-_KUEUE_SETTINGS_KEY = "controller_manager_config.yaml"
 
 Warn = Callable[[str], None]
 
@@ -71,7 +70,7 @@ def _settings_in(document: Document) -> str | None:
         return yaml.safe_dump(document)
     data = document.get("data") if document["kind"] == kinds.CONFIG_MAP.name else None
     found = (
-        (data.get(key) for key in (names.SETTINGS_KEY, _KUEUE_SETTINGS_KEY))
+        (data.get(key) for key in (names.SETTINGS_KEY, of_kueue.KEY))
         if isinstance(data, dict)
         else ()
     )

@@ -45,9 +45,10 @@ class Replay:
         self._cache, self._cpus = self._world.cache, cpus
         self._insight = Insight(self._cache)
         self._seconds = {}
-        self.estimator = Estimator(self._insight, use_shortcut)
         if knows_run_times:
             self.estimator = KnowingEstimator(self._insight, use_shortcut, self._seconds)
+        else:
+            self.estimator = Estimator(self._insight, use_shortcut)
         self._rough = rough
         self._epoch = self._now = int(self._world.now)
         self._templates = {}

@@ -31,18 +31,19 @@ class WhatIfs:
 
     async def create(self, request: Request) -> bytes:
         pacer, deadline = Pacer(), time.monotonic() + _PATIENCE
+
+        def is_late() -> bool:
+            return time.monotonic() > deadline
+
         changes = await pacer.run(_changes(request.body))
         async with self._one_at_a_time:
             insight, history = await self._source.insight(), self._source.estimator.history
             for refusal in refusals(insight.store, changes):
                 raise _invalid("spec.objects", refusal)
             try:
-                if time.monotonic() > deadline:
+                if is_late():
                     raise OutOfTimeError
-                steps = compare(
-                    insight, history, changes, time.time(), lambda: time.monotonic() > deadline
-                )
-                result = await pacer.run(steps)
+                result = await pacer.run(compare(insight, history, changes, time.time(), is_late))
             except OutOfTimeError:
                 message = f"the outcome could not be worked out in {_PATIENCE} s; try fewer changes"
                 raise _invalid("spec.objects", message) from None
@@ -62,8 +63,9 @@ class WhatIfs:
             warnings=result.warnings,
             **render.approximate(result.doubts),
         )
-        answer = {"metadata": {}, "status": status}
-        return render.encode({"kind": KIND, "apiVersion": request.api_version, **answer})
+        return render.encode(
+            {"kind": KIND, "apiVersion": request.api_version, "metadata": {}, "status": status}
+        )
 
 
 def _changes(body: Document) -> Steps[list[QueueObject]]:

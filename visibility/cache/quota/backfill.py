@@ -36,6 +36,11 @@ def precedence(reservation: BackfillReservation) -> tuple[bool, int, str]:
     return reservation.borrows, reservation.since, reservation.admission.cluster_queue
 
 
+def yields_to(ours: BackfillReservation, theirs: BackfillReservation) -> bool:
+    """Whether the quota of another ClusterQueue's reservation is not to be had for ours."""
+    return not theirs.borrows or precedence(theirs) < precedence(ours)
+
+
 class ProjectedQuota(dict[QuotaNode, QuotaNode]):
     """Copies of nodes that start out unused, made as they are looked up."""
 
@@ -87,12 +92,6 @@ class Reserved:
             bool(awaited) and checksum(holder.workload) in awaited
         )
 
-    def counts(self, other: "Reserved") -> bool:
-        """Whether the other one's quota is not to be had for this one."""
-        theirs, ours = other.reservation, self.reservation
-        goes_first = not theirs.borrows or precedence(theirs) < precedence(ours)
-        return goes_first and other.node is not self.node
-
     def charge_holder(self, node: QuotaNode, holder: Holder, sign: int) -> None:
         if "projected" in self.__dict__ and not self.waits_for(holder):
             self.projected[node].charge(holder.usage, sign)
@@ -102,7 +101,11 @@ class Reserved:
             self.projected[other.node].charge(other.usage, sign)
 
     def _overlaps(self, other: "Reserved") -> bool:
-        return other.start <= self.start < other.end and self.counts(other)
+        return (
+            other.start <= self.start < other.end
+            and other.node is not self.node
+            and yields_to(self.reservation, other.reservation)
+        )
 
 
 class Backfill:

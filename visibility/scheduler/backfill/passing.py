@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from visibility.cache.quota.backfill import Reserved, precedence
+from visibility.cache.quota.backfill import Reserved, yields_to
 from visibility.cache.quota.tree import QuotaNode, ScratchQuota
 from visibility.cache.snapshot import Snapshot
 from visibility.model.kueue.scheduling_request import SchedulingRequest
@@ -68,4 +68,4 @@ def _binds(reserved: Reserved, node: QuotaNode, request: SchedulingRequest) -> b
     if reserved.node is node:
         return theirs != ours and request.priority <= reserved.workload.priority
     # Otherwise two that both have to borrow could wait for each other for ever.
-    return ours is None or not theirs.borrows or precedence(theirs) < precedence(ours)
+    return ours is None or yields_to(ours, theirs)
