@@ -70,6 +70,8 @@ class Resource:
     """The query parameters of list and watch, besides the standard ones."""
     marks_initial_events_end: bool = False
     """Whether `watch` yields Event.initial_events_end. If not, sendInitialEvents is refused."""
+    list_fields: Model | None = None
+    """The fields that a list has besides `metadata` and `items`."""
 
     def __post_init__(self) -> None:
         _check_names(f"subresource of {self.name}", (sub.name for sub in self.subresources))

@@ -63,7 +63,7 @@ def operations(api: GroupVersion, resource: Resource, schemas: Schemas) -> Itera
     if resource.create:
         yield Operation(collection, "post", f"create{noun}", f"Create one {kind}.", kind, schema)
     if resource.list:
-        page, options = schemas.list_of(kind), _list_options(resource)
+        page, options = schemas.list_of(kind, resource.list_fields), _list_options(resource)
         summary = f"List {'or watch ' if resource.watch else ''}{kind} objects"
         yield Operation(collection, "list", f"list{noun}", f"{summary}.", kind, page, options)
         if resource.namespaced:

@@ -49,12 +49,14 @@ class Schemas:
         self._define({kind: {**own, "type": "object", "properties": properties, **marked}})
         return self._reference(kind)
 
-    def list_of(self, kind: str) -> Document:
+    def list_of(self, kind: str, fields: Model | None = None) -> Document:
+        more, nested = self._expand(fields or {})
+        self._define(nested)
         items = {"type": "array", "items": {"$ref": kind}, "description": "One page of objects."}
         model = {
             "description": f"A list of {kind} objects.",
-            "properties": {"items": items},
-            "required": ["items"],
+            "properties": {"items": items, **more.get("properties", {})},
+            "required": ["items", *more.get("required", ())],
         }
         return self.kind(f"{kind}List", model, ListMeta)
 

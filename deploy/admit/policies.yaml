@@ -398,3 +398,42 @@ spec:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: [kube-system, queue-visibility]
+---
+# The jobs of these kinds inherit their submitter, and the webhook does not see every one of them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: queue-visibility-submitters
+  labels:
+    app.kubernetes.io/name: queue-visibility
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apps, batch, leaderworkerset.x-k8s.io]
+        apiVersions: [v1]
+        resources: [cronjobs, deployments, leaderworkersets, replicasets, statefulsets]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: names-another-submitter
+      expression: >-
+        !(object.metadata.?annotations[?'queue-visibility.dev/submitter'].orValue('') in
+        ['', request.userInfo.username, oldObject == null ? '' :
+        oldObject.metadata.?annotations[?'queue-visibility.dev/submitter'].orValue('')])
+  validations:
+    # The controller of Deployments copies their annotations to their ReplicaSets.
+    - expression: >-
+        authorizer.group('apps').resource('deployments').subresource('status')
+        .namespace(request.namespace).check('update').allowed()
+      reason: Forbidden
+      message: annotation queue-visibility.dev/submitter names somebody else; remove it
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: queue-visibility-submitters
+  labels:
+    app.kubernetes.io/name: queue-visibility
+spec:
+  policyName: queue-visibility-submitters
+  validationActions: [Deny]

@@ -31,6 +31,9 @@ rules:
   - apiGroups: [queue-visibility.dev]
     resources: [queuepositions]
     verbs: [get, list, watch]
+  - apiGroups: [queue-visibility.dev]
+    resources: [usagesummaries, workloadrecords]
+    verbs: [get, list]
   # A preview stores nothing.
   - apiGroups: [queue-visibility.dev]
     resources: [queuepreviews]
@@ -82,8 +85,15 @@ rules:
     resources: [queuepositions]
     verbs: [get, list, watch]
   - apiGroups: [queue-visibility.dev]
+    resources: [usagesummaries, workloadrecords]
+    verbs: [get, list]
+  - apiGroups: [queue-visibility.dev]
     resources: [queuepreviews, queuewhatifs]
     verbs: [create]
+  # To tell a mistyped namespace from an idle one.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
 ---
 # Kubernetes adds these two to its own view, edit and admin.
 apiVersion: rbac.authorization.k8s.io/v1

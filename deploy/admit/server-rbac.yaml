@@ -42,9 +42,17 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, resourceflavors]
     verbs: [patch]
+  # It lists the Events of a Job that has started and lacks pods, to tell why.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, list, patch]
+  # To read the submitter that a job inherits.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
 
   # Used only for the kinds in the setting integrations.frameworks, as those for Jobs are.
   - apiGroups: [jobset.x-k8s.io]

@@ -37,10 +37,15 @@ spec:
         runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      volumes:
+        # The embedded records.
+        - {name: data, emptyDir: {}}
       containers:
         - name: server
           image: queue-visibility
-          args: [serve, --mode=admit, --bind-address=0.0.0.0, --port=8082]
+          args: [serve, --mode=admit, --bind-address=0.0.0.0, --port=8082, --data-dir=/data]
+          volumeMounts:
+            - {name: data, mountPath: /data}
           # So that `visibility doctor` can say why it exited.
           terminationMessagePolicy: FallbackToLogsOnError
           ports:

@@ -24,6 +24,9 @@ rules:
   - apiGroups: [queue-visibility.dev]
     resources: [queuepositions]
     verbs: [get, list, watch]
+  - apiGroups: [queue-visibility.dev]
+    resources: [usagesummaries, workloadrecords]
+    verbs: [get, list]
 ---
 # Not even a namespace's admin may write LocalQueues or Workloads: either gets round the quota.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -93,7 +93,7 @@ rules:
     verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [provided-certificate]
+    resourceNames: [provided-certificate, records-database]
     verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

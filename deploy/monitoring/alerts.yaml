@@ -43,3 +43,11 @@ spec:
           annotations:
             summary: The stored settings of Queue Visibility are refused.
             description: The last good ones stay; if none are known, nothing is admitted. Run `kubectl -n queue-visibility describe configmap config`.
+        - alert: QueueRecordsNotStored
+          expr: min(queue_visibility_records_database_up) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: A replica of Queue Visibility cannot store records.
+            description: Admission goes on. Records of deleted Jobs are lost once 20,000 wait. The server's log says why.

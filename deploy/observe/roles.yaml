@@ -24,6 +24,9 @@ rules:
   - apiGroups: [queue-visibility.dev]
     resources: [queuepositions]
     verbs: [get, list, watch]
+  - apiGroups: [queue-visibility.dev]
+    resources: [usagesummaries, workloadrecords]
+    verbs: [get, list]
   # A preview stores nothing.
   - apiGroups: [queue-visibility.dev]
     resources: [queuepreviews]
@@ -68,5 +71,12 @@ rules:
     resources: [queuepositions]
     verbs: [get, list, watch]
   - apiGroups: [queue-visibility.dev]
+    resources: [usagesummaries, workloadrecords]
+    verbs: [get, list]
+  - apiGroups: [queue-visibility.dev]
     resources: [queuepreviews, queuewhatifs]
     verbs: [create]
+  # To tell a mistyped namespace from an idle one.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]

@@ -5,9 +5,11 @@ import contextlib
 import itertools
 import re
 import ssl
+import tempfile
 import time
 import uuid
 from collections import defaultdict, deque
+from pathlib import Path
 from typing import TypedDict
 
 import aiohttp
@@ -181,7 +183,8 @@ async def serving(cluster, prepare=lambda replica: None):
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     issue(pki.proxy_ca, "front-proxy").configure_cert(tls)
 
-    replica = Replica(cluster, Mode.ADMIT, "server")
+    directory = tempfile.TemporaryDirectory()
+    replica = Replica(cluster, Mode.ADMIT, "server", Path(directory.name))
     prepare(replica)
     async with (
         asyncio.TaskGroup() as tasks,
@@ -196,3 +199,4 @@ async def serving(cluster, prepare=lambda replica: None):
         await replica.informers.wait_until_synced()
         yield replica, session
         running.cancel()
+    directory.cleanup()

@@ -75,7 +75,7 @@ class World:
 
     def fresh_cache(self):
         """What another replica would hold, having seen the objects in some other order."""
-        cache, stored = Cache(self._mode), list(self.documents.values())
+        cache, stored = Cache(self._mode, lambda: self.now), list(self.documents.values())
         cache.configure(self._settings)
         self._random.shuffle(stored)
         for document in stored:
@@ -148,7 +148,7 @@ class World:
         """Returns whether anything changed."""
         if new.active != old.active:
             merge = {"spec": {"active": new.active}}
-        elif status := status_patch(old, new):
+        elif status := status_patch(old, self.cache.timelines.carried(old, new)):
             merge = {"status": status}
         else:
             return False

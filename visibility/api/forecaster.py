@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -63,6 +64,7 @@ class Forecaster:
         self._demands = WeakKeyDictionary[CohortForecast, _Demand]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._previews = 0
+        self.on_estimate: Callable[[Workload, int, int], None] = lambda workload, p50, p90: None
         self._room = asyncio.Semaphore(_MOST_FORECASTS)
         self._urgent_room = asyncio.Semaphore(_MOST_FORECASTS)
 
@@ -70,7 +72,7 @@ class Forecaster:
         """A Workload's estimate. It waits only if none is recent, and one may come in time."""
         if workload.reservation:
             return None
-        return self.estimator.bounded(await self._awaited(workload, why, until), workload, why)
+        return self._served(await self._awaited(workload, why, until), workload, why)
 
     async def _awaited(self, workload: Workload, why: Why, until: float) -> Estimate:
         estimator = self.estimator
@@ -95,7 +97,7 @@ class Forecaster:
             return estimator.bounded(timeless, workload, why)
         trees.add(tree := estimator.trees.of(workload))
         estimate = self._read(tree, self._ask(tree, by_clock=False), workload)
-        return estimator.bounded(self._or_rough(estimate, tree, workload), workload, why)
+        return self._served(self._or_rough(estimate, tree, workload), workload, why)
 
     def follow(self, trees: set[CohortForecast]) -> None:
         """Keeps a watch's forecasts current. Time alone is no reason for a new one here."""
@@ -126,6 +128,12 @@ class Forecaster:
             finally:
                 self._previews -= 1
         return await self.estimate(workload, position.why, deadline())
+
+    def _served(self, estimate: Estimate, workload: Workload, why: Why) -> Estimate:
+        estimate = self.estimator.bounded(estimate, workload, why)
+        if estimate.p50 and estimate.p90:
+            self.on_estimate(workload, estimate.p50, estimate.p90)
+        return estimate
 
     def _read(self, tree: CohortForecast, demand: _Demand, workload: Workload) -> Estimate:
         estimate = self.estimator.estimate(tree, workload)

@@ -9,6 +9,7 @@ from visibility.api.lists import paging
 from visibility.api.lists.selection import INDEXED_FIELDS
 from visibility.api.models import members
 from visibility.api.models.positions import QueuePosition, QueuePreview
+from visibility.api.models.records import RecordList, UsageList, UsageSummary, WorkloadRecord
 from visibility.api.models.what_if import QueueWhatIf
 from visibility.api.render import tables
 from visibility.api.resources import (
@@ -17,6 +18,7 @@ from visibility.api.resources import (
     pending,
     positions,
     previews,
+    records,
     submission,
     what_ifs,
 )
@@ -45,6 +47,18 @@ _DETAIL = Parameter("detail", "Adds each Workload's requests and reason.", "bool
 _SEARCH = Parameter(
     "nameContains", "Only those whose owner's name has this text, or with no owner, their own name."
 )
+_END = Parameter("detail", "In a get or a list, adds expectedEndTime.", "boolean")
+_OTHERS = Parameter(
+    "showOthers",
+    "In a get or a list, names preemptors and victims of other namespaces too, for a user who may "
+    "list queuepositions across the cluster.",
+    "boolean",
+)
+_PERIOD = (
+    Parameter("since", "A time in RFC 3339, or how long ago, such as 7d."),
+    Parameter("until", "The same for the end of the period, which is left out."),
+)
+_BY = Parameter("by", f"What to group by: {', '.join(records.GROUPS)}.")
 
 
 def groups(source: Source) -> list[GroupVersion]:
@@ -71,7 +85,7 @@ def groups(source: Source) -> list[GroupVersion]:
         description="The Workloads that wait in a queue, in order.",
         parameters=_WINDOW,
     )
-    resources = [*_queues([ours, holders]), *_insights(source)]
+    resources = [*_queues([ours, holders]), *_insights(source), *_records(source)]
     if source.reader.mode is Mode.OBSERVE:
         return [GroupVersion(GROUP, "v1", resources)]
     of_limits = [
@@ -103,8 +117,8 @@ def _insights(source: Source) -> list[Resource]:
             list=partial(positions.list_positions, source),
             watch=Watches(source).watch,
             marks_initial_events_end=True,
-            selectable_fields=("owner.name", *INDEXED_FIELDS),
-            parameters=[_SEARCH],
+            selectable_fields=("owner.name", "submitter", *INDEXED_FIELDS),
+            parameters=[_SEARCH, _OTHERS, _END],
             columns=tables.POSITIONS,
         ),
         Resource(
@@ -136,6 +150,34 @@ def _insights(source: Source) -> list[Resource]:
             )
         )
     return resources
+
+
+def _records(source: Source) -> list[Resource]:
+    return [
+        Resource(
+            name=records.RECORDS,
+            kind="WorkloadRecord",
+            namespaced=True,
+            model=WorkloadRecord,
+            list_fields=RecordList,
+            get=partial(records.get_record, source),
+            list=partial(records.list_records, source),
+            selectable_fields=tuple(records.RECORD_FIELDS),
+            parameters=(*_PERIOD, _OTHERS),
+            columns=tables.RECORDS,
+        ),
+        Resource(
+            name=records.USAGE,
+            kind="UsageSummary",
+            namespaced=True,
+            model=UsageSummary,
+            list_fields=UsageList,
+            list=partial(records.list_usage, source),
+            selectable_fields=tuple(records.ACCOUNT_FIELDS),
+            parameters=(*_PERIOD, _BY),
+            columns=tables.USAGE,
+        ),
+    ]
 
 
 def _queues(

@@ -15,6 +15,7 @@ from visibility.cache.queues.ranking import Ranking
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.store import COHORT_SPEC, Store
 from visibility.cache.table import either
+from visibility.cache.timelines.timelines import Timelines
 from visibility.model import kinds
 from visibility.model.kueue.catalog import Namespace
 from visibility.model.kueue.limits import Limit
@@ -31,9 +32,11 @@ _REINDEXED_AT_ONCE = 64
 class Cache:
     """The stored objects, the scheduler's snapshot of them, and the order that readers see."""
 
-    def __init__(self, mode: Mode = Mode.ADMIT) -> None:
+    def __init__(self, mode: Mode = Mode.ADMIT, clock: Callable[[], float] | None = None) -> None:
+        """`clock` dates the changes of Workloads that bear no time of their own."""
         self.store = store = Store(mode)
         self.snapshot = Snapshot(store)
+        self.timelines = Timelines(store.workloads, clock or (lambda: self.snapshot.now))
         self.order = Order(self.snapshot.ranking)
         self.node_cache = self.snapshot.assumed_pods.node_cache
         self.unfinished = Index[Key, Key]()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from visibility.cache.index import Index
 from visibility.cache.jobs import Jobs
 from visibility.cache.table import R, Table, either
@@ -19,7 +21,8 @@ from visibility.model.kueue.queues import (
     parse_local_queue,
 )
 from visibility.model.kueue.topology import parse_topology
-from visibility.model.kueue.workload_codec import parse_workload
+from visibility.model.kueue.workload import Workload
+from visibility.model.kueue.workload_codec import OUR_SUBMITTER, SubmitterSource, parse_workload
 from visibility.model.meta import Key
 from visibility.model.names import Mode
 from visibility.model.settings import AdmissionFairSharing, Integrations, Settings, UnknownSettings
@@ -78,7 +81,7 @@ class Store:
             self.kinds[kind] = Registered(either_version, table, spec is not None, admit_only)
             return table
 
-        self.workloads = add(kinds.WORKLOAD, parse_workload, None)
+        self.workloads = add(kinds.WORKLOAD, self._parse_workload, None)
         self.cluster_queues = add(kinds.CLUSTER_QUEUE, parse_cluster_queue, _CLUSTER_QUEUE_SPEC)
         self.local_queues = add(kinds.LOCAL_QUEUE, parse_local_queue, _LOCAL_QUEUE_SPEC)
         self.cohorts = add(kinds.COHORT, parse_cohort, COHORT_SPEC)
@@ -113,6 +116,21 @@ class Store:
         _keep(self.limit_ranges_in, "namespace", self.limit_ranges)
         _keep(self.limits_in, "namespace", self.namespaced_limits)
         _keep(self.limits_in, "namespace", self.cluster_limits)
+
+    def _parse_workload(self, document: Document) -> Workload:
+        if self.mode is Mode.ADMIT:
+            return parse_workload(document)
+        # Kueue knows nothing of our holds.
+        workload = parse_workload(document, self.submitter_source)
+        return replace(workload, held=False) if workload.held else workload
+
+    @property
+    def submitter_source(self) -> SubmitterSource:
+        if self.mode is Mode.ADMIT:
+            return OUR_SUBMITTER
+        named = self.settings.submitter
+        part = "labels" if named.label else "annotations"
+        return SubmitterSource(part, key := named.label or named.annotation, bool(key))
 
     @property
     def settings_known(self) -> bool:

@@ -3,6 +3,7 @@
 import ipaddress
 import sys
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -129,6 +130,9 @@ def serve(
     port: Annotated[
         int, typer.Option(min=1, max=65535, help="The TLS port for API, webhook and health.")
     ] = 8082,
+    data_dir: Annotated[
+        Path | None, option("DIR", "For the embedded records. Default: a temporary directory.")
+    ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log more.")] = False,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
@@ -150,6 +154,7 @@ def serve(
         bind_address=bind_address,
         port=port,
         verbose=verbose,
+        data_dir=data_dir,
     )
 
 

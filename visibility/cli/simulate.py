@@ -45,7 +45,13 @@ def simulate(
             help="A set-up: a file or directory of queues, or -. Repeat it to compare set-ups.",
         ),
     ],
-    trace: Annotated[Path, option("FILE", "Jobs in the Standard Workload Format, maybe gzipped.")],
+    trace: Annotated[
+        Path,
+        option(
+            "FILE",
+            "An export of `kubectl queue history`, or a trace in the Standard Workload Format.",
+        ),
+    ],
     resource: Annotated[
         str | None, option("NAME", "What a processor is. Default: the only resource, or cpu.")
     ] = None,
@@ -62,16 +68,25 @@ def simulate(
 
     from visibility.cli.plugin.printing.output import Table, dump
     from visibility.cli.plugin.printing.terminal import show
-    from visibility.replay import figures, swf
+    from visibility.replay import export, figures, swf
 
     if len(set(filename)) < len(filename):
         raise UsageError("the same set-up is given twice")
     if plot:
         _check_plot(plot)
     caches = {name: _set_up(name) for name in filename}
-    jobs = swf.read(trace)
+    is_export = export.is_export(text := swf.read_text(trace))
+    jobs = export.read(trace, text) if is_export else swf.read(trace, text)
     if jobs.unusable:
-        _warn(f"{trace}: {jobs.unusable:,} lines are left out, for want of a time or a size")
+        what = "records" if is_export else "lines"
+        _warn(f"{trace}: {jobs.unusable:,} {what} are left out, for want of a time or a size")
+    for name, cache in caches.items():
+        if strays := {each.local_queue for each in jobs.entries} - {
+            None,
+            *cache.store.local_queues,
+        }:
+            first = "/".join(min(filter(None, strays)))
+            _warn(f"{name} lacks {len(strays)} of the LocalQueues, such as {first}; see --by")
     gc.freeze()
     replays = {
         name: figures.replay(name, cache, jobs.entries, resource, attrgetter(by))

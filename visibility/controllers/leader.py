@@ -9,6 +9,7 @@ from visibility.controllers.finalizers import FinalizerController
 from visibility.controllers.history import HistoryKeeper
 from visibility.controllers.jobs.controller import JobController
 from visibility.controllers.jobs.orphans import OrphanController
+from visibility.controllers.jobs.refused_pods import RefusedPodsController
 from visibility.controllers.notices import report_notices
 from visibility.controllers.scheduling.admission_loop import AdmissionLoop
 from visibility.controllers.scheduling.expectations import Expectations
@@ -57,6 +58,7 @@ async def lead(
                 Registrar(leader, limits.cover),
                 JobController(leader, expectations),
                 OrphanController(leader),
+                RefusedPodsController(leader),
                 QueueController(leader),
                 CohortController(leader),
                 Ungater(leader),

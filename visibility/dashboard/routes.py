@@ -16,14 +16,16 @@ _ROUTES = {
     "GET": (
         rf"clusterqueuesummaries(/{_NAME})?",
         rf"(clusterqueues|clusterconcurrencylimits)/{_MEMBERS}",
-        r"(localqueuesummaries|queuepositions)",
-        rf"{_IN}/(localqueuesummaries|queuepositions)(/{_NAME})?",
+        r"(localqueuesummaries|queuepositions|usagesummaries|workloadrecords)",
+        rf"{_IN}/(localqueuesummaries|queuepositions|workloadrecords)(/{_NAME})?",
+        rf"{_IN}/usagesummaries",
         rf"{_IN}/(localqueues|concurrencylimits)/{_MEMBERS}",
     ),
     "POST": (rf"{_IN}/queuepreviews",),
 }
 _PARAMETERS = frozenset(
-    ("continue", "detail", "fieldSelector", "labelSelector", "limit", "nameContains", "offset")
+    {"continue", "detail", "fieldSelector", "labelSelector", "limit", "nameContains", "offset"}
+    | {"by", "showOthers", "since", "until"}
 )
 
 

@@ -14,7 +14,9 @@ from visibility.insight.explain.causes import Why
 from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.fair_share import FairShare, explained_share, fair_share
 from visibility.insight.explain.placement_status import PlacementStatus, PlacementStatuses
+from visibility.insight.explain.preemption import PreemptionStatus, PreemptionStatuses
 from visibility.insight.explain.reasons import Reasons
+from visibility.insight.explain.states import State, state_of
 from visibility.insight.explain.suggestions import Suggestion, Suggestions
 from visibility.insight.positions.index import IndexKey, Phase, PositionIndex, index_key_of
 from visibility.insight.positions.overtaking import Overtaking
@@ -26,8 +28,10 @@ from visibility.jobframework.job import Job
 from visibility.model import vocabulary
 from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
+from visibility.model.kueue.timeline import Timeline
 from visibility.model.kueue.workload import PodSetAssignment, Workload
 from visibility.model.steps import run_to_end
+from visibility.model.vocabulary import Waiting
 from visibility.workload.pod_requests import Requests
 
 
@@ -61,13 +65,16 @@ class Position(NamedTuple):
     queue_place: QueuePlace | None = None
     suggestions: tuple[Suggestion, ...] = ()
     assignments: tuple[PodSetAssignment, ...] = ()
-    victims: int = 0
+    victims: tuple[Workload, ...] = ()
     doubts: tuple[str, ...] = ()
     limits: tuple[LimitPlace, ...] = ()
     placement_status: PlacementStatus | None = None
     fair_share: FairShare | None = None
     passed_by: int = 0
     backfill: BackfillStatus | None = None
+    preemption: PreemptionStatus | None = None
+    state: State = State.WAITING
+    timeline: Timeline | None = None
 
 
 class Insight:
@@ -84,6 +91,7 @@ class Insight:
         self.resize_support = ResizeSupport(snapshot)
         self.placement_statuses = PlacementStatuses(snapshot, self.evaluations)
         self._overtaking = Overtaking(cache)
+        self._preemption = PreemptionStatuses(snapshot)
         self.reasons = Reasons(
             snapshot, index, totals, self.evaluations, self.placement_statuses, self._overtaking
         )
@@ -124,22 +132,33 @@ class Insight:
         facts, queue = self._facts(workload, why)
         limits = tuple(self._limit_places(workload, is_queued))
         status = self.placement_statuses.of(workload, queue)
+        facts = facts._replace(limits=limits, placement_status=status)
         if reservation := workload.reservation:
-            given = reservation.assignments
-            return facts._replace(assignments=given, limits=limits, placement_status=status)
-        return Position(
-            *facts[:6],
-            self._queue_place(queue, workload) if queue and is_queued else None,
-            self._suggestions.of(workload, job, why, now),
-            why.verdict.assignments if why.verdict else (),
-            len(why.verdict.victims) if why.verdict else 0,
-            (*(self.doubts.of(queue, workload) if queue else ()), *[TOO_MANY] * (not why.certain)),
-            limits,
-            status,
-            self._fair_share(queue, workload, facts.requests) if queue else None,
-            self._overtaking.of(queue.name, workload).by if queue else 0,
-            backfill_status(self.snapshot, workload),
+            exposure = self._preemption.of_holder(queue, workload) if queue else None
+            return facts._replace(assignments=reservation.assignments, preemption=exposure)
+        verdict, doubts = why.verdict, self.doubts.of(queue, workload) if queue else ()
+        return facts._replace(
+            queue_place=self._queue_place(queue, workload) if queue and is_queued else None,
+            suggestions=self._suggestions.of(workload, job, why, now),
+            assignments=verdict.assignments if verdict else (),
+            victims=tuple(each.holder.workload for each in verdict.victims) if verdict else (),
+            doubts=(*doubts, *[TOO_MANY] * (not why.certain)),
+            fair_share=self._fair_share(queue, workload, facts.requests) if queue else None,
+            passed_by=self._overtaking.of(queue.name, workload).by if queue else 0,
+            backfill=backfill_status(self.snapshot, workload),
+            preemption=self._why_no_preemption(queue, workload, why) if queue else None,
         )
+
+    def state(self, workload: Workload, why: Why) -> State:
+        return state_of(self.store, workload, why)
+
+    def _why_no_preemption(
+        self, queue: ClusterQueue, workload: Workload, why: Why
+    ) -> PreemptionStatus | None:
+        if why.reason != Waiting.FOR_QUOTA or why.is_refused:
+            return None
+        verdict = self.evaluations.of(queue).shared_verdict(queue, workload).verdict
+        return self._preemption.of_waiting(queue, workload, why, verdict)
 
     def _limit_places(self, workload: Workload, is_queued: bool) -> Iterator[LimitPlace]:
         limits = self.snapshot.limits
@@ -168,7 +187,9 @@ class Insight:
         name = self.cluster_queue_name(workload.namespace, index_key)
         queue = self.store.cluster_queues.named(name)
         requests = self.request_totals.of(workload, queue)
-        return Position(workload, index_key.phase, name, self.since(workload), requests, why), queue
+        timeline = self.cache.timelines.with_names(workload) if is_stored(workload) else None
+        facts = Position(workload, index_key.phase, name, self.since(workload), requests, why)
+        return facts._replace(state=self.state(workload, why), timeline=timeline), queue
 
     def _queue_place(self, queue: ClusterQueue, workload: Workload) -> QueuePlace | None:
         order = self.cache.order

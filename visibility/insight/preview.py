@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from visibility.cache.snapshot import Snapshot
 from visibility.insight.beside_kueue.doubts import TOO_MANY, UNKNOWN_SCOPE
 from visibility.insight.explain.causes import Cause, Why
+from visibility.insight.explain.states import State
 from visibility.insight.insight import Insight, Position
 from visibility.insight.stand_ins import missing_class, stand_in
 from visibility.jobframework import scope
@@ -47,7 +48,7 @@ def preview(insight: Insight, job: Job, now: float) -> Preview:
     if refusal and snapshot.store.mode is Mode.ADMIT:
         position = insight.last_seen(stand_in(snapshot, job))
         why = Why((Cause(Reason.REFUSED, refusal),), True)
-        return Preview(position._replace(why=why), False, ())
+        return Preview(position._replace(why=why, state=State.STUCK), False, ())
     if scope.managed_by(snapshot, job, namespace) is None:
         return _not_queued(insight, job, scope.in_scope(snapshot, namespace, job))
     job = replace(job, suspended=True)
@@ -84,7 +85,7 @@ def _queued(insight: Insight, job: Job, now: float) -> tuple[Position, bool]:
     creation = JobUpdate(None, job, None, None)
     if refused := tuple(Cause(Reason.REFUSED, r) for r in refusals(creation)):
         why = Why(refused, needs_change=True)
-        return Position(*position[:5], why, doubts=position.doubts), False
+        return Position(*position[:5], why, doubts=position.doubts, state=State.STUCK), False
     if held_by:
         return position, False
     if not workload.queue_name:
@@ -132,6 +133,7 @@ def _not_queued(insight: Insight, job: Job, in_scope: bool) -> Preview:
         insight.request_totals.of(workload, None),
         paused if job.suspended else Why(),
         doubts=() if store.mode is Mode.ADMIT or knows_kueue else (UNKNOWN_SCOPE,),
+        state=State.HELD if job.suspended else State.ADMITTED,
         placement_status=insight.placement_statuses.of(workload, None),
     )
     return Preview(

@@ -22,6 +22,7 @@ class CacheReader:
         self.limits = cache.snapshot.limits
         self.rank = cache.snapshot.ranking.rank
         self.workload = cache.store.workloads.find
+        self.namespace = cache.store.namespaces.named
         self.local_queue = cache.store.local_queues.find
         self.cluster_queue = cache.store.cluster_queues.named
         self.cluster_queue_of = cache.store.cluster_queue_of

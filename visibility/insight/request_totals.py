@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from cachetools import FIFOCache
+from msgspec.structs import replace
 
 from visibility.cache.cache import Cache
 from visibility.cache.queues.ranking import Rank
@@ -40,6 +41,10 @@ class RequestTotals:
         if queue and self._cache.store.settings.resources.ignores_undeclared:
             requests = {r: requests[r] for r in _covered(queue) if r in requests}
         return {r: n for r, n in requests.items() if n and (r != PODS or charges_pods)}
+
+    def as_submitted(self, workload: Workload) -> Requests:
+        """The same with the pods that have finished since, and in no particular queue."""
+        return self.of(replace(workload, reclaimable=()), None)
 
     def anonymous(self, workload: Workload, queue: ClusterQueue) -> Requests:
         return self.total(self._measure(workload)[1], queue)

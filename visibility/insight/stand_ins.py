@@ -34,6 +34,8 @@ def stand_in(snapshot: Snapshot, job: Job) -> Workload:
         framework=job.kind.framework,
         created=job.created,
         submitted_at=job.submitted_at,
+        submitter=job.known_submitter,
+        held=job.held,
         gates=job.gates,
         problem=job.problem or (no_prebuilt if job.prebuilt else ""),
         conditions=(incomplete,) if job.awaits else (),

@@ -80,9 +80,14 @@ def owner_references(job: Job) -> list[Document]:
 def claim(job: Job, finalizers: Iterable[str] = ()) -> Document:
     """The metadata that makes a Workload this job's, and ours to keep."""
     is_default = job.kind.framework == names.BATCH_FRAMEWORK
+    annotations = {
+        names.FRAMEWORK_ANNOTATION: "" if is_default else job.kind.framework,
+        names.SUBMITTER_ANNOTATION: job.known_submitter,
+        names.HOLD_ANNOTATION: "true" if job.held else "",
+    }
     return {
         "labels": {names.JOB_UID_LABEL: job.uid},
-        "annotations": {} if is_default else {names.FRAMEWORK_ANNOTATION: job.kind.framework},
+        "annotations": {key: value for key, value in annotations.items() if value},
         "ownerReferences": owner_references(job),
         "finalizers": list(dict.fromkeys((*finalizers, names.IN_USE_FINALIZER))),
     }
@@ -90,6 +95,14 @@ def claim(job: Job, finalizers: Iterable[str] = ()) -> Document:
 
 def deadline_annotation(job: Job) -> Document:
     return {names.DEADLINE_ANNOTATION: job.enforced_deadline and str(job.enforced_deadline)}
+
+
+def hold_annotations(workload: Workload, held: bool, now: float) -> Document:
+    """The patch that holds or releases a Workload. One that waits takes a new place on release."""
+    if held or workload.admitted:
+        return {names.HOLD_ANNOTATION: "true" if held else None}
+    stamp = format_micros(int(now * 1e6))
+    return {names.HOLD_ANNOTATION: None, names.RELEASED_AT_ANNOTATION: stamp}
 
 
 def new_workload(job: Job, templates: list[Document], priority: Document) -> Document:

@@ -23,7 +23,9 @@ from visibility.model.kueue.workload import (
     DEFAULT_GRACE_SECONDS,
     JobRef,
     grace_seconds,
+    is_held,
     parse_stamp,
+    submitter_name,
 )
 from visibility.model.meta import Key, Owner, Record, controller_of, positive, record_fields
 from visibility.model.selectors import is_subdomain
@@ -102,6 +104,9 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     labels: dict[str, str] = {}
     created: int = 0
     submitted_at: int | None = None
+    submitter: str = ""
+    """As its annotation says. That is the webhook's word only on a job that the webhook reviews."""
+    held: bool = False
     owner: Owner | None = None
     covered_by: str = ""
     """The UID of an ancestor whose own Workload pays for this job. Only the webhook sets it."""
@@ -252,6 +257,8 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
             labels=labels,
             created=created,
             submitted_at=stamp if stamp and stamp >= (created - _STAMP_SLACK) * 10**6 else None,
+            submitter=submitter_name(annotations.get(names.SUBMITTER_ANNOTATION)),
+            held=is_held(annotations),
             owner=controller_of(document),
             prebuilt=prebuilt,
             covered_by=annotations.get(names.COVERED_BY_ANNOTATION, ""),
@@ -322,6 +329,11 @@ class Job(Record, frozen=True, gc=False, kw_only=True):
     def stamped(self) -> bool:
         """Whether it has a submission time, which it gets when we begin to manage it."""
         return self.submitted_at is not None
+
+    @property
+    def known_submitter(self) -> str:
+        """Empty for a job that did not pass the webhook, whose author could have written any."""
+        return self.submitter if self.stamped else ""
 
     @property
     def has_live_pods(self) -> bool:

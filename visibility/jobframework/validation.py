@@ -112,6 +112,8 @@ def _minimum_refusals(old: Job | None, new: Job) -> Iterator[str]:
 def _marks_kept(edit: JobUpdate, old: Job, new: Job) -> Iterator[str]:
     if edit.old_stamp != edit.new_stamp and not needs_stamp(edit):
         yield f"annotation {names.SUBMITTED_AT_ANNOTATION} records its place and cannot be edited"
+    if old.submitter != new.submitter:
+        yield f"annotation {names.SUBMITTER_ANNOTATION} cannot be edited"
     if old.covered_by != new.covered_by:
         yield f"annotation {names.COVERED_BY_ANNOTATION} cannot be edited"
     if old.prebuilt != new.prebuilt:

@@ -46,8 +46,9 @@ class Histogram:
             yield lines.replace(b"\0", (self.family.label_format % labels).encode())
 
 
-def forget(metric: Counter | Histogram, label: str, value: str) -> None:
-    """Removes the series that have this label."""
-    index = metric.family.labels.index(label)
-    for labels in [labels for labels in metric.series if labels[index] == value]:
-        del metric.series[labels]
+def forget(metric: Counter | Histogram, values: dict[str, str]) -> None:
+    """Removes the series that have all these labels."""
+    if values.keys() <= set(metric.family.labels):
+        wanted = [(metric.family.labels.index(label), value) for label, value in values.items()]
+        for labels in [each for each in metric.series if all(each[i] == v for i, v in wanted)]:
+            del metric.series[labels]

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from apiservice import Request, Route
 from visibility.api.source import Source
 from visibility.cache.cache import Cache
-from visibility.metrics import agreement, kueue
+from visibility.metrics import agreement, kueue, local_queues, records
 from visibility.metrics.exposition import Family, Scrape
 from visibility.metrics.quotas import Quotas
 from visibility.metrics.reasons import WaitingCounts
@@ -21,6 +21,7 @@ from visibility.model.names import Mode
 from visibility.model.steps import Steps
 from visibility.model.vocabulary import Waiting
 from visibility.pacing import Pacer
+from visibility.records.keeper import RecordKeeper
 from visibility.scheduler.verdict import Reason
 
 PATH = "/metrics"
@@ -48,7 +49,12 @@ class Health(NamedTuple):
 
 class Metrics:
     def __init__(
-        self, cache: Cache, source: Source, version: str, health: Callable[[], Health]
+        self,
+        cache: Cache,
+        source: Source,
+        version: str,
+        health: Callable[[], Health],
+        keeper: RecordKeeper | None = None,
     ) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._source = source
@@ -57,6 +63,8 @@ class Metrics:
         self._cache = cache
         self._waits = Waits(cache.snapshot)
         self._waiting: WaitingCounts | None = None
+        self._keeper = keeper
+        self._resource_seconds = records.ResourceSeconds(cache.store)
         self._quotas = Quotas(cache.snapshot)
         self.requests = Requests()
         prometheus_client.ProcessCollector(registry=self.requests.registry)
@@ -76,6 +84,8 @@ class Metrics:
             scrape.set(LEADER, health.leading)
             scrape.set(STALENESS, health.staleness)
             scrape.set(SETTINGS, health.settings_valid)
+            if self._keeper:
+                records.report_keeper(scrape, self._keeper)
             # A stale replica says that it is stale, and nothing about queues.
             if self._source.is_fresh():
                 role = "leader" if health.leading else "follower"
@@ -84,6 +94,7 @@ class Metrics:
                     await self._source.yield_if_due(pacer)
                 if not self._stands_for_kueue:
                     agreement.report(scrape, (await self._source.insight()).agreement)
+                await pacer.run(self._resource_seconds.write(scrape))
                 wanted = self._cache.store.settings.metrics.enable_cluster_queue_resources
                 if wanted and self._stands_for_kueue:
                     await pacer.run(self._quotas.write(scrape, role))
@@ -105,6 +116,12 @@ class Metrics:
             yield
         if self._stands_for_kueue:
             yield from kueue.report_cohorts(scrape, self._cache, role)
+            for local in list(self._cache.store.local_queues.values()):
+                if local_queues.is_reported(self._cache.store, local):
+                    reasons = waiting.reasons_in(local.key)
+                    ready = sum(reasons[reason] for reason in _ONLY_AWAITING_A_TURN)
+                    local_queues.report(scrape, self._cache, local, ready, role)
+                yield
 
 
 def _estimate_counters(source: Source) -> Iterator[Metric]:

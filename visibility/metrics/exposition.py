@@ -30,10 +30,14 @@ class Family:
         self.line_format = f"{name}{{{self.label_format}}} %s\n" if labels else f"{name} %s\n"
 
 
+def escaped(value: str) -> str:
+    return value.translate(_ESCAPES)
+
+
 def label_text(names: Iterable[str], values: Iterable[str]) -> str:
     """Labels of any text, as they stand between the braces."""
     pairs = zip(names, values, strict=True)
-    return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in pairs)
+    return ",".join(f'{name}="{escaped(value)}"' for name, value in pairs)
 
 
 def number(value: float) -> str:

@@ -89,6 +89,10 @@ class WaitingCounts:
             known = self._sums[queue.name] = QueueCounts(counts, self._head(queue))
         return known
 
+    def reasons_in(self, local_queue: Key) -> Counter[str]:
+        tally = self._tallies.get(local_queue)
+        return tally.counts.reasons if tally else Counter()
+
     def _head(self, queue: ClusterQueue) -> Head | None:
         if (placed := self._insight.head(queue)) is None:
             return None

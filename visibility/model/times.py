@@ -45,3 +45,13 @@ def parse_duration(text: str) -> float:
     if seconds > _LONGEST_DURATION or (seconds and text.startswith("-")):
         raise ValueError(f"{text[:80]!r} is not a duration between 0s and 292 years")
     return float(seconds)
+
+
+def parse_long_duration(text: str) -> float:
+    """Like `parse_duration`, but it may begin with days or weeks: 7d, 1d12h, 2w."""
+    found = re.fullmatch("([0-9]{1,4})([dw])(.*)", text)
+    try:
+        days = int(found[1]) * (7 if found[2] == "w" else 1) if found else 0
+        return days * 86400 + parse_duration(found[3] or "0" if found else text)
+    except ValueError:
+        raise ValueError(f"{text[:80]!r} is not a duration such as 7d or 1h30m") from None

@@ -10,6 +10,8 @@ FINISHED = "Finished"
 ORPHANED = "Orphaned"
 """Not in Kueue: its job is deleted, but pods live on that nobody can tell to stop."""
 PODS_READY = "PodsReady"
+PODS_REFUSED = "PodsRefused"
+"""Not in Kueue: its Job has started, and the cluster refuses to create pods for it."""
 PREEMPTED = "Preempted"
 QUOTA_RESERVED = "QuotaReserved"
 REQUEUED = "Requeued"
@@ -19,6 +21,8 @@ WAITING_FOR_REPLACEMENT_PODS = "WaitingForReplacementPods"
 
 FAILED_TO_START = "FailedToStart"
 """The reason of Finished, where what admission would add to the pods contradicts itself."""
+OUT_OF_TIME = "MaximumExecutionTimeExceeded"
+"""A cause of deactivation."""
 INCOMPLETE_POD_GROUP = "IncompletePodGroup"
 NOT_A_JOB = "it is of no kind that can be queued"
 """How a preview refuses another kind, by which the plugin knows to leave that object out."""
@@ -29,7 +33,7 @@ CLAIMS_REFUSED = "Inadmissible"
 
 
 class Waiting(StrEnum):
-    """Why QuotaReserved is False. Kueue lacks FOR_LIMIT, FOR_NODES and INVALID_SETTINGS."""
+    """Why QuotaReserved is False. Kueue lacks FOR_LIMIT, FOR_NODES, HELD and INVALID_SETTINGS."""
 
     PENDING_EVALUATION = "PendingEvaluation"
     FOR_QUOTA = "WaitingForQuota"
@@ -46,6 +50,9 @@ class Waiting(StrEnum):
     GATED = "AdmissionGated"
     DEACTIVATED = "Deactivated"
     ON_HOLD = "OnHold"
+    """By the controller that owns the Workload."""
+    HELD = "Held"
+    """By a user."""
 
 
 class Eviction(StrEnum):

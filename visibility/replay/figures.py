@@ -56,7 +56,7 @@ def replay(
     for outcome in player.outcomes:
         by_queue[outcome.cluster_queue].append(outcome)
 
-    def utilisation(used: int, nodes: Sequence[QuotaNode]) -> float | None:
+    def utilisation(used: float, nodes: Sequence[QuotaNode]) -> float | None:
         nominal = sum(
             q.nominal for n in nodes for fr, q in n.quotas.items() if fr.resource == resource
         )
@@ -67,7 +67,9 @@ def replay(
         _figures(queue, by_queue[queue], utilisation(player.used[queue], [node]))
         for queue, node in sorted(quota.queues.items())
     ]
-    in_all = utilisation(player.used.total(), [*quota.queues.values(), *quota.cohorts.values()])
+    in_all = utilisation(
+        sum(player.used.values()), [*quota.queues.values(), *quota.cohorts.values()]
+    )
     return Result(name, resource, rows, _figures("", player.outcomes, in_all)), player.outcomes
 
 

@@ -1,7 +1,7 @@
 """Submits each job of a trace at its time, and notes what the scheduler does with it."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from visibility.cache.cache import Cache
 from visibility.cache.snapshot import Snapshot, reserves
 from visibility.model.kueue.workload import Workload
 from visibility.model.kueue.workload_codec import parse_workload
-from visibility.model.quantity import NANO, to_amount
+from visibility.model.quantity import NANO, format_nanos, to_amount
 from visibility.replay.swf import Entry
 from visibility.simulation.simulation import Simulation
 
@@ -46,11 +46,14 @@ class Player:
         self._number_of = number_of
         self._local_queues = sorted(cache.store.local_queues)
         self._simulation = Simulation(cache.snapshot, began=_EPOCH)
-        self._templates: dict[int, Workload] = {}
+        self._templates: dict[object, Workload] = {}
+        self._covered = {
+            fr.resource for q in cache.store.cluster_queues.values() for fr in q.policy.quotas
+        }
         self._dealt: dict[int, int] = {}
         self.unit = to_amount(resource, NANO)
         self.outcomes: list[Outcome] = []
-        self.used = Counter[str]()
+        self.used = defaultdict[str, float](float)
         """Processor-seconds by ClusterQueue, with those that preemption has wasted."""
 
     @property
@@ -65,8 +68,12 @@ class Player:
         self._run_until(math.inf)
 
     def _submitted(self, entry: Entry) -> Workload:
-        turn = self._dealt.setdefault(self._number_of(entry), len(self._dealt))
-        namespace, name = key = self._local_queues[turn % len(self._local_queues)]
+        if entry.requests:
+            entry = entry._replace(cpus=dict(entry.requests).get(self._resource, 0) / NANO)
+        if (key := entry.local_queue) is None or key not in self._snapshot.store.local_queues:
+            turn = self._dealt.setdefault(self._number_of(entry), len(self._dealt))
+            key = self._local_queues[turn % len(self._local_queues)]
+        namespace, name = key
         queue = self._snapshot.store.local_queues[key].cluster_queue
         node = self._snapshot.quota.queues[queue]
         most = sum(
@@ -76,7 +83,8 @@ class Player:
         share = entry.cpus * self.unit / most if most else math.inf
         self.outcomes.append(Outcome(entry, queue, share, waiting_since=entry.submitted))
         return replace(
-            self._template(entry.cpus),
+            self._template(entry),
+            priority=entry.priority,
             namespace=namespace,
             name=uid,
             uid=uid,
@@ -85,13 +93,17 @@ class Player:
             max_execution_seconds=entry.limit,
         )
 
-    def _template(self, cpus: int) -> Workload:
-        if cpus not in self._templates:
-            container = {"name": "main", "resources": {"requests": {self._resource: "1"}}}
-            pod_set = {"count": cpus, "template": {"spec": {"containers": [container]}}}
+    def _template(self, entry: Entry) -> Workload:
+        """A record has the requests of all its pods together, so it stands as one pod."""
+        if (size := entry.requests or entry.cpus) not in self._templates:
+            given = {r: format_nanos(n) for r, n in entry.requests if r in self._covered}
+            requests = given if entry.requests else {self._resource: "1"}
+            container = {"name": "main", "resources": {"requests": requests}}
+            count = 1 if entry.requests else entry.cpus
+            pod_set = {"count": count, "template": {"spec": {"containers": [container]}}}
             document = {"metadata": {"name": ""}, "spec": {"podSets": [pod_set]}}
-            self._templates[cpus] = parse_workload(document)
-        return self._templates[cpus]
+            self._templates[size] = parse_workload(document)
+        return self._templates[size]
 
     def _run_until(self, moment: float) -> None:
         for old, new in filter(None, self._simulation.play(moment, drains=True)):

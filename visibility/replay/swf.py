@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from visibility.errors import VisibilityError
+from visibility.model.meta import Key
+from visibility.model.quantity import Quantities
 
 FIELDS = 18
 _LARGEST = 2**31 - 1
@@ -21,12 +23,16 @@ class TraceError(VisibilityError):
 class Entry(NamedTuple):
     submitted: int
     seconds: int
-    cpus: int
+    cpus: float
     limit: int | None
     user: int
     program: int
     group: int = -1
     queue: int = -1
+    local_queue: Key | None = None
+    priority: int = 0
+    requests: Quantities = ()
+    """An exported record has these three, and `cpus` follows from its requests."""
 
 
 class Trace(NamedTuple):
@@ -38,9 +44,9 @@ class Trace(NamedTuple):
     """Lines without a time of submission, a run time or a size."""
 
 
-def read(path: Path) -> Trace:
+def read(path: Path, text: str | None = None) -> Trace:
     entries, header, unusable = [], {}, 0
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", _text(path)), 1):
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text or read_text(path)), 1):
         data, _, comment = line.partition(";")
         if size := re.match(r"\s*(MaxProcs|MaxNodes):\s*([1-9][0-9]{0,8})\b", comment):
             header[size[1]] = int(size[2])
@@ -60,7 +66,7 @@ def read(path: Path) -> Trace:
     return Trace(entries, header.get("MaxProcs") or header.get("MaxNodes"), unusable)
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):

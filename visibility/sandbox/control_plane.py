@@ -134,7 +134,9 @@ class Sandbox:
         self, name: str, command: Command, env: Mapping[str, str] | None = None
     ) -> Process:
         """Runs a program in `directory` with `environment()` plus `env`. It ends with us."""
-        return self.supervisor.start(name, command, {**self.environment(), **(env or {})})
+        # A program that is killed leaves its temporary files behind.
+        variables = {**self.environment(), "TMPDIR": str(self.directory), **(env or {})}
+        return self.supervisor.start(name, command, variables)
 
     def check(self) -> None:
         """Raises SandboxError if a part of the control plane has died."""

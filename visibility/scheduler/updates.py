@@ -53,7 +53,7 @@ class Updates:
         self._change(workload, transitions.wait(workload, verdict.explanation, self._now))
         for holder, reason in verdict.victims:
             if not (running := holder.workload).evicted:
-                self._change(running, transitions.preempt(running, reason, self._now))
+                self._change(running, transitions.preempt(running, reason, self._now, workload))
 
     def set_backfill(self, changes: Iterable[tuple[Workload, Workload]]) -> None:
         for old, new in changes:

@@ -43,6 +43,7 @@ class Reason(StrEnum):
     CANNOT_SHRINK = "CannotShrink"
     UNSCHEDULABLE = "PodsUnschedulable"
     START_REFUSED = "StartRefused"
+    PODS_REFUSED = "PodsRefused"
     SCALE_UP = "NeedsScaleUp"
     RESERVED = "ReservedForAnother"
     STARVED = "Starved"

@@ -5,7 +5,9 @@ import contextlib
 import functools
 import logging
 import signal
+import time
 from importlib.metadata import version
+from pathlib import Path
 
 import uvloop
 
@@ -33,6 +35,7 @@ from visibility.server import collector, logs
 from visibility.server.beside_kueue import BesideKueue
 from visibility.server.certificates import CertificateRotator
 from visibility.server.loop import Loop
+from visibility.server.records import Records, data_directory
 from visibility.server.routes import webhook_routes
 
 log = logging.getLogger(__name__)
@@ -52,31 +55,33 @@ def serve(
     bind_address: str,
     port: int,
     verbose: bool,
+    data_dir: Path | None = None,
 ) -> None:
     logs.configure(verbose)
 
-    async def main() -> None:
+    async def main(directory: Path) -> None:
         this = asyncio.current_task()
         assert this is not None
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, this.cancel)
         with contextlib.suppress(asyncio.CancelledError):
             async with connect(kubeconfig, context) as client:
-                replica = await Replica.prepare(client, mode)
+                replica = await Replica.prepare(client, mode, directory)
                 collector.tune(replica.cache.store)
                 await replica.run(bind_address, port)
 
-    uvloop.run(main(), loop_factory=Loop)
+    with data_directory(data_dir) as directory:
+        uvloop.run(main(directory), loop_factory=Loop)
 
 
 class Replica:
     """One server process. Every replica watches and serves; the Lease's holder also writes."""
 
-    def __init__(self, client: Client, mode: Mode, username: str) -> None:
+    def __init__(self, client: Client, mode: Mode, username: str, directory: Path) -> None:
         self._client = client
         self._mode = mode
         self._synced = False
-        self.cache = Cache(mode)
+        self.cache = Cache(mode, time.time)
         self.informers = Informers(client, self.cache)
         authentication = self.informers.config_map(*_AUTHENTICATION, background=True)
         authentication.subscribe(self._authentication_changed)
@@ -87,11 +92,16 @@ class Replica:
         lookups = Lookups(self.cache.snapshot, self._allows, client.find)
         webhook = JobWebhook(self.cache.snapshot, username, lookups)
         self._lease = Lease(client, lambda: self.informers.fresh)
-        source = Source(self.cache, lambda: self.informers.fresh, lambda: self.informers.behind)
+        source = Source(
+            self.cache, lambda: self.informers.fresh, lambda: self.informers.behind, self._is_admin
+        )
+        self._records = Records(client, source.unchecked_insight, self.informers, directory)
+        source.records = keeper = self._records.keeper
+        source.forecaster.on_estimate = keeper.recorder.note_estimate
         self._beside_kueue = BesideKueue(client, self._settings, source)
         stored_history = self.informers.config_map(names.NAMESPACE, history.NAME, background=True)
         self._history = history.HistoryKeeper(source.estimator, stored_history, names.NAMESPACE)
-        metrics = Metrics(self.cache, source, version(names.APP), self._health)
+        metrics = Metrics(self.cache, source, version(names.APP), self._health, keeper)
         hooks = webhook_routes(webhook, lambda: self._synced) if mode is Mode.ADMIT else ()
         self._server = apiservice.Server(
             groups(source),
@@ -106,7 +116,7 @@ class Replica:
         self._certificates = CertificateRotator(client, mode, self._server.set_certificate)
 
     @classmethod
-    async def prepare(cls, client: Client, mode: Mode) -> "Replica":
+    async def prepare(cls, client: Client, mode: Mode, directory: Path) -> "Replica":
         """Makes a replica, or raises VisibilityError for whatever would keep it from working."""
         if mode is Mode.ADMIT and (sign := await _sign_of_kueue(client)):
             raise VisibilityError(
@@ -116,7 +126,7 @@ class Replica:
         await require_installation(client, mode)
         review = await client.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
         username = review["status"]["userInfo"]["username"]
-        replica = cls(client, mode, username)
+        replica = cls(client, mode, username, directory)
         await replica.informers.probe()
         return replica
 
@@ -144,6 +154,7 @@ class Replica:
                 parts = (self._client, self.cache, self.informers, self._lease, self._settings)
                 tasks.create_task(self._settings.run())
                 tasks.create_task(self._history.read())
+                tasks.create_task(self._records.run())
                 tasks.create_task(self._lease.run(functools.partial(lead, *parts, self._history)))
                 await wait_until_uninstalled(self._client, self._mode, lambda: self.informers.fresh)
                 raise _UninstalledError
@@ -163,6 +174,10 @@ class Replica:
                 self._server.set_authentication(new.data)
         except apiservice.ConfigurationError as error:
             log.warning("keeping the previous authentication settings: %s", error)
+
+    async def _is_admin(self, user: apiservice.User) -> bool:
+        access = apiservice.ResourceAccess("list", names.GROUP, "queuepositions")
+        return await self._server.authorizer.allows(user, access)
 
     async def _allows(self, user_info: Document, asked: Access) -> bool:
         verb, kind, namespace, subresource = asked

@@ -14,7 +14,7 @@ from visibility.model.quantity import format_amount
 from visibility.model.settings import WaitForPodsReady
 from visibility.model.vocabulary import CheckState, Eviction, PromiseMove, StopPolicy, Waiting
 from visibility.workload import transitions
-from visibility.workload.obstacles import obstacles
+from visibility.workload.obstacles import HELD, obstacles
 from visibility.workload.pod_requests import InvalidResourcesError, pod_requests
 
 # How long a Job keeps its quota while the cluster refuses to start it.
@@ -25,6 +25,7 @@ _TRANSIENT_REASONS = (
     Waiting.MISCONFIGURED,
     Waiting.SUSPENDED,
     Waiting.GATED,
+    Waiting.HELD,
     Waiting.DEACTIVATED,
     Waiting.FOR_LIMIT,
     Waiting.INVALID_SETTINGS,
@@ -193,6 +194,8 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
         evicted = transitions.evict(workload, Eviction.ADMISSION_CHECK, message, now)
         return Step(replace(evicted, requeue_at=resume if resume > now else None))
     if (admitted := workload.when(vocabulary.ADMITTED)) is None:
+        if workload.held:
+            return Step(transitions.cancel(workload, HELD, now))
         if lost := _lost_queue(snapshot, workload, workload.admission.cluster_queue):
             return Step(transitions.cancel(workload, Explanation(Waiting.MISCONFIGURED, lost), now))
         queue = snapshot.store.cluster_queues.named(workload.admission.cluster_queue)
@@ -206,7 +209,7 @@ def _supervise(snapshot: Snapshot, workload: Workload, now: float) -> Step:
     if (allowed := workload.max_execution_seconds) is not None:
         out_of_time = admitted.since + 1 + allowed - workload.past_execution_seconds
         if now >= out_of_time:
-            reason, message = "MaximumExecutionTimeExceeded", f"It ran for more than {allowed}s"
+            reason, message = vocabulary.OUT_OF_TIME, f"It ran for more than {allowed}s"
             return Step(_mark_for_deactivation(workload, reason, message, now))
     config = snapshot.store.settings.wait_for_pods_ready
     not_ready = _pods_ready_deadline(workload, admitted.since, config) + 1

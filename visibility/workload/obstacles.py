@@ -16,6 +16,7 @@ SETTINGS_UNKNOWN = Explanation(
     f"the settings in ConfigMap {NAMESPACE}/{SETTINGS_CONFIG_MAP} are invalid and no earlier ones "
     "are known, so nothing is admitted until an administrator corrects them",
 )
+HELD = Explanation(Waiting.HELD, "it is held until `kubectl queue release`")
 
 
 def cluster_queue_inactivity(snapshot: Snapshot, queue: ClusterQueue) -> Explanation | None:
@@ -68,6 +69,8 @@ def obstacles(snapshot: Snapshot, workload: Workload) -> Iterator[Explanation]:
     """What keeps a Workload without quota from being looked at. The first is its stored reason."""
     if not workload.active:
         yield Explanation(Waiting.DEACTIVATED, "the Workload is deactivated (spec.active is false)")
+    if workload.held:
+        yield HELD
     if snapshot.store.admission_paused:
         yield Explanation(Waiting.INVALID_SETTINGS, SETTINGS_UNKNOWN.message)
     if workload.problem:

@@ -94,8 +94,12 @@ def evict(workload: Workload, reason: str, message: str, now: float) -> Workload
     return _reset_checks(workload, now)
 
 
-def preempt(workload: Workload, reason: Preemption, now: float) -> Workload:
-    # The preemptor may belong to another tenant, so it is not named.
+def preempt(
+    workload: Workload, reason: Preemption, now: float, by: Workload | None = None
+) -> Workload:
+    # The preemptor may belong to another tenant, so no message names it.
+    if by:
+        workload = replace(workload, preemptor=by.reference.seen_from(workload.namespace))
     message = {
         Preemption.IN_CLUSTER_QUEUE: "Preempted for a Workload that ranks higher in its queue",
         Preemption.RECLAMATION: "Preempted because its cohort needs the borrowed quota back",
@@ -114,7 +118,8 @@ def release(workload: Workload, now: float) -> Workload:
         ran = workload.past_execution_seconds + max(0, int(now) - admitted.since)
         # Whoever reactivates a Workload means it to have its full time again.
         workload = replace(workload, past_execution_seconds=ran if workload.active else 0)
-    workload = without_condition(workload, vocabulary.START_REFUSED)
+    for type_ in (vocabulary.START_REFUSED, vocabulary.PODS_REFUSED):
+        workload = without_condition(workload, type_)
     reason = Waiting.PENDING_EVALUATION if workload.active else Waiting.DEACTIVATED
     workload = _without_quota(workload, reason, evicted.message, now)
     at_once = evicted.reason == Eviction.PREEMPTED
@@ -151,6 +156,13 @@ def refuse_start(workload: Workload, refusal: str, now: float) -> Workload:
         return workload
     message = f"The cluster refuses to start the Job: {refusal}"[:2000]
     return with_condition(workload, vocabulary.START_REFUSED, True, "Refused", message, now)
+
+
+def with_pod_refusal(workload: Workload, refusal: str, now: float) -> Workload:
+    """Records why its job gets no pods. An empty refusal says that it lacks none."""
+    if not refusal:
+        return without_condition(workload, vocabulary.PODS_REFUSED)
+    return with_condition(workload, vocabulary.PODS_REFUSED, True, "FailedCreate", refusal, now)
 
 
 def orphan(workload: Workload, now: float) -> Workload:

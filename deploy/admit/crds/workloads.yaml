@@ -425,6 +425,13 @@ spec:
                     Kueue has no such field.
                   type: string
                   maxLength: 63
+                timeline:
+                  description: >-
+                    What has happened to it, and the time and quota that it has used. It is stored
+                    only once the conditions no longer tell all; read the timeline of its
+                    QueuePosition instead. Kueue has no such field.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 schedulingStats:
                   description: Evictions, counted by cause.
                   type: object

@@ -40,6 +40,7 @@ class Selection:
             values = self._values(workload.namespace, index_key_of(workload)) | {
                 "metadata.name": workload.name,
                 "metadata.namespace": workload.namespace,
+                "submitter": workload.submitter,
                 "owner.name": workload.owner.name if workload.owner else "",
             }
             if not self._fields.matches(values.__getitem__):

@@ -49,6 +49,8 @@ class DetailedPendingWorkload(_Waiting, kw_only=True):
     value: Annotated[str, doc("In a limit's list: its value of the limit's perLabel.")] = ""
     requests: Annotated[Amounts, doc("With detail=true: what all of its pods ask for.")] = {}
     reason: Annotated[str, doc("With detail=true: why it waits, as in its QueuePosition.")] = ""
+    state: Annotated[str, doc("With detail=true: as in its QueuePosition.")] = ""
+    submitter: Annotated[str, doc("With detail=true: who submitted it.")] = ""
     needs_change: Annotated[bool, doc("With detail=true: as in its QueuePosition.")] = False
     since: Annotated[Time, doc("With detail=true: when it began to wait.")] = ""
     estimate: Annotated[Estimate | None, doc("With detail=true: when it will start.")] = None
@@ -74,6 +76,8 @@ class AdmittedWorkload(Model, kw_only=True):
         Literal["Reserved", "Admitted"], doc("Reserved while it awaits checks, or is evicted.")
     ]
     since: Annotated[Time, doc("When it was given its quota.")]
+    submitter: Annotated[str, doc("Who submitted it.")] = ""
+    reason: Annotated[str, doc("Set if the cluster refuses to start it, or its pods.")] = ""
     flavors: Annotated[list[str], doc("The flavors that it uses.")] = []
     usage: Annotated[Amounts, doc("The quota that it holds now, over all flavors.")] = {}
     assignments: Annotated[list[Assignment], doc("What each pod set was given.")] = []

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from visibility.api.models import common
 from visibility.api.models.common import Amounts, Assignment, Estimate, Model, Owner, Time, doc
 from visibility.api.models.placement import Placement
+from visibility.api.models.timeline import OtherWorkload, Preemption, TimelineEvent, TimeSpent
 from visibility.api.models.why import Blocker, Suggestion
 
 
@@ -41,7 +42,15 @@ class QueuePosition(Model, kw_only=True):
         Literal["Waiting", "Reserved", "Admitted"],
         doc("Waiting for quota; Reserved, with quota but no leave to run; or Admitted."),
     ]
+    state: Annotated[
+        str,
+        doc(
+            "Waiting, Stuck, Held or Stopped without quota; AwaitingChecks, Stopping or Admitted "
+            "with it. One that is Admitted and has a reason is not running."
+        ),
+    ] = ""
     owner: Annotated[Owner | None, doc("The Job or other object that it stands for.")] = None
+    submitter: Annotated[str, doc("Who submitted it.")] = ""
     local_queue_name: Annotated[str, doc("The LocalQueue that it names.")] = ""
     cluster_queue_name: Annotated[str, doc("The ClusterQueue that it waits or runs in.")] = ""
     priority: Annotated[int, doc("Higher goes first.")]
@@ -71,6 +80,16 @@ class QueuePosition(Model, kw_only=True):
         Placement | None, doc("Whether its pods fit on the nodes. Needs placement.enabled.")
     ] = None
     victims: Annotated[int, doc("How many running Workloads must stop to make room for it.")] = 0
+    victim_workloads: Annotated[list[OtherWorkload], doc("The first 50 of those.")] = []
+    preemption: Annotated[Preemption | None, doc("Whether it preempts, or is preempted.")] = None
+    pods_ready: Annotated[
+        bool | None, doc("Once Admitted: whether all its pods are ready. Absent if not known.")
+    ] = None
+    timeline: Annotated[list[TimelineEvent], doc("What has happened to it, oldest first.")] = []
+    time_spent: Annotated[TimeSpent | None, doc("Set once it has been evicted or held.")] = None
+    expected_end_time: Annotated[
+        Time, doc("With detail=true: its median start, plus the median of what it has yet to run.")
+    ] = ""
     estimate: Annotated[Estimate | None, doc("When it will start. Set while it is Waiting.")] = None
     passed_by: Annotated[int, doc("How many later Workloads have got quota while it waits.")] = 0
     backfill: Annotated[Backfill | None, doc("What is, or was, reserved for it.")] = None

@@ -76,6 +76,9 @@ class ClusterQueueSummary(Model, kw_only=True):
     pending: Annotated[Work, doc("The Workloads in its order.")]
     reserving: Annotated[int, doc("How many Workloads hold quota, admitted or not.")]
     admitted: Annotated[int, doc("How many of those are admitted.")]
+    states: Annotated[
+        dict[str, int], doc("All its unfinished Workloads, by the state of their QueuePosition.")
+    ] = {}
     reasons: Annotated[
         dict[str, int], doc("Workloads without quota by reason, also those outside the order.")
     ] = {}

@@ -8,6 +8,8 @@ import msgspec
 
 from visibility.api.models import common, why
 from visibility.api.models.positions import Backfill, LimitStanding, QueuePosition
+from visibility.api.models.timeline import Preemption
+from visibility.api.render import timeline
 from visibility.api.render.placement import placement
 from visibility.insight.estimates.estimator import Estimate
 from visibility.insight.explain.causes import Cause, headline
@@ -17,13 +19,16 @@ from visibility.insight.insight import LimitPlace, Position
 from visibility.insight.positions.index import identity
 from visibility.insight.positions.journal import digest
 from visibility.model.kueue.limits import limit_kind
+from visibility.model.kueue.timeline import Stage
 from visibility.model.kueue.workload import PodSetAssignment, Workload
 from visibility.model.names import GROUP
 from visibility.model.quantity import format_amount
 from visibility.model.times import format_time
+from visibility.model.vocabulary import PODS_READY
 
 API_VERSION = f"{GROUP}/v1"
 
+_MOST_VICTIMS = 50
 encode = msgspec.json.Encoder().encode
 quantity = functools.lru_cache(maxsize=4096)(format_amount)
 _POSITION = b'{"kind":"QueuePosition","apiVersion":"%b","metadata":{"resourceVersion":"%%b",%%b' % (
@@ -36,7 +41,14 @@ class Rendered:
 
     __slots__ = ("_rest", "fingerprint")
 
-    def __init__(self, position: Position, when: Estimate | None = None) -> None:
+    def __init__(
+        self,
+        position: Position,
+        when: Estimate | None = None,
+        *,
+        names_others: bool = False,
+        expected_end: float | None = None,
+    ) -> None:
         workload = position.workload
         metadata = {
             "name": workload.name,
@@ -45,7 +57,9 @@ class Rendered:
             "creationTimestamp": format_time(workload.created),
             "labels": dict(sorted(workload.labels.items())),
         }
-        body = encode(QueuePosition(**position_fields(position), estimate=estimate(when)))
+        end = format_time(expected_end) if expected_end else ""
+        fields = position_fields(position, names_others)
+        body = encode(QueuePosition(**fields, estimate=estimate(when), expected_end_time=end))
         self._rest = b"%b,%b" % (encode(metadata)[1:], body[1:])
         self.fingerprint = digest(self._rest)
 
@@ -53,11 +67,15 @@ class Rendered:
         return _POSITION % (resource_version.encode(), self._rest)
 
 
-def position_fields(position: Position) -> dict[str, Any]:
+def position_fields(position: Position, names_others: bool = False) -> dict[str, Any]:
     workload, causes = position.workload, position.why.causes
+    seen_from = None if names_others else workload.namespace
+    victims = (each.reference for each in position.victims[:_MOST_VICTIMS])
     fields: dict[str, Any] = {
         "phase": position.phase,
+        "state": str(position.state),
         "owner": owner(workload),
+        "submitter": workload.submitter,
         "local_queue_name": workload.queue_name,
         "cluster_queue_name": position.cluster_queue,
         "priority": workload.priority,
@@ -71,11 +89,20 @@ def position_fields(position: Position) -> dict[str, Any]:
         "limits": [_limit(place) for place in position.limits],
         "assignments": assignments(position.assignments),
         "placement": placement(position.placement_status),
-        "victims": position.victims,
+        "victims": len(position.victims),
+        "victim_workloads": [timeline.other_workload(each, seen_from) for each in victims],
         "passed_by": position.passed_by,
         "fair_sharing": fair_share(position.fair_share),
         **approximate(position.doubts),
     }
+    if past := position.timeline:
+        fields["timeline"] = timeline.events(past, workload.priority, seen_from)
+        if past.evictions or past.held_seconds or past.stage is Stage.HELD:
+            fields["time_spent"] = timeline.time_spent(past)
+    if position.preemption:
+        fields["preemption"] = Preemption(**position.preemption._asdict())
+    if position.phase == "Admitted" and past and (ready := workload.condition(PODS_READY)):
+        fields["pods_ready"] = ready.true
     if status := position.backfill:
         fields["backfill"] = Backfill(
             reserved_from=format_time(status.start) if status.start else "",

@@ -17,9 +17,11 @@ def _field(name: str) -> Callable[[Document], object]:
 
 
 def _age(field: str, item: Document) -> str:
-    if not (moment := item.get(field)):
-        return _NONE
-    seconds = max(0, int(time.time()) - parse_time(moment))
+    moment = item.get(field)
+    return _duration(max(0, int(time.time()) - parse_time(moment))) if moment else _NONE
+
+
+def _duration(seconds: int) -> str:
     for unit, size, limit in (("s", 1, 120), ("m", 60, 180), ("h", 3600, 48)):
         if seconds // size < limit:
             return f"{seconds // size}{unit}"
@@ -67,6 +69,23 @@ POSITIONS = (
     Column("Priority", lambda item: item["priority"], type="integer", wide=True),
     Column("Requests", lambda item: _pairs(item.get("requests")), wide=True),
     Column("Message", _field("message"), wide=True),
+    Column("Submitter", _field("submitter"), wide=True),
+)
+RECORDS = (
+    Column("Owner", _owner, description="The object that the Workload stood for."),
+    Column("Queue", _field("localQueueName"), description="The LocalQueue."),
+    Column("Submitter", _field("submitter")),
+    Column("Outcome", _field("outcome")),
+    Column("Waited", lambda item: _duration(item["waitedSeconds"])),
+    Column("Ran", lambda item: _duration(item["ranSeconds"])),
+    Column("Ended", partial(_age, "endTime"), description="How long ago."),
+    Column("Evictions", lambda item: item["evictions"], type="integer", wide=True),
+    Column("Requests", lambda item: _pairs(item.get("requests")), wide=True),
+)
+USAGE = (
+    Column("Ended", lambda item: item["ended"], type="integer"),
+    Column("Running", lambda item: item["running"], type="integer"),
+    Column("Hours", lambda item: _pairs(item.get("resourceHours"))),
 )
 _SUMMARY = (
     Column("Active", lambda item: item["active"], type="boolean"),

@@ -15,6 +15,7 @@ from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
 from visibility.model.times import format_time
+from visibility.model.vocabulary import PODS_REFUSED, START_REFUSED
 
 KIND = "AdmittedWorkloadsSummary"
 
@@ -53,6 +54,8 @@ def _item(workload: Workload) -> bytes:
     fields = {
         "phase": index_key_of(workload).phase,
         "since": format_time(reservation_key(workload)[0]),
+        "submitter": workload.submitter,
+        "reason": next(filter(workload.when, (START_REFUSED, PODS_REFUSED)), ""),
         "flavors": sorted(workload.admission.flavors),
         "usage": render.amounts(usage),
         "assignments": render.assignments(workload.admission.assignments),

@@ -33,6 +33,8 @@ class Details:
         return {
             "requests": render.amounts(self._insight.request_totals.of(workload, queue)),
             "reason": why.reason,
+            "state": self._insight.state(workload, why),
+            **({"submitter": workload.submitter} if workload.submitter else {}),
             **({"needsChange": True} if why.needs_change else {}),
             "since": format_time(self._insight.since(workload)),
             "estimate": render.estimate(when),

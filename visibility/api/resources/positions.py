@@ -31,10 +31,12 @@ async def get_position(source: Source, request: Request) -> bytes:
     if (workload := insight.position_index.find((request.namespace, request.name))) is None:
         raise StatusError.not_found(GROUP, RESOURCE, request.name)
     position = await source.ask(lambda: insight.position(workload, time.time()))
-    return _item(await _rendered(source, position, deadline()))
+    names_others = await source.names_others(request)
+    return _item(await _rendered(source, request, position, deadline(), names_others))
 
 
 async def list_positions(source: Source, request: Request) -> bytes:
+    names_others = await source.names_others(request)
     insight, pacer = await source.insight(), Pacer()
     selection, journal = Selection(insight, request), insight.position_index.journal
     limit, place = list_limit(request), continued(request, _Place)
@@ -51,7 +53,8 @@ async def list_positions(source: Source, request: Request) -> bytes:
             if len(items) == limit:
                 token = encode_token(_Place(last, mark))
                 break
-            rendered = await _rendered(source, insight.position(workload, time.time()), until)
+            position = insight.position(workload, time.time())
+            rendered = await _rendered(source, request, position, until, names_others)
             last = key
             items.append(_item(rendered))
             content = (content + rendered.fingerprint) % MODULUS
@@ -63,9 +66,16 @@ async def list_positions(source: Source, request: Request) -> bytes:
     return await envelope(request, "QueuePositionList", metadata, items)
 
 
-async def _rendered(source: Source, position: Position, until: float) -> Rendered:
-    when = await source.forecaster.estimate(position.workload, position.why, until)
-    return Rendered(position, when)
+async def _rendered(
+    source: Source, request: Request, position: Position, until: float, names_others: bool
+) -> Rendered:
+    when, end = await source.forecaster.estimate(position.workload, position.why, until), None
+    if request.query.flag("detail"):
+        now = time.time()
+        start = when.p50 if when else now if position.phase == "Admitted" else None
+        seconds = source.estimator.remaining_run(position.workload, now) if start else None
+        end = None if start is None or seconds is None else max(start, now) + seconds
+    return Rendered(position, when, names_others=names_others, expected_end=end)
 
 
 def _item(rendered: Rendered) -> bytes:

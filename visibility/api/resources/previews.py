@@ -15,7 +15,7 @@ async def create_preview(source: Source, request: Request) -> bytes:
     insight = await source.insight()
     outcome = await source.ask(lambda: preview(insight, job, time.time()))
     status = QueuePreviewStatus(
-        **position_fields(outcome.position),
+        **position_fields(outcome.position, await source.names_others(request)),
         estimate=estimate(await source.forecaster.preview(outcome, job)),
         would_start=outcome.would_start,
         warnings=list(outcome.warnings),

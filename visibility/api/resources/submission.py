@@ -24,7 +24,12 @@ _Name = Annotated[str, Meta(max_length=253)]
 _MOST_POD_BYTES = 64 << 10
 _MOST_PODS = 2000
 # The webhook overwrites these.
-_MARKS = (names.SUBMITTED_AT_ANNOTATION, names.COVERED_BY_ANNOTATION, names.PARENT_ANNOTATION)
+_MARKS = (
+    names.SUBMITTED_AT_ANNOTATION,
+    names.SUBMITTER_ANNOTATION,
+    names.COVERED_BY_ANNOTATION,
+    names.PARENT_ANNOTATION,
+)
 
 
 class _Part(Struct, rename="camel", omit_defaults=True):

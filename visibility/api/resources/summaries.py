@@ -86,12 +86,17 @@ class Summaries:
         if (queue := insight.reader.queue(key)) is None:
             return None
         inactivity, usage = insight.reader.inactivity(queue), insight.reader.usage(queue)
+        states: dict[Any, int] = {
+            **counts.states,
+            **insight.position_index.holders_by_state.get(key, {}),
+        }
         summary = self.model(
             active=inactivity is None,
             **(inactivity._asdict() if inactivity else {}),
             reserving=len(usage.holders),
             admitted=usage.admitted_count,
             **_local(insight, queue) if isinstance(queue, LocalQueue) else _cluster(insight, queue),
+            states={str(state): count for state, count in sorted(states.items()) if count},
             reasons={str(reason): count for reason, count in sorted(counts.reasons.items())},
             permanent_reasons=counts.permanent,
             oldest_pending_since="" if counts.oldest is None else format_time(counts.oldest),

@@ -35,6 +35,7 @@ class Renderings:
         if workload.reservation is None:
             return self.render(insight, workload, trees)
         # What is said of a Workload with quota follows from that version, but for its pods.
+        # A scan corrects whether it borrows.
         version = insight.reader.revision if insight.reader.places_pods else 0
         known = self._recent.get(workload.uid)
         if not (known and known[0] == version and known[1].position.workload is workload):

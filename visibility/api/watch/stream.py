@@ -184,11 +184,11 @@ class _Watch:
                 self._scanning.discard(pass_)
                 return
             change = None
-            if key and self._waiting(key):
+            if key and self._changeable(key, bool(budget)):
                 await self._source.prepare(key)
                 async for event in self._drain():
                     yield event
-            if key and (workload := self._waiting(key)):
+            if key and (workload := self._changeable(key, bool(budget))):
                 phase, reason = index_key_of(workload).phase, self._insight.why(workload).reason
                 urgent = not self._sent.has_state(key, phase, reason)
                 if (urgent or budget) and (change := self._event_for(workload)):
@@ -197,11 +197,11 @@ class _Watch:
             if change:
                 yield change
 
-    def _waiting(self, key: Key) -> Workload | None:
-        """The Workload, if it waits for quota or nodes. Others change only when they are stored."""
+    def _changeable(self, key: Key, in_figures: bool) -> Workload | None:
+        """The Workload, if what is said of it can change without anything being stored on it."""
         workload = self._insight.position_index.find(key) if key in self._sent else None
         if workload and workload.reservation and not self._scans.is_unscheduled(key):
-            return None
+            return workload if in_figures else None
         return workload
 
     async def _drain(self) -> AsyncIterator[Event]:

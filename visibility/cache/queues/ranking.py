@@ -48,6 +48,9 @@ class Ranking:
     def arrival(self, workload: Workload) -> tuple[int, int]:
         """The queue timestamp in whole seconds, and the stamp that breaks its ties."""
         stamp = workload.submitted_at if self._uses_stamps else None
+        if self._uses_stamps and workload.released_at:
+            # Or a held Workload would move up the queue without ever being in anybody's way.
+            stamp = max(stamp or workload.created * 1_000_000, workload.released_at)
         seconds = workload.created if stamp is None else stamp // 1_000_000
         evicted = workload.when(vocabulary.EVICTED)
         if evicted and (

@@ -64,6 +64,7 @@ class Adopter:
         micros = min(max(self._first_seen(job).micros, created), created + 999_999)
         annotations = {
             names.SUBMITTED_AT_ANNOTATION: format_micros(micros),
+            names.SUBMITTER_ANNOTATION: None,
             names.SENT_TO_ANNOTATION: queued.sent_to or None,
             names.PREBUILT_ANNOTATION: job.prebuilt or None,
         }

@@ -178,6 +178,8 @@ class JobReconciler:
         annotations: Document = {}
         if job.gates != workload.gates and not job.prebuilt:
             annotations[names.GATES_ANNOTATION] = job.gates or None
+        if job.held != workload.held:
+            annotations |= documents.hold_annotations(workload, job.held, time.time())
         if job.enforced_deadline != workload.deadline_seconds:
             annotations |= documents.deadline_annotation(job)
         if annotations:

@@ -8,6 +8,7 @@ from visibility.controllers.webhook.lookups import Lookups
 from visibility.controllers.webhook.pods import ParentReviewer, PodReviewer
 from visibility.controllers.webhook.review import Review, UnknownKindError, judged, malformed
 from visibility.controllers.webhook.stamps import Stamps
+from visibility.controllers.webhook.submitters import Submitters
 from visibility.model import kinds
 from visibility.model.document import Document
 
@@ -16,12 +17,16 @@ class JobWebhook:
     def __init__(self, snapshot: Snapshot, own_username: str, lookups: Lookups) -> None:
         self._store = snapshot.store
         self._own_username = own_username
-        stamps = Stamps()
-        self._jobs = JobReviewer(snapshot, lookups, stamps)
-        self._pods = PodReviewer(snapshot, lookups, stamps)
+        stamps, self._submitters = Stamps(), Submitters(snapshot, lookups)
+        self._jobs = JobReviewer(snapshot, lookups, stamps, self._submitters)
+        self._pods = PodReviewer(snapshot, lookups, stamps, self._submitters)
         self._parents = ParentReviewer(snapshot, lookups)
 
     async def mutate(self, body: Document) -> Document:
+        with malformed():
+            is_cron_job = body["request"]["object"].get("kind") == kinds.CRON_JOB.name
+        if is_cron_job:
+            return await self._submitters.mutate_cron_job(body["request"])
         return await self._answer(body, lambda review: self._reviewer(review).mutate(review))
 
     async def validate(self, body: Document) -> Document:

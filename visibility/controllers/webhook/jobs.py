@@ -9,6 +9,7 @@ from visibility.controllers.webhook.lookups import Cover, Lookups
 from visibility.controllers.webhook.reapply import MARKS, keep_our_values, managed_fields_without_us
 from visibility.controllers.webhook.review import Review, judged, malformed, patched
 from visibility.controllers.webhook.stamps import Stamps
+from visibility.controllers.webhook.submitters import Submitters
 from visibility.jobframework import scope
 from visibility.jobframework.job import Job, prebuilt_of
 from visibility.jobframework.job_workload import outlasts_reservation
@@ -28,6 +29,7 @@ class JobReviewer:
     snapshot: Snapshot
     lookups: Lookups
     stamps: Stamps
+    submitters: Submitters
 
     async def mutate(self, review: Review) -> Document:
         if review.old is None:
@@ -47,7 +49,7 @@ class JobReviewer:
                     edit = self._edit(review, job, review.new.parse(job), namespace)
         if not edit.exempt:
             cover = await self.lookups.cover(review, namespace) if edit.enters else None
-            job = self._marked(job, edit, cover)
+            job = await self._marked(review, job, edit, cover)
         return patched(review.request, review.changes_to(job), warnings)
 
     async def validate(self, review: Review) -> Document:
@@ -81,10 +83,12 @@ class JobReviewer:
         edit = self._edit(
             review, review.sent, scope.with_default_queue(snapshot, new, namespace), namespace
         )
-        job = review.sent if edit.exempt else self._marked(review.sent, edit, cover)
+        job = review.sent if edit.exempt else await self._marked(review, review.sent, edit, cover)
         return patched(review.request, review.changes_to(job))
 
-    def _marked(self, job: Document, edit: JobUpdate, cover: Cover | None) -> Document:
+    async def _marked(
+        self, review: Review, job: Document, edit: JobUpdate, cover: Cover | None
+    ) -> Document:
         """The job with what it gets as it enters a queue or takes a new place."""
         # Whatever a job that we did not hold bears was not put there by us.
         marks: dict[str, str | None] = {} if edit.was_held else dict.fromkeys(MARKS)
@@ -92,6 +96,7 @@ class JobReviewer:
         if needs_stamp(edit):
             marks[names.SUBMITTED_AT_ANNOTATION] = self.stamps.next()
         if edit.enters:
+            marks[names.SUBMITTER_ANNOTATION] = await self.submitters.of(review)
             marks[names.COVERED_BY_ANNOTATION] = cover.uid if cover else None
         if edit.enters or (edit.old and needs_stamp(edit) and not edit.old.stamped):
             marks[names.PREBUILT_ANNOTATION] = prebuilt_of(metadata) or None

@@ -6,6 +6,7 @@ their names, and never goes back to one whose selector did not match at its turn
 
 import logging
 
+from visibility.controllers.webhook.registration import CRON_JOBS
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError
 from visibility.model import kinds, names
@@ -32,7 +33,11 @@ async def register_last_call(client: Client, shipped: Document, webhooks: list[D
     # Its caBundle follows a moment later. The validating webhook refuses a Job that it misses.
     conditions = [*webhooks[0].get("matchConditions", ()), _LABELS_ARE_NEW]
     changes = {"failurePolicy": "Ignore", "matchConditions": conditions}
-    copies = [each | changes | {"name": f"last.{each['name']}"} for each in webhooks]
+    copies = [
+        each | changes | {"name": f"last.{each['name']}"}
+        for each in webhooks
+        if not each["name"].startswith(CRON_JOBS)
+    ]
     body = type_ | {"metadata": metadata, "webhooks": copies}
     try:
         await client.apply(kind.path(name=names.LAST_WEBHOOK_CONFIGURATION), body)

@@ -7,6 +7,7 @@ from visibility.cache.snapshot import Snapshot
 from visibility.controllers.webhook.review import Review
 from visibility.jobframework import scope
 from visibility.jobframework.job import Job
+from visibility.kube.errors import ApiError
 from visibility.model import kinds
 from visibility.model.document import Document
 from visibility.model.meta import Owner
@@ -57,6 +58,19 @@ class Lookups:
             return None
         document = await self._find(adapter.kind.path(namespace, name))
         return adapter.parse(document) if document else None
+
+    async def metadata(self, kind: kinds.Kind, namespace: str, name: str) -> Document:
+        """Empty if there is no such object, or if an earlier release's role hides it."""
+        try:
+            document = await self._find(kind.path(namespace, name))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return {}
+        return document["metadata"] if document else {}
+
+    async def allows(self, review: Review, access: Access) -> bool:
+        return await self._allows(review.request["userInfo"], access)
 
     async def owner(self, job: Job) -> Job | None:
         """A job's owner, if it is of a kind that we know and has the UID that the job names."""
@@ -113,8 +127,8 @@ class Lookups:
         if adapter is None or not adapter.suspend_path:
             return False
         access = Access("update", adapter.kind, review.new.namespace, "status")
-        return await self._allows(review.request["userInfo"], access)
+        return await self.allows(review, access)
 
     async def _may_create_workloads(self, review: Review) -> bool:
         access = Access("create", kinds.WORKLOAD, review.new.namespace)
-        return await self._allows(review.request["userInfo"], access)
+        return await self.allows(review, access)

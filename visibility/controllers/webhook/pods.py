@@ -6,6 +6,7 @@ from visibility.cache.snapshot import Snapshot
 from visibility.controllers.webhook.lookups import Lookups
 from visibility.controllers.webhook.review import Review, judged, malformed, patched
 from visibility.controllers.webhook.stamps import Stamps
+from visibility.controllers.webhook.submitters import Submitters, with_submitter
 from visibility.jobframework import scope
 from visibility.jobframework.job import Job
 from visibility.jobframework.paths import at, with_value
@@ -23,6 +24,7 @@ class PodReviewer:
     snapshot: Snapshot
     lookups: Lookups
     stamps: Stamps
+    submitters: Submitters
 
     async def mutate(self, review: Review) -> Document:
         old, new, pod = review.old, review.new, review.sent
@@ -36,9 +38,12 @@ class PodReviewer:
         queued = scope.with_default_queue(self.snapshot, new, namespace)
         if self._is_meant(queued, namespace) and not await self.lookups.cover(review, namespace):
             parent = await self._parent(new)
+            submitter = await self.submitters.of(review, parent)
             with malformed():
                 membership = parents.membership(parent, pod) if parent else {}
                 pod = documents.gated(pod, queued.queue_name, self.stamps.next(), membership)
+                where = ("metadata", "annotations", names.SUBMITTER_ANNOTATION)
+                pod = with_value(pod, where, submitter)
         elif names.MANAGED_LABEL in new.labels:
             labels = {k: v for k, v in new.labels.items() if k != names.MANAGED_LABEL}
             pod = with_value(pod, _LABELS, labels)
@@ -101,6 +106,7 @@ class ParentReviewer:
             new = scope.with_default_queue(self.snapshot, new, namespace)
         if await self._is_meant(review._replace(new=new), namespace):
             document = parents.with_marked_templates(new, document)
+            document = with_submitter(review.request, document, review.stored, queued=True)
             document = with_value(document, _LABELS, new.labels) if new.labels else document
         return patched(review.request, review.changes_to(document))
 

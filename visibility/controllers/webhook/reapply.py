@@ -23,6 +23,7 @@ from visibility.model.kueue.workload import Workload
 
 MARKS = (
     names.SUBMITTED_AT_ANNOTATION,
+    names.SUBMITTER_ANNOTATION,
     names.COVERED_BY_ANNOTATION,
     names.SENT_TO_ANNOTATION,
     names.PREBUILT_ANNOTATION,

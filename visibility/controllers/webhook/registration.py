@@ -20,6 +20,7 @@ from visibility.model.selectors import Requirement, Selector, render_selector
 MOST_LIMIT_ENTRIES = 200
 _MOST_LIMIT_BYTES = 400_000
 _MOST_BYTES_PER_NAMESPACE = 8_000
+CRON_JOBS = "cron-jobs"
 _LABELLED = (Requirement(names.QUEUE_LABEL, "Exists"),)
 _MANAGED = (Requirement(names.MANAGED_LABEL, "Exists"),)
 _UNLABELLED = (Requirement(names.QUEUE_LABEL, "DoesNotExist"),)
@@ -131,7 +132,22 @@ def webhooks(
                 "rules": _rules(entry.kinds, entry.only_new, resizes=not mutating),
             }
             result.append(shipped | changes)
+    if mutating and jobs:
+        result.append(_for_cron_jobs(result[0]))
     return result
+
+
+def _for_cron_jobs(of_jobs: Document) -> Document:
+    """It only records a submitter, so CronJobs may pass without it while we are down."""
+    changes = {
+        "name": f"{CRON_JOBS}.{of_jobs['name']}",
+        "rules": _rules([kinds.CRON_JOB]),
+        # No selector can see the labels of a jobTemplate.
+        "objectSelector": {},
+        "failurePolicy": "Ignore",
+        "timeoutSeconds": 2,
+    }
+    return of_jobs | changes
 
 
 def _rules(

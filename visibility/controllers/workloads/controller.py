@@ -138,7 +138,7 @@ class WorkloadController:
         if workload is None or workload.deleting or key in self._snapshot.assumed:
             return
         explained = explain(self._snapshot, workload, time.time())
-        if explained is not workload:
+        if explained is not workload or self._cache.timelines.is_unsaved(workload):
             await store(self._leader, workload, explained)
             admitting = self._leader.is_admitting
             await asyncio.sleep(_REASON_PAUSE_WHILE_ADMITTING if admitting else _REASON_PAUSE)

@@ -25,7 +25,7 @@ async def store(leader: LeaderContext, old: Workload, new: Workload) -> int:
         return await update(leader.client, kinds.WORKLOAD, old, {"spec": {"active": new.active}})
     if status := applied_status(old, new):
         version = await apply_status(leader.client, kinds.WORKLOAD, old, status, _ADMISSION_MANAGER)
-    elif status := status_patch(old, new):
+    elif status := status_patch(old, leader.cache.timelines.carried(old, new)):
         version = await update(leader.client, kinds.WORKLOAD, old, {"status": status}, "status")
     else:
         return int(old.resource_version)

@@ -67,7 +67,7 @@ class Estimator:
         self.trees = CohortForecasts(insight)
         self._verdicts = VerdictCache(self._cache.store) if use_shortcut else None
         self._listed = False
-        self._cache.snapshot.backfill.run_times = self._remaining
+        self._cache.snapshot.backfill.run_times = self.remaining_run
         self._cache.store.workloads.subscribe(self._workload_changed)
 
     def learn_from_finished(self) -> Steps[None]:
@@ -180,7 +180,8 @@ class Estimator:
         yield from forecast.play(inputs, verdicts, lambda: None, only=workload)
         return self._read(forecast, workload, current=True)
 
-    def _remaining(self, workload: Workload, now: float) -> float | None:
+    def remaining_run(self, workload: Workload, now: float) -> float | None:
+        """The median of the seconds that it has yet to run. None without history."""
         queue = queue_of(self._cache.snapshot, workload)
         if not has_history(self.history, queue):
             return None

@@ -125,7 +125,7 @@ class Reasons:
                 others = self._position_index.local_queues_in(workload.namespace)
                 yield missing(blocker.message, workload.queue_name, (name for _, name in others))
             elif blocker.reason is Waiting.DEACTIVATED:
-                yield Cause(blocker.reason, blocker.message + _deactivation(workload))
+                yield Cause(blocker.reason, _deactivation(workload, blocker.message))
             else:
                 yield Cause(blocker.reason, blocker.message)
         if not workload.admissible:
@@ -226,6 +226,9 @@ def _reserved(workload: Workload) -> Iterator[Cause]:
         yield from _unready_checks(workload) or (_ABOUT_TO_BE_ADMITTED,)
     elif refused := workload.when(vocabulary.START_REFUSED):
         yield Cause(Reason.START_REFUSED, refused.message[:500])
+    elif refused := workload.when(vocabulary.PODS_REFUSED):
+        message = f"the cluster refuses to create its pods: {refused.message[:500]}"
+        yield Cause(Reason.PODS_REFUSED, message)
 
 
 def _unready_checks(workload: Workload) -> list[Cause]:
@@ -263,7 +266,8 @@ def _pauses(workload: Workload) -> Iterator[Cause]:
     yield from (_of_check(workload, c) for c in workload.checks if c.state == CheckState.RETRY)
 
 
-def _deactivation(workload: Workload) -> str:
-    evicted = workload.when(vocabulary.EVICTED)
-    _, due, cause = (evicted.reason if evicted else "").partition(f"{Eviction.DEACTIVATED}DueTo")
-    return f", due to {cause}" if due else ""
+def _deactivation(workload: Workload, in_general: str) -> str:
+    cause, limit = workload.deactivation_cause, workload.max_execution_seconds
+    if cause == vocabulary.OUT_OF_TIME and limit:
+        return f"it was stopped at its time limit of {limit}s ({cause}), and does not start again"
+    return f"{in_general}, due to {cause}" if cause else in_general

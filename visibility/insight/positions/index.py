@@ -1,5 +1,6 @@
 """Everything that has a QueuePosition, indexed for lists. It follows stored objects only."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,7 @@ from sortedcontainers import SortedDict, SortedList
 from visibility.cache.index import Index
 from visibility.cache.snapshot import Snapshot
 from visibility.cache.table import either
+from visibility.insight.explain.states import State, state_with_quota
 from visibility.insight.positions.journal import Journal, digest
 from visibility.insight.positions.sorted_keys import SortedKeys
 from visibility.insight.stand_ins import is_stored, missing_class, stand_in
@@ -57,6 +59,8 @@ class _IndexEntry(NamedTuple):
     uid: str
     reservation_key: ReservationKey | None
     not_admissible: bool
+    submitter: str
+    state_with_quota: State | None
 
 
 class PositionIndex:
@@ -71,6 +75,8 @@ class PositionIndex:
         """Namespace, owner's name and name."""
         self.reservation_keys: dict[Key, SortedList[ReservationKey]] = {}
         """By the key of a LocalQueue or a ClusterQueue."""
+        self.holders_by_state: dict[Key, Counter[State | None]] = {}
+        """By the same keys."""
         self.not_admissible = Index[Key, str]()
         """By LocalQueue, the names of those that wait and that the admission loop passes over."""
         self.local_queues: SortedList[Key] = SortedList()
@@ -178,6 +184,7 @@ class PositionIndex:
         if entry.reservation_key:
             for queue in (("", index_key.reserved_in), (namespace, index_key.local_queue)):
                 self.reservation_keys.setdefault(queue, SortedList()).add(entry.reservation_key)
+                self.holders_by_state.setdefault(queue, Counter())[entry.state_with_quota] += 1
 
     def _unindex(self, key: Key, entry: _IndexEntry) -> None:
         (namespace, name), index_key = key, entry.index_key
@@ -195,8 +202,9 @@ class PositionIndex:
         if entry.reservation_key:
             for queue in (("", index_key.reserved_in), (namespace, index_key.local_queue)):
                 self.reservation_keys[queue].remove(entry.reservation_key)
+                self.holders_by_state[queue][entry.state_with_quota] -= 1
                 if not self.reservation_keys[queue]:
-                    del self.reservation_keys[queue]
+                    del self.reservation_keys[queue], self.holders_by_state[queue]
 
 
 def _unfinished(workload: Workload | None) -> Workload | None:
@@ -213,11 +221,13 @@ def _index_entry(workload: Workload) -> _IndexEntry:
         identity(workload),
         None if waiting else reservation_key(workload),
         waiting and not (workload.admissible and is_stored(workload)),
+        workload.submitter,
+        None if waiting else state_with_quota(workload),
     )
 
 
 def _digest(key: Key, entry: _IndexEntry | None) -> int:
     if entry is None:
         return 0
-    selectable = (key, *entry.index_key, entry.owner, entry.labels, entry.uid)
+    selectable = (key, *entry.index_key, entry.owner, entry.labels, entry.uid, entry.submitter)
     return digest(orjson.dumps(selectable, option=orjson.OPT_SORT_KEYS))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from visibility.cache.queues.backlog import Group
+from visibility.insight.explain.states import State
 from visibility.insight.insight import Insight
 from visibility.insight.stand_ins import is_stored
 from visibility.model.kueue.workload import Workload
@@ -39,6 +40,8 @@ def reason_groups(insight: Insight, local_queue: Key) -> Iterator[ReasonGroup]:
 @dataclass
 class ReasonCounts:
     reasons: Counter[str] = field(default_factory=Counter)
+    states: Counter[State] = field(default_factory=Counter)
+    """Empty where `reason_of` was given."""
     oldest: int | None = None
     """When the longest wait in the order began."""
 
@@ -55,8 +58,12 @@ class ReasonCounts:
         """Counts these LocalQueues too. `reason_of` takes the place of asking `insight`."""
         for key in local_queues:
             for same in reason_groups(insight, key):
-                reason = reason_of(same) if reason_of else insight.why(same.first).reason
-                self.reasons[reason] += same.size
+                if reason_of:
+                    self.reasons[reason_of(same)] += same.size
+                else:
+                    why = insight.why(same.first)
+                    self.reasons[why.reason] += same.size
+                    self.states[insight.state(same.first, why)] += same.size
                 for workload in _longest_waiting(insight, same):
                     self._waits_since(insight.since(workload))
                 yield

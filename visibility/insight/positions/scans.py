@@ -110,6 +110,8 @@ class Scans:
             not_admissible = list(self._insight.position_index.not_admissible[namespace, name])
             yield from zip(itertools.repeat(namespace), not_admissible)
             yield None
+        # Whether they run on borrowed quota changes with what others do.
+        yield from list(self._cache.snapshot.reservations.holders)
 
     def _push(self, fronts: list[tuple[int, Rank, Key, Key]], queue: Key, after: Rank) -> None:
         if not (lq_order := self._cache.order.lq_orders.get(queue)):

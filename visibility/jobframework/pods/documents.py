@@ -20,7 +20,12 @@ _MEMBERSHIP = (
     names.POD_GROUP_SIZE_ANNOTATION,
     names.SERVING_ANNOTATION,
 )
-_MARKS = (names.PARENT_ANNOTATION, names.PREBUILT_ANNOTATION, names.SUBMITTED_AT_ANNOTATION)
+_MARKS = (
+    names.PARENT_ANNOTATION,
+    names.PREBUILT_ANNOTATION,
+    names.SUBMITTER_ANNOTATION,
+    names.SUBMITTED_AT_ANNOTATION,
+)
 _FIXED = {
     "label": (names.MANAGED_LABEL, names.POD_GROUP_LABEL, *ADDED_LABELS),
     "annotation": (
@@ -116,7 +121,9 @@ def edit_refusals(
     for part, keys in _FIXED.items():
         before, after = (at(each, ("metadata", f"{part}s")) for each in (stored, sent))
         for key in keys:
-            if before.get(key) != after.get(key) and not (moves and key == _MARKS[-1]):
+            if before.get(key) != after.get(key) and not (
+                moves and key == names.SUBMITTED_AT_ANNOTATION
+            ):
                 yield f"{part} {key} cannot be edited"
     if old.queue_name != new.queue_name and not moves:
         yield f"label {names.QUEUE_LABEL} can change only on a gated Pod that is in no group"

@@ -63,6 +63,8 @@ class PodGroup(Job, frozen=True, gc=False, kw_only=True):
             created=chosen[-1].created,
             # It takes its place when it is complete, so that one pod cannot hold it for many.
             submitted_at=chosen[-1].submitted_at,
+            submitter=first.known_submitter,
+            held=any(pod.held for pod in alive),
             prebuilt="" if parent else first.prebuilt,
             awaits=_incomplete(first.total, missing) if gated and missing > 0 else "",
             gates=first.gates,

@@ -45,6 +45,8 @@ class Informers:
                 )
         self._integrations = IntegrationInformers(client, cache.store, MAX_STALENESS, self._period)
         self.workloads = self._informers[kinds.WORKLOAD.plural].reflector
+        self._submitter_source = cache.store.submitter_source
+        cache.on_settings.append(self._settings_changed)
         self.settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
 
     def config_map(
@@ -80,6 +82,11 @@ class Informers:
             if self._cache.store.mode is names.Mode.ADMIT:
                 tasks.create_task(self._integrations.run())
             await NodeInformers(self._client, self._cache, MAX_STALENESS, self._period).run()
+
+    def _settings_changed(self) -> None:
+        if self._submitter_source != (source := self._cache.store.submitter_source):
+            self._submitter_source = source
+            self.workloads.read_again()
 
     def _period(self) -> float:
         is_busy = time.monotonic() - self.workloads.changed_at < MAX_STALENESS

@@ -32,7 +32,7 @@ class Reflector(Generic[R]):
         self._parse = parse
         self._follow = follow
         self._restart = asyncio.Event()
-        self._relist = False
+        self._relist = self._rereads = False
         self._unlisted: set[Key] = set()
         self._unreadable: set[Key] = set()
         self._expected: deque[tuple[int, float]] = deque(maxlen=32)
@@ -41,6 +41,8 @@ class Reflector(Generic[R]):
         self.synced = asyncio.Event()
         self.as_of = -math.inf
         """When the table was last known to be complete, on the monotonic clock."""
+        self.listed_at = -math.inf
+        """When the last list was taken. Before then, an object may have come and gone unseen."""
         self.changed_at = -math.inf
         """When the watch last brought a change, on the same clock."""
         self.newest = 0
@@ -67,6 +69,11 @@ class Reflector(Generic[R]):
         """Drops the watch, and opens another."""
         self._relist |= relist
         self._restart.set()
+
+    def read_again(self) -> None:
+        """Lists and parses every object anew, since the parser has changed."""
+        self._rereads = True
+        self.restart(relist=True)
 
     def expect(self, version: int, as_of: float) -> None:
         """Notes that the table is complete as of this time, once it has reached this version."""
@@ -98,7 +105,8 @@ class Reflector(Generic[R]):
                         while self._unlisted:
                             self.table.remove(self._unlisted.pop())
                             await pacer.yield_if_due()
-                        self.as_of = event.as_of
+                        self.as_of = self.listed_at = event.as_of
+                        self._rereads = self._rereads and self._relist
                         self.synced.set()
                     elif event.type is not EventType.BOOKMARK:
                         self._apply(event)
@@ -124,7 +132,7 @@ class Reflector(Generic[R]):
             self.table.remove(key)
             return
         known = self.table.find(key)
-        if known is not None and known.resource_version == version:
+        if known is not None and known.resource_version == version and not self._rereads:
             return
         try:
             record = self._parse(event.document)

@@ -7,6 +7,7 @@ from visibility.model.core.taints import Taint, Toleration
 from visibility.model.document import Document
 from visibility.model.meta import Record, find_condition, parse_conditions, record_fields
 from visibility.model.quantity import Quantities, parse_quantities
+from visibility.model.times import parse_time
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 # These run inside Kueue, so nobody can bring them along.
@@ -65,10 +66,15 @@ def parse_priority_class(document: Document) -> PriorityClass:
 
 class Namespace(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
+    created: int = 0
 
 
 def parse_namespace(document: Document) -> Namespace:
-    return Namespace(**record_fields(document), labels=document["metadata"].get("labels") or {})
+    metadata = document["metadata"]
+    created = parse_time(metadata.get("creationTimestamp"))
+    return Namespace(
+        **record_fields(document), labels=metadata.get("labels") or {}, created=created
+    )
 
 
 class RuntimeClass(Record, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """The Workload record: what a job asks of a queue, and what it has been given."""
 
 from collections.abc import Iterable
+from sys import intern
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ from visibility.model.core.shape import PodShape
 from visibility.model.core.sizes import Size
 from visibility.model.document import Document
 from visibility.model.kueue.limits import ConcurrencySlot
+from visibility.model.kueue.timeline import Timeline, WorkloadReference
 from visibility.model.kueue.topology import TopologyAssignment, TopologyRequest
 from visibility.model.meta import Condition, Conditions, Key, Owner, Record, find_condition
 from visibility.model.times import parse_micros
@@ -19,6 +21,7 @@ from visibility.model.vocabulary import BackfillBasis, Eviction, Waiting
 SHRINKABLE = "true"
 MAIN_POD_SET = "main"
 MOST_POD_SETS = 18
+_LONGEST_SUBMITTER = 320
 _FREE_PREEMPTIONS, _SECONDS_PER_PREEMPTION = 3, 600
 # Or one long run in the past would let it take part in a loop for hours.
 _MOST_PREEMPTIONS = 6
@@ -126,6 +129,10 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     created: int = 0
     submitted_at: int | None = None
     """Microseconds."""
+    submitter: str = ""
+    held: bool = False
+    released_at: int | None = None
+    """When its last hold ended, in microseconds."""
     gates: str = ""
     min_requests: str = ""
     """Its Job's annotation, as written."""
@@ -155,6 +162,10 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     resource_requests: ResourceRequests = ()
     backfill: BackfillReservation | None = None
     promise_moved_by: str = ""
+    timeline: Timeline | None = None
+    """As stored, which it is only once conditions no longer tell all. Ask `Timelines`."""
+    preemptor: WorkloadReference | None = None
+    """Set from the decision to preempt it until that is stored, in its timeline."""
     other_status: Document | None = None
     """Fields that few Workloads have, as stored. An apply in Kueue's name must repeat them."""
 
@@ -167,6 +178,11 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         if self.framework == names.POD_FRAMEWORK:
             return (self.framework, self.namespace, self.name)
         return (self.owner.framework, self.namespace, self.owner.name) if self.owner else None
+
+    @property
+    def reference(self) -> WorkloadReference:
+        kind, name = (self.owner.kind, self.owner.name) if self.owner else ("", "")
+        return WorkloadReference(self.uid, kind, self.priority, *self.key, name, self.submitter)
 
     def assignment(self, pod_set: PodSet) -> PodSetAssignment:
         """What a pod set was given; an empty assignment if nothing."""
@@ -232,6 +248,12 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         return self.when(vocabulary.EVICTED) is not None
 
     @property
+    def deactivation_cause(self) -> str:
+        """Why the queueing system has deactivated it; empty if it has not, or a person has."""
+        evicted = None if self.active else self.when(vocabulary.EVICTED)
+        return evicted.reason.partition(f"{Eviction.DEACTIVATED}DueTo")[2] if evicted else ""
+
+    @property
     def waiting_reason(self) -> str:
         condition = self.condition(vocabulary.QUOTA_RESERVED)
         return condition.reason if condition and not condition.true else ""
@@ -279,7 +301,7 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     @property
     def is_queued(self) -> bool:
         """Whether it has a position, provided that its queues exist and take work."""
-        if not self.active or self.gates or self.requeue_at is not None:
+        if not self.active or self.held or self.gates or self.requeue_at is not None:
             return False
         for condition in self.conditions:
             if condition.type in _NOT_PENDING and condition.true:
@@ -307,8 +329,13 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
     @property
     def usage(self) -> Usage:
         """Its reservation, less the share of pods that it no longer needs."""
+        return self.assigned_usage if self.reservation else {}
+
+    @property
+    def assigned_usage(self) -> Usage:
+        """The same, also after it has finished."""
         usage: Usage = {}
-        if reservation := self.reservation:
+        if reservation := self.admission:
             remaining = {pod_set.name: self.remaining(pod_set) for pod_set in self.pod_sets}
             for assignment in reservation.assignments:
                 pods = min(assignment.count, remaining.get(assignment.pod_set, assignment.count))
@@ -319,13 +346,24 @@ class Workload(Record, frozen=True, gc=False, kw_only=True):
         return usage
 
 
-def parse_stamp(annotations: dict[str, str]) -> int | None:
+def parse_stamp(
+    annotations: dict[str, str], key: str = names.SUBMITTED_AT_ANNOTATION
+) -> int | None:
     """The submission time. One that cannot be read is absent, which earns no better place."""
     try:
-        stamp = parse_micros(annotations[names.SUBMITTED_AT_ANNOTATION])
+        stamp = parse_micros(annotations[key])
     except (KeyError, ValueError):
         return None
     return stamp if stamp >= 0 else None
+
+
+def is_held(annotations: dict[str, str]) -> bool:
+    return annotations.get(names.HOLD_ANNOTATION) == "true"
+
+
+def submitter_name(text: str | None) -> str:
+    """A user's name as it is kept. Databases bound what they index, and take no NUL."""
+    return intern(text[:_LONGEST_SUBMITTER].replace("\0", "\ufffd")) if text else ""
 
 
 def grace_seconds(templates: Iterable[Document]) -> int:

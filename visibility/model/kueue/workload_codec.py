@@ -1,6 +1,7 @@
 """Parses Workloads, and renders a change of their status as a patch."""
 
 from sys import intern
+from typing import NamedTuple
 
 import orjson
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from visibility.model.kueue.admission_codec import (
     parse_backfill,
     render_admission,
 )
+from visibility.model.kueue.timeline import parse_timeline, render_timeline
 from visibility.model.kueue.workload import (
     MAIN_POD_SET,
     SHRINKABLE,
@@ -27,7 +29,9 @@ from visibility.model.kueue.workload import (
     ResourceRequests,
     Workload,
     grace_seconds,
+    is_held,
     parse_stamp,
+    submitter_name,
 )
 from visibility.model.meta import (
     Owner,
@@ -64,7 +68,29 @@ _OTHER_STATUS = frozenset(
 _NO_STATUS = Workload(name="")
 
 
-def parse_workload(document: Document) -> Workload:
+class SubmitterSource(NamedTuple):
+    """The label or the annotation that names a Workload's submitter."""
+
+    part: str = "annotations"
+    key: str = names.SUBMITTER_ANNOTATION
+    in_templates: bool = False
+    """Whether to look in its pod templates too. Kueue copies those, and little else, of a job."""
+
+    def read(self, document: Document) -> str:
+        places = [document]
+        if self.in_templates:
+            pod_sets = (document.get("spec") or {}).get("podSets") or ()
+            places += [each.get("template") or {} for each in pod_sets]
+        for place in places:
+            if name := ((place.get("metadata") or {}).get(self.part) or {}).get(self.key):
+                return submitter_name(str(name))
+        return ""
+
+
+OUR_SUBMITTER = SubmitterSource()
+
+
+def parse_workload(document: Document, submitter: SubmitterSource = OUR_SUBMITTER) -> Workload:
     metadata, spec = document["metadata"], document.get("spec") or {}
     status = document.get("status") or {}
     annotations = metadata.get("annotations") or {}
@@ -96,6 +122,9 @@ def parse_workload(document: Document) -> Workload:
         framework=framework,
         created=_seconds(parse_time(metadata.get("creationTimestamp"))),
         submitted_at=parse_stamp(annotations),
+        submitter=submitter.read(document),
+        held=is_held(annotations),
+        released_at=parse_stamp(annotations, names.RELEASED_AT_ANNOTATION),
         gates=annotations.get(names.GATES_ANNOTATION, ""),
         min_requests=min_requests,
         shrinkable=shrinkable,
@@ -118,6 +147,7 @@ def parse_workload(document: Document) -> Workload:
         resource_requests=_parse_requests(status.get("resourceRequests")),
         backfill=parse_backfill(status.get("backfillReservation")),
         promise_moved_by=status.get("promiseMovedBy", ""),
+        timeline=parse_timeline(status.get("timeline")),
         other_status={key: status[key] for key in _OTHER_STATUS.intersection(status)} or None,
     )
 
@@ -219,6 +249,8 @@ def status_patch(old: Workload, new: Workload) -> Document:
     if new.resource_requests != old.resource_requests:
         requests = [{"name": n, "resources": dict(r)} for n, r in new.resource_requests]
         patch["resourceRequests"] = requests or None
+    if new.timeline and new.timeline != old.timeline:
+        patch["timeline"] = render_timeline(new.timeline)
     if (now := new.other_status or {}) != (earlier := old.other_status or {}):
         patch |= {
             k: now.get(k) for k in now.keys() | earlier.keys() if now.get(k) != earlier.get(k)
@@ -244,7 +276,8 @@ def applied_status(old: Workload, new: Workload) -> Document | None:
     if admission and (admission.slots or not admission.cluster_queue):
         return None
     conditions = tuple(c for c in new.conditions if c.type in _APPLIED_CONDITIONS)
-    status = status_patch(_NO_STATUS, replace(new, conditions=conditions, reclaimable=()))
+    applied = replace(new, conditions=conditions, reclaimable=(), timeline=None)
+    status = status_patch(_NO_STATUS, applied)
     return _without_nulls(status)
 
 

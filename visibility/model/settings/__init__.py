@@ -21,7 +21,7 @@ from visibility.model.settings.kueue_configuration import (
 )
 from visibility.model.settings.notices import without_effect
 from visibility.model.settings.strict_yaml import conform, load_documents
-from visibility.model.times import parse_duration
+from visibility.model.times import parse_duration, parse_long_duration
 from visibility.model.vocabulary import PreemptionStrategy
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
@@ -30,6 +30,10 @@ _Weight = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
 
 class Duration(float):
     """Seconds, written as 90s or 1h30m."""
+
+
+class LongDuration(float):
+    """Seconds, written as a Duration or in days, as 90d."""
 
 
 class Nanos(int):
@@ -146,8 +150,31 @@ class Placement(_Section, frozen=True):
     enabled: bool = False
 
 
+class LocalQueueMetrics(_Section, frozen=True):
+    enable: bool = True
+    local_queue_selector: LabelSelector | None = None
+
+
 class Metrics(_Section, frozen=True):
     enable_cluster_queue_resources: bool = True
+    local_queue_metrics: LocalQueueMetrics = LocalQueueMetrics()
+
+
+class Records(_Section, frozen=True):
+    retention: LongDuration = LongDuration(90 * 86400)
+
+    def __post_init__(self) -> None:
+        if self.retention < 60:
+            raise ValueError("retention must be at least 1m")
+
+
+class Submitter(_Section, frozen=True):
+    label: str = ""
+    annotation: str = ""
+
+    def __post_init__(self) -> None:
+        if self.label and self.annotation:
+            raise ValueError("give a label or an annotation, not both")
 
 
 class Integrations(_Section, frozen=True):
@@ -178,6 +205,8 @@ class Settings(_Section, frozen=True):
     object_retention_policies: ObjectRetentionPolicies = ObjectRetentionPolicies()
     placement: Placement = Placement()
     metrics: Metrics = Metrics()
+    records: Records = Records()
+    submitter: Submitter = Submitter()
 
 
 class UnknownSettings(Settings, frozen=True):
@@ -242,9 +271,11 @@ def _decode(type_: type, value: object) -> Any:
             raise ValueError(str(error)) from None
         return LabelSelector(parse_selector(msgspec.json.decode(msgspec.json.encode(written))))
     if not isinstance(value, str | int | float):
-        raise ValueError(f"expected a {'duration' if type_ is Duration else 'quantity'}")
+        raise ValueError(f"expected a {'quantity' if type_ is Nanos else 'duration'}")
     if type_ is Duration:
         return Duration(parse_duration(str(value)))
+    if type_ is LongDuration:
+        return LongDuration(parse_long_duration(str(value)))
     text = str(value).strip()
     negative = re.match(r"-[0-9.]", text)
     return Nanos(-parse_quantity(text[1:]) if negative else parse_quantity(text))

@@ -27,8 +27,8 @@ UNIMPLEMENTED = (
     "visibilityServer",
     "webhook",
 )
-# The one key of `metrics` that is read.
-_QUOTA_METRICS = "enableClusterQueueResources"
+# The keys of `metrics` that are read, and their types.
+_METRICS = {"enableClusterQueueResources": bool, "localQueueMetrics": dict}
 # For each feature gate that is honoured: the value that turns a setting off, and that setting.
 _GATES = {
     "AdmissionFairSharing": (False, "admissionFairSharing"),
@@ -62,8 +62,9 @@ def remove(document: Document, path: str) -> bool:
 
 def _unimplemented(document: Document) -> Iterator[str]:
     for path in UNIMPLEMENTED:
-        if path == "metrics" and isinstance(lookup(document, f"{path}.{_QUOTA_METRICS}"), bool):
-            yield from [f"{path}.{key}" for key in document[path] if key != _QUOTA_METRICS]
+        read = [k for k, t in _METRICS.items() if isinstance(lookup(document, f"metrics.{k}"), t)]
+        if path == "metrics" and read:
+            yield from [f"{path}.{key}" for key in document[path] if key not in read]
         else:
             yield path
 

@@ -15,6 +15,7 @@ _BASE, _MAX, _LIMIT = (
 )
 _ADMIT_ONLY = (
     "metrics.enableClusterQueueResources",
+    "metrics.localQueueMetrics",
     "objectRetentionPolicies",
     "queueVisibility",
     "waitForPodsReady.recoveryTimeout",
@@ -44,6 +45,8 @@ def without_effect(written: Document, mode: Mode) -> Iterator[str]:
 def _unused(written: Document, mode: Mode) -> Iterator[tuple[str, str]]:
     if mode is Mode.OBSERVE:
         yield from ((path, "observe mode does not use it") for path in _ADMIT_ONLY)
+    else:
+        yield "submitter", "in admit mode the webhook records who submits"
     gated = {POD_FRAMEWORK, *PARENTS}.intersection(lookup(written, "integrations.frameworks") or ())
     everywhere = lookup(written, "managedJobsNamespaceSelector") is None
     if gated and everywhere and mode is Mode.ADMIT and written.get(_EVERY_JOB):

@@ -20,7 +20,8 @@ class Flag(NamedTuple):
 
     @property
     def attribute(self) -> str:
-        return self.names[-1].lstrip("-").replace("-", "_")
+        name = self.names[-1].lstrip("-").replace("-", "_")
+        return "for_" if name == "for" else name
 
 
 class Command(NamedTuple):
@@ -53,6 +54,21 @@ CONNECTION = (
 
 _EVERYWHERE = Flag("-A --all-namespaces", "", "Look in every namespace.")
 _SELECTOR = Flag("-l --selector", "LABELS", "Choose by label, such as sweep=lr,seed!=0.")
+_WHOSE = (
+    Flag("--mine", "", "Only what you have submitted."),
+    Flag("--submitter", "USER", "Only what this user has submitted."),
+)
+_QUEUES = (
+    Flag("-q --localqueue", "NAME", "Only this LocalQueue."),
+    Flag("-c --clusterqueue", "NAME", "Only this ClusterQueue."),
+)
+_PERIOD = (
+    Flag("--since", "TIME", "Such as 7d, 90m, 2026-01-31 or 2026-01-31T08:00:00Z."),
+    Flag("--until", "TIME", "The same for the end. Default: now."),
+)
+_LISTING = Flag(
+    "-o --output", "FORMAT", "json, yaml, wide or name.", ("json", "yaml", "wide", "name")
+)
 _OUTPUT = Flag("-o --output", "FORMAT", "json, yaml or wide.", ("json", "yaml", "wide"))
 _DOCUMENT = Flag("-o --output", "FORMAT", "json or yaml: print the last state.", ("json", "yaml"))
 _WATCH = Flag("-w --watch", "", "Keep printing as things change.")
@@ -64,7 +80,7 @@ COMMANDS = {
     "position": Command(
         "Show where a Job stands in its queue.",
         "TARGET...",
-        (_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH, _NO_HEADERS),
+        (_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH, _NO_HEADERS),
         ("job/train-7", "train-7 -w", "-l sweep=lr -o json"),
         f"{_TARGETS} JSON and YAML count positions from 0.",
     ),
@@ -72,31 +88,91 @@ COMMANDS = {
         "List what is waiting, in the order of the queue.",
         "",
         (
-            Flag("-q --localqueue", "NAME", "Only this LocalQueue."),
-            Flag("-c --clusterqueue", "NAME", "Only this ClusterQueue."),
+            *_QUEUES,
             Flag("--running", "", "Also list what has started."),
-            *(_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH, _NO_HEADERS),
+            *(_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH, _NO_HEADERS),
         ),
-        ("", "-l sweep=lr -w", "-A --clusterqueue research -o wide"),
+        ("", "--mine", "-l sweep=lr -w", "-A --clusterqueue research -o wide"),
     ),
     "why": Command(
         "Explain why a Job waits, and what would let it start.",
         "TARGET...",
-        (_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH),
-        ("job/train-7", "train-7 -o wide"),
-        _TARGETS,
+        (_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH),
+        ("job/train-7", "train-7 -o wide", "-l sweep=lr"),
+        f"{_TARGETS}\nA selector gives a summary. -o wide explains each Job, with its timeline.",
     ),
     "wait": Command(
-        "Wait until a Job starts.",
+        "Wait until a Job starts, or finishes.",
         "TARGET...",
         (
+            Flag(
+                "--for",
+                "STATE",
+                "admitted (default); running, with its pods ready; or finished.",
+                ("admitted", "running", "finished"),
+            ),
             Flag("--timeout", "DURATION", "Give up after this long. 0 looks once."),
             Flag("--keep-waiting", "", "Wait also for a Job that cannot start as it is."),
-            *(_EVERYWHERE, _SELECTOR, _DOCUMENT),
+            *(_EVERYWHERE, _SELECTOR, *_WHOSE, _DOCUMENT),
         ),
         ("job/train-7 && kubectl logs -f job/train-7", "-l sweep=lr --timeout 2h"),
         f"{_TARGETS}\n"
-        "Exit codes: 0 started, 3 timed out, 4 can never start, 5 ended without starting.",
+        "Exit codes: 0 it has, 3 timed out, 4 can never start, 5 ended first,\n"
+        "6 failed (with --for=finished).",
+    ),
+    "hold": Command(
+        "Keep waiting Jobs from starting, until they are released.",
+        "TARGET...",
+        (_EVERYWHERE, _SELECTOR, *_WHOSE),
+        ("job/train-7", "-l sweep=lr"),
+        f"{_TARGETS}\nA Job that runs goes on, and is held if it is evicted.",
+    ),
+    "release": Command(
+        "Let held Jobs queue again, as if they were submitted now.",
+        "TARGET...",
+        (_EVERYWHERE, _SELECTOR, *_WHOSE),
+        ("job/train-7", "--mine"),
+        _TARGETS,
+    ),
+    "history": Command(
+        "List the Jobs that have ended, the latest first.",
+        "[TARGET]",
+        (
+            *(*_PERIOD, *_QUEUES),
+            Flag("--limit", "N", "At most this many; 0 for all. Default: 50 in a table, else all."),
+            *(_EVERYWHERE, _SELECTOR, *_WHOSE, _NO_HEADERS),
+            Flag(
+                "-o --output",
+                "FORMAT",
+                "json, yaml, csv, wide or name.",
+                ("json", "yaml", "csv", "wide", "name"),
+            ),
+        ),
+        ("", "--mine --since 7d", "job/train-7 -o yaml", "-A --since 30d -o csv > month.csv"),
+    ),
+    "usage": Command(
+        "Sum up GPU-hours and waits.",
+        "",
+        (
+            *(*_PERIOD, *_QUEUES),
+            Flag(
+                "--by",
+                "WHAT",
+                "queue (default), localqueue, clusterqueue, namespace or submitter.",
+                ("queue", "localqueue", "clusterqueue", "namespace", "submitter"),
+            ),
+            *(_EVERYWHERE, *_WHOSE, _NO_HEADERS),
+            Flag(
+                "-o --output", "FORMAT", "json, yaml, csv or wide.", ("json", "yaml", "csv", "wide")
+            ),
+        ),
+        (
+            "",
+            "--since 30d --by submitter",
+            "-n vision --since 2026-01-01 --until 2026-02-01 -o csv",
+        ),
+        "Without --since: the last 7 days.\n"
+        "Without -n: the whole cluster if you may see it, otherwise your namespace.",
     ),
     "preview": Command(
         "Show what would happen if a Job were submitted now.",

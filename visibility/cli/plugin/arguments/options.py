@@ -14,6 +14,8 @@ class Options:
 
     all_namespaces = False
     selector = ""
+    mine = False
+    submitter: str | None = None
     output = ""
     watch = False
     no_headers = False
@@ -21,6 +23,11 @@ class Options:
     clusterqueue = ""
     running = False
     timeout: float | None = None
+    for_ = "admitted"
+    since = ""
+    until = ""
+    by = "queue"
+    limit: str | None = None
     keep_waiting = False
     filename: Sequence[str] = ()
     validate = "strict"
@@ -32,6 +39,11 @@ class Options:
     dry_run = False
     port = "0"
     no_open = False
+
+    @property
+    def selects(self) -> bool:
+        """Whether flags choose the Jobs, in place of names."""
+        return bool(self.selector or self.mine or self.submitter)
 
     @property
     def structured(self) -> bool:

@@ -1,11 +1,13 @@
 """`kubectl queue list`."""
 
 from visibility.cli.plugin.arguments.options import Options
+from visibility.cli.plugin.printing.position import REFUSALS
 from visibility.cli.plugin.printing.report import Printer
 from visibility.cli.plugin.printing.terminal import note
 from visibility.cli.plugin.reading import pod_groups
 from visibility.cli.plugin.reading.positions import Positions
-from visibility.cli.plugin.reading.targets import Scope, key_of
+from visibility.cli.plugin.reading.scopes import require_existing, scope_of
+from visibility.cli.plugin.reading.targets import key_of
 from visibility.model.document import Document
 
 _GONE = "Gone"
@@ -14,19 +16,22 @@ _KEPT = ("apiVersion", "kind", "metadata", "owner", "localQueueName", "clusterQu
 
 def run(options: Options) -> int:
     positions, printer = Positions(options, or_kueue=True), Printer(options)
-    fields = {"localQueueName": options.localqueue, "clusterQueueName": options.clusterqueue}
-    scope = Scope(positions.namespace, options.selector, fields)
+    scope = scope_of(positions.client, options)
 
     def is_wanted(item: Document) -> bool:
-        return options.running or item["phase"] != "Admitted" or printer.has_shown(item)
+        runs = item["phase"] == "Admitted" and item.get("reason") not in REFUSALS
+        return options.running or not runs or printer.has_shown(item)
 
     if not options.watch:
         found, _ = positions.select(scope)
         items, known = list(filter(is_wanted, found)), set(map(key_of, found))
         # Such a group is in no ClusterQueue yet.
-        for group in () if options.clusterqueue else pod_groups.incomplete(positions.client, scope):
+        is_narrow = options.clusterqueue or scope.fields["submitter"]
+        for group in () if is_narrow else pod_groups.incomplete(positions.client, scope):
             if key_of(group) not in known and options.localqueue in ("", group["localQueueName"]):
                 items.append(group)
+        if not (found or items):
+            require_existing(positions.client, scope)
         if not items and not options.structured:
             matching = " that matches" if any(scope.query.values()) else ""
             doing = "waiting or running" if options.running else "waiting"
@@ -36,7 +41,9 @@ def run(options: Options) -> int:
 
     from visibility.cli.plugin.reading.follow import follow
 
-    for update in follow(positions, scope):
+    for index, update in enumerate(follow(positions, scope)):
+        if not (index or update.items):
+            require_existing(positions.client, scope)
         printer.changes(list(filter(is_wanted, update.changed)), update.trouble)
         gone = [_gone(item) for item in update.gone if printer.has_shown(item)]
         printer.changes(gone, update.trouble)

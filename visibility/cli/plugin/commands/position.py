@@ -8,7 +8,7 @@ from visibility.cli.plugin.reading.subjects import Subjects
 
 def run(options: Options) -> int:
     subjects = Subjects(options, or_kueue=True)
-    if options.wide or options.selector:
+    if options.wide or options.selects:
         return report(options, subjects, None)
     qualified = options.all_namespaces
     return report(

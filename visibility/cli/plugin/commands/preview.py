@@ -14,6 +14,7 @@ from visibility.cli.plugin.printing.output import as_list, dump
 from visibility.cli.plugin.printing.placement import on_the_nodes, placement_problem
 from visibility.cli.plugin.printing.position import cluster_queue, on_flavors
 from visibility.cli.plugin.printing.terminal import Line, Style, Styled, note, show
+from visibility.cli.plugin.printing.timeline import victims
 from visibility.cli.plugin.printing.words import amounts, counted, joined, sentence
 from visibility.cli.plugin.reading import objects
 from visibility.cli.plugin.reading.routes import API_VERSION, OURS, needing
@@ -118,7 +119,9 @@ def _preview(client: Client, submission: Submission, options: Options) -> Docume
     question = {"apiVersion": API_VERSION, "kind": "QueuePreview", "spec": {"job": job}}
     try:
         with needing(client, _RESOURCE):
-            preview = client.post(path(OURS, namespace, _RESOURCE), _encoded(question))
+            preview = client.post(
+                path(OURS, namespace, _RESOURCE) + "?showOthers=true", _encoded(question)
+            )
     except ApiError as error:
         if error.code in (400, 413, 422) or (
             isinstance(error, DeniedError) and job["kind"] != "Job"
@@ -179,7 +182,12 @@ def _encoded(document: Document) -> bytes:
 def _describe(submission: Submission, status: Document, *, wide: bool) -> list[Line]:
     name = Styled(submission.name, Style.BOLD)
     if status["wouldStart"]:
-        details = [*_terms(status), *on_the_nodes(status, wide=wide), *position.doubts([status])]
+        details = [
+            *_terms(status),
+            *victims(status, submission.job["metadata"]["namespace"], "would preempt"),
+            *on_the_nodes(status, wide=wide),
+            *position.doubts([status]),
+        ]
         return [[name, *_start(status)], *details]
     if "positionInClusterQueue" in status:
         namespace = submission.job["metadata"]["namespace"]
@@ -195,13 +203,13 @@ def _describe(submission: Submission, status: Document, *, wide: bool) -> list[L
 
 def _start(status: Document) -> Line:
     where = f" in {cluster_queue(status)}" if status.get("clusterQueueName") else ""
-    victims = status.get("victims")
+    stopped = status.get("victims")
     if but := placement_problem(status):
         admitted = Styled("would be admitted" if where else "would not wait", Style.WAITING)
-        after = f" after preempting {counted(victims, 'workload')}" if victims else ""
+        after = f" after preempting {counted(stopped, 'workload')}" if stopped else ""
         return [" ", admitted, where, on_flavors(status), f"{after}, but {but}."]
-    if victims:
-        after = f", after preempting {counted(victims, 'workload')}."
+    if stopped:
+        after = f", after preempting {counted(stopped, 'workload')}."
         return [" ", Styled("would start", Style.GOOD), where, on_flavors(status), after]
     return [" ", Styled("would start now", Style.GOOD), where, on_flavors(status), "."]
 

@@ -11,6 +11,8 @@ from visibility.cli.plugin.printing.position import doubts
 from visibility.cli.plugin.printing.terminal import Line, Live, Style, Styled, is_live, note, show
 from visibility.cli.plugin.printing.words import sentence
 from visibility.cli.plugin.reading.routes import API_VERSION, OURS, needing
+from visibility.cli.plugin.reading.scopes import require_existing
+from visibility.cli.plugin.reading.targets import Scope
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
@@ -105,6 +107,8 @@ class _Top:
         if undecided and not summaries:
             self.kind = _LOCAL
             summaries = self._summaries()
+        if not summaries:
+            require_existing(self._client, Scope(self._namespace))
         if self._name and not summaries:
             raise VisibilityError(f'there is no {self.kind} "{self._name}"{self.place}')
         self.limits = [] if self._name or self._options.structured else self._limits()

@@ -81,7 +81,7 @@ class Client:
         return self._call("POST", path, _JSON, body)
 
     def patch(self, path: str, merge: Document, query: Query) -> Document:
-        """A merge patch. It is retried too, so it must name the resourceVersion it is based on."""
+        """A merge patch. It is retried too, so repeating it must change nothing more."""
         url = _url(path, {**query, "fieldManager": "kubectl-queue"})
         return self._call("PATCH", url, _JSON, json.dumps(merge).encode())
 

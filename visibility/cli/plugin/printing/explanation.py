@@ -4,6 +4,7 @@ from visibility.cli.plugin.printing.output import Table
 from visibility.cli.plugin.printing.placement import on_the_nodes
 from visibility.cli.plugin.printing.position import doubts, tone
 from visibility.cli.plugin.printing.terminal import Line, Style, Styled
+from visibility.cli.plugin.printing.timeline import victims
 from visibility.cli.plugin.printing.words import amounts, counted, sentence
 from visibility.model.document import Document
 
@@ -17,6 +18,10 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
     if message:
         lines.append([Styled(sentence(message), tone(item))])
     by_flavor = [blocker for blocker in blockers if blocker.get("flavor")]
+    # Whoever asks for one kind of node need not hear of all the others.
+    excluded = {blocker["flavor"] for blocker in by_flavor if blocker.get("nodeLabel")}
+    if not wide and item.get("reason") != "NoMatchingFlavor":
+        by_flavor = [blocker for blocker in by_flavor if blocker["flavor"] not in excluded]
     # A brief line makes sense only under a sentence that says what is asked for.
     named = {b.get("resource") for b in by_flavor if b.get("resource", "") in message}
     brief = [b for b in by_flavor if not wide and (not b.get("limit") or b["resource"] in named)]
@@ -41,6 +46,9 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
         lines.append([f"It was passed by {counted(item['passedBy'], 'later workload')}."])
     if (share := item.get("fairSharing", {}).get("message")) and not item.get("needsChange"):
         lines.append([share])
+    lines += victims(item, item.get("metadata", {}).get("namespace", ""), "preempts")
+    if preemption := item.get("preemption"):
+        lines.append([preemption["message"]])
     lines += [[Styled(sentence(s["message"]), Style.GOOD)] for s in item.get("suggestions", ())]
     return lines + doubts([item])
 

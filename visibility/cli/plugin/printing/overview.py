@@ -10,6 +10,7 @@ from visibility.model.document import Document
 from visibility.model.quantity import parse_quantity
 
 _BAR = 10
+_KINDS_OF_WAIT = {"Stuck": "stuck", "Held": "held", "AwaitingChecks": "awaiting checks"}
 
 
 class Overview:
@@ -25,7 +26,12 @@ class Overview:
             headers.insert(0, "NAMESPACE")
         if self._options.wide:
             headers += ["STRATEGY", "WAITING REQUESTS", "REASONS"]
-        return self._table(headers, list(map(self._queue, summaries)))
+        rows = list(map(self._queue, summaries))
+        for header, cells in _states(summaries).items():
+            if any(cells):
+                headers.append(header)
+                rows = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
+        return self._table(headers, rows)
 
     def quotas(self, summaries: list[Document]) -> list[Line]:
         """The quota table, with each ClusterQueue once, however many LocalQueues feed it."""
@@ -69,7 +75,7 @@ class Overview:
         rows: list[list[Span]] = [
             [
                 self._called(item["metadata"], owner_of(item["metadata"])),
-                "Stopping" if item.get("evicted") else item["phase"],
+                "Stopping" if item.get("evicted") else item.get("reason", item["phase"]),
                 age(item["since"]),
                 ",".join(item.get("flavors", ())),
                 pairs(item.get("usage", {})),
@@ -99,9 +105,7 @@ class Overview:
         row: list[Span] = [
             metadata["name"],
             summary["clusterQueueName"] if self._local else "/".join(summary.get("cohortPath", ())),
-            f"{summary['admitted']:,}",
-            # Those outside the order, as in a held LocalQueue, wait too.
-            f"{max(summary['pending']['count'], sum(summary.get('reasons', {}).values())):,}",
+            *(f"{count:,}" for count in _running_and_waiting(summary)),
             age(summary.get("oldestPendingSince")),
             self._called(head, head.get("owner")) if head else "",
             status,
@@ -125,6 +129,24 @@ class Overview:
         if page and (more := page.get("total", 0) - len(rows)) > 0:
             lines.append([Styled(f"and {more:,} more", Style.FAINT)])
         return lines
+
+
+def _running_and_waiting(summary: Document) -> tuple[int, int]:
+    if (states := summary.get("states")) is None:
+        # The server is of an earlier release, or the queue is empty.
+        without_quota = sum(summary.get("reasons", {}).values())
+        return summary["admitted"], max(summary["pending"]["count"], without_quota)
+    return states.get("Admitted", 0), sum(states.get(s, 0) for s in ("Waiting", *_KINDS_OF_WAIT))
+
+
+def _states(summaries: list[Document]) -> dict[str, list[str]]:
+    """The columns that are shown only where some queue has anything in them."""
+    every = [summary.get("states", {}) for summary in summaries]
+    parts = [[f"{s[k]:,} {word}" for k, word in _KINDS_OF_WAIT.items() if k in s] for s in every]
+    columns = {"OF THE WAITING": [", ".join(each) for each in parts]}
+    for state in ("Stopping", "Stopped"):
+        columns[state.upper()] = [f"{s[state]:,}" if state in s else "" for s in every]
+    return columns
 
 
 def _bar(quota: Document) -> Span:

@@ -11,6 +11,7 @@ from visibility.cli.plugin.reading.unqueued import DELETED, FINISHED, NOT_QUEUED
 from visibility.model.document import Document
 from visibility.model.estimate_text import OVERDUE, in_words
 
+REFUSALS = ("PodsRefused", "StartRefused")
 _NO_TIME = {
     "NotEnoughHistory": "too little history",
     "Held": "held",
@@ -33,7 +34,7 @@ def summary(item: Document, *, qualified: bool = False) -> Line:
     unplaced = item["phase"] in ("Waiting", "Reserved") and "positionInClusterQueue" not in item
     is_starved = any(blocker["reason"] == "Starved" for blocker in item.get("blockers", ()))
     misleads = is_starved or item.get("needsChange")
-    if item.get("message") and (unplaced or misleads or _lacks_nodes(item)):
+    if item.get("message") and (unplaced or misleads or _lacks_pods(item)):
         return [*line, " ", Styled(sentence(item["message"]), tone(item))]
     return line
 
@@ -93,26 +94,45 @@ def on_flavors(item: Document) -> str:
     return f" on flavor{'s' if len(names) > 1 else ''} {joined(names)}" if names else ""
 
 
+def status(item: Document) -> str:
+    """In one word."""
+    if item.get("state") in ("Stopping", "Stopped"):
+        return str(item["state"])
+    return str(item.get("reason") or ("Running" if item["phase"] == "Admitted" else item["phase"]))
+
+
 def tone(item: Document) -> Style:
-    if item.get("needsChange") or item.get("reason") == "Failed":
+    if item.get("needsChange") or item.get("reason") in ("Failed", "TimedOut", *REFUSALS):
         return Style.BAD
-    waits = item["phase"] in ("Waiting", "Reserved") or _lacks_nodes(item)
+    waits = item["phase"] in ("Waiting", "Reserved") or _lacks_pods(item)
     return Style.WAITING if waits else Style.GOOD
 
 
-def _lacks_nodes(item: Document) -> bool:
+def _lacks_pods(item: Document) -> bool:
     return item["phase"] == "Admitted" and bool(item.get("reason"))
+
+
+def _is_unknown(item: Document) -> bool:
+    return item.get("reason") == "Unknown"
 
 
 def _state(item: Document) -> list[Span]:
     phase, elapsed = item["phase"], age(item.get("since"))
     ago = f" {elapsed} ago" if elapsed else ""
     waiting = f", waiting {elapsed}" if elapsed else ""
+    if phase == FINISHED and item.get("reason") in ("Failed", "TimedOut"):
+        cause = f" {sentence(item['message'])}" if item.get("message") else ""
+        return [" ", Styled("failed", tone(item)), f"{ago}, and is no longer in a queue.{cause}"]
     if phase == FINISHED:
-        outcome = "failed" if item.get("reason") == "Failed" else "finished"
-        return [" ", Styled(outcome, tone(item)), f"{ago}, and is no longer in a queue."]
+        return [" ", Styled("finished", tone(item)), f"{ago}, and is no longer in a queue."]
     if phase == DELETED:
-        return [" was deleted."]
+        return [f" was deleted{ago}{', perhaps after it had finished' * _is_unknown(item)}."]
+    if item.get("state") == "Stopped":
+        return [" was ", Styled("stopped", Style.BAD), f"{ago}, and is not waiting."]
+    if item.get("state") == "Stopping":
+        return [" is ", Styled("stopping", Style.WAITING), f", evicted{ago}."]
+    if item.get("reason") == "Held":
+        return [" is ", Styled("held", Style.WAITING), ", and has no place in line."]
     if phase == NOT_QUEUED:
         doing = "exists, but is not queued"
         if field_of(item, "owner.kind") == "Job":
@@ -120,7 +140,10 @@ def _state(item: Document) -> list[Span]:
         return [f" {doing}: {item['message']}."]
     if phase == "Admitted":
         by = f" by {cluster_queue(item)}" if item.get("clusterQueueName") else ""
-        if _lacks_nodes(item):
+        if item.get("reason") in REFUSALS:
+            lacks = "lacks pods" if item["reason"] == "PodsRefused" else "has not started"
+            return [f" was admitted{ago}{by}{on_flavors(item)}, but {lacks}."]
+        if _lacks_pods(item):
             return [f" was admitted{ago}{by}{on_flavors(item)}, but not all its pods have a node."]
         return [" is ", Styled("running", Style.GOOD), f", admitted{ago}{by}{on_flavors(item)}."]
     if phase == "Reserved":
@@ -156,18 +179,19 @@ class Rows:
         if self._estimates:
             headers.append("STARTS")
         if self._options.wide:
-            headers += ["IN LOCALQUEUE", "REQUESTS", "WORKLOAD", "MESSAGE"]
+            headers += ["IN LOCALQUEUE", "REQUESTS", "WORKLOAD", "SUBMITTER", "MESSAGE"]
+        else:
+            headers += ["REQUESTS", "SUBMITTER"]
         return headers
 
     def cells(self, item: Document, with_estimate: bool = False) -> list[Span]:
-        status = item.get("reason") or ("Running" if item["phase"] == "Admitted" else item["phase"])
         cells: list[Span] = [
             name_of(item),
             _ordinal(item, "ClusterQueue"),
             item.get("localQueueName", ""),
             item.get("clusterQueueName", ""),
             str(item.get("priority", "")),
-            Styled(status, tone(item)),
+            Styled(status(item), tone(item)),
             age(item.get("since")),
         ]
         if self._options.all_namespaces:
@@ -175,10 +199,12 @@ class Rows:
         if with_estimate:
             estimate = item.get("estimate", {})
             cells.append(in_words(estimate, time.time()) or _NO_TIME.get(estimate.get("basis"), ""))
+        requests, submitter = pairs(item.get("requests", {})), item.get("submitter", "")
         if self._options.wide:
-            requests = pairs(item.get("requests", {}))
             workload, message = item["metadata"]["name"], item.get("message", "")
-            cells += [_ordinal(item, "LocalQueue"), requests, workload, message]
+            cells += [_ordinal(item, "LocalQueue"), requests, workload, submitter, message]
+        else:
+            cells += [requests, submitter]
         return cells
 
 

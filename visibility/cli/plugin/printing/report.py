@@ -8,7 +8,7 @@ from visibility.cli.plugin.printing.output import as_list, dump
 from visibility.cli.plugin.printing.position import Rows, approximate_reasons
 from visibility.cli.plugin.printing.terminal import Line, note, show
 from visibility.cli.plugin.reading.subjects import Subjects
-from visibility.cli.plugin.reading.targets import key_of
+from visibility.cli.plugin.reading.targets import key_of, resource_name
 from visibility.cli.plugin.reading.unqueued import has_ended
 from visibility.model.document import Document
 from visibility.model.times import parse_time
@@ -32,6 +32,8 @@ class Printer:
     def once(self, items: list[Document], *, single: bool = False) -> None:
         if self._options.structured:
             dump(items[0] if single else as_list(items), self._options.output)
+        elif self._options.output == "name":
+            self._print(items)
         else:
             self._print(items)
             for reason in () if self._describe else approximate_reasons(items):
@@ -52,9 +54,12 @@ class Printer:
 
     def _has_changed(self, item: Document) -> bool:
         gist: object = {**item, "metadata": None}
-        if not self._options.structured:
+        if self._options.output == "name":
+            gist = True
+        elif not self._options.structured:
             # The passing of time alone is no change.
-            timeless: Document = {**item, "since": None, "estimate": {}}
+            timeless: Document = {**item, "since": None, "estimate": {}, "timeSpent": {}}
+            timeless["timeline"] = [each | {"time": ""} for each in item.get("timeline", ())]
             gist = self._describe(timeless) if self._describe else self._rows.cells(timeless)
         before, self._shown[key_of(item)] = self._shown.get(key_of(item)), gist
         expected = parse_time(item.get("estimate", {}).get("p50StartTime"))
@@ -66,6 +71,8 @@ class Printer:
         if self._options.structured:
             for item in items:
                 dump(item, self._options.output, in_stream=True)
+        elif self._options.output == "name":
+            show([resource_name(item)] for item in items)
         elif self._describe is None:
             show(self._rows.lines(items))
         else:
@@ -85,13 +92,14 @@ def _differs(shown: int, expected: int) -> bool:
 def report(options: Options, subjects: Subjects, describe: Describe | None) -> int:
     printer = Printer(options, describe)
     if not subjects.items:
+        subjects.require_existing()
         note(f"Nothing that matches is waiting or running in {subjects.scope.place}.")
     if not options.watch:
         printer.once(subjects.items, single=subjects.is_single)
         return 0
     printer.changes(subjects.items)
-    for items, trouble in subjects.changes(newcomers=bool(options.selector)):
+    for items, trouble in subjects.changes(newcomers=options.selects):
         printer.changes(items, trouble)
-        if not options.selector and all(map(has_ended, items)):
+        if not options.selects and all(map(has_ended, items)):
             break
     return 0

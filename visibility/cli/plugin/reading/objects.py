@@ -13,8 +13,8 @@ _MOST_OWNERS = 6
 _CORE = (
     kinds.JOB,
     kinds.POD,
-    Kind("batch/v1", "CronJob", "cronjobs"),
-    Kind("apps/v1", "ReplicaSet", "replicasets"),
+    kinds.CRON_JOB,
+    kinds.REPLICA_SET,
 )
 
 

@@ -8,7 +8,15 @@ from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
 from visibility.cli.plugin.reading import objects, relatives, unqueued
 from visibility.cli.plugin.reading.routes import API_VERSION, OURS, NotInstalledError, needing
-from visibility.cli.plugin.reading.targets import PARENTS, WORKLOAD, Scope, Target, name_of
+from visibility.cli.plugin.reading.scopes import require_existing
+from visibility.cli.plugin.reading.targets import (
+    PARENTS,
+    WORKLOAD,
+    Scope,
+    Target,
+    name_of,
+    target_for,
+)
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
 
@@ -27,6 +35,11 @@ class Positions:
         self.client = Client(options.connection)
         self.namespace = "" if options.all_namespaces else self.client.namespace
         self._or_kueue = or_kueue
+        # A watch has neither, and its first event would seem to be a change.
+        self._details = {}
+        if options.command == "why" and not options.watch:
+            self._details = {"showOthers": "true", "detail": "true" * options.selects}
+        self._or_records = options.command == "why" or options.for_ == "finished"
         self._kueue: Kueue | None = None
 
     def fork(self) -> "Positions":
@@ -41,11 +54,11 @@ class Positions:
             try:
                 with needing(self.client, RESOURCE):
                     route = path(OURS, scope.namespace, RESOURCE)
-                    items, version = self.client.collect(route, scope.query)
+                    items, version = self.client.collect(route, scope.query | self._details)
                 typed = {"apiVersion": API_VERSION, "kind": "QueuePosition"}
                 return sorted((typed | item for item in items), key=in_order), version
             except NotInstalledError:
-                if not self._or_kueue:
+                if not self._or_kueue or scope.fields.get("submitter"):
                     raise
             from visibility.cli.plugin.reading.kueue import Kueue
 
@@ -61,12 +74,25 @@ class Positions:
                 if found := target.pick(items, field):
                     return found
             found = self._unlisted(target, or_relatives) if self.namespace else []
-            if not found:
+            if not (found := self._recorded(target, found) if self._or_records else found):
                 raise VisibilityError(self._unknown(target))
             if not unqueued.is_on_its_way(found[0]):
                 break
             time.sleep(pause)
         return found
+
+    def _recorded(self, target: Target, found: list[Document]) -> list[Document]:
+        """Adds what the records tell of a Job that has finished, or is gone."""
+        from visibility.cli.plugin.reading import records
+
+        if not found:
+            return list(filter(None, [records.position_of(self.client, self.namespace, target)]))
+        return [
+            records.with_past(self.client, item, target_for(item))
+            if item["phase"] == unqueued.FINISHED
+            else item
+            for item in found
+        ]
 
     def _unlisted(self, target: Target, or_relatives: bool) -> list[Document]:
         client, namespace = self.client, self.namespace
@@ -98,6 +124,7 @@ class Positions:
 
         if not self.namespace:
             return f"no {target} is waiting or running in any namespace"
+        require_existing(self.client, Scope(self.namespace))
         route = path(OURS, self.namespace, RESOURCE)
         page = {} if self._kueue else self.client.get(route, {"limit": 500})
         near = get_close_matches(target.name, map(name_of, page.get("items") or ()), 1, 0.75)

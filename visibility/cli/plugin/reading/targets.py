@@ -72,11 +72,12 @@ class Target(NamedTuple):
 
 def targets_of(options: Options) -> list[Target]:
     words = options.operands
-    if bool(words) == bool(options.selector):
+    if words and options.selects:
+        flag = "--selector" if options.selector else "--mine" if options.mine else "--submitter"
+        raise UsageError(f"give names or {flag}, not both")
+    if not (words or options.selects):
         raise UsageError(
-            "give names or --selector, not both"
-            if words
-            else f"name a Job, as in '{PROGRAM} {options.command} job/NAME', or give --selector"
+            f"name a Job, as in '{PROGRAM} {options.command} job/NAME', or give --selector"
         )
     if len(words) > 1 and _kind(words[0]) in (JOB, WORKLOAD) and "/" not in "".join(words):
         words = [f"{words[0]}/{name}" for name in words[1:]]
@@ -109,6 +110,11 @@ def name_of(item: Document) -> str:
     """What to call it, in a form that can be pasted as a target."""
     kind, name = target_for(item)
     return name if kind == JOB else f"{kind}/{name}"
+
+
+def resource_name(item: Document) -> str:
+    """KIND/NAME, which kubectl takes too."""
+    return "/".join(target_for(item))
 
 
 def _parse(word: str) -> Target:

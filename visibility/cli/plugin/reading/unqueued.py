@@ -15,6 +15,7 @@ from visibility.model.names import (
     KUEUE_GROUP,
     QUEUE_LABEL,
     SUBMITTED_AT_ANNOTATION,
+    SUBMITTER_ANNOTATION,
 )
 from visibility.model.times import parse_time
 from visibility.model.vocabulary import NOT_A_JOB, WOULD_NOT_BE_QUEUED
@@ -59,6 +60,20 @@ def held_jobs(client: Client, scope: Scope) -> list[Document]:
         _job_position(job, _on_its_way(job))
         for job in jobs
         if job["spec"].get("suspend") and _is_stamped(job) and not _condition(job, "Failed")
+        if _is_of_submitter(job, scope)
+    ]
+
+
+def finished_jobs(client: Client, scope: Scope) -> list[Document]:
+    """The queued Jobs that have ended and still exist. Empty for one who may not list Jobs."""
+    route, jobs = path(BATCH, scope.namespace, "jobs"), list[Document]()
+    with ignoring(403, 404):
+        jobs, _ = client.collect(route, {"labelSelector": scope.labels})
+    return [
+        _job_position(job, state)
+        for job in jobs
+        if (_queue_of(job) or _is_stamped(job)) and _is_of_submitter(job, scope)
+        if (state := _job_end(job))
     ]
 
 
@@ -70,12 +85,23 @@ def has_ended(item: Document) -> bool:
     return item["phase"] in (FINISHED, DELETED)
 
 
-def _job_state(client: Client, job: Document) -> Document:
-    status = job.get("status") or {}
+def _is_of_submitter(job: Document, scope: Scope) -> bool:
+    submitter = (job["metadata"].get("annotations") or {}).get(SUBMITTER_ANNOTATION)
+    return scope.fields.get("submitter", "") in ("", submitter)
+
+
+def _job_end(job: Document) -> Document | None:
     for outcome, type_ in (("Succeeded", "Complete"), ("Failed", "Failed")):
         if end := _condition(job, type_):
-            started = type_ == "Complete" or "startTime" in status
+            started = type_ == "Complete" or "startTime" in job["status"]
             return _state(FINISHED, end) | {"reason": outcome, "started": started}
+    return None
+
+
+def _job_state(client: Client, job: Document) -> Document:
+    status = job.get("status") or {}
+    if end := _job_end(job):
+        return end
     suspended = bool(job["spec"].get("suspend"))
     queue = _queue_of(job)
     if not (queue or _is_stamped(job)):

@@ -19,7 +19,6 @@ _Seconds = Annotated[int, Meta(ge=0, le=LONGEST)]
 _Digest = Annotated[int, Meta(ge=0, le=2**32)]
 # What generateName appends, and whatever has a digit in it after the first word.
 _SERIAL = re.compile(r"[-.][bcdfghjklmnpqrstvwxz]{5}$|[-.][a-z]*[0-9][a-z0-9]*|[0-9]+")
-_OUT_OF_TIME = "MaximumExecutionTimeExceeded"
 
 
 class Traits(NamedTuple):
@@ -47,7 +46,7 @@ def run_of(snapshot: Snapshot, workload: Workload) -> Run | None:
         return None
     end = workload.when(vocabulary.FINISHED)
     stopped = workload.when(vocabulary.DEACTIVATION_TARGET)
-    if stopped and stopped.reason == _OUT_OF_TIME:
+    if stopped and stopped.reason == vocabulary.OUT_OF_TIME:
         end = stopped
     elif workload.evicted:
         return None

@@ -1,0 +1,1 @@
+"""Alembic's migrations. Replicas of two releases share a database, so each only adds."""
