@@ -11,6 +11,7 @@ from apiservice import StatusError
 from tests.insight import clusters
 from tests.insight.served import Served, request
 from tests.support import objects
+from tests.support.records import recording, stored
 
 OTHER = "elsewhere"
 CALLED = {
@@ -19,11 +20,20 @@ CALLED = {
     "localqueuesummaries",
     "localqueues",
     "concurrencylimits",
+    "workloadrecords",
+    "usagesummaries",
 }
 
 
 async def everything_seen_from(served, namespace, job):
     """All answers as one text, with continue tokens decoded."""
+    async with recording(served.source) as keeper:
+        keeper.recorder.begin_again()
+        await stored(keeper)
+        return await _everything_seen_from(served, namespace, job)
+
+
+async def _everything_seen_from(served, namespace, job):
     seen, queues = [], [f"queue-{name}" for name in (*clusters.QUEUES, "absent")]
 
     async def note(call, **query):
@@ -36,7 +46,9 @@ async def everything_seen_from(served, namespace, job):
             seen.append(base64.urlsafe_b64decode(token + "=="))
             await note(call, continue_=token)
 
-    for resource in ("queuepositions", "localqueuesummaries"):
+    for by in ("clusterQueue", "localQueue", "namespace", "submitter"):
+        await note(lambda by=by: served.list("usagesummaries", namespace, by=by))
+    for resource in ("queuepositions", "localqueuesummaries", "workloadrecords"):
         await note(lambda r=resource, **query: served.list(r, namespace, limit=2, **query))
         escape = f"metadata.namespace!={namespace}"
         await note(lambda r=resource, e=escape: served.list(r, namespace, fieldSelector=e))
@@ -68,10 +80,11 @@ async def everything_seen_from(served, namespace, job):
 
 
 @pytest.mark.parametrize("seed", range(6))
-async def test_nothing_of_another_namespace_is_named(seed):
+async def test_nothing_of_another_namespace_is_named(seed, monkeypatch):
     rng = random.Random(seed)
     world = clusters.random_world(rng)
     served = Served(world)
+    monkeypatch.setattr("time.time", lambda: world.now)
     assert {name for name, r in served.resources.items() if r.namespaced} == CALLED
     world.create(objects.local_queue("private-queue", "a", OTHER))
     if seed % 2:

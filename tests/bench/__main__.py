@@ -14,6 +14,7 @@ from tests.bench import (
     idle,
     placement,
     pods,
+    records,
     scaling,
     stalls,
     wide,
@@ -32,6 +33,7 @@ PARTS = {
     "failover": failover.main,
     "placement": placement.main,
     "pods": pods.main,
+    "records": records.main,
     "dashboard": dashboard.main,
 }
 

@@ -23,7 +23,7 @@ TARGET, COLLECTION_TARGET = 50, 100
 
 # The server as it is shipped, but for two signals: one forces a full garbage collection, and the
 # other prints the stalls since the last.
-_SERVER = f"""
+SERVER = f"""
 import asyncio, functools, gc, runpy, signal, sys
 sys.path.append({str(Path(__file__).parents[2])!r})
 from tests.bench.stall_meter import StallMeter
@@ -79,7 +79,7 @@ def main():
         empty = Subject(product, 1000, stack, jobs=True)
         baseline = resident_bytes(empty.server.pid)
         empty.server.stop()
-        subject = Subject(product, SIZE, stack, jobs=True, program=("-c", _SERVER))
+        subject = Subject(product, SIZE, stack, jobs=True, program=("-c", SERVER))
         each = (resident_bytes(subject.server.pid) - baseline) / (SIZE - 1000)
         subject.take_the_traffic(api)
 

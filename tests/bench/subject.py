@@ -15,13 +15,13 @@ PENDING = "clusterqueues/bench/pendingworkloads"
 
 
 class Subject:
-    def __init__(self, product, size, stack, jobs=False, program=("-m", "visibility")):
+    def __init__(self, product, size, stack, jobs=False, program=("-m", "visibility"), flags=()):
         self._product, self.port = product, free_port()
         self.size, self.feed = size, Feed(size, jobs)
         proxy = stack.enter_context(FaultyProxy(product.sandbox, product.kubeconfig))
         proxy.fault = self.feed
         options = ["--port", str(self.port), "--kubeconfig", str(proxy.kubeconfig)]
-        command = [sys.executable, *program, "serve", *options]
+        command = [sys.executable, *program, "serve", *options, *flags]
         self.server = product.sandbox.start_process(unique("subject"), command)
         stack.callback(self.server.stop)
         eventually(lambda: "in sync" in self.server.output(), timeout=600, interval=0.2)

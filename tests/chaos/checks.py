@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tests.chaos.etcd import JOB, WORKLOAD
 from tests.support.team import holds_quota, is_running, is_true
+from visibility.model.times import parse_time
 
 MAX_STALENESS = 30
 # A replica may hear of a write this long before the record of etcd does.
@@ -56,6 +57,36 @@ def quota_held(ceilings, writes):
         f"{len(writes):,} writes; most CPUs in use: {', '.join(usage.values())}",
         [usage[teams] for teams, ceiling in ceilings.items() if peaks[teams] > ceiling],
     )
+
+
+def records_add_up(submitted, writes, records, usage):
+    """Each Job has one record, and usage is the CPU-seconds of the reservations in etcd."""
+    count = Counter(
+        f"{r['metadata']['namespace']}/{r['owner']['name']}"
+        for r in records
+        if "owner" in r and r["outcome"] == "Succeeded"
+    )
+    violations = [f"Job {key} has {count[key]} records" for key in submitted if count[key] != 1]
+    seconds, reserved = Counter(), {}
+    for _, kind, key, workload in writes:
+        if kind != WORKLOAD or not (workload and workload["metadata"].get("ownerReferences")):
+            continue
+        conditions = (workload.get("status") or {}).get("conditions") or ()
+        times = {c["type"]: parse_time(c["lastTransitionTime"]) for c in conditions}
+        if holds_quota(workload):
+            reserved[key] = times["QuotaReserved"]
+        elif key in reserved:
+            [container] = workload["spec"]["podSets"][0]["template"]["spec"]["containers"]
+            held = times.get("Finished", times["QuotaReserved"]) - reserved.pop(key)
+            seconds[key.split("/")[0]] += int(container["resources"]["requests"]["cpu"]) * held
+    served = {u["namespace"]: round(u.get("resourceHours", {}).get("cpu", 0) * 3600) for u in usage}
+    violations += [
+        f"{team} has used {expected} CPU-seconds, not {served.get(team)}"
+        for team, expected in seconds.items()
+        if served.get(team) != expected
+    ]
+    figures = f"{count.total()} records, {seconds.total():,} CPU-seconds"
+    return Verdict("each Job has one record, and usage adds up", figures, violations)
 
 
 def replicas_equal_the_list(workloads, views):

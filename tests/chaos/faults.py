@@ -9,17 +9,19 @@ import time
 from base64 import b64decode, b64encode
 from collections import Counter
 
-from tests.chaos.etcd import JOB
+from tests.chaos.etcd import JOB, WORKLOAD
 from tests.chaos.rig import STORE_JSON
 from tests.chaos.traffic import PARKED
 from tests.support.cluster import Api, eventually
 from tests.support.partition import second_apiserver
 from tests.support.product import OUR_API
 from tests.support.proxy import reserves_quota
+from tests.support.team import is_true
 from visibility.install.manifests import CERTIFICATE_SECRET
 from visibility.model import kinds, names
 
 _QUEUE = f"{OUR_API}/clusterqueues/{PARKED}/pendingworkloads"
+_RECORDS = f"{OUR_API}/workloadrecords"
 _WRITE_FAULTS = (429, 500, "lose", "late")
 # Long enough for a replica that fails to notice to give answers that are too old.
 _BLIND_SECONDS = 36
@@ -215,6 +217,27 @@ def kill_leader(rig, rng):
     leader.proxy.held.clear()
     leader.join_service()
     return f"in mid-reservation; replaced after {took:.0f} s; {status} while it started again"
+
+
+def stop_postgresql_and_kill_leader(rig, rng):
+    """Workloads finish and are deleted meanwhile, so only the replicas' buffers know of them."""
+
+    def finished():
+        latest = rig.etcd.latest[WORKLOAD].copy().items()
+        return {key for key, workload in latest if workload and is_true(workload, "Finished")}
+
+    rig.postgresql.stop()
+    earlier = finished()
+    eventually(lambda: len(finished() - earlier) >= 3)
+    for key in (deleted := finished() - earlier):
+        rig.api.delete(kinds.WORKLOAD.path(*key.split("/")))
+    eventually(lambda: not deleted & finished())
+    assert {replica.api.status(_RECORDS) for replica in rig.replicas} == {503}
+    proof = kill_leader(rig, rng)
+    rig.postgresql.start()
+    for replica in rig.replicas:
+        eventually(lambda r=replica: r.said("being stored again") == r.said("records wait") > 0)
+    return f"{len(deleted)} finished Workloads were deleted meanwhile; killed {proof}"
 
 
 def pause_leader(rig, rng):

@@ -10,6 +10,7 @@ import yaml
 from tests.chaos.balancer import Balancer
 from tests.chaos.etcd import Etcd
 from tests.support.cluster import Api, eventually, unique
+from tests.support.postgresql import PostgreSQL, secret
 from tests.support.product import OUR_API, Product
 from tests.support.proxy import FaultyProxy
 from visibility.install.kinds import SERVICE_ACCOUNT
@@ -85,6 +86,8 @@ class Rig:
         product = Product(self.sandbox)
         enter(product.api)
         product.install()
+        self.postgresql = enter(PostgreSQL())
+        product.create(secret(self.postgresql.url()))
         role = "--clusterrole=queue-visibility-admin"
         product.kubectl("create", "clusterrolebinding", READER, role, f"--user={READER}")
         self.balancer = enter(Balancer(product.port))

@@ -17,9 +17,14 @@ from tests.support.product import OUR_API
 from visibility.model import kinds
 
 _ROTATIONS = (faults.rotate_serving_certificate, faults.rotate_front_proxy_ca, faults.rotate_token)
-_ALONE = (faults.restart_apiserver, faults.compact_etcd, faults.kill_leader, faults.pause_leader)
+_ALONE = (
+    faults.restart_apiserver,
+    faults.compact_etcd,
+    faults.stop_postgresql_and_kill_leader,
+    faults.pause_leader,
+)
 _ONCE_TOGETHER = (faults.stall_followers_watch, faults.fail_writes, *_ROTATIONS)
-_LONG = (faults.stall_leaders_watch, faults.slow_followers_watch)
+_LONG = (faults.kill_leader, faults.stall_leaders_watch, faults.slow_followers_watch)
 
 
 def plan(seed, rounds):
@@ -51,6 +56,8 @@ def run(seed, steps, *, program="visibility", patience=120, health=False, logs=N
                 eventually(traffic.unfinished, [], timeout=patience)
             with contextlib.suppress(AssertionError):
                 eventually(lambda: _compare(rig).violations, [], timeout=patience / 4, interval=0.5)
+            with contextlib.suppress(AssertionError):
+                eventually(lambda: _records(rig, traffic).violations, [], timeout=patience / 4)
         for part in (rig.sandbox, rig.etcd, traffic):
             part.check()
         if health:
@@ -72,6 +79,7 @@ def _judge(rig, traffic):
         checks.every_job_has_run(traffic.submitted, writes),
         checks.quota_held(CEILINGS, writes),
         _compare(rig),
+        _records(rig, traffic),
         checks.answers_were_whole(answers, writes, traffic.began_at),
         checks.answers_were_fresh(answers, writes),
         checks.nothing_crashed(
@@ -83,6 +91,16 @@ def _judge(rig, traffic):
 def _compare(rig):
     views = {replica.name: _view(replica.api) for replica in rig.replicas}
     return checks.replicas_equal_the_list(rig.api.items(kinds.WORKLOAD.path()), views)
+
+
+def _records(rig, traffic):
+    api, records, token = rig.replicas[0].api, [], None
+    while token != "":
+        page = api.get(f"{OUR_API}/workloadrecords", **{"continue": token or ""})
+        records += page["items"]
+        token = page["metadata"].get("continue", "")
+    usage = api.items(f"{OUR_API}/usagesummaries", by="namespace")
+    return checks.records_add_up(traffic.submitted, list(rig.etcd.writes), records, usage)
 
 
 def _view(api):

@@ -77,6 +77,7 @@ def test_serve_listens_on_loopback_unless_told_otherwise(visibility, server):
             "bind_address": "127.0.0.1",
             "port": 8082,
             "verbose": False,
+            "data_dir": None,
         }
     ]
 

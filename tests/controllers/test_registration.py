@@ -31,7 +31,9 @@ NAMESPACES = {
 
 def entries(world):
     wanted = registration.coverage(world.snapshot).entries
-    return registration.webhooks(world.snapshot, SHIPPED, wanted, mutating=True)
+    *for_jobs, for_cron_jobs = registration.webhooks(world.snapshot, SHIPPED, wanted, mutating=True)
+    assert (for_cron_jobs["failurePolicy"], len(for_cron_jobs["rules"])) == ("Ignore", 1)
+    return for_jobs
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ class Office:
 
     def read(self, name):
         workload = self.world[name]
-        why = self.served.source._insight.why(workload)
+        why = self.served.source.unchecked_insight.why(workload)
         tree = self.estimator.trees.of(workload)
         return self.estimator.without_time(workload, why) or self.estimator.estimate(tree, workload)
 

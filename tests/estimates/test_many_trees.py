@@ -41,7 +41,7 @@ async def serve(monkeypatch):
 
 def ask(office, name):
     source, waiting = office.served.source, office.world[name]
-    return source.forecaster.at_once(waiting, source._insight.why(waiting), set())
+    return source.forecaster.at_once(waiting, source.unchecked_insight.why(waiting), set())
 
 
 def wait_of(office, name):

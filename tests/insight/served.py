@@ -12,11 +12,11 @@ from visibility.api.source import Source
 class Served:
     """One replica. Given a cache, it is another than the one that the World schedules on."""
 
-    def __init__(self, world, cache=None):
+    def __init__(self, world, cache=None, is_admin=None):
         self.world = world
         self.fresh = True
         self.cache = cache or world.cache
-        self.source = Source(self.cache, lambda: self.fresh)
+        self.source = Source(self.cache, lambda: self.fresh, is_admin=is_admin)
         self.resources = {r.name: r for r in groups(self.source)[0].resources}
 
     async def call(self, handler, request):
@@ -40,8 +40,8 @@ class Served:
         job = self.world.store.jobs.get(("batch/job", *key))
         return await self.get("queuepositions", *(job.workload_key if job else key))
 
-    async def preview(self, job, namespace=None):
-        asked = request(namespace or job["metadata"]["namespace"])
+    async def preview(self, job, namespace=None, **query):
+        asked = request(namespace or job["metadata"]["namespace"], **query)
         asked.body = {"spec": {"job": job}}
         return (await self.call(self.resources["queuepreviews"].create, asked))["status"]
 

@@ -144,6 +144,11 @@ def held_local_queue():
     return settled(objects.local_queue(stopPolicy="Hold"), job("it"))
 
 
+@case("Held", "until `kubectl queue release`")
+def held():
+    return settled(job("it", annotations={names.HOLD_ANNOTATION: "true"}))
+
+
 @case("AdmissionGated", "gated by example.com/approval")
 def gated():
     return settled(job("it", annotations={names.GATES_ANNOTATION: "example.com/approval"}))
@@ -271,6 +276,8 @@ def test_every_reason_is_tested_and_documented():
     elsewhere.add(Waiting.TOPOLOGY)
     # This needs Pods; tests/jobframework has it.
     elsewhere.add(Reason.INCOMPLETE)
+    # This needs the Job controller; tests/e2e/jobs/test_true_state.py has it.
+    elsewhere.add(Reason.PODS_REFUSED)
     # test_backfill.py has these.
     elsewhere |= {Reason.RESERVED, Reason.STARVED, Reason.TOO_LARGE}
     assert {reason for _, reason, *_ in CASES.values()} == every - elsewhere

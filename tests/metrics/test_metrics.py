@@ -20,6 +20,7 @@ from visibility.insight.insight import Insight
 from visibility.metrics import reasons
 from visibility.metrics.endpoint import Health, Metrics
 from visibility.model.names import Mode
+from visibility.records.recorder import Recorder
 from visibility.workload import transitions
 
 ROOT = Path(__file__).parents[2]
@@ -35,7 +36,8 @@ class Replica:
         self.world, self.fresh = world, True
         self.health = Health(leading=True, staleness=1.5, settings_valid=True)
         source = Source(world.cache, lambda: self.fresh)
-        self.metrics = Metrics(world.cache, source, "1.0", lambda: self.health)
+        keeper = mock.Mock(problem="", recorder=Recorder(source.unchecked_insight, lambda: True))
+        self.metrics = Metrics(world.cache, source, "1.0", lambda: self.health, keeper)
 
     async def scrape(self):
         with mock.patch("time.time", lambda: self.world.now):
@@ -277,7 +279,7 @@ async def test_requests_are_counted_and_watches_have_no_latency(replica):
 
 async def test_the_manual_the_alerts_and_the_dashboard_name_what_is_exported(world, replica):
     world.configure("fairSharing: {}")
-    world.create(objects.cohort("lab"))
+    world.create(objects.cohort("lab", {"default": {"cpu": 1}}))
     world.submit(workload("runs", 2), workload("waits"))
     observed = World(*world.documents.values(), mode=Mode.OBSERVE)
     observer = Replica(observed)
@@ -294,3 +296,37 @@ async def test_the_manual_the_alerts_and_the_dashboard_name_what_is_exported(wor
     used = {name.removesuffix("_bucket") for name in NAME.findall(str([dashboard, alerts]))}
     assert used
     assert used <= exported
+
+
+async def test_local_queues_and_cohorts_have_kueues_series():
+    world = World.with_queue(2, cohortName="inner")
+    world.create(objects.cohort("inner", parentName="top"))
+    world.create(objects.cohort("top", {"default": {"cpu": 1}}))
+    replica = Replica(world)
+    world.submit(workload("runs", "2500m"), workload("waits"))
+    seen = await replica.scrape()
+    local = {"name": "lq", "namespace": "ns"}
+    pending = seen.by("status", "kueue_local_queue_pending_workloads", **local)
+    assert pending == {"active": 0, "inadmissible": 1}
+    assert seen.by("resource", "kueue_local_queue_resource_usage", **local) == {"cpu": 2.5}
+    assert seen.by("name", "kueue_local_queue_admitted_workloads_total") == {"lq": 1}
+    assert seen.by("cohort", "kueue_cohort_subtree_quota") == {"inner": 2, "top": 3}
+    held = seen.by("cohort", "kueue_cohort_subtree_resource_reservations")
+    assert held == {"inner": 2.5, "top": 2.5}
+    admitted = seen.by("cohort", "kueue_cohort_subtree_admitted_workloads_total")
+    assert admitted == {"inner": 1, "top": 1}
+    assert seen.by("cohort", "kueue_cohort_info", root_cohort="top") == {"inner": 1, "top": 1}
+
+    world.configure("metrics: {localQueueMetrics: {enable: false}}")
+    assert not [f for f in (await replica.scrape()).families if "local_queue" in f.name]
+
+
+async def test_resource_seconds_count_the_quota_that_is_held(world, replica, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: world.now)
+    world.submit(workload("first", "1500m"))
+    world.wait(100)
+    world.finish("first")
+    world.submit(workload("second", 2))
+    world.wait(10)
+    seen = await replica.scrape()
+    assert seen.by("resource", "queue_visibility_resource_seconds_total") == {"cpu": 170}

@@ -8,7 +8,7 @@ class Exposition:
         self.families = list(text_string_to_metric_families(text))
         self.samples = [sample for family in self.families for sample in family.samples]
 
-    def by(self, label, name, **labels):
+    def by(self, label, name, /, **labels):
         """The samples with this name and these labels, by their value of one more label."""
         return {sample.labels.get(label): sample.value for sample in self._find(name, labels)}
 

@@ -1,12 +1,14 @@
 """The real API and webhook over a World, served with TLS on loopback, with no cluster behind."""
 
 import asyncio
+import contextlib
 import ssl
 import threading
 
 from apiservice import Limits, Server
 from tests.apiservice.toy import Kube, Pki, issue, key_pair
 from tests.support.cluster import Api
+from tests.support.records import recording
 from visibility.api.groups import TITLE, groups
 from visibility.api.source import Source
 from visibility.controllers.webhook.handler import JobWebhook
@@ -35,6 +37,7 @@ class LocalServer:
     def __exit__(self, *exception):
         self.api.close()
         self._run(self._server.stop())
+        self._run(self._stack.aclose())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -51,8 +54,10 @@ class LocalServer:
 
         cache = self._world.cache
         webhook = JobWebhook(cache.snapshot, "server", Lookups(cache.snapshot, trusted, find))
+        source, self._stack = Source(cache, lambda: True), contextlib.AsyncExitStack()
+        await self._stack.enter_async_context(recording(source))
         self._server = Server(
-            groups(Source(cache, lambda: True)),
+            groups(source),
             post=Kube().post,
             title=TITLE,
             version="0",

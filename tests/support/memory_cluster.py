@@ -69,7 +69,7 @@ class MemoryCluster(Client):
         if path.endswith("/subjectaccessreviews"):
             return {"status": {"allowed": True}}
         if path.endswith("/events"):
-            return {}
+            return {"metadata": {}}
         if served := [k for k in _KINDS if path == f"/apis/{k.api_version}"]:
             defined = {name.split(".")[0] for _, name in self.stored[kinds.CRD.plural]}
             return {"resources": [{"name": k.plural} for k in served if k.plural in defined]}

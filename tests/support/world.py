@@ -148,12 +148,16 @@ class World:
         """Returns whether anything changed."""
         if new.active != old.active:
             merge = {"spec": {"active": new.active}}
-        elif status := status_patch(old, self.cache.timelines.carried(old, new)):
+        elif status := status_patch(old, self._carried(old, new)):
             merge = {"status": status}
         else:
             return False
         self._store(merged(self.documents["Workload", *old.key], merge))
         return True
+
+    def _carried(self, old, new):
+        """In observe mode the writer stands for Kueue, which keeps no timeline."""
+        return self.cache.timelines.carried(old, new) if self._mode is Mode.ADMIT else new
 
     def __getitem__(self, name):
         """A Workload by `name` or `namespace/name`: its own, or its Job's."""

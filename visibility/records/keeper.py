@@ -89,6 +89,7 @@ class RecordKeeper:
                     await self._flush()
             if self.recorder and self._url is not None:
                 log.warning("stopping with %d records that are not stored", len(self.recorder))
+            self._database.close()
             raise
 
     def _switch(self) -> None:
@@ -143,9 +144,9 @@ class RecordKeeper:
             kept = [each for each in batch if each.ended >= oldest]
             await self._database.write(partial(writing.add, records=kept))
             self.recorder.stored(batch)
-        if time.monotonic() - self._covered_at > _COVER_SECONDS or periods[1:]:
+        if abs(time.time() - self._covered_at) > _COVER_SECONDS or periods[1:]:
             await self._database.write(partial(writing.cover, periods=periods))
-            self._covered_at, self._periods = time.monotonic(), self._periods[-1:]
+            self._covered_at, self._periods = time.time(), self._periods[-1:]
         self._has_embedded_records |= self._database.is_embedded
 
     def _extend_coverage(self) -> None:

@@ -34,12 +34,10 @@ _OUTCOMES = {
 
 
 class Recorder:
-    def __init__(
-        self, insight: Insight, clock: Callable[[], float], is_watching: Callable[[], bool]
-    ) -> None:
+    def __init__(self, insight: Insight, is_watching: Callable[[], bool]) -> None:
         """`is_watching` is false during a list, which shows what is gone but not how it ended."""
         self._insight, self._cache, self._store = insight, insight.cache, insight.store
-        self._clock, self._is_watching = clock, is_watching
+        self._clock, self._is_watching = insight.cache.timelines.clock, is_watching
         self._finished: dict[Key, None] = {}
         self._buffer: dict[str, WorkloadRecord] = {}
         self._estimates: dict[str, FirstEstimate] = {}

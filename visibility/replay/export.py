@@ -42,7 +42,8 @@ def read(path: Path, text: str) -> Trace:
     if not entries:
         raise TraceError(f"{path} has no record of a Job that ran")
     # The export has the latest first.
-    entries = sorted(reversed(entries), key=lambda entry: entry.submitted)
+    entries.reverse()
+    entries.sort(key=lambda entry: entry.submitted)
     began = entries[0].submitted
     return Trace(
         [each._replace(submitted=each.submitted - began) for each in entries], None, unusable

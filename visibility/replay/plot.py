@@ -1,5 +1,6 @@
 """Draws the waits of one or more replays. It needs matplotlib."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,7 +23,9 @@ def draw(replays: Mapping[str, Sequence[Outcome]], path: Path) -> None:
         lines += tail.step(waits, [1 - n / len(waits) for n in range(len(waits))])
         classes = defaultdict[int, list[float]](list)
         for outcome in ran:
-            classes[1 << (outcome.entry.cpus - 1).bit_length()].append(outcome.waited)
+            classes[1 << max(0, math.ceil(outcome.entry.cpus) - 1).bit_length()].append(
+                outcome.waited
+            )
         sizes = sorted(classes) or [1]
         by_size.plot(sizes, [fmean(classes[size] or [0]) / 3600 for size in sizes], marker="o")
     tail.set(xscale="log", yscale="log", xlabel="wait", ylabel="share of jobs that waited as long")

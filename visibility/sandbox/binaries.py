@@ -58,14 +58,19 @@ def find_binaries(needed: Collection[str] = PROGRAMS) -> Path:
     return _cached(f"kubernetes-{KUBERNETES_VERSION}", _CONTROL_PLANE)
 
 
-def find_tool(program: str, package: str) -> Path:
-    """Finds a program that only tests need. `package` is a conda spec, such as `NAME ==1.2`."""
+def find_tool(program: str, package: str, beside: tuple[str, ...] = ()) -> Path:
+    """Finds a program that only tests need. `package` is a conda spec, such as `NAME ==1.2`.
+
+    The programs named in `beside` are in the same directory.
+    """
     assets = os.environ.get(ASSETS_VARIABLE)
-    if assets and not _missing(Path(assets), [program]):
+    if assets and not _missing(Path(assets), [program, *beside]):
         return Path(assets).absolute() / program
     alternative = f"put {program} in the directory that {ASSETS_VARIABLE} names"
     folder = re.sub(r"[^\w.]+", "-", f"{program} {package}").strip("-.")
-    return _cached(folder, _Download(package, (package,), (program,), alternative)) / program
+    return (
+        _cached(folder, _Download(package, (package,), (program, *beside), alternative)) / program
+    )
 
 
 def _cached(folder: str, wanted: _Download) -> Path:

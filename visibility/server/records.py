@@ -48,7 +48,7 @@ class Records:
     ) -> None:
         self._client, self._reflector = client, informers.workloads
         self._listed = (self._reflector.listed_at, 0.0)
-        recorder = Recorder(insight, time.time, lambda: self._reflector.version > 0)
+        recorder = Recorder(insight, lambda: self._reflector.version > 0)
         self.keeper = RecordKeeper(recorder, insight.store, directory, self._watching)
 
     async def run(self) -> None:

@@ -146,12 +146,13 @@ def test_list_joins_pages_and_puts_them_in_the_order_of_the_queue(cluster, queue
         "2": listing(position("long-name", 9, reason="WaitingForQuota", priority=100)),
     }
     cluster.routes[POSITIONS] = lambda request: pages[request.query.get("continue")]
-    assert queue("list").out == (
-        "NAME        POSITION        LOCALQUEUE   CLUSTERQUEUE   PRIORITY   STATUS            FOR\n"
-        "long-name   10th of 120     main         research       100        WaitingForQuota   -\n"
-        "c           ~100th of 120   main         research       0          Waiting           -\n"
-        "b           -               main         -              0          Misconfigured     -\n"
-    )
+    assert [line[:82].rstrip() for line in queue("list").out.splitlines()] == [
+        "NAME        POSITION        LOCALQUEUE   CLUSTERQUEUE   PRIORITY   STATUS",
+        "long-name   10th of 120     main         research       100        WaitingForQuota",
+        "c           ~100th of 120   main         research       0          Waiting",
+        "b           -               main         -              0          Misconfigured",
+    ]
+    assert queue("list").out.split()[6:9] == ["FOR", "REQUESTS", "SUBMITTER"]
     rows = queue("list --running --no-headers").out.splitlines()
     assert [row.split()[0] for row in rows] == ["long-name", "c", "a", "b"]
 
@@ -166,7 +167,7 @@ def test_list_leaves_the_filtering_to_the_server(cluster, queue):
     cluster.routes[f"{OURS}/queuepositions"] = listing()
     result = queue("list -A -l sweep=lr -q main -c a,b")
     assert result == (0, "", "Nothing that matches is waiting in any namespace.\n")
-    query = cluster.requests[-1].query
+    query = cluster.requests[0].query
     assert query["labelSelector"] == "sweep=lr"
     assert query["fieldSelector"] == r"localQueueName=main,clusterQueueName=a\,b"
 

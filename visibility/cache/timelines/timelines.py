@@ -21,7 +21,7 @@ _DELETED_PREEMPTORS = 4096
 
 class Timelines:
     def __init__(self, workloads: Table[Workload], clock: Callable[[], float]) -> None:
-        self._clock = clock
+        self.clock = clock
         self._unsaved: dict[str, Timeline] = {}
         self._possible_preemptors: dict[str, Workload] = {}
         self._deleted = FIFOCache[str, WorkloadReference](_DELETED_PREEMPTORS)
@@ -52,7 +52,7 @@ class Timelines:
     def _beyond_stored(self, old: Workload, new: Workload) -> Timeline | None:
         if old.uid not in self._unsaved and not _may_lose_something(old, new):
             return None
-        now = int(self._clock())
+        now = int(self.clock())
         timeline = extended(self.of(old), new, now)
         if old.pod_sets != new.pod_sets:
             timeline = resized(timeline, old, new, now)

@@ -117,7 +117,8 @@ def _needs_change(item: Document) -> bool:
 def _complaint(outcome: Exit, culprits: list[Document], timeout: float, goal: str) -> str:
     who = name_of(culprits[0]) + (f" and {len(culprits) - 1:,} more" if culprits[1:] else "")
     if outcome is Exit.TIMED_OUT:
-        return f"{who} did not {'finish' if goal == 'finished' else 'start'} within {duration(timeout)}"
+        verb = "finish" if goal == "finished" else "start"
+        return f"{who} did not {verb} within {duration(timeout)}"
     if outcome is Exit.FAILED:
         return f"{who} failed"
     if outcome is Exit.ENDED and goal == "finished":

@@ -9,6 +9,7 @@ from visibility.cli.plugin.reading.routes import OURS
 from visibility.cli.plugin.reading.targets import Scope
 from visibility.cli.reporting import UsageError
 from visibility.errors import VisibilityError
+from visibility.model.document import Document
 
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
@@ -36,7 +37,7 @@ def require_existing(client: Client, scope: Scope) -> None:
         raise VisibilityError(f'there is no namespace "{namespace}"')
     if not (fields.get("localQueueName") or fields.get("clusterQueueName")):
         return
-    local_queues, is_known = [], False
+    local_queues, is_known = list[Document](), False
     with ignoring(403, 404):
         local_queues, _ = client.collect(path(OURS, namespace, "localqueuesummaries"), {})
         is_known = True
