@@ -10,6 +10,7 @@ from collections import Counter, deque
 
 import aiohttp
 import cachetools
+import sqlalchemy
 
 from visibility.insight.estimates.learning.history import History
 
@@ -18,6 +19,8 @@ _FOREIGN = (type, types.ModuleType, types.CodeType, asyncio.AbstractEventLoop, l
 # A counter that starts to count gets a number object of its own, and is no leak.
 _FOREIGN += (int, float)
 _CAPPED = (cachetools.Cache, functools._lru_cache_wrapper, History, aiohttp.BaseConnector)
+# Its pool of connections and its cache of statements have caps.
+_CAPPED += (sqlalchemy.Engine,)
 
 
 def census(replica):

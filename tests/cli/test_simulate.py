@@ -11,6 +11,8 @@ import yaml
 from tests.support import objects
 from tests.support.backfill import ON
 from tests.support.objects import merged
+from visibility.replay import export, figures, swf
+from visibility.replay.setup import build
 
 PLAIN = objects.cluster_queue(cpu=4)
 
@@ -96,3 +98,39 @@ def test_what_cannot_be_used_is_told_in_one_line(simulate, cause):
     result = simulate(*_UNUSABLE[cause])
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert cause in result.stderr
+
+
+EXPORT = """\
+namespace,workload,submitter,localQueueName,priority,requests,submitTime,lastRunSeconds,runs
+ns,c,bo,lq,10,"cpu=2,memory=1Gi",2026-01-01T00:00:20Z,100,1
+ns,never,bo,lq,0,cpu=9,2026-01-01T00:00:15Z,0,0
+ns,b,ana,lq,0,cpu=2,2026-01-01T00:00:10Z,100,1
+ns,a,ana,lq,0,cpu=1500m,2026-01-01T00:00:00Z,100,1
+"""
+
+
+def replayed(tmp_path, text):
+    (trace := tmp_path / "export.csv").write_bytes(text.encode())
+    queues = [("f", objects.cluster_queue(cpu=2)), ("f", objects.local_queue())]
+    jobs = export.read(trace, swf.read_text(trace))
+    _, outcomes = figures.replay("f", build("f", queues, print), jobs.entries, None, id)
+    return [outcome.waited for outcome in outcomes], jobs.unusable
+
+
+@pytest.mark.parametrize("text", [EXPORT, "\ufeff" + EXPORT.replace("\n", "\r\n"), EXPORT * 2])
+def test_an_export_is_replayed_with_its_priorities_and_requests(tmp_path, text):
+    assert replayed(tmp_path, text)[0] == [0, 190, 80]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (EXPORT.replace(",", ";"), "is not separated by commas"),
+        (EXPORT.replace(",100,1\nns,a", ",100\nns,a"), "line 4 does not have one field"),
+        (EXPORT.replace("00:00:10Z", "00:00:10"), "line 4: .* has no time zone"),
+        ('{"items": [{"runs": 1}]}', "item 1: 'submitTime' is missing"),
+    ],
+)
+def test_a_damaged_export_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(swf.TraceError, match=cause):
+        replayed(tmp_path, text)

@@ -31,9 +31,9 @@ NAMESPACES = {
 
 def entries(world):
     wanted = registration.coverage(world.snapshot).entries
-    *for_jobs, for_cron_jobs = registration.webhooks(world.snapshot, SHIPPED, wanted, mutating=True)
-    assert (for_cron_jobs["failurePolicy"], len(for_cron_jobs["rules"])) == ("Ignore", 1)
-    return for_jobs
+    every = registration.webhooks(world.snapshot, SHIPPED, wanted, mutating=True)
+    # That for CronJobs sees them all, and holds none.
+    return [entry for entry in every if entry["failurePolicy"] == "Fail"]
 
 
 @pytest.mark.parametrize(

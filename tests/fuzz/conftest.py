@@ -18,10 +18,18 @@ def server():
         objects.limit("x", 2, "x"),
         objects.limit("x", 2, None),
     )
+    world.configure("records: {retention: 9999d}")
+    with LocalServer(world, watch_timeout=0.02) as running:
+        running.call(lambda: _fill(world))
+        yield running
+
+
+def _fill(world):
+    # The first leaves a record.
+    world.submit(objects.workload("x", 2, queue="x", namespace="x"))
+    world.delete("Workload", "x/x")
     world.submit(objects.workload("x", 2, queue="x", namespace="x"))
     world.submit(objects.workload("y", 0, queue="x", namespace="x"))
     for number in range(5):
         labels = {"app": "batch"}
         world.submit(objects.job(f"job{number}", "100m", queue="x", namespace="x", labels=labels))
-    with LocalServer(world, watch_timeout=0.02) as running:
-        yield running

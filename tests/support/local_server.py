@@ -42,6 +42,14 @@ class LocalServer:
         self._thread.join()
         self._loop.close()
 
+    def call(self, function):
+        """Runs it on the server's thread, which is the only one that may change the World."""
+
+        async def call():
+            function()
+
+        self._run(call())
+
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 

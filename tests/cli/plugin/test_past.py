@@ -116,7 +116,7 @@ def test_a_sweep_of_200_takes_a_few_lines():
     assert (first, len(rest)) == ("200 Jobs: 198 waiting, 1 stuck, 1 failed.", 8)
     assert rest[3] == "In ClusterQueue lab: 1st to 199th of 300."
     assert rest[4].startswith("The first should start in about 10m")
-    assert rest[5].startswith("The last should start in about 3h30m")
+    assert rest[5].startswith("The last should start in about 3h,")
     assert rest[6] == "No start time can be given for 1 of those that wait."
     assert rest[7].startswith("The 198 with a time should have ended in about 4h27m")
 

@@ -183,6 +183,7 @@ def test_each_pod_of_a_deployment_waits_for_its_own_quota(make_team):
     eventually(lambda: (len(team.running_pods()), len(team.pending())), (2, 1))
     answer = json.loads(team.queue("position", "deployment/web", "-o", "json").stdout)
     assert sorted(item["phase"] for item in answer["items"]) == ["Admitted", "Admitted", "Waiting"]
+    assert len(team.queue("list", "--running", "--mine", "-o", "name").stdout.split()) == 3
 
     unmarked = {"spec": {"template": label(names.MANAGED_LABEL, None)}}
     before = team.user.get(team.path(web))["spec"]
@@ -200,7 +201,10 @@ def test_a_stateful_set_is_admitted_whole_and_pays_for_each_pod_that_is_added(ma
     team.create(db)
     eventually(team.pending, ["db"])
     assert team.gated_pods() == ["db-0"]
+    assert team.queue("hold", "--mine").stdout.startswith("statefulset/db is held.\n")
     team.end_pod("other", "Succeeded")
+    eventually(team.used_cpu, 0)
+    assert team.queue("release", "sts/db").stdout == "statefulset/db is released.\n"
     eventually(team.running_pods, ["db-0", "db-1", "db-2"])
     assert (team.used_cpu(), team.admitted()) == (3, ["db"])
 

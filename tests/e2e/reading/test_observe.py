@@ -232,6 +232,27 @@ class TestBesideV1beta2(Observing):
         assert "It has 1 of its 2 Pods" in run("why", "pod/half-0")
         assert "IncompletePodGroup" in next(r for r in run("list").splitlines() if "half" in r)
 
+    def test_holds_and_records_a_workload_with_the_submitter_that_the_settings_name(
+        self, observer, api
+    ):
+        template = objects.pod_template(annotations={"example.com/user": "admin"})
+        create(api, "v1beta2", objects.workload("mine", namespace="a", template=template))
+
+        def run(line):
+            return observer.kubectl("queue", *line.split(), "-n", "a").stdout
+
+        eventually(lambda: "a/mine" in order(api))
+        observer.configure("submitter: {annotation: example.com/user}")
+        eventually(lambda: run("list --mine -o name"), "workload/mine\n")
+        assert run("hold --mine") == "workload/mine is held.\n"
+        assert order(api) == ORDER
+        assert run("release inactive") == "workload/inactive is not held.\n"
+        run("release mine")
+        api.delete(kinds.WORKLOAD.path("a", "mine"))
+        [record] = eventually(lambda: orjson.loads(run("history --mine -o json"))["items"])
+        steps = [event["type"] for event in record["timeline"]]
+        assert steps == ["Submitted", "Held", "Released", "Deleted"]
+
     def test_a_kind_whose_crd_is_deleted_is_empty(self, observer, api):
         api.delete(kinds.CRD.path(name=f"cohorts.{names.KUEUE_GROUP}"))
         eventually(lambda: "no CRD for cohorts" in observer.server.output())
