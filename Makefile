@@ -8,7 +8,7 @@ INSTALLED := .venv/.installed
 # Container images often set this, and every program would then compile itself at each start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-all lint format bench bench-estimates chaos constraints
+.PHONY: help demo test test-all test-cluster lint format bench bench-estimates chaos constraints
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -22,6 +22,9 @@ test: $(INSTALLED) ## run the tests, the end-to-end ones included
 
 test-all: $(INSTALLED) ## the same, with every seed, recording and case
 	THOROUGH=1 $(BIN)/pytest -n 3 $(ARGS)
+
+test-cluster: $(INSTALLED) ## build the image and run it on a real kubelet; needs root
+	$(BIN)/python -m tests.cluster $(ARGS)
 
 lint: $(INSTALLED) ## check style, types and the layers of imports
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from apiservice.discovery.openapi import openapi_v2, openapi_v3
 from apiservice.errors import ConfigurationError, ListenError
 from apiservice.fields import FieldRequirement, FieldSelector
 from apiservice.http.limits import Limits
+from apiservice.in_process import InProcess
 from apiservice.meta import ListMeta, ObjectMeta, OwnerReference
 from apiservice.pipeline import Served
 from apiservice.query import Query
@@ -28,6 +29,7 @@ __all__ = [
     "FieldSelector",
     "GroupVersion",
     "Handler",
+    "InProcess",
     "Limits",
     "ListMeta",
     "ListenError",

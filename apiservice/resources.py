@@ -1,7 +1,7 @@
 """Routes an authorized request to its resource's handler, and presents the result."""
 
 import contextlib
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import NamedTuple
 
 from aiohttp import web
@@ -18,7 +18,7 @@ from apiservice.http.responses import respond
 from apiservice.http.slices import encode, rebuild, split
 from apiservice.http.yaml_codec import to_yaml
 from apiservice.query import Query
-from apiservice.request import Handler, Request
+from apiservice.request import Document, Event, Handler, Request
 from apiservice.status import StatusError, method_not_allowed, no_such_path
 from apiservice.views import Presenter, name_of
 from apiservice.watch import Watches, invalid_option
@@ -63,6 +63,32 @@ class Resources:
         answer = self._answer(http, access, user, query)
         # Watches take their own turns.
         return answer if access.verb == "watch" else self._flow_control.run(user.name, answer)
+
+    async def call(self, access: ResourceAccess, user: User, query: Query, body: Document) -> bytes:
+        """A handler's answer as JSON, for a caller in this process."""
+        endpoint, request = self._direct_request(access, user, query)
+        if (handler := _handler(endpoint, access)) is None:
+            raise method_not_allowed(access.verb)
+        request.body = body
+        _check_body(request, endpoint.resource)
+        return await encode(await handler(request))
+
+    def events(self, access: ResourceAccess, user: User, query: Query) -> AsyncIterator[Event]:
+        """The same for a watch."""
+        endpoint, request = self._direct_request(access, user, query)
+        if access.verb != "watch" or endpoint.subresource or not endpoint.resource.watch:
+            raise method_not_allowed("watch")
+        return endpoint.resource.watch(request)
+
+    def _direct_request(
+        self, access: ResourceAccess, user: User, query: Query
+    ) -> tuple[Endpoint, Request]:
+        if (endpoint := self.find(access)) is None:
+            raise no_such_path()
+        request = Request(user, query, endpoint.api_version, access.namespace, access.name)
+        if access.verb in ("list", "watch"):
+            request.field_selector = _field_selector(request, endpoint.resource)
+        return endpoint, request
 
     async def _answer(
         self, http: web.BaseRequest, access: ResourceAccess, user: User, query: Query

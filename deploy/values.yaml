@@ -14,6 +14,15 @@ affinity: {}
 priorityClassName: ""
 podAnnotations: {}
 
+# The control plane must reach this port of the pods. Private clusters often allow only 443 and 10250.
+port: 8082
+# For a control plane that cannot reach pods, as with some overlay networks. The namespace must allow it.
+hostNetwork: false
+
+flowControl:
+  # A priority level and FlowSchemas that keep readers from crowding out other requests.
+  enabled: true
+
 # The server's settings, such as `placement: {enabled: true}`. While this is empty, Helm leaves the
 # content of ConfigMap `config` to you.
 settings: {}
@@ -29,7 +38,7 @@ monitoring:
   enabled: false
   # For the first two, if your Prometheus selects them by label.
   labels: {}
-  # Prometheus's {namespace, name}, to let it read /metrics.
+  # The {namespace, name} of another ServiceAccount that may read /metrics. The ServiceMonitor has its own.
   serviceAccount: {}
 
 uninstall:

@@ -4,10 +4,12 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from cryptography import x509
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.x509 import NameOID
+from OpenSSL import crypto
 
 from apiservice.auth.trust import Trust
 from apiservice.auth.user import User
@@ -30,13 +32,12 @@ class Peer:
 def identify(chain: Sequence[bytes], trust: Trust) -> Peer:
     """Finds whose chain the handshake verified, leaf first, and which kind of CA signed it."""
     try:
-        certificates = [x509.load_der_x509_certificate(der) for der in chain]
-        leaf = certificates[0]
+        leaf = x509.load_der_x509_certificate(chain[0])
+        expiry = min(map(_expiry, chain))
         # Like Go, take the last of several common names.
         name = ["", *_subject(leaf, NameOID.COMMON_NAME)][-1]
-    except (ValueError, x509.InvalidVersion):
+    except (ValueError, x509.InvalidVersion, crypto.Error):
         return Peer(trust, refusal="it cannot be parsed")
-    expiry = min(certificate.not_valid_after_utc for certificate in certificates)
     expires = expiry.timestamp()
     if time.time() >= expires:
         return Peer(trust, refusal=f"the chain of {name!r} expired at {expiry.isoformat()}")
@@ -53,6 +54,12 @@ def identify(chain: Sequence[bytes], trust: Trust) -> Peer:
     else:
         refusal = f"the CA of {name!r} is no longer trusted"
     return Peer(trust, refusal=refusal)
+
+
+def _expiry(der: bytes) -> datetime:
+    # Not with `cryptography`, which refuses the serial number 0 of older clusters' CAs.
+    text = crypto.load_certificate(crypto.FILETYPE_ASN1, der).get_notAfter() or b""
+    return datetime.strptime(text.decode(), "%Y%m%d%H%M%S%z")
 
 
 def _user(leaf: x509.Certificate, name: str) -> User:

@@ -1,17 +1,18 @@
 """The contents of ConfigMap kube-system/extension-apiserver-authentication."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import msgspec
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
+from OpenSSL import crypto
 
 from apiservice.errors import ConfigurationError
 
 AUTHENTICATION_NAMESPACE = "kube-system"
 AUTHENTICATION_CONFIG_MAP = "extension-apiserver-authentication"
+_CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,15 @@ class Trust:
 def _bundle(data: Mapping[str, str], key: str) -> frozenset[bytes]:
     if not (pem := data.get(key, "").strip()):
         return frozenset()
+    # OpenSSL reads them, since `cryptography` refuses the serial number 0 of older clusters' CAs.
     try:
-        certificates = x509.load_pem_x509_certificates(pem.encode())
-    except (ValueError, x509.InvalidVersion) as error:
+        certificates = [
+            crypto.load_certificate(crypto.FILETYPE_PEM, block.encode())
+            for block in _CERTIFICATE.findall(pem) or [pem]
+        ]
+    except (ValueError, crypto.Error) as error:
         raise _unusable(key, "a PEM bundle of certificates") from error
-    return frozenset(certificate.public_bytes(Encoding.DER) for certificate in certificates)
+    return frozenset(crypto.dump_certificate(crypto.FILETYPE_ASN1, each) for each in certificates)
 
 
 def _strings(data: Mapping[str, str], key: str) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ resources:
   - crds
   - ../base
   - apiservices.yaml
+  - flow-control.yaml
   - policies.yaml
   - roles.yaml
   - server-rbac.yaml

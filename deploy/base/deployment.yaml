@@ -32,9 +32,8 @@ spec:
             matchLabels:
               app.kubernetes.io/name: queue-visibility
       securityContext:
+        # The image names a user. OpenShift assigns another, and refuses a pod that names one.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       volumes:

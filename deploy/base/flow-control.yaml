@@ -6,6 +6,9 @@ metadata:
   name: queue-visibility
   labels:
     app.kubernetes.io/name: queue-visibility
+  annotations:
+    # GKE refuses a FlowSchema whose priority level does not exist yet.
+    argocd.argoproj.io/sync-wave: "-1"
 spec:
   type: Limited
   limited:
@@ -14,28 +17,6 @@ spec:
     limitResponse:
       type: Queue
       queuing: {queues: 128, handSize: 6, queueLengthLimit: 50}
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: FlowSchema
-metadata:
-  name: queue-visibility-readers
-  labels:
-    app.kubernetes.io/name: queue-visibility
-spec:
-  # After the control plane's own schemas, and before those for everyone else.
-  matchingPrecedence: 1000
-  priorityLevelConfiguration: {name: queue-visibility}
-  distinguisherMethod: {type: ByUser}
-  rules:
-    - subjects:
-        - kind: Group
-          group: {name: "system:authenticated"}
-      resourceRules:
-        - apiGroups: [queue-visibility.dev, visibility.kueue.x-k8s.io]
-          resources: ["*"]
-          verbs: ["*"]
-          namespaces: ["*"]
-          clusterScope: true
 ---
 # A burst of the leader's own writes must not cost it the Lease.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -13,8 +13,8 @@ spec:
     - port: https
       scheme: https
       interval: 30s
-      # Prometheus's service account needs `get` on the non-resource URL /metrics.
-      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      authorization:
+        credentials: {name: queue-visibility-scraper, key: token}
       tlsConfig:
         serverName: queue-visibility.queue-visibility.svc
         ca:

@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../base
+  - flow-control.yaml
   - roles.yaml
   - server-rbac.yaml
 patches:

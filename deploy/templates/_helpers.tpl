@@ -22,6 +22,14 @@
   {{- range $server.args }}
     {{- $args = append $args (regexReplaceAll "^--mode=.*" . (print "--mode=" $.Values.mode)) }}
   {{- end }}
+  {{- with .Values.port }}
+    {{- $shipped := first $server.ports }}
+    {{- $args = join " " $args | replace (print "--port=" $shipped.containerPort) (print "--port=" (int .)) | splitList " " }}
+    {{- $_ := set $shipped "containerPort" (int .) }}
+  {{- end }}
+  {{- if .Values.hostNetwork }}
+    {{- $_ := mergeOverwrite $pod (dict "hostNetwork" true "dnsPolicy" "ClusterFirstWithHostNet") }}
+  {{- end }}
   {{- $_ := set $server "args" $args }}
   {{- $_ = set $server "image" (required "no image is published: build one, and name it with --set image=NAME:TAG" .Values.image) }}
   {{- $_ = mergeOverwrite $server.resources (.Values.resources | default dict) }}

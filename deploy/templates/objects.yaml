@@ -3,6 +3,7 @@
   {{- $folders = append $folders "cert-manager" }}
 {{- end }}
 {{- $issuer := .Values.certManager.issuerRef }}
+{{- $flowControl := list }}
 
 {{- range $object := include "queue-visibility.read" (list . (printf "{%s}/**.yaml" (join "," $folders))) | fromJsonArray }}
   {{- if eq .kind "CustomResourceDefinition" }}
@@ -12,6 +13,10 @@
   {{- else if eq .kind "Deployment" }}
     {{- $_ := set .spec "replicas" (int $.Values.replicas) }}
     {{- $_ = set .spec.template "spec" (include "queue-visibility.pod" $ | fromJson) }}
+    {{- if $.Values.hostNetwork }}
+      {{- /* A node has the port only once, and there may be no third node. */}}
+      {{- $_ = set .spec.strategy "rollingUpdate" (dict "maxUnavailable" 1 "maxSurge" 0) }}
+    {{- end }}
     {{- with $.Values.podAnnotations }}
       {{- $_ = set $object.spec.template.metadata "annotations" . }}
     {{- end }}
@@ -35,9 +40,19 @@
     {{- end }}
   {{- end }}
 
-  {{- /* The namespace must exist before the release, since Helm keeps its record there. */}}
-  {{- if not (or (eq .kind "Namespace") (and (eq .kind "Issuer") $issuer)) }}
+  {{- if eq .kind "PriorityLevelConfiguration" }}
+    {{- $flowControl = prepend $flowControl . }}
+  {{- else if eq .kind "FlowSchema" }}
+    {{- $flowControl = append $flowControl . }}
+  {{- else if not (or (eq .kind "Namespace") (and (eq .kind "Issuer") $issuer)) }}
+    {{- /* The namespace must exist before the release, since Helm keeps its record there. */}}
 ---
 {{ toYaml . }}
   {{- end }}
+{{- end }}
+
+{{- if dig "enabled" true (.Values.flowControl | default dict) }}
+  {{- /* Helm keeps the order of a List. Otherwise it would create the priority level last. */}}
+---
+{{ dict "apiVersion" "v1" "kind" "List" "items" $flowControl | toYaml }}
 {{- end }}

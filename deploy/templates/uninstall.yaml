@@ -103,7 +103,7 @@ subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: queue-visibility}
 {{- end }}
 ---
-{{- $pod := omit (include "queue-visibility.pod" . | fromJson) "topologySpreadConstraints" }}
+{{- $pod := omit (include "queue-visibility.pod" . | fromJson) "topologySpreadConstraints" "hostNetwork" "dnsPolicy" "volumes" }}
 {{- $container := pick (first $pod.containers) "image" "resources" "securityContext" "terminationMessagePolicy" }}
 {{- $_ := set $container "name" "uninstall" }}
 {{- $_ = set $container "args" (concat (list "uninstall" "--keep-namespace") (get $flags .Values.uninstall.waitingJobs)) }}

@@ -1,5 +1,6 @@
 """Real Helm and kustomize, run on deploy/."""
 
+import re
 import subprocess
 
 import yaml
@@ -22,7 +23,8 @@ def _rendered(*command, text=None):
     result = subprocess.run(command, input=text, capture_output=True, text=True)
     if result.returncode:
         raise ValueError(result.stderr)
-    return list(filter(None, yaml.load_all(result.stdout, yaml.CSafeLoader)))
+    documents = filter(None, yaml.load_all(result.stdout, yaml.CSafeLoader))
+    return [each for document in documents for each in document.get("items", [document])]
 
 
 def helm_template(values, *flags, version=HELM_VERSIONS[0]):
@@ -30,12 +32,14 @@ def helm_template(values, *flags, version=HELM_VERSIONS[0]):
     return _rendered(*command, text=yaml.safe_dump(values))
 
 
-def overlay(directory, *folders):
+def overlay(directory, *folders, image=IMAGE):
     """The kustomization that docs/tasks/install.md has the user write."""
     directory.mkdir(exist_ok=True)
     (directory / "deploy").symlink_to(deploy_directory())
-    name, _, tag = IMAGE.partition(":")
-    kustomization = {
+    name, _, tag = image.partition(":")
+    page = (deploy_directory().parent / "docs" / "tasks" / "install.md").read_text()
+    kustomization = yaml.safe_load(re.search(r"^    resources:\n(    .*\n)+", page, re.MULTILINE)[0])
+    kustomization |= {
         "resources": [f"deploy/{folder}" for folder in folders],
         "images": [{"name": APP, "newName": name, "newTag": tag}],
     }

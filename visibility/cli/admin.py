@@ -10,10 +10,10 @@ import typer
 
 from visibility.cli.common import option, run
 from visibility.cli.convert import convert
-from visibility.cli.demo import demo
+from visibility.cli.demo import demo, sandbox
 from visibility.cli.reporting import printable
 from visibility.cli.simulate import simulate
-from visibility.install.target import External, Image
+from visibility.install.target import PORT, External, Image
 from visibility.model.names import APP, Mode
 
 if TYPE_CHECKING:
@@ -63,6 +63,17 @@ def install(
     external: Annotated[
         str | None, option("HOST:PORT", "Use a server that runs outside the cluster.")
     ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1024, max=65535, help=f"With --image: the pods' port. Default: {PORT}."),
+    ] = None,
+    host_network: Annotated[
+        bool, typer.Option("--host-network", help="With --image: listen on the nodes' addresses.")
+    ] = False,
+    no_flow_control: Annotated[
+        bool,
+        typer.Option("--no-flow-control", help="Leave out the priority level and FlowSchemas."),
+    ] = False,
     cert_manager: Annotated[
         bool, typer.Option("--cert-manager", help="Have cert-manager issue the certificate.")
     ] = False,
@@ -76,11 +87,21 @@ def install(
     from visibility.install.install import install
 
     target = _target(ctx, image, external)
+    if isinstance(target, Image):
+        target = Image(target.reference, port or PORT, host_network)
+    elif port or host_network:
+        ctx.fail("--port and --host-network need --image")
     _on_cluster(
         kubeconfig,
         context,
         lambda client: install(
-            client, mode, target, cert_manager=cert_manager, dry_run=dry_run, report=_say
+            client,
+            mode,
+            target,
+            cert_manager=cert_manager,
+            flow_control=not no_flow_control,
+            dry_run=dry_run,
+            report=_say,
         ),
     )
 
@@ -125,11 +146,15 @@ def doctor(kubeconfig: KubeconfigOption = None, context: ContextOption = None) -
 def serve(
     mode: ModeOption = Mode.ADMIT,
     bind_address: Annotated[
-        str, typer.Option(metavar="IP", help="The address to listen on; 0.0.0.0 is all of them.")
+        str,
+        typer.Option(
+            metavar="IP",
+            help="The address to listen on; 0.0.0.0 or :: is all, of both IP families.",
+        ),
     ] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=1, max=65535, help="The TLS port for API, webhook and health.")
-    ] = 8082,
+    ] = PORT,
     data_dir: Annotated[
         Path | None, option("DIR", "For the embedded records. Default: a temporary directory.")
     ] = None,
@@ -161,6 +186,7 @@ def serve(
 app.command()(convert)
 app.command()(simulate)
 app.command()(demo)
+app.command()(sandbox)
 
 
 def _target(ctx: typer.Context, image: str | None, external: str | None) -> Image | External:

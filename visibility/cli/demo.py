@@ -1,4 +1,4 @@
-"""The `visibility demo` command: checks its flags, and picks the cluster."""
+"""`visibility demo`, which checks its flags and picks the cluster, and `visibility sandbox`."""
 
 import ipaddress
 import math
@@ -52,6 +52,13 @@ def demo(
         run_on_cluster(Target(*_pinned(kubeconfig, context)), placement, bind_address, duration)
     else:
         run_in_sandbox(duration)
+
+
+def sandbox() -> None:
+    """Start an empty local control plane with the server on it, and wait for Ctrl-C."""
+    from visibility.demo.run import run_empty_sandbox
+
+    run_empty_sandbox()
 
 
 def _pinned(kubeconfig: str | None, context: str | None) -> tuple[str, str]:

@@ -58,6 +58,10 @@ class SettingsLoader:
         self._load(None, None)
         await self._saves.run()
 
+    def load(self) -> None:
+        """Applies what the tables hold, for a caller that stores nothing."""
+        self._load(None, None)
+
     def follow_kueue(self, kueue: KueueSettings | None) -> None:
         """Takes up Kueue's own configuration, for all that our settings leave out."""
         store = self._cache.store

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+import shlex
 import shutil
 import signal
 from collections.abc import Iterator
@@ -34,6 +35,32 @@ def run_in_sandbox(duration: float | None) -> None:
         with Sandbox() as sandbox:
             asyncio.run(_in_sandbox(sandbox, view, duration))
     view.say("The demo has ended, and its cluster is gone")
+
+
+def run_empty_sandbox() -> None:
+    """Prints the lines for a shell on standard output, and all else on standard error."""
+
+    async def serve(sandbox: Sandbox) -> None:
+        target = Target(str(sandbox.kubeconfig))
+        tools = install_tools(sandbox.directory, sandbox.kubectl)
+        async with connect(target.kubeconfig) as client:
+            server = Server(client, target, sandbox.supervisor)
+            await server.install(External("localhost", free_port()))
+            await server.wait_until_available(TIMEOUT)
+        view.say("It is ready. In another terminal, run these lines. Ctrl-C ends it")
+        print(f"export KUBECONFIG={shlex.quote(target.kubeconfig)}")
+        print(f'export PATH={shlex.quote(str(tools))}:"$PATH"', flush=True)
+        while True:
+            sandbox.check()
+            server.check()
+            await asyncio.sleep(1)
+
+    view = View(Console(stderr=True))
+    with _until_interrupted():
+        view.say("Starting a Kubernetes control plane on this machine")
+        with Sandbox() as sandbox:
+            asyncio.run(serve(sandbox))
+    view.say("The sandbox has ended, and its cluster is gone")
 
 
 def run_on_cluster(

@@ -1,13 +1,21 @@
 """`visibility install`: checks, then applies deploy/ in an order that is safe to interrupt."""
 
 from visibility.install import handover
-from visibility.install.kinds import CERTIFICATE, DEPLOYMENT, REGISTRATIONS
+from visibility.install.kinds import (
+    CERTIFICATE,
+    DEPLOYMENT,
+    FLOW_CONTROL,
+    FLOW_SCHEMA,
+    PRIORITY_LEVEL,
+    REGISTRATIONS,
+)
 from visibility.install.manifests import PROVIDED_SECRET, Manifest, is_ours
 from visibility.install.plan import Action, make_plan
 from visibility.install.stored_settings import stored_registry
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_ready
 from visibility.kube.client import Client
+from visibility.kube.errors import ApiError
 from visibility.model.kinds import CRD, SECRET
 from visibility.model.names import NAMESPACE, Mode
 
@@ -20,10 +28,13 @@ async def install(
     target: Image | External,
     *,
     cert_manager: bool = False,
+    flow_control: bool = True,
     dry_run: bool = False,
     report: Report,
 ) -> None:
-    plan = await make_plan(client, mode, target, report, cert_manager=cert_manager)
+    plan = await make_plan(
+        client, mode, target, report, cert_manager=cert_manager, flow_control=flow_control
+    )
     if dry_run:
         for manifest, outcome in [*((each, "deleted") for each in plan.stale), *plan.steps]:
             report(f"{manifest} {outcome} (dry run)")
@@ -32,9 +43,13 @@ async def install(
         return
 
     await remove(client, [each for each in plan.stale if each.name != handover.ADMIT_ROLE], report)
+    lacks_level = False
     for manifest, action in plan.steps:
-        if action != Action.NONE:
-            await client.apply(manifest.path, manifest.body)
+        if lacks_level and manifest.kind == FLOW_SCHEMA:
+            continue
+        if action != Action.NONE and not await _apply(client, manifest, report):
+            lacks_level |= manifest.kind == PRIORITY_LEVEL and action == Action.CREATE
+            continue
         report(f"{manifest} {action}")
         if manifest.kind == CRD:
             await until_ready(client, manifest)
@@ -55,6 +70,18 @@ async def install(
     report(f"Installed in {mode} mode.")
     if isinstance(target, External):
         _explain_external(mode, target, report)
+
+
+async def _apply(client: Client, manifest: Manifest, report: Report) -> bool:
+    """Whether it was applied. A refusal ends the installation, except for flow control."""
+    try:
+        await client.apply(manifest.path, manifest.body)
+    except ApiError as error:
+        if manifest.kind not in FLOW_CONTROL:
+            raise
+        report(f"Warning: going on without {manifest}, which was refused: {error}")
+        return False
+    return True
 
 
 async def remove(client: Client, manifests: list[Manifest], report: Report) -> None:

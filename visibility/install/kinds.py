@@ -29,6 +29,9 @@ SELF_ACCESS_REVIEW = Kind(
 SERVICE = Kind("v1", "Service", "services")
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 
+# The server works without these, and a managed control plane may refuse them.
+FLOW_CONTROL = (PRIORITY_LEVEL, FLOW_SCHEMA)
+
 # These make kube-apiserver call the server, so they harm the cluster while there is none.
 REGISTRATIONS = (kinds.API_SERVICE, kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
 

@@ -83,7 +83,9 @@ def load_all() -> list[Manifest]:
     return _in_order({each.path: each for each in every}.values())
 
 
-def render(mode: Mode, target: Image | External, *, cert_manager: bool = False) -> list[Manifest]:
+def render(
+    mode: Mode, target: Image | External, *, cert_manager: bool = False, flow_control: bool = True
+) -> list[Manifest]:
     manifests = load(mode, cert_manager=cert_manager)
     for manifest in manifests:
         if manifest.kind == kinds.SERVICE:
@@ -91,14 +93,28 @@ def render(mode: Mode, target: Image | External, *, cert_manager: bool = False) 
         if isinstance(target, External):
             _point_outside(manifest, target)
         elif manifest.kind == kinds.DEPLOYMENT:
-            (container,) = manifest.body["spec"]["template"]["spec"]["containers"]
-            container["image"] = target.reference
-            container["args"] = [
-                f"--mode={mode}" if word.startswith("--mode=") else word
-                for word in container["args"]
-            ]
-    unneeded = (kinds.DEPLOYMENT, kinds.DISRUPTION_BUDGET) if isinstance(target, External) else ()
+            _fill_in(manifest.body["spec"], mode, target)
+        elif manifest.kind.name == "Namespace" and target.host_network:
+            manifest.body["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = "privileged"
+    unneeded = [kinds.DEPLOYMENT, kinds.DISRUPTION_BUDGET] if isinstance(target, External) else []
+    unneeded += () if flow_control else kinds.FLOW_CONTROL
     return [each for each in manifests if each.kind not in unneeded]
+
+
+def _fill_in(deployment: Document, mode: Mode, image: Image) -> None:
+    pod = deployment["template"]["spec"]
+    (container,) = pod["containers"]
+    container["image"] = image.reference
+    container["ports"][0]["containerPort"] = image.port
+    flags = {"--mode": mode, "--port": image.port}
+    container["args"] = [
+        f"{name}={flags[name]}" if (name := word.partition("=")[0]) in flags else word
+        for word in container["args"]
+    ]
+    if image.host_network:
+        pod |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
+        # A node has the port only once, and there may be no third node.
+        deployment["strategy"]["rollingUpdate"] = {"maxUnavailable": 1, "maxSurge": 0}
 
 
 def endpoints(kind: Kind, registration: Document) -> list[Document]:

@@ -8,7 +8,7 @@ from visibility.errors import VisibilityError
 from visibility.install import permissions
 from visibility.install.find_kueue import sign_of_kueue
 from visibility.install.handover import FINALIZER_ACCESS, has_admitted
-from visibility.install.kinds import CERTIFICATE, REGISTRATIONS, SERVICE
+from visibility.install.kinds import CERTIFICATE, FLOW_CONTROL, REGISTRATIONS, SERVICE
 from visibility.install.manifests import Manifest, is_helms, is_ours, load_all, render
 from visibility.install.permissions import access_to, access_to_remove
 from visibility.install.state import kueue_version
@@ -40,14 +40,22 @@ class InstallPlan:
 
 
 async def make_plan(
-    client: Client, mode: Mode, target: Image | External, report: Report, *, cert_manager: bool
+    client: Client,
+    mode: Mode,
+    target: Image | External,
+    report: Report,
+    *,
+    cert_manager: bool,
+    flow_control: bool,
 ) -> InstallPlan:
     require_version((await client.get("/version")).get("gitVersion", ""))
-    wanted = render(mode, target, cert_manager=cert_manager)
+    wanted = render(mode, target, cert_manager=cert_manager, flow_control=flow_control)
     paths = {manifest.path for manifest in wanted}
     others = [each for each in load_all() if each.path not in paths and each.kind != CRD]
     await permissions.require(
-        client, access_to(wanted, "get", "create", "patch") + access_to(others, "get")
+        client,
+        access_to(essential(wanted), "get", "create", "patch")
+        + access_to(essential(others), "get"),
     )
 
     found = [(manifest, await _settled(client, manifest, report)) for manifest in wanted]
@@ -75,12 +83,25 @@ async def make_plan(
     return InstallPlan(steps, stale, stops_admitting)
 
 
+def essential(manifests: list[Manifest]) -> list[Manifest]:
+    return [each for each in manifests if each.kind not in FLOW_CONTROL]
+
+
+async def _find(client: Client, manifest: Manifest) -> Document | None:
+    try:
+        return await client.find(manifest.path)
+    except ApiError as error:
+        if error.code == 403 and manifest.kind in FLOW_CONTROL:
+            return None
+        raise
+
+
 async def installed_among(client: Client, manifests: list[Manifest]) -> list[Manifest]:
     """The manifests whose objects exist and are ours, in the order to remove them."""
     return [
         manifest
         for manifest in reversed(manifests)
-        if (live := await client.find(manifest.path))
+        if (live := await _find(client, manifest))
         and is_ours(live)
         and "deletionTimestamp" not in live["metadata"]
     ]
@@ -102,7 +123,7 @@ def require_version(git_version: str) -> None:
 
 async def _settled(client: Client, manifest: Manifest, report: Report) -> Document | None:
     """The live object, once any deletion that is under way has ended."""
-    live = await client.find(manifest.path)
+    live = await _find(client, manifest)
     if live and "deletionTimestamp" in live["metadata"]:
         report(f"Waiting for the deletion of {manifest} to finish")
         await until_gone(client, manifest)
@@ -135,6 +156,9 @@ async def _dry_run(client: Client, manifest: Manifest, live: Document | None) ->
         # Its namespace or its role comes earlier in the same installation.
         if error.code == 404 and not live:
             return Action.CREATE
+        # So does a FlowSchema's priority level. Only the real write can tell.
+        if manifest.kind in FLOW_CONTROL:
+            return Action.UPDATE if live else Action.CREATE
         raise VisibilityError(f"cannot apply {manifest}: {error}; nothing was changed") from error
     if not live:
         return Action.CREATE

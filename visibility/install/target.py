@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
+PORT = 8082
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _HOST_AND_PORT = re.compile(rf"(?P<host>{_LABEL}(\.{_LABEL})*):(?P<port>[0-9]{{1,5}})")
 _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]*", re.ASCII)
@@ -12,6 +13,8 @@ _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]*", re.ASCII)
 @dataclass(frozen=True, slots=True)
 class Image:
     reference: str
+    port: int = PORT
+    host_network: bool = False
 
     @classmethod
     def parse(cls, text: str) -> Self:

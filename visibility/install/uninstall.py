@@ -12,7 +12,7 @@ from visibility.install.install import remove
 from visibility.install.kinds import CLUSTER_ROLE, POLICY, POLICY_BINDING
 from visibility.install.manifests import CERTIFICATE_SECRET, Manifest, load_all
 from visibility.install.permissions import Access, access_to, access_to_remove
-from visibility.install.plan import installed_among
+from visibility.install.plan import essential, installed_among
 from visibility.install.state import has_our_crds
 from visibility.install.stored_settings import stored_registry
 from visibility.install.waiting import POLL_SECONDS, Report
@@ -46,7 +46,7 @@ async def uninstall(
 ) -> None:
     kept = (kinds.CRD, kinds.NAMESPACE) if keep_namespace else (kinds.CRD,)
     known = [manifest for manifest in load_all() if manifest.kind not in kept]
-    await permissions.require(client, access_to(known, "get"))
+    await permissions.require(client, access_to(essential(known), "get"))
     installed = await installed_among(client, known)
     # The settings are about to be deleted.
     registry = await stored_registry(client)

@@ -267,10 +267,10 @@ def _as_us(params: Params | None) -> Params:
 
 @contextlib.asynccontextmanager
 async def connect(
-    kubeconfig: str | None = None, context: str | None = None
+    kubeconfig: str | None = None, context: str | None = None, **flags: object
 ) -> AsyncIterator[Client]:
     """A client configured as kubectl would be, or from the service account inside a pod."""
-    source = CredentialSource(kubeconfig, context)
+    source = CredentialSource({"kubeconfig": kubeconfig, "context": context, **flags})
     credentials = await source.load()
     async with _new_session(credentials.endpoint) as session:
         yield Client(session, source, credentials)

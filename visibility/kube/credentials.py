@@ -5,8 +5,10 @@ import concurrent.futures
 import ssl
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any
 
 from visibility.errors import VisibilityError
 from visibility.kube.errors import ClusterError
@@ -26,8 +28,8 @@ class Credentials:
 class CredentialSource:
     """Loads credentials. It reads the files anew each time, but keeps to the first cluster."""
 
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._flags = {"kubeconfig": kubeconfig, "context": context}
+    def __init__(self, flags: Mapping[str, Any]) -> None:
+        self._flags = dict(flags)
         self._first: Endpoint | None = None
         self._config: loader.Config | None = None
         self._issued: credentials.Credentials | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import ipaddress
 import logging
 import signal
 import time
@@ -134,7 +135,9 @@ class Replica:
         authentication = await self._client.get(kinds.CONFIG_MAP.path(*_AUTHENTICATION))
         try:
             self._server.set_authentication(authentication.get("data") or {})
-            port = await self._server.start(bind_address, port)
+            # A pod cannot know which IP families its cluster has.
+            everywhere = ipaddress.ip_address(bind_address).is_unspecified
+            port = await self._server.start(None if everywhere else bind_address, port)
             log.info("%s", self._client.notice)
             await self._certificates.reconcile()
         except (apiservice.ConfigurationError, apiservice.ListenError) as error:

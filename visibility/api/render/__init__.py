@@ -1,6 +1,7 @@
 """What insight finds, in the shape of the published schemas."""
 
 import functools
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from visibility.insight.explain.suggestions import Suggestion
 from visibility.insight.insight import LimitPlace, Position
 from visibility.insight.positions.index import identity
 from visibility.insight.positions.journal import digest
+from visibility.model import kinds
 from visibility.model.kueue.limits import limit_kind
 from visibility.model.kueue.timeline import Stage
 from visibility.model.kueue.workload import PodSetAssignment, Workload
@@ -53,7 +55,8 @@ class Rendered:
         metadata = {
             "name": workload.name,
             "namespace": workload.namespace,
-            "uid": identity(workload),
+            "uid": _own_uid(identity(workload)),
+            "ownerReferences": [_owner_reference(workload)],
             "creationTimestamp": format_time(workload.created),
             "labels": dict(sorted(workload.labels.items())),
         }
@@ -65,6 +68,18 @@ class Rendered:
 
     def at(self, resource_version: str) -> bytes:
         return _POSITION % (resource_version.encode(), self._rest)
+
+
+def _own_uid(of_owner: str) -> str:
+    """Tools that draw trees of objects, such as Argo CD, take two with one UID for the same."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{API_VERSION}/{of_owner}"))
+
+
+def _owner_reference(workload: Workload) -> dict[str, str]:
+    if (of := workload.owner) and of.uid:
+        return {"apiVersion": of.api_version, "kind": of.kind, "name": of.name, "uid": of.uid}
+    type_ = {"apiVersion": kinds.WORKLOAD.api_version, "kind": kinds.WORKLOAD.name}
+    return type_ | {"name": workload.name, "uid": workload.uid}
 
 
 def position_fields(position: Position, names_others: bool = False) -> dict[str, Any]:

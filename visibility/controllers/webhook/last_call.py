@@ -6,6 +6,7 @@ their names, and never goes back to one whose selector did not match at its turn
 
 import logging
 
+from visibility.controllers.webhook.additions import with_additions
 from visibility.controllers.webhook.registration import CRON_JOBS
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError
@@ -38,9 +39,11 @@ async def register_last_call(client: Client, shipped: Document, webhooks: list[D
         for each in webhooks
         if not each["name"].startswith(CRON_JOBS)
     ]
-    body = type_ | {"metadata": metadata, "webhooks": copies}
+    path = kind.path(name=names.LAST_WEBHOOK_CONFIGURATION)
     try:
-        await client.apply(kind.path(name=names.LAST_WEBHOOK_CONFIGURATION), body)
+        copies, annotations = with_additions(await client.find(path) or {}, copies)
+        body = {"metadata": metadata | {"annotations": annotations}, "webhooks": copies}
+        await client.apply(path, type_ | body)
     except ApiError as error:
         if error.code not in (400, 403, 413, 422):
             raise

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 
 from visibility.cache.table import either
 from visibility.controllers.context import LeaderContext
+from visibility.controllers.webhook.additions import with_additions
 from visibility.controllers.webhook.last_call import register_last_call
 from visibility.controllers.webhook.registration import WebhookEntry, coverage, webhooks
 from visibility.controllers.workqueue import NotYetError, WorkQueue
@@ -72,8 +73,13 @@ class Registrar:
         wanted = webhooks(self._snapshot, shipped, entries, kind == kinds.MUTATING_WEBHOOKS)
         if kind == kinds.MUTATING_WEBHOOKS:
             await register_last_call(self._client, live, wanted)
-        if stored == {webhook["name"]: webhook for webhook in wanted}:
+        wanted, annotations = with_additions(live, wanted)
+        is_noted = annotations.items() <= (live["metadata"].get("annotations") or {}).items()
+        if is_noted and stored == {webhook["name"]: webhook for webhook in wanted}:
             return False
-        metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}
+        metadata = {
+            "resourceVersion": live["metadata"]["resourceVersion"],
+            "annotations": annotations,
+        }
         await self._client.patch(path, {"metadata": metadata, "webhooks": wanted})
         return True

@@ -46,6 +46,11 @@ class Refusals:
         names = (name for name in self._aside if name in nodes and nodes[name].root is root)
         return any(key in self._snapshot.assumed for name in names for key in self._aside[name])
 
+    @property
+    def undecided(self) -> bool:
+        """Whether a later review may set a Workload aside though nothing changes."""
+        return bool(self._suspects)
+
     def review(self, now: float) -> Steps[None]:
         """Looks at the cohort trees that have changed. `now` is on any steady clock."""
         quota = self._snapshot.quota

@@ -89,9 +89,14 @@ def fix_for_call(installation: Installation, message: str) -> str:
     if says("connection refused") and host:
         return f"Start 'visibility serve' on {host}, on that port and an address it is reached by."
     if says("timeout(?!=)|deadline exceeded|no answer in|no route to host|unreachable|refused"):
-        target = f"{host}, on that port" if host else "TCP port 8082 of the server's pods"
+        target = (
+            f"{host}, on that port"
+            if host
+            else "the server's pods on their port (8082 unless changed)"
+        )
         return (
             f"Let the control plane reach {target}. Look for a firewall (a private cluster often "
             "allows only 443 and 10250), a NetworkPolicy, or HTTPS_PROXY on kube-apiserver."
+            + ("" if host else " Or install with --port 10250, or with --host-network.")
         )
     return READ_LOG

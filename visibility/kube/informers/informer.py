@@ -8,7 +8,7 @@ from typing import Generic
 
 from visibility.cache.table import R, Table
 from visibility.kube.client import Client, Params
-from visibility.kube.errors import ClusterError
+from visibility.kube.errors import ApiError, ClusterError
 from visibility.kube.informers import absent
 from visibility.kube.informers.freshness import FreshnessCheck, Target
 from visibility.kube.informers.reflector import Reflector
@@ -50,6 +50,17 @@ class Informer(Generic[R]):
         await self._discover()
         path, params = self._target()
         await self._client.get(path, {**params, "limit": 1})
+
+    async def forbidden(self) -> str:
+        """The resource, with its group, if it may not be listed."""
+        try:
+            await self.probe()
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            kind = self._served or kinds.CRD
+            return f"{kind.plural}.{kind.group}".rstrip(".")
+        return ""
 
     async def run(self, period: Callable[[], float]) -> None:
         """Follows the kind for ever. `period` gives the seconds between freshness checks."""

@@ -24,7 +24,10 @@ _BACKGROUND_PERIOD = 120.0
 
 
 class Informers:
-    def __init__(self, client: Client, cache: Cache) -> None:
+    def __init__(
+        self, client: Client, cache: Cache, settings: Table[catalog.ConfigMap] | None = None
+    ) -> None:
+        """Given `settings`, it does not follow their ConfigMap."""
         self._client = client
         self._cache = cache
         self._informers: dict[str, Informer[Any]] = {}
@@ -47,7 +50,9 @@ class Informers:
         self.workloads = self._informers[kinds.WORKLOAD.plural].reflector
         self._submitter_source = cache.store.submitter_source
         cache.on_settings.append(self._settings_changed)
-        self.settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
+        if settings is None:
+            settings = self.config_map(names.NAMESPACE, names.SETTINGS_CONFIG_MAP)
+        self.settings = settings
 
     def config_map(
         self, namespace: str, name: str, background: bool = False
@@ -71,6 +76,11 @@ class Informers:
         """Raises ClusterError unless everything can be listed. Call it before `run`."""
         for informer in (*self._informers.values(), *self._background):
             await informer.probe()
+
+    async def forbidden(self) -> list[str]:
+        """What may not be listed, as RBAC names it. Raises ClusterError for any other failure."""
+        found = await asyncio.gather(*(each.forbidden() for each in self._informers.values()))
+        return sorted(set(filter(None, found)))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

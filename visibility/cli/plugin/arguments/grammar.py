@@ -52,6 +52,7 @@ CONNECTION = (
     Flag("--request-timeout", "DURATION", "Give up on one request after this long, such as 5s."),
 )
 
+_LOCAL = Flag("--local", "", "Work it out here from Kueue's objects, with no server.")
 _EVERYWHERE = Flag("-A --all-namespaces", "", "Look in every namespace.")
 _SELECTOR = Flag("-l --selector", "LABELS", "Choose by label, such as sweep=lr,seed!=0.")
 _WHOSE = (
@@ -80,7 +81,7 @@ COMMANDS = {
     "position": Command(
         "Show where a Job stands in its queue.",
         "TARGET...",
-        (_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH, _NO_HEADERS),
+        (_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH, _NO_HEADERS, _LOCAL),
         ("job/train-7", "train-7 -w", "-l sweep=lr -o json"),
         f"{_TARGETS} JSON and YAML count positions from 0.",
     ),
@@ -90,14 +91,14 @@ COMMANDS = {
         (
             *_QUEUES,
             Flag("--running", "", "Also list what has started."),
-            *(_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH, _NO_HEADERS),
+            *(_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH, _NO_HEADERS, _LOCAL),
         ),
         ("", "--mine", "-l sweep=lr -w", "-A --clusterqueue research -o wide"),
     ),
     "why": Command(
         "Explain why a Job waits, and what would let it start.",
         "TARGET...",
-        (_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH),
+        (_EVERYWHERE, _SELECTOR, *_WHOSE, _LISTING, _WATCH, _LOCAL),
         ("job/train-7", "train-7 -o wide", "-l sweep=lr"),
         f"{_TARGETS}\nA selector gives a summary. -o wide explains each Job, with its timeline.",
     ),
@@ -113,9 +114,9 @@ COMMANDS = {
             ),
             Flag("--timeout", "DURATION", "Give up after this long. 0 looks once."),
             Flag("--keep-waiting", "", "Wait also for a Job that cannot start as it is."),
-            *(_EVERYWHERE, _SELECTOR, *_WHOSE, _DOCUMENT),
+            *(_EVERYWHERE, _SELECTOR, *_WHOSE, _DOCUMENT, _LOCAL),
         ),
-        ("job/train-7 && kubectl logs -f job/train-7", "-l sweep=lr --timeout 2h"),
+        ("job/train-7 && echo started", "-l sweep=lr --timeout 2h"),
         f"{_TARGETS}\n"
         "Exit codes: 0 it has, 3 timed out, 4 can never start, 5 ended first,\n"
         "6 failed (with --for=finished).",
@@ -186,6 +187,7 @@ COMMANDS = {
                 ("strict", "warn", "ignore", "true", "false"),
             ),
             _OUTPUT,
+            _LOCAL,
         ),
         ("-f train.yaml", "-f sweep/ -o json"),
         "Takes Jobs, CronJobs and all else that is queued, in YAML or JSON. Nothing is stored.",
@@ -193,7 +195,7 @@ COMMANDS = {
     "whatif": Command(
         "Show what a change to the queues would do, before it is applied.",
         "",
-        (_FILES, _OUTPUT),
+        (_FILES, _OUTPUT, _LOCAL),
         ("-f queues.yaml", "-f queues/ -o json"),
         "Takes ClusterQueues, Cohorts, LocalQueues and ResourceFlavors. Nothing is stored.",
     ),
@@ -215,7 +217,7 @@ COMMANDS = {
     "top": Command(
         "Show how full the queues are.",
         "[QUEUE]",
-        (_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH, _NO_HEADERS),
+        (_EVERYWHERE, _SELECTOR, _OUTPUT, _WATCH, _NO_HEADERS, _LOCAL),
         ("", "-n vision -w", "clusterqueue/research", "cohort/lab"),
         "QUEUE is NAME, localqueue/NAME or clusterqueue/NAME, or a kind alone for all of it.\n"
         "cohort/NAME shows who borrows and who lends in a cohort.\n"
@@ -227,6 +229,7 @@ COMMANDS = {
         (
             Flag("--port", "N", "The port on 127.0.0.1. Default: any free one."),
             Flag("--no-open", "", "Only print the address."),
+            _LOCAL,
         ),
         ("", "job/train-7", "-n vision --port 8090 --no-open"),
         f"{_TARGETS} The page shows what your kubeconfig may see.",

@@ -12,6 +12,7 @@ class Options:
     connection: dict[str, Any]
     """The connection flags that were given, by their long names without the leading dashes."""
 
+    local = False
     all_namespaces = False
     selector = ""
     mine = False
@@ -30,7 +31,7 @@ class Options:
     limit: str | None = None
     keep_waiting = False
     filename: Sequence[str] = ()
-    validate = "strict"
+    validate = ""
     requests: Sequence[str] = ()
     container = ""
     pod_set = ""

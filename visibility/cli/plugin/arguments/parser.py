@@ -43,6 +43,8 @@ def parse(arguments: Sequence[str]) -> Options:
     own.add_argument("-h", "--help", action="help", help="Show this help.")
     _add(parser.add_argument_group("connection flags, as in kubectl"), CONNECTION)
 
+    if "--local" in words and not any(flag.attribute == "local" for flag in command.flags):
+        parser.error(f"{name} has no --local, which only reads what is queued now")
     given = vars(parser.parse_intermixed_args(words))
     if given["operands"] and not command.operands:
         hint = "; name a file with -f" if name in ("preview", "whatif") else ""

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client
+from visibility.cli.plugin.kube.connect import connect
 from visibility.cli.plugin.kube.errors import ApiError
 from visibility.cli.plugin.printing.terminal import note, show
 from visibility.cli.plugin.reading.relay import Relay
@@ -22,7 +23,7 @@ def run(options: Options) -> int:
     port = _port(options.port)
     if len(targets := targets_of(options) if options.operands else []) > 1:
         raise UsageError("name at most one Job")
-    client = Client(options.connection)
+    client = connect(options)
     _check(client)
 
     page = f"#/namespaces/{quote(client.namespace, safe='', errors='replace')}"

@@ -7,6 +7,7 @@ from visibility.cli.plugin.arguments import files, manifests
 from visibility.cli.plugin.arguments.manifests import Submission
 from visibility.cli.plugin.arguments.options import Options
 from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.connect import connect
 from visibility.cli.plugin.kube.errors import ApiError, DeniedError
 from visibility.cli.plugin.printing import position
 from visibility.cli.plugin.printing.explanation import explain
@@ -66,7 +67,7 @@ def _previews(options: Options) -> list[tuple[Submission, Document]]:
                 left_out.add(_kind_of(document))
     others, shown, unqueued = list(manifests.other_submissions(candidates)), [], []
     if jobs or others:
-        client = Client(options.connection)
+        client = connect(options)
         shown = [(job, _preview(client, job, options)) for job in jobs]
         for other in others:
             preview = _preview_of_other(client, other, options)
@@ -137,7 +138,10 @@ def _refused(submission: Submission, cause: str) -> VisibilityError:
 
 
 def _check(client: Client, submission: Submission, preview: Document, options: Options) -> None:
-    if options.validate not in ("ignore", "false"):
+    if options.local and not options.validate:
+        # To an audit log, and to other people's webhooks, a dry run is a write.
+        submission.warnings.append("its fields were not checked; --validate=strict dry-runs it")
+    elif options.validate not in ("ignore", "false"):
         for document in submission.objects:
             _validate(client, submission, document, strict=options.validate != "warn")
     for warning in dict.fromkeys((*submission.warnings, *preview["status"].get("warnings", ()))):

@@ -3,7 +3,8 @@
 import time
 
 from visibility.cli.plugin.arguments.options import Options
-from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.client import path
+from visibility.cli.plugin.kube.connect import connect
 from visibility.cli.plugin.kube.errors import DeniedError, ignoring, is_transient
 from visibility.cli.plugin.printing.output import as_list, dump
 from visibility.cli.plugin.printing.overview import Overview
@@ -77,7 +78,7 @@ class _Top:
         self._cohort = ""
         if self.kind == _COHORT:
             self.kind, self._cohort, self._name = _CLUSTER, self._name, ""
-        self._client = Client(options.connection)
+        self._client = connect(options)
         self.limits: list[Document] = []
 
     @property

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from visibility.cli.plugin.arguments import files, manifests
 from visibility.cli.plugin.arguments.options import Options
-from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.client import path
+from visibility.cli.plugin.kube.connect import connect
 from visibility.cli.plugin.printing.output import Table, dump
 from visibility.cli.plugin.printing.position import doubts
 from visibility.cli.plugin.printing.terminal import Line, Style, Styled, note, show
@@ -24,7 +25,7 @@ def run(options: Options) -> int:
     if not options.filename:
         raise UsageError("give the queues' file with -f FILE, or -f - for standard input")
     objects = _objects(options)
-    client = Client(options.connection)
+    client = connect(options)
     for document in objects:
         metadata = document["metadata"]
         if document["kind"] == "LocalQueue":

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from visibility.cli.plugin.kube.client import METADATA_ONLY, Client, path
 from visibility.cli.plugin.kube.errors import ignoring
-from visibility.cli.plugin.reading.routes import API_VERSION, BATCH, NotInstalledError, kueue_api
+from visibility.cli.plugin.reading.routes import (
+    API_VERSION,
+    BATCH,
+    TRY_LOCAL,
+    NotInstalledError,
+    kueue_api,
+)
 from visibility.cli.plugin.reading.targets import Scope, field_of, key_of, owner_of
 from visibility.model.document import Document
 from visibility.model.names import GROUP, KUEUE_GROUP, KUEUE_VISIBILITY_GROUP, QUEUE_LABEL
@@ -24,7 +30,7 @@ class Kueue:
         if not (visibility and objects):
             raise NotInstalledError(
                 f"the cluster serves neither {GROUP} nor {KUEUE_VISIBILITY_GROUP}; "
-                "install Queue Visibility, or check --context"
+                f"install Queue Visibility, or check --context; {TRY_LOCAL}"
             )
         self._visibility, self._objects = visibility, objects
 

@@ -5,7 +5,8 @@ import time
 from typing import TYPE_CHECKING
 
 from visibility.cli.plugin.arguments.options import Options
-from visibility.cli.plugin.kube.client import Client, path
+from visibility.cli.plugin.kube.client import path
+from visibility.cli.plugin.kube.connect import connect
 from visibility.cli.plugin.reading import objects, relatives, unqueued
 from visibility.cli.plugin.reading.routes import API_VERSION, OURS, NotInstalledError, needing
 from visibility.cli.plugin.reading.scopes import require_existing
@@ -32,7 +33,7 @@ _PHASES = {"Waiting": 0, "Reserved": 1}
 
 class Positions:
     def __init__(self, options: Options, *, or_kueue: bool = False) -> None:
-        self.client = Client(options.connection)
+        self.client = connect(options)
         self.namespace = "" if options.all_namespaces else self.client.namespace
         self._or_kueue = or_kueue
         # A watch has neither, and its first event would seem to be a change.

@@ -11,6 +11,8 @@ from visibility.model.names import GROUP
 API_VERSION = f"{GROUP}/v1"
 OURS = f"/apis/{API_VERSION}"
 BATCH = "/apis/batch/v1"
+TRY_LOCAL = "with Kueue, --local answers without it"
+_STORED = ("workloadrecords", "usagesummaries")
 
 
 class NotInstalledError(VisibilityError):
@@ -31,8 +33,9 @@ def needing(client: Client, resource: str) -> Iterator[None]:
 def require(client: Client, resource: str) -> None:
     served = (client.find(OURS) or {}).get("resources") or ()
     if not any(entry["name"] == resource for entry in served):
+        hint = "" if resource in _STORED else f"; {TRY_LOCAL}"
         raise NotInstalledError(
-            f"this needs Queue Visibility: the cluster does not serve {resource}.{GROUP}"
+            f"this needs Queue Visibility: the cluster does not serve {resource}.{GROUP}{hint}"
         ) from None
 
 
