@@ -26,15 +26,17 @@ test-all: $(INSTALLED) ## the same, with every seed, recording and case
 test-cluster: $(INSTALLED) ## build the image and run it on a real kubelet; needs root
 	$(BIN)/python -m tests.cluster $(ARGS)
 
-lint: $(INSTALLED) ## check style, types and the layers of imports
+lint: $(INSTALLED) ## check style, types, the layers of imports, the page and the workflow
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.linters
 
-format: $(INSTALLED) ## fix what ruff can
+format: $(INSTALLED) ## fix what the linters can
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/python -m tests.linters --fix
 
 bench: $(INSTALLED) ## run the benchmark
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -11,7 +11,8 @@ from tests.cluster import images, node
 
 DEBIAN_PROGRAMS = ("buildah", "busybox", "containerd", "ip", "iptables", "mmdebstrap", "runc")
 DEBIAN_PACKAGES = (
-    "buildah busybox-static containerd containernetworking-plugins iproute2 iptables mmdebstrap runc"
+    "buildah busybox-static containerd containernetworking-plugins "
+    "iproute2 iptables mmdebstrap runc"
 )
 
 

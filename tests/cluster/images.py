@@ -39,7 +39,7 @@ def build_all(directory):
     export(BUSYBOX)
     print("Making a base image from Debian's packages", flush=True)
     base = re.search(r"^FROM (\S+)", (ROOT / "deploy/Dockerfile").read_text(), re.MULTILINE)[1]
-    pip = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+    pip = {name: os.environ[name] for name in ("PIP_INDEX_URL",) if name in os.environ}
     env = {"PATH": "/usr/bin:/bin", **pip, "PIP_CERT": _CA_BUNDLE}
     from_files(base, _debian(storage), *(f"--env={name}={value}" for name, value in env.items()))
     with tarfile.open(fileobj=io.BytesIO(_git("archive", RELEASE))) as archive:

@@ -31,6 +31,11 @@ kubeadm_flags=(--cert-dir "$pki" --apiserver-advertise-address $address --kubern
 kubeadm init phase certs all "${kubeadm_flags[@]}" --service-cidr $services >logs/kubeadm.log
 kubeadm init phase kubeconfig all "${kubeadm_flags[@]}" --kubeconfig-dir "$here" >>logs/kubeadm.log
 
+# The tests' client reads credentials from files.
+for part in key-data:admin.key certificate-data:admin.crt; do
+    awk "/client-${part%:*}/ { print \$2 }" "$KUBECONFIG" | base64 --decode >"${part#*:}"
+done
+
 cat >cni/10-pods.conflist <<END
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [
   {"type": "ptp", "ipam": {"type": "host-local", "subnet": "$pods", "routes": [{"dst": "0.0.0.0/0"}]}}

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import socket
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,7 +34,9 @@ kubectl = Kubectl(
         environment=lambda: os.environ | {"KUBECACHEDIR": str(DIRECTORY / "kubectl-cache")},
     )
 )
-api = Api.from_kubeconfig(KUBECONFIG)
+tls = ssl.create_default_context(cafile=DIRECTORY / "pki" / "ca.crt")
+tls.load_cert_chain(DIRECTORY / "admin.crt", DIRECTORY / "admin.key")
+api = Api("https://10.77.0.1:6443", tls)
 
 
 def create(*documents):

@@ -38,7 +38,9 @@ def overlay(directory, *folders, image=IMAGE):
     (directory / "deploy").symlink_to(deploy_directory())
     name, _, tag = image.partition(":")
     page = (deploy_directory().parent / "docs" / "tasks" / "install.md").read_text()
-    kustomization = yaml.safe_load(re.search(r"^    resources:\n(    .*\n)+", page, re.MULTILINE)[0])
+    kustomization = yaml.safe_load(
+        re.search(r"^    resources:\n(    .*\n)+", page, re.MULTILINE)[0]
+    )
     kustomization |= {
         "resources": [f"deploy/{folder}" for folder in folders],
         "images": [{"name": APP, "newName": name, "newTag": tag}],

@@ -8,8 +8,9 @@ from apiservice import GroupVersion, Parameter, Resource, Subresource
 from visibility.api.lists import paging
 from visibility.api.lists.selection import INDEXED_FIELDS
 from visibility.api.models import members
-from visibility.api.models.positions import QueuePosition, QueuePreview
+from visibility.api.models.positions import PositionList, QueuePosition, QueuePreview
 from visibility.api.models.records import RecordList, UsageList, UsageSummary, WorkloadRecord
+from visibility.api.models.summaries import SummaryList
 from visibility.api.models.what_if import QueueWhatIf
 from visibility.api.render import tables
 from visibility.api.resources import (
@@ -54,6 +55,17 @@ _OTHERS = Parameter(
     "list queuepositions across the cluster.",
     "boolean",
 )
+_IN_ORDER = (
+    Parameter(
+        "orderBy",
+        "In a list, `queue` gives at most 1000 by their place, with their total. It cannot be "
+        "watched, and takes offset, state and withoutQueue.",
+    ),
+    Parameter("offset", "With orderBy: how many items to skip.", "integer"),
+    Parameter("state", "With orderBy: only these states, separated by commas."),
+    Parameter("withoutQueue", "With orderBy: only those with no ClusterQueue, or no LocalQueue."),
+)
+_PLANS = Parameter("detail", "In a get, adds backfill and topology.", "boolean")
 _PERIOD = (
     Parameter("since", "A time in RFC 3339, or how long ago, such as 7d."),
     Parameter("until", "The same for the end of the period, which is left out."),
@@ -118,7 +130,8 @@ def _insights(source: Source) -> list[Resource]:
             watch=Watches(source).watch,
             marks_initial_events_end=True,
             selectable_fields=("owner.name", "submitter", *INDEXED_FIELDS),
-            parameters=[_SEARCH, _OTHERS, _END],
+            parameters=[_SEARCH, _OTHERS, _END, *_IN_ORDER],
+            list_fields=PositionList,
             columns=tables.POSITIONS,
         ),
         Resource(
@@ -146,6 +159,8 @@ def _insights(source: Source) -> list[Resource]:
                 model=summaries.model,
                 get=summaries.get,
                 list=summaries.list,
+                list_fields=SummaryList,
+                parameters=[_PLANS],
                 columns=columns,
             )
         )

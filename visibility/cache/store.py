@@ -59,6 +59,8 @@ class Store:
         """Set in a simulation that decides on quota alone."""
         self.kueue: KueueSettings | None = None
         """In observe mode, the configuration of the Kueue beside us, if one was found."""
+        self.mutable_job_resources = True
+        """Whether the cluster's version lets a suspended Job's requests be changed by default."""
         self.revision = 0
         self.kinds: dict[kinds.Kind, Registered] = {}
 

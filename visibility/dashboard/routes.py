@@ -25,7 +25,7 @@ _ROUTES = {
 }
 _PARAMETERS = frozenset(
     {"continue", "detail", "fieldSelector", "labelSelector", "limit", "nameContains", "offset"}
-    | {"by", "showOthers", "since", "until"}
+    | {"by", "orderBy", "showOthers", "since", "state", "until", "withoutQueue"}
 )
 
 

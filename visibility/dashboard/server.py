@@ -17,6 +17,13 @@ from visibility.model.document import Document
 
 _LOOPBACK = "127.0.0.1"
 _MAX_BODY = 3 * 2**20
+_FOR_A_COLLEAGUE = """
+Did somebody send you this link? A dashboard shows the queues with the rights of whoever started it,
+so everyone runs their own:
+
+  1. Run `kubectl queue dashboard`.
+  2. Paste the link into its search box.
+"""
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -36,6 +43,9 @@ class Cluster(Protocol):
 
     def describe(self) -> Document:
         """What the page shows of the connection: `cluster` and `namespace`."""
+
+    def user(self) -> str:
+        """The name that the cluster knows the user by. It raises RefusalError."""
 
     def ask(self, path: str, query: Mapping[str, str], body: bytes | None) -> Document:
         """A GET, or with a body a POST. It is called from many threads, and raises RefusalError."""
@@ -79,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
-        is_api = path == "/session" or path.startswith(("/api/", "/apis/"))
+        is_api = path in ("/session", "/user") or path.startswith(("/api/", "/apis/"))
         is_data = is_api or self.command != "GET"
         try:
             self.server.gate.check_source(self.headers)
@@ -108,6 +118,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.gate.check_token(self.headers)
         if (self.command, path) == ("GET", "/session"):
             return _json(200, self.server.cluster.describe())
+        if (self.command, path) == ("GET", "/user"):
+            return _json(200, {"name": self.server.cluster.user()})
         parameters = routes.allowed_query(self.command, path, query)
         body = self._body() if self.command == "POST" else None
         return _json(200, self.server.cluster.ask(path, parameters, body))
@@ -139,4 +151,5 @@ def _json(code: int, document: Document) -> _Reply:
 def _refusal(error: RefusalError, *, as_json: bool) -> _Reply:
     if as_json:
         return _json(error.code, {"reason": error.reason, "message": str(error)})
-    return _Reply(error.code, "text/plain; charset=utf-8", f"Queue Visibility: {error}.\n".encode())
+    text = f"Queue Visibility: {error}.\n{_FOR_A_COLLEAGUE if error.code == 401 else ''}"
+    return _Reply(error.code, "text/plain; charset=utf-8", text.encode())

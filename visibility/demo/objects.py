@@ -6,17 +6,25 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from visibility.model import kinds
+from visibility.model.core.nodes import HOSTNAME
 from visibility.model.document import Document
 from visibility.model.kinds import Kind
-from visibility.model.names import GROUP, PRIORITY_CLASS_LABEL, QUEUE_LABEL
-from visibility.sandbox.nodes import GPU, POOL_LABEL
+from visibility.model.names import BACKFILL_ANNOTATION, GROUP, PRIORITY_CLASS_LABEL, QUEUE_LABEL
+from visibility.sandbox.nodes import DEFAULT_NODES, GPU, POOL_LABEL, Node
 from visibility.sandbox.pods import RUN_SECONDS
 
 DEMO_LABEL = f"{GROUP}/demo"
 LOCAL_QUEUE = "main"
-SETTINGS = "placement:\n  enabled: true\n"
+SETTINGS = (
+    "placement:\n  enabled: true\nfairSharing: {preemptionStrategies: [LessThanInitialShare]}\n"
+)
 """The settings in the sandbox. Those of a real cluster are left as they are."""
 
+_RACK, _COHORT, _TOPOLOGY = "rack", "lab", "racks"
+NODES = (
+    *(node for node in DEFAULT_NODES if not node.gpus),
+    *(Node(f"gpu-{n}", pool="gpu", gpus=4, labels={_RACK: f"rack-{n // 2 + 1}"}) for n in range(6)),
+)
 _IMAGE = "busybox:1.37"
 _DAY = 24 * 3600
 _PRIORITIES = {"high": 1000, "normal": 100, "low": 10}
@@ -69,11 +77,19 @@ class DemoObjects:
             yield self._object(kinds.NAMESPACE, team)
         for name, value in _PRIORITIES.items():
             yield self._object(kinds.WORKLOAD_PRIORITY_CLASS, self._prefix + name, value=value)
+        if not self._real_nodes:
+            yield from self._cohort_and_topology()
         for name, queue in _QUEUES.items():
             for flavor in queue.pods_by_flavor:
-                spec = {} if self._real_nodes else {"nodeLabels": {POOL_LABEL: flavor}}
+                spec: Document = {} if self._real_nodes else {"nodeLabels": {POOL_LABEL: flavor}}
+                if flavor == "gpu" and not self._real_nodes:
+                    spec["topologyName"] = _TOPOLOGY
                 yield self._object(kinds.RESOURCE_FLAVOR, self._prefix + flavor, spec=spec)
-            yield self._object(kinds.CLUSTER_QUEUE, self._prefix + name, spec=self._quota(queue))
+            spec = self._quota(queue) | ({} if self._real_nodes else {"cohortName": _COHORT})
+            kind, document = self._object(kinds.CLUSTER_QUEUE, self._prefix + name, spec=spec)
+            if name == "training":
+                document["metadata"]["annotations"] = {BACKFILL_ANNOTATION: "true"}
+            yield kind, document
         for name, teams in self.namespaces_by_queue.items():
             for team in teams:
                 yield self._object(
@@ -94,6 +110,14 @@ class DemoObjects:
 
     def short(self, name: str) -> str:
         return name.removeprefix(self._prefix)
+
+    def _cohort_and_topology(self) -> Iterator[tuple[Kind, Document]]:
+        """A real cluster gets neither: its nodes lack the labels, and it would run more pods."""
+        levels = [{"nodeLabel": label} for label in (_RACK, HOSTNAME)]
+        yield self._object(kinds.TOPOLOGY, _TOPOLOGY, spec={"levels": levels})
+        to_borrow = self._quota(_QUEUES["batch"]._replace(pods_by_flavor={"general": 2}))
+        spec = {"resourceGroups": to_borrow["resourceGroups"]}
+        yield self._object(kinds.COHORT, _COHORT, spec=spec)
 
     def _quota(self, queue: _Queue) -> Document:
         flavors = [

@@ -15,7 +15,7 @@ from visibility.demo import existing
 from visibility.demo.board import row_name
 from visibility.demo.commands import commands, install_tools, serve_dashboard
 from visibility.demo.flow import Flow
-from visibility.demo.objects import DEMO_LABEL, SETTINGS, DemoObjects
+from visibility.demo.objects import DEMO_LABEL, NODES, SETTINGS, DemoObjects
 from visibility.demo.server import Server, Target
 from visibility.demo.view import View
 from visibility.demo.waiting import TIMEOUT
@@ -32,7 +32,7 @@ def run_in_sandbox(duration: float | None) -> None:
     view = View(Console())
     with _until_interrupted():
         view.say("Starting a Kubernetes control plane on this machine")
-        with Sandbox() as sandbox:
+        with Sandbox(nodes=NODES) as sandbox:
             asyncio.run(_in_sandbox(sandbox, view, duration))
     view.say("The demo has ended, and its cluster is gone")
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from visibility.cache.cache import Cache
 from visibility.cache.queues.order import Positioned
 from visibility.cache.quota.tree import QuotaNode
+from visibility.insight.backfill_plan import BackfillPlan, backfill_plan
 from visibility.insight.beside_kueue.agreement import Agreement
 from visibility.insight.beside_kueue.doubts import TOO_MANY, Doubts
 from visibility.insight.beside_kueue.refusals import Refusals
+from visibility.insight.domain_room import FlavorRoom, room_by_domain
 from visibility.insight.explain.backfill import BackfillStatus, backfill_status
 from visibility.insight.explain.causes import Why
 from visibility.insight.explain.evaluation import CohortEvaluations
@@ -30,6 +32,7 @@ from visibility.model.kueue.limits import ConcurrencySlot
 from visibility.model.kueue.queues import ClusterQueue
 from visibility.model.kueue.timeline import Timeline
 from visibility.model.kueue.workload import PodSetAssignment, Workload
+from visibility.model.selectors import Selector
 from visibility.model.steps import run_to_end
 from visibility.model.vocabulary import Waiting
 from visibility.workload.pod_requests import Requests
@@ -53,6 +56,7 @@ class LimitPlace(NamedTuple):
     max_running: int
     waiting: int
     position: int | None
+    selector: Selector
 
 
 class Position(NamedTuple):
@@ -95,7 +99,9 @@ class Insight:
         self.reasons = Reasons(
             snapshot, index, totals, self.evaluations, self.placement_statuses, self._overtaking
         )
-        self._suggestions = Suggestions(snapshot, self.evaluations, self.reasons)
+        self._suggestions = Suggestions(
+            snapshot, self.evaluations, self.reasons, self.resize_support
+        )
 
     def why(self, workload: Workload) -> Why:
         """Why it does not run. To avoid a stall, run `request_totals.catch_up` in slices first."""
@@ -115,6 +121,12 @@ class Insight:
         if node.is_queue:
             return explained_share(self.snapshot, node, node.quotas, {})
         return fair_share(self.snapshot, node)
+
+    def backfill_plan(self, queue: ClusterQueue) -> BackfillPlan | None:
+        return backfill_plan(self.snapshot, queue)
+
+    def room_by_domain(self, queue: ClusterQueue) -> Iterator[FlavorRoom]:
+        return room_by_domain(self.snapshot, queue)
 
     def position(self, workload: Workload, now: float) -> Position:
         is_queued = is_stored(workload) and workload.is_queued
@@ -167,7 +179,9 @@ class Insight:
                 ranks, rank = limits.waiting_for.get(slot), self.snapshot.ranking.rank(workload)
                 waiting = len(ranks or ()) + (is_queued and rank not in (ranks or ()))
                 position = (ranks.bisect_left(rank) if ranks else 0) if is_queued else None
-                yield LimitPlace(slot, limits.taken[slot], limit.max_running, waiting, position)
+                yield LimitPlace(
+                    slot, limits.taken[slot], limit.max_running, waiting, position, limit.selector
+                )
 
     def cluster_queue_name(self, namespace: str, index_key: IndexKey) -> str:
         local = self.store.local_queues.find((namespace, index_key.local_queue))

@@ -15,6 +15,7 @@ from visibility.model.meta import Key
 
 class ResizeSupport:
     def __init__(self, snapshot: Snapshot) -> None:
+        self._store = snapshot.store
         self._allowed: set[Key] = set()
         self._refused: set[Key] = set()
         snapshot.store.workloads.subscribe(self._workload_changed)
@@ -25,6 +26,11 @@ class ResizeSupport:
     def mark(self) -> str:
         """What a new Workload would be marked with; empty if nothing tells."""
         return GATE_IS_OFF if self._refused else SHRINKABLE if self._allowed else ""
+
+    @property
+    def in_place(self) -> bool:
+        """Whether a waiting Job's requests can be changed. A trial outweighs the version."""
+        return self.mark == SHRINKABLE if self.mark else self._store.mutable_job_resources
 
     def applied(self, workload: Workload, job: Job) -> Workload:
         (pod_set,) = workload.pod_sets

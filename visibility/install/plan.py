@@ -1,6 +1,5 @@
 """Works out what an installation would change, and whether it can, without writing anything."""
 
-import re
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -11,7 +10,7 @@ from visibility.install.handover import FINALIZER_ACCESS, has_admitted
 from visibility.install.kinds import CERTIFICATE, FLOW_CONTROL, REGISTRATIONS, SERVICE
 from visibility.install.manifests import Manifest, is_helms, is_ours, load_all, render
 from visibility.install.permissions import access_to, access_to_remove
-from visibility.install.state import kueue_version
+from visibility.install.state import is_at_least, kueue_version
 from visibility.install.target import External, Image
 from visibility.install.waiting import Report, until_gone
 from visibility.kube.client import Client
@@ -108,8 +107,7 @@ async def installed_among(client: Client, manifests: list[Manifest]) -> list[Man
 
 
 def is_new_enough(git_version: str) -> bool:
-    match = re.match(r"v?(\d+)\.(\d+)", git_version)
-    return match is not None and (int(match[1]), int(match[2])) >= OLDEST_KUBERNETES
+    return is_at_least(git_version, OLDEST_KUBERNETES)
 
 
 def require_version(git_version: str) -> None:

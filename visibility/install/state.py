@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Callable
 
@@ -65,6 +66,15 @@ def mode_of(service: Document) -> Mode | None:
 async def has_our_crds(client: Client) -> bool:
     live = await client.find(CRD.path(name=f"{WORKLOAD.plural}.{KUEUE_GROUP}"))
     return live is not None and is_ours(live)
+
+
+async def has_mutable_job_resources(client: Client) -> bool:
+    return is_at_least((await client.get("/version")).get("gitVersion", ""), (1, 36))
+
+
+def is_at_least(git_version: str, oldest: tuple[int, int]) -> bool:
+    match = re.match(r"v?(\d+)\.(\d+)", git_version)
+    return match is not None and (int(match[1]), int(match[2])) >= oldest
 
 
 async def kueue_version(client: Client) -> str | None:

@@ -16,7 +16,7 @@ from visibility.cache.table import Table
 from visibility.controllers.settings import SettingsLoader
 from visibility.errors import VisibilityError
 from visibility.install.kueue_settings import find_kueue_settings
-from visibility.install.state import has_our_crds, kueue_version
+from visibility.install.state import has_mutable_job_resources, has_our_crds, kueue_version
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError
 from visibility.kube.informers.informers import Informers
@@ -59,6 +59,7 @@ class LocalReplica:
                 f"list {', '.join(forbidden)}"
             )
         await replica._read_settings()
+        replica.cache.store.mutable_job_resources = await has_mutable_job_resources(client)
         return replica
 
     async def run(self, ready: asyncio.Event) -> None:

@@ -99,6 +99,19 @@ def render_selector(selector: Selector) -> Document:
     return {"matchExpressions": expressions} if expressions else {}
 
 
+def selector_text(selector: Selector) -> str:
+    """The notation of `kubectl -l`."""
+
+    def clause(key: str, operator: str, values: tuple[str, ...]) -> str:
+        if operator in ("Exists", "DoesNotExist"):
+            return key if operator == "Exists" else f"!{key}"
+        if len(values) == 1:
+            return key + next(s for s, name in _SIGNS.items() if name == operator) + values[0]
+        return f"{key} {operator.lower()} ({','.join(values)})"
+
+    return ",".join(clause(*each) for each in selector)
+
+
 def parse_selector_text(text: str) -> Selector:
     """Reads the notation of `kubectl -l`: `team=a,tier in (x,y),!paused`."""
     if len(text) > MAX_SELECTOR_LENGTH:

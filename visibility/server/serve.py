@@ -23,7 +23,11 @@ from visibility.controllers.webhook.handler import JobWebhook
 from visibility.controllers.webhook.lookups import Access, Lookups
 from visibility.errors import VisibilityError
 from visibility.install.find_kueue import sign_of_kueue
-from visibility.install.state import require_installation, wait_until_uninstalled
+from visibility.install.state import (
+    has_mutable_job_resources,
+    require_installation,
+    wait_until_uninstalled,
+)
 from visibility.kube.client import Client, connect
 from visibility.kube.informers.informers import Informers
 from visibility.kube.lease import Lease
@@ -129,6 +133,7 @@ class Replica:
         username = review["status"]["userInfo"]["username"]
         replica = cls(client, mode, username, directory)
         await replica.informers.probe()
+        replica.cache.store.mutable_job_resources = await has_mutable_job_resources(client)
         return replica
 
     async def run(self, bind_address: str, port: int) -> None:

@@ -82,7 +82,11 @@ def run_container(plane, pod_spec, *extra):
 def serve(plane):
     template = plane.api.get(DEPLOYMENT.path(NAMESPACE, APP))["spec"]["template"]
     server = run_container(
-        plane, template["spec"], "--bind-address=127.0.0.1", f"--port={free_port()}", f"--data-dir={plane.sandbox.directory / unique('data')}"
+        plane,
+        template["spec"],
+        "--bind-address=127.0.0.1",
+        f"--port={free_port()}",
+        f"--data-dir={plane.sandbox.directory / unique('data')}",
     )
     server.wait_until(lambda: "leading" in server.output(), "lead")
     return server

@@ -19,6 +19,8 @@ class LimitStanding(Model, kw_only=True):
     waiting: Annotated[int, doc("How many Jobs wait.")]
     running: Annotated[int, doc("How many Jobs hold a slot.")]
     max_running: Annotated[int, doc("How many may.")]
+    selector: Annotated[str, doc("The labels of the Jobs that it covers. Absent for all.")] = ""
+    remedy: Annotated[str, doc("What has to be done, if waiting will not do.")] = ""
 
 
 class Backfill(Model, kw_only=True):
@@ -98,6 +100,12 @@ class QueuePosition(Model, kw_only=True):
     ] = None
     approximate: common.Approximate = False
     approximate_reasons: common.ApproximateReasons = []
+
+
+class PositionList(Model, kw_only=True):
+    """What a list of QueuePositions has besides its items."""
+
+    total: Annotated[int | None, doc("With orderBy=queue: how many are selected in all.")] = None
 
 
 class QueuePreviewSpec(Model, kw_only=True):

@@ -64,6 +64,79 @@ class Head(Model, kw_only=True):
     blockers: Annotated[list[Blocker], doc("Everything in its way.")] = []
 
 
+class HeldBy(Model, kw_only=True):
+    """A queue whose stopPolicy holds Workloads."""
+
+    kind: Annotated[str, doc("ClusterQueue or LocalQueue.")]
+    namespace: Annotated[str, doc("That of a LocalQueue.")] = ""
+    name: Annotated[str, doc("Its name.")]
+    count: Annotated[int, doc("How many it holds.")]
+
+
+class FlavorAmount(Model, kw_only=True):
+    """Some quota."""
+
+    flavor: Annotated[str, doc("The flavor.")]
+    resource: Annotated[str, doc("The resource.")]
+    amount: Annotated[str, doc("How much.")]
+
+
+class PlannedRelease(Model, kw_only=True):
+    """Quota that running Workloads give back, by their time limits."""
+
+    time: Annotated[Time, doc("By when.")]
+    usage: Annotated[list[FlavorAmount], doc("How much.")]
+
+
+class PlannedStart(Model, kw_only=True):
+    """A backfill reservation."""
+
+    time: Annotated[Time, doc("From when the quota is kept.")]
+    until: Annotated[Time, doc("When its Workload's time limit would end it, if it has one.")] = ""
+    promised: Annotated[bool, doc("Whether the start is promised.")]
+    usage: Annotated[list[FlavorAmount], doc("How much is kept.")]
+
+
+class BackfillPlan(Model, kw_only=True):
+    """A backfill ClusterQueue's quota over time."""
+
+    releases: Annotated[list[PlannedRelease], doc("In order, and merged into at most 100.")] = []
+    reservations: Annotated[list[PlannedStart], doc("None, or one.")] = []
+
+
+class DomainRoom(Model, kw_only=True):
+    """A topology domain's nodes that are ready and not cordoned."""
+
+    name: Annotated[str, doc("Its label values from the widest level down, joined by slashes.")]
+    nodes: Annotated[int, doc("How many there are.")]
+    allocatable: Annotated[Amounts, doc("What they have, of the flavor's resources.")]
+    free: Annotated[Amounts, doc("What no pod takes or is about to take.")]
+
+
+class FlavorRoom(Model, kw_only=True):
+    """The room on a flavor's nodes, at the level of its Topology just above the nodes."""
+
+    flavor: Annotated[str, doc("The flavor.")]
+    level: Annotated[str, doc("That level's node label.")]
+    total_domains: Annotated[int, doc("How many domains there are.")]
+    domains: Annotated[list[DomainRoom], doc("The first 200, by name.")]
+
+
+class WithoutQueue(Model, kw_only=True):
+    """The unfinished Workloads that no summary of this kind counts, since no such queue exists."""
+
+    states: Annotated[dict[str, int], doc("All of them, by state.")] = {}
+    reasons: Annotated[dict[str, int], doc("Those without quota, by reason.")] = {}
+
+
+class SummaryList(Model, kw_only=True):
+    """What a list of summaries has besides its items."""
+
+    without_queue: Annotated[
+        WithoutQueue | None, doc("On the first page of a list without selectors, if there are any.")
+    ] = None
+
+
 class ClusterQueueSummary(Model, kw_only=True):
     """A ClusterQueue at a glance: its quota, who waits, and for what."""
 
@@ -83,6 +156,11 @@ class ClusterQueueSummary(Model, kw_only=True):
         dict[str, int], doc("Workloads without quota by reason, also those outside the order.")
     ] = {}
     permanent_reasons: Annotated[list[str], doc("Those of reasons that waiting will not end.")] = []
+    held_by: Annotated[list[HeldBy], doc("Of those that are Held, what queues hold.")] = []
+    backfill: Annotated[BackfillPlan | None, doc("With detail=true, under backfill.")] = None
+    topology: Annotated[
+        list[FlavorRoom], doc("With detail=true, for a ClusterQueue's flavors with a Topology.")
+    ] = []
     oldest_pending_since: Annotated[Time, doc("When the longest wait in its order began.")] = ""
     head: Annotated[Head | None, doc("Its first Workload, and what blocks it.")] = None
     fair_sharing: Annotated[FairShare | None, doc("The ClusterQueue's share of its cohort.")] = None

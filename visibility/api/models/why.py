@@ -73,3 +73,4 @@ class Suggestion(Model, kw_only=True):
         int | None, doc("ShorterTimeLimit: the limit to set.")
     ] = None
     flavors: Annotated[list[str], doc("The flavors that it would then get.")] = []
+    resizable: Annotated[bool, doc("`kubectl queue resize` can make this change here.")] = False

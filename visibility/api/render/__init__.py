@@ -25,6 +25,7 @@ from visibility.model.kueue.timeline import Stage
 from visibility.model.kueue.workload import PodSetAssignment, Workload
 from visibility.model.names import GROUP
 from visibility.model.quantity import format_amount
+from visibility.model.selectors import selector_text
 from visibility.model.times import format_time
 from visibility.model.vocabulary import PODS_READY
 
@@ -165,6 +166,9 @@ def fair_share(share: FairShare | None) -> common.FairShare | None:
 def _limit(place: LimitPlace) -> LimitStanding:
     figures = place._asdict()
     key, value = figures.pop("slot")
+    figures["selector"] = selector_text(place.selector)
+    if not place.max_running:
+        figures["remedy"] = f"Raise spec.maxRunning of {limit_kind(key)} {key[1]}, or delete it."
     return LimitStanding(kind=limit_kind(key), name=key[1], value=value, **figures)
 
 
@@ -238,4 +242,5 @@ def _suggestion(suggestion: Suggestion) -> why.Suggestion:
         priority_class_name=change.priority_class,
         maximum_execution_time_seconds=change.time_limit,
         flavors=list(suggestion.flavors),
+        resizable=suggestion.resizable,
     )

@@ -7,6 +7,7 @@ import msgspec
 
 from apiservice import Request, StatusError
 from visibility.api.forecaster import deadline
+from visibility.api.lists import queue_order
 from visibility.api.lists.paging import continued, encode_token, envelope, list_limit
 from visibility.api.lists.selection import Selection
 from visibility.api.lists.versions import UNKNOWN, Version
@@ -37,6 +38,8 @@ async def get_position(source: Source, request: Request) -> bytes:
 
 async def list_positions(source: Source, request: Request) -> bytes:
     names_others = await source.names_others(request)
+    if queue_order.is_asked_for(request):
+        return await _in_queue_order(source, request, names_others)
     insight, pacer = await source.insight(), Pacer()
     selection, journal = Selection(insight, request), insight.position_index.journal
     limit, place = list_limit(request), continued(request, _Place)
@@ -64,6 +67,18 @@ async def list_positions(source: Source, request: Request) -> bytes:
     version = Version(mark, UNKNOWN) if paged else Version(mark, content, length == journal.length)
     metadata = {"resourceVersion": str(version), "continue": token}
     return await envelope(request, "QueuePositionList", metadata, items)
+
+
+async def _in_queue_order(source: Source, request: Request, names_others: bool) -> bytes:
+    keys, total = await queue_order.page_keys(source, request)
+    insight, pacer, until, items = await source.insight(), Pacer(), deadline(), []
+    for key in keys:
+        await source.prepare(key)
+        if workload := insight.position_index.find(key):
+            position = insight.position(workload, time.time())
+            items.append(_item(await _rendered(source, request, position, until, names_others)))
+        await source.yield_if_due(pacer)
+    return await envelope(request, "QueuePositionList", {}, items, total=total)
 
 
 async def _rendered(

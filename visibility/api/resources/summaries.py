@@ -1,5 +1,7 @@
 """Getting and listing `clusterqueuesummaries` and `localqueuesummaries`."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -13,9 +15,12 @@ from visibility.api.models.summaries import (
     CohortQuota,
     CohortUse,
     Head,
+    HeldBy,
     LocalQueueSummary,
     QuotaUse,
+    WithoutQueue,
 )
+from visibility.api.render import plans
 from visibility.api.source import Source
 from visibility.cache.queues.order import Positioned
 from visibility.cache.queues.rank_tree import RankTree
@@ -24,12 +29,14 @@ from visibility.insight.explain.causes import headline, shortage
 from visibility.insight.explain.lending import Lending
 from visibility.insight.insight import Insight
 from visibility.insight.positions.reason_counts import ReasonCounts
+from visibility.insight.positions.without_queue import KINDS, count_without_queue
 from visibility.model.kueue.queues import ClusterQueue, LocalQueue
 from visibility.model.kueue.workload import Usage
 from visibility.model.meta import Key
 from visibility.model.names import GROUP
 from visibility.model.selectors import matches
 from visibility.model.times import format_time
+from visibility.model.vocabulary import StopPolicy
 from visibility.pacing import Pacer
 
 
@@ -48,7 +55,8 @@ class Summaries:
         self.resource = "localqueuesummaries" if namespaced else "clusterqueuesummaries"
 
     async def get(self, request: Request) -> bytes:
-        if (summary := await self._summary((request.namespace, request.name), Pacer())) is None:
+        key, is_detailed = (request.namespace, request.name), request.query.flag("detail")
+        if (summary := await self._summary(key, Pacer(), is_detailed)) is None:
             raise StatusError.not_found(GROUP, self.resource, request.name)
         return summary
 
@@ -73,16 +81,28 @@ class Summaries:
                     token = paging.encode_token(_Place(key))
                     break
             await self._source.yield_if_due(pacer)
-        return await paging.envelope(request, f"{self.kind}List", {"continue": token}, items)
+        is_whole = not (place or labels or fields.requirements)
+        rest = await self._without_queue(request.namespace, pacer) if is_whole else {}
+        metadata = {"continue": token}
+        return await paging.envelope(request, f"{self.kind}List", metadata, items, **rest)
 
-    async def _summary(self, key: Key, pacer: Pacer) -> bytes | None:
+    async def _without_queue(self, namespace: str, pacer: Pacer) -> dict[str, WithoutQueue]:
+        insight, counts = await self._source.insight(), ReasonCounts()
+        for _ in count_without_queue(insight, self.kind.removesuffix("Summary"), namespace, counts):
+            await self._source.yield_if_due(pacer)
+        totals = WithoutQueue(states=_by_name(counts.states), reasons=_by_name(counts.reasons))
+        return {"withoutQueue": totals} if totals.states else {}
+
+    async def _summary(self, key: Key, pacer: Pacer, is_detailed: bool = False) -> bytes | None:
         insight, counts = await self._source.insight(), ReasonCounts()
         local_queues = [key] if self._namespaced else list(insight.reader.local_queues_of(key[1]))
         for _ in counts.take(insight, local_queues):
             await self._source.yield_if_due(pacer)
-        return await self._source.ask(lambda: self._render(insight, key, counts))
+        return await self._source.ask(lambda: self._render(insight, key, counts, is_detailed))
 
-    def _render(self, insight: Insight, key: Key, counts: ReasonCounts) -> bytes | None:
+    def _render(
+        self, insight: Insight, key: Key, counts: ReasonCounts, is_detailed: bool
+    ) -> bytes | None:
         if (queue := insight.reader.queue(key)) is None:
             return None
         inactivity, usage = insight.reader.inactivity(queue), insight.reader.usage(queue)
@@ -96,8 +116,10 @@ class Summaries:
             reserving=len(usage.holders),
             admitted=usage.admitted_count,
             **_local(insight, queue) if isinstance(queue, LocalQueue) else _cluster(insight, queue),
-            states={str(state): count for state, count in sorted(states.items()) if count},
-            reasons={str(reason): count for reason, count in sorted(counts.reasons.items())},
+            **_details(insight, queue) if is_detailed else {},
+            states=_by_name(states),
+            reasons=_by_name(counts.reasons),
+            held_by=_held_by(insight, counts),
             permanent_reasons=counts.permanent,
             oldest_pending_since="" if counts.oldest is None else format_time(counts.oldest),
         )
@@ -108,6 +130,35 @@ class Summaries:
             "metadata": {field: value for field, value in metadata.items() if value},
         }
         return b"%b,%b" % (render.encode(opening)[:-1], render.encode(summary)[1:])
+
+
+def _by_name(counts: Mapping[Any, int]) -> dict[str, int]:
+    return {str(name): count for name, count in sorted(counts.items()) if count}
+
+
+def _held_by(insight: Insight, counts: ReasonCounts) -> list[HeldBy]:
+    holding = Counter[Key]()
+    for key, count in counts.held_in.items():
+        local, queue = insight.reader.local_queue(key), insight.reader.cluster_queue_of(key)
+        if local and local.stopped:
+            holding[key] += count
+        elif queue and queue.policy.stop is not StopPolicy.NONE:
+            holding[queue.key] += count
+    return [
+        HeldBy(kind=KINDS[bool(namespace)], namespace=namespace, name=name, count=count)
+        for (namespace, name), count in holding.most_common()
+    ]
+
+
+def _details(insight: Insight, queue: ClusterQueue | LocalQueue) -> dict[str, Any]:
+    if isinstance(queue, LocalQueue):
+        # What runs on which nodes is not a tenant's to see.
+        fed = insight.reader.cluster_queue(queue.cluster_queue)
+        return {"backfill": plans.backfill(insight.backfill_plan(fed) if fed else None)}
+    return {
+        "backfill": plans.backfill(insight.backfill_plan(queue)),
+        "topology": [plans.flavor_room(each) for each in insight.room_by_domain(queue)],
+    }
 
 
 def _cluster(insight: Insight, queue: ClusterQueue) -> dict[str, Any]:

@@ -33,6 +33,7 @@ export class Failure extends Error {
 
 export const within = (namespace) => (namespace ? ["namespaces", namespace] : []);
 export const describeSession = () => request("/session");
+export const describeUser = () => request("/user");
 
 export function get(segments, query = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value));

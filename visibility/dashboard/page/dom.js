@@ -32,6 +32,10 @@ export function render(parent, ...children) {
       child instanceof Node ? { node: child } : update(before.get(key), child, parent),
     );
   }
+  const focused = document.activeElement;
+  const hadFocus = parent.contains(focused)
+    ? [...before.values()].findIndex(({ node }) => node.contains(focused))
+    : -1;
   for (const [key, { node }] of before) if (!after.has(key)) node.remove();
   let next = parent.firstChild;
   for (const { node } of after.values()) {
@@ -39,6 +43,16 @@ export function render(parent, ...children) {
     else move(node, parent, next);
   }
   rendered.set(parent, after);
+  if (hadFocus >= 0 && document.activeElement === document.body) focusNear(parent, hadFocus);
+}
+
+/** What had the focus is gone. It passes to whatever took its place, or else to the nearest. */
+function focusNear(parent, index) {
+  const nodes = [...parent.childNodes];
+  const stops = [...nodes.slice(index), ...nodes.slice(0, index).reverse()]
+    .filter((node) => node instanceof Element)
+    .map((node) => (node.matches(".step") ? node : node.querySelector(".step")));
+  (stops.find(Boolean) ?? parent.closest("main"))?.focus({ preventScroll: true });
 }
 
 function* flatten(children, path) {

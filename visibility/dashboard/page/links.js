@@ -20,6 +20,12 @@ export const namespaceLink = (namespace) => link(within(namespace));
 export const queueLink = ({ namespace, name }, query) =>
   link([...within(namespace), namespace ? "localqueues" : "clusterqueues", name], query);
 
+/** The list of Jobs in a scope: a namespace, `localQueue`, `clusterQueue`, `state`, and so on. */
+export const jobsLink = ({ namespace, ...query }) => link([...within(namespace), "jobs"], query);
+
+export const scopeOf = ({ namespace, name }) =>
+  namespace ? { namespace, localQueue: name } : { clusterQueue: name };
+
 export function limitLink(limit, namespace) {
   const isLocal = limit.kind === "ConcurrencyLimit";
   return link([...within(isLocal && namespace), `${limit.kind.toLowerCase()}s`, limit.name]);

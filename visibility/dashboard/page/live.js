@@ -50,7 +50,8 @@ export class Live {
       return;
     }
     clearTimeout(this.#timer);
-    const askedAt = (this.#askedAt = Date.now());
+    const askedAt = Date.now();
+    this.#askedAt = askedAt;
     await this.#ask();
     this.#askedAt = undefined;
     if (!running.has(this)) return;

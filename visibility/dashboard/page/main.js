@@ -2,15 +2,18 @@
 
 import { cluster } from "./cluster.js";
 import { render } from "./dom.js";
+import "./keyboard.js";
 import { here } from "./links.js";
 import { changes, staleness } from "./live.js";
 import { focusView, shell } from "./shell.js";
 import { HomeView } from "./views/home.js";
 import { JobView } from "./views/job.js";
+import { JobsView } from "./views/jobs.js";
 import { LostView } from "./views/lost.js";
 import { NamespaceView } from "./views/namespace.js";
 import { QueueView } from "./views/queue.js";
 import { SearchView } from "./views/search.js";
+import { UsageView } from "./views/usage.js";
 import { freezeAt } from "./words.js";
 
 // A view has a `title`, the Live answers that it `shows`, `draw()` and `close()`.
@@ -24,6 +27,8 @@ function open(segments) {
   if (!segments.length) return new HomeView();
   if (segments.join() === "search") return new SearchView();
   if (namespace && !rest.length) return new NamespaceView(namespace);
+  if (rest.join() === "jobs") return new JobsView(namespace);
+  if (rest.join() === "usage") return new UsageView(namespace);
   if (rest.length === 2) {
     const lines = namespace
       ? ["localqueues", "concurrencylimits"]

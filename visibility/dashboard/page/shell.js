@@ -1,10 +1,12 @@
 // What surrounds every view: the search box, the way to a namespace, and whether the page is live.
 
+import { within } from "./api.js";
 import { cluster } from "./cluster.js";
 import { h } from "./dom.js";
-import { here, link, namespaceLink } from "./links.js";
+import { here, jobsLink, link, namespaceLink } from "./links.js";
 import { icon } from "./parts/icons.js";
 import { prose } from "./parts/layout.js";
+import { shareControl } from "./parts/share.js";
 import { themeButton } from "./theme.js";
 import { clock, duration, sentence } from "./words.js";
 
@@ -25,7 +27,7 @@ export function shell(key, view, stale) {
   const shortcuts = SHORTCUTS.map(([keys, does]) => h("span", keys.map(kbd), does));
   return [
     h("button.skip", { type: "button", onclick: () => main().focus() }, "Skip to the content"),
-    h("div.top", header(stale), h("div", { role: "alert" }, stale && banner(stale))),
+    h("div.top", header(view, stale), h("div", { role: "alert" }, stale && banner(stale))),
     h("main", { key, tabindex: -1, class: stale?.since && "stale" }, view.draw()),
     h("footer", shortcuts),
   ];
@@ -37,17 +39,29 @@ export function focusView() {
   if (!isSearching()) main().focus({ preventScroll: true });
 }
 
-function header(stale) {
+function header(view, stale) {
   const state = stale ? "Not live" : cluster.session.value ? "Live" : "Connecting";
   const logo = h("img", { src: "/icon.svg", alt: "" });
   return h(
     "header",
     h("a.brand", { href: link([]) }, logo, h("span", "Queue Visibility")),
     h("span.context", { title: "The kubeconfig's context" }, cluster.session.value?.cluster),
+    sections(),
     searchForm(),
     namespaceForm(),
     h("span.pulse", { role: "status", "data-state": state }, state),
+    shareControl(view),
     themeButton(),
+  );
+}
+
+function sections() {
+  const namespace = cluster.clusterQueues.isForbidden ? cluster.namespace : "";
+  return h(
+    "nav.sections",
+    { "aria-label": "Sections" },
+    h("a", { href: jobsLink({ mine: 1 }) }, "My Jobs"),
+    h("a", { href: link([...within(namespace), "usage"]) }, "Usage"),
   );
 }
 
@@ -62,31 +76,32 @@ function banner({ failure, since }) {
 }
 
 function searchForm() {
+  const search = (query) => {
+    if (isSearching()) location.replace(link(["search"], query));
+    else location.assign(link(["search"], query));
+  };
   const oninput = ({ target }) => {
-    const address = link(["search"], { q: target.value });
-    if (isSearching()) location.replace(address);
-    else location.assign(address);
+    // Only the part from "#" on is used, so a token in a pasted link goes nowhere.
+    const pasted = target.value.trim().match(/^(?:https?:\/\/\S*?)?(#\/\S+)$/);
+    if (!pasted) return search({ q: target.value });
+    target.value = "";
+    location.assign(pasted[1]);
   };
-  const first = () => document.querySelector(".results a.row");
-  const onkeydown = (event) => {
-    if (event.key === "Escape") main().focus();
-    if (event.key === "ArrowDown" && first()) {
-      event.preventDefault();
-      first().focus();
-    }
-  };
+  const onkeydown = (event) => event.key === "Escape" && main().focus();
+  // What is on the page may be the answer to what was typed before.
   const onsubmit = (event) => {
     event.preventDefault();
-    if (isSearching()) first()?.click();
+    if (searchBox().value.trim()) search({ q: searchBox().value, open: 1 });
   };
-  const label = { placeholder: "Find a Job", "aria-label": "Find a Job" };
+  const label = { placeholder: "Find a Job, or paste a link", "aria-label": "Find a Job" };
   const field = { id: "search", type: "search", maxlength: 600, ...label, ...AS_TYPED };
   const input = h("input", { ...field, oninput, onkeydown });
   return h("form.search", { role: "search", onsubmit }, icon("search"), input);
 }
 
 function namespaceForm() {
-  const known = new Set(cluster.localQueues.value?.map((queue) => queue.metadata.namespace));
+  const queues = cluster.localQueues.value;
+  const known = () => new Set(queues?.map((queue) => queue.metadata.namespace));
   const go = (input) => {
     if (input.value.trim()) location.assign(namespaceLink(input.value.trim()));
     input.value = "";
@@ -96,10 +111,11 @@ function namespaceForm() {
     go(event.target.elements[0]);
   };
   const field = { list: "namespaces", placeholder: "Namespace", "aria-label": "Go to a namespace" };
-  const onchange = ({ target }) => known.has(target.value) && go(target);
-  const options = [...known].map((value) => h("option", { value }));
+  const onchange = ({ target }) => known().has(target.value) && go(target);
+  const options = () => [...known()].map((value) => h("option", { value }));
   const input = h("input", { ...field, ...AS_TYPED, onchange });
-  return h("form.namespace", { onsubmit }, input, h("datalist", { id: "namespaces" }, options));
+  const list = h("datalist", { id: "namespaces", inputs: [queues ?? null] }, options);
+  return h("form.namespace", { onsubmit }, input, list);
 }
 
 function showSearchText() {

@@ -38,7 +38,7 @@ const STEPS = [
 ];
 
 let frozenAt;
-const now = () => frozenAt ?? Date.now();
+export const now = () => frozenAt ?? Date.now();
 /** Waits and estimates stand still while the data that they rest on does. */
 export const freezeAt = (time) => (frozenAt = time);
 

@@ -11,11 +11,12 @@ from visibility.insight.explain.causes import Why
 from visibility.insight.explain.evaluation import CohortEvaluations
 from visibility.insight.explain.pod_changes import PodChange, SuggestedChange
 from visibility.insight.explain.reasons import Reasons
+from visibility.insight.resize_support import ResizeSupport
 from visibility.insight.stand_ins import is_stored, stand_in
 from visibility.jobframework.job import Job
 from visibility.jobframework.scope import ManagedBy
 from visibility.jobframework.validation import JobUpdate, needs_stamp, refusals
-from visibility.model import names
+from visibility.model import kinds, names
 from visibility.model.core.resizing import GATE_IS_OFF
 from visibility.model.estimate_text import exactly
 from visibility.model.kueue.workload import Workload
@@ -27,6 +28,7 @@ class Suggestion(NamedTuple):
     change: SuggestedChange
     message: str
     flavors: tuple[str, ...]
+    resizable: bool = False
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Suggestions:
     _snapshot: Snapshot
     _evaluations: CohortEvaluations
     _reasons: Reasons
+    _resize_support: ResizeSupport
 
     def of(
         self, workload: Workload, job: Job | None, why: Why, now: float
@@ -114,14 +117,20 @@ class Suggestions:
         message = f"It would start now {change.words}"
         if change.pod_set and len(changed.pod_sets) > 1:
             message += f" in pod set {change.pod_set}"
-        if change.requests and changed.cannot_shrink == GATE_IS_OFF:
+        is_job = is_stored(changed) and changed.owner and changed.owner.kind == kinds.JOB.name
+        resizable = change.type in ("FewerPods", "SmallerRequests") and bool(
+            is_job or (is_stored(changed) and not (changed.owner or changed.job_uid))
+        )
+        is_fixed = is_job and not self._resize_support.in_place
+        if change.requests and (is_fixed or changed.cannot_shrink == GATE_IS_OFF):
+            # A new Job would be last in line.
             if evaluation.contested:
                 return None
-            message += ", if it is submitted again"
+            message, resizable = f"{message}, if it is submitted again", False
         elif change.requests and changed.owner and is_stored(changed) and evaluation.contested:
-            # Before Kubernetes 1.36 a Job's requests can only be changed by submitting it again.
             message += ", if it is edited in place and so keeps its position"
-        return Suggestion(change, message + ".", tuple(sorted(reserved.admission.flavors)))
+        flavors = tuple(sorted(reserved.admission.flavors))
+        return Suggestion(change, message + ".", flavors, resizable)
 
 
 def _shorter(

@@ -42,6 +42,8 @@ class ReasonCounts:
     reasons: Counter[str] = field(default_factory=Counter)
     states: Counter[State] = field(default_factory=Counter)
     """Empty where `reason_of` was given."""
+    held_in: Counter[Key] = field(default_factory=Counter)
+    """Likewise: how many are Held, by LocalQueue."""
     oldest: int | None = None
     """When the longest wait in the order began."""
 
@@ -63,7 +65,9 @@ class ReasonCounts:
                 else:
                     why = insight.why(same.first)
                     self.reasons[why.reason] += same.size
-                    self.states[insight.state(same.first, why)] += same.size
+                    self.states[state := insight.state(same.first, why)] += same.size
+                    if state is State.HELD:
+                        self.held_in[key] += same.size
                 for workload in _longest_waiting(insight, same):
                     self._waits_since(insight.since(workload))
                 yield

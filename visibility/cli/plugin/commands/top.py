@@ -34,7 +34,7 @@ _REFRESH_SECONDS = 2.0
 def run(options: Options) -> int:
     top = _Top(options)
     summaries = top.read()
-    if not (summaries or top.limits or options.structured):
+    if not (summaries or top.limits or top.without_queue or options.structured):
         note(f"There are no {top.kind}s{top.place}.")
     if options.watch:
         _watch(top, summaries, options)
@@ -49,16 +49,16 @@ def _watch(top: "_Top", summaries: list[Document], options: Options) -> None:
     """Prints the summaries as they change. They cannot be watched, so it polls."""
     live = Live() if is_live() and not options.structured else None
     shown, lines, trouble = None, top.lines(summaries), ""
-    limits_shown = None
+    rest_shown = None
     while True:
         if live:
             warning = [[Styled(f"Out of date, still trying: {trouble}", Style.BAD)]]
             live.draw(warning + lines if trouble else lines)
         elif summaries != shown and options.structured:
             dump(top.document(summaries), options.output, in_stream=True)
-        elif (summaries, top.limits) != (shown, limits_shown):
+        elif (summaries, (top.limits, top.without_queue)) != (shown, rest_shown):
             show(lines if shown is None else [[], *lines])
-        shown, limits_shown = summaries, top.limits
+        shown, rest_shown = summaries, (top.limits, top.without_queue)
         time.sleep(_REFRESH_SECONDS)
         try:
             summaries = top.read()
@@ -80,6 +80,7 @@ class _Top:
             self.kind, self._cohort, self._name = _CLUSTER, self._name, ""
         self._client = connect(options)
         self.limits: list[Document] = []
+        self.without_queue: Document = {}
 
     @property
     def place(self) -> str:
@@ -130,7 +131,8 @@ class _Top:
         if self._options.structured:
             return []
         view = Overview(self._options, local=self.kind == _LOCAL)
-        sections = [view.queues(summaries), view.quotas(summaries), view.limits(self.limits)]
+        queues = view.queues(summaries, self.without_queue)
+        sections = [queues, view.quotas(summaries), view.limits(self.limits)]
         if self._cohort:
             sections[1:] = view.cohort(self._cohort, summaries)
         if self._name:
@@ -149,7 +151,8 @@ class _Top:
         with ignoring(404), needing(self._client, resource):
             if self._name:
                 return [self._client.get(route)]
-            items, _ = self._client.collect(route, {"labelSelector": self._options.selector})
+            first, items = self._client.pages(route, {"labelSelector": self._options.selector})
+            self.without_queue = {} if self._cohort else first.get("withoutQueue", {})
             return [{"apiVersion": API_VERSION, "kind": f"{self.kind}Summary"} | i for i in items]
         return []
 

@@ -87,9 +87,15 @@ class Client:
 
     def collect(self, path: str, query: Query, accept: str = _JSON) -> tuple[list[Document], str]:
         """Every page of a list, and the resourceVersion to watch from."""
-        page = self.get(path, {**query, "limit": _PAGE}, accept)
+        first, items = self.pages(path, query, accept)
+        return items, first.get("metadata", {}).get("resourceVersion", "")
+
+    def pages(
+        self, path: str, query: Query, accept: str = _JSON
+    ) -> tuple[Document, list[Document]]:
+        """The first page of a list, and the items of all."""
+        first = page = self.get(path, {**query, "limit": _PAGE}, accept)
         items = list(page.get("items") or ())
-        version = page.get("metadata", {}).get("resourceVersion", "")
         while token := page.get("metadata", {}).get("continue"):
             try:
                 page = self.get(path, {**query, "limit": _PAGE, "continue": token}, accept)
@@ -98,9 +104,9 @@ class Client:
                     raise
                 # One unpaged list cannot expire half way.
                 page = self.get(path, query, accept)
-                return page.get("items") or [], page["metadata"].get("resourceVersion", "")
+                return page, page.get("items") or []
             items += page.get("items") or ()
-        return items, version
+        return first, items
 
     def watch(self, path: str, query: Query, version: str) -> Iterator[tuple[str, Document]]:
         """The events of one connection. The server is asked to end it, so silence means loss."""

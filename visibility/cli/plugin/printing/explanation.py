@@ -34,6 +34,10 @@ def explain(item: Document, *, wide: bool) -> list[Line]:
         for blocker in blockers
         if not blocker.get("flavor") and not _is_mentioned(blocker, item)
     ]
+    for limit in item.get("limits", ()):
+        if remedy := limit.get("remedy"):
+            covered = f"Jobs with {limit['selector']}" if "selector" in limit else "every Job"
+            lines.append([f"The limit covers {covered}. {remedy}"])
     lines += on_the_nodes(item, wide=wide)
     if wide and item.get("requests"):
         lines.append([f"It asks for {amounts(item['requests'])}."])

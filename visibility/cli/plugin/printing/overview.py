@@ -11,6 +11,13 @@ from visibility.model.quantity import parse_quantity
 
 _BAR = 10
 _KINDS_OF_WAIT = {"Stuck": "stuck", "Held": "held", "AwaitingChecks": "awaiting checks"}
+_NO_QUEUE: Document = {
+    "metadata": {"namespace": "", "name": "<none>"},
+    "clusterQueueName": "",
+    "active": False,
+    "reason": "NoSuchQueue",
+    "pending": {},
+}
 
 
 class Overview:
@@ -19,7 +26,9 @@ class Overview:
     def __init__(self, options: Options, *, local: bool) -> None:
         self._options, self._local = options, local
 
-    def queues(self, summaries: list[Document]) -> list[Line]:
+    def queues(self, summaries: list[Document], without_queue: Document) -> list[Line]:
+        if without_queue:
+            summaries = [*summaries, _NO_QUEUE | without_queue]
         headers = ["LOCALQUEUE", "CLUSTERQUEUE"] if self._local else ["CLUSTERQUEUE", "COHORT"]
         headers += ["RUNNING", "WAITING", "OLDEST", "NEXT", "STATUS"]
         if self._options.all_namespaces:

@@ -1,10 +1,12 @@
 """The dashboard's way to the cluster: the plugin's own client, with the user's credentials."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from queue import Empty, LifoQueue
 
 from visibility.cli.plugin.kube.client import Client
 from visibility.cli.plugin.kube.errors import ApiError
+from visibility.cli.plugin.reading.scopes import who_am_i
 from visibility.dashboard.refusal import RefusalError
 from visibility.errors import VisibilityError
 from visibility.model.document import Document
@@ -26,14 +28,23 @@ class Relay:
     def describe(self) -> Document:
         return {"cluster": self._client.label, "namespace": self._client.namespace}
 
+    def user(self) -> str:
+        with self._connection() as client:
+            return who_am_i(client)
+
     def ask(self, path: str, query: Mapping[str, str], body: bytes | None) -> Document:
+        with self._connection() as client:
+            return client.get(path, query) if body is None else client.post(path, body)
+
+    @contextmanager
+    def _connection(self) -> Iterator[Client]:
         try:
             client = self._idle.get(timeout=_SECONDS_IN_LINE)
         except Empty:
             message = "earlier requests are still unanswered"
             raise RefusalError(503, "Unavailable", message) from None
         try:
-            return client.get(path, query) if body is None else client.post(path, body)
+            yield client
         except ApiError as error:
             if 400 <= error.code < 500 and not error.busy:
                 reason = _REASONS.get(error.code, "BadRequest")

@@ -19,15 +19,19 @@ def scope_of(client: Client, options: Options) -> Scope:
         raise UsageError("give either --mine, or --submitter with a user's name")
     submitter = options.submitter or ""
     if options.mine:
-        question = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
-        review = client.post(_WHO_AM_I, json.dumps(question).encode())
-        submitter = review["status"]["userInfo"]["username"]
+        submitter = who_am_i(client)
     fields = {
         "localQueueName": options.localqueue,
         "clusterQueueName": options.clusterqueue,
         "submitter": submitter,
     }
     return Scope("" if options.all_namespaces else client.namespace, options.selector, fields)
+
+
+def who_am_i(client: Client) -> str:
+    question = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+    review = client.post(_WHO_AM_I, json.dumps(question).encode())
+    return str(review["status"]["userInfo"]["username"])
 
 
 def require_existing(client: Client, scope: Scope) -> None:

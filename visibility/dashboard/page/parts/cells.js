@@ -4,14 +4,17 @@ import { h } from "../dom.js";
 import { subject } from "../links.js";
 import { exactSize, size } from "../quantities.js";
 import { age, forecast, number } from "../words.js";
-import { badge, reasonBadge, stateBadge } from "./layout.js";
+import { badge, stateBadge } from "./layout.js";
 
 function name(item) {
   const { kind, name, namespace } = subject(item);
   const where = [namespace, item.localQueueName].filter(Boolean).join("/");
   return [
     h("b", { title: name }, name),
-    h("small", [kind !== "Job" && kind, where, item.value].filter(Boolean).join(" · ")),
+    h(
+      "small",
+      [kind !== "Job" && kind, where, item.value, item.submitter].filter(Boolean).join(" · "),
+    ),
   ];
 }
 
@@ -24,6 +27,7 @@ function start(item) {
 function holding(item) {
   if (item.evicted)
     return badge("Stopping", "waiting", "It has been evicted, and will give its quota back");
+  if (item.reason) return stateBadge(item);
   return item.phase === "Admitted"
     ? badge("Admitted", "good")
     : badge("Reserved", "waiting", "It awaits admission checks");
@@ -36,17 +40,17 @@ const SIZE = ["size", "Size", (item) => sized(item.requests)];
 const START = ["start", "Starts", start];
 
 export const WAITING = [
-  ["place", "#", (item, index) => number(index + 1)],
+  ["place", "#", (_, index) => number(index + 1)],
   JOB,
   SIZE,
   PRIORITY,
   ["age", "Waited", (item) => age(item.since ?? item.metadata.creationTimestamp)],
-  ["state", "Reason", (item) => item.reason && reasonBadge(item.reason, item.needsChange)],
+  ["state", "Reason", (item) => item.reason && stateBadge(item)],
   START,
 ];
 
 export const RUNNING = [
-  ["place", "#", (item, index) => number(index + 1)],
+  ["place", "#", (_, index) => number(index + 1)],
   JOB,
   ["size", "Holds", (item) => sized(item.usage)],
   PRIORITY,

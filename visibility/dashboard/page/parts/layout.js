@@ -1,6 +1,7 @@
 // The pieces that views are laid out with.
 
 import { h } from "../dom.js";
+import { STATES } from "../states.js";
 import { reasonLabel, reasonTone, sentence } from "../words.js";
 import { icon } from "./icons.js";
 
@@ -31,6 +32,7 @@ export const tiles = (...each) => h("dl.tiles", each);
 export const badge = (text, tone, title) => h("span.badge", { class: tone, title }, text);
 export const reasonBadge = (reason, isPermanent) =>
   badge(reasonLabel(reason), reasonTone(reason, isPermanent), reason);
+export const isStuck = ({ state, needsChange }) => (state ? state === "Stuck" : needsChange);
 
 /** One that is admitted has a reason while some of its pods have no node. */
 export const isRunning = ({ phase, reason }) => phase === "Admitted" && !reason;
@@ -38,7 +40,14 @@ export const isRunning = ({ phase, reason }) => phase === "Admitted" && !reason;
 export function stateBadge(position) {
   if (isRunning(position)) return badge("Running", "good");
   if (!position.reason) return badge(position.phase, "waiting");
-  return reasonBadge(position.reason, position.needsChange);
+  if (["Held", "Stopped", "Stopping"].includes(position.state))
+    return badge(position.state, STATES.get(position.state)[1], position.message);
+  return reasonBadge(position.reason, isStuck(position));
+}
+
+export function doubtsCard({ approximateReasons: reasons }) {
+  const doubt = (reason) => h("li", icon("warning"), h("p", sentence(reason)));
+  return reasons && card("Why this is approximate", null, h("ul.doubts", reasons.map(doubt)));
 }
 
 /** Text in which backquotes mark commands. */

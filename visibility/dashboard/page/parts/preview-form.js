@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { Live, redraw } from "../live.js";
 import { byInterest, resourceLabel } from "../quantities.js";
 import { capital, sentence } from "../words.js";
-import { absence, tile, tiles } from "./layout.js";
+import { absence, doubtsCard, tile, tiles } from "./layout.js";
 import { placementFacts } from "./placement.js";
 import { obstacles, placeTile, remedies, startTile } from "./why.js";
 
@@ -104,6 +104,7 @@ function answer(status) {
     obstacles(status),
     status.placement && placementFacts(status.placement, status.message),
     status.suggestions && remedies(status.suggestions),
+    doubtsCard(status),
     status.warnings?.map((warning) => h("p.quiet", sentence(warning))),
   ];
 }

@@ -1,7 +1,7 @@
 // A ClusterQueue's quota: a bar for each resource of each flavor.
 
 import { h } from "../dom.js";
-import { amountOf, resourceLabel, spell } from "../quantities.js";
+import { amountOf, resourceLabel, speller } from "../quantities.js";
 import { capital } from "../words.js";
 
 export function quotaBars(quotas = []) {
@@ -12,17 +12,26 @@ export function quotaBars(quotas = []) {
       .filter((quota) => quota.flavor === flavor)
       .sort((a, b) => column(a) - column(b))
       .map(bar);
-  return h("div.quotas", { inputs: [JSON.stringify(quotas)] }, () =>
-    flavors.map((flavor) =>
-      h(
-        "div.flavor",
-        { key: flavor },
-        h("span.flavor-name", { title: `Flavor ${flavor}` }, flavor),
-        h("div.bars", barsOf(flavor)),
+  return h(
+    "div.quotas",
+    {
+      inputs: [JSON.stringify(quotas), quotas.map((quota) => resourceLabel(quota.resource)).join()],
+    },
+    () =>
+      flavors.map((flavor) =>
+        h(
+          "div.flavor",
+          { key: flavor },
+          h("span.flavor-name", { title: `Flavor ${flavor}` }, flavor),
+          h("div.bars", barsOf(flavor)),
+        ),
       ),
-    ),
   );
 }
+
+/** What a Cohort has of its own is used only by being borrowed. */
+export const cohortQuotaBars = (quotas) =>
+  quotaBars(quotas.map(({ lent, ...quota }) => ({ ...quota, used: lent })));
 
 export function quotaLegend(isLocal) {
   const labels = isLocal ? { used: "this queue", others: "others" } : { used: "used" };
@@ -41,7 +50,7 @@ function bar(quota) {
   const own = used - borrowed;
   const here = quota.usedByLocalQueue === undefined ? used : amountOf(quota.usedByLocalQueue);
   const whole = Math.max(nominal, used) || 1;
-  const text = (amount) => spell(quota.resource, amount);
+  const text = speller(quota.resource, [nominal, used, here, borrowed, lent, free]);
   const part = (name, amount) =>
     h("span", { class: name, style: { width: `${(100 * amount) / whole}%` } });
   const remarks = [
@@ -52,13 +61,17 @@ function bar(quota) {
     `${quota.resource} of ${quota.flavor}: ${text(used)} of ${text(nominal)} used`,
     quota.usedByLocalQueue && `${text(here)} by this queue`,
     ...remarks.map(([, remark]) => remark),
-    `${text(free)} more to be had`,
+    quota.free && `${text(free)} more to be had`,
   ]
     .filter(Boolean)
     .join(", ");
   return h(
     "div.quota",
-    { role: "img", "aria-label": label, title: label },
+    {
+      role: "img",
+      "aria-label": label,
+      title: `${label}. Exactly ${quota.used} of ${quota.nominal}.`,
+    },
     h(
       "div.quota-text",
       h("span.quiet", capital(resourceLabel(quota.resource))),

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { limitLink, queueLink } from "../links.js";
-import { amountOf, resourceLabel, size, spell } from "../quantities.js";
+import { amountOf, resourceLabel, size, speller } from "../quantities.js";
 import { age, clock, counted, forecast, number, ordinal, sentence } from "../words.js";
 import { icon } from "./icons.js";
 import { reasonBadge, tile, tiles } from "./layout.js";
@@ -44,7 +44,10 @@ export function placeTile(position) {
     : tile("Place", "–", "it is in no queue's order");
 }
 
-export function startTile({ estimate, needsChange }) {
+export function startTile({ estimate, needsChange, state, message }) {
+  if (state === "Held") return tile("Starts", "Held", message, "waiting");
+  if (state === "Stuck" && !needsChange)
+    return tile("Starts", "Stuck", "until what is in its way is changed", "bad");
   if (needsChange) return tile("Starts", "Never", "unless it or the queues are changed", "bad");
   const { likely, latest, because } = forecast(estimate);
   return tile("Starts", likely ?? h("span.quiet", "No estimate"), latest ?? because);
@@ -75,7 +78,7 @@ export function obstacles(position) {
         `Ahead of it: ${counted(ahead.count, "Workload")}${ahead.requests ? `, asking for ${size(ahead.requests)}` : ""}.`,
       ),
     fairSharing?.message && !position.needsChange && h("p.quiet", fairSharing.message),
-    position.approximateReasons?.map((reason) => h("p.quiet", `Approximate: ${reason}`)),
+    position.preemption && h("p.quiet", position.preemption.message),
   ];
 }
 
@@ -118,10 +121,14 @@ function blocker(each, verdict) {
     h(
       "span",
       "Needs ",
-      h("b", `${spell(each.resource, amountOf(each.requested))} ${resourceLabel(each.resource)}`),
+      h("b", `${spellerOf(each)(amountOf(each.requested))} ${resourceLabel(each.resource)}`),
     );
   const title = h("div.title", label, reasonBadge(each.reason, each.permanent));
   return lines.length > 0 && h("div.blocker", { title: message }, title, lines);
+}
+
+function spellerOf({ resource, requested, free, limit }) {
+  return speller(resource, [requested, free, limit].map(amountOf));
 }
 
 function shortage(figures) {
@@ -132,7 +139,7 @@ function shortage(figures) {
     "lent",
     "borrowed",
   ].map((name) => amountOf(figures[name]));
-  const text = (amount) => spell(figures.resource, amount);
+  const text = spellerOf(figures);
   const share = (amount) => `${(100 * amount) / (Math.max(requested, limit) || 1)}%`;
   const facts = [
     `${text(free)} free now`,
@@ -164,7 +171,7 @@ export function remedies(suggestions, resize) {
       h(
         "div",
         h("p", sentence(each.message)),
-        each === shrinking && resize && h("code.command", resize),
+        each === shrinking && each.resizable && resize && h("code.command", resize),
       ),
     );
   return h("ul.remedies", suggestions.map(remedy));
@@ -176,6 +183,7 @@ export function limits(standings, namespace) {
       "li",
       h("a", { href: limitLink(limit, namespace) }, limit.name),
       limit.value && ` for ${limit.value}`,
+      h("span.quiet", " covers ", limit.selector ? h("code", limit.selector) : "every Job"),
       h(
         "div.bar",
         h("span.used", {
@@ -187,6 +195,7 @@ export function limits(standings, namespace) {
         `${number(limit.running)} of ${number(limit.maxRunning)} running, ${number(limit.waiting)} waiting`,
         limit.position !== undefined && `; this is ${ordinal(limit.position)}`,
       ),
+      limit.remedy && h("p", limit.remedy),
     );
   return h("ul.limits", standings.map(row));
 }

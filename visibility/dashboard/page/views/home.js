@@ -3,17 +3,22 @@
 import { cluster } from "../cluster.js";
 import { h } from "../dom.js";
 import { DepthChart } from "../parts/chart.js";
-import { queues, trends } from "../parts/glance.js";
 import { absence, heading, notice } from "../parts/layout.js";
-import { totalTiles } from "../parts/totals.js";
+import { QueueList } from "../parts/queue-list.js";
+import { totalTiles, trends } from "../parts/totals.js";
 import { NamespaceView } from "./namespace.js";
 
 export class HomeView {
   #chart = new DepthChart();
+  #queues = new QueueList();
   #own;
 
   get title() {
     return this.#fallback?.title ?? "All queues";
+  }
+
+  get arguments() {
+    return this.#fallback ? this.#fallback.arguments : "";
   }
 
   get shows() {
@@ -40,14 +45,15 @@ export class HomeView {
 
   #content(live) {
     if (!live.value) return h("div.card", absence(live.isForbidden ? cluster.session : live));
-    if (!live.value.length) {
+    if (!live.value.length && !live.value.withoutQueue) {
       const advice = "They appear here as soon as one is created.";
       return h("div.card", notice("empty", "There are no ClusterQueues", advice));
     }
     return [
-      totalTiles(live.value),
+      totalTiles(live.value, {}),
+      this.#queues.trouble(live.value),
       trends(live.value, this.#chart),
-      queues("ClusterQueues", live.value),
+      live.value.length > 0 && this.#queues.draw(live.value),
     ];
   }
 }

@@ -5,24 +5,55 @@ import { cluster } from "../cluster.js";
 import { h } from "../dom.js";
 import { link, queueLink, subject } from "../links.js";
 import { Live } from "../live.js";
-import { absence, badge, card, heading, isRunning, notice } from "../parts/layout.js";
+import {
+  absence,
+  badge,
+  card,
+  doubtsCard,
+  heading,
+  isRunning,
+  notice,
+  prose,
+} from "../parts/layout.js";
 import { placementBadge, placementFacts } from "../parts/placement.js";
+import { forShell } from "../parts/share.js";
+import { timeline } from "../parts/timeline.js";
 import { limits, obstacles, positionTiles, remedies } from "../parts/why.js";
 import { exactSize, size } from "../quantities.js";
+import { STATES } from "../states.js";
 import { counted } from "../words.js";
+import { ended } from "./ended.js";
 import { clusterQueueAnchor, trailTo } from "./trail.js";
 
 export class JobView {
   #namespace;
   #live;
-  #wasSeen = false;
+  /** The name of the Workload that was last shown waiting or running. */
+  #seen;
 
   constructor(namespace, resource, name) {
     this.title = name;
+    this.arguments = forShell(`${resource.slice(0, -1)}/${name}`, "-n", namespace);
     this.#namespace = cluster.lastNamespace = namespace;
-    const path = [...within(namespace), "queuepositions"];
-    this.#live = new Live(() => (resource === "jobs" ? ownedBy(path, name) : get([...path, name])));
+    this.#live = new Live(() => this.#read(resource === "jobs" ? "owner.name" : "metadata.name"));
     this.shows = [this.#live];
+  }
+
+  /** Its QueuePosition, or once it has ended, its record. */
+  async #read(field) {
+    const list = (resource, term) =>
+      get([...within(this.#namespace), resource], { fieldSelector: term, limit: 20 });
+    const { items } = await list("queuepositions", equals(field, this.title));
+    if (items.length) {
+      const position = newest(items);
+      this.#seen = position.metadata.name;
+      return position;
+    }
+    // An earlier Job may have had the same name.
+    const term = this.#seen ? equals("metadata.name", this.#seen) : equals(field, this.title);
+    const records = await list("workloadrecords", term).catch(() => undefined);
+    if (!records?.items.length) throw new Failure("NotFound", "it is in no queue");
+    return records.items[0];
   }
 
   close() {
@@ -33,10 +64,17 @@ export class JobView {
     const position = this.#live.value;
     if (!position)
       return [heading(trailTo(this.#namespace), this.title), h("div.card", this.#absence())];
-    this.#wasSeen = true;
     const { kind, name, target } = subject(position);
-    const resize = `kubectl queue resize ${target} -n ${this.#namespace} --to-fit`;
-    const mayResize = ["Job", "Workload"].includes(kind) && /^[\w./ -]+$/.test(resize);
+    if (position.outcome) return ended([...trailTo(this.#namespace), [kind]], name, position);
+    const resize = forShell(
+      "kubectl",
+      "queue",
+      "resize",
+      target,
+      "-n",
+      this.#namespace,
+      "--to-fit",
+    );
     return [
       heading([...trailTo(this.#namespace), [kind]], name, phaseBadge(position)),
       positionTiles(position),
@@ -45,13 +83,11 @@ export class JobView {
         h(
           "div.stack",
           !isRunning(position) && card("Why it waits", null, obstacles(position)),
+          doubtsCard(position),
+          position.timeline && card("Timeline", null, timeline(position)),
           position.backfill && card("Backfill", null, h("p", position.backfill.message)),
           position.suggestions &&
-            card(
-              "What would start it now",
-              null,
-              remedies(position.suggestions, mayResize && resize),
-            ),
+            card("What would start it now", null, remedies(position.suggestions, resize)),
           position.placement &&
             card(
               "Nodes",
@@ -70,29 +106,35 @@ export class JobView {
 
   #absence() {
     if (this.#live.failure?.reason !== "NotFound") return absence(this.#live);
-    if (this.#wasSeen)
-      return notice("check", "It has left the queue", "It has finished, or was deleted.");
+    if (this.#seen) {
+      const advice = prose(
+        "There is no record of how, so far. `kubectl queue why` asks the Job itself.",
+      );
+      return notice("empty", "It has left the queue", advice);
+    }
     const href = link(["search"], { q: this.title });
     return notice(
       "empty",
       "It is in no queue",
-      "It has finished, is not queued, or has yet to be made; `kubectl queue why` tells which. This page follows it once it appears.",
+      prose(
+        "It has finished, is not queued, or has yet to be made; `kubectl queue why` tells which.",
+      ),
+      "This page follows it once it appears.",
       h("a", { href }, "Search for similar names"),
     );
   }
 }
 
 /** A Job that was made again may briefly have its old QueuePosition too. */
-async function ownedBy(path, name) {
-  const { items } = await get(path, { fieldSelector: equals("owner.name", name) });
-  const rank = (item) => `${Number(item.owner.kind === "Job")} ${item.metadata.creationTimestamp}`;
-  if (!items.length) throw new Failure("NotFound", "it is in no queue");
+function newest(items) {
+  const rank = (item) => `${Number(item.owner?.kind === "Job")} ${item.metadata.creationTimestamp}`;
   return items.reduce((best, item) => (rank(item) > rank(best) ? item : best));
 }
 
 function phaseBadge(position) {
-  if (position.needsChange) return badge("Stuck", "bad");
-  return isRunning(position) ? badge("Running", "good") : badge(position.phase, "waiting");
+  if (isRunning(position)) return badge("Running", "good");
+  const [label, tone] = (position.state !== "Admitted" && STATES.get(position.state)) || [];
+  return badge(label ?? position.phase, tone ?? "waiting");
 }
 
 function assignment({ podSet, count, flavors = {}, usage }) {
@@ -116,6 +158,7 @@ function details(position) {
   const rows = [
     ["LocalQueue", local && h("a", { href }, local)],
     ["ClusterQueue", whole && clusterQueueAnchor(whole, at(position.positionInClusterQueue))],
+    ["Submitter", position.submitter],
     ["Workload", name],
     ["Requests", exactSize(position.requests)],
     ["Labels", Object.keys(labels).length > 0 && h("div.title", badges)],

@@ -3,16 +3,20 @@
 import { within } from "../api.js";
 import { cluster, followSummaries } from "../cluster.js";
 import { h } from "../dom.js";
-import { link, queueLink, subjectAnchor } from "../links.js";
+import { link, queueLink, scopeOf, subjectAnchor } from "../links.js";
+import { backfillCard } from "../parts/backfill.js";
 import { RUNNING, WAITING } from "../parts/cells.js";
 import { DepthChart } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
-import { absence, badge, card, heading, notice } from "../parts/layout.js";
-import { quotaBars, quotaLegend } from "../parts/quota.js";
-import { VirtualList } from "../parts/virtual-list.js";
-import { reasonBars, totalTiles } from "../parts/totals.js";
-import { queueBadges } from "../parts/tree.js";
+import { JobList, readJobs } from "../parts/job-list.js";
+import { absence, badge, card, doubtsCard, heading, notice } from "../parts/layout.js";
 import { PreviewForm } from "../parts/preview-form.js";
+import { quotaBars, quotaLegend } from "../parts/quota.js";
+import { roomCards } from "../parts/racks.js";
+import { reasonBars, totalTiles } from "../parts/totals.js";
+import { queueBadges, stateBadges } from "../parts/tree.js";
+import { VirtualList } from "../parts/virtual-list.js";
+import { countIn, total } from "../states.js";
 import { number, sentence } from "../words.js";
 import { clusterQueueAnchor, trailTo } from "./trail.js";
 
@@ -24,7 +28,7 @@ const KINDS = {
 };
 const LISTS = {
   waiting: {
-    label: "Waiting",
+    label: "In line",
     subresource: "pendingworkloads",
     query: { detail: "true" },
     columns: WAITING,
@@ -32,6 +36,8 @@ const LISTS = {
   running: { label: "Running", subresource: "admittedworkloads", columns: RUNNING },
 };
 const MOST_LOCAL_QUEUES = 12;
+
+const withoutQuota = ({ reasons = {} }) => total(Object.values(reasons), Number);
 
 export class QueueView {
   #chart = new DepthChart();
@@ -42,6 +48,8 @@ export class QueueView {
   #tab;
   /** The tab's VirtualList or PreviewForm. */
   #pane;
+  /** The Jobs that wait for this queue, while it has no order to show them in. */
+  #unordered;
   #addressTimer;
 
   constructor(namespace, resource, name) {
@@ -55,7 +63,7 @@ export class QueueView {
   }
 
   get shows() {
-    return [this.#summary, this.#pane.live];
+    return [this.#summary, this.#pane.live, this.#unordered?.live];
   }
 
   get #tabs() {
@@ -84,6 +92,7 @@ export class QueueView {
     clearTimeout(this.#addressTimer);
     this.#summary?.stop();
     this.#pane.close();
+    this.#unordered?.close();
   }
 
   draw() {
@@ -95,18 +104,52 @@ export class QueueView {
       summary && queueBadges(summary),
       cohorts,
     );
+    const isGone = this.#summary?.failure?.reason === "NotFound";
+    const isOutside = summary && !summary.pending.count && withoutQuota(summary) > 0;
+    const unordered = this.#unorderedJobs(isGone || (isOutside && this.#tab === "waiting"));
+    if (isGone) {
+      const gone = `There is no ${this.#kind} ${this.title}`;
+      const why = "It has been deleted, or has yet to be made.";
+      return [top, h("div.card", notice("empty", gone, why)), unordered];
+    }
     if (this.#summary?.failure?.isAnswer && !this.#pane.live?.value)
       return [top, h("div.card", absence(this.#summary))];
+    const members = h(
+      "section.card.members",
+      { class: unordered && "bare" },
+      this.#tabBar(summary),
+      !unordered && this.#content(summary),
+    );
     return [
       top,
       summary?.message && h("p.banner", icon("warning"), sentence(summary.message)),
-      summary && totalTiles([summary]),
+      summary && totalTiles([summary], this.#scope),
+      summary && doubtsCard(summary),
       h(
         "div.split",
-        h("section.card.members", this.#tabBar(summary), this.#content(summary)),
+        h("div.stack", members, unordered, summary && backfillCard(summary)),
         summary && this.#side(summary),
       ),
     ];
+  }
+
+  get #scope() {
+    return scopeOf({ namespace: this.#namespace, name: this.title });
+  }
+
+  #unorderedJobs(isWanted) {
+    if (!isWanted) {
+      this.#unordered?.close();
+      this.#unordered = undefined;
+      return undefined;
+    }
+    this.#unordered ??= new JobList((paging) =>
+      readJobs({ ...this.#scope, phase: "Waiting" }, paging),
+    );
+    return this.#unordered.card(
+      "Jobs with no place in line",
+      notice("empty", "No Job waits for it"),
+    );
   }
 
   #address(tab, at) {
@@ -154,13 +197,9 @@ export class QueueView {
   #content(summary) {
     const pane = this.#pane;
     if (this.#tab === "preview") return summary ? pane.draw(summary) : absence(this.#summary);
-    if (summary && pane.live.failure?.reason === "NotFound") {
-      return notice(
-        "empty",
-        "No order while the queue is held",
-        "Its Jobs are listed on the namespace's page.",
-      );
-    }
+    // Whether it is held or gone is for its summary to say.
+    if (summary && pane.live.failure?.reason === "NotFound")
+      return notice("empty", "Nothing is in line");
     if (!pane.live.value) return absence(pane.live);
     return pane.total ? pane.draw() : notice("empty", `Nothing is ${this.#tab}`);
   }
@@ -173,6 +212,7 @@ export class QueueView {
     return h(
       "div.stack",
       card("Quota", source, quotaBars(summary.quotas), quotaLegend(Boolean(parent))),
+      roomCards(summary),
       card("Queue depth", null, this.#chart.draw([summary])),
       card("Why they wait", null, reasonBars([summary]), first),
       !parent && this.#localQueues(),
@@ -185,13 +225,19 @@ export class QueueView {
     const shown = all
       .toSorted((a, b) => b.pending.count - a.pending.count)
       .slice(0, MOST_LOCAL_QUEUES);
-    const row = ({ metadata, pending, admitted }) => {
+    const row = (summary) => {
+      const { metadata } = summary;
+      const count = (state) => number(countIn(summary, state));
       const name = `${metadata.namespace}/${metadata.name}`;
       return h(
         "li",
         { key: name },
         h("a", { href: queueLink(metadata) }, name),
-        h("span.quiet", `${number(pending.count)} waiting · ${number(admitted)} running`),
+        h(
+          "span.quiet",
+          `${count("Waiting")} waiting · ${count("Admitted")} running `,
+          stateBadges(summary),
+        ),
       );
     };
     const more =

@@ -1,72 +1,67 @@
 // Jobs by a part of their name, or by their labels.
 
-import { equals, get, within } from "../api.js";
-import { cluster } from "../cluster.js";
+import { whereAllowed } from "../cluster.js";
 import { h } from "../dom.js";
-import { subject } from "../links.js";
-import { Live } from "../live.js";
-import { absence, card, heading, notice, prose } from "../parts/layout.js";
-import { inOrder, results } from "../parts/results.js";
-import { counted } from "../words.js";
+import { link, subject } from "../links.js";
+import { JobList, readJobs } from "../parts/job-list.js";
+import { heading, notice, prose } from "../parts/layout.js";
 import { overviewStep } from "./trail.js";
 
-const MOST = 50;
 const TYPING_PAUSE = 200;
 const HELP = prose("Type a part of its name, `NAMESPACE/NAME`, or labels such as `sweep=lr`.");
 
 export class SearchView {
   title = "Search";
   #text = "";
-  #live;
+  #list;
+  #opensFirst = false;
 
   get shows() {
-    return [this.#live];
+    return [this.#list?.live];
   }
 
   navigate(query) {
     this.close();
-    const text = (this.#text = (query.get("q") ?? "").trim());
+    const text = (query.get("q") ?? "").trim();
+    [this.#text, this.#opensFirst] = [text, query.has("open")];
     // A search scans, so it is repeated less often than other reads.
-    this.#live = text
-      ? new Live(() => search(text), { every: 10_000, delay: TYPING_PAUSE })
-      : undefined;
+    const options = { every: 10_000, delay: this.#opensFirst ? 0 : TYPING_PAUSE };
+    this.#list = text ? new JobList((paging) => search(text, paging), options) : undefined;
   }
 
   close() {
-    this.#live?.stop();
+    this.#list?.close();
   }
 
   draw() {
+    const page = this.#list?.live.value;
+    if (page && this.#opensFirst) this.#open(page.items[0]);
+    const where = page?.namespace ? `in namespace ${page.namespace}` : "in any namespace";
+    const none = notice("search", `No such Job waits or runs ${where}`, HELP);
     return [
       heading(overviewStep(), this.#text ? `Jobs like “${this.#text}”` : this.title),
-      this.#content(),
+      this.#list?.card(page ? `Jobs ${where}` : "Jobs", none) ??
+        h("div.card", notice("search", "Find a Job", HELP)),
     ];
   }
 
-  #content() {
-    if (!this.#live) return h("div.card", notice("search", "Find a Job", HELP));
-    if (!this.#live.value) return h("div.card", absence(this.#live));
-    const { items, namespace, hasMore } = this.#live.value;
-    const where = namespace ? `in namespace ${namespace}` : "in any namespace";
-    if (!items.length)
-      return h("div.card", notice("search", `No such Job waits or runs ${where}`, HELP));
-    return card(
-      `${counted(items.length, "Job")} ${where}`,
-      hasMore && h("span.quiet", "There are more: type more of the name"),
-      results(items),
-    );
+  #open(item) {
+    this.#opensFirst = false;
+    // The address may have moved on, and going back must lead to the results.
+    if (!location.hash.endsWith("&open=1")) return;
+    history.replaceState(null, "", link(["search"], { q: this.#text }));
+    if (item) location.assign(subject(item).href);
   }
 }
 
-async function search(text) {
-  const question = parse(text);
-  try {
-    return await ask(question.namespace, question);
-  } catch (failure) {
-    const own = cluster.lastNamespace ?? cluster.namespace;
-    if (failure.reason !== "Forbidden" || question.namespace || !own) throw failure;
-    return ask(own, question);
-  }
+function search(text, paging) {
+  const { namespace, name, labels } = parse(text);
+  const ask = async (namespace) => {
+    const page = await readJobs({ namespace, nameContains: name, labelSelector: labels }, paging);
+    // A Job's Workload is found only by its whole name.
+    return page.total || !name ? page : readJobs({ namespace, workload: name }, paging);
+  };
+  return namespace ? ask(namespace) : whereAllowed(ask);
 }
 
 // A namespace has no dot, so a word with one is a kind, as `kubectl get -o name` prints it.
@@ -78,21 +73,4 @@ function parse(text) {
   const parts = text.toLowerCase().split("/");
   const name = parts.pop().trim();
   return { name, namespace: parts.find((part) => !KIND.test(part)) };
-}
-
-async function ask(namespace, { name, labels }) {
-  const list = (query) => get([...within(namespace), "queuepositions"], { ...query, limit: MOST });
-  // The very name comes first, however many others contain it.
-  const exact = name
-    ? ["owner.name", "metadata.name"].map((field) => list({ fieldSelector: equals(field, name) }))
-    : [];
-  const pages = await Promise.all([...exact, list({ nameContains: name, labelSelector: labels })]);
-  const found = new Map(
-    pages.flatMap((page) => inOrder(page.items)).map((item) => [subject(item).href, item]),
-  );
-  return {
-    items: [...found.values()],
-    namespace,
-    hasMore: pages.some((page) => page.metadata.continue),
-  };
 }
