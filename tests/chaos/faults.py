@@ -236,7 +236,7 @@ def stop_postgresql_and_kill_leader(rig, rng):
     proof = kill_leader(rig, rng)
     rig.postgresql.start()
     for replica in rig.replicas:
-        eventually(lambda r=replica: r.said("being stored again") == r.said("records wait") > 0)
+        eventually(lambda r=replica: r.api.status(_RECORDS), 200)
     return f"{len(deleted)} finished Workloads were deleted meanwhile; killed {proof}"
 
 

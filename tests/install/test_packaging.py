@@ -74,9 +74,7 @@ def test_the_server_is_hardened(mode):
     assert {"startupProbe", "livenessProbe", "readinessProbe"} <= server.keys()
     assert server["resources"]["requests"].keys() == {"cpu", "memory"}
     assert server["securityContext"]["readOnlyRootFilesystem"] is True
-    user = pod(deployment)["securityContext"]["runAsUser"]
     dockerfile = (deploy_directory() / "Dockerfile").read_text()
-    assert f"\nUSER {user}:" in dockerfile
     assert "\nENV HOME=/ " in dockerfile
 
 

@@ -57,6 +57,7 @@ class Server:
                 "serve",
                 f"--bind-address={self.bind_address}",
                 f"--port={placement.port}",
+                f"--data-dir={self.supervisor.directory / 'data'}",
             )
 
     async def uninstall(self) -> None:

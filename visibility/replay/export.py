@@ -1,5 +1,6 @@
 """Reads what `kubectl queue history` prints with -o json or -o csv."""
 
+import contextlib
 import csv
 import io
 import json
@@ -13,11 +14,13 @@ from visibility.model.times import parse_micros
 from visibility.replay.swf import Entry, Trace, TraceError
 
 _NEEDED = ("submitTime", "lastRunSeconds", "runs", "requests")
+_OPTIONAL = ("localQueueName", "namespace", "priority", "submitter", "timeLimitSeconds", "workload")
+_COLUMNS = {name.lower(): name for name in (*_NEEDED, *_OPTIONAL)}
 
 
 def is_export(text: str) -> bool:
     start = text.lstrip()[:2000]
-    return start.startswith(("{", "[", "apiVersion:")) or "submitTime" in start
+    return start.startswith(("{", "[", "apiVersion:")) or "submittime" in start.lower()
 
 
 def read(path: Path, text: str) -> Trace:
@@ -67,13 +70,17 @@ def _rows(text: str) -> Iterator[tuple[str, Document]]:
             }
             yield f"item {number}", {"lastRunSeconds": 0, "requests": {}} | item | names
         return
-    reader = csv.DictReader(io.StringIO(text, newline=None), strict=True, skipinitialspace=True)
-    reader.fieldnames = columns = [name.strip() for name in reader.fieldnames or ()]
+    # Spreadsheets save with semicolons or tabs, too.
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    lines = io.StringIO(text, newline=None)
+    reader = csv.DictReader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    header = [name.strip() for name in reader.fieldnames or ()]
+    reader.fieldnames = columns = [_COLUMNS.get(name.lower(), name) for name in header]
     if lacking := [name for name in _NEEDED if name not in columns]:
-        raise ValueError(f"its first line lacks {lacking[0]}, or is not separated by commas")
+        raise ValueError(f"its first line must name the columns, and lacks {lacking[0]}")
     for row in reader:
         values = [value.strip() for value in row.values() if isinstance(value, str)]
-        if not any(values) or values == columns:
+        if not any(values) or values == header:
             continue
         if len(values) != len(row) or len(set(columns)) != len(columns):
             raise ValueError(f"line {reader.line_num} does not have one field for each column")
@@ -89,7 +96,11 @@ def _entry(row: Document, numbers: dict[tuple[str, object], int]) -> Entry | Non
     def number(column: str, value: object) -> int:
         return numbers.setdefault((column, str(value)), len(numbers))
 
-    submitted = parse_micros(row["submitTime"]) // 10**6
+    try:
+        submitted = parse_micros(row["submitTime"]) // 10**6
+    except ValueError:
+        given = str(row["submitTime"])[:40]
+        raise ValueError(f"submitTime is {given!r}, not like 2026-01-31T08:00:00Z") from None
     requests = tuple(each for each in parse_quantities(row["requests"]) if each[1])
     if not (_whole(row, "runs") and requests):
         return None
@@ -111,6 +122,7 @@ def _entry(row: Document, numbers: dict[tuple[str, object], int]) -> Entry | Non
 
 def _whole(row: Document, column: str) -> int:
     text = str(row.get(column) or 0)
-    if not (text.removeprefix("-").isdecimal() and abs(int(text)) < 2**31):
-        raise ValueError(f"{column} is {text[:20]!r}, not a whole number")
-    return int(text)
+    with contextlib.suppress(ValueError):
+        if (number := float(text)).is_integer() and abs(number) < 2**31:
+            return int(number)
+    raise ValueError(f"{column} is {text[:20]!r}, not a whole number")

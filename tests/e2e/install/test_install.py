@@ -11,10 +11,18 @@ from aiohttp import web
 
 from tests.install.plane import Plane
 from tests.support.cluster import HttpError, eventually, unique
+from tests.support.proxy import FaultyProxy
 from visibility.errors import VisibilityError
 from visibility.install import waiting
 from visibility.install.find_kueue import KUEUE_LEASE, sign_of_kueue
-from visibility.install.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, DEPLOYMENT, REGISTRATIONS
+from visibility.install.kinds import (
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    DEPLOYMENT,
+    FLOW_SCHEMA,
+    PRIORITY_LEVEL,
+    REGISTRATIONS,
+)
 from visibility.install.manifests import OWNER_LABEL, deploy_directory, load, render
 from visibility.install.state import SERVICE_PATH, require_installation
 from visibility.install.target import Image
@@ -364,3 +372,27 @@ async def test_kube_apiserver_trusts_the_kept_certificate(plane, api, tmp_path):
         await plane.install()
         await soon(lambda: api.get(webhooks)["webhooks"][0]["clientConfig"].get("caBundle"), bundle)
         assert (await soon(submit))["kind"] == "Job"
+
+
+async def test_flow_control_is_ordered_and_a_refusal_is_a_warning(plane, api):
+    """The proxy has GKE's guard: a FlowSchema's priority level must exist, also in a dry run."""
+    level = PRIORITY_LEVEL.path(name=APP)
+
+    def guard(call):
+        is_schema = call.method == "PATCH" and "/flowschemas/" in call.path
+        return 403 if is_schema and "readers" in call.path and not api.find(level) else None
+
+    def schemas():
+        return len(api.items(FLOW_SCHEMA.path(), labelSelector=f"{OWNER_LABEL}={APP}"))
+
+    with FaultyProxy(plane.sandbox, plane.sandbox.kubeconfig) as proxy:
+        proxy.fault = lambda call: 403 if "flowcontrol" in call.path else None
+        lines = await plane.install(kubeconfig=proxy.kubeconfig)
+        assert "Installed in admit mode." in lines
+        (warning,) = (line for line in lines if line.startswith("Warning"))
+        assert "without PriorityLevelConfiguration" in warning
+        proxy.fault = guard
+        assert "Warning" not in "".join(await plane.install(kubeconfig=proxy.kubeconfig))
+    assert schemas() == 3
+    await plane.install(flow_control=False)
+    assert (schemas(), api.find(level)) == (0, None)

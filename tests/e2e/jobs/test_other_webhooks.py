@@ -66,3 +66,34 @@ def test_a_job_that_a_later_webhook_labels_waits_its_turn(team, labelled_later):
 
     eventually(lambda: (team.running(), team.pending()), (["first"], ["second", "third"]))
     assert team.pods("second") == []
+
+
+def test_what_an_enforcer_adds_to_our_selectors_stays(product, settings):
+    """As on AKS. What we no longer want must still go, or namespaces would escape the queue."""
+    api = product.api
+    theirs = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}
+    paths = [
+        kinds.VALIDATING_WEBHOOKS.path(name=names.APP),
+        kinds.MUTATING_WEBHOOKS.path(name=names.APP),
+        kinds.MUTATING_WEBHOOKS.path(name=names.LAST_WEBHOOK_CONFIGURATION),
+    ]
+
+    def edit(path, change):
+        live = api.get(path)
+        for webhook in live["webhooks"]:
+            change(webhook["namespaceSelector"]["matchExpressions"])
+        return api.replace(path, live)
+
+    def keys():
+        selectors = (w["namespaceSelector"] for path in paths for w in api.get(path)["webhooks"])
+        found = [{each["key"] for each in selector["matchExpressions"]} for selector in selectors]
+        return set.intersection(*found) - {names.NAMESPACE_NAME_LABEL}
+
+    for path in paths:
+        eventually(lambda path=path: edit(path, lambda found: found.append(theirs)))
+    settings("managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}")
+    eventually(keys, {theirs["key"], "queued"})
+    settings("")
+    eventually(keys, {theirs["key"]})
+    for path in paths:
+        eventually(lambda path=path: edit(path, lambda found: found.remove(theirs)))

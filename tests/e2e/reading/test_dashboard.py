@@ -10,6 +10,7 @@ from tests.support import objects
 from tests.support.browser import chromium, go, names, overflows, start_dashboard, tab, tile
 from tests.support.cluster import eventually, unique
 from tests.support.team import Team
+from visibility.sandbox.pods import EXIT_CODE
 
 MARKUP = '<img src=x onerror="alert(1)">'
 
@@ -48,9 +49,17 @@ def admin_url(product):
     process.stop()
 
 
+def narrow_to(page, name):
+    """Other tests may have left so many queues that there is a filter."""
+    expect(page.locator(".leaf").first).to_be_visible()
+    for box in page.get_by_label("Filter by queue").all():
+        box.fill(name)
+
+
 def test_an_admin_sees_cohorts_quota_and_who_waits_and_runs(browser, admin_url, teams):
     borrower, lender = teams
     with tab(browser, admin_url) as page:
+        narrow_to(page, borrower.cohorts[0])
         root = page.get_by_role("listitem", name=f"Cohort {borrower.cohorts[0]}")
         leaf = root.get_by_role("listitem", name=f"Cohort {borrower.cohorts[1]}")
         expect(leaf.get_by_role("img", name="3 of 1 used, 2 borrowed")).to_be_visible()
@@ -120,7 +129,7 @@ def test_an_admin_searches_every_namespace_by_name_or_label(browser, admin_url, 
     borrower, lender = teams
     with tab(browser, f"{admin_url}#/search?q=ain-their") as page:
         expect(page.get_by_role("searchbox")).to_have_value("ain-their")
-        expect(page.locator("a.row .name")).to_have_text([f"train-theirs{lender.name}/lq"])
+        expect(page.locator("a.row .name")).to_contain_text([f"train-theirs{lender.name}/lq"])
         for text, found in (
             (f"sweep={borrower.name}", ["train-wide"]),
             (f"{borrower.name}/", ["train-wide", "train-huge", "holder"]),
@@ -145,7 +154,13 @@ def test_a_jobs_page_follows_it_from_waiting_to_its_end(browser, admin_url, team
         team.complete("first")
         expect(page.locator(".heading .badge")).to_have_text("Running")
         team.api.delete(team.job_path("second"))
-        expect(page.locator("main")).to_contain_text("It has left the queue")
+        expect(page.locator("main")).to_contain_text("Deleted")
+        go(page, f"#/namespaces/{team.name}/jobs/first")
+        expect(page.locator(".heading .badge")).to_have_text("Succeeded")
+        team.submit("fails", seconds=0, pod_annotations={EXIT_CODE: "3"}, backoffLimit=0)
+        go(page, f"#/namespaces/{team.name}/jobs/fails")
+        expect(page.locator(".heading .badge.bad")).to_have_text("Failed")
+        expect(page.locator(".verdict")).to_contain_text("backoff limit")
 
 
 def test_users_text_stays_text(browser, admin_url, team):

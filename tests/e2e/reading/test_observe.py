@@ -8,8 +8,9 @@ import yaml
 
 from tests.install.plane import Plane
 from tests.support import objects
-from tests.support.cluster import Api, eventually
+from tests.support.cluster import Api, eventually, unique
 from tests.support.product import OUR_API, Product, collection
+from visibility.install.manifests import deploy_directory
 from visibility.model import kinds, names
 from visibility.sandbox import Sandbox
 
@@ -141,6 +142,21 @@ class Observing:
     def test_says_where_the_order_is_approximate(self, observer, api):
         assert "approximate" not in summary(api)
         assert summary(api, "clusterqueues/by-usage")["approximate"] is True
+
+    def test_local_gives_the_same_order_with_the_example_role(self, observer, sandbox):
+        kubectl, name = observer.kubectl, unique("reader")
+        kubectl("apply", "-f", deploy_directory() / "examples" / "local-reader.yaml")
+        role = "--clusterrole=queue-local-reader"
+        kubectl("create", "clusterrolebinding", name, role, f"--user={name}")
+
+        def places(*flags, **options):
+            items = kubectl.json("queue", "list", "-A", *flags, **options)["items"]
+            fields = ("positionInClusterQueue", "state", "reason", "message", "approximateReasons")
+            return [(item["metadata"]["uid"], *map(item.get, fields)) for item in items]
+
+        expected = places()
+        assert len(expected) >= 6
+        eventually(lambda: places("--local", kubeconfig=sandbox.kubeconfig_for(name)), expected)
 
     def test_registers_only_our_own_group(self, observer, api):
         services = [each["spec"] for each in api.items(kinds.API_SERVICE.path())]

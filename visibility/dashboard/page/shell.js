@@ -87,7 +87,9 @@ function searchForm() {
     target.value = "";
     location.assign(pasted[1]);
   };
-  const onkeydown = (event) => event.key === "Escape" && main().focus();
+  const onkeydown = (event) => {
+    if (event.key === "Escape") main().focus();
+  };
   // What is on the page may be the answer to what was typed before.
   const onsubmit = (event) => {
     event.preventDefault();

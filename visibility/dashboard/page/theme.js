@@ -14,7 +14,8 @@ export function themeButton() {
   const next = THEMES[(THEMES.indexOf(root.theme) + 1) % THEMES.length];
   const label = `Theme: ${root.theme}. Change to ${next}`;
   const onclick = () => {
-    kept.set((root.theme = next));
+    root.theme = next;
+    kept.set(next);
     redraw();
   };
   return h(

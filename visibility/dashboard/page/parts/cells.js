@@ -20,6 +20,8 @@ function name(item) {
 
 function start(item) {
   const { likely, latest, missing, because } = forecast(item.estimate);
+  if (item.state === "Stuck" && item.estimate?.basis !== "NeverFits")
+    return h("span.quiet", "needs a change");
   if (likely) return [h("span", likely), h("small", latest)];
   return missing && h("span.quiet", { title: because && `No estimate: ${because}` }, missing);
 }
