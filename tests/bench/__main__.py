@@ -12,6 +12,7 @@ from tests.bench import (
     failover,
     freshness,
     idle,
+    local,
     placement,
     pods,
     records,
@@ -34,6 +35,7 @@ PARTS = {
     "placement": placement.main,
     "pods": pods.main,
     "records": records.main,
+    "local": local.main,
     "dashboard": dashboard.main,
 }
 
