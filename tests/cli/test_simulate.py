@@ -125,7 +125,7 @@ def test_an_export_is_replayed_with_its_priorities_and_requests(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (EXPORT.replace(",", ";"), "is not separated by commas"),
+        (EXPORT.replace(",", ";"), "line 2: cpu: .* is not a quantity"),
         (EXPORT.replace(",100,1\nns,a", ",100\nns,a"), "line 4 does not have one field"),
         (EXPORT.replace("00:00:10Z", "00:00:10"), "line 4: .* has no time zone"),
         ('{"items": [{"runs": 1}]}', "item 1: 'submitTime' is missing"),

@@ -259,3 +259,12 @@ def _describe(probe):
         return inspect.getsource(probe).strip()
     except (OSError, TypeError):
         return repr(probe)
+
+
+def admin_with_a_token(sandbox):
+    """A cluster administrator's kubeconfig that works through a proxy, as a certificate cannot."""
+    name, kubectl = unique("admin"), Kubectl(sandbox)
+    kubectl("create", "serviceaccount", name)
+    binding = ("--clusterrole=cluster-admin", f"--serviceaccount=default:{name}")
+    kubectl("create", "clusterrolebinding", name, *binding)
+    return sandbox.kubeconfig_for_service_account("default", name)

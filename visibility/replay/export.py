@@ -98,9 +98,8 @@ def _entry(row: Document, numbers: dict[tuple[str, object], int]) -> Entry | Non
 
     try:
         submitted = parse_micros(row["submitTime"]) // 10**6
-    except ValueError:
-        given = str(row["submitTime"])[:40]
-        raise ValueError(f"submitTime is {given!r}, not like 2026-01-31T08:00:00Z") from None
+    except ValueError as error:
+        raise ValueError(f"submitTime must be like 2026-01-31T08:00:00Z: {error}") from None
     requests = tuple(each for each in parse_quantities(row["requests"]) if each[1])
     if not (_whole(row, "runs") and requests):
         return None

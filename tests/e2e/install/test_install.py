@@ -10,7 +10,7 @@ import yaml
 from aiohttp import web
 
 from tests.install.plane import Plane
-from tests.support.cluster import HttpError, eventually, unique
+from tests.support.cluster import HttpError, admin_with_a_token, eventually, unique
 from tests.support.proxy import FaultyProxy
 from visibility.errors import VisibilityError
 from visibility.install import waiting
@@ -385,7 +385,7 @@ async def test_flow_control_is_ordered_and_a_refusal_is_a_warning(plane, api):
     def schemas():
         return len(api.items(FLOW_SCHEMA.path(), labelSelector=f"{OWNER_LABEL}={APP}"))
 
-    with FaultyProxy(plane.sandbox, plane.sandbox.kubeconfig) as proxy:
+    with FaultyProxy(plane.sandbox, admin_with_a_token(plane.sandbox)) as proxy:
         proxy.fault = lambda call: 403 if "flowcontrol" in call.path else None
         lines = await plane.install(kubeconfig=proxy.kubeconfig)
         assert "Installed in admit mode." in lines

@@ -24,8 +24,8 @@ PAGES = [
     "try-without-installing",
     "history-and-usage",
     "try-a-change",
-    "resize",
     "hold-and-prioritise",
+    "resize",
     "limit-concurrency",
     "enforce-queueing",
     "queue-head",
@@ -36,7 +36,12 @@ COMMAND = re.compile(
     r"^(?:    |\$ |    \$ )(kubectl (?:.*<<EOF\n(?s:.*?)EOF|(?:.*\\\n)*.*))", re.MULTILINE
 )
 # Nothing may wait for long, or reach for a host that is only an example.
-EDITS = {"--timeout 2h": "--timeout 1s", "sslmode=require'": "' --dry-run=server"}
+# Nor may train-7 start by preemption, since the next page resizes it.
+EDITS = {
+    "value: 1000000": "value: 0",
+    "--timeout 2h": "--timeout 1s",
+    "sslmode=require'": "' --dry-run=server",
+}
 EXIT_CODES = {"queue wait": 3, "--requests cpu=2": 1}
 
 

@@ -175,7 +175,7 @@ def test_users_text_stays_text(browser, admin_url, team):
         go(page, f"#/namespaces/{team.name}/jobs/a,b=c\\")
         expect(page.locator("main")).to_contain_text("It is in no queue")
         go(page, "#/clusterqueues/<img%20src=x>%2F..")
-        expect(page.locator("main")).to_contain_text("“<img src=x>/..” is not a Kubernetes name")
+        expect(page.locator("main")).to_contain_text("There is no ClusterQueue <img src=x>/..")
         expect(page.locator("main img")).to_have_count(0)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import objects
 from tests.support.browser import start_dashboard
-from tests.support.cluster import eventually, unique
+from tests.support.cluster import admin_with_a_token, eventually, unique
 from tests.support.product import OUR_API
 from tests.support.proxy import FaultyProxy
 
@@ -44,7 +44,7 @@ def test_it_gives_the_servers_answers_and_writes_nothing(product, busy):
         (("whatif", "-f", "-"), more),
     ]
     calls = []
-    with FaultyProxy(product.sandbox, product.sandbox.kubeconfig) as proxy:
+    with FaultyProxy(product.sandbox, admin_with_a_token(product.sandbox), tls=True) as proxy:
         proxy.fault = calls.append
         for words, document in commands:
 
@@ -54,18 +54,13 @@ def test_it_gives_the_servers_answers_and_writes_nothing(product, busy):
                     product.kubectl.json("queue", *words, *flags, input=document, **options)
                 )
 
-            eventually(
-                lambda ask=ask: (ask(), ask("--local", kubeconfig=proxy.kubeconfig)), Twins()
-            )
+            def agree(ask=ask):
+                assert ask("--local", kubeconfig=proxy.kubeconfig) == ask()
+                return True
+
+            eventually(agree, timeout=20)
     assert {call.method for call in calls} == {"GET"}
     assert not [call.path for call in calls if call.path.startswith(OUR_API)]
-
-
-class Twins:
-    def __eq__(self, pair):
-        return pair[0] == pair[1]
-
-    __hash__ = None
 
 
 def test_a_watch_and_the_dashboard_follow_the_cluster(product, busy):

@@ -10,6 +10,7 @@ from visibility.controllers.webhook.additions import with_additions
 from visibility.controllers.webhook.registration import CRON_JOBS
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError
+from visibility.kube.informers.watch import only
 from visibility.model import kinds, names
 from visibility.model.document import Document
 
@@ -41,7 +42,8 @@ async def register_last_call(client: Client, shipped: Document, webhooks: list[D
     ]
     path = kind.path(name=names.LAST_WEBHOOK_CONFIGURATION)
     try:
-        copies, annotations = with_additions(await client.find(path) or {}, copies)
+        live = await client.items(kind.path(), only(names.LAST_WEBHOOK_CONFIGURATION))
+        copies, annotations = with_additions(live[0] if live else {}, copies)
         body = {"metadata": metadata | {"annotations": annotations}, "webhooks": copies}
         await client.apply(path, type_ | body)
     except ApiError as error:
