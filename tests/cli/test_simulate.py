@@ -1,5 +1,6 @@
 """`visibility simulate`, on traces small enough to work out by hand."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -117,7 +118,16 @@ def replayed(tmp_path, text):
     return [outcome.waited for outcome in outcomes], jobs.unusable
 
 
-@pytest.mark.parametrize("text", [EXPORT, "\ufeff" + EXPORT.replace("\n", "\r\n"), EXPORT * 2])
+@pytest.mark.parametrize(
+    "text",
+    [
+        EXPORT,
+        "\ufeff" + EXPORT.replace("\n", "\r\n"),
+        EXPORT * 2,
+        "\n".join(map(";".join, csv.reader(EXPORT.splitlines()))),
+        EXPORT.replace("submitTime", "SUBMITTIME").replace(",100,", ",1.0E2,"),
+    ],
+)
 def test_an_export_is_replayed_with_its_priorities_and_requests(tmp_path, text):
     assert replayed(tmp_path, text)[0] == [0, 190, 80]
 

@@ -21,9 +21,10 @@ SETTINGS = (
 """The settings in the sandbox. Those of a real cluster are left as they are."""
 
 _RACK, _COHORT, _TOPOLOGY = "rack", "lab", "racks"
+# The racks are not under the GPU queue, since backfill promises no start that depends on nodes.
 NODES = (
-    *(node for node in DEFAULT_NODES if not node.gpus),
-    *(Node(f"gpu-{n}", pool="gpu", gpus=4, labels={_RACK: f"rack-{n // 2 + 1}"}) for n in range(6)),
+    *(node for node in DEFAULT_NODES if node.pool != "general"),
+    *(Node(f"general-{n}", cpu="8", labels={_RACK: f"rack-{n // 2 + 1}"}) for n in range(6)),
 )
 _IMAGE = "busybox:1.37"
 _DAY = 24 * 3600
@@ -68,7 +69,7 @@ class DemoObjects:
         }
         # The example asks for all of its queue's quota, and the notebook holds a part for a day.
         self.notebook = self._job("training", "language", "notebook", 1, "normal", _DAY)
-        self.example = self._job("training", "vision", "big-model", 8, "normal", 60)
+        self.example = self._job("training", "vision", "big-model", 8, "high", 60)
         self.example_queue = prefix + "training"
 
     def setup(self) -> Iterator[tuple[Kind, Document]]:
@@ -82,7 +83,7 @@ class DemoObjects:
         for name, queue in _QUEUES.items():
             for flavor in queue.pods_by_flavor:
                 spec: Document = {} if self._real_nodes else {"nodeLabels": {POOL_LABEL: flavor}}
-                if flavor == "gpu" and not self._real_nodes:
+                if flavor == "general" and not self._real_nodes:
                     spec["topologyName"] = _TOPOLOGY
                 yield self._object(kinds.RESOURCE_FLAVOR, self._prefix + flavor, spec=spec)
             spec = self._quota(queue) | ({} if self._real_nodes else {"cohortName": _COHORT})

@@ -93,7 +93,7 @@ def test_what_an_enforcer_adds_to_our_selectors_stays(product, settings):
         eventually(lambda path=path: edit(path, lambda found: found.append(theirs)))
     settings("managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}")
     eventually(keys, {theirs["key"], "queued"})
-    settings("")
-    eventually(keys, {theirs["key"]})
+    settings("managedJobsNamespaceSelector: {matchLabels: {batch: 'yes'}}")
+    eventually(keys, {theirs["key"], "batch"})
     for path in paths:
         eventually(lambda path=path: edit(path, lambda found: found.remove(theirs)))

@@ -14,6 +14,7 @@ const REASONS = new Map([
   ["WaitingForConcurrencyLimit", "Concurrency limit"],
   ["WaitingForPreemptedWorkloads", "Preempting"],
   ["BehindStrictFIFOHead", "Behind the head"],
+  ["ReservedForAnother", "Kept for another"],
   ["PendingEvaluation", "About to start"],
   ["ExceedsMaxQuota", "Exceeds quota"],
   ["NeedsScaleUp", "Needs new nodes"],

@@ -12,9 +12,9 @@ export function backfillCard({ backfill, quotas = [] }) {
   const [nominal, used] = [amountOf(quota.nominal), amountOf(quota.used)];
   const [start, reserved] = [now(), kept ? amountIn(kept, quota) : 0];
   const after = (time) => Math.max(0, new Date(time) - start);
-  // It goes on a little past the last thing that is known.
-  const span =
-    1.25 * Math.max(60_000, ...[...releases, kept].map((each) => (each ? after(each.time) : 0)));
+  // It goes on a little past the reservation, or without one, past the last time limit.
+  const last = kept ? (kept.until ?? kept.time) : releases.at(-1)?.time;
+  const span = 1.25 * Math.max(60_000, last ? after(last) : 0);
   const top = Math.max(nominal, used, reserved) || 1;
   const x = (time) => Math.min(100, (100 * after(time)) / span);
   const y = (amount) => 100 - (100 * amount) / top;
