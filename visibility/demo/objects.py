@@ -23,8 +23,12 @@ SETTINGS = (
 _RACK, _COHORT, _TOPOLOGY = "rack", "lab", "racks"
 # The racks are not under the GPU queue, since backfill promises no start that depends on nodes.
 NODES = (
-    *(node for node in DEFAULT_NODES if node.pool != "general"),
-    *(Node(f"general-{n}", cpu="8", labels={_RACK: f"rack-{n // 2 + 1}"}) for n in range(6)),
+    *(node for node in DEFAULT_NODES if node.gpus),
+    *(
+        Node(f"{pool}-{n}", pool=pool, cpu="8", labels={_RACK: f"{pool}-rack-{n // 2 + 1}"})
+        for pool in ("general", "spot")
+        for n in range(4)
+    ),
 )
 _IMAGE = "busybox:1.37"
 _DAY = 24 * 3600
@@ -83,7 +87,7 @@ class DemoObjects:
         for name, queue in _QUEUES.items():
             for flavor in queue.pods_by_flavor:
                 spec: Document = {} if self._real_nodes else {"nodeLabels": {POOL_LABEL: flavor}}
-                if flavor == "general" and not self._real_nodes:
+                if name == "batch" and not self._real_nodes:
                     spec["topologyName"] = _TOPOLOGY
                 yield self._object(kinds.RESOURCE_FLAVOR, self._prefix + flavor, spec=spec)
             spec = self._quota(queue) | ({} if self._real_nodes else {"cohortName": _COHORT})
