@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.cluster import Commands, unique
 
-expect.set_options(timeout=int(os.environ.get("QUICK", 30_000)))
+expect.set_options(timeout=30_000)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import concurrent.futures
 import contextlib
+import gc
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -26,10 +27,14 @@ class Background:
         self._ready = concurrent.futures.Future[LocalReplica]()
         self._task = self._loop.create_task(self._run(flags))
         self._thread = threading.Thread(target=self._run_loop, daemon=True)
+        # Nearly all that loading makes is kept, so collecting meanwhile only costs time.
+        gc.disable()
         self._thread.start()
         atexit.register(self.close)
         while not concurrent.futures.wait([self._ready], _PROGRESS_SECONDS).done:
             on_progress(len(self._replica.cache.store.workloads) if self._replica else 0)
+        gc.freeze()
+        gc.enable()
         self._api = self._ready.result().api
 
     def call(

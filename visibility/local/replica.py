@@ -27,6 +27,7 @@ from visibility.pacing import Pacer
 
 # Nobody else is served here, so forecasts may have most of a core.
 _CPU_SHARE, _CPU_BURST = 0.8, 2.0
+_MOST_IN_ONE_LIST = 30_000
 _REVIEW_SECONDS = 0.55
 _POLL_SECONDS, _NODE_SECONDS = 0.05, 30.0
 
@@ -58,6 +59,7 @@ class LocalReplica:
                 "--local needs the rights to list and watch across the cluster, and you may not "
                 f"list {', '.join(forbidden)}"
             )
+        await replica._informers.prefer_cached_lists(_MOST_IN_ONE_LIST)
         await replica._read_settings()
         replica.cache.store.mutable_job_resources = await has_mutable_job_resources(client)
         return replica

@@ -396,3 +396,12 @@ async def test_flow_control_is_ordered_and_a_refusal_is_a_warning(plane, api):
     assert schemas() == 3
     await plane.install(flow_control=False)
     assert (schemas(), api.find(level)) == (0, None)
+
+
+async def test_without_a_server_the_plugin_suggests_local_and_that_works(plane, api):
+    await plane.install()
+    plane.wipe()
+    eventually(lambda: api.status("/apis/queue-visibility.dev/v1"), 404)
+    for command in ("top", "list"):
+        assert "--local answers without it" in plane.kubectl("queue", command, check=False).stderr
+    assert plane.kubectl.json("queue", "top", "--local")["kind"] == "List"

@@ -84,6 +84,12 @@ def test_a_watch_and_the_dashboard_follow_the_cluster(product, busy):
     assert "Traceback" not in process.output() + waiting.output()
 
 
+def test_top_counts_the_job_whose_queue_does_not_exist(product, busy):
+    for flags in ((), ("--local",)):
+        rows = product.kubectl("queue", "top", "-n", busy.name, *flags).stdout.splitlines()
+        assert " ".join(rows[2].split()) == "<none> - 0 1 - - NoSuchQueue 1 stuck"
+
+
 def test_it_names_the_rights_that_are_missing(product, team):
     tenant = product.user(team.name)
     result = product.kubectl("queue", "list", "--local", kubeconfig=tenant, check=False)

@@ -43,13 +43,15 @@ class Informer(Generic[R]):
         self._namespace = namespace
         self._params = params or {}
         self._served: kinds.Kind | None = kind
+        self.lists_from_cache = False
         self.reflector = Reflector(table, parse, self._events)
 
-    async def probe(self) -> None:
-        """Raises ClusterError unless the kind can be listed, or may be absent."""
+    async def probe(self) -> int:
+        """Roughly counts it. Raises ClusterError unless it can be listed, or may be absent."""
         await self._discover()
         path, params = self._target()
-        await self._client.get(path, {**params, "limit": 1})
+        page = await self._client.get(path, {**params, "limit": 1})
+        return int(page["metadata"].get("remainingItemCount", 0))
 
     async def forbidden(self) -> str:
         """The resource, with its group, if it may not be listed."""
@@ -82,7 +84,7 @@ class Informer(Generic[R]):
             await asyncio.sleep(absent.RETRY_SECONDS)
             return
         if self._served:
-            source = follow(self._client, *self._target(), version)
+            source = follow(self._client, *self._target(), version, self.lists_from_cache)
         else:
             source = absent.follow_crd(self._client, self._kind, version)
         async with contextlib.aclosing(source):

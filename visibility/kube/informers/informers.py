@@ -82,6 +82,12 @@ class Informers:
         found = await asyncio.gather(*(each.forbidden() for each in self._informers.values()))
         return sorted(set(filter(None, found)))
 
+    async def prefer_cached_lists(self, most: int) -> None:
+        """They take a third of the time, but far more memory, so not for over `most` objects."""
+        for kind in (kinds.WORKLOAD, kinds.JOB):
+            if informer := self._informers.get(kind.plural):
+                informer.lists_from_cache = await informer.probe() < most
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for informer in self._informers.values():

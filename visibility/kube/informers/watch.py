@@ -53,18 +53,19 @@ def only(name: str) -> Params:
 
 
 async def follow(
-    client: Client, path: str, params: Params | None = None, version: str = ""
+    client: Client, path: str, params: Params | None = None, version: str = "", cached: bool = False
 ) -> AsyncGenerator[WatchEvent]:
     """Lists, unless given a resourceVersion, and then watches. Failures are logged and retried.
 
     It ends when that version has expired or the path is not served. The caller then starts over.
+    A `cached` list comes from kube-apiserver's memory: in one piece, and perhaps a little behind.
     """
     params, delay = params or {}, 0.0
     while True:
         if version:
             source = watch(client, path, params, version, random.randint(*WATCH_SECONDS))
         else:
-            source = _list(client, path, params)
+            source = _list(client, path, {**params, "resourceVersion": "0"} if cached else params)
         began, first_version = time.monotonic(), version
         try:
             async with contextlib.aclosing(source):

@@ -46,7 +46,7 @@ class LocalClient(Client):
             return self._replica.call(method, unquote(path), dict(parse_qsl(query)), _object(body))
 
     def _show_progress(self, workloads: int) -> None:
-        line = f"Reading the cluster: {workloads:,} Workloads so far"
+        line = "Reading the cluster" + (f": {workloads:,} Workloads so far" if workloads else "...")
         if sys.stderr.isatty():
             print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
         elif time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_LINES:
