@@ -166,7 +166,7 @@ def test_a_position_names_the_limit_with_its_figures():
     assert [cause.message for cause in position.why.causes] == [
         "ConcurrencyLimit few lets no more Jobs with customer=x run at once (1 running, at most 1)"
     ]
-    assert [place[1:] for place in position.limits] == [(1, 1, 2, 1)]
+    assert [place[1:5] for place in position.limits] == [(1, 1, 2, 1)]
 
 
 @pytest.mark.parametrize("seed", share(range(30), one_in=3))

@@ -23,7 +23,7 @@ from visibility.install.manifests import render
 from visibility.install.target import External
 from visibility.kube.client import Client
 from visibility.kube.errors import ApiError
-from visibility.model import kinds
+from visibility.model import kinds, names
 from visibility.model.names import Mode
 from visibility.model.times import format_time
 from visibility.sandbox import free_port
@@ -113,7 +113,8 @@ class MemoryCluster(Client):
     def _list(self, path, params, decode):
         plural, scope = _PATH.fullmatch(path)[2], _scope(path, params)
         start = int(params.get("continue", 0))
-        if not start and "labelSelector" not in params:
+        is_only_listed = scope[1] == names.LAST_WEBHOOK_CONFIGURATION
+        if not (start or is_only_listed or "labelSelector" in params):
             self._unsent[plural].setdefault(scope, (deque(), asyncio.Event()))
         found = () if "labelSelector" in params else self.stored[plural].items()
         page = list(itertools.islice(found, start, start + params["limit"]))

@@ -110,6 +110,7 @@ def test_a_waiting_job_has_a_position_a_reason_and_a_place_in_the_limits_lists(p
         (position,) = user.items(f"{base}/queuepositions", fieldSelector="owner.name=x3")
     assert position["reason"] == "WaitingForConcurrencyLimit"
     figures = {"value": "x", "position": 1, "waiting": 2, "running": 1, "maxRunning": 1}
+    figures["selector"] = "app=batch"
     assert position["limits"] == [{"kind": "ConcurrencyLimit", "name": "few", **figures}]
     said = product.kubectl("queue", "why", "job/x3", kubeconfig=kubeconfig).stdout
     assert "2nd of 2 under ConcurrencyLimit few" in said

@@ -152,6 +152,8 @@ class Observing:
         def places(*flags, **options):
             items = kubectl.json("queue", "list", "-A", *flags, **options)["items"]
             fields = ("positionInClusterQueue", "state", "reason", "message", "approximateReasons")
+            # Incomplete pod groups are listed only for those who may read Pods.
+            items = [item for item in items if item["reason"] != "IncompletePodGroup"]
             return [(item["metadata"]["uid"], *map(item.get, fields)) for item in items]
 
         expected = places()

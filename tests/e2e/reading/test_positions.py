@@ -45,6 +45,9 @@ def test_a_user_follows_a_job_to_its_start(product, team, kubeconfig, tmp_path):
             [row[0], *row[2:3], *row[4:6]] for row in rows((tmp_path / "watch").read_text())[1:]
         ]
 
+    # A change between kubectl's list and its watch would have every object sent again.
+    first = f"{OUR_API}/namespaces/{team.name}/queuepositions/{listed[0][0]}"
+    eventually(lambda: product.api.get(first).get("podsReady"))
     watch = start("watch", "get", "qp", "--watch", "--output-watch-events")
     admitted = "--for=jsonpath={.phase}=Admitted"
     wait = start("wait", "wait", f"qp/{second}", admitted, "--timeout=60s", "-v=6")
