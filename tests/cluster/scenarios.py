@@ -236,6 +236,8 @@ def test_visibility_install_and_then_on_the_hosts_network():
 
 
 def test_kustomize(tmp_path):
+    # Unlike `visibility install`, kubectl does not wait for a namespace that is being deleted.
+    eventually(lambda: api.find(kinds.NAMESPACE.path(name=NAMESPACE)), None)
     site = overlay(tmp_path, "admit", image=CURRENT)
     kubectl("apply", "--server-side", "--force-conflicts", "-k", site)
     rolled_out()
