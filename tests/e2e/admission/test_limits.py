@@ -62,8 +62,14 @@ def test_one_apply_of_a_limit_and_its_jobs_settles_at_the_limit(product, team):
     example = deploy_directory() / "examples" / "concurrency-limit.yaml"
     product.kubectl("apply", "-f", example, kubeconfig=user)
     path = kinds.CONCURRENCY_LIMIT.path(team.name, "exports")
-    eventually(lambda: (team.running(), counts(team, path)), (["export-1", "export-2"], (2, 2)))
-    assert (team.pods("export-3"), team.pods("export-4")) == ([], [])
+
+    def state():
+        running = team.running()
+        with_pods = [name for name in (f"export-{n}" for n in range(1, 5)) if team.pods(name)]
+        return len(running), counts(team, path), with_pods == running
+
+    # Not always the first two: a Job that the webhook missed has no place until it is adopted.
+    eventually(state, (2, (2, 2), True))
 
     table = product.kubectl("get", "concurrencylimits", kubeconfig=user).stdout.split()
     assert table[:7] == ["NAME", "MAX", "PER", "RUNNING", "WAITING", "ENFORCED", "AGE"]
