@@ -3,15 +3,13 @@
 import contextlib
 from collections.abc import AsyncGenerator, Mapping, Sequence
 
-import orjson
-
 from apiservice.api import GroupVersion
 from apiservice.auth.access import PathAccess, access_of
 from apiservice.auth.user import User
 from apiservice.discovery.documents import legacy_discovery
 from apiservice.http.limits import Limits
 from apiservice.query import Query
-from apiservice.request import Document, Result
+from apiservice.request import Document, decoded
 from apiservice.resources import Resources
 from apiservice.status import no_such_path
 from apiservice.watch import Watches
@@ -30,7 +28,7 @@ class InProcess:
     ) -> Document:
         access = access_of(method, path, query := Query(params))
         if not isinstance(access, PathAccess):
-            return _decoded(await self._resources.call(access, self._user, query, body or {}))
+            return decoded(await self._resources.call(access, self._user, query, body or {}))
         if method != "GET" or path not in self._discovery:
             raise no_such_path()
         return self._discovery[path]
@@ -47,9 +45,4 @@ class InProcess:
             if isinstance(events, AsyncGenerator):
                 stack.push_async_callback(events.aclose)
             async for event in events:
-                yield event.type, _decoded(event.object)
-
-
-def _decoded(result: Result) -> Document:
-    document: Document = orjson.loads(result) if isinstance(result, bytes) else result
-    return document
+                yield event.type, decoded(event.object)

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
+import orjson
+
 from apiservice.auth.user import User
 from apiservice.fields import EVERYTHING, FieldSelector
 from apiservice.query import Query
@@ -13,6 +15,11 @@ Result = Document | bytes
 """A whole object with its `kind` and `apiVersion`, or the same already encoded as JSON."""
 
 INITIAL_EVENTS_END = "k8s.io/initial-events-end"
+
+
+def decoded(result: Result) -> Document:
+    document: Document = orjson.loads(result) if isinstance(result, bytes) else result
+    return document
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from apiservice.http.negotiation import JSON, View
 from apiservice.http.outbox import Outbox
 from apiservice.http.responses import UNCACHED, deliver
 from apiservice.logs import log
-from apiservice.request import INITIAL_EVENTS_END, Document, Event, Request, Result
+from apiservice.request import INITIAL_EVENTS_END, Document, Event, Request, Result, decoded
 from apiservice.status import StatusError, internal_error
 from apiservice.views import Presenter, name_of
 
@@ -35,10 +35,10 @@ class Framer:
 
     def frame(self, event: Event) -> bytes | None:
         if event.type == "BOOKMARK":
-            return self._bookmark(_decoded(event.object))
+            return self._bookmark(decoded(event.object))
         if self._verbatim:
             return _line(event.type, event.object)
-        item = _decoded(event.object)
+        item = decoded(event.object)
         # The user may be authorized for this name only, so a handler's slip must not show more.
         if self._name and name_of(item) != self._name:
             return None
@@ -155,11 +155,6 @@ def _error_line(error: Exception, resource: Resource) -> bytes:
         log.error("A watch of %s failed", resource.name, exc_info=error)
         error = internal_error()
     return _line("ERROR", error.to_status())
-
-
-def _decoded(item: Result) -> Document:
-    document: Document = orjson.loads(item) if isinstance(item, bytes) else item
-    return document
 
 
 def _line(event_type: str, item: Result) -> bytes:

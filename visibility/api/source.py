@@ -59,6 +59,12 @@ class Source:
             await self.yield_if_due(Pacer())
         return self.unchecked_insight
 
+    async def review_refusals(self) -> None:
+        """Reviews what Kueue has not admitted, unless the cache is stale."""
+        if self.is_fresh():
+            insight = await self.insight()
+            await Pacer().run(insight.refusals.review(time.monotonic()))
+
     async def names_others(self, request: Request) -> bool:
         """Whether this answer may name the Workloads of other namespaces."""
         if self._is_admin is None or not request.query.flag("showOthers"):

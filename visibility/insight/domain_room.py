@@ -6,8 +6,8 @@ from typing import NamedTuple
 from visibility.cache.snapshot import Snapshot
 from visibility.model.core.nodes import HOSTNAME
 from visibility.model.kueue.queues import ClusterQueue
-from visibility.model.selectors import Requirement
 from visibility.scheduler.placement.assume import assume_due
+from visibility.scheduler.placement.pod_requirements import selecting
 from visibility.scheduler.topology.domains import leaves_of
 
 
@@ -38,7 +38,7 @@ def room_by_domain(snapshot: Snapshot, queue: ClusterQueue) -> Iterator[FlavorRo
         resources = [each for each in resources if each in free]
         levels = topology.levels
         depth = len(levels) - (len(levels) > 1 and levels[-1] == HOSTNAME)
-        selector = tuple(Requirement(k, "In", (v,)) for k, v in sorted(flavor.node_labels.items()))
+        selector = selecting(flavor.node_labels.items())
         members: dict[tuple[str, ...], list[int]] = {}
         for values, leaf in leaves_of(assumed.columns, selector, levels).items():
             usable = (i for i in leaf if not nodes[i].cordoned and nodes[i].not_ready_since is None)

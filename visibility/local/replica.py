@@ -74,9 +74,7 @@ class LocalReplica:
             refusals = self._source.unchecked_insight.refusals
             reviews = 0
             while self.cache.store.mode is Mode.OBSERVE:
-                if self._source.is_fresh():
-                    await self._source.insight()
-                    await Pacer().run(refusals.review(time.monotonic()))
+                await self._source.review_refusals()
                 # The third review is late enough to believe a refusal that the first has seen.
                 if (reviews := reviews + 1) == 3 or not refusals.undecided:
                     ready.set()

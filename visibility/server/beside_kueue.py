@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import time
 from dataclasses import dataclass
 
 from visibility.api.source import Source
@@ -13,7 +12,6 @@ from visibility.kube.client import Client
 from visibility.kube.errors import ApiError, ClusterError
 from visibility.kube.informers.watch import on_change
 from visibility.model import kinds
-from visibility.pacing import Pacer
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +50,4 @@ class BesideKueue:
     async def _review_refusals(self) -> None:
         while True:
             await asyncio.sleep(_REVIEW_SECONDS)
-            if self.source.is_fresh():
-                insight = await self.source.insight()
-                await Pacer().run(insight.refusals.review(time.monotonic()))
+            await self.source.review_refusals()

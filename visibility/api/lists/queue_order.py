@@ -14,7 +14,7 @@ from visibility.model.kueue.workload import Workload
 from visibility.model.meta import Key
 from visibility.pacing import Pacer
 
-PARAMETERS = ("offset", "state", "withoutQueue")
+_FILTERS = ("state", "withoutQueue")
 _MOST = 1000
 _SortKey = tuple[bool, int, int, Key]
 
@@ -23,8 +23,8 @@ def is_asked_for(request: Request) -> bool:
     order = request.query.get("orderBy")
     if order not in ("", "queue"):
         raise StatusError.bad_request("orderBy must be queue")
-    if not order and any(map(request.query.get, PARAMETERS[1:])):
-        raise StatusError.bad_request(f"{' and '.join(PARAMETERS[1:])} need orderBy=queue")
+    if not order and any(map(request.query.get, _FILTERS)):
+        raise StatusError.bad_request(f"{' and '.join(_FILTERS)} need orderBy=queue")
     if order and request.query.get("continue"):
         raise StatusError.bad_request("orderBy=queue is paged by offset, not by continue")
     return bool(order)

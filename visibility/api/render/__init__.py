@@ -39,6 +39,13 @@ _POSITION = b'{"kind":"QueuePosition","apiVersion":"%b","metadata":{"resourceVer
 )
 
 
+def whole_object(kind: str, metadata: Mapping[str, object], body: msgspec.Struct) -> bytes:
+    """Encodes `body` behind its kind, its apiVersion and the metadata that is not empty."""
+    given = {key: value for key, value in metadata.items() if value}
+    opening = {"kind": kind, "apiVersion": API_VERSION, "metadata": given}
+    return b"%b,%b" % (encode(opening)[:-1], encode(body)[1:])
+
+
 class Rendered:
     """A QueuePosition but for its resourceVersion, which depends on who receives it."""
 

@@ -46,7 +46,7 @@ def record(stored: WorkloadRecord, known: Coverage, names_others: bool) -> bytes
     )
     identity = {"name": stored.name, "namespace": stored.namespace, "uid": stored.uid}
     metadata = identity | {"creationTimestamp": submitted, "labels": stored.labels}
-    return _object("WorkloadRecord", metadata, body)
+    return render.whole_object("WorkloadRecord", metadata, body)
 
 
 def usage(
@@ -71,7 +71,7 @@ def usage(
         running=totals.running,
         complete_since=format_time(known.complete_since),
     )
-    return _object("UsageSummary", metadata, body)
+    return render.whole_object("UsageSummary", metadata, body)
 
 
 def coverage(known: Coverage) -> dict[str, object]:
@@ -92,9 +92,3 @@ def _hours(amount_seconds: Mapping[tuple[str, str], int]) -> models.Hours:
     for (_, resource), amount in amount_seconds.items():
         sums[resource] += amount
     return {r: round(sums[r] * nanos_per_amount(r) / NANO / 3600, 9) for r in sorted(sums)}
-
-
-def _object(kind: str, metadata: Mapping[str, object], body: msgspec.Struct) -> bytes:
-    given = {key: value for key, value in metadata.items() if value}
-    opening = {"kind": kind, "apiVersion": render.API_VERSION, "metadata": given}
-    return b"%b,%b" % (render.encode(opening)[:-1], render.encode(body)[1:])

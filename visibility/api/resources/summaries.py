@@ -124,12 +124,7 @@ class Summaries:
             oldest_pending_since="" if counts.oldest is None else format_time(counts.oldest),
         )
         metadata = {"name": queue.name, "namespace": queue.namespace, "labels": queue.labels}
-        opening = {
-            "kind": self.kind,
-            "apiVersion": render.API_VERSION,
-            "metadata": {field: value for field, value in metadata.items() if value},
-        }
-        return b"%b,%b" % (render.encode(opening)[:-1], render.encode(summary)[1:])
+        return render.whole_object(self.kind, metadata, summary)
 
 
 def _by_name(counts: Mapping[Any, int]) -> dict[str, int]:

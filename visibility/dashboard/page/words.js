@@ -47,6 +47,8 @@ export const number = (count) => numbers.format(count);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
+export const holderName = ({ kind, namespace, name }) =>
+  `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
 
 /** The API counts from 0 and people from 1. */
 export function ordinal(position) {

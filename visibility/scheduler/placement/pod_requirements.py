@@ -82,8 +82,8 @@ def pod_requirements(
     is_served = topology and topology.levels and not asked.misfit(topology.levels)
     requirements = PodRequirements(
         node_amounts(pod_nanos(snapshot, request.namespace, shape)),
-        _selecting(label for flavor in flavors for label in flavor.node_labels.items()),
-        _selecting(selector)[:_MOST_REQUIREMENTS],
+        selecting(label for flavor in flavors for label in flavor.node_labels.items()),
+        selecting(selector)[:_MOST_REQUIREMENTS],
         None if _is_too_long(pod_set) else _terms(pod_set),
         tuple(tolerations),
         topology=TopologyRequirements(topology.levels, asked) if topology and is_served else None,
@@ -120,7 +120,7 @@ def unmodelled(pod_set: PodSet) -> Iterator[str]:
         yield f"the spread of pods after the first {MOST_SPREAD_PODS}"
 
 
-def _selecting(labels: Iterable[tuple[str, str]]) -> Selector:
+def selecting(labels: Iterable[tuple[str, str]]) -> Selector:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted(set(labels)))
 
 
@@ -140,7 +140,7 @@ def _terms(pod_set: PodSet) -> tuple[Selector, ...] | None:
 def _merged(spread: Spread, labels: dict[str, str]) -> Spread:
     if spread.selector is None or not spread.match_label_keys:
         return spread
-    own = _selecting((key, labels[key]) for key in spread.match_label_keys if key in labels)
+    own = selecting((key, labels[key]) for key in spread.match_label_keys if key in labels)
     return replace(spread, selector=spread.selector + own, match_label_keys=())
 
 

@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { amountOf, resourceLabel, speller } from "../quantities.js";
 import { clock, duration, now } from "../words.js";
+import { axis } from "./chart.js";
 import { card } from "./layout.js";
 
 export function backfillCard({ backfill, quotas = [] }) {
@@ -31,7 +32,6 @@ export function backfillCard({ backfill, quotas = [] }) {
   const box =
     kept &&
     `M${x(kept.time)} 0H${kept.until ? Math.max(x(kept.until), x(kept.time) + 1) : 100}V${100 - y(reserved)}H${x(kept.time)}z`;
-  const axis = (selector, label) => h(selector, { "aria-hidden": "true" }, [0, 0.5, 1].map(label));
   const key = (kind, label) => h("span", h("i.swatch", { class: kind }), label);
   return card(
     "Backfill plan",

@@ -9,6 +9,10 @@ const MOST_LINES = 6;
 const SPARKLINE_POINTS = 40;
 const SHORTEST_SPAN = 10_000;
 
+// Three labels, at the start, the middle and the end.
+export const axis = (selector, label) =>
+  h(selector, { "aria-hidden": "true" }, [0, 0.5, 1].map(label));
+
 export class DepthChart {
   /** Where the pointer is, from 0 to 1. */
   #pointer;
@@ -24,8 +28,6 @@ export class DepthChart {
       this.#pointer = event.type === "pointerleave" ? undefined : (event.clientX - left) / width;
       redraw();
     };
-    const axis = (selector, label) =>
-      h(selector, { "aria-hidden": "true" }, [0, 0.5, 1].map(label));
     const key = ({ color, name, points }) =>
       h(
         "span",

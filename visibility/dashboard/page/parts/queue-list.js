@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { jobsLink, queueLink, subjectAnchor } from "../links.js";
 import { redraw } from "../live.js";
 import { countIn, unfinishedIn } from "../states.js";
-import { counted, number, reasonLabel, sentence } from "../words.js";
+import { counted, holderName, number, reasonLabel, sentence } from "../words.js";
 import { card } from "./layout.js";
 import { quotaLegend } from "./quota.js";
 import { cohortAt, queueBadges, queueTree, stateBadges } from "./tree.js";
@@ -129,8 +129,8 @@ export class QueueList {
 
 function troubleRow(summary) {
   const { metadata, message, head, heldBy = [], reasons = {} } = summary;
-  const holds = heldBy.map(({ kind, namespace, name, count }) =>
-    sentence(`${kind} ${namespace ? `${namespace}/` : ""}${name} holds ${counted(count, "Job")}`),
+  const holds = heldBy.map((hold) =>
+    sentence(`${holderName(hold)} holds ${counted(hold.count, "Job")}`),
   );
   const isHeadStuck = head && summary.permanentReasons?.includes(head.reason);
   const stuck = summary.permanentReasons?.map(

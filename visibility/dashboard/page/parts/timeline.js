@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { subject } from "../links.js";
+import { total } from "../states.js";
 import { clock, duration, now, reasonLabel, sentence } from "../words.js";
 
 /** The stage that each event begins, as a class and a label. */
@@ -51,7 +52,7 @@ export function timeline({ timeline: events, estimate = {}, endTime, timeSpent }
       ([, label]) => label,
     ),
   ].map(([label, parts]) => {
-    const spent = duration(parts.reduce((sum, [, , length]) => sum + length, 0) / 1000);
+    const spent = duration(total(parts, ([, , length]) => length) / 1000);
     return h("span", h("i.swatch", { class: parts[0][0] }), label, h("b", spent));
   });
   const markKey = ([kind, label, time]) =>

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { jobsLink, queueLink } from "../links.js";
 import { amountOf, size } from "../quantities.js";
 import { STATES, stateLabel, total, totalsByState, withTheRest } from "../states.js";
-import { age, counted, number, reasonLabel, reasonTone } from "../words.js";
+import { age, counted, holderName, number, reasonLabel, reasonTone } from "../words.js";
 import { card, tile, tiles } from "./layout.js";
 
 const ALWAYS_SHOWN = ["Waiting", "Admitted", "Stuck"];
@@ -61,9 +61,7 @@ function stuckNote(summaries, counts) {
 
 function heldNote(summaries, counts) {
   const holds = summaries.flatMap((each) => each.heldBy ?? []);
-  const nameOf = ({ kind, namespace, name }) =>
-    `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
-  const queues = [...new Set(holds.map(nameOf))];
+  const queues = [...new Set(holds.map(holderName))];
   const singly = counts.get("Held") - total(holds, (each) => each.count);
   const parts = [
     ...queues.slice(0, MOST_HOLDERS),
